@@ -1,0 +1,144 @@
+import { grown } from '../base/typed-arrays.js';
+
+/** The node above every stack's first frame. */
+export const ROOT = 0;
+
+const INITIAL_NODES = 256;
+
+/**
+ * Weighted stacks that share their common callers. Nodes are numbers, and a parent's is always below its
+ * children's, so a plain loop over `1..size` goes from the root down and a reversed one from the leaves up.
+ */
+export class CallTree {
+  /** Distinct frame names, by name id. The root's is 0. */
+  readonly names: string[] = [''];
+  /** The number of nodes, the root included. */
+  size = 1;
+  /** The sum of all weights. */
+  total = 0;
+
+  private readonly nameIds = new Map<string, number>();
+  private parents = new Int32Array(INITIAL_NODES);
+  private nodeNames = new Int32Array(INITIAL_NODES);
+  private weights = new Float64Array(INITIAL_NODES);
+  private waits?: Float64Array;
+  /** Open addressing from (parent, name id) to a node. 0 is free, as the root is nobody's child. */
+  private slots = new Int32Array(INITIAL_NODES * 2);
+
+  intern(name: string): number {
+    let id = this.nameIds.get(name);
+    if (id === undefined) {
+      id = this.names.push(name) - 1;
+      this.nameIds.set(name, id);
+    }
+    return id;
+  }
+
+  /** The child with this name, made if it is new. */
+  child(parent: number, name: string): number {
+    return this.childById(parent, this.intern(name));
+  }
+
+  childById(parent: number, nameId: number): number {
+    if (this.size === this.parents.length) this.grow();
+    const slot = this.slotOf(parent, nameId);
+    if (this.slots[slot] === 0) {
+      this.parents[this.size] = parent;
+      this.nodeNames[this.size] = nameId;
+      this.slots[slot] = this.size++;
+    }
+    return this.slots[slot];
+  }
+
+  /** The node at the end of these frames, made if it is new. */
+  path(frames: readonly string[], from: number = ROOT): number {
+    let node = from;
+    for (const frame of frames) node = this.child(node, frame);
+    return node;
+  }
+
+  /** The node at the end of these frames, if there is one. */
+  find(frames: readonly string[], from: number = ROOT): number | undefined {
+    let node = from;
+    for (const frame of frames) {
+      const nameId = this.nameIds.get(frame);
+      node = nameId === undefined ? 0 : this.slots[this.slotOf(node, nameId)];
+      if (node === 0) return undefined;
+    }
+    return node;
+  }
+
+  /** Adds to the stack that ends at this node. */
+  add(node: number, weight: number, waits = 0): void {
+    this.weights[node] += weight;
+    this.total += weight;
+    if (waits === 0) return;
+    this.waits ??= new Float64Array(this.parents.length);
+    this.waits[node] += waits;
+  }
+
+  parentOf(node: number): number {
+    return this.parents[node];
+  }
+
+  nameIdOf(node: number): number {
+    return this.nodeNames[node];
+  }
+
+  nameOf(node: number): string {
+    return this.names[this.nodeNames[node]];
+  }
+
+  /** The weight of the stack that ends at this node. */
+  selfOf(node: number): number {
+    return this.weights[node];
+  }
+
+  waitsOf(node: number): number {
+    return this.waits?.[node] ?? 0;
+  }
+
+  /** The frames down to this node, outermost first, starting below `from`. */
+  framesOf(node: number, from: number = ROOT): string[] {
+    const frames: string[] = [];
+    for (let at = node; at !== from && at !== ROOT; at = this.parents[at]) frames.push(this.nameOf(at));
+    return frames.reverse();
+  }
+
+  /** Each node's weight with that of all its descendants. */
+  totals(): Float64Array {
+    const totals = this.weights.slice(0, this.size);
+    for (let node = this.size - 1; node > ROOT; node--) totals[this.parents[node]] += totals[node];
+    return totals;
+  }
+
+  /** Adds every stack of another tree below a node of this one. */
+  merge(other: CallTree, under: number = ROOT): void {
+    const nameIds = other.names.map((name, id) => (id === 0 ? 0 : this.intern(name)));
+    const nodes = new Int32Array(other.size);
+    for (let node = ROOT; node < other.size; node++) {
+      nodes[node] = node === ROOT ? under : this.childById(nodes[other.parents[node]], nameIds[other.nodeNames[node]]);
+      this.add(nodes[node], other.weights[node], other.waitsOf(node));
+    }
+  }
+
+  private slotOf(parent: number, nameId: number): number {
+    const mask = this.slots.length - 1;
+    const mixed = Math.imul(parent, 0x9e3779b1) ^ Math.imul(nameId, 0x85ebca6b);
+    for (let slot = (mixed ^ (mixed >>> 15)) & mask; ; slot = (slot + 1) & mask) {
+      const node = this.slots[slot];
+      if (node === 0 || (this.parents[node] === parent && this.nodeNames[node] === nameId)) return slot;
+    }
+  }
+
+  private grow(): void {
+    this.parents = grown(this.parents);
+    this.nodeNames = grown(this.nodeNames);
+    this.weights = grown(this.weights);
+    this.waits &&= grown(this.waits);
+    this.slots = new Int32Array(this.parents.length * 2);
+    for (let node = 1; node < this.size; node++) {
+      this.slots[this.slotOf(this.parents[node], this.nodeNames[node])] = node;
+    }
+  }
+}

@@ -1,0 +1,40 @@
+import type { CallTree } from './call-tree.js';
+import type { ProcessLabels } from './frames.js';
+import type { KindName } from './kinds.js';
+
+/** How much of a profile to trust. Weights are in the profile's unit. */
+export interface Accounting {
+  /** Events that the kernel counted. */
+  samples: number;
+  /** Weight under `[lost]`, by cause. */
+  lost: Record<string, number>;
+  /** Weight whose walk ended short of a root, by cause, whether or not it was grafted afterwards. */
+  cut: Record<string, number>;
+  /** The part of `cut` that was grafted onto a whole stack. The rest is under `[truncated]`. */
+  grafted: number;
+  /** Distinct code locations seen, and those of them without a symbol. */
+  frames: number;
+  unnamedFrames: number;
+}
+
+export function emptyAccounting(): Accounting {
+  return { samples: 0, lost: {}, cut: {}, grafted: 0, frames: 0, unnamedFrames: 0 };
+}
+
+/** What was measured, of one kind, over one span of time. */
+export interface Profile {
+  /** Absent for folded text from elsewhere, whose values are plain counts. */
+  kind?: KindName;
+  host?: string;
+  /** Milliseconds since the Unix epoch; absent for folded text from elsewhere. */
+  span?: { fromMs: number; untilMs: number };
+  /** Each stack starts with `processFrames` of one of `processes`, or is `[lost]` alone. */
+  tree: CallTree;
+  processes: ProcessLabels[];
+  accounting: Accounting;
+  /** Build ids by file name, for the files behind `file+0x…` frames. */
+  buildIds: Record<string, string>;
+}
+
+/** A profile that stackprobe captured, so that everything about it is known. Its weights are whole numbers. */
+export type CapturedProfile = Required<Profile>;

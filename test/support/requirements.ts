@@ -1,0 +1,24 @@
+import { spawnSync } from 'node:child_process';
+
+/** Test options that skip with the reason when a requirement is unmet. Under CI=true that is a failure. */
+export function needs(met, reason) {
+  if (met) return {};
+  if (process.env.CI === 'true') throw new Error(`CI may not skip this test: ${reason}`);
+  return { skip: reason };
+}
+
+export const isRoot = process.getuid?.() === 0;
+
+export function hasProgram(name) {
+  return spawnSync('sh', ['-c', 'command -v "$0"', name]).status === 0;
+}
+
+export function needsPrograms(...names) {
+  const missing = names.filter((name) => !hasProgram(name));
+  return needs(missing.length === 0, `needs ${missing.join(', ')}; sudo npm test installs what is missing`);
+}
+
+/** For tests that load BPF, and the programs they also use. */
+export function needsKernel(...programs) {
+  return { ...needsPrograms(...programs), ...needs(isRoot, 'loading BPF needs root') };
+}
