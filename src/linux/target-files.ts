@@ -1,0 +1,104 @@
+import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
+import { type ByteSource, checkRange } from '../base/byte-source.js';
+import { FormatError, messageOf } from '../base/errors.js';
+import { libc, SYSCALL } from './libc.js';
+
+// From <linux/fcntl.h> and <linux/openat2.h>.
+const O_PATH = 0o10000000;
+const O_CLOEXEC = 0o2000000;
+const RESOLVE_NO_MAGICLINKS = 0x02;
+const RESOLVE_NO_SYMLINKS = 0x04;
+const RESOLVE_IN_ROOT = 0x10;
+
+const openat2: (call: number, dirFd: number, path: string, how: BigUint64Array, bytes: number) => number = libc.func(
+  'long syscall(long call, long dirFd, const char *path, const void *how, size_t bytes)',
+);
+
+/** A regular file of a profiled process. It is only ever read with `pread`, so its owner cannot fault us. */
+export class OpenFile implements ByteSource {
+  size = 0;
+  private isClosed = false;
+
+  private constructor(readonly fd: number) {
+    this.refresh();
+  }
+
+  /** Opens a path that the kernel resolves for us, such as one under `/proc/PID/map_files`. */
+  static open(path: string): OpenFile | undefined {
+    try {
+      return OpenFile.fromHandle(openSync(path, O_PATH));
+    } catch {
+      return undefined;
+    }
+  }
+
+  /**
+   * Takes over an `O_PATH` handle. Opening a FIFO or a device has effects, so the type is checked first,
+   * and a file under a lease is passed over rather than waited for.
+   */
+  static fromHandle(handle: number): OpenFile | undefined {
+    try {
+      if (!fstatSync(handle).isFile()) return undefined;
+      return new OpenFile(openSync(`/proc/self/fd/${handle}`, constants.O_RDONLY | constants.O_NONBLOCK));
+    } catch {
+      return undefined;
+    } finally {
+      closeSync(handle);
+    }
+  }
+
+  /** Takes note of a file that has grown or shrunk. */
+  refresh(): void {
+    this.size = fstatSync(this.fd).size;
+  }
+
+  read(offset: number, length: number): Buffer {
+    if (this.isClosed) throw new FormatError('the file is closed');
+    checkRange(this.size, offset, length);
+    const bytes = Buffer.allocUnsafe(length);
+    for (let filled = 0; filled < length; ) {
+      const count = this.readInto(bytes, filled, offset + filled);
+      if (count === 0) throw new FormatError('the file shrank while it was read');
+      filled += count;
+    }
+    return bytes;
+  }
+
+  close(): void {
+    if (!this.isClosed) closeSync(this.fd);
+    this.isClosed = true;
+  }
+
+  private readInto(bytes: Buffer, start: number, position: number): number {
+    try {
+      return readSync(this.fd, bytes, start, bytes.length - start, position);
+    } catch (error) {
+      throw new FormatError(messageOf(error));
+    }
+  }
+}
+
+/** A process's root folder. No path or link leads out of it. */
+export class TargetRoot {
+  private constructor(private readonly fd: number) {}
+
+  /** `folder` is `/proc/PID/root`, or `/` for our own. */
+  static at(folder: string): TargetRoot | undefined {
+    try {
+      return new TargetRoot(openSync(folder, O_PATH | constants.O_DIRECTORY));
+    } catch {
+      return undefined;
+    }
+  }
+
+  open(path: string, { followLinks = true } = {}): OpenFile | undefined {
+    const resolve = RESOLVE_IN_ROOT | (followLinks ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS);
+    const how = BigUint64Array.of(BigInt(O_PATH | O_CLOEXEC), 0n, BigInt(resolve));
+    const handle = openat2(SYSCALL.openat2, this.fd, path, how, how.byteLength);
+    return handle < 0 ? undefined : OpenFile.fromHandle(handle);
+  }
+
+  close(): void {
+    closeSync(this.fd);
+  }
+}
