@@ -21,7 +21,7 @@ const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   // diff: () => import('./diff.js'),
   // serve: () => import('./serve.js'),
   //
-  // config: () => import('./config.js'),
+  config: () => import('./config.js'),
   //
   // doctor: () => import('./doctor.js'),
   //

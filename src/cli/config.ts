@@ -1,0 +1,17 @@
+import type { Command } from 'commander';
+import { maskedUrl } from '../config/addresses.js';
+import { DEFAULT_SETTINGS_FILE, loadSettings } from '../config/settings.js';
+
+function shown(key: string, value: unknown): unknown {
+  const isServer = key === 'url' || key === 'pyroscope_server';
+  return isServer && typeof value === 'string' ? maskedUrl(value) : (value ?? null);
+}
+
+export function define(command: Command): void {
+  command
+    .description('check the settings, then print the effective ones as JSON, with secrets masked')
+    .option('-c, --config <file>', `the settings file (default: ${DEFAULT_SETTINGS_FILE}, if it exists)`)
+    .action(({ config }: { config?: string }) => {
+      process.stdout.write(`${JSON.stringify(loadSettings(config), shown, 2)}\n`);
+    });
+}
