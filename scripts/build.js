@@ -1,4 +1,5 @@
-// Compiles src/ into dist/. npm also runs this on an install from git, where the compiler may not be there yet.
+// Compiles src/ into dist/, and bundles the browser code of templates/ into dist/pages/.
+// npm also runs this on an install from git, where the compiler may not be there yet.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, rmSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
@@ -12,3 +13,13 @@ if (!existsSync('node_modules/.bin/tsc')) {
 rmSync('dist', { recursive: true, force: true });
 run('node_modules/.bin/tsc');
 chmodSync('dist/cli/main.js', 0o755);
+
+const { buildSync } = await import('esbuild');
+buildSync({
+  entryPoints: { flame: 'templates/flame/main.ts', 'flame-style': 'templates/flame/style.css' },
+  outdir: 'dist/pages',
+  bundle: true,
+  minify: true,
+  target: 'es2022',
+  logLevel: 'warning',
+});

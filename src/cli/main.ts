@@ -16,7 +16,7 @@ const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   //
   // record: () => import('./record.js'),
   //
-  // render: () => import('./render.js'),
+  render: () => import('./render.js'),
   // top: () => import('./top.js'),
   // diff: () => import('./diff.js'),
   // serve: () => import('./serve.js'),

@@ -107,9 +107,12 @@ export class CallTree {
 
   /** Each node's weight with that of all its descendants. */
   totals(): Float64Array {
-    const totals = this.weights.slice(0, this.size);
-    for (let node = this.size - 1; node > ROOT; node--) totals[this.parents[node]] += totals[node];
-    return totals;
+    return this.summedUp(this.weights);
+  }
+
+  /** The same for waits, if the tree has any. */
+  waitTotals(): Float64Array | undefined {
+    return this.waits && this.summedUp(this.waits);
   }
 
   /** Adds every stack of another tree below a node of this one. */
@@ -120,6 +123,12 @@ export class CallTree {
       nodes[node] = node === ROOT ? under : this.childById(nodes[other.parents[node]], nameIds[other.nodeNames[node]]);
       this.add(nodes[node], other.weights[node], other.waitsOf(node));
     }
+  }
+
+  private summedUp(values: Float64Array): Float64Array {
+    const totals = values.slice(0, this.size);
+    for (let node = this.size - 1; node > ROOT; node--) totals[this.parents[node]] += totals[node];
+    return totals;
   }
 
   private slotOf(parent: number, nameId: number): number {

@@ -5,6 +5,8 @@ export const TRUNCATED = '[truncated]';
 export const RUNQUEUE = '[runqueue]';
 /** Code in no file and in no perf map. */
 export const UNKNOWN = '[unknown]';
+/** Stands for callees so light that they were pooled, to keep a long range within memory. */
+export const PRUNED = '[pruned]';
 
 export const KERNEL_SUFFIX = '_[k]';
 export const JIT_SUFFIX = '_[j]';
@@ -36,4 +38,18 @@ export interface ProcessLabels {
 export function processFrames({ pod, container, pid, comm }: ProcessLabels): string[] {
   const frames = [pod && `[Pod]${pod}`, container && `[Con]${container}`, `[${pid}]${comm}`];
   return frames.flatMap((frame) => (frame ? [frameName(frame)] : []));
+}
+
+export type FrameClass = 'owner' | 'marker' | 'kernel' | 'jit' | 'python' | 'unnamed' | 'native';
+
+const MARKERS = new Set([LOST, TRUNCATED, RUNQUEUE, PRUNED]);
+
+/** What a frame stands for, by its spelling. An owner is a Pod, container, process or thread. */
+export function classOf(frame: string): FrameClass {
+  if (frame.endsWith(KERNEL_SUFFIX)) return 'kernel';
+  if (frame.endsWith(JIT_SUFFIX)) return 'jit';
+  if (frame.endsWith(PYTHON_SUFFIX)) return 'python';
+  if (MARKERS.has(frame)) return 'marker';
+  if (/^\[(Pod|Con|Thread|Process|\d+)\]/.test(frame)) return 'owner';
+  return frame === UNKNOWN || /\+0x[0-9a-f]+$/.test(frame) ? 'unnamed' : 'native';
 }

@@ -1,4 +1,4 @@
-import type { CallTree } from './call-tree.js';
+import { CallTree } from './call-tree.js';
 import type { ProcessLabels } from './frames.js';
 import type { KindName } from './kinds.js';
 
@@ -21,13 +21,21 @@ export function emptyAccounting(): Accounting {
   return { samples: 0, lost: {}, cut: {}, grafted: 0, frames: 0, unnamedFrames: 0 };
 }
 
+/** Milliseconds since the Unix epoch. */
+export interface Span {
+  fromMs: number;
+  untilMs: number;
+}
+
 /** What was measured, of one kind, over one span of time. */
 export interface Profile {
   /** Absent for folded text from elsewhere, whose values are plain counts. */
   kind?: KindName;
   host?: string;
-  /** Milliseconds since the Unix epoch; absent for folded text from elsewhere. */
-  span?: { fromMs: number; untilMs: number };
+  /** Absent for folded text from elsewhere. */
+  span?: Span;
+  /** The time measured, where gaps make it shorter than the span. */
+  coveredMs?: number;
   /** Each stack starts with `processFrames` of one of `processes`, or is `[lost]` alone. */
   tree: CallTree;
   processes: ProcessLabels[];
@@ -37,4 +45,13 @@ export interface Profile {
 }
 
 /** A profile that stackprobe captured, so that everything about it is known. Its weights are whole numbers. */
-export type CapturedProfile = Required<Profile>;
+export type CapturedProfile = Profile & Required<Pick<Profile, 'kind' | 'host' | 'span'>>;
+
+export function emptyProfile(kind?: KindName): Profile {
+  return { kind, tree: new CallTree(), processes: [], accounting: emptyAccounting(), buildIds: {} };
+}
+
+/** How long the profile measured for; 0 when that is not known. */
+export function measuredMs({ coveredMs, span }: Pick<Profile, 'coveredMs' | 'span'>): number {
+  return coveredMs ?? (span ? span.untilMs - span.fromMs : 0);
+}

@@ -1,0 +1,53 @@
+import { type CallTree, ROOT } from '../profile/call-tree.js';
+import { preorder, type SiblingOrder } from '../profile/tree-order.js';
+
+const CHUNK_BYTES = 256 * 1024;
+const SEMICOLON = 0x3b;
+const SPACE = 0x20;
+const NEWLINE = 0x0a;
+/** A space, a number as JavaScript prints it, and a newline. */
+const MAX_COUNT_BYTES = 32;
+
+export interface FoldedOptions {
+  order?: SiblingOrder;
+  /** Told the node of each line, in order. */
+  onLine?: (node: number) => void;
+}
+
+/** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
+export function* foldedChunks(tree: CallTree, { order = 'name', onLine }: FoldedOptions = {}): Generator<Buffer> {
+  const nodes = preorder(tree, order);
+  const pathNodes = [ROOT];
+  const pathEnds = [0];
+  let path = Buffer.allocUnsafe(4096);
+  let chunk = Buffer.allocUnsafe(CHUNK_BYTES);
+  let used = 0;
+  for (let i = 1, depth = 0; i < nodes.length; i++) {
+    const node = nodes[i];
+    while (pathNodes[depth] !== tree.parentOf(node)) depth--;
+    const name = tree.nameOf(node);
+    let end = pathEnds[depth];
+    if (end + 3 * name.length + 1 > path.length) path = Buffer.concat([path], 2 * (end + 3 * name.length + 1));
+    end += path.write(name, end);
+    path[end++] = SEMICOLON;
+    pathNodes[++depth] = node;
+    pathEnds[depth] = end;
+    if (tree.selfOf(node) === 0 && tree.waitsOf(node) === 0) continue;
+
+    if (used + end + MAX_COUNT_BYTES > chunk.length) {
+      if (used > 0) yield chunk.subarray(0, used);
+      chunk = Buffer.allocUnsafe(Math.max(CHUNK_BYTES, end + MAX_COUNT_BYTES));
+      used = 0;
+    }
+    used += path.copy(chunk, used, 0, end);
+    chunk[used - 1] = SPACE;
+    used += chunk.write(String(tree.selfOf(node)), used, 'latin1');
+    chunk[used++] = NEWLINE;
+    onLine?.(node);
+  }
+  if (used > 0) yield chunk.subarray(0, used);
+}
+
+export function encodeFolded(tree: CallTree, options?: FoldedOptions): Buffer {
+  return Buffer.concat([...foldedChunks(tree, options)]);
+}

@@ -1,0 +1,76 @@
+import { colouring, legendOf } from '../profile/colours.js';
+import { describeFrame, type FlameGraph, flameGraphOf, startsOf } from '../profile/flame-graph.js';
+import type { Profile } from '../profile/profile.js';
+import { describeScope, describeTrust, type Summary, summarize, titleOf } from '../profile/summary.js';
+import { heaviestNodes } from '../profile/tree-order.js';
+import { unitOf } from '../profile/units.js';
+import { fittedLabel, SVG_LAYOUT, svgHeight } from './svg-layout.js';
+import { embeddedJson, escapeMarkup, fillTemplate, packageText } from './template.js';
+
+/** Frames written as shapes, which show without scripts, and frames listed as data, for the script to zoom into. */
+export interface SvgDetail {
+  drawnFrames: number;
+  listedFrames: number;
+}
+
+export const FULL_DETAIL: SvgDetail = { drawnFrames: 10_000, listedFrames: 100_000 };
+/** For the service, which keeps thousands of SVGs. */
+export const COMPACT_DETAIL: SvgDetail = { drawnFrames: 1000, listedFrames: 15_000 };
+
+const MIN_FRAME_WIDTH = 0.1;
+
+export interface SvgOptions {
+  title?: string;
+  detail?: SvgDetail;
+  /** Replaces the first line under the title. */
+  scope?: string;
+}
+
+export function renderSvg(profile: Profile, options: SvgOptions = {}): string {
+  const graph = flameGraphOf(profile.tree, unitOf(profile.kind), (options.detail ?? FULL_DETAIL).listedFrames);
+  return renderGraphSvg(graph, summarize(profile), options);
+}
+
+export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: SvgOptions): string {
+  const { width, margin, row, footer } = SVG_LAYOUT;
+  const scale = (width - 2 * margin) / graph.totals[0];
+  const heaviest = heaviestNodes(Float64Array.from(graph.totals), (options.detail ?? FULL_DETAIL).drawnFrames);
+  const drawn =
+    summary.total > 0 ? [0, ...heaviest].filter((frame) => graph.totals[frame] * scale >= MIN_FRAME_WIDTH) : [];
+  const height = svgHeight(drawn.reduce((deepest, frame) => Math.max(deepest, graph.depths[frame]), 0));
+  const starts = startsOf(graph);
+  const colourOf = colouring(graph, summary.kind);
+
+  const frames = drawn.map((frame) => {
+    const x = margin + starts[frame] * scale;
+    const y = height - footer - (graph.depths[frame] + 1) * row;
+    const frameWidth = graph.totals[frame] * scale;
+    const label = fittedLabel(graph.names[graph.nameIds[frame]], frameWidth);
+    return (
+      `<g><title>${escapeMarkup(describeFrame(graph, frame))}</title>` +
+      `<rect x="${x.toFixed(1)}" y="${y}" width="${frameWidth.toFixed(1)}" height="${row - 1}" fill="${colourOf(frame)}"/>` +
+      `${label && `<text x="${(x + 3).toFixed(1)}" y="${y + 12}">${escapeMarkup(label)}</text>`}</g>`
+    );
+  });
+  const legend = legendOf(graph, summary.kind).map(
+    ({ label, colour }) => `<tspan dx="12" fill="${colour}">■</tspan> ${label}`,
+  );
+
+  return fillTemplate('flame/flame.svg.template', {
+    width,
+    height,
+    statusY: height - 13,
+    kind: summary.kind ?? '',
+    unit: graph.unit,
+    total: summary.total,
+    title: escapeMarkup(options.title ?? titleOf(summary.kind)),
+    scope: escapeMarkup(options.scope ?? describeScope(summary).join(' · ')),
+    trust: describeTrust(summary).join(' · '),
+    legend: legend.join(''),
+    status: drawn.length > 0 ? '' : 'Nothing was measured in this profile.',
+    frames: frames.join('\n'),
+    graph: embeddedJson(graph),
+    style: packageText('dist/pages/flame-style.css'),
+    script: packageText('dist/pages/flame.js').replaceAll(']]>', ']]]]><![CDATA[>'),
+  });
+}

@@ -1,0 +1,30 @@
+import type { Span } from './profile.js';
+
+const twoDigits = (value: number): string => String(value).padStart(2, '0');
+
+/** `2026-03-01` */
+export function localDate(timeMs: number): string {
+  const time = new Date(timeMs);
+  return `${time.getFullYear()}-${twoDigits(time.getMonth() + 1)}-${twoDigits(time.getDate())}`;
+}
+
+/** `03:10:00` */
+export function localClock(timeMs: number): string {
+  const time = new Date(timeMs);
+  return [time.getHours(), time.getMinutes(), time.getSeconds()].map(twoDigits).join(':');
+}
+
+/** `UTC` or `UTC+05:30` */
+export function localZone(timeMs: number): string {
+  const minutes = -new Date(timeMs).getTimezoneOffset();
+  if (minutes === 0) return 'UTC';
+  const size = Math.abs(minutes);
+  return `UTC${minutes < 0 ? '-' : '+'}${twoDigits(Math.floor(size / 60))}:${twoDigits(size % 60)}`;
+}
+
+/** `2026-03-01 03:10:00 to 03:13:00 UTC+01:00`, with the date and the zone twice only where they differ. */
+export function formatSpan({ fromMs, untilMs }: Span): string {
+  const fromZone = localZone(fromMs) === localZone(untilMs) ? '' : ` ${localZone(fromMs)}`;
+  const untilDate = localDate(fromMs) === localDate(untilMs) ? '' : `${localDate(untilMs)} `;
+  return `${localDate(fromMs)} ${localClock(fromMs)}${fromZone} to ${untilDate}${localClock(untilMs)} ${localZone(untilMs)}`;
+}

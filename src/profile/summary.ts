@@ -1,0 +1,77 @@
+import { classOf, LOST, PRUNED, TRUNCATED } from './frames.js';
+import { KINDS, type KindName } from './kinds.js';
+import { formatSpan } from './local-time.js';
+import { measuredMs, type Profile, type Span } from './profile.js';
+import { formatShare, formatValue, unitOf } from './units.js';
+
+/** What the header of every output says. Weights are in the profile's unit. */
+export interface Summary {
+  kind?: KindName;
+  host?: string;
+  span?: Span;
+  measuredMs: number;
+  total: number;
+  lost: number;
+  truncated: number;
+  grafted: number;
+  /** Stacks whose innermost frame has no symbol. */
+  unnamed: number;
+  pruned: number;
+}
+
+export function summarize(profile: Profile): Summary {
+  const { kind, host, span, tree, accounting } = profile;
+  const marks = { [LOST]: 1, [TRUNCATED]: 2, [PRUNED]: 4 };
+  const markOfName = Uint8Array.from(tree.names, (name) =>
+    name === LOST || name === TRUNCATED || name === PRUNED ? marks[name] : 0,
+  );
+  const isUnnamed = Uint8Array.from(tree.names, (name) => Number(classOf(name) === 'unnamed'));
+  const marksAbove = new Uint8Array(tree.size);
+  let [lost, truncated, pruned, unnamed] = [0, 0, 0, 0];
+  for (let node = 1; node < tree.size; node++) {
+    const seen = marksAbove[tree.parentOf(node)] | markOfName[tree.nameIdOf(node)];
+    marksAbove[node] = seen;
+    const self = tree.selfOf(node);
+    if (self === 0) continue;
+    if (seen & marks[LOST]) lost += self;
+    if (seen & marks[TRUNCATED]) truncated += self;
+    if (seen & marks[PRUNED]) pruned += self;
+    if (isUnnamed[tree.nameIdOf(node)]) unnamed += self;
+  }
+  const { grafted } = accounting;
+  return {
+    kind,
+    host,
+    span,
+    measuredMs: measuredMs(profile),
+    total: tree.total,
+    lost,
+    truncated,
+    grafted,
+    unnamed,
+    pruned,
+  };
+}
+
+export function titleOf(kind: KindName | undefined): string {
+  return kind ? KINDS[kind].title : 'Flame graph';
+}
+
+/** The host, kind, time and total, as far as they are known. */
+export function describeScope({ kind, host, span, total }: Summary): string[] {
+  const amount = formatValue(total, unitOf(kind));
+  const parts = [
+    host,
+    kind,
+    span && formatSpan(span),
+    kind && KINDS[kind].isLevel ? `level at the end ${amount}` : `total ${amount}`,
+  ];
+  return parts.flatMap((part) => part || []);
+}
+
+/** The shares of the total that are less than whole, named stacks. */
+export function describeTrust(summary: Summary): string[] {
+  return (['lost', 'truncated', 'grafted', 'unnamed', 'pruned'] as const)
+    .filter((flaw) => flaw !== 'pruned' || summary.pruned > 0)
+    .map((flaw) => `${flaw} ${formatShare(summary[flaw], summary.total)}`);
+}

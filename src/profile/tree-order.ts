@@ -1,0 +1,83 @@
+import { type CallTree, ROOT } from './call-tree.js';
+
+/** Siblings by name, or in the order they were made, which is cheaper. */
+export type SiblingOrder = 'name' | 'creation';
+
+/**
+ * Nodes with each before its children and each subtree in one run, starting at the root.
+ * `nodes` ascends, leaves out the root, and holds the parent of each of its members; the default is all.
+ */
+export function preorder(tree: CallTree, order: SiblingOrder, nodes: Int32Array = allNodes(tree)): Int32Array {
+  const places = new Int32Array(tree.size);
+  for (let i = nodes.length - 1; i >= 0; i--) places[tree.parentOf(nodes[i])] += ++places[nodes[i]];
+
+  // `places` turns from each subtree's size into its offset from its parent, and then into its position.
+  const taken = new Int32Array(tree.size);
+  const siblings = order === 'name' ? sortedByName(tree, nodes) : nodes;
+  for (let i = 0; i < siblings.length; i++) {
+    const parent = tree.parentOf(siblings[i]);
+    const size = places[siblings[i]];
+    places[siblings[i]] = taken[parent] + 1;
+    taken[parent] += size;
+  }
+  places[ROOT] = 0;
+  const ordered = new Int32Array(nodes.length + 1);
+  for (let i = 0; i < nodes.length; i++) {
+    places[nodes[i]] += places[tree.parentOf(nodes[i])];
+    ordered[places[nodes[i]]] = nodes[i];
+  }
+  return ordered;
+}
+
+/** At most `limit` of the nodes with weight, ascending, without the root. No node is chosen without its parent. */
+export function heaviestNodes(totals: Float64Array, limit: number): Int32Array {
+  const threshold = totals.length - 1 > limit ? largest(totals, limit + 1) : 0;
+  let above = 0;
+  for (let node = 1; node < totals.length; node++) if (totals[node] > threshold) above++;
+  let ties = threshold > 0 ? limit - above : 0;
+  const nodes = new Int32Array(above + ties);
+  let count = 0;
+  for (let node = 1; node < totals.length; node++) {
+    if (totals[node] > threshold || (totals[node] === threshold && ties-- > 0)) nodes[count++] = node;
+  }
+  return nodes.subarray(0, count);
+}
+
+/** The value of this rank, 1 being the largest, by a min-heap of the largest seen. */
+function largest(values: Float64Array, rank: number): number {
+  const heap = new Float64Array(rank);
+  for (let i = 0; i < values.length; i++) {
+    const value = values[i];
+    if (value <= heap[0]) continue;
+    let at = 0;
+    for (let child = 1; child < rank; child = 2 * at + 1) {
+      if (child + 1 < rank && heap[child + 1] < heap[child]) child++;
+      if (heap[child] >= value) break;
+      heap[at] = heap[child];
+      at = child;
+    }
+    heap[at] = value;
+  }
+  return heap[0];
+}
+
+function allNodes(tree: CallTree): Int32Array {
+  const nodes = new Int32Array(tree.size - 1);
+  for (let i = 0; i < nodes.length; i++) nodes[i] = i + 1;
+  return nodes;
+}
+
+function sortedByName(tree: CallTree, nodes: Int32Array): Int32Array {
+  const { names } = tree;
+  const next = new Int32Array(names.length);
+  const used: number[] = [];
+  for (let i = 0; i < nodes.length; i++) if (next[tree.nameIdOf(nodes[i])]++ === 0) used.push(tree.nameIdOf(nodes[i]));
+  let start = 0;
+  for (const nameId of used.sort((a, b) => (names[a] < names[b] ? -1 : 1))) {
+    start += next[nameId];
+    next[nameId] = start - next[nameId];
+  }
+  const sorted = new Int32Array(nodes.length);
+  for (let i = 0; i < nodes.length; i++) sorted[next[tree.nameIdOf(nodes[i])]++] = nodes[i];
+  return sorted;
+}

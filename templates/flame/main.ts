@@ -1,0 +1,113 @@
+// The script inside every SVG. It redraws the graph from its data, at the window's width.
+import { fittedLabel, SVG_LAYOUT, svgHeight } from '../../src/formats/svg-layout.js';
+import { colouring, MATCH_COLOUR } from '../../src/profile/colours.js';
+import { describeFrame, type FlameGraph, matchedWeight, nameMatcher, startsOf } from '../../src/profile/flame-graph.js';
+import type { KindName } from '../../src/profile/kinds.js';
+import { formatShare } from '../../src/profile/units.js';
+
+const MIN_FRAME_WIDTH = 0.3;
+const MIN_WIDTH = 760;
+
+const byId = <T extends Element>(id: string) => document.querySelector(`#${id}`) as T;
+const svg = byId<SVGGElement>('frames').ownerSVGElement as SVGSVGElement;
+const search = byId<HTMLInputElement>('search');
+const reset = byId<HTMLButtonElement>('reset');
+const graph = JSON.parse(byId('graph').textContent) as FlameGraph;
+const { depths, totals, names, nameIds } = graph;
+const starts = startsOf(graph);
+const colourOf = colouring(graph, (svg.dataset.kind || undefined) as KindName | undefined);
+
+let zoomed = 0;
+let height = 0;
+
+function shape(parent: Element, tag: string, attributes: Record<string, string | number>, text = ''): Element {
+  const element = parent.appendChild(document.createElementNS(svg.namespaceURI, tag));
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+  element.textContent = text;
+  return element;
+}
+
+/** The zoomed frame's callers, itself, and those of its callees that are wide enough to see. */
+function visibleFrames(scale: number): number[] {
+  const frames = [zoomed];
+  for (let frame = zoomed; frame >= 0; frame--)
+    if (depths[frame] < depths[frames[frames.length - 1]]) frames.push(frame);
+  for (let frame = zoomed + 1; depths[frame] > depths[zoomed]; frame++) {
+    if (totals[frame] * scale >= MIN_FRAME_WIDTH) frames.push(frame);
+  }
+  return frames;
+}
+
+function draw(): void {
+  const { margin, row, footer } = SVG_LAYOUT;
+  const width = Math.max(MIN_WIDTH, svg.getBoundingClientRect().width);
+  const scale = (width - 2 * margin) / totals[zoomed];
+  const frames = visibleFrames(scale);
+  const matches = names.map(nameMatcher(search.value));
+
+  // The picture only ever grows, and the scroll follows, so that a frame stays under the pointer that zoomed it.
+  const needed = svgHeight(frames.reduce((deepest, frame) => Math.max(deepest, depths[frame]), 0));
+  if (needed > height) {
+    svg.setAttribute('height', String(needed));
+    byId('status').setAttribute('y', String(needed - 13));
+    if (height > 0) scrollBy(0, needed - height);
+    height = needed;
+  }
+
+  const layer = byId('frames');
+  layer.replaceChildren();
+  for (const frame of frames) {
+    const isCaller = frame < zoomed;
+    const x = margin + (isCaller ? 0 : (starts[frame] - starts[zoomed]) * scale);
+    const y = height - footer - (depths[frame] + 1) * row;
+    const frameWidth = totals[isCaller ? zoomed : frame] * scale;
+    const group = shape(layer, 'g', { 'data-frame': frame, class: isCaller ? 'caller' : '' });
+    const fill = frame > 0 && matches[nameIds[frame]] ? MATCH_COLOUR : colourOf(frame);
+    shape(group, 'title', {}, describeFrame(graph, frame));
+    shape(group, 'rect', { x, y, width: frameWidth > 4 ? frameWidth - 1 : frameWidth, height: row - 1, fill });
+    const label = fittedLabel(names[nameIds[frame]], frameWidth);
+    if (label) shape(group, 'text', { x: x + 3, y: y + 12 }, label);
+  }
+  const share = formatShare(matchedWeight(graph, matches), totals[0]);
+  byId('matched').textContent = search.value && `Matched ${graph.isWhole ? '' : 'at least '}${share}`;
+  reset.disabled = zoomed === 0 && search.value === '';
+}
+
+function frameAt({ target }: Event): number | undefined {
+  const frame = (target as Element).closest('[data-frame]')?.getAttribute('data-frame');
+  return frame ? Number(frame) : undefined;
+}
+
+function resetView(): void {
+  zoomed = 0;
+  search.value = '';
+  draw();
+}
+
+if (totals[0] > 0) {
+  svg.removeAttribute('viewBox');
+  svg.setAttribute('width', '100%');
+  svg.style.minWidth = `${MIN_WIDTH}px`;
+  byId('controls').removeAttribute('display');
+  svg.addEventListener('click', (event) => {
+    const frame = frameAt(event);
+    if (frame === undefined) return;
+    zoomed = frame;
+    draw();
+  });
+  svg.addEventListener('mouseover', (event) => {
+    const frame = frameAt(event);
+    byId('status').textContent = frame === undefined ? '' : describeFrame(graph, frame);
+  });
+  search.addEventListener('input', draw);
+  reset.addEventListener('click', resetView);
+  addEventListener('resize', draw);
+  addEventListener('keydown', (event) => {
+    if (event.key === 'Escape') resetView();
+    if (event.target !== search && (event.key === '/' || (event.key === 'f' && (event.ctrlKey || event.metaKey)))) {
+      event.preventDefault();
+      search.focus();
+    }
+  });
+  draw();
+}
