@@ -1,0 +1,82 @@
+import { FormatError } from '../base/errors.js';
+
+const MAX_LEB_BYTES = 10;
+
+/** A 64-bit value as a number: exact below 2^53, which holds for every valid offset and user address. */
+export function uint64At(bytes: Buffer, offset: number): number {
+  return bytes.readUInt32LE(offset) + bytes.readUInt32LE(offset + 4) * 2 ** 32;
+}
+
+/** The text from `start` to the next zero byte, or to the end. */
+export function stringAt(bytes: Buffer, start: number): string {
+  if (start >= bytes.length) return '';
+  const end = bytes.indexOf(0, start);
+  return bytes.toString('utf8', start, end < 0 ? bytes.length : end);
+}
+
+/** Reads little-endian values one after another, and never past `end`. */
+export class ByteCursor {
+  constructor(
+    readonly bytes: Buffer,
+    public position = 0,
+    public end = bytes.length,
+  ) {}
+
+  get atEnd(): boolean {
+    return this.position >= this.end;
+  }
+
+  /** Returns the position before the skip. */
+  skip(length: number): number {
+    const start = this.position;
+    if (!(length >= 0 && start + length <= this.end)) throw new FormatError(`a record is cut short at offset ${start}`);
+    this.position += length;
+    return start;
+  }
+
+  u8(): number {
+    return this.bytes[this.skip(1)];
+  }
+
+  u16(): number {
+    return this.bytes.readUInt16LE(this.skip(2));
+  }
+
+  i16(): number {
+    return this.bytes.readInt16LE(this.skip(2));
+  }
+
+  u32(): number {
+    return this.bytes.readUInt32LE(this.skip(4));
+  }
+
+  i32(): number {
+    return this.bytes.readInt32LE(this.skip(4));
+  }
+
+  u64(): number {
+    return uint64At(this.bytes, this.skip(8));
+  }
+
+  i64(): number {
+    return this.u32() + this.i32() * 2 ** 32;
+  }
+
+  uleb(): number {
+    return this.leb(false);
+  }
+
+  sleb(): number {
+    return this.leb(true);
+  }
+
+  private leb(isSigned: boolean): number {
+    let value = 0;
+    for (let count = 0, scale = 1; count < MAX_LEB_BYTES; count++, scale *= 128) {
+      const byte = this.u8();
+      value += (byte & 0x7f) * scale;
+      if (byte < 0x80) return isSigned && byte & 0x40 ? value - scale * 128 : value;
+    }
+    throw new FormatError(`the number before offset ${this.position} is longer than ${MAX_LEB_BYTES} bytes`);
+  }
+}

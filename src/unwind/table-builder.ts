@@ -1,0 +1,71 @@
+import { type ElfFile, unlessMalformed } from '../elf/elf-file.js';
+import { FrameEvaluator } from '../elf/frame-evaluator.js';
+import { FrameSection } from '../elf/frame-section.js';
+import type { RuleVisitor, UnwindRule } from '../elf/unwind-rule.js';
+import { forEachGoRule } from './go-rules.js';
+import { Rows, RuleSet } from './rows.js';
+import { forEachLandmarkRule, forEachStubRule } from './stub-rules.js';
+
+export type { UnwindRule };
+
+/** Rows ascending by file offset, each valid up to the next. Gaps and the end have a `none` row, which is rule 0. */
+export interface UnwindTable {
+  offsets: Uint32Array;
+  ruleIndexes: Uint16Array;
+  rules: UnwindRule[];
+}
+
+function frameRows(elf: ElfFile, section: FrameSection | undefined, rules: RuleSet): Rows {
+  const rows = new Rows();
+  if (!section) return rows;
+  const evaluator = new FrameEvaluator(section, elf.machine);
+  const { starts, positions } = section.index(elf);
+  let bias = 0;
+  const visit: RuleVisitor = (start, end, rule) => rows.add(start - bias, end - bias, rules.indexOf(rule));
+  for (let index = 0; index < starts.length; index++) {
+    const fde = section.fdeAt(positions[index]);
+    bias = fde.start - starts[index];
+    evaluator.evaluate(fde, visit);
+  }
+  return rows;
+}
+
+function addRange(elf: ElfFile, rows: Rows, start: number, end: number, ruleIndex: number): Rows {
+  const offset = elf.offsetOfAddress(start);
+  if (offset !== undefined) rows.add(offset, offset + end - start, ruleIndex);
+  return rows;
+}
+
+/** For a source of a few ranges in any order. */
+function scatteredRows(elf: ElfFile, source: (elf: ElfFile, visit: RuleVisitor) => void, rules: RuleSet): Rows {
+  let rows = new Rows();
+  unlessMalformed(() =>
+    source(elf, (start, end, rule) => {
+      rows = rows.over(addRange(elf, new Rows(), start, end, rules.indexOf(rule)));
+    }),
+  );
+  return rows;
+}
+
+/**
+ * Everything that a file, and its separate debug file if there is one, says about unwinding its code.
+ * A corrupt `.eh_frame` or Go table is a `FormatError`.
+ */
+export function buildUnwindTable(elf: ElfFile, debugElf?: ElfFile): UnwindTable {
+  const rules = new RuleSet();
+  const goRows = new Rows();
+  forEachGoRule(elf, (start, end, rule) => addRange(elf, goRows, start, end, rules.indexOf(rule)));
+  const debugRows = (file?: ElfFile) =>
+    (file && !elf.isGo && unlessMalformed(() => frameRows(elf, FrameSection.debugFrameOf(file), rules))) || new Rows();
+
+  const fallback = goRows.over(debugRows(elf)).over(debugRows(debugElf));
+  const rows = scatteredRows(elf, forEachLandmarkRule, rules)
+    .over(frameRows(elf, FrameSection.ehFrameOf(elf), rules))
+    .over(fallback.over(scatteredRows(elf, forEachStubRule, rules)));
+  rows.joinAcrossPadding();
+  return {
+    offsets: rows.offsets.slice(0, rows.count),
+    ruleIndexes: rows.ruleIndexes.slice(0, rows.count),
+    rules: rules.rules,
+  };
+}
