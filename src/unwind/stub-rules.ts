@@ -1,12 +1,12 @@
 import type { ElfFile, Section } from '../elf/elf-file.js';
 import { entryCodeBytes } from '../elf/entry-code.js';
+import { PLT_SECTIONS } from '../elf/plt.js';
 import { pointerAt } from '../elf/relocations.js';
 import { leafRule, type RuleVisitor, unwindRule } from '../elf/unwind-rule.js';
 
 // Linkers and C libraries add code that has no unwind data. It gets a rule only where its bytes are the known ones,
 // which the patterns here match in hexadecimal.
 
-const PLT_SECTIONS = ['.plt', '.plt.got', '.plt.sec', '.iplt'];
 const X64_PLT_ENTRY_BYTES = 16;
 const ARM64_PLT_HEADER_BYTES = 32;
 

@@ -1,0 +1,137 @@
+import { closeSync, openSync, readSync } from 'node:fs';
+import { messageOf } from '../base/errors.js';
+import { log } from '../base/log.js';
+import { grown, lastAtOrBelow } from '../base/typed-arrays.js';
+import { frameName, KERNEL_SUFFIX, UNKNOWN } from '../profile/frames.js';
+import { preferredAlias } from './readable-name.js';
+
+// A line is 16 hexadecimal digits, a type letter and a name, and then a tab and a module if it has one.
+const TYPE_COLUMN = 17;
+const NAME_COLUMN = 19;
+const TEXT_TYPES = Buffer.from('tTwW');
+const NEWLINE = 10;
+const TAB = 9;
+/** The padding ahead of each function has a symbol of its own, which would double the table. */
+const PADDING_PREFIX = Buffer.from('__pfx').readUInt32LE(1);
+const SECTION_MARKER = /^_s?text$|_text_(start|end)$/;
+const END_MARKER = /^_e(init)?text$/;
+
+/** kallsyms has no sizes, so the last function of a module would otherwise name whatever is loaded after it. */
+const MAX_FUNCTION_BYTES = 64 << 10;
+// Modules and BPF programs come and go, but one reading costs the kernel about a tenth of a second.
+const REREAD_FOR_UNKNOWN_MS = 60_000;
+const REREAD_FOR_LOADED_MS = 600_000;
+
+interface Table {
+  addresses: Float64Array;
+  /** Into `names`, where each ends with a newline. */
+  nameOffsets: Uint32Array;
+  names: Buffer;
+  /** Code between these never changes. */
+  coreStart: number;
+  coreEnd: number;
+}
+
+/** The low 52 bits, which a number holds exactly. The rest are ones in every kernel address. */
+const keyOf = (high: number, low: number): number => (high & 0xfffff) * 2 ** 32 + (low >>> 0);
+
+function forEachLine(path: string, visit: (block: Buffer, start: number, end: number) => void): void {
+  const fd = openSync(path, 'r');
+  try {
+    const block = Buffer.alloc(64 << 10);
+    for (let kept = 0; ; ) {
+      const filled = kept + readSync(fd, block, kept, block.length - kept, null);
+      if (filled === kept) return;
+      let start = 0;
+      for (let end = block.indexOf(NEWLINE); end >= 0 && end < filled; end = block.indexOf(NEWLINE, start)) {
+        visit(block, start, end);
+        start = end + 1;
+      }
+      kept = block.copy(block, 0, start, filled);
+    }
+  } finally {
+    closeSync(fd);
+  }
+}
+
+function readTable(path: string): Table {
+  let addresses = new Float64Array(1 << 16);
+  let nameOffsets = new Uint32Array(1 << 16);
+  let names = new Uint8Array(2 << 20);
+  let count = 0;
+  let namesBytes = 0;
+  forEachLine(path, (block, start, end) => {
+    const type = block[start + TYPE_COLUMN];
+    if (end <= start + NAME_COLUMN || !TEXT_TYPES.some((letter) => letter === type)) return;
+    if (end > start + NAME_COLUMN + 5 && block.readUInt32LE(start + NAME_COLUMN + 1) === PADDING_PREFIX) return;
+    let address = 0;
+    for (let at = start + 3; at < start + 16; at++) address = address * 16 + (block[at] & 15) + (block[at] >> 6) * 9;
+    if (address === 0) return;
+    if (count === addresses.length) [addresses, nameOffsets] = [grown(addresses), grown(nameOffsets)];
+    if (namesBytes + end - start > names.length) names = grown(names);
+    addresses[count] = address;
+    nameOffsets[count++] = namesBytes;
+    for (let at = start + NAME_COLUMN; at < end && block[at] !== TAB; at++) names[namesBytes++] = block[at];
+    names[namesBytes++] = NEWLINE;
+  });
+
+  const order = Array.from({ length: count }, (_, index) => index).sort((a, b) => addresses[a] - addresses[b]);
+  const text = Buffer.from(names.subarray(0, namesBytes));
+  const addressOf = (name: string) => addresses[nameOffsets.indexOf(text.indexOf(`\n${name}\n`) + 1)];
+  return {
+    addresses: Float64Array.from(order, (index) => addresses[index]),
+    nameOffsets: Uint32Array.from(order, (index) => nameOffsets[index]),
+    names: text,
+    coreStart: addressOf('_stext'),
+    coreEnd: addressOf('_etext'),
+  };
+}
+
+function nameIn({ addresses, nameOffsets, names }: Table, address: number): string | undefined {
+  const last = lastAtOrBelow(addresses, address);
+  if (last < 0 || address - addresses[last] >= MAX_FUNCTION_BYTES) return undefined;
+  const aliases: string[] = [];
+  for (let index = last; addresses[index] === addresses[last]; index--) {
+    aliases.push(names.toString('utf8', nameOffsets[index], names.indexOf(NEWLINE, nameOffsets[index])));
+  }
+  return preferredAlias(aliases.filter((name) => !SECTION_MARKER.test(name) && !END_MARKER.test(name)));
+}
+
+/** Names the code of the kernel, its modules and BPF programs. Nothing is read until the first lookup. */
+export class KernelSymbols {
+  private table?: Table;
+  private readAtMs = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    private readonly path = '/proc/kallsyms',
+    private readonly nowMs = () => performance.now(),
+  ) {}
+
+  /** The frame for an address. */
+  lookup(addressHigh32: number, addressLow32: number): string {
+    const address = keyOf(addressHigh32, addressLow32);
+    let name = this.table && nameIn(this.table, address);
+    const isCore = this.table && address >= this.table.coreStart && address < this.table.coreEnd;
+    const isHidden = this.table?.addresses.length === 0;
+    if (!isCore && this.nowMs() - this.readAtMs >= (name || isHidden ? REREAD_FOR_LOADED_MS : REREAD_FOR_UNKNOWN_MS)) {
+      this.read();
+      name = this.table && nameIn(this.table, address);
+    }
+    return frameName(name ?? UNKNOWN) + KERNEL_SUFFIX;
+  }
+
+  private read(): void {
+    const isFirst = this.readAtMs < 0;
+    this.readAtMs = this.nowMs();
+    try {
+      this.table = readTable(this.path);
+      if (this.table.addresses.length > 0 || !isFirst) return;
+      log.warn(
+        `${this.path} hides its addresses, so kernel frames have no names; ` +
+          'run with CAP_SYSLOG, and with the sysctl kernel.kptr_restrict below 2',
+      );
+    } catch (error) {
+      if (isFirst) log.warn(`kernel frames have no names: ${messageOf(error)}`);
+    }
+  }
+}

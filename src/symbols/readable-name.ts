@@ -1,0 +1,60 @@
+import { cxaDemangle } from '../linux/demangle.js';
+import { demangleInSandbox } from './sandboxed-demangler.js';
+
+const RUST = /^(_R[A-Z]|_ZN.*17h[0-9a-f]{16}E)/;
+/** A symbol's version, or the hash that link-time optimization adds. */
+const DECORATION = /(?<=.)(@.*|\.llvm\.\d+)$/;
+const BACK_REFERENCE = /[ST][0-9A-Z]{0,4}_|Dp|sp/g;
+/** The C++ runtime gets a name only if doubling it at each back reference stays under this. */
+const MAX_EXPANDED_LENGTH = 1 << 20;
+
+/** Operators hold brackets that do not pair, so each is one token. */
+const TOKEN = /\boperator(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?| )|\(anonymous namespace\)|->|[\w:~]+?\b|./gs;
+const QUALIFIERS = /^( (const|volatile|restrict|&&?))+/;
+const ROLE = /^.*? (thunk to|function for|clone for) /;
+
+/** `void ns::f<int>(int) const` becomes `ns::f<int>`. Text whose brackets do not pair is left whole. */
+function withoutSignature(text: string): string {
+  const role = ROLE.exec(text)?.[0] ?? '';
+  let name = '';
+  let depth = 0;
+  let isInParameters = false;
+  let isOperator = false;
+  TOKEN.lastIndex = role.length;
+  for (let match = TOKEN.exec(text); match; match = TOKEN.exec(text)) {
+    const [token] = match;
+    if (depth === 0 && token === '(' && !name.endsWith('decltype ')) isInParameters = true;
+    if (token.length === 1) depth += '<([{'.includes(token) ? 1 : '>)]}'.includes(token) ? -1 : 0;
+    if (depth < 0) return text;
+    if (isInParameters) {
+      isInParameters = depth > 0;
+      if (!isInParameters) TOKEN.lastIndex += QUALIFIERS.exec(text.slice(TOKEN.lastIndex))?.[0].length ?? 0;
+    } else if (depth === 0 && token === ' ' && !isOperator && name !== 'decltype') name = '';
+    else name += token;
+    isOperator ||= depth === 0 && token.startsWith('operator') && /^operator\W/.test(token);
+  }
+  return depth === 0 && name !== '' ? role + name : text;
+}
+
+function demangleCpp(mangled: string): string | undefined {
+  const isSafe = mangled.length * 2 ** (mangled.match(BACK_REFERENCE)?.length ?? 0) <= MAX_EXPANDED_LENGTH;
+  const text = (isSafe ? cxaDemangle(mangled) : undefined) ?? demangleInSandbox(mangled);
+  return text && withoutSignature(text).replace(/\[abi:\w+\]/g, '');
+}
+
+/** A symbol as its programmer wrote it: demangled, without parameters, return type, hash or version. */
+export function readableName(symbol: string): string {
+  const name = symbol.replace(DECORATION, '');
+  if (RUST.test(name)) return demangleInSandbox(name) ?? name;
+  // What follows a dot names a copy or a part that the compiler made, such as `.cold`.
+  return (name.startsWith('_Z') && demangleCpp(name.split('.')[0])) || name;
+}
+
+const INTERNAL_ALIAS = /^(__GI_|__ia32_|cfree$)|\.localalias/;
+
+/** Of the names for one address, the one that callers most likely wrote: `read` rather than `__libc_read`. */
+export function preferredAlias(names: string[]): string | undefined {
+  const cost = (name: string) =>
+    (INTERNAL_ALIAS.test(name) ? 1e6 : 0) + name.search(/[^_]|$/) * 1e4 + name.replace(DECORATION, '').length;
+  return names.filter((name) => name !== '').sort((a, b) => cost(a) - cost(b) || (a < b ? -1 : 1))[0];
+}

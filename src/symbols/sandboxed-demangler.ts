@@ -1,0 +1,65 @@
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { createContext, Script } from 'node:vm';
+
+// The package is the rustc-demangle and cpp_demangle crates as WebAssembly. Its own loader needs a bundler.
+const MODULE_FILE = 'gecko-profiler-demangle/index_bg.wasm';
+const TIMEOUT_MS = 250;
+/** After a name runs out of time, so that a file full of such names cannot take over the process. */
+const PAUSE_MS = 60_000;
+const MAX_MEMORY_BYTES = 8 << 20;
+const MAX_RESULT_BYTES = 64 << 10;
+
+interface Exports {
+  memory: { buffer: ArrayBuffer };
+  demangle_any(pointer: number, length: number): [pointer: number, length: number];
+  __wbindgen_malloc(length: number, alignment: number): number;
+  __wbindgen_free(pointer: number, length: number, alignment: number): void;
+}
+
+/** Node's types leave WebAssembly to those of the DOM. */
+declare const WebAssembly: {
+  Module: new (bytes: Buffer) => object;
+  Instance: new (module: object, imports: object) => { exports: Exports };
+};
+
+let compiled: object | undefined;
+let instance: Exports | undefined;
+let timed: { script: Script; context: { run?: () => string | undefined } } | undefined;
+let pausedUntilMs = 0;
+
+function instantiate(): Exports {
+  compiled ??= new WebAssembly.Module(readFileSync(createRequire(import.meta.url).resolve(MODULE_FILE)));
+  return new WebAssembly.Instance(compiled, { './index_bg.js': { __wbindgen_init_externref_table() {} } }).exports;
+}
+
+function call(wasm: Exports, name: string): string | undefined {
+  const length = Buffer.byteLength(name);
+  const pointer = wasm.__wbindgen_malloc(length, 1);
+  Buffer.from(wasm.memory.buffer, pointer, length).write(name);
+  const [result, resultLength] = wasm.demangle_any(pointer, length);
+  const text =
+    resultLength > MAX_RESULT_BYTES ? name : Buffer.from(wasm.memory.buffer, result, resultLength).toString();
+  wasm.__wbindgen_free(result, resultLength, 1);
+  return text === name ? undefined : text;
+}
+
+/** Demangles Rust or C++ where it can be stopped, and where its memory can be thrown away. */
+export function demangleInSandbox(name: string): string | undefined {
+  if (performance.now() < pausedUntilMs) return undefined;
+  const wasm = instance ?? instantiate();
+  instance = undefined;
+  timed ??= { script: new Script('run()'), context: createContext({}) };
+  timed.context.run = () => call(wasm, name);
+  try {
+    const text: string | undefined = timed.script.runInContext(timed.context, { timeout: TIMEOUT_MS });
+    if (wasm.memory.buffer.byteLength <= MAX_MEMORY_BYTES) instance = wasm;
+    else pausedUntilMs = performance.now() + PAUSE_MS;
+    return text;
+  } catch {
+    pausedUntilMs = performance.now() + PAUSE_MS;
+    return undefined;
+  } finally {
+    timed.context.run = undefined;
+  }
+}
