@@ -11,7 +11,9 @@ export function define(command: Command): void {
   command
     .description('check the settings, then print the effective ones as JSON, with secrets masked')
     .option('-c, --config <file>', `the settings file (default: ${DEFAULT_SETTINGS_FILE}, if it exists)`)
-    .action(({ config }: { config?: string }) => {
-      process.stdout.write(`${JSON.stringify(loadSettings(config), shown, 2)}\n`);
+    .option('-q, --quiet', 'only check')
+    .action(({ config, quiet }: { config?: string; quiet?: boolean }) => {
+      const settings = loadSettings(config);
+      if (!quiet) process.stdout.write(`${JSON.stringify(settings, shown, 2)}\n`);
     });
 }

@@ -104,3 +104,7 @@ export function withOutputDir(settings: Settings, outputDir?: string): Settings 
   if (outputDir === '') throw new UsageError("--output-dir needs a folder's path");
   return { ...settings, general: { ...settings.general, ...outputFolders(resolve(outputDir)) } };
 }
+
+export function outputFoldersOf({ general }: Settings): string[] {
+  return [general.flame_dir, general.svg_dir, general.log_dir];
+}

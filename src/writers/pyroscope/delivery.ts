@@ -1,0 +1,148 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf, messageOf } from '../../base/errors.js';
+import { log } from '../../base/log.js';
+import type { Outcome, PyroscopeClient } from './client.js';
+import type { Spool, SpoolEntry, Upload } from './spool.js';
+import type { UploadHistory } from './upload-history.js';
+
+export interface DeliveryTiming {
+  requestTimeoutMs: number;
+  firstBackoffMs: number;
+  maxBackoffMs: number;
+}
+
+export const DEFAULT_TIMING: DeliveryTiming = { requestTimeoutMs: 10_000, firstBackoffMs: 500, maxBackoffMs: 30_000 };
+const MAX_RETRY_AFTER_MS = 10 * 60_000;
+/** After this many failures in a row, an upload lets the others go first. */
+const TRIES_IN_A_ROW = 3;
+/** The server's default age limit. An upload that keeps failing while others get through is dropped at this age. */
+const GIVE_UP_AGE_MS = 60 * 60_000;
+const ANNOUNCE_EVERY_MS = 10 * 60_000;
+/** Errors that say nothing about the spooled file itself. */
+const PASSING_ERRORS = ['EMFILE', 'ENFILE', 'ENOMEM'];
+
+/** Sends what is in the spool, one upload at a time, until the server has taken or refused each. */
+export class Delivery {
+  private running?: Promise<void>;
+  private failuresInARow = 0;
+  private readonly failures = new WeakMap<SpoolEntry, { count: number; acceptedBefore: number }>();
+  private hasFailed = false;
+  private announcedAtMs = -Infinity;
+  private readonly stopWaiting = new AbortController();
+  private request?: AbortController;
+  private stopped = false;
+
+  constructor(
+    private readonly spool: Spool,
+    private readonly client: PyroscopeClient,
+    private readonly history: UploadHistory,
+    private readonly timing: DeliveryTiming,
+  ) {}
+
+  get isFailing(): boolean {
+    return this.failuresInARow > 0;
+  }
+
+  /** Starts sending after the delay, unless it is at work already. */
+  start(delayMs: number): void {
+    this.running ??= this.drain(delayMs);
+  }
+
+  /** Sends what it can without waiting or retrying, for at most this long. The rest stays in the spool. */
+  async finish(graceMs: number): Promise<void> {
+    const deadline = setTimeout(() => {
+      this.stopped = true;
+      this.request?.abort();
+    }, graceMs);
+    this.stopWaiting.abort();
+    this.start(0);
+    await this.running;
+    clearTimeout(deadline);
+    this.stopped = true;
+  }
+
+  private async drain(delayMs: number): Promise<void> {
+    await this.wait(delayMs);
+    for (let entry = this.spool.first; entry && !this.stopped; entry = this.spool.first) {
+      const backoffMs = await this.attempt(entry);
+      if (backoffMs === 0) continue;
+      if (this.stopWaiting.signal.aborted) break;
+      await this.wait(backoffMs);
+    }
+    this.running = undefined;
+  }
+
+  private async wait(ms: number): Promise<void> {
+    // The only rejection is the abort, which is meant to end the wait.
+    await sleep(ms, undefined, { signal: this.stopWaiting.signal }).catch(() => {});
+  }
+
+  /** Returns how long to wait before the next attempt. */
+  private async attempt(entry: SpoolEntry): Promise<number> {
+    let upload: Upload;
+    try {
+      upload = await this.spool.read(entry);
+    } catch (error) {
+      if (PASSING_ERRORS.includes(codeOf(error) ?? '')) return this.timing.maxBackoffMs;
+      return this.drop(entry, 'unreadable', `cannot read ${entry.file} from the spool: ${messageOf(error)}`);
+    }
+    const outcome = await this.post(upload);
+    if (outcome.verdict === 'refused') {
+      return this.drop(entry, 'refused', `Pyroscope at ${this.client.address} refused it: ${outcome.problem}`);
+    }
+    if (outcome.verdict !== 'accepted') return this.backOff(entry, outcome);
+    this.history.accepted++;
+    this.history.lastSuccessMs = Date.now();
+    this.failuresInARow = 0;
+    await this.spool.remove(entry);
+    if (this.spool.length === 0) this.announceRecovery();
+    return 0;
+  }
+
+  /** A server that comes and goes is not announced each time. */
+  private announceRecovery(): void {
+    if (!this.hasFailed || performance.now() - this.announcedAtMs < ANNOUNCE_EVERY_MS) return;
+    this.announcedAtMs = performance.now();
+    log.info(`uploads to ${this.client.address} have caught up`);
+    this.hasFailed = false;
+  }
+
+  private async post(upload: Upload): Promise<Outcome> {
+    const request = new AbortController();
+    this.request = request;
+    if (this.stopped) request.abort();
+    const timeout = setTimeout(() => request.abort(), this.timing.requestTimeoutMs);
+    const outcome = await this.client.post(upload, request.signal);
+    clearTimeout(timeout);
+    return outcome;
+  }
+
+  private async drop(entry: SpoolEntry, cause: 'refused' | 'unreadable', why: string): Promise<number> {
+    if (!this.spool.has(entry)) return 0;
+    this.history.dropped[cause]++;
+    log.warn(`dropped an upload; ${why}`, `upload ${cause}`);
+    await this.spool.remove(entry);
+    return 0;
+  }
+
+  private async backOff(entry: SpoolEntry, outcome: Outcome & { verdict: 'failed' | 'blocked' }): Promise<number> {
+    const { address } = this.client;
+    this.history.failedAttempts++;
+    if (outcome.verdict === 'failed') {
+      const failures = this.failures.get(entry) ?? { count: 0, acceptedBefore: this.history.accepted };
+      this.failures.set(entry, failures);
+      if (++failures.count >= TRIES_IN_A_ROW) this.spool.moveToEnd(entry);
+      const passedOver = failures.count > TRIES_IN_A_ROW && this.history.accepted > failures.acceptedBefore;
+      if (passedOver && Date.now() - entry.createdMs > GIVE_UP_AGE_MS) {
+        return this.drop(entry, 'refused', `Pyroscope at ${address} takes others but not this: ${outcome.problem}`);
+      }
+    }
+    // Each status is a topic of its own, so that a 401 is not hidden behind an earlier timeout.
+    const topic = `upload ${/^status \d+/.exec(outcome.problem)?.[0] ?? outcome.verdict}`;
+    log.warn(`cannot upload to ${address}: ${outcome.problem}. Uploads wait in the spool.`, topic);
+    this.hasFailed = true;
+    const { firstBackoffMs, maxBackoffMs } = this.timing;
+    const backoffMs = Math.min(firstBackoffMs * 2 ** this.failuresInARow++, maxBackoffMs);
+    return Math.min(outcome.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS) + backoffMs * (0.5 + Math.random() / 2);
+  }
+}

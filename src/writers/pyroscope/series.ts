@@ -1,0 +1,114 @@
+import { readFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { printable } from '../../base/text.js';
+import type { Settings } from '../../config/settings.js';
+import { frameName, type ProcessLabels } from '../../profile/frames.js';
+import type { KindName } from '../../profile/kinds.js';
+
+/** The server picks a folded profile's type by the suffix of its name. `scale` converts to that type's unit. */
+export const INGEST_TYPES: Readonly<Record<KindName, { suffix: string; scale: number }>> = {
+  oncpu: { suffix: 'cpu', scale: 1 },
+  offcpu: { suffix: 'wall', scale: 1 },
+  io: { suffix: 'block_duration', scale: 1000 },
+  mem: { suffix: 'alloc_space', scale: 1 },
+  memleak: { suffix: 'inuse_space', scale: 1 },
+};
+
+/** Label sets that one host keeps active. A tenant may have 5,000 series by default, for all its hosts and kinds. */
+export const MAX_SERIES = 100;
+const SERIES_IDLE_MS = 10 * 60_000;
+/** Takes the services beyond the cap, and weight that belongs to no process. */
+const OTHER_SERVICE = 'other';
+/** At three bytes a character, under the server's 2,048 bytes. */
+const MAX_LABEL_LENGTH = 512;
+
+type Labels = Record<string, string | undefined>;
+
+/** Where one process's stacks go. */
+export interface Destination {
+  /** The `name` parameter of the upload. */
+  series: string;
+  /** What stands in for the process's own frames. Absent to keep them. */
+  rootFrames?: string[];
+}
+
+export interface Naming {
+  /** Call it for the heaviest process first: those are the ones that get the last free series. */
+  destinationOf(kind: KindName, host: string, process?: ProcessLabels): Destination;
+}
+
+/** Values have no escaping, so the characters that would end one are replaced. */
+function labelValue(value = ''): string {
+  return printable(value.slice(0, MAX_LABEL_LENGTH)).replace(/[,{}]/g, '_').trim();
+}
+
+function seriesName(application: string, kind: KindName, labels: Labels): string {
+  const pairs = Object.entries(labels).flatMap(([name, raw]) => (labelValue(raw) ? `${name}=${labelValue(raw)}` : []));
+  const name = `${application.slice(0, MAX_LABEL_LENGTH).replace(/[^\w./-]/g, '_')}.${INGEST_TYPES[kind].suffix}`;
+  return pairs.length > 0 ? `${name}{${pairs.join(',')}}` : name;
+}
+
+function systemUuid(): string {
+  for (const file of ['/sys/class/dmi/id/product_uuid', '/etc/machine-id']) {
+    try {
+      const id = readFileSync(file, 'utf8').trim().toLowerCase();
+      if (id) return id;
+    } catch {
+      // Many virtual machines have no DMI table, and many containers no machine id.
+    }
+  }
+  return hostname();
+}
+
+/** One series a kind, with the Pod, container and process kept as frames. */
+class GalaGopherNaming implements Naming {
+  private readonly uuid = systemUuid();
+
+  constructor(private readonly settings: Settings['pyroscope']) {}
+
+  destinationOf(kind: KindName): Destination {
+    const application = `gala-gopher-${kind}-${this.uuid}`;
+    // The server drops the suffix from the default service name only for folded text.
+    const service_name = this.settings.format === 'pprof' ? application : undefined;
+    return { series: seriesName(application, kind, { service_name, ...this.settings.labels }) };
+  }
+}
+
+/** One labelled series a service. Only the program's name remains as a frame. */
+class ServiceNaming implements Naming {
+  /** When each active label set was last used, oldest first. */
+  private readonly usedAtMs = new Map<string, number>();
+
+  constructor(private readonly labels: Labels) {}
+
+  destinationOf(kind: KindName, host: string, process?: ProcessLabels): Destination {
+    if (!process) return { series: this.series(kind, host, OTHER_SERVICE) };
+    const { service, namespace, pod, container, comm } = process;
+    const program = frameName(comm) || '?';
+    if (this.admit(JSON.stringify([service, namespace, pod, container]))) {
+      return { series: this.series(kind, host, service, { namespace, pod, container }), rootFrames: [program] };
+    }
+    const rootFrames = service && service !== comm ? [frameName(service), program] : [program];
+    return { series: this.series(kind, host, OTHER_SERVICE), rootFrames };
+  }
+
+  private series(kind: KindName, node: string, service: string, identity: Labels = {}): string {
+    const labels = { service_name: labelValue(service) || OTHER_SERVICE, ...identity, node, ...this.labels };
+    return seriesName(labels.service_name, kind, labels);
+  }
+
+  private admit(identity: string): boolean {
+    const nowMs = performance.now();
+    for (const [oldest, atMs] of this.usedAtMs) {
+      if (nowMs - atMs < SERIES_IDLE_MS) break;
+      this.usedAtMs.delete(oldest);
+    }
+    if (!this.usedAtMs.delete(identity) && this.usedAtMs.size >= MAX_SERIES) return false;
+    this.usedAtMs.set(identity, nowMs);
+    return true;
+  }
+}
+
+export function namingFor({ pyroscope }: Settings): Naming {
+  return pyroscope.url ? new ServiceNaming(pyroscope.labels) : new GalaGopherNaming(pyroscope);
+}

@@ -1,0 +1,155 @@
+import { readdir, readFile, stat, unlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { gunzip, gzip } from 'node:zlib';
+import { codeOf, FormatError, messageOf } from '../../base/errors.js';
+import { log } from '../../base/log.js';
+import { makeFolder, TEMPORARY_NAME, writeAtomically } from '../../store/atomic-file.js';
+
+/** A request as it will be sent, however many times. It holds no secret. */
+export interface Upload {
+  query: string;
+  body: Buffer;
+}
+
+export interface SpoolEntry {
+  readonly file: string;
+  readonly createdMs: number;
+  /** Rounded up to whole disk blocks. */
+  readonly bytes: number;
+  /** The file's contents, while the disk has not taken them. */
+  held?: Buffer[];
+}
+
+/** A file is one line of this as JSON, then the body. */
+interface Header {
+  version: number;
+  query: string;
+  gzip: boolean;
+  bytes: number;
+}
+
+const VERSION = 1;
+const FILE_NAME = /^(\d{15})-\d{9}\.upload$/;
+const BLOCK_BYTES = 4096;
+const MAX_BODY_BYTES = 4 << 20;
+/** Each costs about 200 bytes of memory. */
+const MAX_ENTRIES = 50_000;
+/** Of uploads kept in memory because the disk is full or read-only. */
+const MAX_HELD_BYTES = 8 << 20;
+
+const inBlocks = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
+
+/** Uploads that wait for the server, one file each. When it is full, the oldest make room. */
+export class Spool {
+  bytes = 0;
+  private readonly entries = new Set<SpoolEntry>();
+  private heldBytes = 0;
+  private sequence = 0;
+
+  constructor(
+    private readonly folder: string,
+    private readonly maxBytes: number,
+    private readonly onOverflow: () => void,
+  ) {}
+
+  get length(): number {
+    return this.entries.size;
+  }
+
+  get first(): SpoolEntry | undefined {
+    return this.entries.values().next().value;
+  }
+
+  /** The uploads that would not outlive this process. */
+  get heldInMemory(): number {
+    return [...this.entries].filter(({ held }) => held).length;
+  }
+
+  /** Takes over what an earlier run left. Files with other names are not ours, and stay. */
+  async load(): Promise<void> {
+    try {
+      for (const file of (await readdir(this.folder)).sort()) {
+        if (TEMPORARY_NAME.test(file)) await this.delete(file);
+        const name = FILE_NAME.exec(file);
+        if (!name) continue;
+        const { size } = await stat(join(this.folder, file));
+        await this.admit({ file, createdMs: Number(name[1]), bytes: inBlocks(size) });
+      }
+    } catch (error) {
+      if (codeOf(error) !== 'ENOENT') log.warn(`cannot read the upload spool in ${this.folder}: ${messageOf(error)}`);
+    }
+  }
+
+  /** `compress` is worth its CPU only for an upload that will have to wait. */
+  async add({ query, body }: Upload, compress: boolean): Promise<void> {
+    const stored = compress ? await promisify(gzip)(body, { level: 1 }) : body;
+    const header: Header = { version: VERSION, query, gzip: compress, bytes: body.length };
+    const chunks = [Buffer.from(`${JSON.stringify(header)}\n`), stored];
+    const createdMs = Date.now();
+    const file = `${String(createdMs).padStart(15, '0')}-${String(this.sequence++ % 1e9).padStart(9, '0')}.upload`;
+    const entry: SpoolEntry = { file, createdMs, bytes: inBlocks(chunks[0].length + stored.length) };
+    try {
+      await this.store(file, chunks);
+      log.recovered(`the upload spool in ${this.folder} is writable again`, 'spool');
+    } catch (error) {
+      log.warn(`cannot write to the upload spool, so uploads wait in memory: ${messageOf(error)}`, 'spool');
+      if (this.heldBytes + entry.bytes > MAX_HELD_BYTES) return this.onOverflow();
+      entry.held = chunks;
+      this.heldBytes += entry.bytes;
+    }
+    await this.admit(entry);
+  }
+
+  has(entry: SpoolEntry): boolean {
+    return this.entries.has(entry);
+  }
+
+  async read({ file, held }: SpoolEntry): Promise<Upload> {
+    const bytes = held ? Buffer.concat(held) : await readFile(join(this.folder, file));
+    const end = bytes.indexOf('\n');
+    const header = JSON.parse(bytes.toString('utf8', 0, end)) as Header;
+    if (header.version !== VERSION) throw new FormatError(`it has format version ${header.version}, not ${VERSION}`);
+    const stored = bytes.subarray(end + 1);
+    const body = header.gzip ? await promisify(gunzip)(stored, { maxOutputLength: MAX_BODY_BYTES }) : stored;
+    if (body.length !== header.bytes) throw new FormatError('it is cut short');
+    return { query: header.query, body };
+  }
+
+  /** Lets the others go first. */
+  moveToEnd(entry: SpoolEntry): void {
+    if (this.entries.delete(entry)) this.entries.add(entry);
+  }
+
+  async remove(entry: SpoolEntry): Promise<void> {
+    if (!this.entries.delete(entry)) return;
+    this.bytes -= entry.bytes;
+    if (entry.held) this.heldBytes -= entry.bytes;
+    else await this.delete(entry.file);
+  }
+
+  private async admit(entry: SpoolEntry): Promise<void> {
+    this.entries.add(entry);
+    this.bytes += entry.bytes;
+    for (const oldest of this.entries) {
+      if (oldest === entry || (this.bytes <= this.maxBytes && this.length <= MAX_ENTRIES)) break;
+      this.onOverflow();
+      await this.remove(oldest);
+    }
+  }
+
+  private async store(file: string, chunks: Buffer[]): Promise<void> {
+    const write = () => writeAtomically(join(this.folder, file), chunks, { durable: false });
+    await write().catch(async (error: unknown) => {
+      if (codeOf(error) !== 'ENOENT') throw error;
+      await makeFolder(this.folder);
+      await write();
+    });
+  }
+
+  private async delete(file: string): Promise<void> {
+    await unlink(join(this.folder, file)).catch((error: unknown) => {
+      if (codeOf(error) !== 'ENOENT') log.warn(`cannot delete from the upload spool: ${messageOf(error)}`, 'unspool');
+    });
+  }
+}

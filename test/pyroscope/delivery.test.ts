@@ -1,0 +1,198 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { scratch, until } from '../support/cli.js';
+import { startReceiver } from '../support/pyroscope-receiver.js';
+import { needsPrograms } from '../support/requirements.js';
+import { captureLog, NGINX, openWriter, profileOf, REDIS } from './uploading.js';
+
+const configFor = (url, more = '') => `pyroscope = { url = "${url}"; ${more} }`;
+const small = (agoSeconds = 60) => [profileOf([[NGINX, ['main'], 10]], { agoSeconds })];
+const spoolOf = (folder) => join(folder, 'flamegraph/pyroscope-spool');
+const answer =
+  (status, text = '', headers = {}) =>
+  (_request, response) =>
+    response.writeHead(status, headers).end(text);
+
+function fileWith(text) {
+  const file = join(scratch(), 'secret');
+  writeFileSync(file, text);
+  return file;
+}
+
+test('timeouts, 5xx and 429 are retried with the same bytes, and Retry-After is honoured', async (t) => {
+  const receiver = await startReceiver();
+  const answers = [() => true, answer(503), answer(422, 'push rate limit'), answer(429, '', { 'Retry-After': '1' })];
+  receiver.intercept = (request, response) => answers.shift()?.(request, response);
+  const { writer, history, delivered } = await openWriter(t, configFor(receiver.url), { requestTimeoutMs: 1000 });
+  await writer.write(small());
+  await delivered();
+  assert.equal(receiver.total(), 10_000);
+  assert.equal(new Set(receiver.requests.map(({ url, body }) => `${url}${body}`)).size, 1);
+  assert.ok(receiver.requests[4].atMs - receiver.requests[3].atMs >= 990);
+  assert.ok(history.failedAttempts >= 4);
+});
+
+test('uploads outlive the writer and keep their times; a damaged one is dropped, a foreign file left', async (t) => {
+  const receiver = await startReceiver();
+  await receiver.down();
+  const first = await openWriter(t, configFor(receiver.url));
+  const profiles = [300, 200, 100].map(small);
+  await first.writer.write(profiles[0]);
+  await until('a failed attempt', () => first.history.failedAttempts > 0);
+  for (const profile of profiles.slice(1)) await first.writer.write(profile);
+  await first.writer.close(0);
+  const spool = spoolOf(first.folder);
+  const damaged = join(spool, readdirSync(spool).sort()[1]);
+  assert.equal(statSync(damaged).mode & 0o007, 0);
+  truncateSync(damaged, statSync(damaged).size - 3);
+  writeFileSync(join(spool, 'notes.txt'), 'mine');
+
+  await receiver.up();
+  const second = await openWriter(t, configFor(receiver.url), { folder: first.folder });
+  await until('only the foreign file', () => readdirSync(spool).join() === 'notes.txt');
+  assert.deepEqual(
+    receiver.profiles.map(({ timeMs }) => timeMs),
+    [profiles[0], profiles[2]].map(([{ span }]) => span.fromMs),
+  );
+  assert.equal(second.history.dropped.unreadable, 1);
+});
+
+test('a full spool drops its oldest uploads, and counts them', async (t) => {
+  const receiver = await startReceiver();
+  await receiver.down();
+  const { writer, history, folder, delivered } = await openWriter(t, configFor(receiver.url, 'spool_mb = 1'));
+  for (let index = 1; index <= 12; index++) {
+    const rows = Array.from({ length: 200 }, () => [REDIS, [randomBytes(750).toString('base64')], index]);
+    await writer.write([profileOf(rows)]);
+  }
+  const sizes = readdirSync(spoolOf(folder)).map((file) => statSync(join(spoolOf(folder), file)).size);
+  assert.ok(sizes.reduce((sum, size) => sum + size) <= 1 << 20);
+  await receiver.up();
+  await delivered();
+  assert.equal(receiver.profiles.length + history.dropped.spool_full, 12);
+  assert.equal(receiver.profiles.at(-1).total, 12 * 200_000);
+});
+
+test('uploads go on when the spool cannot be written', async (t) => {
+  const log = captureLog(t);
+  const receiver = await startReceiver();
+  const { writer, delivered } = await openWriter(t, configFor(receiver.url), { folder: fileWith('not a folder') });
+  await writer.write(small());
+  await delivered();
+  assert.equal(receiver.total(), 10_000);
+  assert.match(log(), /cannot write to the upload spool/);
+});
+
+test('a profile that the server will never take does not block the rest', async (t) => {
+  for (const [refusal, dropped] of [
+    [answer(400), 1],
+    [answer(413), 1],
+    [answer(429, 'Maximum active series limit exceeded'), 1],
+    [answer(500), 0],
+  ]) {
+    const receiver = await startReceiver();
+    receiver.intercept = (request, response, url) => url.search.includes('shop') && refusal(request, response);
+    const { writer, history } = await openWriter(t, configFor(receiver.url));
+    await writer.write([...small(), profileOf([[REDIS, ['main'], 7]])]);
+    await until('the second upload', () => history.accepted === 1 && writer.spool.length === 1 - dropped);
+    assert.deepEqual([receiver.total(), history.dropped.refused], [7000, dropped]);
+  }
+});
+
+test('one that keeps failing while others pass is dropped once it is too old for the server', async (t) => {
+  const receiver = await startReceiver();
+  receiver.intercept = (request, response, url) => url.search.includes('shop') && answer(500)(request, response);
+  const { writer, history, delivered } = await openWriter(t, configFor(receiver.url));
+  await writer.write([...small(), profileOf([[REDIS, ['main'], 7]])]);
+  await until('the second upload', () => history.accepted === 1);
+  const laterMs = Date.now() + 3_700_000;
+  t.mock.method(Date, 'now', () => laterMs);
+  await delivered();
+  assert.equal(history.dropped.refused, 1);
+});
+
+test('a 401 keeps the spool and says what to check; a rotated token is picked up; no log holds either', async (t) => {
+  const log = captureLog(t);
+  const receiver = await startReceiver({ prefix: '/profiles' });
+  receiver.intercept = (request, response) => {
+    const { authorization } = request.headers;
+    return authorization !== 'Bearer new-secret' && answer(401, `bad ${authorization}`)(request, response);
+  };
+  const token = fileWith('old-secret\r\n');
+  const config = configFor(`${receiver.url}/`, `token_file = "${token}"; tenant = "team-a"`);
+  const { writer, history, delivered } = await openWriter(t, config);
+  await writer.write(small());
+  await until('several refusals', () => history.failedAttempts > 5);
+  assert.equal(writer.spool.length, 1);
+  assert.equal(log().match(/status 401.*token_file/g).length, 1);
+  writeFileSync(token, 'new-secret');
+  await delivered();
+  assert.equal(receiver.total(), 10_000);
+  assert.equal(receiver.requests[0].headers['x-scope-orgid'], 'team-a');
+  assert.doesNotMatch(log(), /-secret/);
+});
+
+test('basic credentials come from a file or the URL, and follow a redirect only on the same server', async (t) => {
+  const log = captureLog(t);
+  const [receiver, elsewhere] = [await startReceiver({ prefix: '/moved' }), await startReceiver()];
+  const redirectTo = (base) => (request, response, url) =>
+    url.pathname === '/ingest' && answer(307, '', { Location: `${base}/ingest${url.search}` })(request, response);
+  for (const config of [
+    configFor(`127.0.0.1:${receiver.port}`, `user = "me"; password_file = "${fileWith('p@ss word\n')}"`),
+    configFor(`http://me:p%40ss%20word@127.0.0.1:${receiver.port}`),
+  ]) {
+    receiver.intercept = redirectTo(elsewhere.url);
+    const { writer, history, delivered } = await openWriter(t, config);
+    await writer.write(small());
+    await until('a redirect', () => history.failedAttempts > 0);
+    receiver.intercept = redirectTo('/moved');
+    await delivered();
+    assert.equal(history.accepted, 1);
+    assert.equal(receiver.requests.at(-1).headers.authorization, `Basic ${btoa('me:p@ss word')}`);
+  }
+  assert.deepEqual(elsewhere.requests, []);
+  assert.match(log(), /redirect is not followed/);
+  assert.doesNotMatch(log(), /ss.*word@|p@ss/);
+});
+
+test('HTTPS trusts the given CA, and no unknown one', needsPrograms('openssl'), async (t) => {
+  const [key, cert] = ['key.pem', 'cert.pem'].map((name) => join(scratch(), name));
+  const request = 'req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' });
+  const receiver = await startReceiver({ tls: { key: readFileSync(key), cert: readFileSync(cert) } });
+  const distrusting = await openWriter(t, configFor(receiver.url));
+  await distrusting.writer.write(small());
+  await until('a failed handshake', () => distrusting.history.failedAttempts > 0);
+  assert.deepEqual(receiver.requests, []);
+  const trusting = await openWriter(t, configFor(receiver.url, `ca_file = "${cert}"`));
+  await trusting.writer.write(small());
+  await trusting.delivered();
+  assert.equal(receiver.total(), 10_000);
+});
+
+test('a secret or a CA that cannot be used is an error in the settings', async (t) => {
+  const { url } = await startReceiver();
+  for (const [setting, message] of [
+    [`token_file = "${scratch()}/absent"`, /cannot read pyroscope.token_file: ENOENT/],
+    [`token_file = "${fileWith('two\nlines')}"`, /must hold only the token/],
+    [`user = "me"; password_file = "${fileWith('\n')}"`, /password_file is empty/],
+    [`ca_file = "${fileWith('junk')}"`, /not PEM/],
+  ]) {
+    await assert.rejects(openWriter(t, configFor(url, setting)), { exitStatus: 2, message });
+  }
+});
+
+test('an upload waits for its place in the period, but not at shutdown', async (t) => {
+  t.mock.method(Math, 'random', () => 0.9);
+  const receiver = await startReceiver();
+  const { writer, folder } = await openWriter(t, configFor(receiver.url), { aggregationSeconds: 600 });
+  await writer.write(small());
+  await new Promise((resolve) => setTimeout(resolve, 200));
+  assert.deepEqual([receiver.requests.length, existsSync(spoolOf(folder))], [0, true]);
+  await writer.close(20_000);
+  assert.equal(receiver.total(), 10_000);
+});
