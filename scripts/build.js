@@ -16,7 +16,11 @@ chmodSync('dist/cli/main.js', 0o755);
 
 const { buildSync } = await import('esbuild');
 buildSync({
-  entryPoints: { flame: 'templates/flame/main.ts', 'flame-style': 'templates/flame/style.css' },
+  entryPoints: {
+    flame: 'templates/flame/main.ts',
+    'index-style': 'templates/index/style.css',
+    'flame-style': 'templates/flame/style.css',
+  },
   outdir: 'dist/pages',
   bundle: true,
   minify: true,

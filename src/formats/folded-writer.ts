@@ -12,10 +12,13 @@ export interface FoldedOptions {
   order?: SiblingOrder;
   /** Told the node of each line, in order. */
   onLine?: (node: number) => void;
+  /** Each piece overwrites the one before, for a caller that is done with it by then. */
+  reusePieces?: boolean;
 }
 
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
-export function* foldedChunks(tree: CallTree, { order = 'name', onLine }: FoldedOptions = {}): Generator<Buffer> {
+export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
+  const { order = 'name', onLine, reusePieces } = options;
   const nodes = preorder(tree, order);
   const pathNodes = [ROOT];
   const pathEnds = [0];
@@ -36,7 +39,8 @@ export function* foldedChunks(tree: CallTree, { order = 'name', onLine }: Folded
 
     if (used + end + MAX_COUNT_BYTES > chunk.length) {
       if (used > 0) yield chunk.subarray(0, used);
-      chunk = Buffer.allocUnsafe(Math.max(CHUNK_BYTES, end + MAX_COUNT_BYTES));
+      const neededBytes = Math.max(CHUNK_BYTES, end + MAX_COUNT_BYTES);
+      if (!reusePieces || neededBytes > chunk.length) chunk = Buffer.allocUnsafe(neededBytes);
       used = 0;
     }
     used += path.copy(chunk, used, 0, end);
@@ -48,6 +52,6 @@ export function* foldedChunks(tree: CallTree, { order = 'name', onLine }: Folded
   if (used > 0) yield chunk.subarray(0, used);
 }
 
-export function encodeFolded(tree: CallTree, options?: FoldedOptions): Buffer {
+export function encodeFolded(tree: CallTree, options?: Omit<FoldedOptions, 'reusePieces'>): Buffer {
   return Buffer.concat([...foldedChunks(tree, options)]);
 }

@@ -1,6 +1,6 @@
 import { colouring, legendOf } from '../profile/colours.js';
 import { describeFrame, type FlameGraph, flameGraphOf, startsOf } from '../profile/flame-graph.js';
-import type { Profile } from '../profile/profile.js';
+import type { Profile, Span } from '../profile/profile.js';
 import { describeScope, describeTrust, type Summary, summarize, titleOf } from '../profile/summary.js';
 import { heaviestNodes } from '../profile/tree-order.js';
 import { unitOf } from '../profile/units.js';
@@ -53,7 +53,7 @@ export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: Svg
     );
   });
   const legend = legendOf(graph, summary.kind).map(
-    ({ label, colour }) => `<tspan dx="12" fill="${colour}">■</tspan> ${label}`,
+    ({ label, colour }) => `\u2003<tspan fill="${colour}">■</tspan> ${label}`,
   );
 
   return fillTemplate('flame/flame.svg.template', {
@@ -63,6 +63,8 @@ export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: Svg
     kind: summary.kind ?? '',
     unit: graph.unit,
     total: summary.total,
+    fromMs: summary.span?.fromMs ?? '',
+    untilMs: summary.span?.untilMs ?? '',
     title: escapeMarkup(options.title ?? titleOf(summary.kind)),
     scope: escapeMarkup(options.scope ?? describeScope(summary).join(' · ')),
     trust: describeTrust(summary).join(' · '),
@@ -73,4 +75,17 @@ export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: Svg
     style: packageText('dist/pages/flame-style.css'),
     script: packageText('dist/pages/flame.js').replaceAll(']]>', ']]]]><![CDATA[>'),
   });
+}
+
+/** The root element's facts lie within this many bytes of the start. */
+export const SVG_HEAD_BYTES = 512;
+
+export interface SvgFacts extends Span {
+  total: number;
+}
+
+/** What an SVG of ours says about itself; nothing for any other file. */
+export function svgFacts(head: string): SvgFacts | undefined {
+  const match = / data-stackprobe="1" .*data-total="([\d.e+]+)" data-from="([\d.]+)" data-until="([\d.]+)"/.exec(head);
+  return match ? { total: Number(match[1]), fromMs: Number(match[2]), untilMs: Number(match[3]) } : undefined;
 }

@@ -44,3 +44,16 @@ export function formatShare(part: number, whole: number): string {
 export function signed(value: number, formatted: string): string {
   return value > 0 ? `+${formatted}` : formatted;
 }
+
+/** What a timeline plots: cores or waiting threads, bytes a second, or for a level its bytes. */
+export function rateOf(kind: KindName, weight: number, overMs: number): number {
+  if (KINDS[kind].isLevel) return weight;
+  if (overMs <= 0) return 0;
+  return KINDS[kind].unit === 'bytes' ? (weight * 1000) / overMs : weight / 1000 / overMs;
+}
+
+export function formatRate(kind: KindName, rate: number): string {
+  const { unit, isLevel, countsWaits } = KINDS[kind];
+  if (unit === 'bytes') return formatValue(rate, unit) + (isLevel ? '' : '/s');
+  return `${rate.toFixed(rate >= 100 ? 0 : rate > 0 && rate < 0.1 ? 3 : 2)} ${countsWaits ? 'threads' : 'cores'}`;
+}

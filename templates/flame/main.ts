@@ -109,5 +109,8 @@ if (totals[0] > 0) {
       search.focus();
     }
   });
+  addEventListener('scroll', () => byId('header').setAttribute('transform', `translate(0 ${scrollY})`));
   draw();
+  // A deep graph is taller than the window, and is read from its root up.
+  scrollTo(0, height);
 }

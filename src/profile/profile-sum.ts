@@ -1,0 +1,77 @@
+import { type ProcessLabels, processFrames } from './frames.js';
+import { KINDS, type KindName } from './kinds.js';
+import { type Accounting, emptyProfile, measuredMs, type Profile, type Span } from './profile.js';
+import { pruned, withPooledProcesses } from './prune.js';
+
+export interface SizeLimits {
+  frames: number;
+  processes: number;
+}
+
+export function joinedSpan(a: Span | undefined, b: Span): Span {
+  return { fromMs: Math.min(a?.fromMs ?? b.fromMs, b.fromMs), untilMs: Math.max(a?.untilMs ?? b.untilMs, b.untilMs) };
+}
+
+/** Merges profiles of one kind over time. Amounts add up; of a level, only the latest snapshot is kept. */
+export class ProfileSum {
+  private sum: Profile;
+  private processes = new Map<string, ProcessLabels>();
+  private isTimed = true;
+
+  constructor(kind: KindName | undefined) {
+    this.sum = emptyProfile(kind);
+  }
+
+  get profile(): Profile {
+    const timing = this.isTimed ? {} : { span: undefined, coveredMs: undefined };
+    return { ...this.sum, ...timing, processes: [...this.processes.values()] };
+  }
+
+  /** With `adopt`, the caller gives the profile's tree up, which saves copying the first. */
+  add(profile: Profile, { adopt = false } = {}): void {
+    const { kind, span, coveredMs = 0 } = this.sum;
+    const isLevel = kind !== undefined && KINDS[kind].isLevel;
+    const isOutdated = isLevel && span && profile.span && profile.span.untilMs < span.untilMs;
+    if (isLevel && !isOutdated) {
+      this.sum = emptyProfile(kind);
+      this.processes.clear();
+    }
+    if (!isOutdated) this.addContent(profile, adopt);
+    this.isTimed &&= profile.span !== undefined;
+    this.sum.span = profile.span ? joinedSpan(span, profile.span) : span;
+    this.sum.coveredMs = coveredMs + measuredMs(profile);
+  }
+
+  /** Extends a level back over time whose snapshots need not be read. */
+  addEarlier(span: Span, coveredMs: number): void {
+    this.sum.span = joinedSpan(this.sum.span, span);
+    this.sum.coveredMs = (this.sum.coveredMs ?? 0) + coveredMs;
+  }
+
+  /** Gives up the lightest detail, and no weight, if the sum has outgrown these limits. */
+  shrinkTo(limits: SizeLimits): void {
+    if (this.processes.size > limits.processes) {
+      const { tree, processes } = withPooledProcesses(this.profile, limits.processes / 2);
+      this.sum.tree = tree;
+      this.processes = new Map(processes.map((labels) => [processFrames(labels).join(';'), labels]));
+    }
+    if (this.sum.tree.size > limits.frames) this.sum.tree = pruned(this.sum.tree, limits.frames / 2);
+  }
+
+  private addContent(profile: Profile, adopt: boolean): void {
+    const { sum } = this;
+    if (adopt && sum.tree.size === 1) sum.tree = profile.tree;
+    else sum.tree.merge(profile.tree);
+    for (const labels of profile.processes) this.processes.set(processFrames(labels).join(';'), labels);
+    sum.host = profile.host ?? sum.host;
+    Object.assign(sum.buildIds, profile.buildIds);
+    addAccounting(sum.accounting, profile.accounting);
+  }
+}
+
+function addAccounting(sum: Accounting, more: Accounting): void {
+  for (const counter of ['samples', 'grafted', 'frames', 'unnamedFrames'] as const) sum[counter] += more[counter];
+  for (const group of ['lost', 'cut'] as const) {
+    for (const [cause, weight] of Object.entries(more[group])) sum[group][cause] = (sum[group][cause] ?? 0) + weight;
+  }
+}

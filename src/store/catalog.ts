@@ -1,0 +1,173 @@
+import { join } from 'node:path';
+import { Failure, messageOf } from '../base/errors.js';
+import type { KindName } from '../profile/kinds.js';
+import type { CapturedProfile, Span } from '../profile/profile.js';
+import { datesIn, namesIn } from './folder-listing.js';
+import {
+  DAY_MS,
+  DESCRIPTION,
+  dayOf,
+  HOUR_MS,
+  JOURNAL,
+  ROLL_UP_NAME,
+  rollUpsFolder,
+  STACKS,
+  startOf,
+  WINDOW_NAME,
+  windowPath,
+  windowsFolder,
+} from './layout.js';
+import { NewerFormatError } from './records.js';
+import { RollUpFile, type WindowSpan } from './roll-up-file.js';
+import type { Totals } from './totals.js';
+import { readWindow, type StoredPart } from './window-reader.js';
+
+/** Something on disk that holds the stacks of one or more windows. */
+export interface Piece {
+  path: string;
+  tier: 'day' | 'hour' | 'window' | 'aggregation';
+  windows: WindowSpan[];
+  totals(): Promise<Totals>;
+  load(): Promise<CapturedProfile>;
+}
+
+export const ALL_TIME: Span = { fromMs: 0, untilMs: Number.POSITIVE_INFINITY };
+const COARSEST_FIRST = ['day', 'hour', 'window', 'aggregation'];
+/** Names give only a window's start. None is this long. */
+const MAX_WINDOW_MS = HOUR_MS;
+
+/** What the store holds of one kind around a range of time. It reads descriptions, and no stacks. */
+export class Catalog {
+  pieces: Piece[] = [];
+  /** Every window known, by id, also those that live on only in a roll-up. Open ones are listed by aggregation. */
+  readonly windows = new Map<string, WindowSpan>();
+  readonly warnings: string[] = [];
+  /** Files in a later version of the format. */
+  readonly newerPaths = new Set<string>();
+
+  private constructor(
+    readonly flameDir: string,
+    readonly kind: KindName,
+  ) {}
+
+  static async read(flameDir: string, kind: KindName, range: Span = ALL_TIME): Promise<Catalog> {
+    const catalog = new Catalog(flameDir, kind);
+    const isNear = (startMs: number, lengthMs: number) =>
+      startMs <= range.untilMs && startMs + lengthMs + MAX_WINDOW_MS >= range.fromMs;
+    const nearDates = async (folder: string) => (await datesIn(folder)).filter((date) => isNear(startOf(date), DAY_MS));
+    try {
+      for (const date of await nearDates(rollUpsFolder(flameDir, kind))) await catalog.listRollUps(date);
+      for (const date of await nearDates(windowsFolder(flameDir, kind))) {
+        await catalog.listWindows(date, (id) => isNear(startOf(id), 0));
+      }
+    } catch (error) {
+      throw new Failure(
+        `cannot read the store in ${flameDir}: ${messageOf(error)}; run as root or in the group that owns it`,
+      );
+    }
+    return catalog;
+  }
+
+  /** Leaves a file out from now on. */
+  skip(path: string, error: unknown): void {
+    this.pieces = this.pieces.filter((piece) => piece.path !== path);
+    this.warnings.push(`skipped ${path}: ${messageOf(error)}`);
+    if (error instanceof NewerFormatError) this.newerPaths.add(path);
+  }
+
+  /** The windows whose middle is in the range, so that ranges side by side share none; else those that touch it. */
+  windowsIn({ fromMs, untilMs }: Span): WindowSpan[] {
+    const touching = [...this.windows.values()].filter((window) => window.fromMs < untilMs && window.untilMs > fromMs);
+    const middleOf = (window: Span) => (window.fromMs + window.untilMs) / 2;
+    const inside = touching.filter((window) => middleOf(window) >= fromMs && middleOf(window) < untilMs);
+    return inside.length > 0 ? inside : touching;
+  }
+
+  /** The fewest pieces that hold these windows once each and no others, as far as there are such pieces. */
+  exactCover(wanted: WindowSpan[], prefer: 'roll-ups' | 'detail' = 'roll-ups'): Piece[] {
+    const missing = new Set(wanted.map(({ id }) => id));
+    const ordered = this.pieces.toSorted((a, b) => COARSEST_FIRST.indexOf(a.tier) - COARSEST_FIRST.indexOf(b.tier));
+    return (prefer === 'detail' ? ordered.reverse() : ordered).filter(({ windows }) => {
+      if (!windows.every(({ id }) => missing.has(id))) return false;
+      for (const { id } of windows) missing.delete(id);
+      return true;
+    });
+  }
+
+  /** Like `exactCover`, but a window whose own file is gone brings in the whole of its smallest roll-up. */
+  cover(wanted: WindowSpan[], prefer?: 'roll-ups' | 'detail'): Piece[] {
+    const exact = this.exactCover(wanted, prefer);
+    const missing = new Set(wanted.map(({ id }) => id));
+    for (const { windows } of exact) for (const { id } of windows) missing.delete(id);
+    if (missing.size === 0) return exact;
+    const widened = [...wanted];
+    for (const tier of ['hour', 'day']) {
+      for (const { windows } of this.pieces.filter((piece) => piece.tier === tier)) {
+        if (windows.filter(({ id }) => missing.delete(id)).length > 0) widened.push(...windows);
+      }
+    }
+    return this.exactCover(widened);
+  }
+
+  private add(piece: Piece): void {
+    this.pieces.push(piece);
+    for (const window of piece.windows) this.windows.set(window.id, window);
+  }
+
+  private async listRollUps(date: string): Promise<void> {
+    const folder = join(rollUpsFolder(this.flameDir, this.kind), date);
+    const listings = (await namesIn(folder, 'files')).map(async (name) => {
+      const period = ROLL_UP_NAME.exec(name)?.[1];
+      if (!period) return;
+      const path = join(folder, name);
+      try {
+        const file = await RollUpFile.open(path);
+        const tier = period === dayOf(period) ? 'day' : 'hour';
+        this.add({
+          path,
+          tier,
+          windows: await file.windows(),
+          totals: () => file.totals(),
+          load: () => file.profile(),
+        });
+      } catch (error) {
+        this.skip(path, error);
+      }
+    });
+    await Promise.all(listings);
+  }
+
+  private async listWindows(date: string, isNear: (id: string) => boolean): Promise<void> {
+    const names = new Set(await namesIn(join(windowsFolder(this.flameDir, this.kind), date), 'files'));
+    for (const name of names) {
+      const id = name.endsWith(STACKS) && WINDOW_NAME.exec(name)?.[1];
+      if (!id || !isNear(id)) continue;
+      const base = windowPath(this.flameDir, this.kind, id);
+      const path = base + STACKS;
+      const closedPart = async (): Promise<StoredPart> => (await readWindow(base, false)).parts[0];
+      const addClosed = (span: Span) =>
+        this.add({
+          path,
+          tier: 'window',
+          windows: [{ ...span, id }],
+          totals: async () => (await closedPart()).record.totals,
+          load: async () => (await closedPart()).load(),
+        });
+      try {
+        const rolledUp = this.windows.get(id);
+        if (rolledUp) {
+          addClosed(rolledUp);
+          continue;
+        }
+        const { isClosed, parts } = await readWindow(base, names.has(id + JOURNAL) || !names.has(id + DESCRIPTION));
+        if (isClosed) addClosed(parts[0].record.profile.span);
+        for (const [index, { record, load }] of isClosed ? [] : parts.entries()) {
+          const windows = [{ ...record.profile.span, id: `${id}#${index}` }];
+          this.add({ path, tier: 'aggregation', windows, totals: async () => record.totals, load });
+        }
+      } catch (error) {
+        this.skip(path, error);
+      }
+    }
+  }
+}

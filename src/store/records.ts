@@ -1,0 +1,96 @@
+import * as v from 'valibot';
+import { FormatError } from '../base/errors.js';
+import { KIND_NAMES } from '../profile/kinds.js';
+import { type CapturedProfile, measuredMs } from '../profile/profile.js';
+import { FIELDS_PER_SERIES } from './totals.js';
+
+/** Raised when a field changes its meaning or goes. A reader ignores fields that it does not know. */
+export const STORE_VERSION = 1;
+
+/** A file from a later stackprobe, which this one must neither read nor replace. */
+export class NewerFormatError extends FormatError {}
+
+const amount = v.pipe(v.number(), v.finite(), v.minValue(0));
+/** The year 9999, after which a date no longer fits a file's name. */
+const time = v.pipe(amount, v.maxValue(253402300799999));
+const amounts = v.custom<number[]>(
+  (values) => Array.isArray(values) && values.every((value) => Number.isFinite(value) && value >= 0),
+);
+const label = v.optional(v.string());
+const series = { service: v.string(), comm: v.string(), namespace: label, pod: label, container: label };
+const span = { fromMs: time, untilMs: time };
+
+const totals = v.pipe(
+  v.object({
+    series: v.array(v.object(series)),
+    points: v.array(v.object({ ...span, coveredMs: amount, weights: amounts })),
+  }),
+  v.check(({ series, points }) =>
+    points.every(
+      ({ weights }) =>
+        weights.length % FIELDS_PER_SERIES === 0 &&
+        weights.every((value, at) => at % FIELDS_PER_SERIES !== 0 || series[value] !== undefined),
+    ),
+  ),
+);
+
+/** All of a profile but its tree. */
+const facts = {
+  kind: v.picklist(KIND_NAMES),
+  host: v.string(),
+  span: v.object(span),
+  coveredMs: amount,
+  processes: v.array(v.object({ pid: amount, ...series })),
+  accounting: v.object({
+    samples: amount,
+    lost: v.record(v.string(), amount),
+    cut: v.record(v.string(), amount),
+    grafted: amount,
+    frames: amount,
+    unnamedFrames: amount,
+  }),
+  buildIds: v.record(v.string(), v.string()),
+};
+
+const version = v.literal(STORE_VERSION);
+
+/** Describes one gzip member of a window's stacks. */
+export const PART = v.object({
+  version,
+  profile: v.object(facts),
+  totals,
+  offset: amount,
+  bytes: amount,
+  /** The member's last eight bytes, its CRC-32 and length, which tie the record to it. */
+  trailer: v.string(),
+  /** The number of waits of each line, for the kinds that count them. */
+  waits: v.optional(amounts),
+});
+export type PartRecord = v.InferOutput<typeof PART>;
+
+export const ROLL_UP_INDEX = v.object({
+  version,
+  windows: v.pipe(v.array(v.object({ id: v.string(), ...span })), v.nonEmpty()),
+});
+export const ROLL_UP_TOTALS = totals;
+export const ROLL_UP_PROFILE = v.object({ ...facts, names: v.array(v.string()) });
+
+export function factsOf(profile: CapturedProfile): PartRecord['profile'] {
+  const { kind, host, span, processes, accounting, buildIds } = profile;
+  return { kind, host, span, coveredMs: measuredMs(profile), processes, accounting, buildIds };
+}
+
+export function parseRecord<S extends v.GenericSchema>(schema: S, text: string): v.InferOutput<S> {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    throw new FormatError('its description is not JSON');
+  }
+  if (v.is(v.object({ version: v.number() }), value) && value.version > STORE_VERSION) {
+    throw new NewerFormatError(`it is in version ${value.version} of the format; upgrade stackprobe to read it`);
+  }
+  const result = v.safeParse(schema, value, { abortEarly: true });
+  if (result.success) return result.output;
+  throw new FormatError(`its description has a bad ${v.getDotPath(result.issues[0]) ?? 'shape'}`);
+}

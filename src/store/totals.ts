@@ -1,0 +1,99 @@
+import { LOST, type ProcessLabels } from '../profile/frames.js';
+import { idleWaits } from '../profile/idle-waits.js';
+import { processRoots } from '../profile/process-roots.js';
+import { type CapturedProfile, measuredMs, type Span } from '../profile/profile.js';
+
+/** Processes that differ only in their pid. */
+export type Series = Omit<ProcessLabels, 'pid'>;
+
+export const FIELDS_PER_SERIES = 3;
+
+export interface Point extends Span {
+  coveredMs: number;
+  /** Runs of three: an index into `series`, its weight, and the part of that in idle waits. */
+  weights: number[];
+}
+
+/** Weight by service over time, which is all that a timeline needs. */
+export interface Totals {
+  series: Series[];
+  points: Point[];
+}
+
+const NO_PROCESS: Series = { service: LOST, comm: '' };
+
+export class TotalsBuilder implements Totals {
+  readonly series: Series[] = [];
+  readonly points: Point[] = [];
+  private readonly indexes = new Map<string, number>();
+
+  addAggregation(profile: CapturedProfile): void {
+    const { tree } = profile;
+    const isIdle = profile.kind === 'offcpu' ? idleWaits(tree) : () => false;
+    // 0 is no process; the others are a series' index and 1.
+    const owners = new Int32Array(tree.size);
+    for (const [node, labels] of processRoots(profile)) owners[node] = this.indexOf(labels) + 1;
+    const weights = new Float64Array(this.series.length + 1);
+    const idle = new Float64Array(weights.length);
+    for (let node = 1; node < tree.size; node++) {
+      owners[node] ||= owners[tree.parentOf(node)];
+      weights[owners[node]] += tree.selfOf(node);
+      if (isIdle(node)) idle[owners[node]] += tree.selfOf(node);
+    }
+    const point: Point = { ...profile.span, coveredMs: measuredMs(profile), weights: [] };
+    weights.forEach((weight, owner) => {
+      if (weight > 0) point.weights.push(owner === 0 ? this.indexOf(NO_PROCESS) : owner - 1, weight, idle[owner]);
+    });
+    this.points.push(point);
+  }
+
+  add({ series, points }: Totals): void {
+    const indexes = series.map((labels) => this.indexOf(labels));
+    for (const point of points) {
+      const weights = point.weights.map((value, at) => (at % FIELDS_PER_SERIES === 0 ? indexes[value] : value));
+      this.points.push({ ...point, weights });
+    }
+  }
+
+  /** The points in time order, with neighbours joined up to this length. A gap is never bridged. */
+  totals(isLevel = false, maxPointMs = 0): Totals {
+    const points: Point[] = [];
+    for (const point of this.points.toSorted((a, b) => a.fromMs - b.fromMs)) {
+      const last = points.at(-1);
+      if (!last || !isContiguous(last, point) || point.untilMs - last.fromMs > maxPointMs) {
+        points.push({ ...point });
+        continue;
+      }
+      last.untilMs = point.untilMs;
+      last.coveredMs += point.coveredMs;
+      last.weights = isLevel ? point.weights : summed(last.weights, point.weights);
+    }
+    return { series: this.series, points };
+  }
+
+  private indexOf({ service, comm, namespace, pod, container }: Series): number {
+    const key = [service, comm, namespace, pod, container].join('\0');
+    const index = this.indexes.get(key) ?? this.series.push({ service, comm, namespace, pod, container }) - 1;
+    this.indexes.set(key, index);
+    return index;
+  }
+}
+
+/** Slack for a clock that is being slewed, and for the moment that a reload takes. */
+const MAX_SEAM_MS = 2000;
+
+export function isContiguous(earlier: Span, later: Span): boolean {
+  return Math.abs(later.fromMs - earlier.untilMs) <= MAX_SEAM_MS && later.fromMs > earlier.fromMs;
+}
+
+function summed(a: number[], b: number[]): number[] {
+  const sum = [...a];
+  const places = new Map<number, number>();
+  for (let at = 0; at < a.length; at += FIELDS_PER_SERIES) places.set(a[at], at);
+  for (let at = 0; at < b.length; at += FIELDS_PER_SERIES) {
+    const place = places.get(b[at]) ?? sum.push(b[at], 0, 0) - FIELDS_PER_SERIES;
+    sum[place + 1] += b[at + 1];
+    sum[place + 2] += b[at + 2];
+  }
+  return sum;
+}

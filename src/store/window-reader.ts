@@ -1,0 +1,68 @@
+import { codeOf, FormatError } from '../base/errors.js';
+import { gunzipped } from '../formats/folded-file.js';
+import { FoldedReader } from '../formats/folded-reader.js';
+import { CallTree } from '../profile/call-tree.js';
+import type { CapturedProfile } from '../profile/profile.js';
+import { DESCRIPTION, JOURNAL, STACKS } from './layout.js';
+import { NewerFormatError, PART, type PartRecord, parseRecord } from './records.js';
+import { readStored } from './stored-file.js';
+
+export interface StoredPart {
+  record: PartRecord;
+  load(): Promise<CapturedProfile>;
+}
+
+export interface StoredWindow {
+  isClosed: boolean;
+  /** One for a closed window. For an open one, each aggregation that reached the disk whole. */
+  parts: StoredPart[];
+}
+
+/** Reads the window at a path without an ending. The service may be writing or closing it meanwhile. */
+export async function readWindow(path: string, mayBeOpen = true): Promise<StoredWindow> {
+  if (mayBeOpen) {
+    // In this order, the journal describes whatever state the stacks were found in.
+    const stacks = await unlessMissing(readStored(path + STACKS));
+    const journal = await unlessMissing(readStored(path + JOURNAL));
+    if (journal) return { isClosed: false, parts: stacks ? openParts(journal.toString(), stacks) : [] };
+  }
+  const record = parseRecord(PART, (await readStored(path + DESCRIPTION)).toString());
+  return { isClosed: true, parts: [{ record, load: async () => loadPart(record, await readStored(path + STACKS)) }] };
+}
+
+function unlessMissing(reading: Promise<Buffer>): Promise<Buffer | undefined> {
+  return reading.catch((error: unknown) => (codeOf(error) === 'ENOENT' ? undefined : Promise.reject(error)));
+}
+
+function describes({ offset, bytes, trailer }: PartRecord, stacks: Buffer): boolean {
+  return offset + bytes <= stacks.length && stacks.toString('hex', offset + bytes - 8, offset + bytes) === trailer;
+}
+
+function openParts(journal: string, stacks: Buffer): StoredPart[] {
+  let records: PartRecord[] = [];
+  let end = 0;
+  for (const line of journal.split('\n')) {
+    let record: PartRecord;
+    try {
+      record = parseRecord(PART, line);
+    } catch (error) {
+      if (error instanceof NewerFormatError) throw error;
+      continue; // A crash cut this line short, before its stacks were written.
+    }
+    if (!describes(record, stacks) || (record.offset !== 0 && record.offset !== end)) continue;
+    if (record.offset === 0) records = [];
+    records.push(record);
+    end = record.offset + record.bytes;
+  }
+  if (records.length === 0) throw new FormatError('its journal does not describe its stacks');
+  return records.map((record) => ({ record, load: () => loadPart(record, stacks) }));
+}
+
+async function loadPart(record: PartRecord, stacks: Buffer): Promise<CapturedProfile> {
+  if (!describes(record, stacks)) throw new FormatError('its stacks are cut short, or are not the ones described');
+  const reader = new FoldedReader(new CallTree(), 'its stacks', record.waits);
+  for await (const piece of gunzipped([stacks.subarray(record.offset, record.offset + record.bytes)]))
+    reader.push(piece);
+  reader.end();
+  return { ...record.profile, tree: reader.tree };
+}

@@ -1,0 +1,159 @@
+import { once } from 'node:events';
+import { constants, existsSync } from 'node:fs';
+import { open, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { createGzip } from 'node:zlib';
+import { log } from '../base/log.js';
+import { foldedChunks } from '../formats/folded-writer.js';
+import { KINDS, type KindName } from '../profile/kinds.js';
+import type { CapturedProfile } from '../profile/profile.js';
+import { ProfileSum } from '../profile/profile-sum.js';
+import { FILE_MODE, makeFolder, writeAtomically } from './atomic-file.js';
+import { DESCRIPTION, JOURNAL, STACKS, windowId, windowPath } from './layout.js';
+import { factsOf, type PartRecord, STORE_VERSION } from './records.js';
+import { type Totals, TotalsBuilder } from './totals.js';
+
+/** An aggregation is rewritten within minutes, so only the merged window is worth compressing well. */
+const FAST_GZIP = 1;
+const THOROUGH_GZIP = 6;
+
+interface Part {
+  stacks: Buffer;
+  record: PartRecord;
+}
+
+/**
+ * Writes one window of one kind. It has a single file of stacks from first to last: each aggregation is appended as
+ * a gzip member, and the merged window then takes the file's place in one rename. So no crash can leave a moment in
+ * two files. A record goes to the journal before the bytes it describes, and counts only once they are there.
+ */
+export class WindowWriter {
+  private readonly sum: ProfileSum;
+  private readonly totals = new TotalsBuilder();
+  private aggregations = 0;
+  private savedAggregations = 0;
+  private savedBytes = 0;
+  private merged?: PartRecord;
+
+  /** `path` has no ending. */
+  constructor(
+    readonly path: string,
+    private readonly kind: KindName,
+  ) {
+    this.sum = new ProfileSum(kind);
+  }
+
+  /** A new window, under a name that no other has, even after the clock was set back. */
+  static starting(flameDir: string, kind: KindName, fromMs: number): WindowWriter {
+    for (let repeat = 1; ; repeat++) {
+      const path = windowPath(flameDir, kind, windowId(fromMs, repeat));
+      if (!existsSync(path + STACKS)) return new WindowWriter(path, kind);
+    }
+  }
+
+  /** Everything added so far, which is at least one aggregation. */
+  get profile(): CapturedProfile {
+    return this.sum.profile as CapturedProfile;
+  }
+
+  /** Adds to the window in memory. Returns the totals, for `save`. */
+  add(profile: CapturedProfile, totals: Totals = totalsOf(profile)): Totals {
+    this.sum.add(profile);
+    this.totals.add(totals);
+    this.aggregations++;
+    return totals;
+  }
+
+  /** Stores the aggregation just added. After a failure or a deletion, the whole window is written anew. */
+  async save(latest: CapturedProfile, totals: Totals): Promise<void> {
+    const canAppend =
+      this.savedBytes > 0 && this.savedAggregations === this.aggregations - 1 && !KINDS[this.kind].isLevel;
+    if (!(canAppend && (await this.append(await encodePart(latest, totals, this.savedBytes, FAST_GZIP))))) {
+      const record = await this.replace(FAST_GZIP);
+      if (this.aggregations > 1) await writeAtomically(this.path + JOURNAL, lineOf(record));
+    }
+    this.savedAggregations = this.aggregations;
+  }
+
+  /** Replaces the aggregations with their sum. The journal stays, to say that the window is not finished with. */
+  async merge(): Promise<void> {
+    this.merged = await this.replace(THOROUGH_GZIP);
+  }
+
+  /** Marks a merged window as closed. */
+  async close(): Promise<void> {
+    if (!this.merged) return;
+    await writeAtomically(this.path + DESCRIPTION, lineOf(this.merged));
+    await rm(this.path + JOURNAL, { force: true });
+  }
+
+  /** False when the files are no longer as they were left. */
+  private async append({ stacks, record }: Part): Promise<boolean> {
+    if (!existsSync(this.path + STACKS) || !existsSync(this.path + JOURNAL)) return false;
+    await appendWhole(this.path + JOURNAL, lineOf(record));
+    if (!(await appendWhole(this.path + STACKS, stacks, record.offset))) return false;
+    this.savedBytes += stacks.length;
+    return true;
+  }
+
+  private async replace(gzipLevel: number): Promise<PartRecord> {
+    const { stacks, record } = await encodePart(this.profile, this.totals.totals(), 0, gzipLevel);
+    if (this.savedBytes > 0 && !existsSync(this.path + STACKS)) {
+      log.warn(`${this.path}${STACKS} was deleted, and is written again from memory`, 'deleted window');
+    }
+    await makeFolder(dirname(this.path));
+    await appendWhole(this.path + JOURNAL, lineOf(record));
+    await writeAtomically(this.path + STACKS, stacks);
+    this.savedBytes = stacks.length;
+    return record;
+  }
+}
+
+function totalsOf(profile: CapturedProfile): Totals {
+  const builder = new TotalsBuilder();
+  builder.addAggregation(profile);
+  return builder.totals();
+}
+
+const lineOf = (record: PartRecord): string => `${JSON.stringify(record)}\n`;
+
+/** Appends durably, or leaves the file as it was. False when it does not have the size expected. */
+async function appendWhole(path: string, content: string | Buffer, expectedBytes?: number): Promise<boolean> {
+  const file = await open(
+    path,
+    constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW,
+    FILE_MODE,
+  );
+  try {
+    const { size } = await file.stat();
+    if (expectedBytes !== undefined && size !== expectedBytes) return false;
+    try {
+      await file.appendFile(content);
+      await file.datasync();
+    } catch (error) {
+      await file.truncate(size);
+      throw error;
+    }
+    return true;
+  } finally {
+    await file.close();
+  }
+}
+
+async function encodePart(profile: CapturedProfile, totals: Totals, offset: number, level: number): Promise<Part> {
+  const { tree, kind } = profile;
+  const waits: number[] | undefined = KINDS[kind].countsWaits ? [] : undefined;
+  const onLine = waits && ((node: number) => void waits.push(tree.waitsOf(node)));
+  const compressed: Buffer[] = [];
+  const gzip = createGzip({ level, chunkSize: 64 * 1024 }).on('data', (piece: Buffer) => compressed.push(piece));
+  for (const piece of foldedChunks(tree, { order: 'creation', onLine, reusePieces: true })) {
+    await new Promise((resolve) => gzip.write(piece, resolve));
+  }
+  await once(gzip.end(), 'end');
+  const stacks = Buffer.concat(compressed);
+  const trailer = stacks.toString('hex', stacks.length - 8);
+  return {
+    stacks,
+    record: { version: STORE_VERSION, profile: factsOf(profile), totals, offset, bytes: stacks.length, trailer, waits },
+  };
+}

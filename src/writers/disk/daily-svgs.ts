@@ -1,0 +1,32 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Settings } from '../../config/settings.js';
+import { renderSvg } from '../../formats/svg.js';
+import type { KindName } from '../../profile/kinds.js';
+import { localDate } from '../../profile/local-time.js';
+import { titleOf } from '../../profile/summary.js';
+import { Catalog } from '../../store/catalog.js';
+import { queryStore, spanOf } from '../../store/query.js';
+import { spanOfDate } from './index-page.js';
+import { dailyFolder, readSvgFacts, writeSvg } from './svg-files.js';
+
+/** Draws each local day that ended between these times, unless its SVG already reaches its last window. */
+export async function writeDailySvgs(
+  { general }: Settings,
+  kind: KindName,
+  oldestMs: number,
+  nowMs: number,
+): Promise<void> {
+  const catalog = await Catalog.read(general.flame_dir, kind, { fromMs: oldestMs, untilMs: nowMs });
+  const dates = new Set([...catalog.windows.values()].map(({ fromMs, untilMs }) => localDate((fromMs + untilMs) / 2)));
+  for (const date of dates) {
+    const range = spanOfDate(date);
+    const windows = catalog.windowsIn(range);
+    if (range.untilMs > nowMs || windows.length === 0 || spanOf(windows).untilMs < oldestMs) continue;
+    const path = join(dailyFolder(general.svg_dir, kind), `${date}.svg`);
+    const drawn = await readSvgFacts(path);
+    if (drawn ? drawn.untilMs >= spanOf(windows).untilMs : existsSync(path)) continue;
+    const { profile } = await queryStore(general.flame_dir, { kind, range, filter: {} });
+    if (profile.span) await writeSvg(path, renderSvg(profile, { title: `${titleOf(kind)} on ${date}` }));
+  }
+}

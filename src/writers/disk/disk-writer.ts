@@ -1,0 +1,158 @@
+import { messageOf } from '../../base/errors.js';
+import { log } from '../../base/log.js';
+import type { Settings } from '../../config/settings.js';
+import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
+import { localZone } from '../../profile/local-time.js';
+import type { CapturedProfile, Span } from '../../profile/profile.js';
+import { reopenWindow, unclosedWindows } from '../../store/recovery.js';
+import { isContiguous } from '../../store/totals.js';
+import { WindowWriter } from '../../store/window-writer.js';
+import { IndexPage } from './index-page.js';
+import { writeWindowSvgs } from './svg-files.js';
+
+/**
+ * Stores each aggregation, and at the end of each window merges them and draws the SVGs. Calls run one after
+ * another in the order made, and never reject: trouble with the disk is logged, and the window stays in memory.
+ */
+export class DiskWriter {
+  private readonly general: Settings['general'];
+  private readonly index: IndexPage;
+  private readonly windows = new Map<KindName, WindowWriter>();
+  private windowMs = 0;
+  private lastSpan?: Span;
+  private hasUnclosedWindows = false;
+  private queue = Promise.resolve();
+
+  constructor(settings: Settings) {
+    this.general = settings.general;
+    this.index = new IndexPage(this.general.svg_dir);
+  }
+
+  /** Closes and draws the windows that a killed service left open. No other writer may be at work on the store. */
+  recover(): Promise<void> {
+    return this.enqueue(async () => {
+      if (await this.closeUnclosed()) await this.writeIndex();
+    });
+  }
+
+  /** Takes one aggregation: a profile for each kind, over the same span. The profiles are only read. */
+  write(profiles: CapturedProfile[]): Promise<void> {
+    return this.enqueue(async () => {
+      if (profiles.length === 0) return;
+      const [{ span }] = profiles;
+      if (this.reportsBreakBefore(span)) await this.closeWindows();
+      this.windowMs += span.untilMs - span.fromMs;
+      const isLast = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
+      for (const profile of profiles) {
+        const { kind } = profile;
+        const window =
+          this.windows.get(kind) ?? WindowWriter.starting(this.general.flame_dir, kind, profile.span.fromMs);
+        this.windows.set(kind, window);
+        const totals = window.add(profile);
+        if (!isLast) await this.inStore(kind, () => window.save(profile, totals));
+      }
+      if (isLast) await this.closeWindows();
+    });
+  }
+
+  /** Closes the window early. */
+  flush(): Promise<void> {
+    return this.enqueue(() => this.closeWindows());
+  }
+
+  private enqueue(work: () => Promise<void>): Promise<void> {
+    this.queue = this.queue
+      .then(work)
+      .catch((error: unknown) => log.error(`cannot write profiles: ${messageOf(error)}`, 'disk'));
+    return this.queue;
+  }
+
+  /** A window never spans a step of the clock, so that its name and its times stay true. */
+  private reportsBreakBefore(span: Span): boolean {
+    const last = this.lastSpan;
+    this.lastSpan = span;
+    if (!last) return false;
+    const [oldZone, zone] = [localZone(last.untilMs), localZone(span.untilMs)];
+    if (zone !== oldZone)
+      log.info(`local time changed from ${oldZone} to ${zone}; SVG names follow it, and a repeated one gets a suffix`);
+    if (isContiguous(last, span)) return false;
+    const seconds = (span.fromMs - last.untilMs) / 1000;
+    log.warn(
+      `the clock stepped ${seconds < 0 ? 'back' : 'forward'} by ${Math.abs(seconds).toFixed(1)} s, so a new window starts`,
+      'clock step',
+    );
+    return true;
+  }
+
+  private async closeWindows(): Promise<void> {
+    const windows = [...this.windows];
+    this.windows.clear();
+    this.windowMs = 0;
+    if (windows.length === 0) return;
+    // Every kind reaches the store before any is drawn, which takes longer.
+    const merged: boolean[] = [];
+    for (const [kind, window] of windows) merged.push(await this.inStore(kind, () => window.merge()));
+    let allClosed = true;
+    for (const [index, [kind, window]] of windows.entries()) {
+      await this.draw(window, false);
+      if (!(merged[index] && (await this.inStore(kind, () => window.close())))) allClosed = false;
+    }
+    if (!allClosed) this.hasUnclosedWindows = true;
+    else if (this.hasUnclosedWindows) await this.closeUnclosed();
+    await this.writeIndex();
+  }
+
+  /** True if there were any. */
+  private async closeUnclosed(): Promise<boolean> {
+    this.hasUnclosedWindows = false;
+    let closed = 0;
+    const inUse = [...this.windows.values()].map((window) => window.path);
+    for (const kind of KIND_NAMES) {
+      for (const path of await unclosedWindows(this.general.flame_dir, kind)) {
+        try {
+          const window = inUse.includes(path) ? undefined : await reopenWindow(path, kind);
+          if (!window) continue;
+          await window.merge();
+          await this.draw(window, true);
+          await window.close();
+          closed++;
+        } catch (error) {
+          this.hasUnclosedWindows = true;
+          log.warn(`cannot finish the window ${path}: ${messageOf(error)}`, path);
+        }
+      }
+    }
+    if (closed > 0)
+      log.info(`finished ${closed === 1 ? 'a window that was' : `${closed} windows that were`} left open`);
+    return closed > 0;
+  }
+
+  private inStore(kind: KindName, work: () => Promise<void>): Promise<boolean> {
+    return attempt(`${kind} profiles in ${this.general.flame_dir}`, work);
+  }
+
+  private async draw({ profile }: WindowWriter, isRecovered: boolean): Promise<void> {
+    const { svg_dir, multi_instance } = this.general;
+    await attempt(`${profile.kind} SVGs in ${svg_dir}`, () =>
+      writeWindowSvgs(svg_dir, profile, { perProcess: multi_instance, isRecovered }),
+    );
+  }
+
+  private async writeIndex(): Promise<void> {
+    await attempt(`the index in ${this.general.svg_dir}`, () => this.index.write());
+  }
+}
+
+async function attempt(what: string, work: () => Promise<void>): Promise<boolean> {
+  try {
+    await work();
+    log.recovered(`writing ${what} works again`, what);
+    return true;
+  } catch (error) {
+    log.error(
+      `cannot write ${what}: ${messageOf(error)}. Profiling goes on, and writing is tried again each period`,
+      what,
+    );
+    return false;
+  }
+}

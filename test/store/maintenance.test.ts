@@ -1,0 +1,193 @@
+import assert from 'node:assert/strict';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { before, test } from 'node:test';
+import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
+import { DAY_MS, HOUR_MS } from '../../src/store/layout.js';
+import { queryStore } from '../../src/store/query.js';
+import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
+import { maintain } from '../../src/writers/disk/maintenance.js';
+import { scratch } from '../support/cli.js';
+import { aggregation, DB, filesUnder, scratchSettings, storedTotal, svgTotal, WEB } from '../support/profiles.js';
+
+process.env.TZ = 'Asia/Kolkata';
+const WINDOW_MS = 600_000;
+const TEN_MINUTES = 'general = { period = 600; aggregation_period = 600; };';
+/** From 17:00 UTC for eight hours, over local midnight (18:30) and midnight in UTC. */
+const START = Date.parse('2026-03-01T17:00Z');
+const WINDOWS = 48;
+const END = START + WINDOWS * WINDOW_MS;
+const weightOf = (index) => 1000 + index;
+const sumOf = (from, until) =>
+  Array.from({ length: until - from }, (_, i) => weightOf(from + i) + 5).reduce((a, b) => a + b);
+const windowOf = (kind, index) =>
+  aggregation(kind, START + index * WINDOW_MS, WINDOW_MS, [
+    [WEB, `main;f${index % 7}`, weightOf(index), 1],
+    [DB, 'main;query', 5, 1],
+  ]);
+const rangeOf = (from, until) => ({ fromMs: START + from * WINDOW_MS, untilMs: START + until * WINDOW_MS });
+const query = ({ general }, range, kind = 'offcpu', filter = {}) =>
+  queryStore(general.flame_dir, { kind, range, filter });
+
+const original = scratchSettings(TEN_MINUTES);
+function copy(text = '') {
+  const settings = scratchSettings(TEN_MINUTES + text);
+  cpSync(original.dir, settings.dir, { recursive: true });
+  return settings;
+}
+
+before(async () => {
+  const writer = new DiskWriter(original);
+  for (let index = 0; index < WINDOWS; index++)
+    await writer.write(['offcpu', 'memleak'].map((kind) => windowOf(kind, index)));
+  await maintain(original, { nowMs: END });
+});
+
+test('every range gives the total of its windows, through whichever roll-ups fit', async () => {
+  assert.equal(filesUnder(original.dir, '.rollup').length, 2 * (8 + 1));
+  assert.equal(storedTotal(join(original.general.flame_dir, 'offcpu')), sumOf(0, WINDOWS));
+  const catalog = await Catalog.read(original.general.flame_dir, 'offcpu');
+  assert.deepEqual(
+    catalog.cover(catalog.windowsIn(rangeOf(0, 44))).map(({ tier }) => tier),
+    ['day', 'window', 'window'],
+  );
+  for (const [from, until] of [
+    [0, 48],
+    [0, 42],
+    [1, 47],
+    [5, 6],
+    [6, 12],
+    [11, 31],
+  ]) {
+    const { profile, warnings } = await query(original, rangeOf(from, until));
+    assert.deepEqual([profile.tree.total, profile.span, warnings], [sumOf(from, until), rangeOf(from, until), []]);
+    assert.equal(profile.tree.waitTotals()[0], 2 * (until - from));
+    assert.equal(
+      (await query(original, rangeOf(from, until), 'offcpu', { comm: 'post*' })).profile.tree.total,
+      5 * (until - from),
+    );
+    assert.equal((await query(original, rangeOf(from, until), 'memleak')).profile.tree.total, sumOf(until - 1, until));
+  }
+});
+
+test('a moment inside a window selects that window', async () => {
+  const { profile } = await query(original, { fromMs: START + 1000, untilMs: START + 2000 });
+  assert.deepEqual(profile.span, rangeOf(0, 1));
+});
+
+test('a daily SVG covers the local day that has ended, and the index links to it', () => {
+  const dailies = filesUnder(join(original.general.svg_dir, 'daily'));
+  assert.deepEqual(
+    dailies.map((path) => [basename(path), svgTotal(path)]),
+    [
+      ['2026-03-01.svg', sumOf(8, 9)],
+      ['2026-03-01.svg', sumOf(0, 9)],
+    ],
+  );
+  assert.match(
+    readFileSync(join(original.general.svg_dir, 'index.html'), 'utf8'),
+    /href="daily\/offcpu\/2026-03-01.svg"/,
+  );
+});
+
+test('a second run changes nothing, and a window that comes late joins its roll-ups once', async () => {
+  const settings = copy();
+  const inodes = () => filesUnder(settings.dir).flatMap((path) => (path.endsWith('.html') ? [] : statSync(path).ino));
+  const earlier = inodes();
+  await maintain(settings, { nowMs: END });
+  assert.deepEqual(inodes(), earlier);
+
+  await new DiskWriter(settings).write([windowOf('offcpu', 3)]);
+  assert.equal((await query(settings, ALL_TIME)).profile.tree.total, sumOf(0, WINDOWS) + sumOf(3, 4));
+  await maintain(settings, { nowMs: END });
+  rmSync(join(settings.general.flame_dir, 'offcpu'), { recursive: true });
+  assert.equal((await query(settings, ALL_TIME)).profile.tree.total, sumOf(0, WINDOWS) + sumOf(3, 4));
+});
+
+test('a damaged file is skipped with a warning, and whatever else holds its time stands in', async () => {
+  const settings = copy();
+  const damage = (ending) => {
+    const path = filesUnder(settings.general.flame_dir, ending).at(-1);
+    truncateSync(path, statSync(path).size - 9);
+  };
+  damage('2026-03-01.rollup');
+  damage('2026-03-01T17.rollup');
+  let answer = await query(settings, ALL_TIME);
+  assert.deepEqual([answer.profile.tree.total, answer.warnings.length], [sumOf(0, WINDOWS), 2]);
+
+  damage('17-10-00.000Z.folded.gz');
+  answer = await query(settings, ALL_TIME);
+  assert.equal(answer.profile.tree.total, sumOf(0, WINDOWS) - sumOf(1, 2));
+  assert.match(answer.warnings.at(-1), /skipped .*17-10-00.000Z.folded.gz: its stacks are cut short/);
+
+  damage('18-10-00.000Z.json');
+  answer = await query(settings, rangeOf(6, 9));
+  assert.equal(answer.profile.tree.total, sumOf(6, 12));
+  assert.match(answer.warnings.at(-1), /widened/);
+});
+
+test('a file in a later format is named as such', async () => {
+  const settings = copy();
+  rmSync(join(settings.general.flame_dir, 'rollups'), { recursive: true });
+  writeFileSync(filesUnder(settings.general.flame_dir, '.json').at(-1), '{"version":2}');
+  assert.match((await query(settings, ALL_TIME)).warnings[0], /version 2 of the format; upgrade/);
+});
+
+test('age deletes our files, statistics logs and leftovers included, and nothing else', async () => {
+  const settings = copy();
+  const { svg_dir, flame_dir } = settings.general;
+  settings.general.log_dir = join(svg_dir, 'logs');
+  const plant = (path) => {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, '<svg/>');
+    utimesSync(path, 0, 0);
+    return path;
+  };
+  const elsewhere = scratch();
+  cpSync(join(flame_dir, 'offcpu/2026-03-01'), elsewhere, { recursive: true });
+  symlinkSync(elsewhere, join(flame_dir, 'offcpu/2026-02-01'));
+  plant(join(svg_dir, 'logs/stats-2026-03-01.log'));
+  plant(join(flame_dir, 'offcpu/2026-03-01/.x.folded.gz.stackprobe-abc.tmp'));
+  const kept = [
+    plant(join(svg_dir, 'logs/stats-2026-03-10.log')),
+    plant(join(svg_dir, 'logs/other.log')),
+    plant(join(svg_dir, 'offcpu/2026-03-01/2026-03-01-01-00-00.svg')),
+    plant(join(flame_dir, 'offcpu/2026-03-01/notes.folded.gz')),
+    ...['index.html', 'memleak/latest.svg', 'offcpu/latest.svg'].map((name) => join(svg_dir, name)),
+  ];
+  await maintain(settings, { nowMs: END + 8 * DAY_MS });
+  assert.equal(filesUnder(elsewhere).length, 2 * 42);
+  rmSync(join(flame_dir, 'offcpu/2026-02-01'));
+  assert.deepEqual(filesUnder(settings.dir), kept.sort());
+  assert.ok(!existsSync(join(flame_dir, 'memleak/2026-03-01')));
+});
+
+test('over the size, the oldest detail goes first and the totals live on in roll-ups', async () => {
+  const settings = copy('retention = { max_mb = 1; };');
+  const filler = join(settings.general.log_dir, 'stats-2026-03-02.log');
+  mkdirSync(dirname(filler));
+  writeFileSync(filler, Buffer.alloc(700 * 1024));
+  await maintain(settings, { nowMs: END + HOUR_MS });
+  const managed = filesUnder(settings.dir).filter((path) => !/(index.html|latest.svg)$/.test(path));
+  assert.ok(managed.reduce((bytes, path) => bytes + statSync(path).size, 0) <= 2 ** 20);
+  assert.equal(filesUnder(settings.dir, '.rollup').length, 18);
+  assert.deepEqual(
+    [filesUnder(settings.dir, '17-00-00.000Z.json').length, filesUnder(settings.dir, '00-50-00.000Z.json').length],
+    [0, 2],
+  );
+  assert.equal((await query(settings, ALL_TIME)).profile.tree.total, sumOf(0, WINDOWS));
+  const page = readFileSync(join(settings.general.svg_dir, 'index.html'), 'utf8');
+  for (const [, link] of page.matchAll(/href="([^"]+\.svg)"/g))
+    assert.ok(existsSync(join(settings.general.svg_dir, link)), link);
+});
