@@ -41,7 +41,8 @@ function call(wasm: Exports, name: string): string | undefined {
   const text =
     resultLength > MAX_RESULT_BYTES ? name : Buffer.from(wasm.memory.buffer, result, resultLength).toString();
   wasm.__wbindgen_free(result, resultLength, 1);
-  return text === name ? undefined : text;
+  // A name that it cannot read comes back, perhaps without its underscore.
+  return text === name || `_${text}` === name ? undefined : text;
 }
 
 /** Demangles Rust or C++ where it can be stopped, and where its memory can be thrown away. */

@@ -1,0 +1,85 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import fc from 'fast-check';
+import { bufferSource } from '../../src/base/byte-source.js';
+import { ElfFile, unlessMalformed } from '../../src/elf/elf-file.js';
+import { findSymbols } from '../../src/elf/symbol-tables.js';
+import { findDebugFile } from '../../src/symbols/debug-files.js';
+import { FileSymbols } from '../../src/symbols/file-symbols.js';
+import { buildUnwindTable } from '../../src/unwind/table-builder.js';
+import { propertyRuns } from '../support/fuzz.js';
+import { needsPrograms } from '../support/requirements.js';
+import { compile, compileGo, SMALL_PROGRAM } from './fixtures.js';
+
+/** Counts what is read, which bounds both time and memory without a clock. */
+function meteredSource(bytes) {
+  const source = bufferSource(bytes);
+  let budget = 64 * bytes.length + (16 << 20);
+  return {
+    size: source.size,
+    read(offset, length) {
+      const result = source.read(offset, length);
+      budget -= length + 64;
+      assert.ok(budget > 0, 'reads are out of proportion to the file');
+      return result;
+    },
+  };
+}
+
+/** `unlessMalformed` lets through every error but a FormatError. */
+function readEverything(bytes, codeOffset) {
+  const elf = unlessMalformed(() => new ElfFile(meteredSource(bytes)));
+  const symbols = new FileSymbols(elf, undefined, 'file');
+  for (let step = -8; step < 24; step++) assert.match(symbols.lookup(codeOffset + step * 13).frame, /^[^;\n]+$/);
+  if (!elf) return;
+  assert.equal(findDebugFile(elf, '/bin/file', [{ open: () => undefined, debugDirs: ['/debug'] }]), undefined);
+  unlessMalformed(() => [elf.interpreter, elf.neededLibraries(), elf.runPaths()]);
+  unlessMalformed(() => findSymbols(elf, ['main', 'counter']));
+  const table = unlessMalformed(() => buildUnwindTable(elf));
+  if (!table) return;
+  assert.ok(table.offsets.every((offset, row) => row === 0 || offset > table.offsets[row - 1]));
+  assert.ok(table.ruleIndexes.every((index) => index < table.rules.length));
+  assert.equal(table.ruleIndexes.at(-1) ?? 0, 0);
+}
+
+function survivesDamage(path, sectionNames, runs) {
+  const original = readFileSync(path);
+  const elf = new ElfFile(bufferSource(original));
+  const sectionTable = Number(original.readBigUInt64LE(40));
+  const regions = [
+    { offset: 0, size: 1024 },
+    { offset: sectionTable, size: elf.sections.length * 64 },
+    ...sectionNames.flatMap((name) => elf.section(name) ?? []).flatMap((it) => [it, { offset: it.offset, size: 80 }]),
+  ];
+  const edit = fc.tuple(
+    fc.constantFrom(...regions),
+    fc.noBias(fc.nat()),
+    fc.oneof(fc.uint8Array({ minLength: 1, maxLength: 4 }), fc.constant(Buffer.alloc(4, 255)), fc.constant([0, 0])),
+  );
+  const length = fc.option(fc.nat(original.length), { freq: 2, nil: undefined });
+  fc.assert(
+    fc.property(fc.array(edit, { minLength: 1, maxLength: 6 }), fc.boolean(), length, (edits, isCut, cutAt) => {
+      const bytes = Buffer.from(original);
+      for (const [{ offset, size }, at, patch] of edits) Buffer.from(patch).copy(bytes, offset + (at % size));
+      readEverything(bytes.subarray(0, isCut ? cutAt : undefined), elf.section('.text').offset);
+    }),
+    propertyRuns(runs),
+  );
+}
+
+test('truncated and mutated ELF files give a FormatError at worst', needsPrograms('gcc'), () => {
+  const sections = ['.eh_frame', '.eh_frame_hdr', '.symtab', '.strtab', '.dynamic', '.rela.plt', '.note.gnu.build-id'];
+  survivesDamage(compile(SMALL_PROGRAM, ['-O2']), sections, 1500);
+});
+
+test('so does a damaged .debug_frame, compressed or not', needsPrograms('gcc'), () => {
+  for (const compression of ['-gz=none', '-gz=zlib']) {
+    const flags = ['-g', compression, '-fno-asynchronous-unwind-tables', '-fno-unwind-tables'];
+    survivesDamage(compile(SMALL_PROGRAM, flags), ['.debug_frame'], 300);
+  }
+});
+
+test('so do damaged Go tables', needsPrograms('go'), () => {
+  survivesDamage(compileGo('package main\nfunc main() {}', ['-ldflags=-s -w']), ['.gopclntab', '.go.module'], 150);
+});

@@ -1,0 +1,49 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { bufferSource } from '../../src/base/byte-source.js';
+import { ElfFile } from '../../src/elf/elf-file.js';
+import { scratch } from '../support/cli.js';
+
+export const run = (command, args, options) =>
+  execFileSync(command, args, { encoding: 'utf8', maxBuffer: 1 << 30, stdio: 'pipe', ...options });
+
+export const openElf = (path) => new ElfFile(bufferSource(readFileSync(path)));
+
+export const systemLibrary = (name) => run('gcc', [`-print-file-name=${name}`]).trim();
+
+export const ARM64_LIBC = ['/usr/aarch64-linux-gnu/lib/libc.so.6', '/lib/aarch64-linux-gnu/libc.so.6'].find(existsSync);
+
+export const SMALL_PROGRAM = `
+  #include <stdio.h>
+  int counter = 7;
+  static __attribute__((noinline)) int hidden(int n) { return puts("x") + n * counter; }
+  __attribute__((noinline)) int exported(int n) { return hidden(n) + 1; }
+  int main(int argc, char **argv) { return exported(argc) + 1; }
+`;
+
+/** Compiles source text in a new folder, and returns the program's path. */
+export function compile(source, flags = [], { compiler = 'gcc', fileName = 'program.c' } = {}) {
+  const cwd = scratch();
+  writeFileSync(join(cwd, fileName), source);
+  run(compiler, [fileName, '-o', 'program', ...flags], { cwd });
+  return join(cwd, 'program');
+}
+
+export function compileGo(source, flags = [], env = {}) {
+  const cwd = scratch();
+  writeFileSync(join(cwd, 'main.go'), source);
+  run('go', ['build', ...flags, '-o', 'program', 'main.go'], { cwd, env: { ...process.env, ...env } });
+  return join(cwd, 'program');
+}
+
+/** Each defined symbol's address and size, by `readelf`. */
+export function symbolsOf(path) {
+  const rows = run('readelf', ['-sW', path]).matchAll(/^ *\d+: (\w+) +(\w+) \w+ +\w+ +\w+ +\d+ ([^@\n]+)/gm);
+  return new Map([...rows].map(([, hex, size, name]) => [name, { address: Number(`0x${hex}`), size: Number(size) }]));
+}
+
+/** The same file as the loader sees it, with no section headers. */
+export function withoutSections(path) {
+  return new ElfFile(bufferSource(readFileSync(path).fill(0, 40, 48).fill(0, 60, 64)));
+}
