@@ -1,4 +1,5 @@
-import { FormatError } from './errors.js';
+import { readSync } from 'node:fs';
+import { FormatError, messageOf } from './errors.js';
 
 /** Bytes that are read a piece at a time, such as an open file. */
 export interface ByteSource {
@@ -20,6 +21,29 @@ export function bufferSource(buffer: Buffer): ByteSource {
     read(offset, length) {
       checkRange(buffer.length, offset, length);
       return buffer.subarray(offset, offset + length);
+    },
+  };
+}
+
+export function descriptorSource(fd: number, size: number): ByteSource {
+  const readInto = (bytes: Buffer, start: number, position: number): number => {
+    try {
+      return readSync(fd, bytes, start, bytes.length - start, position);
+    } catch (error) {
+      throw new FormatError(messageOf(error));
+    }
+  };
+  return {
+    size,
+    read(offset, length) {
+      checkRange(size, offset, length);
+      const bytes = Buffer.allocUnsafe(length);
+      for (let filled = 0; filled < length; ) {
+        const count = readInto(bytes, filled, offset + filled);
+        if (count === 0) throw new FormatError(`the bytes at offset ${offset + filled} are gone`);
+        filled += count;
+      }
+      return bytes;
     },
   };
 }

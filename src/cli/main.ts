@@ -14,7 +14,7 @@ interface CommandModule {
 const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   // run: () => import('./run.js'),
   //
-  // record: () => import('./record.js'),
+  record: () => import('./record.js'),
   //
   render: () => import('./render.js'),
   // top: () => import('./top.js'),
@@ -23,7 +23,7 @@ const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   //
   config: () => import('./config.js'),
   //
-  // doctor: () => import('./doctor.js'),
+  doctor: () => import('./doctor.js'),
   //
   // install: () => import('./install.js'),
   // uninstall: () => import('./uninstall.js'),

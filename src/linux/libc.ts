@@ -16,8 +16,8 @@ export class SystemError extends Error {
 }
 
 const SYSCALLS = {
-  x64: { bpf: 321, perf_event_open: 298, openat2: 437 },
-  arm64: { bpf: 280, perf_event_open: 241, openat2: 437 },
+  x64: { membarrier: 324, perf_event_open: 298, openat2: 437 },
+  arm64: { membarrier: 283, perf_event_open: 241, openat2: 437 },
 };
 
 /** System call numbers, from the kernel's `unistd.h` of each architecture. */
@@ -26,3 +26,16 @@ export const SYSCALL = process.arch === 'arm64' ? SYSCALLS.arm64 : SYSCALLS.x64;
 const sysconf: (name: number) => number = libc.func('long sysconf(int name)');
 const _SC_PAGESIZE = 30;
 export const PAGE_BYTES = sysconf(_SC_PAGESIZE);
+
+const mallocTrim = (() => {
+  try {
+    return libc.func('int malloc_trim(size_t keepBytes)');
+  } catch {
+    return undefined; // musl has none, and needs none.
+  }
+})();
+
+/** Hands the C heap's free pages back to the kernel. */
+export function returnFreedMemory(): void {
+  mallocTrim?.(0);
+}

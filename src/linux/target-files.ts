@@ -1,6 +1,6 @@
-import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
-import { type ByteSource, checkRange } from '../base/byte-source.js';
-import { FormatError, messageOf } from '../base/errors.js';
+import { closeSync, constants, fstatSync, openSync } from 'node:fs';
+import { type ByteSource, descriptorSource } from '../base/byte-source.js';
+import { FormatError } from '../base/errors.js';
 import { libc, SYSCALL } from './libc.js';
 
 // From <linux/fcntl.h> and <linux/openat2.h>.
@@ -54,27 +54,12 @@ export class OpenFile implements ByteSource {
 
   read(offset: number, length: number): Buffer {
     if (this.isClosed) throw new FormatError('the file is closed');
-    checkRange(this.size, offset, length);
-    const bytes = Buffer.allocUnsafe(length);
-    for (let filled = 0; filled < length; ) {
-      const count = this.readInto(bytes, filled, offset + filled);
-      if (count === 0) throw new FormatError('the file shrank while it was read');
-      filled += count;
-    }
-    return bytes;
+    return descriptorSource(this.fd, this.size).read(offset, length);
   }
 
   close(): void {
     if (!this.isClosed) closeSync(this.fd);
     this.isClosed = true;
-  }
-
-  private readInto(bytes: Buffer, start: number, position: number): number {
-    try {
-      return readSync(this.fd, bytes, start, bytes.length - start, position);
-    } catch (error) {
-      throw new FormatError(messageOf(error));
-    }
   }
 }
 

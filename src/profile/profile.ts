@@ -12,7 +12,7 @@ export interface Accounting {
   cut: Record<string, number>;
   /** The part of `cut` that was grafted onto a whole stack. The rest is under `[truncated]`. */
   grafted: number;
-  /** Distinct code locations seen, and those of them without a symbol. */
+  /** Frames in the distinct stacks seen, and those of them without a symbol. */
   frames: number;
   unnamedFrames: number;
 }

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Takes a task's stacks and stores them, leaving their key in `walk->key`. Every probe goes through here.
+#pragma once
+#include "runtimes.h"
+#include "sides.h"
+
+// Each probe comes in two builds, as a kernel without bpf_loop (before 5.17) refuses any program that mentions it.
+enum unwinder { OWN_WALKER, KERNEL_WALKER };
+
+enum capture_option {
+	// The stack will be referred to after the next swap.
+	CAPTURE_LASTING = 1,
+	CAPTURE_USER_ONLY = 2,
+	// A function has just returned, so the program counter is a return address.
+	CAPTURE_AT_RETURN = 4,
+};
+
+// A process is inspected again after 16 ms, then ever more rarely, down to about once a minute.
+#define FIRST_INSPECTION_DELAY_NS (1ull << 24)
+#define MAX_INSPECTION_DOUBLINGS 12
+// Steps that record no frame, such as leaving a return probe, are bounded too.
+#define MAX_STEPS (2 * MAX_USER_FRAMES)
+
+// The slot of a walk that is ours until `release_walk`, or -1 if preempted programs hold them all.
+static __always_inline int claim_walk(void)
+{
+	u32 first = bpf_get_smp_processor_id() * WALKS_PER_CPU;
+	if (WALKS_PER_CPU == 1)
+		return first;
+	for (u32 slot = first; slot < first + WALKS_PER_CPU; slot++) {
+		struct walk *walk = element(&walks, slot);
+		if (!walk)
+			break;
+		atomic_add(&walk->users, 1);
+		if (walk->users == 1)
+			return slot;
+		atomic_add(&walk->users, -1);
+	}
+	return -1;
+}
+
+static __always_inline void release_walk(struct walk *walk)
+{
+	atomic_add(&walk->users, -1);
+}
+
+static long run_step(u64 index, struct walker *walker)
+{
+	int end = step(walker);
+	if (end == WALK_ON)
+		return 0;
+	walker->walk->key.end = end;
+	return 1;
+}
+
+static __always_inline void walk_user_stack(struct walker *walker, u32 options)
+{
+	struct walk *walk = walker->walk;
+
+	bpf_probe_read_kernel(&walk->entry_registers, sizeof(walk->entry_registers), (void *)bpf_task_pt_regs(walker->task));
+	LOAD_REGISTERS(walk, &walk->entry_registers);
+	walk->is_interrupted = !(options & CAPTURE_AT_RETURN);
+	walk->block_address = -1;
+	__builtin_memset(walk->runtime_state, 0, sizeof(walk->runtime_state));
+	// A task in the middle of an exec, and an io_uring worker, has no user stack.
+	if (find_mapping(walker->slot, walk->pc) < 0)
+		return;
+	walk->key.end = END_DEPTH_LIMIT;
+	bpf_loop(MAX_STEPS, run_step, walker, 0);
+}
+
+// Turns an address from the kernel's walker into a frame. Returns false where the chain has left the code.
+__noinline int push_user_address(u32 slot, u32 index, u32 is_return_address)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk)
+		return false;
+	u64 address = walk->addresses[bounded(index, MAX_KERNEL_FRAMES)];
+	struct mapping *mapping = mapping_of(walk, slot, address);
+	if (!mapping)
+		return false;
+	if (push_code_frame(walk, mapping, address - is_return_address))
+		return true;
+	walk->key.end = END_DEPTH_LIMIT;
+	return false;
+}
+
+// The kernel's walker cannot tell a root from a broken chain, so only its depth limit counts as a cut.
+__noinline int push_user_addresses(u32 slot, u32 count, u32 starts_at_return)
+{
+	struct walk *walk = element(&walks, slot);
+	struct control *settings = element(&control, 0);
+	if (!walk || !settings)
+		return 0;
+	for (u32 i = 0; i < MAX_KERNEL_FRAMES && i < count; i++)
+		if (!push_user_address(slot, i, i ? true : starts_at_return))
+			return 0;
+	if (count >= settings->kernel_walker_depth)
+		walk->key.end = END_DEPTH_LIMIT;
+	return 0;
+}
+
+__noinline int push_kernel_addresses(u32 slot, u32 count)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk)
+		return 0;
+	// Some kernels report the interrupted instruction twice.
+	u32 first = count > 1 && walk->addresses[0] == walk->addresses[1];
+	u32 depth = 0;
+	for (; depth < MAX_KERNEL_FRAMES && first + depth < count; depth++) {
+		u64 address = walk->addresses[bounded(first + depth, MAX_KERNEL_FRAMES)];
+		walk->frames[depth] = (struct frame){ address - (depth > 0), 0, FRAME_KERNEL };
+	}
+	walk->depth = depth;
+	return 0;
+}
+
+static __always_inline u32 addresses_in(long bytes)
+{
+	return bytes > 0 ? (u64)bytes / sizeof(u64) : 0;
+}
+
+static __always_inline void request_inspection(struct walk *walk, struct process *process)
+{
+	u64 now_ns = bpf_ktime_get_ns();
+	if (now_ns < process->inspect_at_ns)
+		return;
+	process->inspect_at_ns = now_ns + (FIRST_INSPECTION_DELAY_NS << (process->inspections & 15));
+	if (process->inspections < MAX_INSPECTION_DOUBLINGS)
+		process->inspections++;
+	struct notice *notice = begin_notice(NOTICE_INSPECT, walk->task, &process->key);
+	if (notice)
+		bpf_ringbuf_submit(notice, 0);
+}
+
+static __always_inline u64 store_stack(struct walk *walk, u32 slot)
+{
+	walk->segment.callers = 0;
+	if (store_frames(slot))
+		return walk->segment.callers;
+	walk->key.end = END_STACKS_FULL;
+	return 0;
+}
+
+static __always_inline void begin_walk(struct walk *walk, const struct control *settings, u64 task,
+				       const struct process *process)
+{
+	walk->key = (struct count_key){ .process = process->key };
+	if (settings->flags & WANT_THREAD_NAMES)
+		BPF_CORE_READ_STR_INTO(&walk->key.thread, (struct task_struct *)task, comm);
+	walk->task = task;
+	walk->mm = (u64)READ_KERNEL(task_struct, task, mm);
+	walk->epoch = settings->epoch;
+	walk->max_depth = settings->max_depth;
+	walk->address_mask = settings->address_mask;
+	walk->depth = walk->has_runtime_frames = walk->needs_inspection = 0;
+	for (int i = 0; i < CACHED_MAPPINGS; i++)
+		walk->mappings[i].end = 0;
+}
+
+// Follows `begin_walk`. `task` is needed only by OWN_WALKER.
+static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, const struct control *settings,
+				    struct task_struct *task, struct process *process, enum unwinder unwinder,
+				    u32 options)
+{
+	u32 lasting = options & CAPTURE_LASTING ? SEGMENT_LASTING : 0;
+
+	if ((settings->flags & WANT_USER_STACK) && walk->mm) {
+		struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &walk->key.process);
+		if (unwinder == OWN_WALKER) {
+			struct walker walker = { walk, task, runtime, slot };
+			walk_user_stack(&walker, options);
+		} else {
+			long bytes = bpf_get_stack(ctx, walk->addresses, sizeof(walk->addresses), BPF_F_USER_STACK);
+			push_user_addresses(slot, addresses_in(bytes), !!(options & CAPTURE_AT_RETURN));
+		}
+		if (runtime)
+			walk->needs_inspection = false;
+		if (walk->needs_inspection)
+			request_inspection(walk, process);
+	}
+	walk->segment.process = walk->key.process;
+	walk->segment.flags = lasting;
+	if (walk->has_runtime_frames && !(settings->flags & WANT_RUNTIME_C_FRAMES))
+		walk->segment.flags |= SEGMENT_HIDES_RUNTIME_FILE;
+	walk->key.user_stack = store_stack(walk, slot);
+
+	if ((settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY) && walk->key.end != END_STACKS_FULL) {
+#ifdef READS_OTHER_TASKS
+		long bytes = bpf_get_task_stack(task, walk->addresses, sizeof(walk->addresses), 0);
+#else
+		long bytes = bpf_get_stack(ctx, walk->addresses, sizeof(walk->addresses), 0);
+#endif
+		push_kernel_addresses(slot, addresses_in(bytes));
+		walk->segment.process = (struct process_key){};
+		walk->segment.flags = lasting;
+		walk->key.kernel_stack = store_stack(walk, slot);
+	}
+	if (walk->key.end == END_STACKS_FULL)
+		walk->key.user_stack = 0;
+}
+
+static __always_inline struct task_struct *current_task(enum unwinder unwinder)
+{
+	return unwinder == OWN_WALKER ? bpf_get_current_task_btf() : NULL;
+}
+
+// Picks an event with a chance in proportion to its bytes. Returns 0, or a weight whose mean is `bytes`.
+static __always_inline u64 sampled_weight(u64 bytes, u64 interval_bytes)
+{
+	if (bytes >= interval_bytes)
+		return bytes;
+	return bpf_get_prandom_u32() % interval_bytes < bytes ? interval_bytes : 0;
+}
+
+// The whole of a sampling probe: books `weight` to the current task's stack, if it is a target.
+static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enum measure measure, u64 weight,
+					  u32 options)
+{
+	u64 task = bpf_get_current_task();
+	struct process *process = target_of(task);
+	u32 slot = claim_walk();
+	struct walk *walk = element(&walks, slot);
+	struct control *settings = element(&control, 0);
+	if (!process || !walk || !settings)
+		return 0;
+	begin_walk(walk, settings, task, process);
+	capture(ctx, walk, slot, settings, current_task(unwinder), process, unwinder, options);
+	walk->key.measure = measure;
+	book(walk->epoch, &walk->key, weight, 1);
+	return 0;
+}
+
+// Declares a probe's two builds, `name` and `name_kw`, from a function of its context and an `enum unwinder`.
+#define WITH_EACH_UNWINDER(section, name, context_type, body) \
+	SEC(section) int name(context_type ctx)               \
+	{                                                     \
+		return body(ctx, OWN_WALKER);                 \
+	}                                                     \
+	SEC(section) int name##_kw(context_type ctx)          \
+	{                                                     \
+		return body(ctx, KERNEL_WALKER);              \
+	}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Keeps the table of processes in step with fork, exec and exit. This object also creates the shared maps.
+#include "walk.h"
+
+static __always_inline void announce_start(u64 task)
+{
+	struct control *settings = element(&control, 0);
+	if (settings && (settings->flags & WANT_EVERY_START))
+		is_target(task);
+}
+
+SEC("raw_tp/sched_process_fork")
+int on_fork(u64 *args)
+{
+	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
+	struct control *settings = element(&control, 0);
+	if (!settings || BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
+		return 0;
+
+	if (settings->flags & WANT_FOLLOWED_ONLY) {
+		// The pid is in new hands, whoever had it when it was named.
+		u32 pid = visible_id((u64)child);
+		bpf_map_delete_elem(&named_pids, &pid);
+		struct process *process = process_of(parent);
+		if (process && is_followed(process) && (process = process_of(child)))
+			process->is_followed = true;
+	}
+	announce_start((u64)child);
+	return 0;
+}
+
+// A command that stackprobe starts is followed from its exec: before that, it is still a copy of stackprobe.
+SEC("raw_tp/sched_process_exec")
+int on_exec(u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	struct control *settings = element(&control, 0);
+	if (settings && (settings->flags & WANT_OWN_CHILDREN) &&
+	    visible_id((u64)BPF_CORE_READ(task, real_parent, group_leader)) == settings->own_pid) {
+		struct process *process = process_of(task);
+		if (process)
+			process->is_followed = true;
+	}
+	announce_start((u64)task);
+	return 0;
+}
+
+// Later than the exit itself, as tearing a process down takes CPU time that is still its own.
+SEC("raw_tp/sched_process_free")
+int on_free(u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	u32 host_pid = BPF_CORE_READ(task, tgid);
+	if (BPF_CORE_READ(task, pid) != host_pid)
+		return 0;
+	struct process *process = bpf_map_lookup_elem(&processes, &host_pid);
+	if (process && process->key.start_ns == BPF_CORE_READ(task, start_boottime))
+		bpf_map_delete_elem(&processes, &host_pid);
+	return 0;
+}
+
+MAP(answer, BPF_MAP_TYPE_ARRAY, u32, u64, 1);
+
+// Run by user space, on an address in its own memory: answers with the id of the file mapped there.
+// `stat` cannot give that id, since overlayfs and btrfs report other numbers than the kernel's inode holds.
+SEC("raw_tp")
+int identify_file(u64 *args)
+{
+	u64 address = args[0];
+	struct walk *walk = element(&walks, 0);
+	u64 *id = element(&answer, 0);
+	if (!walk || !id)
+		return 0;
+	walk->mm = (u64)READ_KERNEL(task_struct, bpf_get_current_task(), mm);
+	struct vm_area_struct *vma = find_vma(walk, 0, address);
+	*id = vma ? file_id(BPF_CORE_READ(vma, vm_file)) : 0;
+	return 0;
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Finds the mapping around an address in the kernel's own tree of them. No copy has to be kept up to date, so
+// a fork, an exec or a dlopen is right from its first instruction.
+//
+// The tree is read without its lock. A result counts only if the mapping itself confirms the address and the
+// address space, so a concurrent change costs one cut stack and never a wrong frame.
+#pragma once
+#include "maps.h"
+
+// From <linux/maple_tree.h>: a pointer to a node carries the node's type in its low byte.
+enum { MAPLE_NODE_MASK = 255, MAPLE_TYPE_SHIFT = 3, MAPLE_TYPE_MASK = 15, MAPLE_LEAF_64 = 1, MAPLE_ARANGE_64 = 3 };
+enum { MAPLE_RANGE_PIVOTS = 15, MAPLE_ARANGE_PIVOTS = 9 };
+// Enough for millions of mappings; the default limit is 65,530.
+enum { MAX_MAPLE_HEIGHT = 8, MAX_RED_BLACK_HEIGHT = 40 };
+
+// Global functions return 32 bits on older kernels, so the search keeps its place here.
+struct tree_search {
+	u64 node;
+	u64 pivots[MAPLE_RANGE_PIVOTS];
+};
+
+static __always_inline bool descend_maple_tree(struct tree_search *search, u64 address)
+{
+	u64 type = (search->node >> MAPLE_TYPE_SHIFT) & MAPLE_TYPE_MASK;
+	u64 node = search->node & ~(u64)MAPLE_NODE_MASK;
+	bool has_gaps = type == MAPLE_ARANGE_64;
+	u64 pivots = has_gaps ? MAPLE_ARANGE_PIVOTS : MAPLE_RANGE_PIVOTS;
+	u64 slots = has_gaps ? bpf_core_field_offset(struct maple_arange_64, slot) :
+			       bpf_core_field_offset(struct maple_range_64, slot);
+	u64 slot = 0;
+
+	bpf_probe_read_kernel(search->pivots, sizeof(search->pivots),
+			      (void *)node + bpf_core_field_offset(struct maple_range_64, pivot));
+	// A pivot is the last address of its slot. Past the first, a zero pivot stands for the node's own limit.
+	while (slot < pivots && search->pivots[slot] < address && (slot == 0 || search->pivots[slot]))
+		slot++;
+	bpf_probe_read_kernel(&search->node, sizeof(search->node), (void *)(node + slots + slot * sizeof(u64)));
+	return type != MAPLE_LEAF_64 && search->node;
+}
+
+static __always_inline bool descend_red_black_tree(struct tree_search *search, u64 address)
+{
+	struct rb_node *node = (struct rb_node *)search->node;
+	struct vm_area_struct *vma = (void *)node - bpf_core_field_offset(struct vm_area_struct___5_10, vm_rb);
+
+	if (address < BPF_CORE_READ(vma, vm_start)) {
+		search->node = (u64)BPF_CORE_READ(node, rb_left);
+	} else if (address >= BPF_CORE_READ(vma, vm_end)) {
+		search->node = (u64)BPF_CORE_READ(node, rb_right);
+	} else {
+		search->node = (u64)vma;
+		return false;
+	}
+	return search->node;
+}
+
+// Linux 6.1 replaced the red-black tree with a maple tree.
+#define HAS_MAPLE_TREE bpf_core_field_exists(((struct mm_struct *)0)->mm_mt)
+
+// One step down the tree. When it returns false, `search->node` is the candidate mapping.
+static __always_inline bool descend(struct tree_search *search, u64 address)
+{
+	return HAS_MAPLE_TREE ? descend_maple_tree(search, address) : descend_red_black_tree(search, address);
+}
+
+static __always_inline u32 begin_search(struct tree_search *search, struct mm_struct *mm)
+{
+	if (HAS_MAPLE_TREE) {
+		search->node = (u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+		return MAX_MAPLE_HEIGHT;
+	}
+	search->node = (u64)READ_KERNEL(mm_struct___5_10, mm, mm_rb.rb_node);
+	return MAX_RED_BLACK_HEIGHT;
+}
+
+static __always_inline u64 modified_ns(struct inode *inode)
+{
+	struct inode___6_7 *renamed = (void *)inode;
+	struct inode___5_10 *original = (void *)inode;
+
+	if (bpf_core_field_exists(inode->i_mtime_sec))
+		return BPF_CORE_READ(inode, i_mtime_sec) * 1000000000 + BPF_CORE_READ(inode, i_mtime_nsec);
+	if (bpf_core_field_exists(renamed->__i_mtime))
+		return BPF_CORE_READ(renamed, __i_mtime.tv_sec) * 1000000000 + BPF_CORE_READ(renamed, __i_mtime.tv_nsec);
+	return BPF_CORE_READ(original, i_mtime.tv_sec) * 1000000000 + BPF_CORE_READ(original, i_mtime.tv_nsec);
+}
+
+// Names a file's contents: it is the same in every process and container, and changes when the file does.
+static __always_inline u64 file_id(struct file *file)
+{
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	u64 hash = hash_in(0, BPF_CORE_READ(inode, i_ino));
+
+	hash = hash_in(hash, (u64)BPF_CORE_READ(inode, i_sb, s_dev) << 32 | BPF_CORE_READ(inode, i_generation));
+	hash = hash_in(hash, BPF_CORE_READ(inode, i_size));
+	return hash_out(hash_in(hash, modified_ns(inode)));
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The maps that all probes share. User space sizes them to the host, and hands each object the same ones.
+#pragma once
+#include "kernel.h"
+#include "records.h"
+
+#define MAP(name, map_type, key_type, value_type, entries) \
+	struct {                                           \
+		__uint(type, map_type);                    \
+		__uint(key_size, sizeof(key_type));        \
+		__uint(value_size, sizeof(value_type));    \
+		__uint(max_entries, entries);              \
+	} name SEC(".maps")
+#define SIZED_AT_LOAD 1
+
+struct table_block {
+	u32 words[TABLE_BLOCK_WORDS];
+};
+
+struct code_key {
+	u64 where;
+	u32 tag;
+	u32 process;
+};
+
+MAP(control, BPF_MAP_TYPE_ARRAY, u32, struct control, 1);
+
+MAP(stacks_a, BPF_MAP_TYPE_HASH, u64, struct segment, SIZED_AT_LOAD);
+MAP(stacks_b, BPF_MAP_TYPE_HASH, u64, struct segment, SIZED_AT_LOAD);
+MAP(counts_a, BPF_MAP_TYPE_HASH, struct count_key, struct count, SIZED_AT_LOAD);
+MAP(counts_b, BPF_MAP_TYPE_HASH, struct count_key, struct count, SIZED_AT_LOAD);
+// By side: the entries put into its two maps.
+MAP(entries, BPF_MAP_TYPE_ARRAY, u32, u64, 2);
+// By side and measure: everything measured. What the counts lack of it is the weight lost.
+MAP(measured, BPF_MAP_TYPE_PERCPU_ARRAY, u32, struct count, 2 * MEASURES);
+MAP(drops, BPF_MAP_TYPE_ARRAY, u32, u64, DROPS);
+
+MAP(processes, BPF_MAP_TYPE_HASH, u32, struct process, SIZED_AT_LOAD);
+MAP(named_pids, BPF_MAP_TYPE_HASH, u32, u32, SIZED_AT_LOAD);
+MAP(excluded, BPF_MAP_TYPE_HASH, struct process_key, u32, SIZED_AT_LOAD);
+MAP(runtimes, BPF_MAP_TYPE_HASH, struct process_key, struct runtime, SIZED_AT_LOAD);
+MAP(announced_code, BPF_MAP_TYPE_LRU_HASH, struct code_key, u32, SIZED_AT_LOAD);
+
+MAP(files, BPF_MAP_TYPE_HASH, u64, struct code_file, SIZED_AT_LOAD);
+MAP(tables, BPF_MAP_TYPE_ARRAY, u32, struct table_block, SIZED_AT_LOAD);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 16);
+} notices SEC(".maps");
+
+static __always_inline void *element(void *array, u32 index)
+{
+	return bpf_map_lookup_elem(array, &index);
+}
+
+static __always_inline void count_drop(enum drop cause)
+{
+	u64 *counter = element(&drops, cause);
+	if (counter)
+		atomic_add(counter, 1);
+}
+
+static __always_inline u64 hash_in(u64 hash, u64 word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15ull;
+	return hash ^ (hash >> 29);
+}
+
+// 52 bits, and never one of the small numbers that mean "none" or VDSO_FILE.
+static __always_inline u64 hash_out(u64 hash)
+{
+	return (hash_in(hash, 0) >> 12) | (1ull << 51);
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Which process a task belongs to, and whether it is one that we profile.
+#pragma once
+#include "maps.h"
+
+// A task's id in stackprobe's PID namespace, at any depth below it; 0 for a task outside.
+__noinline u32 visible_id(u64 task_address)
+{
+	struct control *settings = element(&control, 0);
+	struct pid *pid = READ_KERNEL(task_struct, task_address, thread_pid);
+	if (!settings || !pid)
+		return 0;
+	u32 level = BPF_CORE_READ(pid, level);
+	void *numbers = (void *)pid + bpf_core_field_offset(struct pid, numbers);
+	for (u32 i = 0; i <= MAX_PID_NS_LEVEL && i <= level; i++) {
+		struct upid *number = numbers + i * bpf_core_type_size(struct upid);
+		if (BPF_CORE_READ(number, ns, ns.inum) == settings->pid_namespace)
+			return BPF_CORE_READ(number, nr);
+	}
+	return 0;
+}
+
+// Helpers hand out pointers that the verifier tracks; a plain number can be stored and passed anywhere.
+static __always_inline u64 address_of(const void *pointer)
+{
+	u64 address;
+	bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+	return address;
+}
+
+// A notice about a task, to be completed and submitted by the caller; NULL while user space is behind.
+static __always_inline struct notice *begin_notice(enum notice_type type, u64 task, const struct process_key *process)
+{
+	u32 tid = visible_id(task);
+	struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
+	if (!notice)
+		return NULL;
+	notice->type = type;
+	notice->tid = tid;
+	notice->process = *process;
+	notice->host_pid = READ_KERNEL(task_struct, task, tgid);
+	return notice;
+}
+
+// The record of a task's process, made on first sight.
+static __always_inline struct process *process_of(struct task_struct *task)
+{
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+	u32 host_pid = BPF_CORE_READ(task, tgid);
+	u64 start_ns = BPF_CORE_READ(leader, start_boottime);
+	u32 exec_count = BPF_CORE_READ(task, self_exec_id);
+	struct process *process = bpf_map_lookup_elem(&processes, &host_pid);
+
+	if (!process || process->key.start_ns != start_ns) {
+		struct process fresh = { .key = { start_ns, visible_id((u64)leader), exec_count } };
+		long error = bpf_map_update_elem(&processes, &host_pid, &fresh, process ? BPF_ANY : BPF_NOEXIST);
+		if (error && error != -EEXIST)
+			count_drop(DROP_PROCESSES_FULL);
+		return bpf_map_lookup_elem(&processes, &host_pid);
+	}
+	if (process->key.exec_count != exec_count) {
+		process->key.exec_count = exec_count;
+		process->is_announced = false;
+		process->inspections = 0;
+		process->inspect_at_ns = 0;
+	}
+	return process;
+}
+
+static __always_inline bool is_followed(struct process *process)
+{
+	return process->is_followed || bpf_map_lookup_elem(&named_pids, &process->key.pid);
+}
+
+static __always_inline void announce_changes(struct task_struct *task, struct process *process)
+{
+	u64 comm[2];
+	u64 cgroups = (u64)BPF_CORE_READ(task, cgroups);
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+	bpf_core_read(comm, sizeof(comm), &leader->comm);
+	if (process->is_announced && process->cgroups == cgroups && process->comm[0] == comm[0] &&
+	    process->comm[1] == comm[1])
+		return;
+
+	struct task_struct *parent = BPF_CORE_READ(task, real_parent);
+	u32 cgroup_peer = (u64)BPF_CORE_READ(parent, cgroups) == cgroups ? visible_id((u64)parent) : 0;
+	struct notice *notice = begin_notice(NOTICE_PROCESS, (u64)task, &process->key);
+	if (!notice)
+		return;
+	notice->cgroup_peer = cgroup_peer;
+	__builtin_memcpy(notice->name, comm, sizeof(comm));
+	notice->name[sizeof(comm)] = 0;
+	bpf_ringbuf_submit(notice, 0);
+	process->is_announced = true;
+	process->cgroups = cgroups;
+	process->comm[0] = comm[0];
+	process->comm[1] = comm[1];
+}
+
+// Whether to profile a task. A process that user space has not judged yet is profiled, and filtered there.
+__noinline int is_target(u64 task_address)
+{
+	struct task_struct *task = (struct task_struct *)task_address;
+	struct control *settings = element(&control, 0);
+	struct process *process = process_of(task);
+	if (!settings || !process || !process->key.pid)
+		return false;
+	if ((settings->flags & WANT_FOLLOWED_ONLY) && !is_followed(process))
+		return false;
+	announce_changes(task, process);
+	return !bpf_map_lookup_elem(&excluded, &process->key);
+}
+
+// The record of a task's process if it is one that we profile, else NULL.
+static __always_inline struct process *target_of(u64 task)
+{
+	if (!is_target(task))
+		return NULL;
+	u32 host_pid = READ_KERNEL(task_struct, task, tgid);
+	return bpf_map_lookup_elem(&processes, &host_pid);
+}

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The records that cross between the kernel and user space. src/linux/records.ts mirrors them, and a test
+// compares the two. Hashes have 52 bits, so that JavaScript holds them as plain numbers.
+#pragma once
+
+#define MAX_USER_FRAMES 1024
+#define SEGMENT_FRAMES 8
+#define NAME_BYTES 16
+#define TABLE_BLOCK_WORDS 1024
+#define RUNTIME_LAYOUT_BYTES 504
+#define VDSO_FILE 1
+
+// Written by user space alone.
+struct control {
+	// The number of swaps so far. Its lowest bit picks the side that the probes fill.
+	u32 epoch;
+	u32 flags;
+	u32 pid_namespace;
+	u32 own_pid;
+	u32 max_depth;
+	// The most frames that the kernel's walker returns: kernel.perf_event_max_stack.
+	u32 kernel_walker_depth;
+	// A side that holds this many entries asks for an early swap.
+	u32 early_swap_entries;
+	u32 page_shift;
+	// The bits of a code address; the others hold arm64's pointer authentication.
+	u64 address_mask;
+	// No wait is booked from before this time; none at all while it is zero.
+	u64 waits_from_ns;
+	u64 fault_sample_bytes;
+	u64 allocation_sample_bytes;
+};
+
+enum control_flag {
+	WANT_KERNEL_STACK = 1,
+	WANT_USER_STACK = 2,
+	WANT_THREAD_NAMES = 4,
+	WANT_KERNEL_THREAD_WAITS = 8,
+	WANT_RUNTIME_C_FRAMES = 16,
+	WANT_FOLLOWED_ONLY = 32,
+	WANT_OWN_CHILDREN = 64,
+	WANT_EVERY_START = 128,
+};
+
+// A pid is reused and an exec replaces the program, so a process is all three of these.
+struct process_key {
+	u64 start_ns;
+	u32 pid;
+	u32 exec_count;
+};
+
+// Kept by the probes, under the pid in the outermost namespace.
+struct process {
+	struct process_key key;
+	u64 allocator_calls;
+	u64 comm[2];
+	u64 cgroups;
+	u64 inspect_at_ns;
+	u32 inspections;
+	u8 is_followed;
+	u8 is_announced;
+};
+
+// The low bits of a frame's tag. A runtime may keep a check value in the bits above them.
+enum frame_type {
+	// `where` is a file id, and `offset` is in that file.
+	FRAME_FILE = 0,
+	// The same, in the file that holds a language's runtime.
+	FRAME_RUNTIME_FILE = 1,
+	// `where` is an address in no file: generated code.
+	FRAME_ADDRESS = 2,
+	FRAME_KERNEL = 3,
+	// From here on, types belong to the process's runtime, and so does the meaning of `where` and `offset`.
+	FRAME_FIRST_RUNTIME = 4,
+	FRAME_TYPE_BITS = 4,
+};
+
+struct frame {
+	u64 where;
+	u32 offset;
+	u32 tag;
+};
+
+enum segment_flag {
+	// A wait or an allocation may refer to this segment after its side has been drained.
+	SEGMENT_LASTING = 1,
+	SEGMENT_HIDES_RUNTIME_FILE = 2,
+};
+
+// A stack is a chain of segments from the root down, each stored under the hash of itself and its callers.
+struct segment {
+	u64 callers;
+	// All zero in a kernel stack.
+	struct process_key process;
+	u32 length;
+	u32 flags;
+	struct frame frames[SEGMENT_FRAMES];
+};
+
+// Why a walk ended.
+enum walk_end {
+	END_ROOT = 0,
+	END_DEPTH_LIMIT,
+	END_TABLE_PENDING,
+	END_NO_TABLE,
+	END_TABLE_SPACE,
+	END_NO_RULE,
+	END_UNSUPPORTED_RULE,
+	END_UNREADABLE_STACK,
+	END_BAD_FRAME,
+	END_NO_MAPPING,
+	END_FRAME_POINTER,
+	END_RUNTIME,
+	// From here on, the stack is lost rather than cut.
+	END_STACKS_FULL,
+	END_WALKER_BUSY,
+};
+
+enum measure { MEASURE_CPU, MEASURE_SLEEP, MEASURE_IO, MEASURE_RUNQUEUE, MEASURE_FAULT, MEASURE_ALLOCATION, MEASURES };
+
+struct count_key {
+	struct process_key process;
+	u64 user_stack;
+	u64 kernel_stack;
+	char thread[NAME_BYTES];
+	u32 measure;
+	u32 end;
+};
+
+struct count {
+	// Nanoseconds or bytes.
+	u64 weight;
+	// Samples, or waits.
+	u64 events;
+};
+
+struct allocation_key {
+	u64 address;
+	u64 host_pid;
+};
+
+struct allocation {
+	struct count_key stack;
+	u64 weight;
+};
+
+// Events that could not be kept at all, and so have no weight anywhere.
+enum drop { DROP_PROCESSES_FULL, DROP_THREADS_FULL, DROP_ALLOCATIONS_FULL, DROPS };
+
+enum file_state { FILE_PENDING, FILE_HAS_TABLE, FILE_NO_TABLE, FILE_NO_SPACE, FILE_GENERATED_CODE };
+
+// An unwind table is `pages + 1` row numbers, one for each 64 KiB of the file from `first_page`, then the rows,
+// then the rules. A row is the low 16 bits of a file offset, above the index of its rule. All tables share one
+// array, whose first block stays zero, so that a file without a table has RULE_NONE everywhere.
+struct code_file {
+	u32 table_word;
+	u32 rules_word;
+	u32 first_page;
+	u32 pages;
+	u16 state;
+	u16 holds_runtime;
+};
+
+enum rule_kind { RULE_NONE, RULE_ROOT, RULE_STEP, RULE_PLT, RULE_SIGNAL, RULE_FRAME_POINTER, RULE_UNSUPPORTED };
+enum rule_flag { RULE_CFA_DEREF = 1, RULE_FP_AT_CFA = 2, RULE_FP_AT_FP = 4, RULE_FP_LOST = 8 };
+#define NO_REGISTER 0xff
+
+// How to find a frame's caller. Registers have their DWARF numbers; the CFA is the caller's stack pointer.
+struct rule {
+	s32 cfa_offset;
+	s32 cfa_addend;
+	s32 ra_offset;
+	s32 fp_offset;
+	s16 bx_offset;
+	u8 kind;
+	u8 flags;
+	u8 cfa_register;
+	u8 cfa_index_register;
+	u8 ra_register;
+} __attribute__((aligned(32)));
+
+// Written by user space for a process whose runtime it has recognized. Each walker defines its own layout.
+struct runtime {
+	u64 id;
+	u8 layout[RUNTIME_LAYOUT_BYTES];
+};
+
+enum notice_type {
+	// A process is new, renamed or in another cgroup.
+	NOTICE_PROCESS,
+	// A file is new: `frame.where` is its id, and `start` and `end` are its mapping.
+	NOTICE_FILE,
+	// A process runs generated code or a runtime's file, and has no `struct runtime` yet.
+	NOTICE_INSPECT,
+	// A runtime's `frame` is new, and should be read while the process lives.
+	NOTICE_CODE,
+	NOTICE_SIDE_FILLING,
+};
+
+struct notice {
+	u32 type;
+	u32 tid;
+	struct process_key process;
+	u32 host_pid;
+	// The parent's pid if it is in the same cgroups, for when the process is gone before we look.
+	u32 cgroup_peer;
+	u64 start;
+	u64 end;
+	struct frame frame;
+	char name[64];
+};

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Picks the walker for each frame. A runtime's id here is its `id` in src/runtimes/.
+#pragma once
+#include "native.h"
+
+// Records at least the frame at `walk->pc` and moves outwards. Returns WALK_ON, or why the walk ends.
+static __always_inline int step(const struct walker *walker)
+{
+	return native_step(walker);
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The wait that each thread is in, shared by the scheduler probes and the iterator over blocked threads.
+#pragma once
+#include "capture.h"
+
+#define WAIT_SITES 4
+// Set in `since_ns` while the thread is on a CPU.
+#define IS_RUNNING 1
+
+// A place where a thread waits, known by its registers, with the stack last seen there.
+struct wait_site {
+	u64 user_stack;
+	u64 kernel_stack;
+	u32 fingerprint;
+	u16 epoch;
+	u16 end;
+};
+
+struct thread {
+	// The wait is booked up to here. The iterator moves it by compare-and-swap, which fails once the thread
+	// runs, so that no stretch is booked twice.
+	u64 since_ns;
+	// When the thread became ready to run, or 0.
+	u64 ready_ns;
+	u64 switched_out_ns;
+	u64 walk_credit_ns;
+	struct count_key key;
+	u8 is_counted;
+	// False if another look could give a better stack: it was borrowed, cut, or ahead of its runtime's set-up.
+	u8 is_stack_final;
+	u8 next_site;
+	struct wait_site sites[WAIT_SITES];
+};
+
+// By the address of the task, which unlike its id survives an exec.
+MAP(threads, BPF_MAP_TYPE_HASH, u64, struct thread, SIZED_AT_LOAD);
+MAP(blank_thread, BPF_MAP_TYPE_ARRAY, u32, struct thread, 1);
+
+static __always_inline u64 now_for_waits(void)
+{
+	return bpf_ktime_get_ns() & ~(u64)IS_RUNNING;
+}
+
+static __always_inline u32 state_of(struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->__state))
+		return task->__state;
+	return ((struct task_struct___5_10 *)task)->state;
+}
+
+static __always_inline enum measure measure_of(struct task_struct *task, bool is_ready)
+{
+	if (is_ready)
+		return MEASURE_RUNQUEUE;
+	return BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? MEASURE_IO : MEASURE_SLEEP;
+}
+
+static __always_inline bool wants_waits_of(struct task_struct *task, const struct control *settings)
+{
+	return task->pid && (!(task->flags & PF_KTHREAD) || (settings->flags & WANT_KERNEL_THREAD_WAITS));
+}
+
+static __always_inline bool is_final(const struct walk *walk)
+{
+	const u32 lasting_ends = 1 << END_ROOT | 1 << END_DEPTH_LIMIT | 1 << END_NO_TABLE | 1 << END_NO_RULE;
+	return (lasting_ends >> (walk->key.end & 31) & 1) && !walk->needs_inspection;
+}
+
+// A new thread's record has no wait in it until `since_ns` is set.
+static __always_inline struct thread *add_thread(u64 task)
+{
+	struct thread *blank = element(&blank_thread, 0);
+	if (!blank)
+		return NULL;
+	blank->since_ns = IS_RUNNING;
+	long error = bpf_map_update_elem(&threads, &task, blank, BPF_NOEXIST);
+	if (error && error != -EEXIST)
+		count_drop(DROP_THREADS_FULL);
+	return bpf_map_lookup_elem(&threads, &task);
+}
+
+// Books a stretch of a wait: asleep until `ready_ns`, then in the run queue. A wait is counted once, where it began.
+static __always_inline void book_wait(const struct control *settings, struct count_key *key, u64 from_ns, u64 ready_ns,
+				      u64 until_ns, u64 waits)
+{
+	u32 epoch = settings->epoch;
+	if (!settings->waits_from_ns)
+		return;
+	if (from_ns < settings->waits_from_ns)
+		from_ns = settings->waits_from_ns;
+	if (!ready_ns || ready_ns > until_ns)
+		ready_ns = until_ns;
+	if (ready_ns > from_ns) {
+		book(epoch, key, ready_ns - from_ns, waits);
+		from_ns = ready_ns;
+		waits = 0;
+	}
+	if (until_ns > from_ns) {
+		key->measure = MEASURE_RUNQUEUE;
+		book(epoch, key, until_ns - from_ns, waits);
+	}
+}

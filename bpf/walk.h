@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The state of one stack walk, and what every walker needs: registers, memory and a place for frames.
+//
+// The state lives in a map rather than on the BPF stack, so that the verifier sees each step as the same one.
+// Functions that read no user memory are global, take the state's slot number, and are verified only once.
+#pragma once
+#include "mapping.h"
+#include "process.h"
+
+// DWARF register numbers, from each architecture's ABI.
+#if defined(__TARGET_ARCH_x86)
+enum { REG_AX, REG_DX, REG_CX, REG_BX, REG_SI, REG_DI, REG_FP, REG_SP, REG_R8, REG_R13 = 13 };
+#else
+enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
+#endif
+#define REGISTERS 32
+#define REGISTER_BIT(number) (1u << (number))
+
+// Aligned, so that a block never crosses into a page that may be absent.
+#define STACK_BLOCK_BYTES 1024
+#define CACHED_MAPPINGS 4
+#define MAX_KERNEL_FRAMES 128
+#define RUNTIME_STATE_WORDS 32
+// What a step returns, instead of an `enum walk_end`, when there is a caller.
+#define WALK_ON (-1)
+
+// Programs that the scheduler can preempt need more than one state for each CPU.
+#ifndef WALKS_PER_CPU
+#define WALKS_PER_CPU 1
+#endif
+
+struct mapping {
+	u64 start;
+	u64 end;
+	// An address minus this is an offset in the file.
+	u64 file_base;
+	// 0 for generated code.
+	u64 file_id;
+	struct code_file file;
+};
+
+struct walk {
+	u64 users;
+	u64 task;
+	u64 mm;
+	u64 pc;
+	u64 regs[REGISTERS];
+	// The registers that hold the current frame's values. All do in an interrupted frame.
+	u32 known;
+	// False if `pc` is a return address, which belongs to the instruction before it.
+	u32 is_interrupted;
+	u32 depth;
+	u32 max_depth;
+	u32 epoch;
+	u32 segment_flags;
+	u32 has_runtime_frames;
+	u32 needs_inspection;
+	u32 next_mapping;
+	u64 address_mask;
+	u64 block_address;
+	// Zeroed before each walk, for the runtime's walker to use as it likes.
+	u64 runtime_state[RUNTIME_STATE_WORDS];
+	struct count_key key;
+	struct segment segment;
+	struct tree_search search;
+	struct mapping mappings[CACHED_MAPPINGS];
+	union {
+		u64 block[STACK_BLOCK_BYTES / sizeof(u64)];
+		u64 addresses[MAX_KERNEL_FRAMES];
+		struct user_registers entry_registers;
+	};
+	// Leaf first.
+	struct frame frames[MAX_USER_FRAMES];
+};
+
+MAP(walks, BPF_MAP_TYPE_ARRAY, u32, struct walk, SIZED_AT_LOAD);
+
+// What a step is given. These pointers cannot be kept in a map.
+struct walker {
+	struct walk *walk;
+	struct task_struct *task;
+	// NULL unless user space has recognized the process's runtime.
+	struct runtime *runtime;
+	u32 slot;
+};
+
+// Returns 0 on success. Only a sleepable program can read a task other than the current one.
+static __always_inline long read_user(const struct walker *walker, void *into, u32 bytes, u64 address)
+{
+#ifdef READS_OTHER_TASKS
+	return bpf_copy_from_user_task(into, bytes, (void *)address, walker->task, 0);
+#else
+	return bpf_probe_read_user(into, bytes, (void *)address);
+#endif
+}
+
+// Reads a word of the stack through a cached block, as one long copy costs little more than a short one.
+static __always_inline bool read_stack(const struct walker *walker, u64 address, u64 *word)
+{
+	struct walk *walk = walker->walk;
+	// Keeps the low bits, so that a misaligned address matches no block.
+	u64 block_address = address & ~(u64)(STACK_BLOCK_BYTES - sizeof(u64));
+
+	if (block_address != walk->block_address) {
+		walk->block_address = -1;
+		if (address % sizeof(u64) || read_user(walker, walk->block, STACK_BLOCK_BYTES, block_address))
+			return false;
+		walk->block_address = block_address;
+	}
+	*word = walk->block[bounded(address / sizeof(u64), STACK_BLOCK_BYTES / sizeof(u64))];
+	return true;
+}
+
+// Adds the next frame outwards. Returns false at the depth limit.
+static __always_inline bool push_frame(struct walk *walk, u64 where, u32 offset, u32 tag)
+{
+	if (walk->depth >= walk->max_depth)
+		return false;
+	walk->frames[bounded(walk->depth++, MAX_USER_FRAMES)] = (struct frame){ where, offset, tag };
+	return true;
+}
+
+// Adds a frame that the process's runtime will name. `type` is FRAME_FIRST_RUNTIME or above.
+static __always_inline bool push_runtime_frame(struct walk *walk, u32 type, u64 where, u32 offset, u32 check)
+{
+	walk->has_runtime_frames = true;
+	return push_frame(walk, where, offset, type | check << FRAME_TYPE_BITS);
+}
+
+static __always_inline bool push_code_frame(struct walk *walk, const struct mapping *mapping, u64 address)
+{
+	if (!mapping->file_id)
+		return push_frame(walk, address, 0, FRAME_ADDRESS);
+	return push_frame(walk, mapping->file_id, address - mapping->file_base,
+			  mapping->file.holds_runtime ? FRAME_RUNTIME_FILE : FRAME_FILE);
+}
+
+// Moves to the caller. `known` says which registers the step has set or kept.
+static __always_inline int enter_caller(struct walk *walk, u64 return_address, u64 sp, u32 known)
+{
+	walk->pc = return_address & walk->address_mask;
+	walk->regs[REG_SP] = sp;
+	walk->known = known;
+	walk->is_interrupted = false;
+	return WALK_ON;
+}
+
+static __always_inline void announce_file(struct walk *walk, struct mapping *mapping, struct file *file)
+{
+	if (bpf_map_update_elem(&files, &mapping->file_id, &mapping->file, BPF_NOEXIST))
+		return;
+	struct notice *notice = begin_notice(NOTICE_FILE, walk->task, &walk->key.process);
+	if (!notice) {
+		bpf_map_delete_elem(&files, &mapping->file_id);
+		return;
+	}
+	notice->start = mapping->start;
+	notice->end = mapping->end;
+	notice->frame.where = mapping->file_id;
+	bpf_probe_read_kernel_str(notice->name, sizeof(notice->name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
+	bpf_ringbuf_submit(notice, 0);
+}
+
+__noinline int descend_once(u32 slot, u64 address)
+{
+	struct walk *walk = element(&walks, slot);
+	return walk && descend(&walk->search, address);
+}
+
+static __always_inline struct vm_area_struct *find_vma(struct walk *walk, u32 slot, u64 address)
+{
+	u32 height = begin_search(&walk->search, (struct mm_struct *)walk->mm);
+	for (u32 level = 0; level < height && descend_once(slot, address); level++)
+		;
+	struct vm_area_struct *vma = (struct vm_area_struct *)walk->search.node;
+	bool is_confirmed = vma && (u64)BPF_CORE_READ(vma, vm_mm) == walk->mm &&
+			    address >= BPF_CORE_READ(vma, vm_start) && address < BPF_CORE_READ(vma, vm_end);
+	return is_confirmed ? vma : NULL;
+}
+
+// The index in `walk->mappings` of the executable mapping around an address, or -1.
+__noinline int find_mapping(u32 slot, u64 address)
+{
+	struct walk *walk = element(&walks, slot);
+	struct control *settings = element(&control, 0);
+	if (!walk || !settings)
+		return -1;
+	for (int i = 0; i < CACHED_MAPPINGS; i++)
+		if (address >= walk->mappings[i].start && address < walk->mappings[i].end)
+			return i;
+
+	struct vm_area_struct *vma = find_vma(walk, slot, address);
+	if (!vma || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
+		return -1;
+	u64 index = bounded(walk->next_mapping++, CACHED_MAPPINGS);
+	struct mapping *mapping = &walk->mappings[index];
+	struct file *file = BPF_CORE_READ(vma, vm_file);
+	*mapping = (struct mapping){ .start = BPF_CORE_READ(vma, vm_start), .end = BPF_CORE_READ(vma, vm_end) };
+	mapping->file_base = mapping->start;
+	if (file) {
+		mapping->file_id = file_id(file);
+		mapping->file_base -= BPF_CORE_READ(vma, vm_pgoff) << (settings->page_shift & 63);
+	} else if (mapping->start == (u64)READ_KERNEL(mm_struct, walk->mm, context.vdso)) {
+		mapping->file_id = VDSO_FILE;
+	}
+
+	struct code_file *known = bpf_map_lookup_elem(&files, &mapping->file_id);
+	if (known)
+		mapping->file = *known;
+	else if (file)
+		announce_file(walk, mapping, file);
+	if (mapping->file.state == FILE_GENERATED_CODE)
+		mapping->file_id = 0;
+	if (!mapping->file_id || mapping->file.holds_runtime)
+		walk->needs_inspection = true;
+	return index;
+}
+
+static __always_inline struct mapping *mapping_of(struct walk *walk, u32 slot, u64 address)
+{
+	int index = find_mapping(slot, address);
+	return index < 0 ? NULL : &walk->mappings[bounded(index, CACHED_MAPPINGS)];
+}

@@ -1,0 +1,87 @@
+import { hostname } from 'node:os';
+import { Capture, type SampleSink } from '../capture/capture.js';
+import type { Targets } from '../capture/targets.js';
+import type { Settings } from '../config/settings.js';
+import { Grafter } from '../histogram/grafter.js';
+import { Histogram } from '../histogram/histogram.js';
+import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import type { CapturedProfile } from '../profile/profile.js';
+import type { Sample } from '../profile/sample.js';
+
+/** The histograms of the aggregation under way, one for each kind that is on. */
+class Histograms implements SampleSink {
+  private readonly open = new Map<KindName, Histogram>();
+  private readonly grafters = new Map(KIND_NAMES.map((kind) => [kind, new Grafter()]));
+
+  constructor(public wanted: Settings['flame_name']) {}
+
+  add(sample: Sample): void {
+    if (this.wanted[sample.kind]) this.of(sample.kind).add(sample);
+  }
+
+  endDrain(): void {
+    for (const histogram of this.open.values()) histogram.forgetStacks();
+  }
+
+  finish(kinds: KindName[]): ReturnType<Histogram['finish']>[] {
+    const profiles = [...this.grafters].flatMap(([kind, grafter]) =>
+      kinds.includes(kind) ? this.of(kind).finish(grafter) : [],
+    );
+    this.open.clear();
+    return profiles;
+  }
+
+  private of(kind: KindName): Histogram {
+    const histogram = this.open.get(kind) ?? new Histogram(kind);
+    this.open.set(kind, histogram);
+    return histogram;
+  }
+}
+
+/** Capture joined to the histogram: it runs from `start`, and each `collect` takes what has come since the last. */
+export class Profiler {
+  private fromMs = Date.now();
+
+  private constructor(
+    private readonly capture: Capture,
+    private readonly histograms: Histograms,
+  ) {}
+
+  static async start({ settings, ...targets }: { settings: Settings } & Targets): Promise<Profiler> {
+    const histograms = new Histograms(settings.flame_name);
+    return new Profiler(await Capture.start(settings, targets, histograms), histograms);
+  }
+
+  get mapBytes(): number {
+    return this.capture.mapBytes;
+  }
+
+  /** One profile for each running kind, even if it is empty. */
+  collect(): Promise<CapturedProfile[]> {
+    return this.capture.endAggregation((untilMs) => {
+      const span = { fromMs: this.fromMs, untilMs };
+      this.fromMs = untilMs;
+      return this.histograms.finish(this.capture.kinds).map((profile) => ({ ...profile, host: hostname(), span }));
+    });
+  }
+
+  /** Applies new settings with no gap. If it cannot, it fails and the old ones stay. */
+  async reconfigure(settings: Settings): Promise<void> {
+    await this.capture.reconfigure(settings);
+    this.histograms.wanted = settings.flame_name;
+  }
+
+  /** Multiplies the on-CPU sampling period. Each sample carries its own period, so times stay right. */
+  setSlowdown(factor: number): void {
+    this.capture.setSlowdown(factor);
+  }
+
+  /** Gives the pid that is about to run the targets' program. */
+  commandStarting(pid: number): void {
+    this.capture.commandStarting(pid);
+  }
+
+  close(): Promise<void> {
+    return this.capture.close();
+  }
+}

@@ -1,0 +1,72 @@
+import { isatty } from 'node:tty';
+import { Failure } from '../base/errors.js';
+import type { Settings } from '../config/settings.js';
+import { checkPrerequisites } from '../linux/prerequisites.js';
+import { findProgram } from '../processes/command-files.js';
+import { watchLife } from '../processes/family.js';
+import type { CapturedProfile } from '../profile/profile.js';
+import { Command } from './command.js';
+import { Profiler } from './profiler.js';
+
+const POLL_MS = 100;
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+export interface RecordingPlan {
+  /** With exactly one kind on. */
+  settings: Settings;
+  pids: number[];
+  words: string[];
+  durationMs?: number;
+  keepsStdoutClear: boolean;
+  onStart(): void;
+  onProgress(elapsedMs: number): void;
+}
+
+/** Resolves when the time is up, the command or all the processes have exited, or the user interrupts. */
+function untilOver({ pids, durationMs, onProgress }: RecordingPlan, command?: Command): Promise<unknown> {
+  const lives = pids.map(watchLife);
+  const startMs = performance.now();
+  let timer: NodeJS.Timeout;
+  return new Promise((resolve, reject) => {
+    const poll = () => {
+      const elapsedMs = performance.now() - startMs;
+      const leftMs = (durationMs ?? Infinity) - elapsedMs;
+      if (leftMs <= 0 || (!command && lives.length > 0 && !lives.some((isAlive) => isAlive()))) return resolve(0);
+      onProgress(elapsedMs);
+      timer = setTimeout(poll, Math.min(POLL_MS, leftMs));
+    };
+    poll();
+    command?.status.then(resolve, reject);
+    for (const signal of SIGNALS) {
+      process.on(signal, () => {
+        // A terminal sends Ctrl-C to the command itself.
+        if (signal !== 'SIGINT' || !isatty(0)) command?.signal(signal);
+        resolve(0);
+      });
+    }
+  }).finally(() => clearTimeout(timer));
+}
+
+/** Takes one profile, and gives it to `save` before the slower work of detaching. Returns the exit status. */
+export async function record(plan: RecordingPlan, save: (profile: CapturedProfile) => Promise<void>): Promise<number> {
+  const { settings, pids, words, keepsStdoutClear } = plan;
+  checkPrerequisites();
+  const program = words.length > 0 ? findProgram(words[0]) : undefined;
+  if (words.length > 0 && !program) throw new Failure(`cannot run ${words[0]}: there is no such executable file`);
+
+  const profiler = await Profiler.start({ settings, pids, program, isRecording: true });
+  let command: Command | undefined;
+  try {
+    // Uprobes go into one process, so its pid has to be known before it runs.
+    const beforeStart = settings.flame_name.memleak ? (pid: number) => profiler.commandStarting(pid) : undefined;
+    if (program) command = new Command(words, { keepsStdoutClear, beforeStart });
+    const over = untilOver(plan, command);
+    plan.onStart();
+    await over;
+    const [profile] = await profiler.collect();
+    await save(profile);
+  } finally {
+    await profiler.close();
+  }
+  return (await command?.status) ?? 0;
+}

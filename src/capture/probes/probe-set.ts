@@ -1,0 +1,62 @@
+import { Failure, messageOf } from '../../base/errors.js';
+import { log } from '../../base/log.js';
+import type { Settings } from '../../config/settings.js';
+import type { KindName } from '../../profile/kinds.js';
+import { MEMORY } from './mem.js';
+import { LEAKS } from './memleak.js';
+import { WAITS } from './offcpu.js';
+import { ON_CPU } from './oncpu.js';
+import type { Probe, ProbeContext, ProbeType } from './probe.js';
+
+/** In the order that they begin: the slowest to attach first. */
+export const PROBE_TYPES: ProbeType[] = [LEAKS, MEMORY, WAITS, ON_CPU];
+
+const kindsOf = (type: ProbeType, { flame_name }: Settings): KindName[] =>
+  type.kinds.filter((kind) => flame_name[kind]);
+
+/** The probes that are running. One that fails is reported, and the others go on. */
+export class ProbeSet {
+  kinds: KindName[] = [];
+  private readonly running = new Map<ProbeType, Probe>();
+
+  [Symbol.iterator](): Iterator<Probe> {
+    return this.running.values();
+  }
+
+  /** Makes the probes match the settings. If none would run, it fails and leaves them as they were. */
+  async update(context: ProbeContext, { replacesAll = false } = {}): Promise<void> {
+    const { settings } = context;
+    const wanted = PROBE_TYPES.filter((type) => kindsOf(type, settings).length > 0);
+    const kept = replacesAll ? [] : wanted.filter((type) => this.running.has(type));
+    const started = new Map<ProbeType, Probe>();
+    const problems: string[] = [];
+    const attempt = async (type: ProbeType, action: () => void | Promise<void>) => {
+      try {
+        await action();
+      } catch (error) {
+        problems.push(`cannot collect ${kindsOf(type, settings).join(' and ')}: ${messageOf(error)}`);
+        await started.get(type)?.close();
+        started.delete(type);
+      }
+    };
+
+    for (const type of wanted.filter((type) => !kept.includes(type))) {
+      await attempt(type, () => started.set(type, type.load(context)).get(type)?.prepare?.());
+    }
+    for (const [type, probe] of started) await attempt(type, () => probe.begin());
+    if (started.size + kept.length === 0) throw new Failure(problems.join('; ') || 'no kind is on in flame_name');
+
+    const stopped = [...this.running].filter(([type]) => !kept.includes(type));
+    for (const [type] of stopped) this.running.delete(type);
+    for (const type of kept) await attempt(type, () => this.running.get(type)?.reconfigure?.(settings));
+    for (const [type, probe] of started) this.running.set(type, probe);
+    this.kinds = [...this.running.keys()].flatMap((type) => kindsOf(type, settings));
+    for (const problem of problems) log.error(problem);
+    await Promise.all(stopped.map(([, probe]) => probe.close()));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this].map((probe) => probe.close()));
+    this.running.clear();
+  }
+}

@@ -1,0 +1,24 @@
+import { UsageError } from '../base/errors.js';
+import { readProc, statusField } from '../linux/procfs.js';
+
+/** Which processes to profile. With no pid and no program, all of them that the settings allow. */
+export interface Targets {
+  /** These and their descendants. */
+  pids: number[];
+  /** The path of a program that stackprobe is about to start; it and its descendants. */
+  program?: string;
+  /** For a single recording: what a process had not freed when it exited stays in the profile. */
+  isRecording?: boolean;
+}
+
+export function isSelection({ pids, program }: Targets): boolean {
+  return pids.length > 0 || program !== undefined;
+}
+
+export function checkPids(pids: number[]): void {
+  for (const pid of pids) {
+    const [owner] = statusField(readProc(`${pid}/status`), 'Tgid');
+    if (owner === undefined) throw new UsageError(`there is no process ${pid}`);
+    if (Number(owner) !== pid) throw new UsageError(`${pid} is a thread; its process is ${owner}`);
+  }
+}

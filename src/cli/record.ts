@@ -1,0 +1,104 @@
+import { resolve } from 'node:path';
+import { type Command, Option } from 'commander';
+import { log } from '../base/log.js';
+import { DEFAULT_SETTINGS_FILE, loadSettings, type Settings } from '../config/settings.js';
+import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import { localClock, localDate } from '../profile/local-time.js';
+import type { CapturedProfile } from '../profile/profile.js';
+import { describeTrust, summarize } from '../profile/summary.js';
+import { formatValue, unitOf } from '../profile/units.js';
+import { checkOutputPath, writeProfile } from '../writers/profile-file.js';
+import { addPid, numberBetween } from './arguments.js';
+
+interface RecordOptions {
+  type: KindName;
+  duration?: number;
+  frequency?: number;
+  threads?: boolean;
+  pid?: number[];
+  config?: string;
+  output?: string;
+  title?: string;
+}
+
+const MAX_FREQUENCY_HZ = 5000;
+const MAX_DURATION_S = 7 * 24 * 3600;
+const CLEAR_LINE = '\r\x1b[K';
+
+function settingsFor({ type, frequency, threads, config }: RecordOptions, hasTargets: boolean): Settings {
+  const settings = loadSettings(config);
+  const { general, flame_name } = settings;
+  for (const kind of KIND_NAMES) flame_name[kind] = kind === type;
+  if (frequency) general.sample_period = 1000 / frequency;
+  if (threads) general.thread_names = true;
+  // The service's whitelist is no reason to record nothing of a process asked for by name.
+  if (hasTargets && config === undefined) general.whitelist_enable = false;
+  return settings;
+}
+
+function report({ tree, kind, accounting }: CapturedProfile, trust: string[], output: string): void {
+  const what = tree.total > 0 ? [formatValue(tree.total, unitOf(kind)), ...trust].join(', ') : 'nothing was measured';
+  log.info(`${what}; wrote ${output === '-' ? 'standard output' : resolve(output)}`);
+  log.debug(JSON.stringify(accounting));
+}
+
+async function recordProfile(words: string[], options: RecordOptions): Promise<void> {
+  const { type, duration, pid: pids = [], title } = options;
+  const nowMs = Date.now();
+  const output = options.output ?? `${type}-${localDate(nowMs)}-${localClock(nowMs).replaceAll(':', '-')}.svg`;
+  checkOutputPath(output);
+  const settings = settingsFor(options, pids.length + words.length > 0);
+  if (options.frequency && type !== 'oncpu') log.warn(`--frequency has no effect on ${type}`);
+  // A command has the terminal to itself.
+  const showsProgress = process.stderr.isTTY && words.length === 0;
+  const { record } = await import('../agent/recording.js');
+
+  const plan = {
+    settings,
+    pids,
+    words,
+    durationMs: duration && duration * 1000,
+    keepsStdoutClear: output === '-',
+    onStart() {
+      if (words.length === 0 && !showsProgress) log.info(`recording ${type}${duration ? ` for ${duration} s` : ''}`);
+    },
+    onProgress(elapsedMs: number) {
+      const time = `${(elapsedMs / 1000).toFixed(1)}${duration ? ` of ${duration}` : ''} s`;
+      if (showsProgress)
+        process.stderr.write(`${CLEAR_LINE}recording ${type}: ${time}; Ctrl-C ends it and writes the profile`);
+    },
+  };
+  process.exitCode = await record(plan, async (profile) => {
+    if (showsProgress) process.stderr.write(CLEAR_LINE);
+    await writeProfile(profile, output, { title });
+    report(profile, describeTrust(summarize(profile)), output);
+  });
+}
+
+export function define(command: Command): void {
+  command
+    .description('take one profile: of the host, of some processes, or of a command; children are followed')
+    .usage('[options] [-- command...]')
+    .argument('[command...]', 'run this, and profile it from its first instruction to its exit')
+    .passThroughOptions()
+    .addOption(new Option('--type <kind>', 'what to measure').choices(KIND_NAMES).default('oncpu'))
+    .option(
+      '--duration <seconds>',
+      'stop after this long (default: when the targets exit, or at Ctrl-C)',
+      numberBetween(0.01, MAX_DURATION_S),
+    )
+    .option(
+      '--frequency <hz>',
+      `on-CPU samples a second on each CPU, up to ${MAX_FREQUENCY_HZ} (default: 100)`,
+      numberBetween(1, MAX_FREQUENCY_HZ),
+    )
+    .option('--threads', 'split each process by thread name')
+    .option('--pid <pid>', 'profile this process; may be repeated', addPid)
+    .option('-c, --config <file>', `the settings file (default: ${DEFAULT_SETTINGS_FILE}, if it exists)`)
+    .option(
+      '-o, --output <file>',
+      'ends in .svg, .html, .folded or .pb.gz; - prints folded text (default: KIND-TIME.svg)',
+    )
+    .option('--title <text>', 'the heading of the graph')
+    .action(recordProfile);
+}

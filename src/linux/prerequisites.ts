@@ -1,0 +1,61 @@
+import { existsSync, readlinkSync } from 'node:fs';
+import { Failure } from '../base/errors.js';
+import { libbpf } from './libbpf.js';
+import { readProc, statusField, sysctl } from './procfs.js';
+
+// From <linux/capability.h> and <linux/bpf.h>.
+const CAPABILITIES = { DAC_READ_SEARCH: 2, SYS_PTRACE: 19, SYS_ADMIN: 21, SYSLOG: 34, PERFMON: 38, BPF: 39 } as const;
+const BPF_PROG_TYPE_PERF_EVENT = 7;
+const HELPER_LOOP = 181;
+/** Debian's kernels add this level, at which only CAP_SYS_ADMIN may open perf events. */
+const PARANOID_ADMIN_ONLY = 3;
+
+export function hasCapability(name: keyof typeof CAPABILITIES): boolean {
+  const [mask = '0'] = statusField(readProc('self/status'), 'CapEff');
+  return ((BigInt(`0x${mask}`) >> BigInt(CAPABILITIES[name])) & 1n) === 1n;
+}
+
+function fail(message: string): never {
+  throw new Failure(message);
+}
+
+/** What any capture needs, in the order to check it. Each returns what it found, or fails with the fix. */
+export const PREREQUISITES: Record<string, () => string> = {
+  platform: () =>
+    process.platform === 'linux' && ['x64', 'arm64'].includes(process.arch)
+      ? `Linux on ${process.arch}`
+      : fail(`profiling needs Linux on x64 or arm64, not ${process.platform} on ${process.arch}.`),
+
+  '/proc': () =>
+    existsSync('/proc/self') && readlinkSync('/proc/self') === String(process.pid)
+      ? 'shows this PID namespace'
+      : fail('/proc does not belong to this PID namespace. Mount one that does, as `unshare --mount-proc` does.'),
+
+  privileges() {
+    if (!/^\s*0\s+0\s+4294967295/.test(readProc('self/uid_map') ?? '0 0 4294967295')) {
+      fail('BPF cannot be loaded from inside a user namespace. Run stackprobe as root on the host.');
+    }
+    if (hasCapability('SYS_ADMIN')) return 'CAP_SYS_ADMIN';
+    const needsAdmin = (sysctl('kernel/perf_event_paranoid') ?? 0) >= PARANOID_ADMIN_ONLY;
+    if (!needsAdmin && hasCapability('BPF') && hasCapability('PERFMON')) return 'CAP_BPF and CAP_PERFMON';
+    return fail(
+      `profiling needs root or ${needsAdmin ? 'CAP_SYS_ADMIN' : 'CAP_BPF and CAP_PERFMON'}. Run it with sudo.`,
+    );
+  },
+
+  libbpf: () => libbpf().version(),
+
+  BTF: () =>
+    existsSync('/sys/kernel/btf/vmlinux')
+      ? '/sys/kernel/btf/vmlinux'
+      : fail('/sys/kernel/btf/vmlinux is missing. Boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, or mount /sys.'),
+};
+
+export function checkPrerequisites(): void {
+  for (const check of Object.values(PREREQUISITES)) check();
+}
+
+/** Whether our own stack walker can run: Linux 5.17, or an older kernel with `bpf_loop` added. */
+export function hasBpfLoop(): boolean {
+  return libbpf().probeHelper(BPF_PROG_TYPE_PERF_EVENT, HELPER_LOOP, null) === 1;
+}

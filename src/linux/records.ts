@@ -1,0 +1,132 @@
+// The layouts and numbers in bpf/records.h, which explains them. A test compares the two.
+
+export const CONTROL = {
+  bytes: 64,
+  epoch: 0,
+  flags: 4,
+  pid_namespace: 8,
+  own_pid: 12,
+  max_depth: 16,
+  kernel_walker_depth: 20,
+  early_swap_entries: 24,
+  page_shift: 28,
+  address_mask: 32,
+  waits_from_ns: 40,
+  fault_sample_bytes: 48,
+  allocation_sample_bytes: 56,
+} as const;
+export const PROCESS_KEY = { bytes: 16, start_ns: 0, pid: 8, exec_count: 12 } as const;
+export const PROCESS = { bytes: 64, key: 0, allocator_calls: 16 } as const;
+export const FRAME = { bytes: 16, where: 0, offset: 8, tag: 12 } as const;
+export const SEGMENT = { bytes: 160, callers: 0, process: 8, length: 24, flags: 28, frames: 32 } as const;
+export const COUNT_KEY = {
+  bytes: 56,
+  process: 0,
+  user_stack: 16,
+  kernel_stack: 24,
+  thread: 32,
+  measure: 48,
+  end: 52,
+} as const;
+export const COUNT = { bytes: 16, weight: 0, events: 8 } as const;
+export const ALLOCATION = { bytes: 64, stack: 0, weight: 56 } as const;
+export const CODE_FILE = {
+  bytes: 20,
+  table_word: 0,
+  rules_word: 4,
+  first_page: 8,
+  pages: 12,
+  state: 16,
+  holds_runtime: 18,
+} as const;
+export const RULE = {
+  bytes: 32,
+  cfa_offset: 0,
+  cfa_addend: 4,
+  ra_offset: 8,
+  fp_offset: 12,
+  bx_offset: 16,
+  kind: 18,
+  flags: 19,
+  cfa_register: 20,
+  cfa_index_register: 21,
+  ra_register: 22,
+} as const;
+export const RUNTIME = { bytes: 512, id: 0, layout: 8 } as const;
+export const NOTICE = {
+  bytes: 128,
+  type: 0,
+  tid: 4,
+  process: 8,
+  host_pid: 24,
+  cgroup_peer: 28,
+  start: 32,
+  end: 40,
+  frame: 48,
+  name: 64,
+} as const;
+
+export const NAME_BYTES = 16;
+export const TABLE_BLOCK_WORDS = 1024;
+export const VDSO_FILE = 1;
+
+export const WANT = {
+  kernel_stack: 1,
+  user_stack: 2,
+  thread_names: 4,
+  kernel_thread_waits: 8,
+  runtime_c_frames: 16,
+  followed_only: 32,
+  own_children: 64,
+  every_start: 128,
+} as const;
+export const FRAME_TYPE = { file: 0, runtime_file: 1, address: 2, kernel: 3, first_runtime: 4, type_bits: 4 } as const;
+export const SEGMENT_FLAG = { lasting: 1, hides_runtime_file: 2 } as const;
+export const FILE_STATE = { pending: 0, has_table: 1, no_table: 2, no_space: 3, generated_code: 4 } as const;
+export const RULE_KIND = { none: 0, root: 1, step: 2, plt: 3, signal: 4, frame_pointer: 5, unsupported: 6 } as const;
+export const RULE_FLAG = { cfa_deref: 1, fp_at_cfa: 2, fp_at_fp: 4, fp_lost: 8 } as const;
+export const NOTICE_TYPE = { process: 0, file: 1, inspect: 2, code: 3, side_filling: 4 } as const;
+
+// Enumerations whose names users see, each in the order of its numbers.
+export const WALK_ENDS = [
+  'root',
+  'depth_limit',
+  'table_pending',
+  'no_table',
+  'table_space',
+  'no_rule',
+  'unsupported_rule',
+  'unreadable_stack',
+  'bad_frame',
+  'no_mapping',
+  'frame_pointer',
+  'runtime',
+  'stacks_full',
+  'walker_busy',
+] as const;
+export const MEASURES = ['cpu', 'sleep', 'io', 'runqueue', 'fault', 'allocation'] as const;
+export const DROPS = ['processes_full', 'threads_full', 'allocations_full'] as const;
+
+/** Exact for hashes, user addresses and counts, which all stay below 2^53. */
+export function readU64(bytes: Buffer, at = 0): number {
+  return bytes.readUInt32LE(at) + bytes.readUInt32LE(at + 4) * 2 ** 32;
+}
+
+export function u32(value: number): Buffer {
+  const bytes = Buffer.allocUnsafe(4);
+  bytes.writeUInt32LE(value);
+  return bytes;
+}
+
+export function u64(value: number | bigint): Buffer {
+  const bytes = Buffer.allocUnsafe(8);
+  bytes.writeBigUInt64LE(BigInt(value));
+  return bytes;
+}
+
+/** The text in a field of fixed size, up to its first NUL. */
+export function readText(bytes: Buffer, at: number, maxBytes: number): string {
+  let end = at;
+  while (end < at + maxBytes && bytes[end] !== 0) end++;
+  return end === at ? '' : bytes.toString('utf8', at, end);
+}

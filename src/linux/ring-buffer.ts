@@ -1,0 +1,69 @@
+import koffi from 'koffi';
+import { PAGE_BYTES } from './libc.js';
+import { Mapped, PROTECTION } from './mmap.js';
+
+// From <linux/bpf.h>.
+const HEADER_BYTES = 8;
+const BUSY_BIT = 1 << 31;
+const DISCARD_BIT = 1 << 30;
+
+/** Records that come within this time of a wake-up share the next one. */
+const REST_MS = 5;
+
+/** The reading end of a BPF ring buffer. It wakes the event loop when there are records, and costs nothing between. */
+export class RingBuffer {
+  private readonly mappings: Mapped[];
+  private readonly consumed: BigUint64Array;
+  private readonly produced: BigUint64Array;
+  private readonly words: Int32Array;
+  private readonly data: Buffer;
+  private readonly poll: ReturnType<typeof koffi.node.poll>;
+  private rest?: NodeJS.Timeout;
+
+  /** `onRecord` must copy what it keeps. */
+  constructor(
+    fd: number,
+    private readonly bytes: number,
+    private readonly onRecord: (record: Buffer) => void,
+  ) {
+    // The kernel maps the data twice in a row, so that a record which wraps around is still in one piece.
+    this.mappings = [
+      new Mapped(fd, 0, PAGE_BYTES, PROTECTION.readWrite),
+      new Mapped(fd, PAGE_BYTES, PAGE_BYTES + 2 * bytes, PROTECTION.read),
+    ];
+    const [ours, theirs] = this.mappings.map((mapping) => mapping.view());
+    this.consumed = new BigUint64Array(ours, 0, 1);
+    this.produced = new BigUint64Array(theirs, 0, 1);
+    this.words = new Int32Array(theirs, PAGE_BYTES);
+    this.data = Buffer.from(theirs, PAGE_BYTES);
+    this.poll = koffi.node.poll(fd, { readable: true }, this.wake);
+  }
+
+  consume(): void {
+    const end = Atomics.load(this.produced, 0);
+    for (let position = this.consumed[0]; position < end; ) {
+      const at = Number(position % BigInt(this.bytes));
+      const header = Atomics.load(this.words, at / 4);
+      if (header & BUSY_BIT) return;
+      const length = header & ~DISCARD_BIT;
+      try {
+        if (length === header) this.onRecord(this.data.subarray(at + HEADER_BYTES, at + HEADER_BYTES + length));
+      } finally {
+        position += BigInt(HEADER_BYTES + Math.ceil(length / 8) * 8);
+        Atomics.store(this.consumed, 0, position);
+      }
+    }
+  }
+
+  close(): void {
+    clearTimeout(this.rest);
+    this.poll.close();
+    for (const mapping of this.mappings) mapping.close();
+  }
+
+  private readonly wake = (): void => {
+    this.poll.stop();
+    this.rest = setTimeout(() => this.poll.start({ readable: true }, this.wake), REST_MS);
+    this.consume();
+  };
+}

@@ -1,0 +1,82 @@
+import { accessSync, constants, readFileSync, realpathSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
+import { OpenFile } from '../linux/target-files.js';
+
+const MAX_FILES = 256;
+const MAX_SHEBANG_BYTES = 256;
+
+function isRunnable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** The file that a shell would run for this word. */
+export function findProgram(word: string): string | undefined {
+  const folders = (process.env.PATH ?? '/usr/bin:/bin').split(':');
+  return (word.includes('/') ? [word] : folders.map((folder) => join(folder || '.', word))).find(isRunnable);
+}
+
+/** The loader's cache ends in a table of strings, among them each library's path. */
+function cachedLibraries(): string[] {
+  try {
+    return readFileSync('/etc/ld.so.cache', 'utf8')
+      .split('\0')
+      .filter((text) => text.startsWith('/'));
+  } catch {
+    return [];
+  }
+}
+
+function withFile<T>(path: string, read: (file: OpenFile) => T): T | undefined {
+  const file = OpenFile.open(path);
+  try {
+    return file && unlessMalformed(() => read(file));
+  } finally {
+    file?.close();
+  }
+}
+
+/** The programs that a script's first line names: its interpreter, and what `env` would run. */
+function interpretersOf(file: OpenFile): string[] | undefined {
+  const line = /^#!(.*)/.exec(file.read(0, Math.min(file.size, MAX_SHEBANG_BYTES)).toString());
+  if (!line) return undefined;
+  const words = line[1].trim().split(/\s+/);
+  return words.slice(0, words[0].endsWith('/env') ? undefined : 1).flatMap((word) => findProgram(word) ?? []);
+}
+
+/**
+ * The files that a program will most likely map when it starts: itself, its loader and its libraries.
+ * A miss costs little, since a file is also picked up when a sample first meets it.
+ */
+export function startupFilesOf(program: string): string[] {
+  const cached = cachedLibraries();
+  const listIn = (variable: string) => (process.env[variable] ?? '').split(/[: ]/).filter(Boolean);
+  const isNative = (path: string) => withFile(path, (file) => new ElfFile(file).machine === process.arch);
+  const findLibrary = (name: string, folders: string[]): string | string[] => {
+    const inFolders = [...listIn('LD_LIBRARY_PATH'), ...folders].map((folder) => join(folder, name));
+    const candidates = name.includes('/')
+      ? [name]
+      : [...inFolders, ...cached.filter((path) => path.endsWith(`/${name}`))];
+    return candidates.find(isNative) ?? [];
+  };
+  const neededBy = (path: string, file: OpenFile): string[] => {
+    const elf = new ElfFile(file);
+    const folders = elf.runPaths().map((folder) => folder.replace(/\$ORIGIN|\$\{ORIGIN\}/, dirname(path)));
+    const names = [elf.interpreter ?? [], elf.neededLibraries()].flat();
+    return names.flatMap((name) => findLibrary(name, folders));
+  };
+
+  const first = [program, ...listIn('LD_PRELOAD').flatMap((name) => findLibrary(name, []))];
+  const paths = new Set(first.map((path) => realpathSync(path)));
+  for (const path of paths) {
+    for (const next of withFile(path, (file) => interpretersOf(file) ?? neededBy(path, file)) ?? []) {
+      if (paths.size < MAX_FILES) paths.add(realpathSync(next));
+    }
+  }
+  return [...paths];
+}

@@ -1,0 +1,3 @@
+import type { Runtime } from './runtime.js';
+
+export const RUNTIMES: readonly Runtime[] = [];
