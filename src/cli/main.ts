@@ -12,7 +12,7 @@ interface CommandModule {
 
 /** Only the command that runs is loaded, so that the others cost it no time or memory. */
 const COMMANDS: Record<string, () => Promise<CommandModule>> = {
-  // run: () => import('./run.js'),
+  run: () => import('./run.js'),
   //
   record: () => import('./record.js'),
   //
@@ -25,8 +25,8 @@ const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   //
   doctor: () => import('./doctor.js'),
   //
-  // install: () => import('./install.js'),
-  // uninstall: () => import('./uninstall.js'),
+  install: () => import('./install.js'),
+  uninstall: () => import('./uninstall.js'),
 };
 
 async function main(): Promise<void> {

@@ -23,7 +23,10 @@ export class DiskWriter {
   private hasUnclosedWindows = false;
   private queue = Promise.resolve();
 
-  constructor(settings: Settings) {
+  constructor(
+    settings: Settings,
+    private readonly onFailure?: () => void,
+  ) {
     this.general = settings.general;
     this.index = new IndexPage(this.general.svg_dir);
   }
@@ -128,31 +131,32 @@ export class DiskWriter {
   }
 
   private inStore(kind: KindName, work: () => Promise<void>): Promise<boolean> {
-    return attempt(`${kind} profiles in ${this.general.flame_dir}`, work);
+    return this.attempt(`${kind} profiles in ${this.general.flame_dir}`, work);
   }
 
   private async draw({ profile }: WindowWriter, isRecovered: boolean): Promise<void> {
     const { svg_dir, multi_instance } = this.general;
-    await attempt(`${profile.kind} SVGs in ${svg_dir}`, () =>
+    await this.attempt(`${profile.kind} SVGs in ${svg_dir}`, () =>
       writeWindowSvgs(svg_dir, profile, { perProcess: multi_instance, isRecovered }),
     );
   }
 
   private async writeIndex(): Promise<void> {
-    await attempt(`the index in ${this.general.svg_dir}`, () => this.index.write());
+    await this.attempt(`the index in ${this.general.svg_dir}`, () => this.index.write());
   }
-}
 
-async function attempt(what: string, work: () => Promise<void>): Promise<boolean> {
-  try {
-    await work();
-    log.recovered(`writing ${what} works again`, what);
-    return true;
-  } catch (error) {
-    log.error(
-      `cannot write ${what}: ${messageOf(error)}. Profiling goes on, and writing is tried again each period`,
-      what,
-    );
-    return false;
+  private async attempt(what: string, work: () => Promise<void>): Promise<boolean> {
+    try {
+      await work();
+      log.recovered(`writing ${what} works again`, what);
+      return true;
+    } catch (error) {
+      this.onFailure?.();
+      log.error(
+        `cannot write ${what}: ${messageOf(error)}. Profiling goes on, and writing is tried again each period`,
+        what,
+      );
+      return false;
+    }
   }
 }

@@ -89,7 +89,7 @@ export class PyroscopeWriter {
       };
       const body = pprof
         ? pprof.encodePprof({ kind, host, span, tree, processes: [], accounting: emptyAccounting(), buildIds: {} })
-        : encodeFolded(tree);
+        : encodeFolded(tree, { order: 'creation' });
       yield { query: new URLSearchParams(parameters).toString(), body };
     }
   }

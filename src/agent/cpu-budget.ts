@@ -1,0 +1,38 @@
+/** Use is judged over at least this long, and twice in a row, so that one burst changes nothing. */
+const MIN_WINDOW_MS = 5000;
+const WINDOWS_TO_ACT = 2;
+const MAX_SLOWDOWN = 16;
+/** Doubling the rate at most doubles the use, so from here it cannot pass the budget again at once. */
+const RECOVERY_SHARE = 0.4;
+
+/** Decides how much less often to sample, from the service's own use of CPU. */
+export class CpuBudget {
+  /** Multiplies the on-CPU sampling period. */
+  slowdown = 1;
+  /** Of one core, over the last whole window. */
+  usedPercent = 0;
+  private cpuMs = 0;
+  private wallMs = 0;
+  private windowsOver = 0;
+  private windowsUnder = 0;
+
+  /** Takes the CPU and wall time since the last call. A budget of 0 is none. Returns whether `slowdown` changed. */
+  update(cpuMs: number, wallMs: number, budgetPercent: number): boolean {
+    const before = this.slowdown;
+    this.cpuMs += cpuMs;
+    this.wallMs += wallMs;
+    if (this.wallMs >= MIN_WINDOW_MS) this.closeWindow(budgetPercent);
+    if (budgetPercent === 0) this.slowdown = 1;
+    return this.slowdown !== before;
+  }
+
+  private closeWindow(budgetPercent: number): void {
+    this.usedPercent = (100 * this.cpuMs) / this.wallMs;
+    this.cpuMs = 0;
+    this.wallMs = 0;
+    this.windowsOver = this.usedPercent > budgetPercent ? this.windowsOver + 1 : 0;
+    this.windowsUnder = this.usedPercent < budgetPercent * RECOVERY_SHARE ? this.windowsUnder + 1 : 0;
+    if (this.windowsOver >= WINDOWS_TO_ACT) this.slowdown = Math.min(this.slowdown * 2, MAX_SLOWDOWN);
+    if (this.windowsUnder >= WINDOWS_TO_ACT) this.slowdown = Math.max(this.slowdown / 2, 1);
+  }
+}

@@ -1,0 +1,212 @@
+import { Failure, messageOf, UsageError } from '../base/errors.js';
+import { log } from '../base/log.js';
+import type { Settings } from '../config/settings.js';
+import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
+import { KIND_NAMES } from '../profile/kinds.js';
+import { CpuBudget } from './cpu-budget.js';
+import { ListenerSlot } from './listener-slot.js';
+import type { Health } from './metrics-server.js';
+import { Outputs, type Writers } from './outputs.js';
+import { Profiler } from './profiler.js';
+import { accumulate, type StatisticsByKind, statisticsByKind } from './statistics.js';
+
+/** An aggregation that is this late means that capture has stopped. */
+const OVERDUE_MS = 60_000;
+/** After this many, only a restart can help. */
+const MAX_FAILED_DRAINS = 3;
+
+export interface ServiceOptions {
+  /** Called at the start and at each reload. */
+  readSettings: () => Settings;
+  pids: number[];
+}
+
+function cpuMsUsed(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}
+
+function kindsOf(settings: Settings): string {
+  const kinds = KIND_NAMES.filter((kind) => settings.flame_name[kind]);
+  if (kinds.length === 0) throw new UsageError('every kind in flame_name is false, so there is nothing to profile');
+  return kinds.join(', ');
+}
+
+/** The period loop. Aggregations, reloads and the shutdown take turns in it, so none interrupts another. */
+export class Service {
+  private readonly outputs = new Outputs();
+  private readonly metrics = new ListenerSlot();
+  private readonly budget = new CpuBudget();
+  private readonly totals: StatisticsByKind = {};
+  private readonly reloads = { applied: 0, refused: 0 };
+  private settings: Settings;
+  private profiler?: Profiler;
+  private status = '';
+  private stopWanted = false;
+  private reloadWanted = false;
+  private wake?: () => void;
+  private failedDrains = 0;
+  /** On the monotonic clock. */
+  private dueMs = Infinity;
+  private last = { monotonicMs: 0, cpuMs: 0, timeMs: 0 };
+
+  constructor(private readonly options: ServiceOptions) {
+    this.settings = options.readSettings();
+  }
+
+  stop(): void {
+    this.stopWanted = true;
+    this.wake?.();
+  }
+
+  reload(): void {
+    this.reloadWanted = true;
+    this.wake?.();
+  }
+
+  /** Resolves after `stop`, once the last partial period is written. */
+  async run(): Promise<void> {
+    const watchdogMs = watchdogTimeoutMs();
+    const watchdog = watchdogMs && setInterval(() => this.isCapturing && notifySystemd('WATCHDOG=1'), watchdogMs / 3);
+    try {
+      const writers = await this.prepare(this.settings);
+      const profiler = await Profiler.start({ settings: this.settings, pids: this.options.pids });
+      this.profiler = profiler;
+      this.last = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), timeMs: 0 };
+      this.adopt(writers);
+      notifySystemd('READY=1', `STATUS=${this.status}`);
+      await this.loop(profiler);
+    } finally {
+      clearInterval(watchdog);
+      await Promise.all([this.outputs.close(), this.profiler?.close(), this.metrics.close()]);
+    }
+  }
+
+  private get isCapturing(): boolean {
+    return performance.now() < this.dueMs + OVERDUE_MS && this.failedDrains === 0;
+  }
+
+  private async loop(profiler: Profiler): Promise<void> {
+    for (await this.sleep(); !this.stopWanted; await this.sleep()) {
+      if (this.reloadWanted) {
+        await this.applyReload(profiler);
+        continue;
+      }
+      await this.aggregate(profiler);
+      // After a stall, the aggregations that were missed are not made up for: the next one holds their samples.
+      const periodMs = this.settings.general.aggregation_period * 1000;
+      this.dueMs += periodMs * Math.max(1, Math.ceil((performance.now() - this.dueMs) / periodMs));
+    }
+    notifySystemd('STOPPING=1');
+    await this.aggregate(profiler);
+  }
+
+  private async sleep(): Promise<void> {
+    if (this.stopWanted || this.reloadWanted) return;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.wake = resolve;
+      timer = setTimeout(resolve, Math.max(0, this.dueMs - performance.now()));
+    });
+    clearTimeout(timer);
+  }
+
+  private async aggregate(profiler: Profiler): Promise<void> {
+    const profiles = await profiler.collect().catch((error: unknown) => {
+      const problem = `cannot drain the kernel's maps: ${messageOf(error)}`;
+      if (++this.failedDrains >= MAX_FAILED_DRAINS || this.stopWanted) throw new Failure(problem);
+      log.error(problem);
+    });
+    if (!profiles) return;
+    this.failedDrains = 0;
+    const now = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), timeMs: Date.now() };
+    const wallMs = now.monotonicMs - this.last.monotonicMs;
+    const cpuMs = now.cpuMs - this.last.cpuMs;
+    this.last = now;
+    const kinds = statisticsByKind(profiles);
+    accumulate(this.totals, kinds);
+    this.outputs.write(profiles, {
+      seconds: Math.round(wallMs) / 1000,
+      kinds,
+      cpu_ms: Math.round(cpuMs),
+      rss_bytes: process.memoryUsage.rss(),
+      map_bytes: profiler.mapBytes,
+      slowdown: this.budget.slowdown,
+      uploads: this.outputs.uploads,
+    });
+    this.holdBudget(profiler, cpuMs, wallMs);
+  }
+
+  private holdBudget(profiler: Profiler, cpuMs: number, wallMs: number): void {
+    const { cpu_budget_percent, sample_period } = this.settings.general;
+    const before = this.budget.slowdown;
+    if (!this.budget.update(cpuMs, wallMs, cpu_budget_percent)) return;
+    const { slowdown, usedPercent } = this.budget;
+    profiler.setSlowdown(slowdown);
+    const rate = `sampling every ${sample_period * slowdown} ms`;
+    const over = `using ${usedPercent.toFixed(2)}% of a core, over general.cpu_budget_percent = ${cpu_budget_percent}`;
+    if (slowdown > before) log.warn(`${over}; now ${rate}`, rate);
+    else log.info(`within the CPU budget again; now ${rate}`);
+  }
+
+  private async applyReload(profiler: Profiler): Promise<void> {
+    this.reloadWanted = false;
+    notifySystemd('RELOADING=1', `MONOTONIC_USEC=${process.hrtime.bigint() / 1000n}`);
+    let note = '';
+    try {
+      const writers = await this.prepare(this.options.readSettings());
+      await this.aggregate(profiler);
+      await profiler.reconfigure(writers.settings);
+      this.reloads.applied++;
+      log.info('reloaded the settings');
+      this.adopt(writers);
+    } catch (error) {
+      note = `; the last reload was refused: ${messageOf(error)}`;
+      // Each refusal answers an operator's request, so none is held back as a repeat.
+      log.error(`refused the new settings, and kept the old: ${messageOf(error)}`, `reload ${++this.reloads.refused}`);
+      await this.listen(this.settings).catch((lost: unknown) => log.error(messageOf(lost)));
+    }
+    notifySystemd('READY=1', `STATUS=${this.status}${note}`);
+  }
+
+  private async prepare(settings: Settings): Promise<Writers> {
+    kindsOf(settings);
+    const writers = await this.outputs.prepare(settings);
+    await this.listen(settings);
+    return writers;
+  }
+
+  private async listen({ metrics }: Settings): Promise<void> {
+    await this.metrics.set(metrics.listen, async (address) => {
+      const { startMetricsServer } = await import('./metrics-server.js');
+      return startMetricsServer(address, () => this.health());
+    });
+  }
+
+  private adopt(writers: Writers): void {
+    const { settings, pyroscope } = writers;
+    this.settings = settings;
+    this.outputs.use(writers);
+    this.dueMs = performance.now() + settings.general.aggregation_period * 1000;
+    if (settings.pyroscope.url && settings.general.pyroscope_server) {
+      log.info('pyroscope.url overrides general.pyroscope_server, so uploads are named by service');
+    }
+    const uploads = pyroscope ? `, uploads to ${pyroscope.address}` : '';
+    this.status = `profiling ${kindsOf(settings)}; SVGs go to ${settings.general.svg_dir}${uploads}`;
+    log.info(this.status);
+  }
+
+  private health(): Health {
+    return {
+      isCapturing: this.isCapturing,
+      lastAggregationMs: this.last.timeMs,
+      kinds: this.totals,
+      writers: this.outputs.lanes,
+      reloads: this.reloads,
+      uploads: this.outputs.uploads,
+      lastUploadMs: this.outputs.uploadHistory.lastSuccessMs,
+      mapBytes: this.profiler?.mapBytes ?? 0,
+      slowdown: this.budget.slowdown,
+    };
+  }
+}

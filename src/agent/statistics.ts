@@ -1,0 +1,87 @@
+import { appendFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { KindName } from '../profile/kinds.js';
+import { localDate } from '../profile/local-time.js';
+import type { CapturedProfile } from '../profile/profile.js';
+import { FILE_MODE, makeFolder } from '../store/atomic-file.js';
+
+const VERSION = 1;
+
+/** Of one kind, under the names that the log uses. Weights are in the kind's unit. */
+export interface KindStatistics {
+  samples: number;
+  stacks: number;
+  weight: number;
+  lost: Record<string, number>;
+  cut: Record<string, number>;
+  grafted: number;
+  unmerged: number;
+  frames: number;
+  unnamed_frames: number;
+}
+
+export type StatisticsByKind = Partial<Record<KindName, KindStatistics>>;
+
+export interface UploadStatistics {
+  accepted: number;
+  failed_attempts: number;
+  dropped: Record<string, number>;
+  spooled: number;
+  spooled_bytes: number;
+}
+
+/** One line of the log: an aggregation, and what the service itself used meanwhile. */
+export interface Statistics {
+  seconds: number;
+  kinds: StatisticsByKind;
+  cpu_ms: number;
+  rss_bytes: number;
+  map_bytes: number;
+  slowdown: number;
+  uploads?: UploadStatistics;
+}
+
+function kindStatistics({ tree, accounting }: CapturedProfile): KindStatistics {
+  const { samples, lost, cut, grafted, frames, unnamedFrames } = accounting;
+  let stacks = 0;
+  for (let node = 1; node < tree.size; node++) if (tree.selfOf(node) > 0) stacks++;
+  const unmerged = Object.values(cut).reduce((sum, weight) => sum + weight, 0) - grafted;
+  return { samples, stacks, weight: tree.total, lost, cut, grafted, unmerged, frames, unnamed_frames: unnamedFrames };
+}
+
+export function statisticsByKind(profiles: CapturedProfile[]): StatisticsByKind {
+  return Object.fromEntries(profiles.map((profile) => [profile.kind, kindStatistics(profile)]));
+}
+
+function summed(a: Record<string, number>, b: Record<string, number>): Record<string, number> {
+  const sum = { ...a };
+  for (const [cause, weight] of Object.entries(b)) sum[cause] = (sum[cause] ?? 0) + weight;
+  return sum;
+}
+
+/** Adds an aggregation to running totals. `stacks` stays the latest. */
+export function accumulate(totals: StatisticsByKind, latest: StatisticsByKind): void {
+  for (const [kind, next] of Object.entries(latest) as [KindName, KindStatistics][]) {
+    const sum = totals[kind];
+    totals[kind] = !sum
+      ? next
+      : {
+          samples: sum.samples + next.samples,
+          stacks: next.stacks,
+          weight: sum.weight + next.weight,
+          lost: summed(sum.lost, next.lost),
+          cut: summed(sum.cut, next.cut),
+          grafted: sum.grafted + next.grafted,
+          unmerged: sum.unmerged + next.unmerged,
+          frames: sum.frames + next.frames,
+          unnamed_frames: sum.unnamed_frames + next.unnamed_frames,
+        };
+  }
+}
+
+/** Appends one line of JSON to the day's log. */
+export async function logStatistics(logDir: string, timeMs: number, statistics: Statistics): Promise<void> {
+  const line = JSON.stringify({ version: VERSION, time: new Date(timeMs).toISOString(), ...statistics });
+  await makeFolder(logDir);
+  await appendFile(join(logDir, `stats-${localDate(timeMs)}.log`), `${line}\n`, { mode: FILE_MODE });
+}

@@ -1,0 +1,39 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { Failure } from '../base/errors.js';
+import { packageFile } from '../base/package-files.js';
+
+export const UNIT_NAME = 'stackprobe.service';
+export const UNIT_FILE = `/etc/systemd/system/${UNIT_NAME}`;
+/** What the shipped unit may write to. */
+const WRITABLE = '/var/log';
+
+/** One word of a unit file, by systemd.syntax(7), with its specifiers escaped. */
+function quoted(word: string): string {
+  return `"${word.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n').replaceAll('%', '%%')}"`;
+}
+
+/** The shipped unit, made to run this script on this Node and to write to these folders. */
+export function unitText(node: string, script: string, outputFolders: string[]): string {
+  // Variables are expanded in the arguments of a command, but not in its path.
+  const command = `${quoted(node)} ${quoted(script).split('$').join('$$')}`;
+  const outside = outputFolders.filter((folder) => !`${folder}/`.startsWith(`${WRITABLE}/`));
+  const writable = [WRITABLE, ...new Set(outside.map((folder) => quoted(`-${folder}`)))].join(' ');
+  return readFileSync(packageFile(`systemd/${UNIT_NAME}`), 'utf8')
+    .replaceAll('/usr/bin/env stackprobe', () => command)
+    .replace(`ReadWritePaths=${WRITABLE}`, () => `ReadWritePaths=${writable}`);
+}
+
+export function requireSystemd(command: string): void {
+  // The test of sd_booted(3).
+  if (!existsSync('/run/systemd/system')) {
+    throw new Failure(`${command} needs systemd, which is not running here; have your init system run: stackprobe run`);
+  }
+  if (process.getuid?.() !== 0) throw new Failure(`${command} needs root; try: sudo stackprobe ${command}`);
+}
+
+export function systemctl(...args: string[]): void {
+  const { status, error } = spawnSync('systemctl', args, { stdio: ['ignore', 2, 2] });
+  if (status === 0) return;
+  throw new Failure(`systemctl ${args.join(' ')} failed; ${error?.message ?? 'see: journalctl -u stackprobe'}`);
+}

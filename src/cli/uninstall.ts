@@ -1,0 +1,20 @@
+import { existsSync, rmSync } from 'node:fs';
+import type { Command } from 'commander';
+import { requireSystemd, systemctl, UNIT_FILE, UNIT_NAME } from '../agent/systemd-unit.js';
+import { log } from '../base/log.js';
+
+function uninstall(): void {
+  requireSystemd('uninstall');
+  if (!existsSync(UNIT_FILE)) {
+    log.info(`there is no ${UNIT_FILE}, so there is nothing to remove`);
+    return;
+  }
+  systemctl('disable', '--quiet', '--now', UNIT_NAME);
+  rmSync(UNIT_FILE);
+  systemctl('daemon-reload');
+  log.info('removed the service; the settings and the profiles are kept');
+}
+
+export function define(command: Command): void {
+  command.description('stop and remove the systemd service; settings and profiles are kept').action(uninstall);
+}

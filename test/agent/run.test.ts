@@ -1,0 +1,150 @@
+import assert from 'node:assert/strict';
+import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ISOLATED, STACKPROBE, scratch, start, until } from '../support/cli.js';
+import { startReceiver } from '../support/pyroscope-receiver.js';
+import { needsKernel } from '../support/requirements.js';
+import { outputsIn, startService, sum } from './running-service.js';
+
+const KERNEL = needsKernel('gcc', 'unshare');
+const quick = (more = '') => `general = { aggregation_period = 1; period = 2; ${more} };`;
+const METRICS = 'metrics = { listen = "127.0.0.1:0" };';
+
+test('the store, the SVGs, the uploads and the metrics agree', KERNEL, async (t) => {
+  const receiver = await startReceiver();
+  const config = `${quick()} ${METRICS} flame_name = { offcpu = true }; retention = { schedule = "* * * * * *" }`;
+  const service = await startService(t, config, { args: ['--pyroscope', receiver.url] });
+  const [, base] = await service.logged(/metrics at (\S+)\/metrics/);
+  await service.aggregations(4);
+  assert.equal((await fetch(`${base}/healthz`)).status, 200);
+  assert.equal((await fetch(`${base}/latest.svg`)).status, 404);
+  const metrics = await (await fetch(`${base}/metrics`)).text();
+  const { status, stdout, stderr } = await service.stop();
+
+  assert.deepEqual([status, stdout, receiver.rejections], [0, '', []]);
+  assert.doesNotMatch(stderr, /error:/);
+  assert.match(service.stored(), /^\[\d+\]busy-service;.*main;serve_requests \d+$/m);
+  const total = service.storeTotal();
+  assert.ok(service.svgs().length >= 3);
+  assert.deepEqual(
+    [service.svgTotal(), service.measuredTotal(), receiver.total('process_cpu') / 1000],
+    [total, total, total],
+  );
+  assert.equal(receiver.total('wall') / 1000, service.storeTotal('offcpu'));
+  assert.ok(receiver.profiles.some(({ labels }) => labels.service_name && labels.node));
+
+  const samplesSoFar = service
+    .statistics()
+    .map((_, line, all) => sum(all.slice(0, line + 1).map((s) => s.kinds.oncpu.samples)));
+  assert.ok(samplesSoFar.includes(Number(/^stackprobe_samples_total\{kind="oncpu"\} (\d+)$/m.exec(metrics)[1])));
+  for (const name of ['spool_uploads', 'last_upload_timestamp_seconds', 'unnamed_frames_total', 'memory_bytes']) {
+    assert.match(metrics, new RegExp(`^\\w+${name}\\S* [\\d.]+$`, 'm'));
+  }
+  const paths = readdirSync(service.folder, { recursive: true });
+  assert.deepEqual(
+    paths.filter((path) => statSync(join(service.folder, path)).mode & 0o007),
+    [],
+  );
+});
+
+test("SIGTERM flushes the partial period, here under gala-gopher's names", KERNEL, async (t) => {
+  const receiver = await startReceiver();
+  const config = `general = { aggregation_period = 600; pyroscope_server = "127.0.0.1:${receiver.port}" }`;
+  const service = await startService(t, config);
+  await sleep(1000);
+  assert.equal((await service.stop()).status, 0);
+  const total = service.storeTotal();
+  assert.ok(total > 0);
+  assert.deepEqual([service.svgTotal(), receiver.total() / 1000, receiver.profiles.length], [total, total, 1]);
+  assert.match(receiver.profiles[0].labels.service_name, /^gala-gopher-oncpu-/);
+});
+
+test('a reload leaves no gap, and a bad one leaves the old settings', KERNEL, async (t) => {
+  const [taken, kinds] = [await startReceiver(), 'flame_name = { offcpu = true };'];
+  const service = await startService(t, quick() + kinds);
+  await service.aggregations(1);
+  for (const [config, complaint] of [
+    [quick('sample_period = 1'), /kept the old: .*sample_period must be/],
+    ['flame_name = { oncpu = false }', /kept the old: .*nothing to profile/],
+    [`metrics = { listen = "127.0.0.1:${taken.port}" }`, /kept the old: .*EADDRINUSE/],
+  ]) {
+    service.reload(config);
+    await service.logged(complaint);
+  }
+  await service.aggregations(1);
+  assert.doesNotMatch(service.stored(), /\[Thread\]/);
+  service.reload(quick('thread_names = true; sample_period = 20') + kinds);
+  await service.logged(/reloaded/);
+  await service.aggregations(2);
+  await service.stop();
+
+  assert.match(service.stored(), /\[Thread\]busy-service/);
+  assert.deepEqual([service.svgTotal(), service.storeTotal()], [service.measuredTotal(), service.measuredTotal()]);
+  // A thread is either on a CPU or off it, so the two kinds add up to the wall time unless some went unmeasured.
+  const lines = (service.stored() + service.stored('offcpu')).matchAll(/^\[\d+\]busy-service;.* (\d+)$/gm);
+  const seenSeconds = sum([...lines].map(([, weight]) => Number(weight))) / 1e6;
+  const seconds = sum(service.statistics().map((line) => line.seconds));
+  assert.ok(Math.abs(seenSeconds / seconds - 1) < 0.15, `${seenSeconds} s of ${seconds} s`);
+});
+
+test('a deleted output folder is made again, and a second instance is refused', KERNEL, async (t) => {
+  const service = await startService(t, quick());
+  await service.aggregations(1);
+  rmSync(service.folder, { recursive: true, maxRetries: 5 });
+  await service.logged(/was deleted or replaced/);
+  await until('a new SVG', () => service.svgs().length > 0);
+  const second = await start([...ISOLATED, ...STACKPROBE, 'run', '--output-dir', service.folder]).done;
+  assert.equal(second.status, 1);
+  assert.match(second.stderr, /another stackprobe is writing to/);
+  assert.equal((await service.stop()).status, 0);
+});
+
+test('a full disk, and then a read-only one, are reported and stop no upload', KERNEL, async (t) => {
+  const [receiver, folder] = [await startReceiver(), scratch()];
+  const setUp = `mount -t tmpfs -o size=4m tmpfs ${folder}`;
+  const service = await startService(t, quick(), { folder, setUp, args: ['--pyroscope', receiver.url] });
+  const inside = `/proc/${service.pid}/root${folder}`;
+  const remount = (mode) =>
+    start(['nsenter', '-m', '-t', String(service.pid), 'mount', '-o', `remount,${mode}`, folder]);
+  async function uploadsGoOn() {
+    const wanted = new Set(receiver.profiles.map(({ timeMs }) => timeMs)).size + 2;
+    await until('more uploads', () => new Set(receiver.profiles.map(({ timeMs }) => timeMs)).size >= wanted);
+  }
+
+  assert.throws(() => writeFileSync(join(inside, 'filler'), Buffer.alloc(5 << 20)), { code: 'ENOSPC' });
+  await service.logged(/ENOSPC/);
+  await uploadsGoOn();
+  rmSync(join(inside, 'filler'));
+  await until('a moment with no file open', async () => (await remount('ro').done).status === 0);
+  await uploadsGoOn();
+  const svgsBefore = outputsIn(inside).svgs().length;
+  assert.equal((await remount('rw').done).status, 0);
+  await until('a new SVG', () => outputsIn(inside).svgs().length > svgsBefore);
+  assert.equal((await service.stop()).status, 0);
+});
+
+test('over its CPU budget the service samples less often, and says so', KERNEL, async (t) => {
+  const service = await startService(t, quick('cpu_budget_percent = 0.001'));
+  await service.logged(/over general.cpu_budget_percent = 0.001; now sampling every 20 ms/);
+  await service.aggregations(3);
+  await service.stop();
+  for (const slowdown of [1, 2]) {
+    const lines = service.statistics().filter((line) => line.slowdown === slowdown);
+    const [weight, samples] = ['weight', 'samples'].map((key) => sum(lines.map(({ kinds }) => kinds.oncpu[key])));
+    assert.ok(Math.abs(weight / samples / (10_000 * slowdown) - 1) < 0.1, `${weight} µs in ${samples} samples`);
+  }
+});
+
+test('wrong arguments to run exit with 2 and say why', KERNEL, async () => {
+  for (const [args, complaint] of [
+    [['--pyroscope', 'ftp://host'], /--pyroscope must be/],
+    [['--pid', 'x'], /must be a process id/],
+    [['-c', join(scratch(), 'absent')], /no such file/],
+  ]) {
+    const { status, stderr } = await start([...ISOLATED, ...STACKPROBE, 'run', ...args]).done;
+    assert.equal(status, 2);
+    assert.match(stderr, complaint);
+  }
+});

@@ -1,0 +1,101 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
+import { ISOLATED, REPO, STACKPROBE, scratch, start, until } from '../support/cli.js';
+
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+let workload: string | undefined;
+
+/** The path of a program that spends its CPU time in `serve_requests`. */
+export function busyService() {
+  if (workload) return workload;
+  workload = join(scratch(), 'busy-service');
+  execFileSync('gcc', ['-O0', '-o', workload, join(REPO, 'test/workloads/busy-service.c')]);
+  return workload;
+}
+
+function filesUnder(folder, pattern) {
+  const files = existsSync(folder) ? readdirSync(folder, { recursive: true }) : [];
+  return files.filter((file) => pattern.test(file)).map((file) => join(folder, file));
+}
+
+/** Reads what the service has written under an output folder. */
+export function outputsIn(folder) {
+  const stored = (kind = 'oncpu') =>
+    filesUnder(join(folder, 'flamegraph', kind), /\.folded\.gz$/)
+      .map((file) => gunzipSync(readFileSync(file)).toString())
+      .join('');
+  const svgs = () => filesUnder(join(folder, 'stacktrace/oncpu'), /^[\d-]+\/\d{4}(-\d\d){5}.*\.svg$/);
+  const statistics = () =>
+    filesUnder(join(folder, 'logs'), /^stats-.*\.log$/)
+      .sort()
+      .flatMap((file) =>
+        readFileSync(file, 'utf8')
+          .split('\n')
+          .slice(0, -1)
+          .map((line) => JSON.parse(line)),
+      );
+  return {
+    stored,
+    svgs,
+    statistics,
+    storeTotal: (kind) => sum([...stored(kind).matchAll(/ (\d+)$/gm)].map(([, weight]) => Number(weight))),
+    svgTotal: () => sum(svgs().map((file) => Number(/data-total="(\d+)"/.exec(readFileSync(file, 'utf8'))[1]))),
+    measuredTotal: () => sum(statistics().map(({ kinds }) => kinds.oncpu?.weight ?? 0)),
+  };
+}
+
+/** The pid, out here, of a process's only child. */
+export function childOf(parent) {
+  return until(`a child of ${parent}`, () =>
+    readdirSync('/proc')
+      .map(Number)
+      .find((pid) => {
+        try {
+          return readFileSync(`/proc/${pid}/status`, 'utf8').includes(`\nPPid:\t${parent}\n`);
+        } catch {
+          return false;
+        }
+      }),
+  );
+}
+
+/** Starts `run` beside one busy program, in a PID namespace of their own. `setUp` is shell code that runs there first. */
+export async function startService(t, config, { folder = scratch(), args = [], setUp = '', env } = {}) {
+  const configFile = join(scratch(), 'stackprobe.conf');
+  writeFileSync(configFile, config);
+  const command = [...STACKPROBE, 'run', '-c', configFile, '--output-dir', folder, ...args];
+  const script = `set -e; ${setUp}\n"$0" & exec "$@"`;
+  const { child, output, done } = start([...ISOLATED, 'sh', '-c', script, busyService(), ...command], { env });
+  t.after(() => child.kill('SIGKILL'));
+  const logged = (pattern) =>
+    until(`${pattern} in the log`, () => {
+      if (child.exitCode !== null && !pattern.test(output.stderr)) throw new Error(`it exited: ${output.stderr}`);
+      return pattern.exec(output.stderr);
+    });
+  await logged(/profiling /);
+  const pid = await childOf(child.pid);
+  const outputs = outputsIn(folder);
+  return {
+    ...outputs,
+    folder,
+    pid,
+    output,
+    logged,
+    /** Waits for this many more lines of statistics. */
+    async aggregations(count) {
+      const wanted = outputs.statistics().length + count;
+      await until(`${count} aggregations`, () => outputs.statistics().length >= wanted);
+    },
+    reload(text) {
+      writeFileSync(configFile, text);
+      process.kill(pid, 'SIGHUP');
+    },
+    stop(signal = 'SIGTERM') {
+      process.kill(pid, signal);
+      return done;
+    },
+  };
+}

@@ -1,0 +1,12 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { test } from 'node:test';
+import { busyService } from '../agent/running-service.js';
+import { runInGuest } from './guest.js';
+
+test("the packed package lives as a systemd service on Debian's 6.1 kernel", async (t) => {
+  const script = readFileSync(new URL('service.sh', import.meta.url), 'utf8');
+  const { status, output } = await runInGuest(script, { systemd: true, files: { 'busy-service': busyService() } });
+  assert.equal(status, 0, output);
+  t.diagnostic(output.match(/^\[.*/gm).join('\n'));
+});
