@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Picks the walker for each frame. A runtime's id here is its `id` in src/runtimes/.
 #pragma once
+#include "hotspot.h"
 #include "native.h"
+
+enum { RUNTIME_HOTSPOT = 1 };
 
 // Records at least the frame at `walk->pc` and moves outwards. Returns WALK_ON, or why the walk ends.
 static __always_inline int step(const struct walker *walker)
 {
+	if (walker->runtime && walker->runtime->id == RUNTIME_HOTSPOT && is_in_code_cache(walker, walker->walk->pc))
+		return hotspot_step(walker);
 	return native_step(walker);
 }

@@ -21,6 +21,7 @@ enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 #define CACHED_MAPPINGS 4
 #define MAX_KERNEL_FRAMES 128
 #define RUNTIME_STATE_WORDS 32
+#define SCRATCH_BYTES 512
 // What a step returns, instead of an `enum walk_end`, when there is a caller.
 #define WALK_ON (-1)
 
@@ -60,6 +61,8 @@ struct walk {
 	u64 block_address;
 	// Zeroed before each walk, for the runtime's walker to use as it likes.
 	u64 runtime_state[RUNTIME_STATE_WORDS];
+	// For a runtime's structures, which are too large for the BPF stack. A word can be read at any offset.
+	u8 scratch[SCRATCH_BYTES + sizeof(u64)];
 	struct count_key key;
 	struct segment segment;
 	struct tree_search search;

@@ -1,0 +1,63 @@
+import type { ByteSource } from '../../base/byte-source.js';
+import { FormatError } from '../../base/errors.js';
+import { stringAt, uint64At } from '../../elf/byte-cursor.js';
+
+// libjvm.so describes its own structures for debuggers: OpenJDK's src/hotspot/share/runtime/vmStructs.cpp.
+const STRUCT_COLUMNS = ['TypeName', 'FieldName', 'IsStatic', 'Offset', 'Address'];
+const TYPE_COLUMNS = ['TypeName', 'Size'];
+const symbolsOf = (table: string, columns: string[]): string[] => [
+  `gHotSpotVM${table}s`,
+  `gHotSpotVM${table}EntryArrayStride`,
+  ...columns.map((column) => `gHotSpotVM${table}Entry${column}Offset`),
+];
+export const VM_STRUCTS_SYMBOLS = [...symbolsOf('Struct', STRUCT_COLUMNS), ...symbolsOf('Type', TYPE_COLUMNS)];
+
+const MAX_ENTRIES = 8192;
+const MAX_ENTRY_BYTES = 256;
+const MAX_TEXT_BYTES = 128;
+const SMALLEST_PAGE_BYTES = 4096;
+
+export const wordAt = (memory: ByteSource, address: number): number => uint64At(memory.read(address, 8), 0);
+
+/** Short text that ends with a zero. The next page is read only if the text goes on into it. */
+export function textAt(memory: ByteSource, address: number): string {
+  const inPage = memory.read(address, Math.min(MAX_TEXT_BYTES, SMALLEST_PAGE_BYTES - (address % SMALLEST_PAGE_BYTES)));
+  return stringAt(inPage.includes(0) ? inPage : memory.read(address, MAX_TEXT_BYTES), 0);
+}
+
+/** A table's rows, up to the one with no type name. Undefined until the library's initializers have run. */
+function readTable(memory: ByteSource, [table, ...shape]: number[]): number[][] | undefined {
+  const start = wordAt(memory, table);
+  const [stride, ...columns] = shape.map((address) => wordAt(memory, address));
+  if (start === 0 || stride === 0) return undefined;
+  if (stride > MAX_ENTRY_BYTES || columns.some((column) => column + 8 > stride)) {
+    throw new FormatError('its table of structures has an unknown shape');
+  }
+  const rows: number[][] = [];
+  while (rows.length < MAX_ENTRIES) {
+    const entry = memory.read(start + rows.length * stride, stride);
+    if (uint64At(entry, columns[0]) === 0) return rows.length > 0 ? rows : undefined;
+    rows.push(columns.map((column) => uint64At(entry, column)));
+  }
+  throw new FormatError(`its table of structures has over ${MAX_ENTRIES} entries`);
+}
+
+/** By `Type::field`, a field's offset or a static field's address. By `Type`, its size. */
+export type VmStructs = Map<string, number>;
+
+/** `addressOf` gives where each of `VM_STRUCTS_SYMBOLS` is in the process. Undefined early in start-up. */
+export function readVmStructs(memory: ByteSource, addressOf: (symbol: string) => number): VmStructs | undefined {
+  const fields = readTable(memory, symbolsOf('Struct', STRUCT_COLUMNS).map(addressOf));
+  const types = fields && readTable(memory, symbolsOf('Type', TYPE_COLUMNS).map(addressOf));
+  if (!fields || !types) return undefined;
+  const texts = new Map<number, string>();
+  const text = (address: number): string => {
+    if (!texts.has(address)) texts.set(address, textAt(memory, address));
+    return texts.get(address) ?? '';
+  };
+  const structs: VmStructs = new Map(types.map(([type, size]) => [text(type), size]));
+  for (const [type, field, isStatic, offset, address] of fields) {
+    structs.set(`${text(type)}::${text(field)}`, isStatic % 2 ** 32 ? address : offset);
+  }
+  return structs;
+}
