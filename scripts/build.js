@@ -1,7 +1,8 @@
 // Compiles src/ into dist/, and bundles the browser code of templates/ into dist/pages/.
 // npm also runs this on an install from git, where the compiler may not be there yet.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, rmSync } from 'node:fs';
+import { appendFileSync, chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { basename } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
@@ -15,15 +16,28 @@ run('node_modules/.bin/tsc');
 chmodSync('dist/cli/main.js', 0o755);
 
 const { buildSync } = await import('esbuild');
-buildSync({
+const { metafile } = buildSync({
   entryPoints: {
     flame: 'templates/flame/main.ts',
-    'index-style': 'templates/index/style.css',
     'flame-style': 'templates/flame/style.css',
+    'index-style': 'templates/index/style.css',
+    report: 'templates/viewer/report.ts',
+    viewer: 'templates/viewer/viewer.ts',
   },
   outdir: 'dist/pages',
   bundle: true,
   minify: true,
+  metafile: true,
   target: 'es2022',
   logLevel: 'warning',
 });
+
+// A bundle travels on its own, inside a page, so it carries the licences of the libraries in it.
+for (const [bundle, { inputs }] of Object.entries(metafile.outputs)) {
+  if (!bundle.endsWith('.js')) continue;
+  const libraries = new Set(Object.keys(inputs).flatMap((input) => /^.*node_modules\/[^/]+/.exec(input) ?? []));
+  for (const library of libraries) {
+    const licence = readFileSync(`${library}/LICENSE`, 'utf8').replace(/\s+/g, ' ');
+    appendFileSync(bundle, `/*! ${basename(library)}: ${licence} */\n`);
+  }
+}

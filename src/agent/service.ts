@@ -36,6 +36,7 @@ function kindsOf(settings: Settings): string {
 export class Service {
   private readonly outputs = new Outputs();
   private readonly metrics = new ListenerSlot();
+  private readonly viewer = new ListenerSlot();
   private readonly budget = new CpuBudget();
   private readonly totals: StatisticsByKind = {};
   private readonly reloads = { applied: 0, refused: 0 };
@@ -176,10 +177,14 @@ export class Service {
     return writers;
   }
 
-  private async listen({ metrics }: Settings): Promise<void> {
+  private async listen({ metrics, http }: Settings): Promise<void> {
     await this.metrics.set(metrics.listen, async (address) => {
       const { startMetricsServer } = await import('./metrics-server.js');
       return startMetricsServer(address, () => this.health());
+    });
+    await this.viewer.set(http.listen, async (address) => {
+      const { startViewer } = await import('../viewer/server.js');
+      return startViewer(address, () => this.settings.general.flame_dir);
     });
   }
 

@@ -17,9 +17,9 @@ const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   record: () => import('./record.js'),
   //
   render: () => import('./render.js'),
-  // top: () => import('./top.js'),
-  // diff: () => import('./diff.js'),
-  // serve: () => import('./serve.js'),
+  top: () => import('./top.js'),
+  diff: () => import('./diff.js'),
+  serve: () => import('./serve.js'),
   //
   config: () => import('./config.js'),
   //

@@ -1,18 +1,26 @@
+import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { readFoldedFile } from '../formats/folded-file.js';
-import { emptyProfile } from '../profile/profile.js';
-import { checkOutputPath, writeProfile } from '../writers/profile-file.js';
+import { log } from '../base/log.js';
+import { checkOutputPath, printProfile, writeProfile } from '../writers/profile-file.js';
+import { defineSource, readSource, type SourceOptions } from './source.js';
+
+const DEFAULT_OUTPUT = 'flamegraph.svg';
+
+async function render(files: string[], options: SourceOptions & { output?: string; title?: string }): Promise<void> {
+  const { output = process.stdout.isTTY ? DEFAULT_OUTPUT : undefined, title } = options;
+  if (output === undefined) return printProfile(await readSource(files, options), '.svg', title);
+  checkOutputPath(output);
+  await writeProfile(await readSource(files, options), output, { title });
+  if (output !== '-') log.info(`wrote ${resolve(output)}`);
+}
 
 export function define(command: Command): void {
   command
-    .description('merge profiles into one flame graph or file')
-    .argument('<files...>', 'folded text, plain or gzip; - for standard input')
-    .option('-o, --output <file>', 'ends in .svg, .folded or .pb.gz; - prints folded text', 'flamegraph.svg')
-    .option('--title <text>', 'the heading of the graph')
-    .action(async (files: string[], { output, title }: { output: string; title?: string }) => {
-      checkOutputPath(output);
-      const profile = emptyProfile();
-      for (const file of files) await readFoldedFile(file, profile.tree);
-      await writeProfile(profile, output, { title });
-    });
+    .description('merge stored or foreign profiles into one flame graph or file')
+    .option(
+      '-o, --output <file>',
+      `ends in .svg, .html, .folded or .pb.gz; - prints folded text (default: an SVG, to ${DEFAULT_OUTPUT} or to a pipe)`,
+    )
+    .option('--title <text>', 'the heading of the graph');
+  defineSource(command).action(render);
 }

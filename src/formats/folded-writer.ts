@@ -5,8 +5,8 @@ const CHUNK_BYTES = 256 * 1024;
 const SEMICOLON = 0x3b;
 const SPACE = 0x20;
 const NEWLINE = 0x0a;
-/** A space, a number as JavaScript prints it, and a newline. */
-const MAX_COUNT_BYTES = 32;
+/** Two numbers as JavaScript prints them, their spaces and a newline. */
+const MAX_COUNT_BYTES = 64;
 
 export interface FoldedOptions {
   order?: SiblingOrder;
@@ -14,11 +14,13 @@ export interface FoldedOptions {
   onLine?: (node: number) => void;
   /** Each piece overwrites the one before, for a caller that is done with it by then. */
   reusePieces?: boolean;
+  /** A count for each node to put before its own, which is how flamegraph.pl takes a comparison. */
+  before?: Float64Array;
 }
 
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
-  const { order = 'name', onLine, reusePieces } = options;
+  const { order = 'name', onLine, reusePieces, before } = options;
   const nodes = preorder(tree, order);
   const pathNodes = [ROOT];
   const pathEnds = [0];
@@ -35,7 +37,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     path[end++] = SEMICOLON;
     pathNodes[++depth] = node;
     pathEnds[depth] = end;
-    if (tree.selfOf(node) === 0 && tree.waitsOf(node) === 0) continue;
+    if (tree.selfOf(node) === 0 && tree.waitsOf(node) === 0 && !before?.[node]) continue;
 
     if (used + end + MAX_COUNT_BYTES > chunk.length) {
       if (used > 0) yield chunk.subarray(0, used);
@@ -45,6 +47,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     }
     used += path.copy(chunk, used, 0, end);
     chunk[used - 1] = SPACE;
+    if (before) used += chunk.write(`${Number(before[node].toFixed(3))} `, used, 'latin1');
     used += chunk.write(String(tree.selfOf(node)), used, 'latin1');
     chunk[used++] = NEWLINE;
     onLine?.(node);

@@ -40,7 +40,7 @@ export function encodePprof(profile: Profile): Buffer {
     for (let at = node; at !== ROOT; at = tree.parentOf(at)) locationId.push(tree.nameIdOf(at));
     for (const id of locationId) used.add(id);
     const exact = tree.selfOf(node) * types.scale + remainder;
-    const whole = Math.max(0, Math.round(exact));
+    const whole = Math.round(exact) || 0;
     remainder = exact - whole;
     const value = Number.isSafeInteger(whole) ? whole : BigInt(whole);
     sample.push({ locationId, value: types.waits ? [value, Math.round(tree.waitsOf(node))] : [value] });

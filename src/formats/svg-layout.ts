@@ -1,5 +1,5 @@
 /** The geometry that the renderer and the SVG's own script share, in pixels. */
-export const SVG_LAYOUT = { width: 1200, margin: 12, header: 92, footer: 34, row: 17, characterWidth: 6.7 };
+export const SVG_LAYOUT = { width: 1200, margin: 12, header: 100, footer: 34, row: 17, characterWidth: 6.7 };
 
 export function svgHeight(maxDepth: number): number {
   return SVG_LAYOUT.header + (Math.max(maxDepth, 2) + 1) * SVG_LAYOUT.row + SVG_LAYOUT.footer;

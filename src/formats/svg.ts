@@ -22,8 +22,8 @@ const MIN_FRAME_WIDTH = 0.1;
 export interface SvgOptions {
   title?: string;
   detail?: SvgDetail;
-  /** Replaces the first line under the title. */
-  scope?: string;
+  /** A further line for the header. */
+  note?: string;
 }
 
 export function renderSvg(profile: Profile, options: SvgOptions = {}): string {
@@ -66,7 +66,8 @@ export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: Svg
     fromMs: summary.span?.fromMs ?? '',
     untilMs: summary.span?.untilMs ?? '',
     title: escapeMarkup(options.title ?? titleOf(summary.kind)),
-    scope: escapeMarkup(options.scope ?? describeScope(summary).join(' · ')),
+    scope: escapeMarkup(describeScope(summary).join(' · ')),
+    note: escapeMarkup(options.note ?? ''),
     trust: describeTrust(summary).join(' · '),
     legend: legend.join(''),
     status: drawn.length > 0 ? '' : 'Nothing was measured in this profile.',

@@ -135,7 +135,8 @@ export class CallTree {
     }
   }
 
-  private summedUp(values: Float64Array): Float64Array {
+  /** The same for any values by node. */
+  summedUp(values: Float64Array): Float64Array {
     const totals = values.slice(0, this.size);
     for (let node = this.size - 1; node > ROOT; node--) totals[this.parents[node]] += totals[node];
     return totals;

@@ -17,7 +17,7 @@ export interface FlameGraph {
   isWhole: boolean;
 }
 
-/** `before` holds each node's earlier total, for a comparison. */
+/** `before` holds each node's earlier weight, for a comparison. */
 export function flameGraphOf(tree: CallTree, unit: Unit, maxFrames: number, before?: Float64Array): FlameGraph {
   const totals = tree.totals();
   const chosen = heaviestNodes(totals, maxFrames);
@@ -42,7 +42,8 @@ export function flameGraphOf(tree: CallTree, unit: Unit, maxFrames: number, befo
   }
   const waits = tree.waitTotals();
   if (waits) graph.waits = Array.from(nodes, (node) => waits[node]);
-  if (before) graph.changes = Array.from(nodes, (node) => totals[node] - before[node]);
+  const earlier = before && tree.summedUp(before);
+  if (earlier) graph.changes = Array.from(nodes, (node) => totals[node] - earlier[node]);
   return graph;
 }
 

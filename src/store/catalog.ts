@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { Failure, messageOf } from '../base/errors.js';
+import { codeOf, Failure, messageOf } from '../base/errors.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import { datesIn, namesIn } from './folder-listing.js';
@@ -36,6 +36,11 @@ const COARSEST_FIRST = ['day', 'hour', 'window', 'aggregation'];
 /** Names give only a window's start. None is this long. */
 const MAX_WINDOW_MS = HOUR_MS;
 
+export function unreadableStore(flameDir: string, error: unknown): Failure {
+  const fix = codeOf(error) === 'EACCES' ? '; run as root, or in the group that owns it' : '';
+  return new Failure(`cannot read the store in ${flameDir}: ${messageOf(error)}${fix}`);
+}
+
 /** What the store holds of one kind around a range of time. It reads descriptions, and no stacks. */
 export class Catalog {
   pieces: Piece[] = [];
@@ -61,9 +66,7 @@ export class Catalog {
         await catalog.listWindows(date, (id) => isNear(startOf(id), 0));
       }
     } catch (error) {
-      throw new Failure(
-        `cannot read the store in ${flameDir}: ${messageOf(error)}; run as root or in the group that owns it`,
-      );
+      throw unreadableStore(flameDir, error);
     }
     return catalog;
   }
@@ -77,7 +80,8 @@ export class Catalog {
 
   /** The windows whose middle is in the range, so that ranges side by side share none; else those that touch it. */
   windowsIn({ fromMs, untilMs }: Span): WindowSpan[] {
-    const touching = [...this.windows.values()].filter((window) => window.fromMs < untilMs && window.untilMs > fromMs);
+    const endMs = Math.max(untilMs, fromMs + 1);
+    const touching = [...this.windows.values()].filter((window) => window.fromMs < endMs && window.untilMs > fromMs);
     const middleOf = (window: Span) => (window.fromMs + window.untilMs) / 2;
     const inside = touching.filter((window) => middleOf(window) >= fromMs && middleOf(window) < untilMs);
     return inside.length > 0 ? inside : touching;

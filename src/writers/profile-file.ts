@@ -2,26 +2,16 @@ import { once } from 'node:events';
 import { accessSync, constants, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { codeOf, Failure, messageOf, UsageError } from '../base/errors.js';
-import { foldedChunks } from '../formats/folded-writer.js';
+import { ENDINGS, type Ending, encodeOutput, piecesOf } from '../formats/outputs.js';
+import type { Comparison } from '../profile/comparison.js';
 import type { Profile } from '../profile/profile.js';
-import { type Content, writeAtomically } from '../store/atomic-file.js';
+import { writeAtomically } from '../store/atomic-file.js';
 
-export interface OutputOptions {
-  title?: string;
-}
-
-/** By the ending of the file's name. Each loads its code only when it is used. */
-const ENCODERS: Record<string, (profile: Profile, options: OutputOptions) => Promise<Content>> = {
-  '.svg': async (profile, options) => (await import('../formats/svg.js')).renderSvg(profile, options),
-  '.folded': async (profile) => foldedChunks(profile.tree),
-  '.pb.gz': async (profile) => (await import('../formats/pprof.js')).encodePprof(profile),
-};
-
-export function endingOf(path: string, endings: string[] = Object.keys(ENCODERS)): string {
-  const ending = endings.find((known) => path.toLowerCase().endsWith(known));
+function endingOf(path: string): Ending {
+  const ending = ENDINGS.find((known) => path.toLowerCase().endsWith(known));
   if (ending) return ending;
   throw new UsageError(
-    `cannot tell the format of ${path}: end its name with one of ${endings.join(', ')}, or give - for folded text on standard output`,
+    `cannot tell the format of ${path}: end its name with one of ${ENDINGS.join(', ')}, or give - for folded text on standard output`,
   );
 }
 
@@ -41,22 +31,23 @@ export function checkOutputPath(path: string): void {
   if (isFolder) throw new UsageError(`cannot write ${path}: it is a folder`);
 }
 
-/** The ending of the path picks the format, and `-` prints folded text. */
-export async function writeProfile(profile: Profile, path: string, options: OutputOptions = {}): Promise<void> {
-  await writeOutput(path, await ENCODERS[path === '-' ? '.folded' : endingOf(path)](profile, options));
-}
-
-/** Writes a file that the user asked for by name, so its mode is left to their umask. */
-export async function writeOutput(path: string, content: Content): Promise<void> {
-  if (path === '-') {
-    for (const piece of typeof content === 'string' || content instanceof Uint8Array ? [content] : content) {
-      if (!process.stdout.write(piece)) await once(process.stdout, 'drain');
-    }
-    return;
-  }
+/** The ending of the path picks the format, and `-` prints folded text. The file's mode is left to the umask. */
+export async function writeProfile(
+  subject: Profile | Comparison,
+  path: string,
+  { title }: { title?: string } = {},
+): Promise<void> {
+  if (path === '-') return printProfile(subject, '.folded');
+  const content = await encodeOutput(subject, endingOf(path), title);
   try {
     await writeAtomically(path, content, { mode: 0o666, durable: false });
   } catch (error) {
     throw new Failure(`cannot write ${path}: ${messageOf(error)}`);
+  }
+}
+
+export async function printProfile(subject: Profile | Comparison, ending: Ending, title?: string): Promise<void> {
+  for (const piece of piecesOf(await encodeOutput(subject, ending, title))) {
+    if (!process.stdout.write(piece)) await once(process.stdout, 'drain');
   }
 }

@@ -173,8 +173,7 @@ test('a full disk and a read-only one are reported and survived', needs(isRoot, 
   assert.match(stderr, /no space left.*works again.*read-only.*works again/s);
 });
 
-test('a clock that steps back starts a new window and overwrites nothing', async (t) => {
-  const logged = messages(t);
+test('a clock that steps back starts a new window and overwrites nothing', async () => {
   const settings = scratchSettings();
   const writer = new DiskWriter(settings);
   for (const index of [0, 1, 0, 1]) await writer.write([nth(index)]);
@@ -184,11 +183,9 @@ test('a clock that steps back starts a new window and overwrites nothing', async
     ['2026-03-01-03-10-00.svg', '2026-03-01-03-10-00_2.svg'],
   );
   assert.equal((await stored(settings)).tree.total, 2 * sumOfFirst(2));
-  assert.match(logged(), /clock stepped back by 60.0 s/);
 });
 
-test('the hour that daylight saving repeats keeps both its SVGs', async (t) => {
-  const logged = messages(t);
+test('the hour that daylight saving repeats keeps both its SVGs', async () => {
   const settings = scratchSettings('general = { period = 600; aggregation_period = 600; };');
   const writer = new DiskWriter(settings);
   for (let index = 0; index < 7; index++) {
@@ -198,7 +195,6 @@ test('the hour that daylight saving repeats keeps both its SVGs', async (t) => {
   }
   const repeated = windowSvgs(settings).filter((path) => path.includes('02-30-00'));
   assert.deepEqual(repeated.map(svgTotal), [0, 6]);
-  assert.match(logged(), /local time changed from UTC\+02:00 to UTC\+01:00/);
 });
 
 test('multi_instance adds an SVG for each process, whatever its name', async () => {

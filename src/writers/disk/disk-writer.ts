@@ -2,7 +2,6 @@ import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
-import { localZone } from '../../profile/local-time.js';
 import type { CapturedProfile, Span } from '../../profile/profile.js';
 import { reopenWindow, unclosedWindows } from '../../store/recovery.js';
 import { isContiguous } from '../../store/totals.js';
@@ -43,7 +42,9 @@ export class DiskWriter {
     return this.enqueue(async () => {
       if (profiles.length === 0) return;
       const [{ span }] = profiles;
-      if (this.reportsBreakBefore(span)) await this.closeWindows();
+      // A window never spans a step of the clock or a gap, so that its name and its times stay true.
+      if (this.lastSpan && !isContiguous(this.lastSpan, span)) await this.closeWindows();
+      this.lastSpan = span;
       this.windowMs += span.untilMs - span.fromMs;
       const isLast = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
       for (const profile of profiles) {
@@ -68,23 +69,6 @@ export class DiskWriter {
       .then(work)
       .catch((error: unknown) => log.error(`cannot write profiles: ${messageOf(error)}`, 'disk'));
     return this.queue;
-  }
-
-  /** A window never spans a step of the clock, so that its name and its times stay true. */
-  private reportsBreakBefore(span: Span): boolean {
-    const last = this.lastSpan;
-    this.lastSpan = span;
-    if (!last) return false;
-    const [oldZone, zone] = [localZone(last.untilMs), localZone(span.untilMs)];
-    if (zone !== oldZone)
-      log.info(`local time changed from ${oldZone} to ${zone}; SVG names follow it, and a repeated one gets a suffix`);
-    if (isContiguous(last, span)) return false;
-    const seconds = (span.fromMs - last.untilMs) / 1000;
-    log.warn(
-      `the clock stepped ${seconds < 0 ? 'back' : 'forward'} by ${Math.abs(seconds).toFixed(1)} s, so a new window starts`,
-      'clock step',
-    );
-    return true;
   }
 
   private async closeWindows(): Promise<void> {

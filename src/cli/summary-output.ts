@@ -1,0 +1,27 @@
+import { InvalidArgumentError } from 'commander';
+import { printable } from '../base/text.js';
+import { describeScope, describeTrust, type Summary } from '../profile/summary.js';
+import { unitOf } from '../profile/units.js';
+
+export function summaryLine(summary: Summary): string {
+  return printable(`${describeScope(summary).join(', ')} (${describeTrust(summary).join(', ')})`);
+}
+
+/** What `--json` says about a profile. Facts that folded text lacks are null. */
+export function summaryJson({ kind, host, span, measuredMs, ...weights }: Summary): object {
+  return {
+    kind: kind ?? null,
+    unit: unitOf(kind),
+    host: host ?? null,
+    from: span ? new Date(span.fromMs).toISOString() : null,
+    until: span ? new Date(span.untilMs).toISOString() : null,
+    seconds: span ? measuredMs / 1000 : null,
+    ...weights,
+  };
+}
+
+/** A number of rows, where 0 is all. */
+export function parseLimit(text: string): number {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It must be a whole number, or 0 for all.');
+  return Number(text) || Number.POSITIVE_INFINITY;
+}

@@ -1,0 +1,127 @@
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { type AddressInfo, isIP } from 'node:net';
+import { hostname } from 'node:os';
+import { pipeline, Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { codeOf, Failure, messageOf } from '../base/errors.js';
+import { log } from '../base/log.js';
+import { parseListenAddress } from '../config/addresses.js';
+import { fillTemplate, packageText } from '../formats/template.js';
+import type { QueryRequest } from './queries.js';
+import { QueryQueue } from './query-queue.js';
+
+const MAX_CONNECTIONS = 64;
+const IDLE_TIMEOUT_MS = 120_000;
+
+const HEADERS = {
+  'Content-Security-Policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  'X-Content-Type-Options': 'nosniff',
+  'Referrer-Policy': 'no-referrer',
+  'Cross-Origin-Resource-Policy': 'same-origin',
+  'Cache-Control': 'no-store',
+};
+
+/** All that is ever served: no part of a request becomes the path of a file. */
+const ASSETS = new Map<string, [type: string, read: () => string]>([
+  [
+    '/',
+    [
+      'text/html',
+      () => fillTemplate('viewer/viewer.html.template', { panel: packageText('templates/viewer/panel.html.template') }),
+    ],
+  ],
+  ['/viewer.js', ['text/javascript', () => packageText('dist/pages/viewer.js')]],
+  ['/viewer.css', ['text/css', () => packageText('dist/pages/viewer.css')]],
+]);
+const ROUTES: QueryRequest['route'][] = ['timeline', 'profile', 'download'];
+
+export interface Viewer {
+  url: string;
+  close(): void;
+}
+
+/** A web page can point a name of its own at this address, but cannot make that name one of these. */
+function isOwnHost(header: string | undefined, listenHost: string | undefined): boolean {
+  const [, bracketed, plain] = /^(?:\[(.+)\]|([^:]+))(?::\d+)?$/.exec(header?.toLowerCase() ?? '') ?? [];
+  const name = bracketed ?? plain;
+  return (
+    !!name && (isIP(name) !== 0 || ['localhost', hostname().toLowerCase(), listenHost?.toLowerCase()].includes(name))
+  );
+}
+
+function send(response: ServerResponse, status: number, body: string, type = 'text/plain'): void {
+  response.writeHead(status, { ...HEADERS, 'Content-Type': `${type}; charset=utf-8`, Allow: 'GET, HEAD' }).end(body);
+}
+
+async function answer(
+  request: IncomingMessage,
+  response: ServerResponse,
+  queries: QueryQueue,
+  flameDir: string,
+): Promise<void> {
+  const [, path, query = ''] = /^([^?]*)(?:\?(.*))?$/s.exec(request.url ?? '') ?? [];
+  const asset = ASSETS.get(path);
+  const route = ROUTES.find((name) => path === `/api/${name}`);
+  if (request.method !== 'GET' && request.method !== 'HEAD') return send(response, 405, 'the viewer is read-only\n');
+  if (asset) return send(response, 200, asset[1](), asset[0]);
+  if (!route) return send(response, 404, 'there is no such page\n');
+  if (request.headers['sec-fetch-site'] === 'cross-site' && request.headers['sec-fetch-dest'] !== 'document') {
+    return send(response, 403, 'other sites may not query the viewer\n');
+  }
+  if (queries.isFull) return send(response, 503, 'too many queries are waiting; try again in a moment\n');
+
+  const result = await queries.run({ flameDir, route, query }, () => !request.socket.destroyed);
+  if (!result) return;
+  const takesGzip = /\bgzip\b/.test(request.headers['accept-encoding'] ?? '');
+  response.writeHead(result.status, {
+    ...HEADERS,
+    ...result.headers,
+    ...(takesGzip && { 'Content-Encoding': 'gzip' }),
+  });
+  if (takesGzip) response.end(result.gzippedBody);
+  // This fails only when the client has gone.
+  else pipeline(Readable.from([result.gzippedBody]), createGunzip(), response, () => {});
+}
+
+/** Serves the viewer at `HOST:PORT`. The store's folder is asked for at each request, as a reload may move it. */
+export async function startViewer(listen: string, flameDir: () => string): Promise<Viewer> {
+  const address = parseListenAddress(listen);
+  const queries = new QueryQueue();
+  const server = createServer((request, response) => {
+    if (!isOwnHost(request.headers.host, address?.host)) {
+      return send(
+        response,
+        403,
+        'unknown Host: use localhost, an IP address or the host name; a proxy must send one of those\n',
+      );
+    }
+    answer(request, response, queries, flameDir()).catch((error: unknown) => {
+      if (!request.socket.destroyed)
+        send(response, 503, `the query did not finish: ${messageOf(error)}. Try a shorter range.\n`);
+    });
+  });
+  server.maxConnections = MAX_CONNECTIONS;
+  server.timeout = IDLE_TIMEOUT_MS;
+  await new Promise<void>((resolve, reject) => {
+    server.listen(address, resolve).on('error', (error) => {
+      const fix = codeOf(error) === 'EADDRINUSE' ? '; choose another port' : '';
+      reject(new Failure(`the viewer cannot listen on ${listen}: ${error.message}${fix}`));
+    });
+  });
+
+  const bound = server.address() as AddressInfo;
+  const url = `http://${bound.address.includes(':') ? `[${bound.address}]` : bound.address}:${bound.port}/`;
+  log.info(`viewer at ${url}`);
+  if (!/^(127\.|::1$)/.test(bound.address))
+    log.warn(`the viewer has no login, so anyone who can reach ${listen} can read the profiles`);
+  return {
+    url,
+    close() {
+      server.close();
+      server.closeAllConnections();
+      queries.close();
+    },
+  };
+}

@@ -1,0 +1,144 @@
+import flamegraph from 'd3-flame-graph';
+import { select } from 'd3-selection';
+import { colouring, MATCH_COLOUR } from '../../src/profile/colours.js';
+import { describeFrame, type FlameGraph } from '../../src/profile/flame-graph.js';
+import type { KindName } from '../../src/profile/kinds.js';
+import { byId, onResize } from './dom.js';
+
+const ROW_HEIGHT = 19;
+const MIN_FRAME_WIDTH = 1.5;
+/** d3 makes five elements of each frame. */
+const MAX_FRAMES = 5000;
+
+interface Frame {
+  index: number;
+  name: string;
+  value: number;
+  parent?: Frame;
+  children: Frame[];
+}
+
+interface Shown {
+  graph: FlameGraph;
+  kind?: KindName;
+  /** By name id. */
+  matches: boolean[];
+  zoom: string;
+}
+
+/** Names a frame by its path from the root, so that a zoom outlasts a change of range or filter. */
+function pathKeys({ names, nameIds, depths }: FlameGraph): number[] {
+  const hashes = names.map((name) =>
+    [...name].reduce((hash, letter) => Math.imul(hash ^ letter.charCodeAt(0), 0x01000193), 1),
+  );
+  const path = [0];
+  return depths.map((depth, frame) => {
+    if (depth > 0)
+      path[depth] = Math.imul(path[depth - 1] ^ (path[depth - 1] >>> 15) ^ hashes[nameIds[frame]], 0x9e3779b1) >>> 0;
+    return path[depth];
+  });
+}
+
+/** The flame graph, root on top. Only the frames wide enough to see are handed to d3, so a large one stays quick. */
+export class GraphView {
+  private readonly box = byId('graph');
+  private shown?: Shown;
+  private keys: number[] = [];
+  private cursor?: Frame;
+
+  constructor(private readonly onZoom: (key: string) => void) {
+    onResize(this.box, () => this.draw());
+    // Caught on the way down, before d3 would zoom by itself.
+    this.box.addEventListener('click', (event) => this.onClick(event), { capture: true });
+    this.box.addEventListener('keydown', (event) => this.onKey(event));
+    this.box.addEventListener('focus', () => this.moveCursor(this.cursor));
+  }
+
+  show(shown: Shown): void {
+    if (shown.graph !== this.shown?.graph) this.keys = pathKeys(shown.graph);
+    this.shown = shown;
+    this.draw();
+  }
+
+  private draw(): void {
+    const width = this.box.clientWidth;
+    if (!this.shown || width === 0) return;
+    const { graph, kind, matches, zoom } = this.shown;
+    const zoomed = Math.max(0, this.keys.indexOf(Number.parseInt(zoom, 36)));
+    const colourOf = colouring(graph, kind);
+    const { root, top } = this.visibleFrames(graph, zoomed, width);
+    const chart = flamegraph<Frame>()
+      .width(width)
+      .cellHeight(ROW_HEIGHT)
+      .inverted(true)
+      .transitionDuration(0)
+      .label(({ data }) => describeFrame(graph, data.index))
+      .color(({ data }) => (data.index > 0 && matches[graph.nameIds[data.index]] ? MATCH_COLOUR : colourOf(data.index)))
+      .onHover(({ data }) => byId('frame-details').replaceChildren(describeFrame(graph, data.index)));
+    this.box.replaceChildren();
+    chart(select(this.box).datum(root));
+    this.frames().classed('fade', ({ data }) => data.index < zoomed);
+    this.moveCursor(top);
+  }
+
+  private visibleFrames(
+    { names, nameIds, depths, totals }: FlameGraph,
+    zoomed: number,
+    width: number,
+  ): { root: Frame; top: Frame } {
+    const path: Frame[] = [];
+    const add = (index: number, value: number) => {
+      const parent = path[depths[index] - 1];
+      path[depths[index]] = { index, name: names[nameIds[index]], value, parent, children: [] };
+      parent?.children.push(path[depths[index]]);
+    };
+    const callers = [zoomed];
+    for (let frame = zoomed; frame >= 0; frame--) if (depths[frame] < depths[callers[0]]) callers.unshift(frame);
+    for (const frame of callers) add(frame, totals[zoomed]);
+    const callees: number[] = [];
+    for (let frame = zoomed + 1; depths[frame] > depths[zoomed]; frame++) {
+      if (totals[frame] * width >= MIN_FRAME_WIDTH * totals[zoomed]) callees.push(frame);
+    }
+    const widest = callees.sort((a, b) => totals[b] - totals[a] || a - b).slice(0, MAX_FRAMES);
+    for (const frame of widest.sort((a, b) => a - b)) add(frame, totals[frame]);
+    return { root: path[0], top: path[depths[zoomed]] };
+  }
+
+  private frames() {
+    return select(this.box).selectAll<SVGGElement, { data: Frame }>('g');
+  }
+
+  private zoomTo({ index }: Frame): void {
+    this.onZoom(index === 0 ? '' : this.keys[index].toString(36));
+  }
+
+  private onClick(event: Event): void {
+    event.stopPropagation();
+    const group = (event.target as Element).closest('g');
+    if (group) this.zoomTo(select<Element, { data: Frame }>(group).datum().data);
+  }
+
+  private moveCursor(frame?: Frame): void {
+    if (!frame || !this.shown) return;
+    this.cursor = frame;
+    this.frames().classed('cursor', ({ data }) => data === frame);
+    byId('frame-details').textContent = describeFrame(this.shown.graph, frame.index);
+  }
+
+  private onKey(event: KeyboardEvent): void {
+    const { cursor } = this;
+    if (!cursor || event.altKey || event.ctrlKey || event.metaKey) return;
+    const siblings = cursor.parent?.children ?? [];
+    const moves: Record<string, Frame | undefined> = {
+      ArrowUp: cursor.parent,
+      ArrowDown: cursor.children.toSorted((a, b) => b.value - a.value)[0],
+      ArrowLeft: siblings[siblings.indexOf(cursor) - 1],
+      ArrowRight: siblings[siblings.indexOf(cursor) + 1],
+    };
+    if (event.key === 'Enter') this.zoomTo(cursor);
+    else if (event.key in moves) this.moveCursor(moves[event.key]);
+    else return;
+    event.preventDefault();
+    this.box.querySelector('.cursor')?.scrollIntoView({ block: 'nearest' });
+  }
+}

@@ -1,0 +1,105 @@
+import { linkSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { DAY_MS, DESCRIPTION, HOUR_MS, STACKS, windowId, windowPath } from '../../src/store/layout.js';
+import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
+import { maintain } from '../../src/writers/disk/maintenance.js';
+import { STACKPROBE, scratch, start, until } from '../support/cli.js';
+import { filesUnder, scratchSettings } from '../support/profiles.js';
+import { generatedProfile, seededRandom } from './generated-profiles.js';
+import { measureCommand, spreadOf } from './measure-command.js';
+
+const AGGREGATION_MS = 30_000;
+const START_MS = Date.parse('2026-03-01T00:00Z');
+const iso = (timeMs) => new Date(timeMs).toISOString();
+const megabytes = (paths) => Math.round(paths.reduce((bytes, path) => bytes + statSync(path).size, 0) / 2 ** 20);
+
+/** Writes a day as the service would. Returns the writer's CPU time for one aggregation, its threads included. */
+async function writeFirstDay(settings, stacks) {
+  const writer = new DiskWriter(settings);
+  const random = seededRandom(1);
+  let cpuMs = 0;
+  for (let fromMs = START_MS; fromMs < START_MS + DAY_MS; fromMs += AGGREGATION_MS) {
+    const profile = generatedProfile(stacks, { fromMs, untilMs: fromMs + AGGREGATION_MS }, random);
+    const before = process.cpuUsage();
+    await writer.write([profile]);
+    const { user, system } = process.cpuUsage(before);
+    cpuMs += (user + system) / 1000;
+  }
+  return cpuMs / (DAY_MS / AGGREGATION_MS);
+}
+
+/** Later days repeat the first one's windows under their own times, which saves most of the time to generate them. */
+function repeatFirstDay({ general }, days) {
+  for (const description of filesUnder(general.flame_dir, DESCRIPTION)) {
+    for (let day = 1; day < days; day++) {
+      const shift = (key, value) => (key === 'fromMs' || key === 'untilMs' ? value + day * DAY_MS : value);
+      const record = JSON.parse(readFileSync(description, 'utf8'), shift);
+      const path = windowPath(general.flame_dir, 'oncpu', windowId(record.profile.span.fromMs));
+      mkdirSync(dirname(path), { recursive: true });
+      linkSync(join(dirname(description), basename(description, DESCRIPTION) + STACKS), path + STACKS);
+      writeFileSync(path + DESCRIPTION, JSON.stringify(record));
+    }
+  }
+}
+
+/** Fills a folder with on-CPU history at the default periods, rolled up. Returns what that cost, and its size. */
+export async function generateHistory(dir, { days = 7, stacks = 2000 } = {}) {
+  const settings = scratchSettings(`retention = { days = ${days + 1}; max_mb = 1000000; };`, dir);
+  const writeCpuMsPerAggregation = Number((await writeFirstDay(settings, stacks)).toFixed(1));
+  const svgs = days * megabytes(filesUnder(join(settings.general.svg_dir, 'oncpu'), '0.svg'));
+  repeatFirstDay(settings, days);
+  const startMs = performance.now();
+  await maintain(settings, { nowMs: START_MS + days * DAY_MS });
+  const maintenanceSecondsPerHour = Number(((performance.now() - startMs) / 1000 / (24 * days)).toFixed(2));
+  const sizesMb = {
+    windows: megabytes(filesUnder(join(settings.general.flame_dir, 'oncpu'))),
+    rollUps: megabytes(filesUnder(join(settings.general.flame_dir, 'rollups'))),
+    svgs: svgs + megabytes(filesUnder(join(settings.general.svg_dir, 'daily'))),
+  };
+  const total = sizesMb.windows + sizesMb.rollUps + sizesMb.svgs;
+  return { days, stacks, writeCpuMsPerAggregation, maintenanceSecondsPerHour, sizesMb: { ...sizesMb, total } };
+}
+
+/** Each request goes to a viewer that has just started, so none gains from an earlier one. */
+async function measureRequest(dir, path) {
+  const viewer = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0']);
+  try {
+    const [url] = await until('the viewer', () => /http:\S+/.exec(viewer.output.stderr));
+    const startMs = performance.now();
+    const response = await fetch(url + path);
+    const body = await response.text();
+    if (!response.ok) throw new Error(`${path}: ${body}`);
+    const seconds = (performance.now() - startMs) / 1000;
+    const worker = readFileSync(`/proc/${viewer.pid}/task/${viewer.pid}/children`, 'utf8').trim();
+    return { seconds, peakMb: Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${worker}/status`, 'utf8'))[1]) / 1024 };
+  } finally {
+    viewer.child.kill();
+    await viewer.done;
+  }
+}
+
+/** Times queries over a generated history. The hour and the day start at half past, the worst case for roll-ups. */
+export async function measureQueries(dir, { runs = 5 } = {}) {
+  const fromMs = START_MS + 12.5 * HOUR_MS;
+  const range = (lengthMs) => `from=${iso(fromMs)}&until=${iso(fromMs + lengthMs)}`;
+  const requests = {
+    timeline: 'api/timeline?last=all',
+    hour: `api/profile?${range(HOUR_MS)}`,
+    day: `api/profile?${range(DAY_MS)}`,
+    everything: `api/profile?from=${iso(START_MS)}`,
+  };
+  const results = {};
+  for (const [name, path] of Object.entries(requests)) {
+    const measured = [];
+    for (let run = 0; run < runs; run++) measured.push(await measureRequest(dir, path));
+    results[name] = spreadOf(measured);
+  }
+  const top = [...STACKPROBE, 'top', '--output-dir', dir, '--from', iso(fromMs), '--until', iso(fromMs + DAY_MS)];
+  return { ...results, topOfDay: spreadOf(Array.from({ length: runs }, () => measureCommand(top))) };
+}
+
+/** A generated week: what it takes to write and to keep, and how fast it answers. Takes several minutes. */
+export async function benchmarkHistory(options = {}) {
+  const dir = scratch();
+  return { ...(await generateHistory(dir, options)), queries: await measureQueries(dir, options) };
+}

@@ -1,0 +1,27 @@
+import { spawnSync } from 'node:child_process';
+import { closeSync, openSync } from 'node:fs';
+
+/** The wall time, CPU time and peak memory of one run of a command, by GNU time. */
+export function measureCommand(command, outputPath = '/dev/null') {
+  const output = openSync(outputPath, 'w');
+  const startMs = performance.now();
+  const { status, stderr, error } = spawnSync('/usr/bin/time', ['-f', '%U %S %M', ...command], {
+    stdio: ['ignore', output, 'pipe'],
+    encoding: 'utf8',
+  });
+  const seconds = (performance.now() - startMs) / 1000;
+  closeSync(output);
+  if (status !== 0) throw new Error(`${command.join(' ')} failed: ${error?.message ?? stderr}`);
+  const [user, system, kilobytes] = stderr.trim().split('\n').at(-1).split(' ').map(Number);
+  return { seconds, cpuSeconds: user + system, peakMb: kilobytes / 1024 };
+}
+
+/** The median and the range of each figure over several runs. */
+export function spreadOf(runs) {
+  return Object.fromEntries(
+    Object.keys(runs[0]).map((figure) => {
+      const values = runs.map((run) => Number(run[figure].toPrecision(3))).sort((a, b) => a - b);
+      return [figure, { median: values[values.length >> 1], min: values[0], max: values.at(-1) }];
+    }),
+  );
+}
