@@ -79,7 +79,7 @@ export class Service {
       await this.loop(profiler);
     } finally {
       clearInterval(watchdog);
-      await Promise.all([this.outputs.close(), this.profiler?.close(), this.metrics.close()]);
+      await Promise.all([this.outputs.close(), this.profiler?.close(), this.metrics.close(), this.viewer.close()]);
     }
   }
 

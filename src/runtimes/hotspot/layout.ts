@@ -60,7 +60,9 @@ function debugInfoParts(structs: VmStructs) {
       pcsEnd: part('_immutable_data', '_scopes_data_offset'),
       scopes: part('_immutable_data', '_scopes_data_offset'),
       scopesEnd: part('_immutable_data', '_immutable_data_size'),
-      methods: structs.has('CodeBlob::_mutable_data') ? part('_mutable_data', '_relocation_size') : part(undefined, '_data_offset', '_metadata_offset'),
+      methods: structs.has('CodeBlob::_mutable_data')
+        ? part('_mutable_data', '_relocation_size')
+        : part(undefined, '_data_offset', '_metadata_offset'),
     };
   }
   return {
