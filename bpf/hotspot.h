@@ -132,6 +132,21 @@ static __always_inline bool measure_stub(const struct walker *walker)
 	return true;
 }
 
+// The only code in libjvm.so that has no unwind data is a few leaf routines in assembly, such as SpinPause and the
+// array copies. Moves on from one of those, after the native walker has recorded it and found no rule.
+static __always_inline int leave_assembly_leaf(const struct walker *walker)
+{
+	struct walk *walk = walker->walk;
+	if (!walk->is_interrupted || walk->frames[bounded(walk->depth - 1, MAX_USER_FRAMES)].tag != FRAME_RUNTIME_FILE)
+		return END_NO_RULE;
+#if defined(__TARGET_ARCH_x86)
+	u64 return_address = word_or_zero(walker, walk->regs[REG_SP]);
+#else
+	u64 return_address = walk->regs[REG_LR];
+#endif
+	return enter_caller(walk, return_address, walk->regs[REG_SP] + RETURN_ADDRESS_BYTES, SP_AND_FP);
+}
+
 // Records the frame at `walk->pc`, which is in the code cache, and moves to its caller.
 static __always_inline int hotspot_step(const struct walker *walker)
 {

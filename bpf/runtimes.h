@@ -9,7 +9,9 @@ enum { RUNTIME_HOTSPOT = 1 };
 // Records at least the frame at `walk->pc` and moves outwards. Returns WALK_ON, or why the walk ends.
 static __always_inline int step(const struct walker *walker)
 {
-	if (walker->runtime && walker->runtime->id == RUNTIME_HOTSPOT && is_in_code_cache(walker, walker->walk->pc))
+	u64 runtime = walker->runtime ? walker->runtime->id : 0;
+	if (runtime == RUNTIME_HOTSPOT && is_in_code_cache(walker, walker->walk->pc))
 		return hotspot_step(walker);
-	return native_step(walker);
+	int end = native_step(walker);
+	return end == END_NO_RULE && runtime == RUNTIME_HOTSPOT ? leave_assembly_leaf(walker) : end;
 }

@@ -70,8 +70,10 @@ export function readCompiledMethod(
   nameOf: (method: number) => string,
 ): CompiledMethod {
   const header = liveHeader(memory, layout, address, check);
-  const addressOf = ({ base, offsets }: NmethodPart) =>
-    offsets.reduce((sum, at) => sum + header.readInt32LE(at), base === undefined ? address : uint64At(header, base));
+  const addressOf = ({ base, offset, shortOffset }: NmethodPart) =>
+    (base === undefined ? address : uint64At(header, base)) +
+    (offset === undefined ? 0 : header.readInt32LE(offset)) +
+    (shortOffset === undefined ? 0 : header.readUInt16LE(shortOffset));
   const between = (start: NmethodPart, end: NmethodPart) => {
     const length = addressOf(end) - addressOf(start);
     if (length > MAX_DEBUG_INFO_BYTES) throw new FormatError(`debug information is over ${MAX_DEBUG_INFO_BYTES} bytes`);

@@ -8,12 +8,13 @@ const MAX_FIELD_OFFSET = 4096;
 const NEWEST_JDK = 25;
 
 /**
- * A place in an nmethod: the pointer at `base`, or else the nmethod's own address, plus the 32-bit number at each
- * of `offsets`.
+ * A place in an nmethod: the pointer at `base`, or else the nmethod's own address, plus the 32-bit number at
+ * `offset`, plus the 16-bit number at `shortOffset`.
  */
 export interface NmethodPart {
   base?: number;
-  offsets: number[];
+  offset?: number;
+  shortOffset?: number;
 }
 
 /** The JVM is not one that can be read, as opposed to its memory being unreadable for now. */
@@ -43,16 +44,18 @@ function jdkVersion(structs: VmStructs, memory: ByteSource): number {
 }
 
 /** JDK 23 moved the debug information out of the code cache, and JDK 25 the methods that it refers to. */
-function debugInfoParts(structs: VmStructs) {
+function debugInfoParts(
+  structs: VmStructs,
+): Record<'pcs' | 'pcsEnd' | 'scopes' | 'scopesEnd' | 'methods', NmethodPart> {
   const field = (name: string) =>
     offsetIn(
       structs,
       BLOB_HEADER_BYTES - 8,
       ['nmethod', 'CompiledMethod', 'CodeBlob'].map((type) => `${type}::${name}`),
     );
-  const part = (base: string | undefined, ...offsets: string[]): NmethodPart => ({
+  const part = (base: string | undefined, offset?: string): NmethodPart => ({
     base: base === undefined ? undefined : field(base),
-    offsets: offsets.map(field),
+    offset: offset === undefined ? undefined : field(offset),
   });
   if (structs.has('nmethod::_immutable_data')) {
     return {
@@ -62,7 +65,7 @@ function debugInfoParts(structs: VmStructs) {
       scopesEnd: part('_immutable_data', '_immutable_data_size'),
       methods: structs.has('CodeBlob::_mutable_data')
         ? part('_mutable_data', '_relocation_size')
-        : part(undefined, '_data_offset', '_metadata_offset'),
+        : { ...part(undefined, '_data_offset'), shortOffset: field('_metadata_offset') },
     };
   }
   return {

@@ -1,15 +1,21 @@
 package demo;
 
+import java.util.function.LongSupplier;
 import java.util.function.LongUnaryOperator;
 
 /** Calls a, b, c, a, … down to a depth, and works there. The way down and up gets samples too. */
 public class Deep {
   static final LongUnaryOperator[] STEPS = {n -> n * 31 + 7, n -> n ^ (n >>> 7), Long::reverse};
+  static final LongSupplier[] WORKERS = {Deep::work, Deep::work, Deep::work};
   static volatile long sink;
+  static int turn;
 
-  static long a(int depth) { return depth == 1 ? work() : b(depth - 1) + 1; }
-  static long b(int depth) { return depth == 1 ? work() : c(depth - 1) + 2; }
-  static long c(int depth) { return depth == 1 ? work() : a(depth - 1) + 3; }
+  static long a(int depth) { return depth == 1 ? bottom() : b(depth - 1) + 1; }
+  static long b(int depth) { return depth == 1 ? bottom() : c(depth - 1) + 2; }
+  static long c(int depth) { return depth == 1 ? bottom() : a(depth - 1) + 3; }
+
+  /** Three receivers keep the JIT from copying the work into each level of the recursion. */
+  static long bottom() { return WORKERS[turn = (turn + 1) % 3].getAsLong(); }
 
   static long work() {
     long sum = System.nanoTime();
