@@ -143,6 +143,7 @@ export class FoldedReader {
 
   private refuse(line: string, count: number): never {
     if (line.includes('\0')) this.fail('this is binary data, not folded text');
+    if (/\u00a0[\d.]+$/.test(line)) this.fail('a no-break space comes before the count; replace it with a plain one');
     const shown = printable(line.length > 60 ? `…${line.slice(-60)}` : line);
     if (count > FOLDED_LIMITS.count) this.fail(`the count is too large in "${shown}"`);
     this.fail(

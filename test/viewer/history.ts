@@ -1,0 +1,45 @@
+import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
+import { STACKPROBE, start, until } from '../support/cli.js';
+import { aggregation, DB, scratchSettings, WEB } from '../support/profiles.js';
+
+export const START = Date.parse('2026-03-01T03:00:00Z');
+export const MARKUP = '<img src=x onerror=alert(1)>';
+const ODD = { pid: 30, comm: MARKUP, service: MARKUP, namespace: MARKUP, pod: MARKUP, container: MARKUP };
+export const at = (minutes) => new Date(START + minutes * 60_000).toISOString();
+
+/**
+ * An hour in windows of three minutes, with nothing from minute 15 to 21. At minute 30 nginx restarts in a new Pod,
+ * with a slower `encode` and a faster `parse`. An aggregation has 30 s of CPU before that, and 36 s after.
+ */
+export async function writeHistory() {
+  const settings = scratchSettings();
+  const writer = new DiskWriter(settings);
+  for (let index = 0; index < 120; index++) {
+    if (index >= 30 && index < 42) continue;
+    const isLate = index >= 60;
+    const web = isLate ? { ...WEB, pid: 11, pod: 'web-1' } : WEB;
+    const kinds = {
+      oncpu: [
+        [web, 'main;serve;encode', isLate ? 12e6 : 3e6],
+        [web, 'main;serve;parse', isLate ? 12e6 : 15e6],
+        [DB, 'main;query', 9e6],
+        [ODD, MARKUP, 3e6],
+      ],
+      offcpu: [
+        [web, 'main;epoll_wait;ep_poll_[k]', 20e6, 9],
+        [DB, 'main;pthread_mutex_lock', 5e6, 2],
+      ],
+      memleak: [[DB, 'main;malloc', (index + 1) * 2 ** 20]],
+    };
+    await writer.write(
+      Object.entries(kinds).map(([kind, rows]) => aggregation(kind, START + index * 30_000, 30_000, rows)),
+    );
+  }
+  return settings;
+}
+
+export async function serve(dir) {
+  const server = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0']);
+  const [url] = await until('the viewer', () => /http:\S+/.exec(server.output.stderr));
+  return { url, stop: () => server.child.kill() && server.done };
+}
