@@ -132,19 +132,35 @@ static __always_inline bool measure_stub(const struct walker *walker)
 	return true;
 }
 
+static __always_inline u64 leaf_return_address(const struct walker *walker)
+{
+#if defined(__TARGET_ARCH_x86)
+	return word_or_zero(walker, walker->walk->regs[REG_SP]);
+#else
+	return walker->walk->regs[REG_LR] & walker->walk->address_mask;
+#endif
+}
+
+static __always_inline int leave_leaf(const struct walker *walker)
+{
+	struct walk *walk = walker->walk;
+	return enter_caller(walk, leaf_return_address(walker), walk->regs[REG_SP] + RETURN_ADDRESS_BYTES, SP_AND_FP);
+}
+
+// The JVM itself calls a few frameless stubs, such as the one that flushes the instruction cache.
+static __always_inline bool is_called_from_jvm(const struct walker *walker)
+{
+	const struct mapping *mapping = mapping_of(walker->walk, walker->slot, leaf_return_address(walker));
+	return mapping && mapping->file.holds_runtime;
+}
+
 // The only code in libjvm.so that has no unwind data is a few leaf routines in assembly, such as SpinPause and the
 // array copies. Moves on from one of those, after the native walker has recorded it and found no rule.
 static __always_inline int leave_assembly_leaf(const struct walker *walker)
 {
-	struct walk *walk = walker->walk;
-	if (!walk->is_interrupted || walk->frames[bounded(walk->depth - 1, MAX_USER_FRAMES)].tag != FRAME_RUNTIME_FILE)
-		return END_NO_RULE;
-#if defined(__TARGET_ARCH_x86)
-	u64 return_address = word_or_zero(walker, walk->regs[REG_SP]);
-#else
-	u64 return_address = walk->regs[REG_LR];
-#endif
-	return enter_caller(walk, return_address, walk->regs[REG_SP] + RETURN_ADDRESS_BYTES, SP_AND_FP);
+	const struct walk *walk = walker->walk;
+	bool is_in_jvm = walk->frames[bounded(walk->depth - 1, MAX_USER_FRAMES)].tag == FRAME_RUNTIME_FILE;
+	return is_in_jvm && walk->is_interrupted ? leave_leaf(walker) : END_NO_RULE;
 }
 
 // Records the frame at `walk->pc`, which is in the code cache, and moves to its caller.
@@ -185,6 +201,8 @@ static __always_inline int hotspot_step(const struct walker *walker)
 		if (!measure_stub(walker))
 			return END_RUNTIME;
 		state->is_after_java = false;
+		if (walk->is_interrupted && !state->extent.has_record && is_called_from_jvm(walker))
+			return leave_leaf(walker);
 	}
 	return leave_extent(walker, is_sp_exact);
 }

@@ -205,11 +205,14 @@ export class Capture {
     for (const pid of family) name(pid);
 
     this.files.addVdso();
+    let hasRuntime = false;
     for (const pid of family) {
       const tid = liveThreadOf(pid);
       const { isExcluded, debugDirs } = this.processes.verdictOn(pid);
       if (tid === undefined || isExcluded) continue;
-      for (const mapping of codeMappingsOf(tid)) this.files.addMapping(tid, mapping, debugDirs);
+      for (const mapping of codeMappingsOf(tid)) {
+        if (this.files.addMapping(tid, mapping, debugDirs)?.runtime) hasRuntime = true;
+      }
     }
     const { application, general } = this.settings;
     const debugDirs = [...application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir];
@@ -217,7 +220,19 @@ export class Capture {
       const file = OpenFile.open(path);
       if (file) this.files.add(file, { path, debugDirs });
     }
+    if (hasRuntime && this.processCode.attachesRuntimes) await this.inspectNamedTargets();
     await this.files.settled();
+  }
+
+  private async inspectNamedTargets(): Promise<void> {
+    const object = this.kernel.load('named-targets', ['request_inspections']);
+    try {
+      const link = object.program('request_inspections').attach();
+      await link.iterate().finally(() => link.close());
+    } finally {
+      this.kernel.unload(object);
+    }
+    this.notices.consume();
   }
 
   private updateProbes(settings: Settings, replacesAll = false): Promise<void> {

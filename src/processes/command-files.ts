@@ -68,6 +68,9 @@ export function startupFilesOf(program: string): string[] {
     const elf = new ElfFile(file);
     const folders = elf.runPaths().map((folder) => folder.replace(/\$ORIGIN|\$\{ORIGIN\}/, dirname(path)));
     const names = [elf.interpreter ?? [], elf.neededLibraries()].flat();
+    // Java's launcher loads the JVM by hand, from beside its own library.
+    if (path.endsWith('/libjli.so'))
+      names.push(...['.', '..'].map((up) => join(dirname(path), up, 'server/libjvm.so')));
     return names.flatMap((name) => findLibrary(name, folders));
   };
 

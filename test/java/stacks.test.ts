@@ -33,7 +33,7 @@ for (const jdk of JDKS) {
       ]);
       assertShare(ofMainThread(stacks), isWholeDeep, 0.8);
       assertShare(stacks, ({ frames }) => !frames.includes('[unknown]'), 0.97);
-      assert.ok(stacks.some(has(/\[Thread\]C[12] Compiler.*;start_thread;/)) || stacks.some(has(/;java_start;/)));
+      assert.ok(stacks.some(has(/\[Thread\]C[12] Compiler\w*;\w+;start_thread;/)));
     });
 
     test('a JVM in another program has one stack through JNI and into the kernel', async (t) => {
