@@ -1,3 +1,4 @@
+import { deflateSync } from 'node:zlib';
 import { colouring, legendOf } from '../profile/colours.js';
 import { describeFrame, type FlameGraph, flameGraphOf, startsOf } from '../profile/flame-graph.js';
 import type { Profile, Span } from '../profile/profile.js';
@@ -18,6 +19,7 @@ export const FULL_DETAIL: SvgDetail = { drawnFrames: 10_000, listedFrames: 100_0
 export const COMPACT_DETAIL: SvgDetail = { drawnFrames: 1000, listedFrames: 15_000 };
 
 const MIN_FRAME_WIDTH = 0.1;
+const MAX_PLAIN_FRAMES = 2000;
 
 export interface SvgOptions {
   title?: string;
@@ -72,10 +74,16 @@ export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: Svg
     legend: legend.join(''),
     status: drawn.length > 0 ? '' : 'Nothing was measured in this profile.',
     frames: frames.join('\n'),
-    graph: embeddedJson(graph),
+    graph: packed(graph),
     style: packageText('dist/pages/flame-style.css'),
     script: packageText('dist/pages/flame.js').replaceAll(']]>', ']]]]><![CDATA[>'),
   });
+}
+
+/** JSON, deflated and in base64 when it is large: the data would otherwise be most of a week of SVGs. */
+function packed(graph: FlameGraph): string {
+  if (graph.depths.length <= MAX_PLAIN_FRAMES) return embeddedJson(graph);
+  return deflateSync(JSON.stringify(graph), { level: 3 }).toString('base64');
 }
 
 /** The root element's facts lie within this many bytes of the start. */

@@ -53,5 +53,5 @@ export function emptyProfile(kind?: KindName): Profile {
 
 /** How long the profile measured for; 0 when that is not known. */
 export function measuredMs({ coveredMs, span }: Pick<Profile, 'coveredMs' | 'span'>): number {
-  return coveredMs ?? (span ? span.untilMs - span.fromMs : 0);
+  return coveredMs ?? (span ? Math.max(0, span.untilMs - span.fromMs) : 0);
 }

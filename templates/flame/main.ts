@@ -12,11 +12,8 @@ const byId = <T extends Element>(id: string) => document.querySelector(`#${id}`)
 const svg = byId<SVGGElement>('frames').ownerSVGElement as SVGSVGElement;
 const search = byId<HTMLInputElement>('search');
 const reset = byId<HTMLButtonElement>('reset');
-const graph = JSON.parse(byId('graph').textContent) as FlameGraph;
-const { depths, totals, names, nameIds } = graph;
-const starts = startsOf(graph);
-const colourOf = colouring(graph, (svg.dataset.kind || undefined) as KindName | undefined);
 
+let graph: FlameGraph;
 let zoomed = 0;
 let height = 0;
 
@@ -29,6 +26,7 @@ function shape(parent: Element, tag: string, attributes: Record<string, string |
 
 /** The zoomed frame's callers, itself, and those of its callees that are wide enough to see. */
 function visibleFrames(scale: number): number[] {
+  const { depths, totals } = graph;
   const frames = [zoomed];
   for (let frame = zoomed; frame >= 0; frame--)
     if (depths[frame] < depths[frames[frames.length - 1]]) frames.push(frame);
@@ -39,6 +37,9 @@ function visibleFrames(scale: number): number[] {
 }
 
 function draw(): void {
+  const { depths, totals, names, nameIds } = graph;
+  const starts = startsOf(graph);
+  const colourOf = colouring(graph, (svg.dataset.kind || undefined) as KindName | undefined);
   const { margin, row, footer } = SVG_LAYOUT;
   const width = Math.max(MIN_WIDTH, svg.getBoundingClientRect().width);
   const scale = (width - 2 * margin) / totals[zoomed];
@@ -84,7 +85,9 @@ function resetView(): void {
   draw();
 }
 
-if (totals[0] > 0) {
+function start(loaded: FlameGraph): void {
+  graph = loaded;
+  if (graph.totals[0] === 0) return;
   svg.removeAttribute('viewBox');
   svg.setAttribute('width', '100%');
   svg.style.minWidth = `${MIN_WIDTH}px`;
@@ -114,3 +117,12 @@ if (totals[0] > 0) {
   // A deep graph is taller than the window, and is read from its root up.
   scrollTo(0, height);
 }
+
+function inflated(base64: string): Promise<FlameGraph> {
+  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('deflate'))).json();
+}
+
+const data = byId('graph').textContent;
+if (data.startsWith('{')) start(JSON.parse(data));
+else void inflated(data).then(start);

@@ -115,10 +115,12 @@ test('the SVG zooms, searches and resets', BROWSER, async (t) => {
   assert.equal(await page.locator('rect[fill="#e56bf0"]').count(), 0);
 });
 
-test('zooming reveals frames that were too thin to draw', BROWSER, async (t) => {
-  const path = await saved(foreign('big 990000\nsmall 9990\nsmall;tiny 10'), '.svg');
+test('zooming a large graph reveals frames that were too thin to draw', BROWSER, async (t) => {
+  const many = Array.from({ length: 3000 }, (_, index) => `big;f${index} 330\n`).join('');
+  const path = await saved(foreign(`${many}small 9990\nsmall;tiny 10`), '.svg');
   assert.doesNotMatch(readFileSync(path, 'utf8'), /<title>tiny/);
   const page = await openPage(t, `file://${path}`);
+  await page.waitForSelector('#search');
   await page.click('g:has(> title:text-matches("^small ")) > rect');
   assert.equal(await page.locator('title:text-matches("^tiny ")').count(), 1);
 });
