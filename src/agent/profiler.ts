@@ -7,6 +7,7 @@ import { Histogram } from '../histogram/histogram.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import type { Sample } from '../profile/sample.js';
+import { SpanClock } from './span-clock.js';
 
 /** The histograms of the aggregation under way, one for each kind that is on. */
 class Histograms implements SampleSink {
@@ -40,7 +41,7 @@ class Histograms implements SampleSink {
 
 /** Capture joined to the histogram: it runs from `start`, and each `collect` takes what has come since the last. */
 export class Profiler {
-  private fromMs = Date.now();
+  private readonly clock = new SpanClock();
 
   private constructor(
     private readonly capture: Capture,
@@ -59,8 +60,7 @@ export class Profiler {
   /** One profile for each running kind, even if it is empty. */
   collect(): Promise<CapturedProfile[]> {
     return this.capture.endAggregation((untilMs) => {
-      const span = { fromMs: this.fromMs, untilMs };
-      this.fromMs = untilMs;
+      const span = this.clock.spanUntil(untilMs);
       return this.histograms.finish(this.capture.kinds).map((profile) => ({ ...profile, host: hostname(), span }));
     });
   }

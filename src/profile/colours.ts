@@ -6,7 +6,7 @@ type Tone = [hue: number, saturation: number, lightness: number];
 
 /** Every tone is light enough for dark text. */
 const NATIVE: Record<KindName, Tone> = {
-  oncpu: [10, 88, 70],
+  oncpu: [12, 86, 73],
   offcpu: [212, 75, 74],
   io: [250, 65, 79],
   mem: [160, 50, 64],

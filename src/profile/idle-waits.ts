@@ -5,7 +5,7 @@ import { KERNEL_SUFFIX, RUNQUEUE } from './frames.js';
 const IDLE_IN_KERNEL =
   /^(ep_poll|do_epoll_p?wait|do_(sys_)?poll|do_select|core_sys_select|do_nanosleep|hrtimer_nanosleep|do_wait|inet_csk_accept|unix_accept|sigsuspend|do_sigtimedwait|\w*sys_pause|n_tty_read|inotify_read|io_cqring_wait|smpboot_thread_fn)(\.|_\[k\]$)/;
 const IDLE_IN_USER_SPACE =
-  /^(_*(GI_+)?(libc_)?(epoll_p?wait2?|p?poll|p?select|(clock_)?nanosleep|accept4?|wait(4|pid|id)|pause|sig(timed)?wait|pthread_cond_(timed|clock)?wait\w*|pthread_(clock)?join\w*)(@.*)?|runtime\.(notet?sleep\w*|netpoll|usleep)(\.abi0)?)$/;
+  /^(_*(GI_+)?(libc_)?(epoll_p?wait2?|p?poll|p?select|(clock_)?nanosleep|accept4?|wait(4|pid|id)|pause|sig(timed)?wait|pthread_cond_(timed|clock)?wait\w*|pthread_(clock)?join\w*)(@.*)?|PosixSemaphore::wait|runtime\.(notet?sleep\w*|netpoll|usleep)(\.abi0)?)$/;
 /** Waits for a lock that are built on the calls above. */
 const CONTENDED = /^(take_gil|ObjectMonitor::[eE]nter\w*|java\.util\.concurrent\.locks\.\w+(\$\w+)?\.lock\w*_\[j\])$/;
 

@@ -1,5 +1,6 @@
 import type { FunctionChange } from '../../src/profile/comparison.js';
 import { nameMatcher } from '../../src/profile/flame-graph.js';
+import { classOf } from '../../src/profile/frames.js';
 import { formatShare, formatValue, signed } from '../../src/profile/units.js';
 import type { ProfileView } from '../../src/profile/view.js';
 import { byId, element, refill } from './dom.js';
@@ -27,8 +28,9 @@ function row(state: UrlState, name: string, barShare: number, ...cells: HTMLElem
   const button = element(
     'button',
     { type: 'button', value: `function ${name}`, title: name, ariaPressed: String(isPicked), onclick },
-    name,
+    element('bdi', { dir: 'ltr' }, name),
   );
+  button.classList.toggle('qualified', classOf(name) === 'jit' || name.includes('::'));
   const made = element('tr', {}, element('td', {}, button), ...cells);
   made.style.setProperty('--bar', `${100 * barShare}%`);
   return made;

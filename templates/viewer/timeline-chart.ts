@@ -26,6 +26,18 @@ function tickLabel(timeMs: number, stepMs: number): string {
     : clock.slice(0, stepMs < 60_000 ? 8 : 5);
 }
 
+/** uPlot draws a step only as far as the next value, so the one before each gap is repeated at the gap's start. */
+function withClosedSteps({ timesMs, services }: Timeline): Omit<Timeline, 'choices'> {
+  const isGap = (at: number) => services[0]?.values[at] === null;
+  return {
+    timesMs: timesMs.flatMap((timeMs, at) => (isGap(at) ? [timeMs - 0.5, timeMs] : timeMs)),
+    services: services.map(({ name, values }) => ({
+      name,
+      values: values.flatMap((value, at) => (isGap(at) ? [values[at - 1], null] : value)),
+    })),
+  };
+}
+
 /** Services stacked over time. Dragging picks a range, and a click the moment under the pointer. */
 export class TimelineChart {
   private readonly box = byId('timeline');
@@ -56,8 +68,9 @@ export class TimelineChart {
     const axis = { stroke, font: `11px ${theme.fontFamily}`, grid: { stroke: line, width: 1 }, ticks: { show: false } };
 
     // Each layer is the sum up to its service, and the tallest is painted first.
-    let sums = timeline.timesMs.map((): number | null => 0);
-    const layers = timeline.services.map(({ values }, index) => {
+    const { timesMs, services } = withClosedSteps(timeline);
+    let sums = timesMs.map((): number | null => 0);
+    const layers = services.map(({ values }, index) => {
       sums = sums.map((sum, at) => (values[at] === null ? null : (sum ?? 0) + values[at]));
       return { sums, fill: COLOURS[index] };
     });
@@ -90,7 +103,7 @@ export class TimelineChart {
       hooks: { setCursor: [() => this.drawLegend()], ready: [() => this.drawMarks()] },
     };
     this.plot?.destroy();
-    this.plot = new uPlot(options, [timeline.timesMs, ...layers.map((layer) => layer.sums)], this.box);
+    this.plot = new uPlot(options, [timesMs, ...layers.map((layer) => layer.sums)], this.box);
     this.plot.over.append(
       ...['baseline', 'selected', 'dragged'].map((name) => element('div', { className: `band ${name}`, hidden: true })),
     );

@@ -1,6 +1,16 @@
 import { linkSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { DAY_MS, DESCRIPTION, HOUR_MS, STACKS, windowId, windowPath } from '../../src/store/layout.js';
+import {
+  DAY_MS,
+  DESCRIPTION,
+  HOUR_MS,
+  ROLL_UP,
+  rollUpPath,
+  STACKS,
+  windowId,
+  windowPath,
+} from '../../src/store/layout.js';
+import { encodeRollUp, RollUpFile } from '../../src/store/roll-up-file.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
 import { STACKPROBE, scratch, start, until } from '../support/cli.js';
@@ -28,33 +38,47 @@ async function writeFirstDay(settings, stacks) {
   return cpuMs / (DAY_MS / AGGREGATION_MS);
 }
 
-/** Later days repeat the first one's windows under their own times, which saves most of the time to generate them. */
-function repeatFirstDay({ general }, days) {
-  for (const description of filesUnder(general.flame_dir, DESCRIPTION)) {
-    for (let day = 1; day < days; day++) {
-      const shift = (key, value) => (key === 'fromMs' || key === 'untilMs' ? value + day * DAY_MS : value);
-      const record = JSON.parse(readFileSync(description, 'utf8'), shift);
-      const path = windowPath(general.flame_dir, 'oncpu', windowId(record.profile.span.fromMs));
+/** Later days repeat the first one's windows and roll-ups under their own times, which saves most of the work. */
+async function repeatFirstDay(flameDir, days) {
+  const shifted = (text, day) =>
+    JSON.parse(text, (key, value) => (key === 'fromMs' || key === 'untilMs' ? value + day * DAY_MS : value));
+  const laterDays = Array.from({ length: days - 1 }, (_, index) => index + 1);
+  for (const description of filesUnder(flameDir, DESCRIPTION)) {
+    for (const day of laterDays) {
+      const record = shifted(readFileSync(description, 'utf8'), day);
+      const path = windowPath(flameDir, 'oncpu', windowId(record.profile.span.fromMs));
       mkdirSync(dirname(path), { recursive: true });
-      linkSync(join(dirname(description), basename(description, DESCRIPTION) + STACKS), path + STACKS);
+      linkSync(description.slice(0, -DESCRIPTION.length) + STACKS, path + STACKS);
       writeFileSync(path + DESCRIPTION, JSON.stringify(record));
+    }
+  }
+  for (const original of filesUnder(flameDir, ROLL_UP)) {
+    const file = await RollUpFile.open(original);
+    const profile = await file.profile();
+    const times = JSON.stringify({ span: profile.span, windows: await file.windows(), totals: await file.totals() });
+    for (const day of laterDays) {
+      const { span, windows, totals } = shifted(times, day);
+      const path = rollUpPath(flameDir, 'oncpu', windowId(span.fromMs).slice(0, basename(original, ROLL_UP).length));
+      const renamed = windows.map((window) => ({ ...window, id: windowId(window.fromMs) }));
+      mkdirSync(dirname(path), { recursive: true });
+      writeFileSync(path, encodeRollUp({ ...profile, span }, renamed, totals));
     }
   }
 }
 
 /** Fills a folder with on-CPU history at the default periods, rolled up. Returns what that cost, and its size. */
 export async function generateHistory(dir, { days = 7, stacks = 2000 } = {}) {
-  const settings = scratchSettings(`retention = { days = ${days + 1}; max_mb = 1000000; };`, dir);
+  const settings = scratchSettings('retention = { max_mb = 1000000; };', dir);
+  const { flame_dir, svg_dir } = settings.general;
   const writeCpuMsPerAggregation = Number((await writeFirstDay(settings, stacks)).toFixed(1));
-  const svgs = days * megabytes(filesUnder(join(settings.general.svg_dir, 'oncpu'), '0.svg'));
-  repeatFirstDay(settings, days);
   const startMs = performance.now();
-  await maintain(settings, { nowMs: START_MS + days * DAY_MS });
-  const maintenanceSecondsPerHour = Number(((performance.now() - startMs) / 1000 / (24 * days)).toFixed(2));
+  await maintain(settings, { nowMs: START_MS + DAY_MS });
+  const maintenanceSecondsPerHour = Number(((performance.now() - startMs) / 1000 / 24).toFixed(2));
+  await repeatFirstDay(flame_dir, days);
   const sizesMb = {
-    windows: megabytes(filesUnder(join(settings.general.flame_dir, 'oncpu'))),
-    rollUps: megabytes(filesUnder(join(settings.general.flame_dir, 'rollups'))),
-    svgs: svgs + megabytes(filesUnder(join(settings.general.svg_dir, 'daily'))),
+    windows: megabytes(filesUnder(join(flame_dir, 'oncpu'))),
+    rollUps: megabytes(filesUnder(join(flame_dir, 'rollups'))),
+    svgs: days * megabytes(filesUnder(svg_dir, '.svg')),
   };
   const total = sizesMb.windows + sizesMb.rollUps + sizesMb.svgs;
   return { days, stacks, writeCpuMsPerAggregation, maintenanceSecondsPerHour, sizesMb: { ...sizesMb, total } };

@@ -121,8 +121,8 @@ test('zooming a large graph reveals frames that were too thin to draw', BROWSER,
   assert.doesNotMatch(readFileSync(path, 'utf8'), /<title>tiny/);
   const page = await openPage(t, `file://${path}`);
   await page.waitForSelector('#search');
-  await page.click('g:has(> title:text-matches("^small ")) > rect');
-  assert.equal(await page.locator('title:text-matches("^tiny ")').count(), 1);
+  await page.click('//*[local-name()="title"][starts-with(., "small ")]/following-sibling::*[1]');
+  assert.match(await page.textContent('#frames'), /tiny \(10 samples/);
 });
 
 for (const ending of ['.svg', '.html']) {

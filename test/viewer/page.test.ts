@@ -70,7 +70,7 @@ test('the timeline is in cores by service, and a gap is a gap', BROWSER, async (
       },
       [x + (width * minute) / 60, y + 125],
     );
-  assert.deepEqual([await paintedAt(14), await paintedAt(18), await paintedAt(22)], [true, false, true]);
+  assert.deepEqual(await Promise.all([14.8, 15.2, 20.8, 21.2, 59.8].map(paintedAt)), [true, false, false, true, true]);
 });
 
 test('filters narrow the graph and the timeline, and idle waits can be hidden', BROWSER, async (t) => {
