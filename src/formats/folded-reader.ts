@@ -20,6 +20,9 @@ const DECIMAL = /^\+?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 /** Whole numbers of this many digits are exact when summed up digit by digit. */
 const MAX_EXACT_DIGITS = 15;
 
+/** Files read into one tree share most of their names, which then need decoding only once. */
+const scanners = new WeakMap<CallTree, FrameScanner>();
+
 const isBlank = (byte: number): boolean => byte === 0x20 || byte === 0x09 || byte === RETURN;
 const isDigit = (byte: number): boolean => byte >= 0x30 && byte <= 0x39;
 
@@ -47,7 +50,8 @@ export class FoldedReader {
     private readonly sourceName: string,
     private readonly waits: readonly number[] = [],
   ) {
-    this.scanner = new FrameScanner(tree);
+    this.scanner = scanners.get(tree) ?? new FrameScanner(tree);
+    scanners.set(tree, this.scanner);
   }
 
   push(piece: Buffer): void {

@@ -18,22 +18,12 @@ export class CallTree {
   total = 0;
 
   private readonly nameIds = new Map<string, number>();
-  private parents: Int32Array;
-  private nodeNames: Int32Array;
-  private weights: Float64Array;
+  private parents = new Int32Array(INITIAL_NODES);
+  private nodeNames = new Int32Array(INITIAL_NODES);
+  private weights = new Float64Array(INITIAL_NODES);
   private waits?: Float64Array;
   /** Open addressing from (parent, name id) to a node. 0 is free, as the root is nobody's child. */
-  private slots: Int32Array;
-
-  /** A tree that is told its size beforehand is spared growing to it. */
-  constructor(expectedNodes = 0) {
-    let capacity = INITIAL_NODES;
-    while (capacity <= expectedNodes) capacity *= 2;
-    this.parents = new Int32Array(capacity);
-    this.nodeNames = new Int32Array(capacity);
-    this.weights = new Float64Array(capacity);
-    this.slots = new Int32Array(capacity * 2);
-  }
+  private slots = new Int32Array(INITIAL_NODES * 2);
 
   intern(name: string): number {
     let id = this.nameIds.get(name);

@@ -44,6 +44,10 @@ export type FrameClass = 'owner' | 'marker' | 'kernel' | 'jit' | 'python' | 'unn
 
 const MARKERS = new Set([LOST, TRUNCATED, RUNQUEUE, PRUNED]);
 
+export function isUnnamed(frame: string): boolean {
+  return frame === UNKNOWN || (frame.includes('+') && /\+0x[0-9a-f]+$/.test(frame));
+}
+
 /** What a frame stands for, by its spelling. An owner is a Pod, container, process or thread. */
 export function classOf(frame: string): FrameClass {
   if (frame.endsWith(KERNEL_SUFFIX)) return 'kernel';
@@ -51,5 +55,5 @@ export function classOf(frame: string): FrameClass {
   if (frame.endsWith(PYTHON_SUFFIX)) return 'python';
   if (MARKERS.has(frame)) return 'marker';
   if (/^\[(Pod|Con|Thread|Process|\d+)\]/.test(frame)) return 'owner';
-  return frame === UNKNOWN || /\+0x[0-9a-f]+$/.test(frame) ? 'unnamed' : 'native';
+  return isUnnamed(frame) ? 'unnamed' : 'native';
 }

@@ -1,3 +1,5 @@
+import type { CallTree } from './call-tree.js';
+import { type Filter, filtered } from './filter.js';
 import { type ProcessLabels, processFrames } from './frames.js';
 import { KINDS, type KindName } from './kinds.js';
 import { type Accounting, emptyProfile, measuredMs, type Profile, type Span } from './profile.js';
@@ -27,6 +29,11 @@ export class ProfileSum {
     return { ...this.sum, ...timing, processes: [...this.processes.values()] };
   }
 
+  /** Stacks may be read straight into this, if the profile that then holds it is added next. */
+  get tree(): CallTree {
+    return this.sum.tree;
+  }
+
   /** With `adopt`, the caller gives the profile's tree up, which saves copying the first. */
   add(profile: Profile, { adopt = false } = {}): void {
     const { kind, span, coveredMs = 0 } = this.sum;
@@ -43,25 +50,34 @@ export class ProfileSum {
   }
 
   /** Extends a level back over time whose snapshots need not be read. */
-  addEarlier(span: Span, coveredMs: number): void {
+  addEarlier(span: Span): void {
     this.sum.span = joinedSpan(this.sum.span, span);
-    this.sum.coveredMs = (this.sum.coveredMs ?? 0) + coveredMs;
+    this.sum.coveredMs = (this.sum.coveredMs ?? 0) + measuredMs({ span });
+  }
+
+  isWithin({ frames, processes }: SizeLimits): boolean {
+    return this.sum.tree.size <= frames && this.processes.size <= processes;
+  }
+
+  keepOnly(filter: Filter): void {
+    this.replace(filtered(this.profile, filter));
   }
 
   /** Gives up the lightest detail, and no weight, if the sum has outgrown these limits. */
   shrinkTo(limits: SizeLimits): void {
-    if (this.processes.size > limits.processes) {
-      const { tree, processes } = withPooledProcesses(this.profile, limits.processes / 2);
-      this.sum.tree = tree;
-      this.processes = new Map(processes.map((labels) => [processFrames(labels).join(';'), labels]));
-    }
+    if (this.processes.size > limits.processes) this.replace(withPooledProcesses(this.profile, limits.processes / 2));
     if (this.sum.tree.size > limits.frames) this.sum.tree = pruned(this.sum.tree, limits.frames / 2);
+  }
+
+  private replace({ tree, accounting, processes }: Profile): void {
+    Object.assign(this.sum, { tree, accounting });
+    this.processes = new Map(processes.map((labels) => [processFrames(labels).join(';'), labels]));
   }
 
   private addContent(profile: Profile, adopt: boolean): void {
     const { sum } = this;
     if (adopt && sum.tree.size === 1) sum.tree = profile.tree;
-    else sum.tree.merge(profile.tree);
+    else if (profile.tree !== sum.tree) sum.tree.merge(profile.tree);
     for (const labels of profile.processes) this.processes.set(processFrames(labels).join(';'), labels);
     sum.host = profile.host ?? sum.host;
     Object.assign(sum.buildIds, profile.buildIds);

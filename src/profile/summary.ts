@@ -1,4 +1,4 @@
-import { classOf, LOST, PRUNED, TRUNCATED } from './frames.js';
+import { isUnnamed, LOST, PRUNED, TRUNCATED } from './frames.js';
 import { KINDS, type KindName } from './kinds.js';
 import { formatSpan } from './local-time.js';
 import { measuredMs, type Profile, type Span } from './profile.js';
@@ -19,13 +19,17 @@ export interface Summary {
   pruned: number;
 }
 
+const MARKS = { [LOST]: 1, [TRUNCATED]: 2, [PRUNED]: 4 };
+const UNNAMED = 8;
+
+function markOf(name: string): number {
+  if (name === LOST || name === TRUNCATED || name === PRUNED) return MARKS[name];
+  return isUnnamed(name) ? UNNAMED : 0;
+}
+
 export function summarize(profile: Profile): Summary {
   const { kind, host, span, tree, accounting } = profile;
-  const marks = { [LOST]: 1, [TRUNCATED]: 2, [PRUNED]: 4 };
-  const markOfName = Uint8Array.from(tree.names, (name) =>
-    name === LOST || name === TRUNCATED || name === PRUNED ? marks[name] : 0,
-  );
-  const isUnnamed = Uint8Array.from(tree.names, (name) => Number(classOf(name) === 'unnamed'));
+  const markOfName = tree.names.map(markOf);
   const marksAbove = new Uint8Array(tree.size);
   let [lost, truncated, pruned, unnamed] = [0, 0, 0, 0];
   for (let node = 1; node < tree.size; node++) {
@@ -33,10 +37,10 @@ export function summarize(profile: Profile): Summary {
     marksAbove[node] = seen;
     const self = tree.selfOf(node);
     if (self === 0) continue;
-    if (seen & marks[LOST]) lost += self;
-    if (seen & marks[TRUNCATED]) truncated += self;
-    if (seen & marks[PRUNED]) pruned += self;
-    if (isUnnamed[tree.nameIdOf(node)]) unnamed += self;
+    if (seen & MARKS[LOST]) lost += self;
+    if (seen & MARKS[TRUNCATED]) truncated += self;
+    if (seen & MARKS[PRUNED]) pruned += self;
+    if (markOfName[tree.nameIdOf(node)] === UNNAMED) unnamed += self;
   }
   const { grafted } = accounting;
   return {

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { codeOf, Failure, messageOf } from '../base/errors.js';
+import type { CallTree } from '../profile/call-tree.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import { datesIn, namesIn } from './folder-listing.js';
@@ -28,7 +29,7 @@ export interface Piece {
   tier: 'day' | 'hour' | 'window' | 'aggregation';
   windows: WindowSpan[];
   totals(): Promise<Totals>;
-  load(): Promise<CapturedProfile>;
+  load(into: CallTree): Promise<CapturedProfile>;
 }
 
 export const ALL_TIME: Span = { fromMs: 0, untilMs: Number.POSITIVE_INFINITY };
@@ -132,7 +133,7 @@ export class Catalog {
           tier,
           windows: await file.windows(),
           totals: () => file.totals(),
-          load: () => file.profile(),
+          load: (into) => file.profile(into),
         });
       } catch (error) {
         this.skip(path, error);
@@ -155,7 +156,7 @@ export class Catalog {
           tier: 'window',
           windows: [{ ...span, id }],
           totals: async () => (await closedPart()).record.totals,
-          load: async () => (await closedPart()).load(),
+          load: async (into) => (await closedPart()).load(into),
         });
       try {
         const rolledUp = this.windows.get(id);

@@ -1,4 +1,4 @@
-import { type Filter, filtered } from '../profile/filter.js';
+import type { Filter } from '../profile/filter.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
 import type { Profile, Span } from '../profile/profile.js';
@@ -43,33 +43,32 @@ export async function mergeWindows(
   cover: (missing: WindowSpan[]) => Piece[],
   filter: Filter = {},
 ): Promise<{ sum: ProfileSum; windows: WindowSpan[]; pieces: Piece[] }> {
-  const { isLevel } = KINDS[catalog.kind];
   const endOf = (piece: Piece) => spanOf(piece.windows).untilMs;
-  let sum = new ProfileSum(catalog.kind);
-  let merged: Piece[] = [];
   for (;;) {
-    const plan = cover(wanted).sort((a, b) => endOf(b) - endOf(a));
-    // A roll-up that stands in for a damaged window also holds its neighbours, which must not count twice.
-    if (merged.some((piece) => !plan.includes(piece))) [sum, merged] = [new ProfileSum(catalog.kind), []];
-    let isWhole = true;
-    for (const piece of plan.filter((each) => !merged.includes(each))) {
-      if (isLevel && merged.length > 0) {
-        sum.addEarlier(
-          spanOf(piece.windows),
-          piece.windows.reduce((ms, { fromMs, untilMs }) => ms + untilMs - fromMs, 0),
-        );
-      } else {
-        const profile = await piece.load().catch((error: unknown) => catalog.skip(piece.path, error));
-        isWhole &&= profile !== undefined;
-        if (!profile && isLevel) break;
-        if (!profile) continue;
-        sum.add(filtered(profile, filter), { adopt: true });
-        sum.shrinkTo(QUERY_LIMITS);
-      }
-      merged.push(piece);
-    }
-    if (isWhole) return { sum, windows: merged.flatMap((piece) => piece.windows), pieces: merged };
+    const pieces = cover(wanted).sort((a, b) => endOf(b) - endOf(a));
+    // Part of a damaged file may be in the sum by the time it fails, so the merge starts over without it.
+    const sum = await sumOf(catalog, pieces, filter);
+    if (sum) return { sum, windows: pieces.flatMap((piece) => piece.windows), pieces };
   }
+}
+
+/** `pieces` are newest first. Gives nothing if any is damaged, and the catalog then lacks all of those. */
+async function sumOf(catalog: Catalog, pieces: Piece[], filter: Filter): Promise<ProfileSum | undefined> {
+  const sum = new ProfileSum(catalog.kind);
+  let isWhole = true;
+  for (const piece of pieces) {
+    if (KINDS[catalog.kind].isLevel && piece !== pieces[0]) {
+      for (const window of piece.windows) sum.addEarlier(window);
+      continue;
+    }
+    const profile = await piece.load(sum.tree).catch((error: unknown) => catalog.skip(piece.path, error));
+    if (profile) sum.add(profile, { adopt: true });
+    else isWhole = false;
+    if (!sum.isWithin(QUERY_LIMITS)) sum.keepOnly(filter);
+    sum.shrinkTo(QUERY_LIMITS);
+  }
+  sum.keepOnly(filter);
+  return isWhole ? sum : undefined;
 }
 
 /** From the first of these to the last. There is at least one. */

@@ -54,9 +54,11 @@ export class RollUpFile {
     return parseRecord(ROLL_UP_TOTALS, (await this.section('totals')).toString());
   }
 
-  async profile(): Promise<CapturedProfile> {
+  /** Adds the stacks to this tree, or to a new one. A failure may leave some of them in it. */
+  async profile(tree = new CallTree()): Promise<CapturedProfile> {
     const { names, ...facts } = parseRecord(ROLL_UP_PROFILE, (await this.section('profile')).toString());
-    return { ...facts, tree: decodeNodes(await this.section('nodes'), names) };
+    decodeNodes(await this.section('nodes'), names, tree);
+    return { ...facts, tree };
   }
 
   private async section(name: (typeof SECTIONS)[number]): Promise<Buffer> {
@@ -82,11 +84,10 @@ function encodeNodes(tree: CallTree): Uint8Array {
   return new Uint8Array(view.buffer);
 }
 
-function decodeNodes(bytes: Buffer, names: string[]): CallTree {
+function decodeNodes(bytes: Buffer, names: string[], tree: CallTree): void {
   const size = bytes.length / NODE_BYTES;
   if (!Number.isInteger(size)) throw new FormatError('its tree is cut short');
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const tree = new CallTree(size);
   const nameIds = names.map((name, id) => (id === 0 ? 0 : tree.intern(printable(name))));
   const places = new Int32Array(size);
   for (let node = 1; node < size; node++) {
@@ -100,5 +101,4 @@ function decodeNodes(bytes: Buffer, names: string[]): CallTree {
     places[node] = tree.childById(places[parent], nameId);
     tree.add(places[node], weight, waits);
   }
-  return tree;
 }

@@ -9,7 +9,8 @@ import { readStored } from './stored-file.js';
 
 export interface StoredPart {
   record: PartRecord;
-  load(): Promise<CapturedProfile>;
+  /** Adds the stacks to this tree, or to a new one. A failure may leave some of them in it. */
+  load(into?: CallTree): Promise<CapturedProfile>;
 }
 
 export interface StoredWindow {
@@ -27,7 +28,10 @@ export async function readWindow(path: string, mayBeOpen = true): Promise<Stored
     if (journal) return { isClosed: false, parts: stacks ? openParts(journal.toString(), stacks) : [] };
   }
   const record = parseRecord(PART, (await readStored(path + DESCRIPTION)).toString());
-  return { isClosed: true, parts: [{ record, load: async () => loadPart(record, await readStored(path + STACKS)) }] };
+  return {
+    isClosed: true,
+    parts: [{ record, load: async (into) => loadPart(record, await readStored(path + STACKS), into) }],
+  };
 }
 
 function unlessMissing(reading: Promise<Buffer>): Promise<Buffer | undefined> {
@@ -55,14 +59,14 @@ function openParts(journal: string, stacks: Buffer): StoredPart[] {
     end = record.offset + record.bytes;
   }
   if (records.length === 0) throw new FormatError('its journal does not describe its stacks');
-  return records.map((record) => ({ record, load: () => loadPart(record, stacks) }));
+  return records.map((record) => ({ record, load: (into) => loadPart(record, stacks, into) }));
 }
 
-async function loadPart(record: PartRecord, stacks: Buffer): Promise<CapturedProfile> {
+async function loadPart(record: PartRecord, stacks: Buffer, tree = new CallTree()): Promise<CapturedProfile> {
   if (!describes(record, stacks)) throw new FormatError('its stacks are cut short, or are not the ones described');
-  const reader = new FoldedReader(new CallTree(), 'its stacks', record.waits);
+  const reader = new FoldedReader(tree, 'its stacks', record.waits);
   for await (const piece of gunzipped([stacks.subarray(record.offset, record.offset + record.bytes)]))
     reader.push(piece);
   reader.end();
-  return { ...record.profile, tree: reader.tree };
+  return { ...record.profile, tree };
 }

@@ -13,9 +13,9 @@ import { DESCRIPTION, JOURNAL, STACKS, windowId, windowPath } from './layout.js'
 import { factsOf, type PartRecord, STORE_VERSION } from './records.js';
 import { type Totals, TotalsBuilder } from './totals.js';
 
-/** An aggregation is rewritten within minutes, so only the merged window is worth compressing well. */
+/** An aggregation is rewritten within minutes. For a window, zlib's default would triple the time to save a sixth. */
 const FAST_GZIP = 1;
-const THOROUGH_GZIP = 6;
+const THOROUGH_GZIP = 3;
 
 interface Part {
   stacks: Buffer;
