@@ -83,7 +83,7 @@ struct hotspot_state {
 	struct hotspot_blob blob;
 	u64 method;
 	u64 method_check;
-	// The frame before this one was a Java method's, so the stack pointer is exact.
+	// The frame before this one was a Java method's, rather than a stub's or native code's.
 	u64 is_after_java;
 	struct frame_extent extent;
 };

@@ -85,6 +85,35 @@ __noinline int run_epilogue_instruction(u32 slot, u64 code)
 	return 0;
 }
 
+#define RESTORING_CODE_BYTES 384
+#define MAX_RESTORING_POPS 16
+
+// The code is from the program counter. Returns how far it raises the stack pointer within the frame, which is
+// either by pops at once, or by an addition that comes before any subtraction and does not start the epilogue.
+__noinline int measure_saved_registers(u32 slot)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk)
+		return 0;
+	u32 pops = 0;
+	for (u32 at = 0; pops < MAX_RESTORING_POPS; pops++) {
+		u16 code = SCRATCH_AT(walk, u16, at);
+		if ((code & 0xf8) != 0x58 && (code & 0xf8ff) != 0x5841) // pop, of a low register or a high one
+			break;
+		at += (u8)code == 0x41 ? 2 : 1;
+	}
+	for (u32 at = 0; !pops && at < RESTORING_CODE_BYTES - sizeof(u64); at++) {
+		u64 code = SCRATCH_AT(walk, u64, at);
+		if ((code & 0xd7fdff) != 0xc48148) // add or sub, of imm8 or imm32, on %rsp
+			continue;
+		bool is_short = code & 0x200;
+		if ((u8)(code >> 16) != 0xc4 || (u8)(code >> (is_short ? 32 : 56)) == POP_RBP)
+			return 0;
+		return is_short ? (u8)(code >> 24) : (u16)(code >> 24);
+	}
+	return pops * sizeof(u64);
+}
+
 #else
 
 #define RETURN_ADDRESS_BYTES 0

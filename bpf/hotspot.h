@@ -5,14 +5,14 @@
 #include "hotspot-interpreter.h"
 
 #define MAX_STUB_FRAME_BYTES 8192
-// Slow paths and barriers push registers that no frame size counts.
-#define MAX_PUSHED_WORDS 24
+// The stub that guards a method's entry pushes this between its return address and its frame pointer, on x86-64.
+#define ENTRY_BARRIER_COOKIE -1ull
 // The stub through which native code calls Java reaches at least this far before and after its one return address.
 #define CALL_STUB_BYTES_BEFORE 128
 #define CALL_STUB_BYTES_AFTER 48
 
 // Removes the state's extent. Generated code is called only from generated code, which confirms the return address.
-static __always_inline int leave_extent(const struct walker *walker, bool is_sp_exact)
+static __always_inline int leave_extent(const struct walker *walker)
 {
 	struct walk *walk = walker->walk;
 	const struct frame_extent *extent = &hotspot_state_of(walk)->extent;
@@ -26,12 +26,8 @@ static __always_inline int leave_extent(const struct walker *walker, bool is_sp_
 	}
 #endif
 	u64 return_address = stack_word_or_zero(walker, caller_sp - sizeof(u64));
-	for (int pushed = 0; !is_in_code_cache(walker, return_address); pushed++) {
-		if (is_sp_exact || pushed == MAX_PUSHED_WORDS)
-			return END_RUNTIME;
-		return_address = word_or_zero(walker, caller_sp);
-		caller_sp += sizeof(u64);
-	}
+	if (!is_in_code_cache(walker, return_address))
+		return END_RUNTIME;
 	if (!extent->has_record)
 		return enter_caller(walk, return_address, caller_sp, walk->known & SP_AND_FP);
 	walk->regs[REG_FP] = stack_word_or_zero(walker, caller_sp - RECORD_BYTES);
@@ -54,6 +50,20 @@ static __always_inline bool measure_partial_frame(const struct walker *walker)
 	return true;
 }
 
+// A collector's barriers and other slow paths save registers below the frame, which its size does not count.
+static __always_inline u64 saved_bytes(const struct walker *walker)
+{
+#if defined(__TARGET_ARCH_x86)
+	struct walk *walk = walker->walk;
+	read_user(walker, walk->scratch, RESTORING_CODE_BYTES, walk->pc);
+	u64 bytes = (u32)measure_saved_registers(walker->slot);
+	u64 caller_sp = walk->regs[REG_SP] + hotspot_state_of(walk)->blob.frame_bytes + bytes;
+	if (bytes && is_in_code_cache(walker, word_or_zero(walker, caller_sp - sizeof(u64))))
+		return bytes;
+#endif
+	return 0;
+}
+
 // Records a compiled method's frame, and sets the state's extent.
 static __always_inline bool record_compiled(const struct walker *walker)
 {
@@ -66,6 +76,8 @@ static __always_inline bool record_compiled(const struct walker *walker)
 		pc = blob->code;
 	} else {
 		state->extent = (struct frame_extent){ blob->frame_bytes, true };
+		if (walk->is_interrupted || !state->is_after_java)
+			state->extent.bytes += saved_bytes(walker);
 		// A deoptimized frame returns to a handler among the stubs, and keeps its true address in a slot.
 		if (pc >= blob->stubs) {
 			pc = word_or_zero(walker, walk->regs[REG_SP] + blob->original_pc_slot);
@@ -154,6 +166,31 @@ static __always_inline bool is_called_from_jvm(const struct walker *walker)
 	return mapping && mapping->file.holds_runtime;
 }
 
+static __always_inline int step_stub(const struct walker *walker)
+{
+	struct walk *walk = walker->walk;
+	struct hotspot_state *state = hotspot_state_of(walk);
+	const struct hotspot_blob *blob = &state->blob;
+	u64 callee;
+
+	if (!measure_stub(walker))
+		return END_RUNTIME;
+	if (!record_stub(walk))
+		return END_DEPTH_LIMIT;
+	if (walk->is_interrupted && blob->name == BLOB_ADAPTERS && leave_transition(walker, &callee))
+		return WALK_ON;
+	state->is_after_java = false;
+	u64 fp = walk->regs[REG_FP];
+	if (!state->extent.has_record && word_or_zero(walker, fp + sizeof(u64)) == ENTRY_BARRIER_COOKIE &&
+	    is_just_above(fp, walk->regs[REG_SP], MAX_STUB_FRAME_BYTES)) {
+		walk->regs[REG_FP] = word_or_zero(walker, fp);
+		state->extent.bytes = fp + RECORD_BYTES + sizeof(u64) - walk->regs[REG_SP];
+	}
+	if (walk->is_interrupted && !state->extent.has_record && is_called_from_jvm(walker))
+		return leave_leaf(walker);
+	return leave_extent(walker);
+}
+
 // The only code in libjvm.so that has no unwind data is a few leaf routines in assembly, such as SpinPause and the
 // array copies. Moves on from one of those, after the native walker has recorded it and found no rule.
 static __always_inline int leave_assembly_leaf(const struct walker *walker)
@@ -187,22 +224,10 @@ static __always_inline int hotspot_step(const struct walker *walker)
 		return leave_by_record(walker, walk->regs[REG_FP] + RECORD_BYTES);
 	}
 
-	bool is_sp_exact = state->is_after_java && !walk->is_interrupted;
-	if (is_compiled_method(blob)) {
-		if (!record_compiled(walker))
-			return END_DEPTH_LIMIT;
-		state->is_after_java = true;
-	} else {
-		u64 callee;
-		if (!record_stub(walk))
-			return END_DEPTH_LIMIT;
-		if (walk->is_interrupted && blob->name == BLOB_ADAPTERS && leave_transition(walker, &callee))
-			return WALK_ON;
-		if (!measure_stub(walker))
-			return END_RUNTIME;
-		state->is_after_java = false;
-		if (walk->is_interrupted && !state->extent.has_record && is_called_from_jvm(walker))
-			return leave_leaf(walker);
-	}
-	return leave_extent(walker, is_sp_exact);
+	if (!is_compiled_method(blob))
+		return step_stub(walker);
+	if (!record_compiled(walker))
+		return END_DEPTH_LIMIT;
+	state->is_after_java = true;
+	return leave_extent(walker);
 }

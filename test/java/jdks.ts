@@ -42,12 +42,15 @@ export async function recordStacks(args, general = '') {
   writeFileSync(settings, `general = { ${general} };`);
   const { status, stdout, stderr } = await stackprobe(['record', '-c', settings, '-o', '-', ...args.map(String)]);
   assert.equal(status, 0, stderr);
-  const lines = [...stdout.matchAll(/^(\[.*) (\d+)$/gm)];
-  return Object.assign(
-    lines.map(([, text, weight]) => ({ text, frames: text.split(';'), weight: Number(weight) })),
-    { stderr },
-  );
+  return parseStacks(stdout);
 }
+
+export const parseStacks = (folded) =>
+  [...folded.matchAll(/^(\[.*) (\d+)$/gm)].map(([, text, weight]) => ({
+    text,
+    frames: text.split(';'),
+    weight: Number(weight),
+  }));
 
 export const weightOf = (stacks) => stacks.reduce((sum, { weight }) => sum + weight, 0);
 
