@@ -62,7 +62,11 @@ export class GraphView {
 
   private draw(): void {
     const width = this.box.clientWidth;
-    if (!this.shown || width === 0) return;
+    if (!this.shown?.graph.totals[0] || width === 0) {
+      this.box.replaceChildren();
+      byId('frame-details').replaceChildren();
+      return;
+    }
     const { graph, kind, matches, zoom } = this.shown;
     const zoomed = Math.max(0, this.keys.indexOf(Number.parseInt(zoom, 36)));
     const colourOf = colouring(graph, kind);

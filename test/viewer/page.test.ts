@@ -89,6 +89,7 @@ test('filters narrow the graph and the timeline, and idle waits can be hidden', 
   assert.deepEqual(await page.locator('#services .name').allTextContents(), ['shop/web']);
   assert.equal(await filter('#comm', 'postgres'), 0);
   assert.match(await page.textContent('#empty'), /No stack matches/);
+  assert.equal(await page.isVisible('#results'), false);
 
   await page.goto(`${server.url}?type=offcpu`);
   assert.equal(await seconds(page), 108 * 25);
@@ -151,6 +152,14 @@ test('a comparison ranks the change, across a restart and ranges of unequal leng
     return Math.sign(Number.parseInt(fill.slice(1, 3), 16) - Number.parseInt(fill.slice(5), 16));
   };
   assert.deepEqual([await redness('encode'), await redness('parse'), await redness('query')], [1, -1, 0]);
+});
+
+test('a comparison with a side that is empty still lists the change', BROWSER, async (t) => {
+  const page = await open(t, `?pod=web-0&base-until=${at(15)}&from=${at(30)}`);
+  assert.deepEqual([await names(page, '#grew'), await names(page, '#shrank')], [[], ['parse', 'encode']]);
+  await page.click('#day-before');
+  await settled(page);
+  assert.match(await page.textContent('#warnings'), /nothing is stored in the earlier range/);
 });
 
 test('a Pod, a process and a frame named like HTML stay text', BROWSER, async (t) => {
