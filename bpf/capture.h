@@ -206,14 +206,6 @@ static __always_inline struct task_struct *current_task(enum unwinder unwinder)
 	return unwinder == OWN_WALKER ? bpf_get_current_task_btf() : NULL;
 }
 
-// Picks an event with a chance in proportion to its bytes. Returns 0, or a weight whose mean is `bytes`.
-static __always_inline u64 sampled_weight(u64 bytes, u64 interval_bytes)
-{
-	if (bytes >= interval_bytes)
-		return bytes;
-	return bpf_get_prandom_u32() % interval_bytes < bytes ? interval_bytes : 0;
-}
-
 // The whole of a sampling probe: books `weight` to the current task's stack, if it is a target.
 static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enum measure measure, u64 weight,
 					  u32 options)

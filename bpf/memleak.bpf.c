@@ -38,6 +38,9 @@ struct call {
 	// The block that a failed realloc leaves as it was.
 	u64 old_address;
 	struct allocation old;
+	// The thread's place in the present interval of bytes, and the one byte of it that is sampled.
+	u32 interval_position;
+	u32 sampled_byte;
 };
 
 MAP(calls, BPF_MAP_TYPE_LRU_HASH, u64, struct call, SIZED_AT_LOAD);
@@ -72,6 +75,24 @@ static __always_inline void keep(u64 address, const struct allocation *allocatio
 		count_drop(DROP_ALLOCATIONS_FULL);
 }
 
+// One byte at random in each interval is sampled, and stands for the interval. That is unbiased, and it is
+// much closer to the truth than a lot drawn for each allocation. One as large as the interval counts as it is.
+static __always_inline u64 weigh(struct call *call, u64 bytes, u64 interval)
+{
+	if (bytes >= interval)
+		return bytes;
+	u64 start = call->interval_position % interval, end = start + bytes, hits = 0;
+	if (start == 0)
+		call->sampled_byte = bpf_get_prandom_u32() % interval;
+	hits += call->sampled_byte >= start && call->sampled_byte < end;
+	if (end > interval) {
+		call->sampled_byte = bpf_get_prandom_u32() % interval;
+		hits += call->sampled_byte < end - interval;
+	}
+	call->interval_position = end % interval;
+	return hits * interval;
+}
+
 // Returns NULL inside another allocator call. A tail call has the same stack pointer as its caller had.
 static __always_inline struct call *enter(struct pt_regs *ctx, u64 bytes, bool is_sampled)
 {
@@ -88,7 +109,7 @@ static __always_inline struct call *enter(struct pt_regs *ctx, u64 bytes, bool i
 		return NULL;
 	call->sp = ctx->user.sp;
 	call->function = ctx->user.ip;
-	call->weight = is_sampled ? sampled_weight(bytes, settings->allocation_sample_bytes) : bytes;
+	call->weight = is_sampled ? weigh(call, bytes, settings->allocation_sample_bytes) : bytes;
 	call->result_address = call->old_address = 0;
 	return call;
 }

@@ -1,3 +1,4 @@
+import { fstatSync } from 'node:fs';
 import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
 import { type OpenFile, TargetRoot } from '../linux/target-files.js';
 import { RUNTIMES } from '../runtimes/registry.js';
@@ -19,6 +20,8 @@ export class CodeFile {
   /** The walker's ids for it: copies in several containers are one file here. */
   readonly ids = new Set<number>();
   readonly buildId?: string;
+  /** The same for copies from one package or image. A build id alone is not enough: it leaves out the symbols. */
+  readonly identity?: string;
   debugElf?: ElfFile;
   runtime?: { id: number; binary: RuntimeBinary };
   /** Not a program or library at all, but where a JIT compiler keeps its code. */
@@ -33,11 +36,7 @@ export class CodeFile {
     private readonly file?: OpenFile,
   ) {
     this.buildId = elf?.buildId;
-  }
-
-  /** The same for copies of one build. A stripped copy has another size. */
-  get identity(): string | undefined {
-    return this.buildId && `${this.buildId} ${this.elf?.source.size} ${this.name}`;
+    this.identity = this.buildId && file && `${this.buildId} ${file.size} ${fstatSync(file.fd).mtimeMs} ${name}`;
   }
 
   findRuntime(): void {

@@ -10,7 +10,7 @@ const CLOCK_SLACK_MS = 2000;
 
 /** A process's /tmp/perf-PID.map, which may appear at any time, even as the process exits. */
 export class PerfMapFile {
-  private readonly root?: TargetRoot;
+  private readonly tmp?: TargetRoot;
   private readonly path: string;
   private readonly owners: number[];
   private readonly startedAtMs: number;
@@ -19,16 +19,17 @@ export class PerfMapFile {
 
   constructor(tid: number, sinceBootNs: number) {
     const status = readProc(`${tid}/status`);
-    this.root = TargetRoot.at(`/proc/${tid}/root`);
-    this.path = `/tmp/perf-${statusField(status, 'NStgid').at(-1)}.map`;
+    const root = TargetRoot.at(`/proc/${tid}/root`);
+    this.tmp = root?.folder('/tmp');
+    root?.close();
+    this.path = `perf-${statusField(status, 'NStgid').at(-1)}.map`;
     this.owners = [0, ...statusField(status, 'Uid').map(Number)];
     this.startedAtMs = Date.now() - uptime() * 1000 + sinceBootNs / 1e6;
   }
 
   /** Reads what is new. */
   update(): void {
-    if (this.file && fstatSync(this.file.fd).nlink === 0) this.open();
-    if (!this.file) this.open();
+    if (!this.file || fstatSync(this.file.fd).nlink === 0) this.open();
     unlessMalformed(() => this.map?.update());
   }
 
@@ -38,12 +39,12 @@ export class PerfMapFile {
 
   close(): void {
     this.file?.close();
-    this.root?.close();
+    this.tmp?.close();
   }
 
   /** Anyone can write to /tmp, and an earlier process may have had this pid. */
   private open(): void {
-    const file = this.root?.open(this.path, { followLinks: false });
+    const file = this.tmp?.open(this.path, { followLinks: false });
     if (!file) return;
     const { uid, mtimeMs } = fstatSync(file.fd);
     if (!this.owners.includes(uid) || mtimeMs < this.startedAtMs - CLOCK_SLACK_MS) {

@@ -77,13 +77,22 @@ export class TargetRoot {
   }
 
   open(path: string, { followLinks = true } = {}): OpenFile | undefined {
-    const resolve = RESOLVE_IN_ROOT | (followLinks ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS);
-    const how = BigUint64Array.of(BigInt(O_PATH | O_CLOEXEC), 0n, BigInt(resolve));
-    const handle = openat2(SYSCALL.openat2, this.fd, path, how, how.byteLength);
+    const handle = this.resolve(path, followLinks ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS);
     return handle < 0 ? undefined : OpenFile.fromHandle(handle);
+  }
+
+  /** One of its folders, as a root of its own. That stays usable after its mount namespace is gone. */
+  folder(path: string): TargetRoot | undefined {
+    const handle = this.resolve(path, RESOLVE_NO_MAGICLINKS);
+    return handle < 0 ? undefined : new TargetRoot(handle);
   }
 
   close(): void {
     closeSync(this.fd);
+  }
+
+  private resolve(path: string, limits: number): number {
+    const how = BigUint64Array.of(BigInt(O_PATH | O_CLOEXEC), 0n, BigInt(RESOLVE_IN_ROOT | limits));
+    return openat2(SYSCALL.openat2, this.fd, path, how, how.byteLength);
   }
 }

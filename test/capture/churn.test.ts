@@ -1,0 +1,33 @@
+import assert from 'node:assert/strict';
+import { readdirSync } from 'node:fs';
+import { test } from 'node:test';
+import { startService } from '../agent/running-service.js';
+import { scratch } from '../support/cli.js';
+import { build, Stacks } from '../support/recording.js';
+import { needsKernel } from '../support/requirements.js';
+
+test(
+  'after 5,000 distinct short-lived binaries, memory and open files have levelled off',
+  needsKernel('gcc'),
+  async (t) => {
+    // Every one of them blocks, so offcpu meets them all, where on-CPU samples would miss most.
+    const config = `general = { aggregation_period = 1; period = 2; whitelist_enable = true; cpu_budget_percent = 0 };
+    flame_name = { offcpu = true }; application = ({ comm = "program" })`;
+    const service = await startService(t, config, { setUp: `${build('many-programs.c')} 5000 ${scratch()} &` });
+    const levels = [];
+    for (let ran = 500; ran <= 5000; ran += 500) {
+      await service.logged(new RegExp(`^ran ${ran}$`, 'm'));
+      const megabytes = Math.round((service.statistics().at(-1)?.rss_bytes ?? 0) / 2 ** 20);
+      levels.push({ files: readdirSync(`/proc/${service.pid}/fd`).length, megabytes });
+    }
+    await service.stop();
+    t.diagnostic(levels.map(({ files, megabytes }) => `${files} files, ${megabytes} MB`).join('; '));
+    const named = new Set(
+      new Stacks(service.stored('offcpu')).matching(/;main;/).map(({ stack }) => stack.split(';')[0]),
+    );
+    assert.ok(named.size > 2000, `${named.size} programs were opened in time`);
+    const peak = (part, key) => Math.max(...part.map((level) => level[key]));
+    assert.ok(peak(levels, 'files') < 1200);
+    assert.ok(peak(levels.slice(7), 'megabytes') <= peak(levels.slice(0, 7), 'megabytes') + 10);
+  },
+);

@@ -1,0 +1,42 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { test } from 'node:test';
+import { STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';
+import { needsKernel } from '../support/requirements.js';
+
+const KERNEL = needsKernel('unshare', 'setpriv');
+const hiding = (mount) => ['unshare', '--mount', 'sh', '-c', `${mount} && exec "$@"`, 'sh'];
+const libbpf = () => /libbpf\.so\.1 .* => (.*)/.exec(execFileSync('/sbin/ldconfig', ['-p']))[1];
+
+for (const [what, prefix, fix] of [
+  ['privileges', () => ['setpriv', '--bounding-set=-all'], /needs root.*sudo/],
+  ['libbpf', () => hiding(`mount --bind /dev/null ${libbpf()}`), /apt install libbpf1/],
+  ['BTF', () => hiding('mount -t tmpfs none /sys/kernel/btf'), /CONFIG_DEBUG_INFO_BTF/],
+]) {
+  test(`without ${what}, record and doctor give the fix and render still works`, KERNEL, async () => {
+    const run = (args, input) => start([...prefix(), ...STACKPROBE, ...args], { cwd: scratch(), input }).done;
+    const recorded = await run(['record', '--', 'true']);
+    assert.equal(recorded.status, 1);
+    assert.match(recorded.stderr, /^stackprobe: error: [^\n]*\n$/);
+    assert.match(recorded.stderr, fix);
+    const doctor = await run(['doctor']);
+    assert.equal(doctor.status, 1);
+    assert.match(doctor.stdout, new RegExp(`^problem +${what} .*${fix.source}`, 'm'));
+    assert.equal((await run(['render', '-o', '-', '-'], 'a;b 1\n')).stdout, 'a;b 1\n');
+  });
+}
+
+test('doctor finds every kind working', KERNEL, async () => {
+  const { status, stdout } = await stackprobe(['doctor']);
+  assert.equal(status, 0, stdout);
+  for (const kind of ['oncpu', 'offcpu', 'io', 'mem', 'memleak'])
+    assert.match(stdout, new RegExp(`^ok +${kind} `, 'm'));
+});
+
+test('every command has its own help', async () => {
+  for (const command of 'run record render top diff serve config doctor install uninstall'.split(' ')) {
+    const { status, stdout } = await stackprobe([command, '--help']);
+    assert.equal(status, 0);
+    assert.match(stdout, new RegExp(`^Usage: stackprobe ${command}`));
+  }
+});

@@ -1,0 +1,47 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { readdirSync, symlinkSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { test } from 'node:test';
+import { REPO, scratch, start } from './support/cli.js';
+import { build, configFile, Stacks } from './support/recording.js';
+import { needsKernel } from './support/requirements.js';
+
+const KERNEL = needsKernel('gcc', 'git', 'npm');
+
+/** A PATH with Node, git and a shell, and no compiler of any kind. */
+function bareEnvironment() {
+  const bin = scratch();
+  for (const name of ['node', 'npm', 'git', 'sh', 'env']) {
+    symlinkSync(execFileSync('sh', ['-c', `command -v ${name}`], { encoding: 'utf8' }).trim(), join(bin, name));
+  }
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !/^npm_(package|lifecycle|config_(local_)?prefix)/.test(name),
+  );
+  return { ...Object.fromEntries(inherited), PATH: bin };
+}
+
+async function installAndRecord(source, options = []) {
+  const [prefix, env] = [scratch(), bareEnvironment()];
+  const install = ['npm', 'install', '--global', '--prefix', prefix, '--prefer-offline', ...options, source];
+  const installed = await start(install, { cwd: prefix, env }).done;
+  assert.equal(installed.status, 0, installed.stderr);
+  const record = [join(prefix, 'bin/stackprobe'), 'record', '-c', configFile('')];
+  const command = ['--', build('recursion.c'), '1', '300'];
+  const { stdout, stderr } = await start([...record, '-o', '-', ...command], { cwd: dirname(prefix), env }).done;
+  assert.ok(new Stacks(stdout).percent(/;main;descend;bottom/) > 80, stderr);
+  for (const output of ['x.svg', 'x.html']) {
+    assert.equal((await start([...record, '-o', output, ...command], { cwd: prefix, env }).done).status, 0);
+  }
+}
+
+test('the packed package installs without a compiler, and records', KERNEL, async () => {
+  const folder = scratch();
+  // dist/ is built already, and other tests are running from it.
+  execFileSync('npm', ['pack', '--ignore-scripts', '--pack-destination', folder], { cwd: REPO, stdio: 'pipe' });
+  await installAndRecord(join(folder, readdirSync(folder)[0]));
+});
+
+test('a git URL installs without a compiler, and records', KERNEL, async () => {
+  await installAndRecord(`git+file://${REPO}`, ['--install-links']);
+});
