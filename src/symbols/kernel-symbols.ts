@@ -8,7 +8,8 @@ import { preferredAlias } from './readable-name.js';
 // A line is 16 hexadecimal digits, a type letter and a name, and then a tab and a module if it has one.
 const TYPE_COLUMN = 17;
 const NAME_COLUMN = 19;
-const TEXT_TYPES = Buffer.from('tTwW');
+const [TEXT, WEAK] = Buffer.from('tw');
+const LOWER_CASE = 0x20;
 const NEWLINE = 10;
 const TAB = 9;
 /** The padding ahead of each function has a symbol of its own, which would double the table. */
@@ -54,18 +55,41 @@ function forEachLine(path: string, visit: (block: Buffer, start: number, end: nu
   }
 }
 
+/** At most seven digits, so that the value stays a small integer. */
+function hexAt(block: Buffer, start: number, digits: number): number {
+  let value = 0;
+  for (let at = start; at < start + digits; at++) value = (value << 4) | ((block[at] & 15) + (block[at] >> 6) * 9);
+  return value;
+}
+
+/** The kernel's own symbols come first and in order, so only the rest are sorted, and merged in from the top down. */
+function sortInPlace(addresses: Float64Array, nameOffsets: Uint32Array): void {
+  let head = 1;
+  while (head < addresses.length && addresses[head - 1] <= addresses[head]) head++;
+  const tailAddresses = addresses.slice(head);
+  const tailNames = nameOffsets.slice(head);
+  const order = tailNames.map((_, index) => index).sort((a, b) => tailAddresses[a] - tailAddresses[b]);
+  for (let tail = order.length; tail > 0; ) {
+    const to = head + tail - 1;
+    const isFromHead = addresses[head - 1] > tailAddresses[order[tail - 1]];
+    const from = isFromHead ? --head : order[--tail];
+    addresses[to] = (isFromHead ? addresses : tailAddresses)[from];
+    nameOffsets[to] = (isFromHead ? nameOffsets : tailNames)[from];
+  }
+}
+
 function readTable(path: string): Table {
-  let addresses = new Float64Array(1 << 16);
-  let nameOffsets = new Uint32Array(1 << 16);
-  let names = new Uint8Array(2 << 20);
+  // Ample for most kernels. Pages that are never written take no memory, unlike the copies that growing leaves.
+  let addresses = new Float64Array(1 << 18);
+  let nameOffsets = new Uint32Array(1 << 18);
+  let names = new Uint8Array(8 << 20);
   let count = 0;
   let namesBytes = 0;
   forEachLine(path, (block, start, end) => {
-    const type = block[start + TYPE_COLUMN];
-    if (end <= start + NAME_COLUMN || !TEXT_TYPES.some((letter) => letter === type)) return;
+    const type = block[start + TYPE_COLUMN] | LOWER_CASE;
+    if (end <= start + NAME_COLUMN || (type !== TEXT && type !== WEAK)) return;
     if (end > start + NAME_COLUMN + 5 && block.readUInt32LE(start + NAME_COLUMN + 1) === PADDING_PREFIX) return;
-    let address = 0;
-    for (let at = start + 3; at < start + 16; at++) address = address * 16 + (block[at] & 15) + (block[at] >> 6) * 9;
+    const address = hexAt(block, start + 3, 6) * 2 ** 28 + hexAt(block, start + 9, 7);
     if (address === 0) return;
     if (count === addresses.length) [addresses, nameOffsets] = [grown(addresses), grown(nameOffsets)];
     if (namesBytes + end - start > names.length) names = grown(names);
@@ -75,12 +99,14 @@ function readTable(path: string): Table {
     names[namesBytes++] = NEWLINE;
   });
 
-  const order = Array.from({ length: count }, (_, index) => index).sort((a, b) => addresses[a] - addresses[b]);
-  const text = Buffer.from(names.subarray(0, namesBytes));
+  addresses = addresses.subarray(0, count);
+  nameOffsets = nameOffsets.subarray(0, count);
+  sortInPlace(addresses, nameOffsets);
+  const text = Buffer.from(names.buffer, 0, namesBytes);
   const addressOf = (name: string) => addresses[nameOffsets.indexOf(text.indexOf(`\n${name}\n`) + 1)];
   return {
-    addresses: Float64Array.from(order, (index) => addresses[index]),
-    nameOffsets: Uint32Array.from(order, (index) => nameOffsets[index]),
+    addresses,
+    nameOffsets,
     names: text,
     coreStart: addressOf('_stext'),
     coreEnd: addressOf('_etext'),

@@ -38,6 +38,11 @@ test('names the kernel and its modules, and nothing past their end', () => {
   for (const address of [0x80000000, 0x81000310, 0x82000000, 0xc0300000]) assert.equal(at(address), '[unknown]_[k]');
 });
 
+test('modules may lie below the kernel, as on arm64', () => {
+  const { at } = kallsyms(`${CORE}ffffffff70000000 t low_read\t[low]\n`);
+  assert.deepEqual([0x70000008, 0x81000100, 0xc0100010].map(at), ['low_read_[k]', 'vfs_read_[k]', 'ext4_read_[k]']);
+});
+
 test('code loaded later is named, without a reading for each unknown address', () => {
   const { at, path, clock } = kallsyms(CORE);
   assert.equal(at(0xc0400010), '[unknown]_[k]');

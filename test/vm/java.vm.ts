@@ -6,17 +6,25 @@ import { assertShare, isWholeDeep, JDKS, ofMainThread, parseStacks, weightOf } f
 import { runInGuest } from './guest.js';
 
 const MODES = ['-Xmixed', '-Xint', '-XX:TieredStopAtLevel=1'];
+// Starting stackprobe is the slow part under emulation, so one recording covers all modes.
 const SCRIPT = `set -e
-profile() {
-  name=$1 options=$2
-  shift 2
-  /usr/lib/jvm/java-17-openjdk-*/bin/java -cp classes "$@" >"$name.log" &
-  until grep -qs ready "$name.log"; do sleep 1; done
-  stackprobe record --pid $! --threads $options -o "/work/out/$name.folded"
-  kill $!
+launch() {
+  /usr/lib/jvm/java-17-openjdk-*/bin/java -cp classes "$@" >"log$1" &
+  until grep -qs ready "log$1"; do kill -0 $! || { cat "log$1"; exit 1; }; sleep 1; done
 }
-${MODES.map((mode, index) => `profile ${index} '--duration 15 --frequency 200' ${mode} demo.Deep 600 300`).join('\n')}
-profile waits '--duration 5 --type offcpu' demo.Waits
+launch demo.Waits
+stackprobe record --pid $! --type offcpu --duration 5 -o /work/out/waits.folded
+kill $!
+for mode in ${MODES.join(' ')}; do
+  launch $mode demo.Deep 3600 300
+  kill -STOP $!
+  pids="$pids $!"
+done
+echo $pids >/work/out/pids
+stackprobe record $(printf -- '--pid %s ' $pids) --threads --duration 40 --frequency 100 -o /work/out/deep.folded 2>log &
+until grep -qs recording log; do kill -0 $! || { cat log; exit 1; }; sleep 1; done
+kill -CONT $pids
+wait $!
 `;
 
 for (const arch of ['x64', 'arm64']) {
@@ -25,8 +33,10 @@ for (const arch of ['x64', 'arm64']) {
     const { status, output, outDir } = await runInGuest(SCRIPT, { ...guest, timeoutMs: 900_000 });
     assert.equal(status, 0, output);
     const stacksOf = (name) => parseStacks(readFileSync(join(outDir, `${name}.folded`), 'utf8'));
+    const pids = readFileSync(join(outDir, 'pids'), 'utf8').trim().split(' ');
     MODES.forEach((mode, index) => {
-      t.diagnostic(`${mode}: ${assertShare(ofMainThread(stacksOf(index)), isWholeDeep, 0.98)} whole`);
+      const stacks = stacksOf('deep').filter(({ text }) => text.startsWith(`[${pids[index]}]`));
+      t.diagnostic(`${mode}: ${assertShare(ofMainThread(stacks), isWholeDeep, 0.98)} whole`);
     });
     const contending = stacksOf('waits').filter(({ text }) => /Thread.run_.*demo.Waits.contend_/.test(text));
     assert.ok(weightOf(contending) > 3e6);
