@@ -18,8 +18,8 @@ enum capture_option {
 // A process is inspected again after 16 ms, then ever more rarely, down to about once a minute.
 #define FIRST_INSPECTION_DELAY_NS (1ull << 24)
 #define MAX_INSPECTION_DOUBLINGS 12
-// Steps that record no frame, such as leaving a return probe, are bounded too.
-#define MAX_STEPS (2 * MAX_USER_FRAMES)
+// Steps that record no frame, such as a search for a Python thread's state, are bounded too.
+#define MAX_STEPS (8 * MAX_USER_FRAMES)
 
 // The slot of a walk that is ours until `release_walk`, or -1 if preempted programs hold them all.
 static __always_inline int claim_walk(void)

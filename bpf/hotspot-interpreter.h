@@ -36,14 +36,6 @@ static __always_inline u32 mix_check(u32 check, u64 word)
 	return check ^ (check >> 15);
 }
 
-// A failed read gives zero, which fails the read that follows from it.
-static __always_inline u64 word_or_zero(const struct walker *walker, u64 address)
-{
-	u64 word;
-	read_user(walker, &word, sizeof(word), address);
-	return word;
-}
-
 static __always_inline u64 stack_word_or_zero(const struct walker *walker, u64 address)
 {
 	u64 word;

@@ -59,6 +59,16 @@ int on_free(u64 *args)
 	return 0;
 }
 
+// Run once by user space, to learn of the targets before their first sample.
+SEC("iter/task")
+int announce_targets(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	if (task && task->pid == task->tgid)
+		is_target(address_of(task));
+	return 0;
+}
+
 MAP(answer, BPF_MAP_TYPE_ARRAY, u32, u64, 1);
 
 // Run by user space, on an address in its own memory: answers with the id of the file mapped there.

@@ -40,6 +40,8 @@ MAP(named_pids, BPF_MAP_TYPE_HASH, u32, u32, SIZED_AT_LOAD);
 MAP(excluded, BPF_MAP_TYPE_HASH, struct process_key, u32, SIZED_AT_LOAD);
 MAP(runtimes, BPF_MAP_TYPE_HASH, struct process_key, struct runtime, SIZED_AT_LOAD);
 MAP(announced_code, BPF_MAP_TYPE_LRU_HASH, struct code_key, u32, SIZED_AT_LOAD);
+// By task: where a runtime's walker last found its own record of that thread.
+MAP(thread_states, BPF_MAP_TYPE_LRU_HASH, u64, u64, SIZED_AT_LOAD);
 
 MAP(files, BPF_MAP_TYPE_HASH, u64, struct code_file, SIZED_AT_LOAD);
 MAP(tables, BPF_MAP_TYPE_ARRAY, u32, struct table_block, SIZED_AT_LOAD);

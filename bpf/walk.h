@@ -97,6 +97,14 @@ static __always_inline long read_user(const struct walker *walker, void *into, u
 #endif
 }
 
+// A failed read gives zero, which fails the read that follows from it.
+static __always_inline u64 word_or_zero(const struct walker *walker, u64 address)
+{
+	u64 word;
+	read_user(walker, &word, sizeof(word), address);
+	return word;
+}
+
 // Reads a word of the stack through a cached block, as one long copy costs little more than a short one.
 static __always_inline bool read_stack(const struct walker *walker, u64 address, u64 *word)
 {

@@ -3,12 +3,8 @@ import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
 import { Containers } from '../containers/containers.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
-import { u32, WANT } from '../linux/records.js';
-import { OpenFile } from '../linux/target-files.js';
+import { WANT } from '../linux/records.js';
 import { Applications } from '../processes/applications.js';
-import { startupFilesOf } from '../processes/command-files.js';
-import { withDescendants } from '../processes/family.js';
-import { codeMappingsOf, liveThreadOf } from '../processes/mappings.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Sample } from '../profile/sample.js';
 import { CodeFiles } from './code-files.js';
@@ -21,7 +17,7 @@ import { ProcessCode } from './process-code.js';
 import { ProcessTable } from './process-table.js';
 import { Sides } from './sides.js';
 import { StackTable } from './stack-table.js';
-import { checkPids, isSelection, type Targets } from './targets.js';
+import { checkPids, followTargets, isSelection, type Targets } from './targets.js';
 
 /** So that maps which are far too small cost samples, and not a whole core. */
 const MIN_EARLY_SWAP_GAP_MS = 200;
@@ -194,45 +190,24 @@ export class Capture {
     }
   }
 
-  /** Names the targets to the kernel, and has their unwind tables ready. */
+  /** Names the targets to the kernel, and has their unwind tables and runtimes ready for the first sample. */
   private async prepareTargets(): Promise<void> {
     const { pids, program } = this.targets;
-    const name = (pid: number) => this.kernel.map('named_pids').set(u32(pid), u32(1));
-    // In this order, a child is either there to be listed or is seen being forked.
-    for (const pid of pids) name(pid);
-    this.kernel.watchProcesses();
-    const family = withDescendants(pids);
-    for (const pid of family) name(pid);
-
+    const family = followTargets(this.kernel, pids);
     this.files.addVdso();
-    let hasRuntime = false;
-    for (const pid of family) {
-      const tid = liveThreadOf(pid);
+    const withRuntime = family.filter((pid) => {
       const { isExcluded, debugDirs } = this.processes.verdictOn(pid);
-      if (tid === undefined || isExcluded) continue;
-      for (const mapping of codeMappingsOf(tid)) {
-        if (this.files.addMapping(tid, mapping, debugDirs)?.runtime) hasRuntime = true;
-      }
-    }
+      return !isExcluded && this.files.addProcess(pid, debugDirs).some((file) => file.runtime);
+    });
     const { application, general } = this.settings;
-    const debugDirs = [...application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir];
-    for (const path of program ? startupFilesOf(program) : []) {
-      const file = OpenFile.open(path);
-      if (file) this.files.add(file, { path, debugDirs });
+    if (program)
+      this.files.addProgram(program, [...application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir]);
+    if (withRuntime.length > 0) {
+      await this.kernel.announceTargets();
+      this.notices.consume();
+      for (const process of this.processes) if (withRuntime.includes(process.pid)) this.processCode.inspect(process);
     }
-    if (hasRuntime && this.processCode.attachesRuntimes) await this.inspectNamedTargets();
     await this.files.settled();
-  }
-
-  private async inspectNamedTargets(): Promise<void> {
-    const object = this.kernel.load('named-targets', ['request_inspections']);
-    try {
-      const link = object.program('request_inspections').attach();
-      await link.iterate().finally(() => link.close());
-    } finally {
-      this.kernel.unload(object);
-    }
-    this.notices.consume();
   }
 
   private updateProbes(settings: Settings, replacesAll = false): Promise<void> {

@@ -3,8 +3,9 @@ import { bufferSource } from '../base/byte-source.js';
 import { log } from '../base/log.js';
 import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
 import { FILE_STATE, u64, VDSO_FILE } from '../linux/records.js';
-import type { OpenFile } from '../linux/target-files.js';
-import { codeMappingsOf, type Mapping, openMappedRange, openMapping } from '../processes/mappings.js';
+import { OpenFile } from '../linux/target-files.js';
+import { startupFilesOf } from '../processes/command-files.js';
+import { codeMappingsOf, liveThreadOf, type Mapping, openMappedRange, openMapping } from '../processes/mappings.js';
 import { openMemory } from '../processes/memory.js';
 import { CodeFile, type Whereabouts } from './code-file.js';
 import { FileTables } from './file-tables.js';
@@ -102,8 +103,24 @@ export class CodeFiles {
     return mapped && this.add(mapped.file, { path: mapped.path, tid, debugDirs });
   }
 
+  /** All the files that a process has mapped. */
+  addProcess(pid: number, debugDirs: string[]): CodeFile[] {
+    const tid = liveThreadOf(pid);
+    return tid === undefined
+      ? []
+      : codeMappingsOf(tid).flatMap((mapping) => this.addMapping(tid, mapping, debugDirs) ?? []);
+  }
+
+  /** The files that a program is expected to map when it starts. */
+  addProgram(program: string, debugDirs: string[]): void {
+    for (const path of startupFilesOf(program)) {
+      const file = OpenFile.open(path);
+      if (file) this.add(file, { path, debugDirs });
+    }
+  }
+
   /** Takes over an open file. */
-  add(opened: OpenFile, whereabouts: Whereabouts): CodeFile | undefined {
+  private add(opened: OpenFile, whereabouts: Whereabouts): CodeFile | undefined {
     const id = this.kernel.idOf(opened);
     const known = this.byId.get(id);
     if (id === 0 || (known && !this.failedTries.has(known))) {

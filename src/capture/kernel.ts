@@ -39,7 +39,10 @@ export class Kernel {
 
   constructor(settings: Settings) {
     this.sizes = mapSizesFor(settings);
-    this.lifecycle = this.load('lifecycle', [...LIFECYCLE_HOOKS, 'identify_file'], { ...this.sizes, walks: 1 });
+    this.lifecycle = this.load('lifecycle', [...LIFECYCLE_HOOKS, 'announce_targets', 'identify_file'], {
+      ...this.sizes,
+      walks: 1,
+    });
     for (const [name, map] of this.lifecycle.maps) if (!PRIVATE_MAPS.includes(name)) this.shared.set(name, map);
     this.configure({
       pid_namespace: this.pidNamespace,
@@ -58,6 +61,13 @@ export class Kernel {
   /** Starts to follow forks and exits. */
   watchProcesses(): void {
     for (const name of LIFECYCLE_HOOKS) this.links.push(this.lifecycle.program(name).attach());
+  }
+
+  /** Has a notice sent for each target there is now. */
+  async announceTargets(): Promise<void> {
+    const link = this.lifecycle.program('announce_targets').attach();
+    this.links.push(link);
+    await link.iterate();
   }
 
   map(name: string): BpfMap {

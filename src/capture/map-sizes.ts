@@ -27,6 +27,7 @@ export function mapSizesFor({ general }: Settings) {
     excluded: processes,
     runtimes: clamp(64 * cpus, 1024, 8192),
     announced_code: clamp(2048 * cpus, 16384, 131072),
+    thread_states: clamp(256 * cpus, 2048, 32768),
     files: clamp(512 * cpus, 4096, 32768),
     tables: (general.unwind_table_mb * 2 ** 20) / (TABLE_BLOCK_WORDS * 4),
     /** In bytes, and a power of two. */

@@ -1,5 +1,8 @@
 import { UsageError } from '../base/errors.js';
 import { readProc, statusField } from '../linux/procfs.js';
+import { u32 } from '../linux/records.js';
+import { withDescendants } from '../processes/family.js';
+import type { Kernel } from './kernel.js';
 
 /** Which processes to profile. With no pid and no program, all of them that the settings allow. */
 export interface Targets {
@@ -21,4 +24,15 @@ export function checkPids(pids: number[]): void {
     if (owner === undefined) throw new UsageError(`there is no process ${pid}`);
     if (Number(owner) !== pid) throw new UsageError(`${pid} is a thread; its process is ${owner}`);
   }
+}
+
+/** Has the kernel follow these processes and their descendants, and returns those that there are now. */
+export function followTargets(kernel: Kernel, pids: number[]): number[] {
+  const name = (pid: number) => kernel.map('named_pids').set(u32(pid), u32(1));
+  // In this order, a child is either there to be listed or is seen being forked.
+  for (const pid of pids) name(pid);
+  kernel.watchProcesses();
+  const family = withDescendants(pids);
+  for (const pid of family) name(pid);
+  return family;
 }

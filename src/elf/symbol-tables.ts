@@ -107,10 +107,14 @@ function nameOffsets(elf: ElfFile, table: SymbolTable, names: string[]): Map<num
 }
 
 /** The functions and data of these names that the file defines. `.symtab` is read only for what `.dynsym` lacks. */
-export function findSymbols(elf: ElfFile, names: Iterable<string>): Map<string, ElfSymbol> {
+export function findSymbols(
+  elf: ElfFile,
+  names: Iterable<string>,
+  { exportedOnly = false } = {},
+): Map<string, ElfSymbol> {
   const wanted = [...names];
   const symbols = new Map<string, ElfSymbol>();
-  for (const table of [dynamicSymbolTable(elf), fullSymbolTable(elf)]) {
+  for (const table of [dynamicSymbolTable(elf), exportedOnly ? undefined : fullSymbolTable(elf)]) {
     const missing = wanted.filter((name) => !symbols.has(name));
     if (!table || missing.length === 0) continue;
     const offsets = nameOffsets(elf, table, missing);

@@ -1,4 +1,5 @@
 import { HOTSPOT } from './hotspot/hotspot.js';
+import { PYTHON } from './python/python.js';
 import type { Runtime } from './runtime.js';
 
-export const RUNTIMES: readonly Runtime[] = [HOTSPOT];
+export const RUNTIMES: readonly Runtime[] = [HOTSPOT, PYTHON];

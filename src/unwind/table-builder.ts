@@ -5,6 +5,7 @@ import type { RuleVisitor, UnwindRule } from '../elf/unwind-rule.js';
 import { forEachGoRule } from './go-rules.js';
 import { Rows, RuleSet } from './rows.js';
 import { forEachLandmarkRule, forEachStubRule } from './stub-rules.js';
+import { forEachV8Rule } from './v8-rules.js';
 
 export type { UnwindRule };
 
@@ -61,7 +62,7 @@ export function buildUnwindTable(elf: ElfFile, debugElf?: ElfFile): UnwindTable 
   const fallback = goRows.over(debugRows(elf)).over(debugRows(debugElf));
   const rows = scatteredRows(elf, forEachLandmarkRule, rules)
     .over(frameRows(elf, FrameSection.ehFrameOf(elf), rules))
-    .over(fallback.over(scatteredRows(elf, forEachStubRule, rules)));
+    .over(fallback.over(scatteredRows(elf, forEachStubRule, rules).over(scatteredRows(elf, forEachV8Rule, rules))));
   rows.joinAcrossPadding();
   return {
     offsets: rows.offsets.slice(0, rows.count),

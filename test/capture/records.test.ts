@@ -5,10 +5,11 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { hashOfSources } from '../../scripts/build-bpf.js';
 import { parseCpuList } from '../../src/linux/perf-events.js';
-import * as records from '../../src/linux/records.js';
+import * as exported from '../../src/linux/records.js';
 import { REPO } from '../support/cli.js';
 import { needsPrograms } from '../support/requirements.js';
 
+const records = { ...exported };
 const STRUCTS =
   'control process_key process frame segment count_key count allocation code_file rule runtime notice'.split(' ');
 const ENUMS = {

@@ -1,4 +1,4 @@
-// Runs COUNT distinct copies of itself from FOLDER, one after another, each deleted at once and blocked for 4 ms.
+// Runs COUNT distinct copies of itself from FOLDER, ten at a time. Each deletes its file and sleeps for 30 ms.
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@ int main(int argc, char **argv)
 {
 	if (argc == 1) {
 		unlink(argv[0]);
-		return usleep(4000);
+		return usleep(30000);
 	}
 	int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	for (int made = 1; made <= atoi(argv[1]); made++) {
@@ -22,7 +22,8 @@ int main(int argc, char **argv)
 		close(copy);
 		if (fork() == 0)
 			return execl(path, path, NULL);
-		wait(NULL);
+		if (made >= 10)
+			wait(NULL);
 		if (made % 500 == 0)
 			fprintf(stderr, "ran %d\n", made);
 	}

@@ -1,0 +1,139 @@
+import type { ByteSource } from '../../base/byte-source.js';
+import { readU64 } from '../../linux/records.js';
+import { UnsupportedRuntime } from '../runtime.js';
+
+/** `enum python_style` in bpf/python.h. */
+const STYLE = { oneFrame: 0, flaggedEntry: 1, entryFrame: 2 };
+const FIRST_MINOR = 9;
+const LAST_MINOR = 14;
+/** What the walker reads of a frame at once. */
+const MAX_FRAME_BYTES = 127;
+
+/** Offsets in CPython's own structures, in the order of `struct python_layout` in bpf/python.h. */
+const PYTHON_3_9 = {
+  style: STYLE.oneFrame,
+  firstInterpreterAddress: 32,
+  nextInterpreter: 0,
+  firstThread: 8,
+  nextThread: 8,
+  threadId: 176,
+  threadCframe: 0,
+  cframePrevious: 0,
+  currentFrame: 24,
+  isFrameInCframe: 0,
+  framePrevious: 24,
+  frameCode: 32,
+  frameEntry: 0,
+  frameBytes: 40,
+  codeName: 112,
+  codeFilename: 104,
+  stringLength: 16,
+  stringKindBit: 2,
+  asciiData: 48,
+  compactData: 72,
+  loopStart: 0,
+  loopEnd: 0,
+  coldStart: 0,
+  coldEnd: 0,
+};
+export type Layout = typeof PYTHON_3_9;
+
+const PYTHON_3_10: Layout = { ...PYTHON_3_9, threadCframe: 48, cframePrevious: 8 };
+
+/** From here on, `codeName` is the qualified name. */
+const PYTHON_3_11: Layout = {
+  ...PYTHON_3_9,
+  style: STYLE.flaggedEntry,
+  firstInterpreterAddress: 40,
+  firstThread: 16,
+  threadId: 152,
+  threadCframe: 56,
+  cframePrevious: 16,
+  currentFrame: 8,
+  isFrameInCframe: 1,
+  framePrevious: 48,
+  frameEntry: 68,
+  frameBytes: 69,
+  codeName: 128,
+  codeFilename: 112,
+};
+
+const PYTHON_3_12: Layout = {
+  ...PYTHON_3_11,
+  style: STYLE.entryFrame,
+  firstThread: 72,
+  threadId: 136,
+  cframePrevious: 0,
+  currentFrame: 0,
+  framePrevious: 8,
+  frameCode: 0,
+  frameEntry: 70,
+  frameBytes: 71,
+  asciiData: 40,
+  compactData: 56,
+};
+
+/** By `offsetof`, on each version's headers. */
+const FIXED_LAYOUTS: Record<number, Layout | undefined> = {
+  9: PYTHON_3_9,
+  10: PYTHON_3_10,
+  11: PYTHON_3_11,
+  12: PYTHON_3_12,
+};
+
+/** Where each group of `_Py_DebugOffsets` starts. A group's first word is the size of its structure. */
+const DEBUG_GROUPS: Record<number, Record<'thread' | 'frame' | 'code' | 'string', number>> = {
+  13: { thread: 152, frame: 224, code: 272, string: 536 },
+  14: { thread: 176, frame: 248, code: 312, string: 616 },
+};
+const DEBUG_COOKIE = 'xdebugpy';
+const DEBUG_OFFSETS_BYTES = 648;
+
+/** From 3.13, `_PyRuntime` begins with a table of its own offsets. */
+function statedLayout(minor: number, table: Buffer): Layout {
+  const { thread, frame, code, string } = DEBUG_GROUPS[minor];
+  const word = (at: number, index = 0) => readU64(table, at + 8 * index);
+  const isFreeThreaded = word(16) !== 0;
+  const layout = {
+    ...PYTHON_3_12,
+    firstInterpreterAddress: word(40),
+    nextInterpreter: word(64),
+    firstThread: word(72),
+    nextThread: word(thread, 2),
+    threadId: word(thread, 5),
+    threadCframe: 0,
+    currentFrame: word(thread, 4),
+    isFrameInCframe: 0,
+    framePrevious: word(frame, 1),
+    frameCode: word(frame, 2),
+    frameEntry: word(frame, 5),
+    frameBytes: word(frame, 5) + 1,
+    codeName: word(code, 3),
+    codeFilename: word(code, 1),
+    stringLength: word(string, 2),
+    stringKindBit: isFreeThreaded && minor >= 14 ? 8 : 2,
+    asciiData: word(string, 3),
+    compactData: word(string, 3) + 16,
+  };
+  const isSound =
+    table.toString('latin1', 0, 8) === DEBUG_COOKIE &&
+    word(string, 1) === layout.stringLength + 16 &&
+    Math.max(layout.framePrevious + 8, layout.frameCode + 8) <= layout.frameBytes &&
+    layout.frameBytes <= MAX_FRAME_BYTES &&
+    Object.values(layout).every((offset) => offset < 2 ** 20);
+  if (!isSound) throw unsupported(`this build of Python 3.${minor} has an unknown table of offsets`);
+  return layout;
+}
+
+export function unsupported(reason: string): UnsupportedRuntime {
+  return new UnsupportedRuntime(
+    `${reason}, so it keeps its native frames; stackprobe reads CPython 3.${FIRST_MINOR} to 3.${LAST_MINOR}`,
+  );
+}
+
+export function layoutOf(minor: number | undefined, memory: ByteSource, runtimeAddress: number): Layout {
+  if (minor === undefined) throw unsupported(`this Python is older than 3.${FIRST_MINOR}`);
+  if (minor < FIRST_MINOR || minor > LAST_MINOR) throw unsupported(`this is Python 3.${minor}`);
+  const layout = FIXED_LAYOUTS[minor] ?? statedLayout(minor, memory.read(runtimeAddress, DEBUG_OFFSETS_BYTES));
+  return { ...layout, firstInterpreterAddress: runtimeAddress + layout.firstInterpreterAddress };
+}

@@ -1,0 +1,162 @@
+// Debian's own servers and tools, none built with frame pointers, sampled by stackprobe and by perf in the same run.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { chmodSync, readdirSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { withDescendants } from '../../src/processes/family.js';
+import { scratch, start, until } from '../support/cli.js';
+import { build, Stacks, startRecord } from '../support/recording.js';
+import { needsKernel } from '../support/requirements.js';
+
+const SECONDS = 6;
+const HEAVY_PERCENT = 5;
+/** A stripped program's `_start` has no name, nor has glibc's `clone3` without its debug file. */
+const ROOT = /^\[\d+\][^;]*;(_start|clone3?|[^;]+;__libc_start_main|libc\.so\.6\+0x[0-9a-f]+)(;|$)/;
+const succeeds = async (command) => (await start(command).done).status === 0;
+
+function freePort() {
+  return new Promise((resolve) => {
+    const server = createServer().listen(0, '127.0.0.1', () => {
+      const { port } = server.address();
+      server.close(() => resolve(String(port)));
+    });
+  });
+}
+
+function background(t, command, options) {
+  const running = start(command, options);
+  t.after(() => running.child.kill('SIGINT') && running.done);
+  return running;
+}
+
+/** perf's user stacks, as folded text. */
+function foldPerf(data) {
+  const options = { encoding: 'utf8', maxBuffer: 1 << 29, stdio: 'pipe' };
+  const samples = execFileSync('perf', ['script', '-i', data, '-F', 'ip,sym', '--no-inline'], options).split('\n\n');
+  const namesOf = (sample) =>
+    [...sample.matchAll(/^\s*([0-9a-f]+) (.*)$/gm)].filter(([, ip]) => ip.length < 16).map(([, , name]) => name);
+  return new Stacks(samples.map((sample) => `${namesOf(sample).reverse().join(';')} 1\n`).join(''));
+}
+
+/** Each path from the root, with its share. Only names that both tools use count, as they pick among aliases differently. */
+function pathShares(stacks, other) {
+  const shared = new Set(other.all.flatMap(({ stack }) => stack.split(';')));
+  const shares = new Map();
+  for (const { stack, weight } of stacks.all) {
+    let path = '';
+    for (const frame of stack.split(';').filter((name) => shared.has(name) && name !== '[unknown]')) {
+      path += `;${frame}`;
+      shares.set(path, (shares.get(path) ?? 0) + (100 * weight) / stacks.total);
+    }
+  }
+  return shares;
+}
+
+async function compare(t, pid) {
+  const data = join(scratch(), 'perf.data');
+  const recording = startRecord(['--frequency', 1000, '--pid', pid]);
+  await recording.started();
+  const perf = 'perf record -q -N -e cpu-clock -F 1000 --call-graph dwarf,32768 -m 4096'.split(' ');
+  const isRecorded = await succeeds([
+    ...perf,
+    '-o',
+    data,
+    '-p',
+    withDescendants([pid]).join(),
+    '--',
+    'sleep',
+    String(SECONDS),
+  ]);
+  recording.child.kill('SIGINT');
+  const ours = await recording.done;
+  assert.ok(isRecorded);
+  const whole = 100 - (100 * Object.values(ours.accounting.cut).reduce((sum, weight) => sum + weight, 0)) / ours.total;
+  ours.assertShare(ROOT, 99);
+  assert.ok(whole >= 99, JSON.stringify(ours.accounting));
+
+  const theirs = foldPerf(data);
+  const [ourShares, theirShares] = [pathShares(ours, theirs), pathShares(theirs, ours)];
+  const heavy = [
+    ...new Set([...ourShares, ...theirShares].filter(([, share]) => share >= HEAVY_PERCENT).map(([path]) => path)),
+  ];
+  const gaps = heavy.map((path) => Math.abs((ourShares.get(path) ?? 0) - (theirShares.get(path) ?? 0)));
+  const widest = Math.max(...gaps);
+  const worst = heavy[gaps.indexOf(widest)];
+  t.diagnostic(
+    `${whole.toFixed(2)}% of ${ours.accounting.samples} samples whole; ${heavy.length} paths within ${widest.toFixed(1)} points of perf`,
+  );
+  assert.ok(
+    heavy.length > 0 && widest <= 5,
+    `${worst}: ${ourShares.get(worst)}% here, ${theirShares.get(worst)}% by perf`,
+  );
+}
+
+test('redis-server', needsKernel('perf', 'redis-server', 'redis-benchmark'), async (t) => {
+  const port = await freePort();
+  const { pid } = background(t, ['redis-server', '--bind', '127.0.0.1', '--port', port, '--save', ''], {
+    cwd: scratch(),
+  });
+  await until('redis', () => succeeds(['redis-cli', '-p', port, 'ping']));
+  background(
+    t,
+    `redis-benchmark -q -p ${port} -n 100000000 -P 8 -r 10000 zadd scores __rand_int__ __rand_int__`.split(' '),
+  );
+  await compare(t, pid);
+});
+
+test('nginx', needsKernel('perf', 'nginx', 'wrk'), async (t) => {
+  const [port, folder] = [await freePort(), scratch()];
+  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi']
+    .map((name) => `${name}_temp_path ${folder}/tmp;`)
+    .join(' ');
+  chmodSync(folder, 0o755);
+  writeFileSync(join(folder, 'index.html'), randomBytes(4000).toString('hex'));
+  const server = `server { listen 127.0.0.1:${port}; root ${folder}; }`;
+  writeFileSync(
+    join(folder, 'nginx.conf'),
+    `daemon off; pid ${folder}/pid; events {} http { ${temporary} access_log ${folder}/log; ${server} }`,
+  );
+  const { pid } = background(t, ['nginx', '-e', 'stderr', '-c', join(folder, 'nginx.conf')]);
+  await until('a worker', () => withDescendants([pid]).length > 1);
+  background(t, ['wrk', '-t1', '-c8', '-d60', `http://127.0.0.1:${port}/`]);
+  await compare(t, pid);
+});
+
+test('PostgreSQL', needsKernel('perf', 'pgbench', 'setpriv'), async (t) => {
+  const [port, folder] = [await freePort(), scratch()];
+  const bin = `/usr/lib/postgresql/${readdirSync('/usr/lib/postgresql').sort().at(-1)}/bin`;
+  const asNobody = (name, ...args) => [
+    'setpriv',
+    '--reuid=65534',
+    '--regid=65534',
+    '--clear-groups',
+    join(bin, name),
+    ...args,
+  ];
+  const pgbench = [join(bin, 'pgbench'), '-h', '127.0.0.1', '-p', port, '-U', 'bench'];
+  chmodSync(folder, 0o777);
+  assert.ok(await succeeds(asNobody('initdb', '-U', 'bench', '-N', join(folder, 'data'))));
+  const { pid } = background(
+    t,
+    asNobody('postgres', '-D', join(folder, 'data'), '-h', '127.0.0.1', '-p', port, '-k', folder, '-F'),
+  );
+  await until('PostgreSQL', () => succeeds([...pgbench, '-i', 'postgres']));
+  const load = background(t, [...pgbench, '-c', '2', '-T', '60', '-P', '1', 'postgres']);
+  await until('the clients', () => load.output.stderr.includes('progress'));
+  await compare(t, pid);
+});
+
+const PYTHON = 'import json, re\nwhile True: re.findall(r"\\d+", json.dumps(sorted(map(str, range(10000)))))';
+
+for (const [name, command] of [
+  ['python3', () => ['/usr/bin/python3', '-c', PYTHON]],
+  ['xz', () => ['sh', '-c', 'exec xz -c </dev/urandom >/dev/null']],
+  ['openssl speed', () => ['openssl', 'speed', '-seconds', '60', 'rsa2048']],
+  ['C++', () => [build('shapes.cpp'), '60']],
+  ['Rust', () => [build('cart.rs'), '60']],
+]) {
+  test(name, needsKernel('perf', 'xz', 'openssl', 'g++', 'rustc'), (t) => compare(t, background(t, command()).pid));
+}
