@@ -4,14 +4,15 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'n
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { scratch } from '../support/cli.js';
+import { record, startWorkload } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
-import { assertShare, isWholeDeep, JDKS, ofMainThread, recordStacks, startReady } from './jdks.js';
+import { JDKS, MAIN_THREAD, WHOLE_DEEP } from './jdks.js';
 
 const NOBODY = 65534;
 
 function writeBundle(bundle, jdk, name) {
   const bind = (source, destination = source) => ({ source, destination, type: 'bind', options: ['bind', 'ro'] });
-  const [java, ...args] = jdk.command('-Xrs', '-XX:+DisableAttachMechanism', 'demo.Deep', '8', '300');
+  const [java, ...args] = jdk.command('-Xrs', '-XX:+DisableAttachMechanism', 'demo.Deep', '120', '300');
   const shared = ['/usr', '/lib', '/lib64', '/etc', join(jdk.home, '../..'), jdk.classes].filter(existsSync);
   const config = {
     ociVersion: '1.0.2',
@@ -33,12 +34,13 @@ for (const jdk of JDKS) {
     const runc = ['--root', join(bundle, 'state')];
     writeBundle(bundle, jdk, name);
     t.after(() => spawnSync('runc', [...runc, 'delete', '--force', name]));
-    const container = await startReady(t, ['runc', ...runc, 'run', '--bundle', bundle, name]);
+    const container = await startWorkload(t, ['runc', ...runc, 'run', '--bundle', bundle, name]);
     const { pid } = JSON.parse(execFileSync('runc', [...runc, 'state', name]));
     assert.match(readFileSync(`/proc/${pid}/status`, 'utf8'), new RegExp(`^Uid:\\t${NOBODY}`, 'm'));
 
-    const stacks = await recordStacks(['--pid', pid, '--duration', 4, '--frequency', 1500, '--threads']);
-    assertShare(ofMainThread(stacks), isWholeDeep, 0.98);
+    const stacks = await record(['--pid', pid, '--duration', 3, '--frequency', 1500, '--threads']);
+    stacks.only(MAIN_THREAD).assertShare(WHOLE_DEEP, 98);
+    container.child.stdin.end('stop');
     assert.deepEqual(await container.done, { status: 0, signal: null, stdout: 'ready\ndone\n', stderr: '' });
   });
 }

@@ -20,12 +20,13 @@ import { UnsupportedRuntime } from '../../src/runtimes/runtime.js';
 import { openElf } from '../elf/fixtures.js';
 import { REPO } from '../support/cli.js';
 import { propertyRuns } from '../support/fuzz.js';
+import { startWorkload } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
-import { JDKS, startReady } from './jdks.js';
+import { JDKS } from './jdks.js';
 
 /** A real JVM that has compiled some code, and is then stopped so that its memory holds still. */
 async function stoppedJvm(t, jdk) {
-  const { child, pid } = await startReady(t, jdk.command('demo.Deep', '600', '30'));
+  const { child, pid } = await startWorkload(t, jdk.command('demo.Deep', '600', '30'));
   await sleep(500);
   child.kill('SIGSTOP');
   await sleep(100);

@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { assertShare, isWholeDeep, JDKS, ofMainThread, parseStacks, weightOf } from '../java/jdks.js';
+import { JDKS, MAIN_THREAD, WHOLE_DEEP } from '../java/jdks.js';
+import { Stacks } from '../support/recording.js';
 import { runInGuest } from './guest.js';
 
 const MODES = ['-Xmixed', '-Xint', '-XX:TieredStopAtLevel=1'];
@@ -32,13 +33,12 @@ for (const arch of ['x64', 'arm64']) {
     const guest = { arch, packages: ['openjdk-17-jre-headless'], files: { classes: JDKS[0].classes } };
     const { status, output, outDir } = await runInGuest(SCRIPT, { ...guest, timeoutMs: 900_000 });
     assert.equal(status, 0, output);
-    const stacksOf = (name) => parseStacks(readFileSync(join(outDir, `${name}.folded`), 'utf8'));
+    const stacksOf = (name) => new Stacks(readFileSync(join(outDir, `${name}.folded`), 'utf8'));
     const pids = readFileSync(join(outDir, 'pids'), 'utf8').trim().split(' ');
     MODES.forEach((mode, index) => {
-      const stacks = stacksOf('deep').filter(({ text }) => text.startsWith(`[${pids[index]}]`));
-      t.diagnostic(`${mode}: ${assertShare(ofMainThread(stacks), isWholeDeep, 0.98)} whole`);
+      const stacks = stacksOf('deep').only(new RegExp(`^\\[${pids[index]}\\]`));
+      t.diagnostic(`${mode}: ${stacks.only(MAIN_THREAD).assertShare(WHOLE_DEEP, 98)}% whole`);
     });
-    const contending = stacksOf('waits').filter(({ text }) => /Thread.run_.*demo.Waits.contend_/.test(text));
-    assert.ok(weightOf(contending) > 3e6);
+    assert.ok(stacksOf('waits').weight(/Thread.run_.*demo.Waits.contend_/) > 3e6);
   });
 }

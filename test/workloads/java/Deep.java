@@ -8,6 +8,7 @@ public class Deep {
   static final LongUnaryOperator[] STEPS = {n -> n * 31 + 7, n -> n ^ (n >>> 7), Long::reverse};
   static final LongSupplier[] WORKERS = {Deep::work, Deep::work, Deep::work};
   static volatile long sink;
+  static volatile boolean isStopped;
   static int turn;
 
   static long a(int depth) { return depth == 1 ? bottom() : b(depth - 1) + 1; }
@@ -25,12 +26,23 @@ public class Deep {
 
   static long inlined(long n) { return n + (n >>> 3); }
 
-  /** Arguments: seconds, and then the depths to take turns at. */
+  static void stopAtInput() {
+    try {
+      isStopped = System.in.read() >= 0;
+    } catch (java.io.IOException error) {
+      isStopped = true;
+    }
+  }
+
+  /** Arguments: seconds, and then the depths to take turns at. Any input ends it early. */
   public static void main(String[] args) {
     int[] depths = new int[args.length - 1];
     for (int i = 0; i < depths.length; i++) depths[i] = Integer.parseInt(args[i + 1]);
+    Thread reader = new Thread(Deep::stopAtInput);
+    reader.setDaemon(true);
+    reader.start();
     System.out.println("ready");
-    for (long end = System.nanoTime() + Long.parseLong(args[0]) * 1000000000L; System.nanoTime() < end; ) {
+    for (long end = System.nanoTime() + Long.parseLong(args[0]) * 1000000000L; !isStopped && System.nanoTime() < end; ) {
       for (int depth : depths) sink += a(depth);
     }
     System.out.println("done");
