@@ -12,7 +12,7 @@ const KERNEL = needsKernel('gcc', 'git', 'npm');
 /** A PATH with Node, git and a shell, and no compiler of any kind. */
 function bareEnvironment() {
   const bin = scratch();
-  for (const name of ['node', 'npm', 'git', 'sh', 'env']) {
+  for (const name of ['node', 'npm', 'git', 'sh', 'env', 'basename', 'sed', 'uname']) {
     symlinkSync(execFileSync('sh', ['-c', `command -v ${name}`], { encoding: 'utf8' }).trim(), join(bin, name));
   }
   const inherited = Object.entries(process.env).filter(

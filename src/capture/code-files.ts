@@ -76,7 +76,7 @@ export class CodeFiles {
     return this.runtimeNames.has(basename(path));
   }
 
-  /** Resolves when no table is being built. */
+  /** Resolves when the tables asked for so far are built. */
   settled(): Promise<void> {
     return this.tables.settled();
   }

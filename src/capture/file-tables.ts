@@ -39,7 +39,7 @@ export class FileTables {
   }
 
   async settled(): Promise<void> {
-    while (this.building.size > 0) await Promise.all(this.building.values());
+    await Promise.all(this.building.values());
   }
 
   /** Tells the walker of a file under each of its ids, and builds its table if that is wanted and missing. */

@@ -9,6 +9,8 @@ const DISCARD_BIT = 1 << 30;
 
 /** Records that come within this time of a wake-up share the next one. */
 const REST_MS = 5;
+/** A flood of records is taken in turns with the event loop's other work. */
+const RECORDS_PER_WAKE = 64;
 
 /** The reading end of a BPF ring buffer. It wakes the event loop when there are records, and costs nothing between. */
 export class RingBuffer {
@@ -39,9 +41,9 @@ export class RingBuffer {
     this.poll = koffi.node.poll(fd, { readable: true }, this.wake);
   }
 
-  consume(): void {
+  consume(maxRecords = Infinity): void {
     const end = Atomics.load(this.produced, 0);
-    for (let position = this.consumed[0]; position < end; ) {
+    for (let position = this.consumed[0], count = 0; position < end && count < maxRecords; count++) {
       const at = Number(position % BigInt(this.bytes));
       const header = Atomics.load(this.words, at / 4);
       if (header & BUSY_BIT) return;
@@ -64,6 +66,6 @@ export class RingBuffer {
   private readonly wake = (): void => {
     this.poll.stop();
     this.rest = setTimeout(() => this.poll.start({ readable: true }, this.wake), REST_MS);
-    this.consume();
+    this.consume(RECORDS_PER_WAKE);
   };
 }

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
+import { mkdirSync, readdirSync } from 'node:fs';
 import { test } from 'node:test';
 import { startService } from '../agent/running-service.js';
 import { scratch } from '../support/cli.js';
@@ -13,7 +13,10 @@ test(
     // Every one of them blocks, so offcpu meets them all, where on-CPU samples would miss most.
     const config = `general = { aggregation_period = 1; period = 2; whitelist_enable = true; cpu_budget_percent = 0 };
     flame_name = { offcpu = true }; application = ({ comm = "program" })`;
-    const service = await startService(t, config, { setUp: `${build('many-programs.c')} 5000 ${scratch()} &` });
+    const folder = scratch();
+  const setUp = `(until [ -e ${folder}/go ]; do sleep 0.1; done; ${build('many-programs.c')} 5000 ${folder}) &`;
+  const service = await startService(t, config, { setUp });
+  mkdirSync(`${folder}/go`);
     const levels = [];
     for (let ran = 500; ran <= 5000; ran += 500) {
       await service.logged(new RegExp(`^ran ${ran}$`, 'm'));

@@ -4,8 +4,8 @@ import type { BpfLink, BpfObject } from '../../linux/bpf-object.js';
 import { threadCapacity } from '../map-sizes.js';
 import type { Probe, ProbeContext, ProbeType } from './probe.js';
 
-/** Each look at the blocked threads gets one file further along their stacks. */
-const MAX_FIRST_LOOKS = 12;
+/** Each look at the blocked threads gets one file further along their stacks. A busy host never runs out of files. */
+const MAX_FIRST_LOOKS_MS = 2000;
 /** Reading a blocked thread's stack can itself block, if its pages are on a hung disk. */
 const LOOK_TIMEOUT_MS = 2000;
 /** Limits on the looks between swaps. */
@@ -37,7 +37,7 @@ class WaitProbe implements Probe {
     kernel.configure({ waits_from_ns: 0 });
     for (const name of ['woken', withWalker('switched')]) this.links.push(this.scheduler.program(name).attach());
     this.iterator = this.blocked?.program('visit_thread').attach();
-    for (let looks = 0; looks < MAX_FIRST_LOOKS; looks++) {
+    for (const untilMs = performance.now() + MAX_FIRST_LOOKS_MS; performance.now() < untilMs; ) {
       await this.beforeSwap();
       if (!(await settle())) break;
     }

@@ -1,0 +1,54 @@
+// npm run bench -- [PART]... [--runs N] [--flamegraph PATH] [--bcc-profile PATH] [--bcc-memleak PATH] [--otel PATH]
+import { execFileSync } from 'node:child_process';
+import { cpus, release } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { benchmarkInGuest } from './guest-peer.js';
+import { benchmarkHistory } from './history.js';
+import { benchmarkLeaks, benchmarkOffCpu } from './probe-costs.js';
+import { benchmarkRender } from './render.js';
+import { benchmarkSample, benchmarkStart, benchmarkTables } from './sampling.js';
+import { benchmarkSteadyState } from './steady-state.js';
+
+const text = { type: 'string' };
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { runs: text, flamegraph: text, 'bcc-profile': text, 'bcc-memleak': text, otel: text },
+});
+const options = {
+  runs: values.runs && Number(values.runs),
+  flamegraphPl: values.flamegraph,
+  bccProfile: values['bcc-profile'],
+  bccMemleak: values['bcc-memleak'],
+  otel: values.otel,
+};
+
+/** In a process of its own, so that each has its own peak of memory. */
+function replay(cores, processes) {
+  const script = join(import.meta.dirname, 'replay.ts');
+  return JSON.parse(execFileSync(process.execPath, ['--import', 'tsx', script, cores, processes], { stdio: 'pipe' }));
+}
+
+const PARTS = {
+  steady: () => benchmarkSteadyState(options),
+  sample: () => benchmarkSample(options),
+  start: () => benchmarkStart(options),
+  tables: benchmarkTables,
+  offcpu: () => benchmarkOffCpu(options),
+  memleak: () => benchmarkLeaks(options),
+  render: () => ({ tenth: benchmarkRender({ runs: options.runs, stacks: 10_000 }), full: benchmarkRender(options) }),
+  history: async () => ({ tenth: await benchmarkHistory({ ...options, stacks: 200 }), full: await benchmarkHistory(options) }),
+  replay: () => ({ cores13: replay('12.8', '200'), cores128: replay('128', '2000') }),
+  otel: () => (options.otel ? benchmarkInGuest(options) : 'needs --otel PATH'),
+};
+
+function print(name, value) {
+  if (typeof value !== 'object') console.log(`${name.padEnd(56)} ${value ?? 'not run'}`);
+  else if ('median' in value) print(name, `${value.median} (${value.min} to ${value.max})`);
+  else for (const [key, inner] of Object.entries(value)) print(`${name}.${key}`, inner);
+}
+
+const unknown = positionals.filter((name) => !Object.hasOwn(PARTS, name));
+if (unknown.length > 0) throw new Error(`there is no part ${unknown}; choose among ${Object.keys(PARTS).join(', ')}`);
+console.log(`${cpus().length} × ${cpus()[0].model}, Linux ${release()}, Node ${process.version}; median (range)`);
+for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) print(name, await PARTS[name]());

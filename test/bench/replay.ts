@@ -1,0 +1,132 @@
+// Replays a large host's volume through the real drain, naming, histogram, store, SVG and upload spool. The kernel's
+// maps are stood in for by buffers with the same records; the frames are real offsets in Node's own binary.
+import { Grafter } from '../../dist/histogram/grafter.js';
+import { CodeFile } from '../../dist/capture/code-file.js';
+import { CountReader } from '../../dist/capture/count-reader.js';
+import { FileNames } from '../../dist/capture/file-names.js';
+import { ProcessTable } from '../../dist/capture/process-table.js';
+import { Sides } from '../../dist/capture/sides.js';
+import { StackTable } from '../../dist/capture/stack-table.js';
+import { parseSettings, withOutputDir } from '../../dist/config/settings.js';
+import { Containers } from '../../dist/containers/containers.js';
+import { ElfFile } from '../../dist/elf/elf-file.js';
+import { Histogram } from '../../dist/histogram/histogram.js';
+import { COUNT, COUNT_KEY, FRAME, PROCESS_KEY, SEGMENT } from '../../dist/linux/records.js';
+import { OpenFile } from '../../dist/linux/target-files.js';
+import { Applications } from '../../dist/processes/applications.js';
+import { DiskWriter } from '../../dist/writers/disk/disk-writer.js';
+import { PyroscopeWriter } from '../../dist/writers/pyroscope/pyroscope-writer.js';
+import { UploadHistory } from '../../dist/writers/pyroscope/upload-history.js';
+import { scratch } from '../support/cli.js';
+import { seededRandom } from './generated-profiles.js';
+
+const [DEPTH, SEGMENT_FRAMES, HZ, AGGREGATION_S, AGGREGATIONS] = [30, 8, 97, 30, 6];
+const SERVICES = 50;
+const FUNCTIONS = 20_000;
+const PERIOD_NS = 10_309_000;
+
+/** A map of fixed records that the drain empties. */
+class ReplayedMap {
+  keys = new Map();
+
+  constructor(keyBytes, valueBytes, capacity) {
+    Object.assign(this, { keyBytes, valueBytes, keyData: Buffer.alloc(capacity * keyBytes), values: Buffer.alloc(capacity * valueBytes) });
+  }
+
+  /** The offsets of an entry, and whether it is new. */
+  entry(id) {
+    const isNew = !this.keys.has(id);
+    if (isNew) this.keys.set(id, this.keys.size);
+    return [this.keys.get(id) * this.keyBytes, this.keys.get(id) * this.valueBytes, isNew];
+  }
+
+  drain(visit) {
+    for (let index = 0; index < this.keys.size; index++) visit(this.keyData, index * this.keyBytes, this.values, index * this.valueBytes);
+    this.keys.clear();
+    this.values.fill(0);
+  }
+}
+
+const mix = (hash, value) => (Math.imul(hash ^ value, 0x9e3779b1) ^ (hash >>> 13)) >>> 0;
+
+/** Stores one sample as the probes would: a walk down a call graph that branches more towards its leaves. */
+function addSample(stacks, counts, pid, random, code) {
+  let [callee, hash, callers] = [pid % SERVICES, pid, 0];
+  for (let depth = 0; depth < DEPTH; depth += SEGMENT_FRAMES) {
+    const offsets = Array.from({ length: Math.min(SEGMENT_FRAMES, DEPTH - depth) }, (_, index) => {
+      const branch = random() < 0.45 * ((depth + index) / DEPTH) ** 4 + 0.004 ? 1 + Math.floor(random() ** 2 * 3) : 0;
+      callee = mix(callee * 4 + branch, depth + index) % FUNCTIONS;
+      const instruction = depth + index === DEPTH - 1 ? Math.floor(random() * 16) : 0;
+      return code.offset + Math.floor((callee / FUNCTIONS) * code.size) + instruction;
+    });
+    hash = offsets.reduce(mix, hash);
+    const id = hash * 2 ** 16 + pid;
+    const [keyAt, at, isNew] = stacks.entry(id);
+    if (isNew) {
+      stacks.keyData.writeUIntLE(id, keyAt, 6);
+      stacks.values.writeUIntLE(callers, at + SEGMENT.callers, 6);
+      stacks.values.writeUInt32LE(pid, at + SEGMENT.process + PROCESS_KEY.pid);
+      stacks.values.writeUInt32LE(offsets.length, at + SEGMENT.length);
+      for (const [index, offset] of offsets.entries()) stacks.values.writeUInt32LE(offset, at + SEGMENT.frames + index * FRAME.bytes + FRAME.offset);
+    }
+    callers = id;
+  }
+  const [keyAt, at] = counts.entry(callers);
+  counts.keyData.writeUInt32LE(pid, keyAt + COUNT_KEY.process + PROCESS_KEY.pid);
+  counts.keyData.writeUIntLE(callers, keyAt + COUNT_KEY.user_stack, 6);
+  for (const [field, amount] of [[COUNT.weight, PERIOD_NS], [COUNT.events, 1]]) {
+    counts.values.writeUIntLE(counts.values.readUIntLE(at + field, 6) + amount, at + field, 6);
+  }
+}
+
+async function replay(cores, processCount) {
+  // Nothing listens at the upload address; the spool takes the profiles all the same.
+  const settings = withOutputDir(parseSettings('pyroscope = { url = "127.0.0.1:9" }'), scratch());
+  const sideEntries = Math.min(Math.max(2048 * cores, 16384), 131072);
+  const maps = { stacks: new ReplayedMap(8, SEGMENT.bytes, sideEntries), counts: new ReplayedMap(COUNT_KEY.bytes, COUNT.bytes, sideEntries) };
+  const kernel = { cpus: cores, configure() {}, map: (name) => maps[name.split('_')[0]] ?? { get() {}, set() {} } };
+  const elf = new ElfFile(OpenFile.open(process.execPath));
+  const file = new CodeFile('node', elf);
+  const processes = new ProcessTable(kernel, new Containers(), new Applications(settings));
+  for (let pid = 1; pid <= processCount; pid++) {
+    const key = Buffer.alloc(PROCESS_KEY.bytes);
+    key.writeUInt32LE(pid, PROCESS_KEY.pid);
+    processes.announced(key, 0, pid, `service-${pid % SERVICES}`, []);
+  }
+  let histogram;
+  const table = new StackTable(processes, { get: () => file }, new FileNames(16 << 20), { expirePerfMaps() {} });
+  const sides = new Sides(kernel, table, new CountReader(processes, table, (sample) => histogram.add(sample)));
+  const [disk, pyroscope, grafter] = [new DiskWriter(settings), new PyroscopeWriter(settings, new UploadHistory()), new Grafter()];
+  await pyroscope.open();
+
+  const cpuMs = { drain: 0, disk: 0, upload: 0 };
+  const timed = async (part, work) => {
+    const before = process.cpuUsage();
+    await work();
+    const { user, system } = process.cpuUsage(before);
+    cpuMs[part] += (user + system) / 1000 / AGGREGATIONS;
+  };
+  const drain = () => timed('drain', () => [sides.drain(), table.endDrain(), histogram.forgetStacks()]);
+  const [random, samples] = [seededRandom(1), cores * HZ * AGGREGATION_S];
+  let stacks = 0;
+  for (let round = 0, fromMs = Date.now() - 1000 * AGGREGATION_S * AGGREGATIONS; round < AGGREGATIONS; round++) {
+    histogram = new Histogram('oncpu');
+    for (let sample = 0; sample < samples; sample++) {
+      addSample(maps.stacks, maps.counts, 1 + Math.floor(random() ** 2 * processCount), random, elf.section('.text'));
+      if (maps.stacks.keys.size + maps.counts.keys.size >= sideEntries / 2) await drain();
+    }
+    await drain();
+    const profile = { ...histogram.finish(grafter), host: 'replay', span: { fromMs, untilMs: fromMs + 1000 * AGGREGATION_S } };
+    if (Math.abs(profile.tree.total - (samples * PERIOD_NS) / 1000) > 1) throw new Error('the replay lost weight');
+    for (let node = 0; node < profile.tree.size; node++) stacks += profile.tree.selfOf(node) > 0 ? 1 / AGGREGATIONS : 0;
+    await timed('disk', () => disk.write([profile]));
+    await timed('upload', () => pyroscope.write([profile]));
+    fromMs = profile.span.untilMs;
+  }
+  await pyroscope.close(0);
+  const totalMs = cpuMs.drain + cpuMs.disk + cpuMs.upload;
+  const figures = { samples, stacks, drainMs: cpuMs.drain, diskMs: cpuMs.disk, uploadMs: cpuMs.upload, totalMs, peakMb: process.resourceUsage().maxRSS / 1024 };
+  return Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, Math.round(value)]));
+}
+
+console.log(JSON.stringify(await replay(Number(process.argv[2]), Number(process.argv[3]))));
