@@ -1,6 +1,6 @@
 import { FormatError } from '../base/errors.js';
 import { printable } from '../base/text.js';
-import { CallTree, ROOT } from '../profile/call-tree.js';
+import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { UNKNOWN } from '../profile/frames.js';
 import { commonPrefix, FrameScanner } from './frame-scanner.js';
 
@@ -168,11 +168,4 @@ function countOf(bytes: Buffer, start: number, end: number): number {
   if (at === end && end - start <= MAX_EXACT_DIGITS) return count;
   const text = end - start > 400 ? '' : bytes.toString('latin1', start, end);
   return DECIMAL.test(text) ? Number(text) : Number.NaN;
-}
-
-export function parseFolded(text: Buffer | string, sourceName = 'folded text'): CallTree {
-  const reader = new FoldedReader(new CallTree(), sourceName);
-  reader.push(typeof text === 'string' ? Buffer.from(text) : text);
-  reader.end();
-  return reader.tree;
 }

@@ -81,6 +81,11 @@ export class FrameScanner {
 /** How many of the first `length` bytes are the same in both places. */
 export function commonPrefix(a: DataView, aStart: number, b: DataView, bStart: number, length: number): number {
   let same = 0;
+  // Eight bytes at a time. Doubles are equal only if their bytes are, zero aside, which has two spellings.
+  for (; same + 8 <= length; same += 8) {
+    const eight = a.getFloat64(aStart + same, true);
+    if (eight !== b.getFloat64(bStart + same, true) || eight === 0) break;
+  }
   while (same + 4 <= length && a.getInt32(aStart + same, true) === b.getInt32(bStart + same, true)) same += 4;
   while (same < length && a.getUint8(aStart + same) === b.getUint8(bStart + same)) same++;
   return same;

@@ -40,6 +40,9 @@ export class CallTree {
   }
 
   childById(parent: number, nameId: number): number {
+    // A stack's new frames are made one after another, so this is the usual answer, and it is in the cache.
+    const next = parent + 1;
+    if (next < this.size && this.nodeNames[next] === nameId && this.parents[next] === parent) return next;
     if (this.size === this.parents.length) this.grow();
     const slot = this.slotOf(parent, nameId);
     if (this.slots[slot] === 0) {

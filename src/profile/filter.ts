@@ -98,5 +98,6 @@ function shareOf(accounting: Accounting, share: number): Accounting {
     lost: scaled(accounting.lost),
     cut: scaled(accounting.cut),
     grafted: Math.round(accounting.grafted * share),
+    resampled: Math.round((accounting.resampled ?? 0) * share),
   };
 }

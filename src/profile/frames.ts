@@ -5,8 +5,6 @@ export const TRUNCATED = '[truncated]';
 export const RUNQUEUE = '[runqueue]';
 /** Code in no file and in no perf map. */
 export const UNKNOWN = '[unknown]';
-/** Stands for callees so light that they were pooled, to keep a long range within memory. */
-export const PRUNED = '[pruned]';
 
 export const KERNEL_SUFFIX = '_[k]';
 export const JIT_SUFFIX = '_[j]';
@@ -42,7 +40,7 @@ export function processFrames({ pod, container, pid, comm }: ProcessLabels): str
 
 export type FrameClass = 'owner' | 'marker' | 'kernel' | 'jit' | 'python' | 'unnamed' | 'native';
 
-const MARKERS = new Set([LOST, TRUNCATED, RUNQUEUE, PRUNED]);
+const MARKERS = new Set([LOST, TRUNCATED, RUNQUEUE]);
 
 export function isUnnamed(frame: string): boolean {
   return frame === UNKNOWN || (frame.includes('+') && /\+0x[0-9a-f]+$/.test(frame));

@@ -3,7 +3,7 @@ import { type Filter, filtered } from './filter.js';
 import { type ProcessLabels, processFrames } from './frames.js';
 import { KINDS, type KindName } from './kinds.js';
 import { type Accounting, emptyProfile, measuredMs, type Profile, type Span } from './profile.js';
-import { pruned, withPooledProcesses } from './prune.js';
+import { resampled, withPooledProcesses } from './shrink.js';
 
 export interface SizeLimits {
   frames: number;
@@ -66,7 +66,7 @@ export class ProfileSum {
   /** Gives up the lightest detail, and no weight, if the sum has outgrown these limits. */
   shrinkTo(limits: SizeLimits): void {
     if (this.processes.size > limits.processes) this.replace(withPooledProcesses(this.profile, limits.processes / 2));
-    if (this.sum.tree.size > limits.frames) this.sum.tree = pruned(this.sum.tree, limits.frames / 2);
+    if (this.sum.tree.size > limits.frames) this.replace(resampled(this.profile, limits.frames / 2));
   }
 
   private replace({ tree, accounting, processes }: Profile): void {
@@ -87,6 +87,7 @@ export class ProfileSum {
 
 function addAccounting(sum: Accounting, more: Accounting): void {
   for (const counter of ['samples', 'grafted', 'frames', 'unnamedFrames'] as const) sum[counter] += more[counter];
+  if (more.resampled) sum.resampled = (sum.resampled ?? 0) + more.resampled;
   for (const group of ['lost', 'cut'] as const) {
     for (const [cause, weight] of Object.entries(more[group])) sum[group][cause] = (sum[group][cause] ?? 0) + weight;
   }

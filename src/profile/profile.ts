@@ -12,6 +12,8 @@ export interface Accounting {
   cut: Record<string, number>;
   /** The part of `cut` that was grafted onto a whole stack. The rest is under `[truncated]`. */
   grafted: number;
+  /** Weight in stacks so light that they were sampled again, to keep a long range within memory. */
+  resampled?: number;
   /** Frames in the distinct stacks seen, and those of them without a symbol. */
   frames: number;
   unnamedFrames: number;

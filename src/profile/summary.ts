@@ -1,4 +1,4 @@
-import { isUnnamed, LOST, PRUNED, TRUNCATED } from './frames.js';
+import { isUnnamed, LOST, TRUNCATED } from './frames.js';
 import { KINDS, type KindName } from './kinds.js';
 import { formatSpan } from './local-time.js';
 import { measuredMs, type Profile, type Span } from './profile.js';
@@ -16,14 +16,14 @@ export interface Summary {
   grafted: number;
   /** Stacks whose innermost frame has no symbol. */
   unnamed: number;
-  pruned: number;
+  resampled: number;
 }
 
-const MARKS = { [LOST]: 1, [TRUNCATED]: 2, [PRUNED]: 4 };
-const UNNAMED = 8;
+const MARKS = { [LOST]: 1, [TRUNCATED]: 2 };
+const UNNAMED = 4;
 
 function markOf(name: string): number {
-  if (name === LOST || name === TRUNCATED || name === PRUNED) return MARKS[name];
+  if (name === LOST || name === TRUNCATED) return MARKS[name];
   return isUnnamed(name) ? UNNAMED : 0;
 }
 
@@ -31,7 +31,7 @@ export function summarize(profile: Profile): Summary {
   const { kind, host, span, tree, accounting } = profile;
   const markOfName = tree.names.map(markOf);
   const marksAbove = new Uint8Array(tree.size);
-  let [lost, truncated, pruned, unnamed] = [0, 0, 0, 0];
+  let [lost, truncated, unnamed] = [0, 0, 0];
   for (let node = 1; node < tree.size; node++) {
     const seen = marksAbove[tree.parentOf(node)] | markOfName[tree.nameIdOf(node)];
     marksAbove[node] = seen;
@@ -39,10 +39,9 @@ export function summarize(profile: Profile): Summary {
     if (self === 0) continue;
     if (seen & MARKS[LOST]) lost += self;
     if (seen & MARKS[TRUNCATED]) truncated += self;
-    if (seen & MARKS[PRUNED]) pruned += self;
     if (markOfName[tree.nameIdOf(node)] === UNNAMED) unnamed += self;
   }
-  const { grafted } = accounting;
+  const { grafted, resampled = 0 } = accounting;
   return {
     kind,
     host,
@@ -53,7 +52,7 @@ export function summarize(profile: Profile): Summary {
     truncated,
     grafted,
     unnamed,
-    pruned,
+    resampled,
   };
 }
 
@@ -75,7 +74,7 @@ export function describeScope({ kind, host, span, total }: Summary): string[] {
 
 /** The shares of the total that are less than whole, named stacks. */
 export function describeTrust(summary: Summary): string[] {
-  return (['lost', 'truncated', 'grafted', 'unnamed', 'pruned'] as const)
-    .filter((flaw) => flaw !== 'pruned' || summary.pruned > 0)
+  return (['lost', 'truncated', 'grafted', 'unnamed', 'resampled'] as const)
+    .filter((flaw) => flaw !== 'resampled' || summary.resampled > 0)
     .map((flaw) => `${flaw} ${formatShare(summary[flaw], summary.total)}`);
 }

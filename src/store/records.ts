@@ -46,6 +46,7 @@ const facts = {
     lost: v.record(v.string(), amount),
     cut: v.record(v.string(), amount),
     grafted: amount,
+    resampled: v.optional(amount),
     frames: amount,
     unnamedFrames: amount,
   }),

@@ -99,6 +99,6 @@ function decodeNodes(bytes: Buffer, names: string[], tree: CallTree): void {
       throw new FormatError(`node ${node} of its tree is invalid`);
     }
     places[node] = tree.childById(places[parent], nameId);
-    tree.add(places[node], weight, waits);
+    if (weight + waits > 0) tree.add(places[node], weight, waits);
   }
 }

@@ -11,7 +11,7 @@ import { TotalsBuilder } from './totals.js';
 
 /** A day is two dozen hourly roll-ups to merge, and a week seven daily ones. */
 const LIMITS: Record<'hour' | 'day', SizeLimits> = {
-  hour: { frames: 400_000, processes: 4000 },
+  hour: { frames: 300_000, processes: 4000 },
   day: { frames: 1_000_000, processes: 10_000 },
 };
 /** A little over the default window, so that a roll-up's timeline has a point for each. */

@@ -8,7 +8,7 @@ import { type Filter, LABEL_NAMES } from '../profile/filter.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
 import type { Profile, Span } from '../profile/profile.js';
-import { pruned } from '../profile/prune.js';
+import { resampled } from '../profile/shrink.js';
 import { parseDuration, parseRange } from '../profile/time-text.js';
 import { viewOf } from '../profile/view.js';
 import { Catalog } from '../store/catalog.js';
@@ -120,7 +120,7 @@ async function subjectOf(
       filter: query.filter(),
     });
     warnings.push(...more);
-    return profile.tree.size > maxFrames ? { ...profile, tree: pruned(profile.tree, maxFrames / 2) } : profile;
+    return profile.tree.size > maxFrames ? resampled(profile, maxFrames / 2) : profile;
   };
   const [range, baseline] = [query.range(''), query.range('base-')];
   if (!range) throw new UsageError('from or until is needed');

@@ -2,10 +2,11 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { FormatError } from '../../src/base/errors.js';
-import { FoldedReader, parseFolded } from '../../src/formats/folded-reader.js';
+import { FoldedReader } from '../../src/formats/folded-reader.js';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { propertyRuns } from '../support/fuzz.js';
+import { parseFolded } from '../support/profiles.js';
 
 const frame = fc.constantFrom('a', 'ab', 'abcd', 'abcde', 'abcdefgh', 'a 1', 'é', '日本語', '[1]x', 'x:y', '7');
 const stacks = fc.array(

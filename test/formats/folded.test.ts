@@ -4,10 +4,11 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { readFoldedFile } from '../../src/formats/folded-file.js';
-import { FOLDED_LIMITS, FoldedReader, parseFolded } from '../../src/formats/folded-reader.js';
+import { FOLDED_LIMITS, FoldedReader } from '../../src/formats/folded-reader.js';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { scratch } from '../support/cli.js';
+import { parseFolded } from '../support/profiles.js';
 
 const CLEAN = 'main;café 2\nmain;work (a b) 1.5\nmain;work (a b);inner 30\n';
 

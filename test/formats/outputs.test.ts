@@ -3,14 +3,13 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { parseFolded } from '../../src/formats/folded-reader.js';
 import { renderSvg } from '../../src/formats/svg.js';
 import { compare } from '../../src/profile/comparison.js';
 import { emptyProfile } from '../../src/profile/profile.js';
 import { writeProfile } from '../../src/writers/profile-file.js';
 import { BROWSER, openPage } from '../support/browser.js';
 import { scratch } from '../support/cli.js';
-import { aggregation, DB, WEB } from '../support/profiles.js';
+import { aggregation, DB, parseFolded, WEB } from '../support/profiles.js';
 import { needsPrograms } from '../support/requirements.js';
 
 process.env.TZ = 'UTC';

@@ -7,6 +7,8 @@ import { flameGraphOf, matchedWeight } from '../../src/profile/flame-graph.js';
 import { functionsOf } from '../../src/profile/functions.js';
 import { invertedGraphOf } from '../../src/profile/inverted.js';
 import { ProfileSum } from '../../src/profile/profile-sum.js';
+import { resampled } from '../../src/profile/shrink.js';
+import { generatedProfile, seededRandom } from '../bench/generated-profiles.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { aggregation } from '../support/profiles.js';
 
@@ -84,7 +86,7 @@ holds('shrinking bounds the size, and keeps the weight and the waits of every la
     sum.add(profileOf(list));
     sum.shrinkTo({ frames: 20, processes: 2 });
   }
-  assert.ok(sum.profile.tree.size <= 45);
+  assert.ok(sum.profile.tree.size <= 1 + 9 * (processes.length + 1));
   assert.equal(sum.profile.tree.waitTotals()?.[0] ?? 0, 2 * list.reduce((waits, row) => waits + row[3], 0));
   for (const { comm, pod } of processes) {
     assert.equal(
@@ -105,4 +107,17 @@ holds('the same work under new pids and Pod names, for three times as long, is n
   assert.ok(
     flameGraphOf(comparison.tree, 'samples', 10_000, comparison.before).changes.every((change) => change === 0),
   );
+});
+
+test('resampling to a third of the frames keeps the share of every function within a fifth of a point', () => {
+  const whole = generatedProfile(20_000, undefined, seededRandom(1));
+  const { tree, accounting } = resampled(whole, whole.tree.size / 3);
+  assert.ok(tree.size <= whole.tree.size / 3 + 1 && accounting.resampled > 0 && accounting.resampled < tree.total);
+  assert.equal(tree.total, whole.tree.total);
+  const kept = new Map(functionsOf(tree).map((row) => [row.name, row]));
+  for (const row of functionsOf(whole.tree)) {
+    for (const column of ['self', 'total']) {
+      assert.ok(Math.abs((kept.get(row.name)?.[column] ?? 0) - row[column]) < tree.total / 500, row.name);
+    }
+  }
 });

@@ -2,6 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { parseSettings, withOutputDir } from '../../src/config/settings.js';
+import { FoldedReader } from '../../src/formats/folded-reader.js';
+import { CallTree } from '../../src/profile/call-tree.js';
 import { processFrames } from '../../src/profile/frames.js';
 import { emptyProfile } from '../../src/profile/profile.js';
 import { scratch } from './cli.js';
@@ -45,4 +47,11 @@ export function storedTotal(folder) {
 
 export function svgTotal(path) {
   return Number(/ data-total="([^"]*)"/.exec(readFileSync(path, 'utf8'))[1]);
+}
+
+export function parseFolded(text, sourceName = 'folded text') {
+  const reader = new FoldedReader(new CallTree(), sourceName);
+  reader.push(Buffer.from(text));
+  reader.end();
+  return reader.tree;
 }
