@@ -16,14 +16,22 @@ const field = (text, key) => Number(new RegExp(`^${key}:\\s*(\\d+)`, 'm').exec(t
 
 /** The sum of a field over a process's BPF programs or maps, each counted once however many descriptors it has. */
 function sumOver(pid, idKey, key) {
-  const infos = readAll(`/proc/${pid}/fdinfo`).filter((text) => new RegExp(`^${idKey.replace('id', 'type')}:`, 'm').test(text));
-  return [...new Map(infos.map((text) => [field(text, idKey), field(text, key)])).values()].reduce((sum, value) => sum + value, 0);
+  const infos = readAll(`/proc/${pid}/fdinfo`).filter((text) =>
+    new RegExp(`^${idKey.replace('id', 'type')}:`, 'm').test(text),
+  );
+  return [...new Map(infos.map((text) => [field(text, idKey), field(text, key)])).values()].reduce(
+    (sum, value) => sum + value,
+    0,
+  );
 }
 
 /** What a process has cost so far. Its CPU time includes the kernel's work for it, ended threads and children. */
 export function costOf(pid) {
   const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-  const ticks = stat.slice(stat.lastIndexOf(')') + 2).split(' ').slice(11, 15);
+  const ticks = stat
+    .slice(stat.lastIndexOf(')') + 2)
+    .split(' ')
+    .slice(11, 15);
   const status = readFileSync(`/proc/${pid}/status`, 'latin1');
   return {
     atMs: performance.now(),

@@ -1,6 +1,6 @@
 // Replays a large host's volume through the real drain, naming, histogram, store, SVG and upload spool. The kernel's
 // maps are stood in for by buffers with the same records; the frames are real offsets in Node's own binary.
-import { Grafter } from '../../dist/histogram/grafter.js';
+
 import { CodeFile } from '../../dist/capture/code-file.js';
 import { CountReader } from '../../dist/capture/count-reader.js';
 import { FileNames } from '../../dist/capture/file-names.js';
@@ -10,6 +10,7 @@ import { StackTable } from '../../dist/capture/stack-table.js';
 import { parseSettings, withOutputDir } from '../../dist/config/settings.js';
 import { Containers } from '../../dist/containers/containers.js';
 import { ElfFile } from '../../dist/elf/elf-file.js';
+import { Grafter } from '../../dist/histogram/grafter.js';
 import { Histogram } from '../../dist/histogram/histogram.js';
 import { COUNT, COUNT_KEY, FRAME, PROCESS_KEY, SEGMENT } from '../../dist/linux/records.js';
 import { OpenFile } from '../../dist/linux/target-files.js';
@@ -30,7 +31,12 @@ class ReplayedMap {
   keys = new Map();
 
   constructor(keyBytes, valueBytes, capacity) {
-    Object.assign(this, { keyBytes, valueBytes, keyData: Buffer.alloc(capacity * keyBytes), values: Buffer.alloc(capacity * valueBytes) });
+    Object.assign(this, {
+      keyBytes,
+      valueBytes,
+      keyData: Buffer.alloc(capacity * keyBytes),
+      values: Buffer.alloc(capacity * valueBytes),
+    });
   }
 
   /** The offsets of an entry, and whether it is new. */
@@ -41,7 +47,8 @@ class ReplayedMap {
   }
 
   drain(visit) {
-    for (let index = 0; index < this.keys.size; index++) visit(this.keyData, index * this.keyBytes, this.values, index * this.valueBytes);
+    for (let index = 0; index < this.keys.size; index++)
+      visit(this.keyData, index * this.keyBytes, this.values, index * this.valueBytes);
     this.keys.clear();
     this.values.fill(0);
   }
@@ -67,14 +74,18 @@ function addSample(stacks, counts, pid, random, code) {
       stacks.values.writeUIntLE(callers, at + SEGMENT.callers, 6);
       stacks.values.writeUInt32LE(pid, at + SEGMENT.process + PROCESS_KEY.pid);
       stacks.values.writeUInt32LE(offsets.length, at + SEGMENT.length);
-      for (const [index, offset] of offsets.entries()) stacks.values.writeUInt32LE(offset, at + SEGMENT.frames + index * FRAME.bytes + FRAME.offset);
+      for (const [index, offset] of offsets.entries())
+        stacks.values.writeUInt32LE(offset, at + SEGMENT.frames + index * FRAME.bytes + FRAME.offset);
     }
     callers = id;
   }
   const [keyAt, at] = counts.entry(callers);
   counts.keyData.writeUInt32LE(pid, keyAt + COUNT_KEY.process + PROCESS_KEY.pid);
   counts.keyData.writeUIntLE(callers, keyAt + COUNT_KEY.user_stack, 6);
-  for (const [field, amount] of [[COUNT.weight, PERIOD_NS], [COUNT.events, 1]]) {
+  for (const [field, amount] of [
+    [COUNT.weight, PERIOD_NS],
+    [COUNT.events, 1],
+  ]) {
     counts.values.writeUIntLE(counts.values.readUIntLE(at + field, 6) + amount, at + field, 6);
   }
 }
@@ -83,7 +94,10 @@ async function replay(cores, processCount) {
   // Nothing listens at the upload address; the spool takes the profiles all the same.
   const settings = withOutputDir(parseSettings('pyroscope = { url = "127.0.0.1:9" }'), scratch());
   const sideEntries = Math.min(Math.max(2048 * cores, 16384), 131072);
-  const maps = { stacks: new ReplayedMap(8, SEGMENT.bytes, sideEntries), counts: new ReplayedMap(COUNT_KEY.bytes, COUNT.bytes, sideEntries) };
+  const maps = {
+    stacks: new ReplayedMap(8, SEGMENT.bytes, sideEntries),
+    counts: new ReplayedMap(COUNT_KEY.bytes, COUNT.bytes, sideEntries),
+  };
   const kernel = { cpus: cores, configure() {}, map: (name) => maps[name.split('_')[0]] ?? { get() {}, set() {} } };
   const elf = new ElfFile(OpenFile.open(process.execPath));
   const file = new CodeFile('node', elf);
@@ -96,7 +110,11 @@ async function replay(cores, processCount) {
   let histogram;
   const table = new StackTable(processes, { get: () => file }, new FileNames(16 << 20), { expirePerfMaps() {} });
   const sides = new Sides(kernel, table, new CountReader(processes, table, (sample) => histogram.add(sample)));
-  const [disk, pyroscope, grafter] = [new DiskWriter(settings), new PyroscopeWriter(settings, new UploadHistory()), new Grafter()];
+  const [disk, pyroscope, grafter] = [
+    new DiskWriter(settings),
+    new PyroscopeWriter(settings, new UploadHistory()),
+    new Grafter(),
+  ];
   await pyroscope.open();
 
   const cpuMs = { drain: 0, disk: 0, upload: 0 };
@@ -116,7 +134,11 @@ async function replay(cores, processCount) {
       if (maps.stacks.keys.size + maps.counts.keys.size >= sideEntries / 2) await drain();
     }
     await drain();
-    const profile = { ...histogram.finish(grafter), host: 'replay', span: { fromMs, untilMs: fromMs + 1000 * AGGREGATION_S } };
+    const profile = {
+      ...histogram.finish(grafter),
+      host: 'replay',
+      span: { fromMs, untilMs: fromMs + 1000 * AGGREGATION_S },
+    };
     if (Math.abs(profile.tree.total - (samples * PERIOD_NS) / 1000) > 1) throw new Error('the replay lost weight');
     for (let node = 0; node < profile.tree.size; node++) stacks += profile.tree.selfOf(node) > 0 ? 1 / AGGREGATIONS : 0;
     await timed('disk', () => disk.write([profile]));
@@ -125,7 +147,15 @@ async function replay(cores, processCount) {
   }
   await pyroscope.close(0);
   const totalMs = cpuMs.drain + cpuMs.disk + cpuMs.upload;
-  const figures = { samples, stacks, drainMs: cpuMs.drain, diskMs: cpuMs.disk, uploadMs: cpuMs.upload, totalMs, peakMb: process.resourceUsage().maxRSS / 1024 };
+  const figures = {
+    samples,
+    stacks,
+    drainMs: cpuMs.drain,
+    diskMs: cpuMs.disk,
+    uploadMs: cpuMs.upload,
+    totalMs,
+    peakMb: process.resourceUsage().maxRSS / 1024,
+  };
   return Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, Math.round(value)]));
 }
 

@@ -67,7 +67,10 @@ export function benchmarkTables() {
       const [elf, startMs] = [openElf(path), performance.now()];
       const { words } = encodeTable(buildUnwindTable(elf));
       const buildMs = Math.round(performance.now() - startMs);
-      return [name, { fileMb: Number((statSync(path).size / 2 ** 20).toFixed(1)), tableKb: words.byteLength >> 10, buildMs }];
+      return [
+        name,
+        { fileMb: Number((statSync(path).size / 2 ** 20).toFixed(1)), tableKb: words.byteLength >> 10, buildMs },
+      ];
     }),
   );
 }

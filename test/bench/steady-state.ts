@@ -56,12 +56,19 @@ export async function benchmarkSteadyState({ flamegraphPl, bccProfile, runs = 3 
   const toSvg = (folder) => (flamegraphPl ? [[['perl', flamegraphPl, join(folder, 'folded')]]] : []);
   const collapse = flamegraphPl && ['perl', join(dirname(flamegraphPl), 'stackcollapse-perf.pl')];
   const perf = (folder) => [
-    [`perf record -q -N -e cpu-clock -F 97 --call-graph dwarf -o ${folder}/data -p ${pids} -- sleep ${PEER_S}`.split(' ')],
+    [
+      `perf record -q -N -e cpu-clock -F 97 --call-graph dwarf -o ${folder}/data -p ${pids} -- sleep ${PEER_S}`.split(
+        ' ',
+      ),
+    ],
     [['perf', 'script', '--no-inline', '-i', join(folder, 'data')], join(folder, 'script')],
     ...(collapse ? [[[...collapse, join(folder, 'script')], join(folder, 'folded')]] : []),
     ...toSvg(folder),
   ];
-  const profile = (folder) => [[[bccProfile, '-f', '-F', '97', '-p', pids.join(), String(PEER_S)], join(folder, 'folded')], ...toSvg(folder)];
+  const profile = (folder) => [
+    [[bccProfile, '-f', '-F', '97', '-p', pids.join(), String(PEER_S)], join(folder, 'folded')],
+    ...toSvg(folder),
+  ];
   try {
     return {
       stackprobe: await withBpfTiming(() => measureService(pids, runs)),

@@ -14,9 +14,9 @@ test(
     const config = `general = { aggregation_period = 1; period = 2; whitelist_enable = true; cpu_budget_percent = 0 };
     flame_name = { offcpu = true }; application = ({ comm = "program" })`;
     const folder = scratch();
-  const setUp = `(until [ -e ${folder}/go ]; do sleep 0.1; done; ${build('many-programs.c')} 5000 ${folder}) &`;
-  const service = await startService(t, config, { setUp });
-  mkdirSync(`${folder}/go`);
+    const setUp = `(until [ -e ${folder}/go ]; do sleep 0.1; done; ${build('many-programs.c')} 5000 ${folder}) &`;
+    const service = await startService(t, config, { setUp });
+    mkdirSync(`${folder}/go`);
     const levels = [];
     for (let ran = 500; ran <= 5000; ran += 500) {
       await service.logged(new RegExp(`^ran ${ran}$`, 'm'));
