@@ -156,7 +156,7 @@ test('a write that fails leaves what was there', async () => {
   const path = join(scratch(), 'kept.folded');
   writeFileSync(path, 'old');
   const profile = offcpu();
-  profile.tree.nameOf = () => assert.fail('out of room');
+  profile.tree.selfOf = () => assert.fail('out of room');
   await assert.rejects(writeProfile(profile, path), /cannot write .*out of room/);
   assert.equal(readFileSync(path, 'utf8'), 'old');
 });
