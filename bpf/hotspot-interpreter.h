@@ -24,8 +24,14 @@ enum { SENDER_SP_SLOT = 8, LAST_SP_SLOT = 16, METHOD_SLOT = 24 };
 
 #if defined(__TARGET_ARCH_x86)
 #define REG_METHOD REG_BX
+#define BUILDS_FRAME_BY_PUSHES true
+#define SENDER_SP_OVERHANG 0
 #else
 #define REG_METHOD 12
+#define BUILDS_FRAME_BY_PUSHES false
+// A callee's frame goes into the unused part of its caller's operand stack, so it can lie above the caller's sp.
+#define SENDER_SP_OVERHANG MAX_ARGUMENT_BYTES
+#define MAX_RETURN_CODE_BYTES 16
 #endif
 #define SP_AND_FP (REGISTER_BIT(REG_SP) | REGISTER_BIT(REG_FP))
 
@@ -80,7 +86,8 @@ static __always_inline bool leave_transition(const struct walker *walker, u64 *c
 {
 	struct walk *walk = walker->walk;
 	u64 sp = walk->regs[REG_SP], sender_sp = sender_sp_register(walker);
-	bool is_entering = is_just_above(sender_sp, sp, MAX_ARGUMENT_BYTES);
+	u64 lowest = sp - SENDER_SP_OVERHANG, reach = SENDER_SP_OVERHANG + MAX_ARGUMENT_BYTES;
+	bool is_entering = is_just_above(sender_sp, lowest, reach);
 #if defined(__TARGET_ARCH_x86)
 	// On the way in, the return address moves from the stack to rax and back. On the way out it goes to r13.
 	u64 return_address = word_or_zero(walker, sp);
@@ -93,10 +100,13 @@ static __always_inline bool leave_transition(const struct walker *walker, u64 *c
 	}
 #else
 	u64 return_address = walk->regs[REG_LR];
+	// The return address of a call that is over stays in its register, but then it is just behind us.
+	if (is_just_above(walk->pc, return_address, MAX_RETURN_CODE_BYTES))
+		is_entering = false;
 	if (!is_entering)
 		sender_sp = sp;
 #endif
-	if (!is_in_code_cache(walker, return_address) || !is_just_above(sender_sp, sp, MAX_ARGUMENT_BYTES))
+	if (!is_in_code_cache(walker, return_address) || !is_just_above(sender_sp, lowest, reach))
 		return false;
 	*callee = is_entering ? walk->regs[REG_METHOD] : 0;
 	enter_caller(walk, return_address, sender_sp, SP_AND_FP);
@@ -118,7 +128,7 @@ static __always_inline int step_interpreted(const struct walker *walker)
 	struct hotspot_state *state = hotspot_state_of(walk);
 	u64 sp = walk->regs[REG_SP], fp = walk->regs[REG_FP], method;
 	bool has_frame = (walk->known & REGISTER_BIT(REG_FP)) && is_just_above(fp, sp, MAX_INTERPRETED_FRAME_BYTES);
-	bool is_being_built = walk->is_interrupted && fp - sp < METHOD_SLOT;
+	bool is_being_built = BUILDS_FRAME_BY_PUSHES && walk->is_interrupted && fp - sp < METHOD_SLOT;
 	// This slot is set only while the frame's method calls another, so then the frame is not the running one.
 	s64 last_sp = walk->is_interrupted && has_frame && !is_being_built ? word_or_zero(walker, fp - LAST_SP_SLOT) : 0;
 
@@ -135,8 +145,9 @@ static __always_inline int step_interpreted(const struct walker *walker)
 		if (!has_frame)
 			return END_RUNTIME;
 		method = is_being_built ? walk->regs[REG_METHOD] : stack_word_or_zero(walker, fp - METHOD_SLOT);
-		u64 sender_sp = fp == sp ? sender_sp_register(walker) : stack_word_or_zero(walker, fp - SENDER_SP_SLOT);
-		if (!method || sender_sp <= fp || leave_by_record(walker, sender_sp) != WALK_ON)
+		u64 sender_sp = is_being_built && fp == sp ? sender_sp_register(walker) :
+							     stack_word_or_zero(walker, fp - SENDER_SP_SLOT);
+		if (!method || sender_sp + SENDER_SP_OVERHANG <= fp || leave_by_record(walker, sender_sp) != WALK_ON)
 			return END_RUNTIME;
 	}
 	if (!method)

@@ -106,7 +106,8 @@ static __always_inline bool stub_has_record(const struct walker *walker)
 	if (!(walk->known & REGISTER_BIT(REG_FP)) || !is_just_above(fp, sp, MAX_STUB_FRAME_BYTES) ||
 	    !is_in_code_cache(walker, word_or_zero(walker, fp + sizeof(u64))))
 		return false;
-	return fp == sp || !is_just_above(word_or_zero(walker, fp - SENDER_SP_SLOT), fp + RECORD_BYTES, MAX_ARGUMENT_BYTES);
+	u64 sender_sp = word_or_zero(walker, fp - SENDER_SP_SLOT);
+	return fp == sp || !is_just_above(sender_sp, fp + RECORD_BYTES, MAX_ARGUMENT_BYTES);
 }
 
 // Sets the state's extent for a stub that other generated code has called. Returns false if it cannot.

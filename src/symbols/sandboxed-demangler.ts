@@ -5,6 +5,9 @@ import { createContext, Script } from 'node:vm';
 // The package is the rustc-demangle and cpp_demangle crates as WebAssembly. Its own loader needs a bundler.
 const MODULE_FILE = 'gecko-profiler-demangle/index_bg.wasm';
 const TIMEOUT_MS = 250;
+/** A name also times out when the machine is busy, so it is tried again until it has had this much of a CPU. */
+const MAX_CPU_MICROSECONDS = 500_000;
+const MAX_TRIES = 16;
 /** After a name runs out of time, so that a file full of such names cannot take over the process. */
 const PAUSE_MS = 60_000;
 const MAX_MEMORY_BYTES = 8 << 20;
@@ -45,22 +48,34 @@ function call(wasm: Exports, name: string): string | undefined {
   return text === name || `_${text}` === name ? undefined : text;
 }
 
-/** Demangles Rust or C++ where it can be stopped, and where its memory can be thrown away. */
-export function demangleInSandbox(name: string): string | undefined {
-  if (performance.now() < pausedUntilMs) return undefined;
+/** Throws when it runs out of time or memory, and then leaves no instance behind. */
+function callWithinLimits(name: string): string | undefined {
   const wasm = instance ?? instantiate();
   instance = undefined;
   timed ??= { script: new Script('run()'), context: createContext({}) };
   timed.context.run = () => call(wasm, name);
   try {
     const text: string | undefined = timed.script.runInContext(timed.context, { timeout: TIMEOUT_MS });
-    if (wasm.memory.buffer.byteLength <= MAX_MEMORY_BYTES) instance = wasm;
-    else pausedUntilMs = performance.now() + PAUSE_MS;
+    if (wasm.memory.buffer.byteLength > MAX_MEMORY_BYTES) throw new RangeError('the name needs too much memory');
+    instance = wasm;
     return text;
-  } catch {
-    pausedUntilMs = performance.now() + PAUSE_MS;
-    return undefined;
   } finally {
     timed.context.run = undefined;
   }
+}
+
+/** Demangles Rust or C++ where it can be stopped, and where its memory can be thrown away. */
+export function demangleInSandbox(name: string): string | undefined {
+  if (performance.now() < pausedUntilMs) return undefined;
+  instance ??= instantiate();
+  const before = process.cpuUsage();
+  for (let tries = 0; tries < MAX_TRIES && process.cpuUsage(before).user < MAX_CPU_MICROSECONDS; tries++) {
+    try {
+      return callWithinLimits(name);
+    } catch (error) {
+      if (Reflect.get(Object(error), 'code') !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') break;
+    }
+  }
+  pausedUntilMs = performance.now() + PAUSE_MS;
+  return undefined;
 }

@@ -6,6 +6,7 @@ import { forEachGoRule } from './go-rules.js';
 import { Rows, RuleSet } from './rows.js';
 import { forEachLandmarkRule, forEachStubRule } from './stub-rules.js';
 import { forEachV8Rule } from './v8-rules.js';
+import { forEachVdsoRule } from './vdso-rules.js';
 
 export type { UnwindRule };
 
@@ -59,7 +60,10 @@ export function buildUnwindTable(elf: ElfFile, debugElf?: ElfFile): UnwindTable 
   const debugRows = (file?: ElfFile) =>
     (file && !elf.isGo && unlessMalformed(() => frameRows(elf, FrameSection.debugFrameOf(file), rules))) || new Rows();
 
-  const fallback = goRows.over(debugRows(elf)).over(debugRows(debugElf));
+  const fallback = goRows
+    .over(debugRows(elf))
+    .over(debugRows(debugElf))
+    .over(scatteredRows(elf, forEachVdsoRule, rules));
   const rows = scatteredRows(elf, forEachLandmarkRule, rules)
     .over(frameRows(elf, FrameSection.ehFrameOf(elf), rules))
     .over(fallback.over(scatteredRows(elf, forEachStubRule, rules).over(scatteredRows(elf, forEachV8Rule, rules))));

@@ -4,6 +4,7 @@ import { FormatError } from '../../src/base/errors.js';
 import { lastAtOrBelow } from '../../src/base/typed-arrays.js';
 import { leafRule } from '../../src/elf/unwind-rule.js';
 import { buildUnwindTable } from '../../src/unwind/table-builder.js';
+import { forEachTracedRule } from '../../src/unwind/vdso-rules.js';
 import {
   ARM64_LIBC,
   compile,
@@ -182,3 +183,32 @@ for (const GOARCH of ['amd64', 'arm64']) {
     }
   });
 }
+
+test("tracing arm64 code, as for its vDSO, agrees with the compiler's rules", {
+  ...tools,
+  ...needs(ARM64_LIBC, 'needs libc6-arm64-cross'),
+}, () => {
+  const { elf, at } = rulesOf(ARM64_LIBC);
+  const symbols = symbolsOf(ARM64_LIBC);
+  let compared = 0;
+  for (const name of [
+    'clock_gettime',
+    'bsearch',
+    'strcspn',
+    'tfind',
+    'lfind',
+    'rand_r',
+    'memmem',
+    'strverscmp',
+    'strstr',
+    'hsearch_r',
+  ]) {
+    const { address, size } = symbols.get(name);
+    forEachTracedRule(elf, [address], (start, _end, rule) => {
+      if (start < address || start >= address + size) return;
+      assert.deepEqual(rule, at(start), `${name}+${start - address}`);
+      compared++;
+    });
+  }
+  assert.ok(compared > 200);
+});

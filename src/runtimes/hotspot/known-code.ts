@@ -1,7 +1,7 @@
 import type { CompiledMethod } from './compiled-method.js';
 
 /** For each of two generations, and for all JVMs together. */
-const GENERATION_BYTES = 6 << 20;
+const GENERATION_BYTES = 4 << 20;
 const ENTRY_BYTES = 96;
 
 interface Entry {
