@@ -17,6 +17,8 @@ sh /work/main
 `;
 
 const MAIN = `export PATH=/work/npm/bin:/opt/node/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
+# So that a guest that hangs still leaves its output on the disk.
+while sleep 5; do sync /work/out/output; done &
 cd /work/files
 sh /work/script >/work/out/output 2>&1
 echo $? >/work/out/status
@@ -37,11 +39,20 @@ function installPackage(prefix, arch, folder) {
  *
  * - `files` maps names in the script's working folder to paths out here.
  * - `kernel` is '6.1', '6.12' or '5.10'; `arch` is 'x64' or 'arm64'; `packages` adds Debian packages, unconfigured.
+ * - On a busy host, `cpus: 1` is much faster: emulated CPUs spin while they wait for one that is not running.
  * - Returns the script's `status`, its `output`, the kernel's `console`, and `outDir`, a copy of /work/out.
  */
 export async function runInGuest(
   script,
-  { arch = process.arch, kernel = '6.1', systemd = false, files = {}, packages = [], timeoutMs = 600_000 } = {},
+  {
+    arch = process.arch,
+    kernel = '6.1',
+    cpus = 2,
+    systemd = false,
+    files = {},
+    packages = [],
+    timeoutMs = 600_000,
+  } = {},
 ) {
   const folder = scratch();
   const work = join(folder, 'work');
@@ -56,9 +67,13 @@ export async function runInGuest(
   const { qemu, serial } = MACHINES[arch];
   const guest = start([
     ...qemu,
-    ...'-accel tcg -smp 2 -m 2048 -nic none -display none -monitor none -serial stdio -no-reboot'.split(' '),
+    ...['-smp', String(cpus)],
+    ...'-accel tcg -m 2048 -nic none -display none -monitor none -serial stdio -no-reboot'.split(' '),
     ...['-kernel', join(boot, 'vmlinuz'), '-initrd', join(boot, 'initrd')],
-    ...['-append', `console=${serial} quiet panic=-1 systemd.unit=guest.service systemd.mask=getty.target`],
+    ...[
+      '-append',
+      `console=${serial} quiet panic=-1 tsc=reliable systemd.unit=guest.service systemd.mask=getty.target`,
+    ],
     ...['-drive', `file=${rootImage(arch, packages)},format=raw,if=virtio,snapshot=on`],
     ...['-drive', `file=${disk},format=raw,if=virtio`],
   ]);

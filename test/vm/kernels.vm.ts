@@ -10,7 +10,7 @@ for (const guest of [
   { arch: 'arm64', kernel: '6.1' },
 ]) {
   test(`record names user and kernel frames on Linux ${guest.kernel}, ${guest.arch}`, async () => {
-    const { status, output } = await runInGuest(RECORD, guest);
+    const { status, output } = await runInGuest(RECORD, { ...guest, cpus: 1 });
     assert.equal(status, 0, output);
     assert.match(output, /^\[\d+\]dd;(.*;)?\w*read;.*vfs_read_\[k\]/m);
   });

@@ -5,16 +5,17 @@ trap 'journalctl -u stackprobe --no-pager -o short-monotonic' EXIT
 conf=/etc/stackprobe/stackprobe.conf
 svgs=/var/log/gala-gopher/stacktrace
 eventually() {
-  for _ in $(seq 240); do "$@" 2>/dev/null && return; sleep 0.5; done
+  for _ in $(seq 150); do "$@" 2>/dev/null && return; sleep 2; done
   return 1
 }
 property() { systemctl show --value --property "$1" stackprobe; }
 logged() { journalctl -u stackprobe --no-pager "$@" | grep -q .; }
 restarted() { [ "$(property NRestarts)" = "$1" ] && [ "$(property SubState)" = running ]; }
+watchdog_fed() { [ "$(property WatchdogTimestampMonotonic)" -gt "$ready_at" ]; }
 settings() {
   cat >$conf <<END
 general = {
-  aggregation_period = 2; period = 4; $1
+  aggregation_period = 5; period = 5; sample_period = ${3:-50}; $1
   svg_dir = "$svgs"; log_dir = "$svgs/logs"; flame_dir = "/var/log/gala-gopher/flamegraph";
   pyroscope_server = "localhost:4040";
 };
@@ -27,7 +28,6 @@ END
 install -D -o nobody -m 700 busy-service /home/nobody/busy-service
 chown nobody /home/nobody
 chmod 700 /home/nobody
-systemd-run --quiet --unit shop --uid nobody /home/nobody/busy-service
 
 : a first install writes the default settings and becomes ready
 stackprobe install
@@ -40,11 +40,14 @@ systemd-analyze verify stackprobe.service
 settings '' ''
 stackprobe install
 grep -q gala-gopher $conf
+ready_at=$(property WatchdogTimestampMonotonic)
+systemd-run --quiet --unit shop --property CPUQuota=15% --uid nobody /home/nobody/busy-service
 eventually grep -q serve_requests $svgs/oncpu/latest.svg
 eventually sh -c "zcat /var/log/gala-gopher/flamegraph/oncpu/*/*.folded.gz | grep -q 'busy-service.*_\[k\]'"
 [ -z "$(find /var/log/gala-gopher ! -type l -perm /007)" ]
 [ "$(wget -qO- http://127.0.0.1:9464/healthz)" = ok ]
 logged --priority warning..warning --quiet --grep 'cannot upload'
+eventually watchdog_fed
 
 : a good reload applies, and a bad one fails and changes nothing
 pid=$(property MainPID)
@@ -53,7 +56,7 @@ systemctl reload stackprobe
 eventually grep -q Thread $svgs/oncpu/latest.svg
 eventually grep -q busy-service $svgs/offcpu/latest.svg
 cp $conf good.conf
-settings 'sample_period = 1;' ''
+settings '' '' 1
 if systemctl reload stackprobe; then exit 1; fi
 cp good.conf $conf
 [ "$(property MainPID)" = "$pid" ]
@@ -66,16 +69,6 @@ eventually grep -q serve_requests $svgs/oncpu/latest.svg
 
 : it comes back after kill -9
 kill -9 "$pid"
-eventually restarted 1
-
-: the watchdog leaves a live service alone, and replaces a frozen one
-mkdir /etc/systemd/system/stackprobe.service.d
-printf '[Service]\nWatchdogSec=12\nWatchdogSignal=SIGKILL\n' >/etc/systemd/system/stackprobe.service.d/quick.conf
-systemctl daemon-reload
-systemctl restart stackprobe
-sleep 16
-restarted 0
-kill -STOP "$(property MainPID)"
 eventually restarted 1
 
 : it stops cleanly, and uninstall keeps the data

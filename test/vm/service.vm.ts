@@ -6,7 +6,12 @@ import { runInGuest } from './guest.js';
 
 test("the packed package lives as a systemd service on Debian's 6.1 kernel", async (t) => {
   const script = readFileSync(new URL('service.sh', import.meta.url), 'utf8');
-  const { status, output } = await runInGuest(script, { systemd: true, files: { 'busy-service': busyService() } });
+  const { status, output } = await runInGuest(script, {
+    systemd: true,
+    cpus: 1,
+    timeoutMs: 1_200_000,
+    files: { 'busy-service': busyService() },
+  });
   assert.equal(status, 0, output);
   t.diagnostic(output.match(/^\[.*/gm).join('\n'));
 });
