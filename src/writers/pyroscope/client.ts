@@ -1,12 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
+import { createRequire } from 'node:module';
 import { unescape as unescapeUrl } from 'node:querystring';
-import axios, { type AxiosResponse } from 'axios';
+import type { AxiosResponse, AxiosStatic } from 'axios';
 import { codeOf, messageOf, UsageError } from '../../base/errors.js';
 import { parseServerUrl } from '../../config/addresses.js';
 import type { Settings } from '../../config/settings.js';
 import type { Upload } from './spool.js';
+
+/** Its CommonJS bundle takes megabytes less memory than its many ES modules. */
+const axios: AxiosStatic = createRequire(import.meta.url)('axios');
 
 const MAX_ANSWER_BYTES = 1 << 20;
 const MAX_QUOTED_LENGTH = 200;
