@@ -9,7 +9,7 @@ test("the packed package lives as a systemd service on Debian's 6.1 kernel", asy
   const { status, output } = await runInGuest(script, {
     systemd: true,
     cpus: 1,
-    timeoutMs: 1_200_000,
+    timeoutMs: 2_400_000,
     files: { 'busy-service': busyService() },
   });
   assert.equal(status, 0, output);

@@ -64,7 +64,9 @@ export class Delivery {
   private async drain(delayMs: number): Promise<void> {
     await this.wait(delayMs);
     for (let entry = this.spool.first; entry && !this.stopped; entry = this.spool.first) {
+      this.spool.sending = entry;
       const backoffMs = await this.attempt(entry);
+      this.spool.sending = undefined;
       if (backoffMs === 0) continue;
       if (this.stopWaiting.signal.aborted) break;
       await this.wait(backoffMs);
@@ -118,7 +120,6 @@ export class Delivery {
   }
 
   private async drop(entry: SpoolEntry, cause: 'refused' | 'unreadable', why: string): Promise<number> {
-    if (!this.spool.has(entry)) return 0;
     this.history.dropped[cause]++;
     log.warn(`dropped an upload; ${why}`, `upload ${cause}`);
     await this.spool.remove(entry);

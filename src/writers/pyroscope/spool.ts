@@ -43,6 +43,8 @@ const inBlocks = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLO
 /** Uploads that wait for the server, one file each. When it is full, the oldest make room. */
 export class Spool {
   bytes = 0;
+  /** On its way to the server, so it must not make room: it would count as both dropped and accepted. */
+  sending?: SpoolEntry;
   private readonly entries = new Set<SpoolEntry>();
   private heldBytes = 0;
   private sequence = 0;
@@ -101,10 +103,6 @@ export class Spool {
     await this.admit(entry);
   }
 
-  has(entry: SpoolEntry): boolean {
-    return this.entries.has(entry);
-  }
-
   async read({ file, held }: SpoolEntry): Promise<Upload> {
     const bytes = held ? Buffer.concat(held) : await readFile(join(this.folder, file));
     const end = bytes.indexOf('\n');
@@ -133,6 +131,7 @@ export class Spool {
     this.bytes += entry.bytes;
     for (const oldest of this.entries) {
       if (oldest === entry || (this.bytes <= this.maxBytes && this.length <= MAX_ENTRIES)) break;
+      if (oldest === this.sending) continue;
       this.onOverflow();
       await this.remove(oldest);
     }
