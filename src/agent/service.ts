@@ -1,6 +1,7 @@
 import { Failure, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
+import { returnFreedMemory } from '../linux/c-heap.js';
 import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
 import { KIND_NAMES } from '../profile/kinds.js';
 import { CpuBudget } from './cpu-budget.js';
@@ -120,6 +121,7 @@ export class Service {
     });
     if (!profiles) return;
     this.failedDrains = 0;
+    returnFreedMemory();
     const now = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), timeMs: Date.now() };
     const wallMs = now.monotonicMs - this.last.monotonicMs;
     const cpuMs = now.cpuMs - this.last.cpuMs;

@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { UsageError } from '../base/errors.js';
 import { parseServerUrl } from '../config/addresses.js';
@@ -21,18 +20,8 @@ function settingsFor({ config, outputDir, pyroscope }: RunOptions): Settings {
   return { ...settings, pyroscope: { ...settings.pyroscope, url: pyroscope } };
 }
 
-/** axios probes for these, and that alone loads Node's whole fetch client, which the service never uses. */
-const FETCH_GLOBALS = ['fetch', 'FormData', 'Headers', 'Request', 'Response', 'ReadableStream'];
-
-/** Must come before the service's modules load. */
-function saveMemory(): void {
-  for (const name of FETCH_GLOBALS) Reflect.deleteProperty(globalThis, name);
-  // V8 would grow its young generation to 32 MB and keep it. Unlike the size limit, this can be set after start-up.
-  setFlagsFromString('--semi-space-growth-factor=1');
-}
-
 async function run(options: RunOptions): Promise<void> {
-  saveMemory();
+  (await import('../agent/footprint.js')).keepFootprintSmall();
   const { Service } = await import('../agent/service.js');
   const service = new Service({ readSettings: () => settingsFor(options), pids: options.pid ?? [] });
   process.on('SIGHUP', () => service.reload());

@@ -26,16 +26,3 @@ export const SYSCALL = process.arch === 'arm64' ? SYSCALLS.arm64 : SYSCALLS.x64;
 const sysconf: (name: number) => number = libc.func('long sysconf(int name)');
 const _SC_PAGESIZE = 30;
 export const PAGE_BYTES = sysconf(_SC_PAGESIZE);
-
-const mallocTrim = (() => {
-  try {
-    return libc.func('int malloc_trim(size_t keepBytes)');
-  } catch {
-    return undefined; // musl has none, and needs none.
-  }
-})();
-
-/** Hands the C heap's free pages back to the kernel. */
-export function returnFreedMemory(): void {
-  mallocTrim?.(0);
-}

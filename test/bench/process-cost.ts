@@ -1,13 +1,11 @@
-import { closeSync, readdirSync, readFileSync } from 'node:fs';
-import koffi from 'koffi';
+import { readdirSync, readFileSync } from 'node:fs';
 
-const BPF_STATS_RUN_TIME = 0;
 const TICKS_PER_SECOND = 100;
 
-const readAll = (folder, name = '') =>
+const readAll = (folder) =>
   readdirSync(folder).map((entry) => {
     try {
-      return readFileSync(`${folder}/${entry}${name}`, 'latin1');
+      return readFileSync(`${folder}/${entry}`, 'latin1');
     } catch {
       return '';
     }
@@ -43,13 +41,10 @@ export function costOf(pid) {
   };
 }
 
-/** The kernel times BPF programs for as long as we hold a descriptor that asks it to. */
-export async function withBpfTiming(measure) {
-  const fd = koffi.load('libbpf.so.1').func('int bpf_enable_stats(int)')(BPF_STATS_RUN_TIME);
-  if (fd < 0) throw new Error(`cannot time BPF programs: error ${-fd}`);
-  try {
-    return await measure();
-  } finally {
-    closeSync(fd);
-  }
+/** CPU as a percentage of one core between two readings, and memory at the second. */
+export function costBetween(before, after) {
+  const percent = (key) => (100 * (after[key] - before[key])) / (after.atMs - before.atMs);
+  const [userCpuPercent, bpfCpuPercent] = [percent('cpuMs'), percent('bpfMs')];
+  const { residentMb, peakMb, mapsMb } = after;
+  return { userCpuPercent, bpfCpuPercent, totalCpuPercent: userCpuPercent + bpfCpuPercent, residentMb, peakMb, mapsMb };
 }

@@ -107,7 +107,7 @@ async function replay(cores, processCount) {
     key.writeUInt32LE(pid, PROCESS_KEY.pid);
     processes.announced(key, 0, pid, `service-${pid % SERVICES}`, []);
   }
-  let histogram;
+  let histogram: Histogram;
   const table = new StackTable(processes, { get: () => file }, new FileNames(16 << 20), { expirePerfMaps() {} });
   const sides = new Sides(kernel, table, new CountReader(processes, table, (sample) => histogram.add(sample)));
   const [disk, pyroscope, grafter] = [

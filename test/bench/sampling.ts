@@ -5,8 +5,9 @@ import { encodeTable } from '../../src/unwind/table-encoding.js';
 import { openElf, systemLibrary } from '../elf/fixtures.js';
 import { start } from '../support/cli.js';
 import { build, startRecord } from '../support/recording.js';
+import { withBpfTiming } from './bpf-timing.js';
 import { spreadOf } from './measure-command.js';
-import { costOf, withBpfTiming } from './process-cost.js';
+import { costOf } from './process-cost.js';
 import { standardLoad } from './standard-load.js';
 
 /** `_start`, two of libc's, `main` and the leaf. */

@@ -4,8 +4,9 @@ import { outputsIn } from '../agent/running-service.js';
 import { STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { configFile } from '../support/recording.js';
+import { withBpfTiming } from './bpf-timing.js';
 import { measureCommand, spreadOf } from './measure-command.js';
-import { costOf, withBpfTiming } from './process-cost.js';
+import { costBetween, costOf } from './process-cost.js';
 import { standardLoad } from './standard-load.js';
 
 const AGGREGATION_S = 30;
@@ -24,9 +25,7 @@ async function measureService(pids, windows) {
     for (let before = costOf(service.pid); runs.length < windows; ) {
       await sleep(WINDOW_S * 1000);
       const after = costOf(service.pid);
-      const percent = (key) => (100 * (after[key] - before[key])) / (after.atMs - before.atMs);
-      const { residentMb, peakMb, mapsMb } = after;
-      runs.push({ userCpuPercent: percent('cpuMs'), bpfCpuPercent: percent('bpfMs'), residentMb, peakMb, mapsMb });
+      runs.push(costBetween(before, after));
       before = after;
     }
   } finally {

@@ -3,10 +3,11 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { startService } from '../agent/running-service.js';
+import { removeCgroups } from '../support/cgroups.js';
 import { scratch, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { build, Stacks } from '../support/recording.js';
@@ -19,24 +20,6 @@ const PROGRAM = '/only/here';
 function rootfsScript(rootfs, leaf) {
   const program = build('recursion.c', ['-static', `-DLEAF=${leaf}`], { name: 'here' });
   return `mount -t tmpfs none ${rootfs}; mkdir ${rootfs}/only; mv ${program} ${rootfs}${PROGRAM}`;
-}
-
-/** The runtimes leave a container's parent cgroups behind, and a killed one leaves its own. */
-async function removeCgroups(name) {
-  const roots = ['', ...readdirSync('/sys/fs/cgroup')].map((controller) => join('/sys/fs/cgroup', controller, name));
-  const remove = (folder) => {
-    for (const entry of readdirSync(folder, { withFileTypes: true }))
-      if (entry.isDirectory()) remove(join(folder, entry.name));
-    rmdirSync(folder);
-  };
-  await until('the cgroups to empty', () => {
-    try {
-      for (const root of roots) if (existsSync(root)) remove(root);
-      return true;
-    } catch {
-      return false;
-    }
-  });
 }
 
 async function checkContainer(t, { cgroup, setUp, labels, leaf }) {

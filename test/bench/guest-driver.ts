@@ -1,0 +1,52 @@
+// Runs inside the guest: each profiler in turn, at 97 Hz, sending to a receiver on loopback that discards everything.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { createServer as createHttp2Server } from 'node:http2';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { costBetween, costOf } from './process-cost.js';
+
+const WARM_UP_S = 120;
+const WINDOW_S = 60;
+/** A gRPC message of no bytes. */
+const EMPTY_MESSAGE = Buffer.alloc(5);
+
+let uploads = 0;
+createServer((request, response) => request.resume().on('end', () => response.end(() => uploads++))).listen(
+  4040,
+  '127.0.0.1',
+);
+createHttp2Server((request, response) =>
+  request.resume().on('end', () => {
+    uploads++;
+    response.addTrailers({ 'grpc-status': '0' });
+    response.writeHead(200, { 'content-type': 'application/grpc' }).end(EMPTY_MESSAGE);
+  }),
+).listen(4317, '127.0.0.1');
+
+async function measure(command) {
+  const [program, ...args] = command.split(' ');
+  const child = spawn(program, args, { stdio: ['ignore', 2, 2] });
+  await sleep(WARM_UP_S * 1000);
+  uploads = 0;
+  const windows = [];
+  for (let before = costOf(child.pid); windows.length < Number(process.argv[2]); ) {
+    await sleep(WINDOW_S * 1000);
+    const after = costOf(child.pid);
+    windows.push(costBetween(before, after));
+    before = after;
+  }
+  if (uploads === 0) throw new Error(`${program} sent nothing`);
+  child.kill();
+  await once(child, 'exit');
+  return windows;
+}
+
+const stackprobe = await measure(
+  'stackprobe run -c /work/files/settings --output-dir /work/profiles --pyroscope 127.0.0.1:4040',
+);
+const otel = await measure(
+  './otel -collection-agent=127.0.0.1:4317 -disable-tls -samples-per-second=97 -reporter-interval=30s',
+);
+console.log(JSON.stringify({ stackprobe, otel }));
+process.exit(0);

@@ -1,0 +1,34 @@
+// OpenTelemetry's profiler can only profile a whole host, so it and stackprobe take turns inside a QEMU guest.
+// Emulation slows the two by different factors; the figures are for comparing with each other alone.
+import { readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { buildSync } from 'esbuild';
+import { scratch } from '../support/cli.js';
+import { WORKLOADS } from '../support/recording.js';
+import { runInGuest } from '../vm/guest.js';
+import { spreadOf } from './measure-command.js';
+import { standardLoad } from './standard-load.js';
+
+export async function benchmarkInGuest({ otel, runs = 3 }) {
+  const driver = join(scratch(), 'driver.mjs');
+  const entryPoints = [join(import.meta.dirname, 'guest-driver.ts')];
+  buildSync({ entryPoints, outfile: driver, bundle: true, platform: 'node', format: 'esm' });
+  const files = {
+    otel,
+    'driver.mjs': driver,
+    load: dirname(standardLoad()[0][0]),
+    'shop.py': join(WORKLOADS, 'shop.py'),
+  };
+  // The guest is ours, and so are its sysctls.
+  const script = `echo 1 >/proc/sys/kernel/bpf_stats_enabled
+    echo 'general = { cpu_budget_percent = 0 }' >settings
+    load/shapes 100000 &
+    /usr/lib/jvm/java-17-openjdk-*/bin/java -Xmx256m -cp load Orders &
+    python3.11 shop.py suspended &
+    node driver.mjs ${runs} >/work/out/costs.json`;
+  const packages = ['openjdk-17-jre-headless', 'python3'];
+  const { status, output, outDir } = await runInGuest(script, { files, packages, timeoutMs: 3600_000 });
+  if (status !== 0) throw new Error(output);
+  const costs = JSON.parse(readFileSync(join(outDir, 'costs.json'), 'utf8'));
+  return Object.fromEntries(Object.entries(costs).map(([name, windows]) => [name, spreadOf(windows)]));
+}
