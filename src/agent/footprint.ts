@@ -8,6 +8,18 @@ const MAX_SMALL_HOST_CPUS = 16;
 /** axios probes for these, and that alone loads Node's whole fetch client, which the service never uses. */
 const FETCH_GLOBALS = ['fetch', 'FormData', 'Headers', 'Request', 'Response', 'ReadableStream'];
 
+/**
+ * Code that runs twice a minute is kept rather than compiled again, is optimized only if it is really hot, and its
+ * small heap is collected without waking other threads. That saves a third of the CPU time. Other versions of V8
+ * have other flags, and have not been measured.
+ */
+const NODE_20_FLAGS = [
+  '--no-flush-bytecode',
+  '--interrupt-budget=2000000',
+  '--no-concurrent-marking',
+  '--no-parallel-scavenge',
+];
+
 /** Sets the runtime up for a process that is idle nearly all the time. It works best before much code is loaded. */
 export function keepFootprintSmall(): void {
   for (const name of FETCH_GLOBALS) Reflect.deleteProperty(globalThis, name);
@@ -15,5 +27,5 @@ export function keepFootprintSmall(): void {
   if (availableParallelism() > MAX_SMALL_HOST_CPUS) return;
   // Each period's burst of work would otherwise double the young generation, up to 32 MB, for good.
   setFlagsFromString('--semi-space-growth-factor=1');
-  setFlagsFromString('--optimize-for-size');
+  if (process.versions.node.startsWith('20.')) for (const flag of NODE_20_FLAGS) setFlagsFromString(flag);
 }

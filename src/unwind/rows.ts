@@ -1,5 +1,5 @@
 import { FormatError } from '../base/errors.js';
-import { grown } from '../base/typed-arrays.js';
+import { grown, lastAtOrBelow } from '../base/typed-arrays.js';
 import { type UnwindRule, unwindRule } from '../elf/unwind-rule.js';
 
 const NONE = 0;
@@ -67,6 +67,18 @@ export class Rows {
     if (this.count > 0 && this.offsets[this.count - 1] === from) this.count--;
     this.push(from, ruleIndex);
     this.push(end, NONE);
+  }
+
+  covers(offset: number): boolean {
+    return (this.ruleIndexes[lastAtOrBelow(this.offsets.subarray(0, this.count), offset)] ?? NONE) !== NONE;
+  }
+
+  bytesCovered(): number {
+    let bytes = 0;
+    for (let row = 0; row + 1 < this.count; row++) {
+      if (this.ruleIndexes[row] !== NONE) bytes += this.offsets[row + 1] - this.offsets[row];
+    }
+    return bytes;
   }
 
   /** These rows, with their gaps filled from others. */

@@ -7,8 +7,12 @@ import { Rows, RuleSet } from './rows.js';
 import { forEachLandmarkRule, forEachStubRule } from './stub-rules.js';
 import { forEachV8Rule } from './v8-rules.js';
 import { forEachVdsoRule } from './vdso-rules.js';
+import { forEachCodeRule } from './x64-code-rules.js';
 
 export type { UnwindRule };
+
+/** The rest may be padding between functions. */
+const MIN_STATED_SHARE = 0.85;
 
 /** Rows ascending by file offset, each valid up to the next. Gaps and the end have a `none` row, which is rule 0. */
 export interface UnwindTable {
@@ -49,6 +53,18 @@ function scatteredRows(elf: ElfFile, source: (elf: ElfFile, visit: RuleVisitor) 
   return rows;
 }
 
+/** Reading the code is worth its time only in a file that lacks unwind data for much of it. */
+function codeRows(elf: ElfFile, stated: Rows, rules: RuleSet): Rows {
+  const rows = new Rows();
+  const codeBytes = elf.section('.text')?.size ?? elf.codeSegments[0]?.fileSize ?? 0;
+  if (stated.bytesCovered() >= MIN_STATED_SHARE * codeBytes) return rows;
+  const isWanted = (address: number) => !stated.covers(elf.offsetOfAddress(address) ?? 0);
+  unlessMalformed(() =>
+    forEachCodeRule(elf, isWanted, (start, end, rule) => addRange(elf, rows, start, end, rules.indexOf(rule))),
+  );
+  return rows;
+}
+
 /**
  * Everything that a file, and its separate debug file if there is one, says about unwinding its code.
  * A corrupt `.eh_frame` or Go table is a `FormatError`.
@@ -64,9 +80,10 @@ export function buildUnwindTable(elf: ElfFile, debugElf?: ElfFile): UnwindTable 
     .over(debugRows(elf))
     .over(debugRows(debugElf))
     .over(scatteredRows(elf, forEachVdsoRule, rules));
-  const rows = scatteredRows(elf, forEachLandmarkRule, rules)
+  const stated = scatteredRows(elf, forEachLandmarkRule, rules)
     .over(frameRows(elf, FrameSection.ehFrameOf(elf), rules))
     .over(fallback.over(scatteredRows(elf, forEachStubRule, rules).over(scatteredRows(elf, forEachV8Rule, rules))));
+  const rows = stated.over(codeRows(elf, stated, rules));
   rows.joinAcrossPadding();
   return {
     offsets: rows.offsets.slice(0, rows.count),

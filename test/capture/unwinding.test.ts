@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -55,7 +54,10 @@ for (const [name, flags, compiler] of [
   ['lld', ['-fuse-ld=lld']],
   ['musl', [], 'musl-gcc'],
   ['static musl', ['-static'], 'musl-gcc'],
+  ['table-less musl', ['-fno-asynchronous-unwind-tables'], 'musl-gcc'],
 ]) {
+  // Code without unwind data is followed on x86-64 alone.
+  if (compiler && process.arch !== 'x64') continue;
   test(`a ${name} program is whole and named`, needsKernel('gcc', 'ld.lld', 'musl-gcc'), async (t) => {
     const stacks = await record([...FAST, build('recursion.c', flags, { compiler }), 3, 500]);
     stacks.assertShare(/;main;descend;descend;descend;bottom/, 98);
@@ -101,11 +103,10 @@ test('with --pid, the tables are ready for the first sample', KERNEL, async (t) 
   stacks.assertShare(/^\[\d+\]situations;\[Thread\]worker;.*;outliving/, 99);
 });
 
-test('code without unwind data is [truncated], and no caller is guessed', KERNEL, async () => {
-  const program = build('recursion.c');
-  execFileSync('objcopy', ['--remove-section=.eh_frame', '--remove-section=.eh_frame_hdr', program]);
-  const stacks = await record([...FAST, program, 3, 200]);
-  stacks.assertShare(/^\[\d+\]recursion;\[truncated\];bottom/, 95);
+test('code whose frame cannot be known is [truncated], and no caller is guessed', KERNEL, async () => {
+  const stacks = await record([...FAST, build('situations.c'), 'secret-frame', 300]);
+  stacks.assertShare(/^\[\d+\]situations;\[truncated\];secret_frame;in_handler/, 95);
+  assert.ok(stacks.accounting.cut.no_rule > 0.95 * stacks.total);
 });
 
 test('corrupt unwind data costs that file its table and nothing else', KERNEL, async () => {

@@ -51,6 +51,16 @@ NOINLINE void *outliving(void *name)
 	return NULL;
 }
 
+// Calls a function from assembly that has no unwind data, with the stack pointer kept where no unwinder looks.
+void secret_frame(int argument, void (*function)(int));
+__asm__(".text; .type secret_frame, %function; secret_frame:"
+#ifdef __x86_64__
+	"push %r12; mov %rsp, %r12; and $-64, %rsp; call *%rsi; mov %r12, %rsp; pop %r12; ret;"
+#else
+	"stp x19, x30, [sp, -16]!; mov x19, sp; and sp, x19, -64; blr x1; mov sp, x19; ldp x19, x30, [sp], 16; ret;"
+#endif
+	".size secret_frame, . - secret_frame");
+
 NOINLINE void before_exec(void) { spin_ms(ms); }
 
 NOINLINE void load_and_call(const char *path, const char *name)
@@ -71,6 +81,8 @@ int main(int argc, char **argv)
 		short_calls();
 	if (!strcmp(situation, "realigned"))
 		realigned(argc * 100);
+	if (!strcmp(situation, "secret-frame"))
+		secret_frame(0, in_handler);
 	if (!strcmp(situation, "dlopen"))
 		for (int i = 3; i < argc; i += 2)
 			load_and_call(argv[i], argv[i + 1]);
