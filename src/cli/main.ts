@@ -13,18 +13,13 @@ interface CommandModule {
 /** Only the command that runs is loaded, so that the others cost it no time or memory. */
 const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   run: () => import('./run.js'),
-  //
   record: () => import('./record.js'),
-  //
   render: () => import('./render.js'),
   top: () => import('./top.js'),
   diff: () => import('./diff.js'),
   serve: () => import('./serve.js'),
-  //
   config: () => import('./config.js'),
-  //
   doctor: () => import('./doctor.js'),
-  //
   install: () => import('./install.js'),
   uninstall: () => import('./uninstall.js'),
 };

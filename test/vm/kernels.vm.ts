@@ -1,17 +1,56 @@
+// Every probe on other kernels and on the other architecture, with the guest's own stock programs.
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
+import { assertNear, Stacks, WORKLOADS } from '../support/recording.js';
 import { runInGuest } from './guest.js';
 
-const RECORD = `stackprobe record -o - -- dd if=/dev/zero of=/dev/null bs=512 count=500000`;
+// Starting stackprobe is the slow part under emulation, so one service run covers every kind.
+const SCRIPT = `set -e
+sleep 1d & sleeper=$!
+python3.11 shop.py shares >log & python=$!
+mkfifo input; xz -1 <input >/dev/null & xz=$!
+exec 3>input
+until grep -qs ready log; do sleep 1; done
+kill -STOP $python
+echo 'general = { aggregation_period = 600; cpu_budget_percent = 0 }; memleak = { max_calls_per_second = 0 };
+  flame_name = { offcpu = true; io = true; mem = true; memleak = true }' >settings
+stackprobe run -c settings --output-dir store --pid $sleeper,$python,$xz 2>log & service=$!
+until grep -qs profiling log; do kill -0 $service || { cat log; exit 1; }; sleep 1; done
+kill -CONT $python
+timeout 12 cat /dev/urandom >&3 || true
+kill $service; wait $service; cat log
+for kind in oncpu offcpu mem memleak; do zcat store/flamegraph/$kind/*/*.folded.gz >/work/out/$kind; done
+cat store/logs/* >/work/out/statistics`;
 
 for (const guest of [
   { arch: 'x64', kernel: '5.10' },
   { arch: 'x64', kernel: '6.1' },
+  { arch: 'x64', kernel: '6.12' },
   { arch: 'arm64', kernel: '6.1' },
 ]) {
-  test(`record names user and kernel frames on Linux ${guest.kernel}, ${guest.arch}`, async () => {
-    const { status, output } = await runInGuest(RECORD, { ...guest, cpus: 1 });
+  test(`every kind on Linux ${guest.kernel}, ${guest.arch}`, async (t) => {
+    const options = { cpus: 1, packages: ['python3', 'xz-utils'], files: { 'shop.py': join(WORKLOADS, 'shop.py') } };
+    const { status, output, outDir } = await runInGuest(SCRIPT, { ...guest, ...options });
     assert.equal(status, 0, output);
-    assert.match(output, /^\[\d+\]dd;(.*;)?\w*read;.*vfs_read_\[k\]/m);
+    assert.doesNotMatch(output, /error:/);
+    const read = (name) => readFileSync(join(outDir, name), 'utf8');
+    const [oncpu, offcpu, mem, memleak] = ['oncpu', 'offcpu', 'mem', 'memleak'].map((kind) => new Stacks(read(kind)));
+    assert.ok(oncpu.weight(/\]xz;.*liblzma/) > 0 && oncpu.weight(/\]python3.11;.*_\[k\]/) > 0, oncpu.text);
+    assert.ok(offcpu.weight(/\]xz;.*;__schedule_\[k\]/) > 0, offcpu.text);
+    assert.ok(mem.weight(/\]xz;/) > 1e6, mem.text);
+    assert.ok(memleak.weight(/\]xz;.*;[mc]alloc$/) > 1e6, memleak.text);
+    if (guest.kernel === '5.10') {
+      assert.match(output, /lacks bpf_loop.*\n.*a wait shows only once it ends/);
+      return;
+    }
+
+    const whole = oncpu.only(/\]xz/).assertShare(/;__libc_start_main;/, 99);
+    const python = oncpu.only(/\]python/).assertShare(/;__libc_start_main;.*;Cart\.total .*;burn \(/, 95);
+    t.diagnostic(`xz ${whole.toFixed(1)}% and Python ${python.toFixed(1)}% whole, of ${oncpu.total} µs`);
+    memleak.only(/\]xz/).assertShare(/;__libc_start_main;.*;lzma_/, 95);
+    const blocked = offcpu.weight(/\]sleep;.*;__libc_start_main;.*;clock_nanosleep;.*hrtimer_nanosleep_\[k\]/);
+    assertNear(blocked, JSON.parse(read('statistics')).seconds * 1e6, 25, 'the wait that began before the service');
   });
 }
