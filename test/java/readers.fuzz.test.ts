@@ -46,7 +46,7 @@ async function stoppedJvm(t, jdk) {
 /** A frame for each compiled method near the start of a heap. */
 function compiledFrames({ memory, layout, fields }) {
   return fields.heapStarts.flatMap((start, heap) =>
-    [...(start ? memory.read(fields.segmentMaps[heap], 16_384) : [])].flatMap((hop, segment) => {
+    [...(start ? memory.read(fields.segmentMaps[heap], 32_768) : [])].flatMap((hop, segment) => {
       const where = start + segment * 2 ** fields.segmentShift + layout.blockHeaderBytes;
       if (hop !== 0 || memory.read(where - layout.blockHeaderBytes + layout.blockUsed, 1)[0] === 0) return [];
       if (textAt(memory, wordAt(memory, where + layout.blobName)) !== 'nmethod') return [];
