@@ -27,7 +27,8 @@ static __always_inline int claim_walk(void)
 	u32 first = bpf_get_smp_processor_id() * WALKS_PER_CPU;
 	if (WALKS_PER_CPU == 1)
 		return first;
-	for (u32 slot = first; slot < first + WALKS_PER_CPU; slot++) {
+	for (int i = 0; i < WALKS_PER_CPU; i++) {
+		u32 slot = first + i;
 		struct walk *walk = element(&walks, slot);
 		if (!walk)
 			break;

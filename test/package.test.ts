@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { readdirSync, symlinkSync } from 'node:fs';
+import { cpSync, readdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { REPO, scratch, start } from './support/cli.js';
@@ -36,9 +36,11 @@ async function installAndRecord(source, options = []) {
 }
 
 test('the packed package installs without a compiler, and records', KERNEL, async () => {
-  const folder = scratch();
-  // dist/ is built already, and other tests are running from it.
-  execFileSync('npm', ['pack', '--ignore-scripts', '--pack-destination', folder], { cwd: REPO, stdio: 'pipe' });
+  const [copy, folder] = [scratch(), scratch()];
+  // Packing builds dist/ anew, and other tests are running from the checkout's.
+  cpSync(REPO, copy, { recursive: true, filter: (path) => !/\/(node_modules|\.git|\.cache)$/.test(path) });
+  symlinkSync(join(REPO, 'node_modules'), join(copy, 'node_modules'));
+  execFileSync('npm', ['pack', '--pack-destination', folder], { cwd: copy, stdio: 'pipe' });
   await installAndRecord(join(folder, readdirSync(folder)[0]));
 });
 

@@ -53,6 +53,11 @@ export class Profiler {
     return new Profiler(await Capture.start(settings, targets, histograms), histograms);
   }
 
+  /** Those that are running, which is fewer than asked for if one could not start. */
+  get kinds(): KindName[] {
+    return this.capture.kinds;
+  }
+
   get mapBytes(): number {
     return this.capture.mapBytes;
   }

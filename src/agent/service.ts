@@ -27,12 +27,6 @@ function cpuMsUsed(): number {
   return (user + system) / 1000;
 }
 
-function kindsOf(settings: Settings): string {
-  const kinds = KIND_NAMES.filter((kind) => settings.flame_name[kind]);
-  if (kinds.length === 0) throw new UsageError('every kind in flame_name is false, so there is nothing to profile');
-  return kinds.join(', ');
-}
-
 /** The period loop. Aggregations, reloads and the shutdown take turns in it, so none interrupts another. */
 export class Service {
   private readonly outputs = new Outputs();
@@ -173,7 +167,9 @@ export class Service {
   }
 
   private async prepare(settings: Settings): Promise<Writers> {
-    kindsOf(settings);
+    if (!KIND_NAMES.some((kind) => settings.flame_name[kind])) {
+      throw new UsageError('every kind in flame_name is false, so there is nothing to profile');
+    }
     const writers = await this.outputs.prepare(settings);
     await this.listen(settings);
     return writers;
@@ -199,7 +195,7 @@ export class Service {
       log.info('pyroscope.url overrides general.pyroscope_server, so uploads are named by service');
     }
     const uploads = pyroscope ? `, uploads to ${pyroscope.address}` : '';
-    this.status = `profiling ${kindsOf(settings)}; SVGs go to ${settings.general.svg_dir}${uploads}`;
+    this.status = `profiling ${this.profiler?.kinds.join(', ')}; SVGs go to ${settings.general.svg_dir}${uploads}`;
     log.info(this.status);
   }
 

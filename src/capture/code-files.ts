@@ -16,6 +16,8 @@ import type { Process } from './process-table.js';
 const IDLE_MS = 10 * 60_000;
 /** A file whose process is alive, yet cannot be opened, is not asked for again and again. */
 const MAX_TRIES = 16;
+/** A file that is copied without end would keep every copy's id. A successor lets it fall idle. */
+const MAX_COPIES = 64;
 const ELF_MAGIC = '\x7fELF';
 
 interface Listener {
@@ -131,7 +133,8 @@ export class CodeFiles {
 
     const elf = unlessMalformed(() => new ElfFile(opened));
     const fresh = new CodeFile(basename(whereabouts.path), elf, opened);
-    const file = (fresh.identity && this.byIdentity.get(fresh.identity)) || fresh;
+    const twin = fresh.identity ? this.byIdentity.get(fresh.identity) : undefined;
+    const file = twin && twin.ids.size < MAX_COPIES ? twin : fresh;
     if (file === fresh) file.findRuntime();
     else fresh.close();
     if (file.findDebugFile(whereabouts)) this.listener.onForget(file);
@@ -150,8 +153,14 @@ export class CodeFiles {
     const oldestFirst = [...this.all]
       .filter((file) => !file.ids.has(VDSO_FILE) && !this.tables.isBuilding(file))
       .sort((one, other) => one.usedAtMs - other.usedAtMs);
-    const excess = oldestFirst.length - this.maxFiles;
-    this.retiring = new Set(oldestFirst.filter((file, rank) => rank < excess || nowMs - file.usedAtMs > IDLE_MS));
+    // Files take descriptors, and their ids take room in the kernel's map.
+    let excess = Math.max(oldestFirst.length - this.maxFiles, this.byId.size - this.kernel.sizes.files / 2);
+    this.retiring = new Set();
+    for (const file of oldestFirst) {
+      if (excess <= 0 && nowMs - file.usedAtMs <= IDLE_MS) break;
+      excess -= file.ids.size;
+      this.retiring.add(file);
+    }
     this.tables.inUseSinceMs = this.sweptAtMs;
     this.sweptAtMs = nowMs;
     this.countAtSweep = this.all.size;
@@ -184,7 +193,7 @@ export class CodeFiles {
     file.usedAtMs = performance.now();
     this.all.add(file);
     this.byId.set(id, file);
-    if (file.identity) this.byIdentity.set(file.identity, file);
+    if (file.identity && file.ids.size === 1) this.byIdentity.set(file.identity, file);
     if (file.runtime) this.runtimeNames.add(file.name);
   }
 
@@ -204,7 +213,7 @@ export class CodeFiles {
   private forget(file: CodeFile): void {
     void this.tables.withdraw([file]);
     for (const id of file.ids) this.byId.delete(id);
-    if (file.identity) this.byIdentity.delete(file.identity);
+    if (file.identity && this.byIdentity.get(file.identity) === file) this.byIdentity.delete(file.identity);
     for (const holder of [this.all, this.retiring, this.failedTries]) holder.delete(file);
     this.listener.onForget(file);
     file.close();

@@ -1,7 +1,7 @@
 import { Failure, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
-import type { KindName } from '../../profile/kinds.js';
+import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
 import { MEMORY } from './mem.js';
 import { LEAKS } from './memleak.js';
 import { WAITS } from './offcpu.js';
@@ -50,7 +50,8 @@ export class ProbeSet {
     for (const [type] of stopped) this.running.delete(type);
     for (const type of kept) await attempt(type, () => this.running.get(type)?.reconfigure?.(settings));
     for (const [type, probe] of started) this.running.set(type, probe);
-    this.kinds = [...this.running.keys()].flatMap((type) => kindsOf(type, settings));
+    const kinds = [...this.running.keys()].flatMap((type) => kindsOf(type, settings));
+    this.kinds = KIND_NAMES.filter((kind) => kinds.includes(kind));
     for (const problem of problems) log.error(problem);
     await Promise.all(stopped.map(([, probe]) => probe.close()));
   }
