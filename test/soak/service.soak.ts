@@ -71,11 +71,21 @@ test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python
     const megabytes = Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${service.pid}/status`, 'utf8'))[1]) / 1024;
     levels.push({ megabytes, files: readdirSync(`/proc/${service.pid}/fd`).length });
   }
-  await until('the spool to empty', () => service.statistics().at(-1).uploads.spooled < 100, 180_000);
+  receiver.intercept = undefined;
+  await receiver.down().then(receiver.up);
   const { status, stderr } = await service.stop();
   assert.equal(status, 0, stderr);
-
   const lines = service.statistics();
+  for (const line of new Set(stderr.match(/(warning|error): .*/g))) t.diagnostic(line);
+
+  // What was still in the spool is sent by the next start, which here profiles nothing.
+  const idle = 'general = { aggregation_period = 1; whitelist_enable = true }';
+  const next = await startService(t, idle, { folder: service.folder, args: ['--pyroscope', receiver.url] });
+  await next.aggregations(1);
+  await until('the spool to empty', () => next.statistics().at(-1).uploads.spooled === 0, 180_000);
+  await next.stop();
+  t.diagnostic(`${lines.at(-1).uploads.spooled} of ${receiver.profiles.length} uploads were in the spool at the stop`);
+
   for (const [kind, [type, scale]] of Object.entries(UPLOADS)) {
     const [measured, lost] = [(of) => of.weight, (of) => sum(Object.values(of.lost))].map((pick) =>
       sum(lines.map(({ kinds }) => pick(kinds[kind]))),

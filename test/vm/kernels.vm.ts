@@ -10,8 +10,7 @@ import { runInGuest } from './guest.js';
 const SCRIPT = `set -e
 sleep 1d & sleeper=$!
 python3.11 shop.py shares >log & python=$!
-mkfifo input; xz -1 <input >/dev/null & xz=$!
-exec 3>input
+mkfifo input; xz -1 -c input >/dev/null & xz=$!
 until grep -qs ready log; do sleep 1; done
 kill -STOP $python
 echo 'general = { aggregation_period = 600; cpu_budget_percent = 0 }; memleak = { max_calls_per_second = 0 };
@@ -19,6 +18,7 @@ echo 'general = { aggregation_period = 600; cpu_budget_percent = 0 }; memleak = 
 stackprobe run -c settings --output-dir store --pid $sleeper,$python,$xz 2>log & service=$!
 until grep -qs profiling log; do kill -0 $service || { cat log; exit 1; }; sleep 1; done
 kill -CONT $python
+exec 3>input
 timeout 12 cat /dev/urandom >&3 || true
 kill $service; wait $service; cat log
 for kind in oncpu offcpu mem memleak; do zcat store/flamegraph/$kind/*/*.folded.gz >/work/out/$kind; done
