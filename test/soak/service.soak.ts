@@ -41,7 +41,7 @@ function stressScript(cgroup) {
     while :; do for i in 1 2 3 4 5 6 7 8 9 10; do /bin/true & done; wait; sleep 0.1; done &
     while :; do ${build('many-programs.c')} 20 ${folder}; sleep 1; done &
     while :; do sleep 15 | ${build('leaks.c')} wait >/dev/null; ${build('waits.c')} sync ${folder}/synced >/dev/null; done &
-    (echo; exec sleep 1d) | ${build('leaks.c')} wait >/dev/null &
+    (sleep 15; echo; exec sleep 1d) | ${build('leaks.c')} wait >/dev/null &
     while :; do timeout 20 /usr/bin/python3 ${join(WORKLOADS, 'shop.py')} churn 5 >/dev/null; sleep 20; done &
     n=0; while :; do
       n=$((n + 1)); id=$(printf %064d $n); link=/var/log/containers/web-$n"_"shop_app-$id.log
