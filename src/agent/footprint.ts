@@ -27,5 +27,7 @@ export function keepFootprintSmall(): void {
   if (availableParallelism() > MAX_SMALL_HOST_CPUS) return;
   // Each period's burst of work would otherwise double the young generation, up to 32 MB, for good.
   setFlagsFromString('--semi-space-growth-factor=1');
+  // The old one would be let grow to four times what is alive in it.
+  setFlagsFromString('--heap-growing-percent=30');
   if (process.versions.node.startsWith('20.')) for (const flag of NODE_20_FLAGS) setFlagsFromString(flag);
 }

@@ -5,6 +5,10 @@ import { OpenFile } from '../linux/target-files.js';
 
 const MAX_FILES = 256;
 const MAX_SHEBANG_BYTES = 256;
+/** Where the loader looks last, and alone where it has no cache. */
+const SYSTEM_FOLDERS = ['/usr/lib/x86_64-linux-gnu', '/usr/lib/aarch64-linux-gnu', '/usr/lib64', '/usr/lib'].flatMap(
+  (folder) => [folder, folder.replace('/usr', '')],
+);
 
 function isRunnable(path: string): boolean {
   try {
@@ -62,7 +66,7 @@ export function startupFilesOf(program: string): string[] {
     const candidates = name.includes('/')
       ? [name]
       : [...inFolders, ...cached.filter((path) => path.endsWith(`/${name}`))];
-    return candidates.find(isNative) ?? [];
+    return [...candidates, ...SYSTEM_FOLDERS.map((folder) => join(folder, name))].find(isNative) ?? [];
   };
   const neededBy = (path: string, file: OpenFile): string[] => {
     const elf = new ElfFile(file);

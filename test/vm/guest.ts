@@ -5,7 +5,11 @@ import { kernelImage, makeDisk, rootImage, run, writeFiles } from './images.js';
 
 const MACHINES = {
   x64: { qemu: ['qemu-system-x86_64', '-cpu', 'max'], serial: 'ttyS0' },
-  arm64: { qemu: ['qemu-system-aarch64', '-machine', 'virt', '-cpu', 'max,pauth-impdef=on'], serial: 'ttyAMA0' },
+  // With SVE on, Node now and then runs stale generated code under QEMU 7.2, and crashes.
+  arm64: {
+    qemu: ['qemu-system-aarch64', '-machine', 'virt', '-cpu', 'max,sve=off,sme=off,pauth-impdef=on'],
+    serial: 'ttyAMA0',
+  },
 };
 
 const PLAIN_INIT = `mount -t proc proc /proc

@@ -1,7 +1,10 @@
-// Runs COUNT distinct copies of itself from FOLDER, ten at a time. Each deletes its file and sleeps for 30 ms.
+// Runs COUNT distinct copies of itself from FOLDER, ten at a time. Each deletes its file, and blocks until
+// someone else opens that, or for 100 ms.
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/inotify.h>
 #include <sys/sendfile.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +12,10 @@
 int main(int argc, char **argv)
 {
 	if (argc == 1) {
+		struct pollfd opened = { inotify_init(), POLLIN };
+		inotify_add_watch(opened.fd, argv[0], IN_OPEN);
 		unlink(argv[0]);
-		return usleep(30000);
+		return poll(&opened, 1, 100) < 0;
 	}
 	int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	for (int made = 1; made <= atoi(argv[1]); made++) {
