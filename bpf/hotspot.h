@@ -57,9 +57,13 @@ static __always_inline u64 saved_bytes(const struct walker *walker)
 	struct walk *walk = walker->walk;
 	read_user(walker, walk->scratch, RESTORING_CODE_BYTES, walk->pc);
 	u64 bytes = (u32)measure_saved_registers(walker->slot);
-	u64 caller_sp = walk->regs[REG_SP] + hotspot_state_of(walk)->blob.frame_bytes + bytes;
-	if (bytes && is_in_code_cache(walker, word_or_zero(walker, caller_sp - sizeof(u64))))
+	u64 return_slot = walk->regs[REG_SP] + hotspot_state_of(walk)->blob.frame_bytes - sizeof(u64);
+	if (bytes && is_in_code_cache(walker, word_or_zero(walker, return_slot + bytes)))
 		return bytes;
+	// The intrinsic for String.compareTo keeps one word pushed all through its loops. The slot then holds the
+	// saved rbp, and the return address is the next word.
+	if (walk->is_interrupted && !is_in_code_cache(walker, stack_word_or_zero(walker, return_slot)))
+		return sizeof(u64);
 #endif
 	return 0;
 }

@@ -29,6 +29,11 @@ for (const jdk of JDKS) {
       });
     }
 
+    test('a stack is whole inside an intrinsic that has pushed a register', async (t) => {
+      const { pid } = await startWorkload(t, jdk.command('demo.Compares'));
+      (await sample(pid, 1)).only(MAIN_THREAD).assertShare(/;start_thread;.*;demo\.Compares\.main_/, 98);
+    });
+
     test('a JVM that starts and exits within the recording keeps its names', async () => {
       const stacks = await record([...SAMPLING, '--', ...jdk.command('demo.Deep', '3', '300')]);
       stacks.only(MAIN_THREAD).assertShare(WHOLE_DEEP, 80);
