@@ -6,7 +6,9 @@ import { createServer as createHttp2Server } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { costBetween, costOf } from './process-cost.js';
 
-const WARM_UP_S = 120;
+/** After the first upload, which under emulation takes minutes. */
+const WARM_UP_S = 65;
+const MAX_START_S = 600;
 const WINDOW_S = 60;
 /** A gRPC message of no bytes. */
 const EMPTY_MESSAGE = Buffer.alloc(5);
@@ -27,8 +29,10 @@ createHttp2Server((request, response) =>
 async function measure(command) {
   const [program, ...args] = command.split(' ');
   const child = spawn(program, args, { stdio: ['ignore', 2, 2] });
-  await sleep(WARM_UP_S * 1000);
   uploads = 0;
+  for (let seconds = 0; uploads === 0 && child.exitCode === null && seconds < MAX_START_S; seconds++) await sleep(1000);
+  if (uploads === 0) throw new Error(`${program} sent nothing`);
+  await sleep(WARM_UP_S * 1000);
   const windows = [];
   for (let before = costOf(child.pid); windows.length < Number(process.argv[2]); ) {
     await sleep(WINDOW_S * 1000);
@@ -36,7 +40,6 @@ async function measure(command) {
     windows.push(costBetween(before, after));
     before = after;
   }
-  if (uploads === 0) throw new Error(`${program} sent nothing`);
   child.kill();
   await once(child, 'exit');
   return windows;

@@ -22,9 +22,9 @@ export async function benchmarkInGuest({ otel, runs = 3 }) {
   // The guest is ours, and so are its sysctls.
   const script = `echo 1 >/proc/sys/kernel/bpf_stats_enabled
     echo 'general = { cpu_budget_percent = 0 }' >settings
-    load/shapes 100000 &
-    /usr/lib/jvm/java-17-openjdk-*/bin/java -Xmx256m -cp load Orders &
-    python3.11 shop.py suspended &
+    nice -n 19 load/shapes 100000 &
+    nice -n 19 /usr/lib/jvm/java-17-openjdk-*/bin/java -Xmx256m -cp load Orders &
+    nice -n 19 python3.11 shop.py suspended &
     node driver.mjs ${runs} >/work/out/costs.json`;
   const packages = ['openjdk-17-jre-headless', 'python3'];
   const { status, output, outDir } = await runInGuest(script, { files, packages, timeoutMs: 3600_000 });

@@ -22,7 +22,7 @@ exec 3>input
 timeout 12 cat /dev/urandom >&3 || true
 kill $service; wait $service; cat log
 for kind in oncpu offcpu mem memleak; do zcat store/flamegraph/$kind/*/*.folded.gz >/work/out/$kind; done
-cat store/logs/* >/work/out/statistics`;
+cat store/flamegraph/offcpu/*/*.json >/work/out/description`;
 
 for (const guest of [
   { arch: 'x64', kernel: '5.10' },
@@ -51,6 +51,7 @@ for (const guest of [
     t.diagnostic(`xz ${whole.toFixed(1)}% and Python ${python.toFixed(1)}% whole, of ${oncpu.total} µs`);
     memleak.only(/\]xz/).assertShare(/;__libc_start_main;.*;lzma_/, 95);
     const blocked = offcpu.weight(/\]sleep;.*;__libc_start_main;.*;clock_nanosleep;.*hrtimer_nanosleep_\[k\]/);
-    assertNear(blocked, JSON.parse(read('statistics')).seconds * 1e6, 25, 'the wait that began before the service');
+    const { fromMs, untilMs } = JSON.parse(read('description')).profile.span;
+    assertNear(blocked, (untilMs - fromMs) * 1000, 5, 'the wait that began before the service');
   });
 }
