@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Capture, type SampleSink } from '../capture/capture.js';
 import type { Targets } from '../capture/targets.js';
 import type { Settings } from '../config/settings.js';
@@ -8,6 +9,8 @@ import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import type { Sample } from '../profile/sample.js';
 import { SpanClock } from './span-clock.js';
+
+const WARM_UP_MS = 300;
 
 /** The histograms of the aggregation under way, one for each kind that is on. */
 class Histograms implements SampleSink {
@@ -68,6 +71,14 @@ export class Profiler {
       const span = this.clock.spanUntil(untilMs);
       return this.histograms.finish(this.capture.kinds).map((profile) => ({ ...profile, host: hostname(), span }));
     });
+  }
+
+  /** Samples for a moment and discards that, so that the programs which are busy now have their unwind tables. */
+  async warmUp(): Promise<void> {
+    await sleep(WARM_UP_MS);
+    await this.collect();
+    await this.capture.tablesReady();
+    await this.collect();
   }
 
   /** Applies new settings with no gap. If it cannot, it fails and the old ones stay. */

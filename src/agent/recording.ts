@@ -57,6 +57,7 @@ export async function record(plan: RecordingPlan, save: (profile: CapturedProfil
   const profiler = await Profiler.start({ settings, pids, program, isRecording: true });
   let command: Command | undefined;
   try {
+    if (pids.length === 0 && !program && settings.flame_name.oncpu) await profiler.warmUp();
     // Uprobes go into one process, so its pid has to be known before it runs.
     const beforeStart = settings.flame_name.memleak ? (pid: number) => profiler.commandStarting(pid) : undefined;
     if (program) command = new Command(words, { keepsStdoutClear, beforeStart });

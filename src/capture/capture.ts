@@ -97,6 +97,11 @@ export class Capture {
     return this.kernel.mapBytes;
   }
 
+  /** Resolves when the unwind tables asked for so far are built. */
+  tablesReady(): Promise<void> {
+    return this.files.settled();
+  }
+
   commandStarting(pid: number): void {
     for (const probe of this.probes) probe.commandStarting?.(pid);
   }
