@@ -96,7 +96,8 @@ export class CodeFiles {
     }
     const mapped = openMappedRange(process.pid, tid, start, end);
     if (mapped) this.add(mapped.file, { path: mapped.path, tid, debugDirs: process.verdict.debugDirs });
-    if (this.byId.get(id) === known) this.missed(id, known ?? new CodeFile(name));
+    if (this.byId.get(id) === known)
+      this.missed(id, known ?? new CodeFile(name), liveThreadOf(process.pid) !== undefined);
   }
 
   /** The file behind one of a thread's mappings. */
@@ -198,8 +199,8 @@ export class CodeFiles {
   }
 
   /** Keeps the file's name for its frames, and lets the next sample in it announce it again. */
-  private missed(id: number, file: CodeFile): void {
-    const tries = (this.failedTries.get(file) ?? 0) + 1;
+  private missed(id: number, file: CodeFile, isProcessAlive: boolean): void {
+    const tries = (this.failedTries.get(file) ?? 0) + Number(isProcessAlive);
     this.failedTries.set(file, tries);
     this.remember(id, file);
     if (tries < MAX_TRIES) {

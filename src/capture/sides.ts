@@ -6,7 +6,7 @@ import type { Kernel } from './kernel.js';
 import type { StackTable } from './stack-table.js';
 
 const DROP_MESSAGES: Record<(typeof DROPS)[number], string> = {
-  processes_full: 'events are missing, as there are more processes than at the start; restart to make room',
+  processes_full: 'events are missing, as the table of processes was full or busy; a restart sizes it to the host anew',
   threads_full: 'waits are missing, as there are more threads than at the start; restart to make room',
   allocations_full: 'allocations are missing from memleak, as too many are live; raise memleak.sample_bytes',
 };

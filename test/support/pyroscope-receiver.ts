@@ -1,5 +1,7 @@
 // A stand-in for Pyroscope that is as strict as its default limits. Its rules were read from the server's source.
+
 import { isUtf8 } from 'node:buffer';
+import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { gunzipSync } from 'node:zlib';
@@ -123,7 +125,7 @@ export async function startReceiver({ port = 0, tls, prefix = '' } = {}) {
       server.closeAllConnections();
       await closed;
     },
-    up: () => new Promise((resolve, reject) => server.once('error', reject).listen(port, '127.0.0.1', resolve)),
+    up: () => once(server.listen(port, '127.0.0.1'), 'listening'),
   };
 
   function ingest(request, url, body) {
