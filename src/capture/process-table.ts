@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { type Containers, type Place, serviceName } from '../containers/containers.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { readProc } from '../linux/procfs.js';
@@ -8,6 +9,7 @@ import type { SampledProcess } from '../profile/sample.js';
 import type { Kernel } from './kernel.js';
 
 const MAX_CMDLINE_BYTES = 32 << 10;
+const EXIT_CHECK_MS = 60_000;
 const UNKNOWN_COMM = '?';
 
 interface Description {
@@ -51,6 +53,7 @@ export class ProcessTable {
   private readonly byHostPid = new Map<number, Process>();
   private readonly records: BpfMap;
   private readonly excluded: BpfMap;
+  private checkedExitsAtMs = performance.now();
 
   constructor(
     kernel: Pick<Kernel, 'map'>,
@@ -99,6 +102,19 @@ export class ProcessTable {
   /** The probes drop their record when a process is gone, and change its key at an exec. */
   isAlive(process: Process): boolean {
     return this.recordOf(process) !== undefined;
+  }
+
+  /**
+   * The kernel skips a tracepoint's program while another run of it is preempted on that CPU, so a few exits are missed.
+   * This drops their records, and those of processes outside our namespace, which the probes make again if needed.
+   */
+  dropMissedExits(nowMs: number = performance.now()): void {
+    if (nowMs - this.checkedExitsAtMs < EXIT_CHECK_MS) return;
+    this.checkedExitsAtMs = nowMs;
+    this.records.forEach((hostPids, hostPidAt, records, at) => {
+      const pid = records.readUInt32LE(at + PROCESS.key + PROCESS_KEY.pid);
+      if (!existsSync(`/proc/${pid}`)) this.records.delete(hostPids.subarray(hostPidAt));
+    });
   }
 
   allocatorCallsOf(process: Process): number {
