@@ -37,10 +37,7 @@ const PARTS = {
   offcpu: () => benchmarkOffCpu(options),
   memleak: () => benchmarkLeaks(options),
   render: () => ({ tenth: benchmarkRender({ runs: options.runs, stacks: 10_000 }), full: benchmarkRender(options) }),
-  history: async () => ({
-    tenth: await benchmarkHistory({ ...options, stacks: 200 }),
-    full: await benchmarkHistory(options),
-  }),
+  history: () => benchmarkHistory(options),
   replay: () => ({ cores13: replay('12.8', '200'), cores128: replay('128', '2000') }),
   otel: () => (options.otel ? benchmarkInGuest(options) : 'needs --otel PATH'),
 };

@@ -25,9 +25,9 @@ async function repeatedOn(command, runs, measure) {
   }
 }
 
-/** At the default rate, since caches are colder between rarer samples. Ticks in other tasks are charged too. */
-async function timeInBpf(pid) {
-  const recording = startRecord(['--pid', pid]);
+/** Caches are colder between rarer samples, so the rate matters. Ticks in other tasks are charged too. */
+async function timeInBpf(pid, frequency = 100) {
+  const recording = startRecord(['--frequency', frequency, '--pid', pid]);
   await recording.started();
   await sleep(5000);
   const { bpfMs } = costOf(recording.pid);
@@ -42,6 +42,7 @@ export function benchmarkSample({ runs = 3 }) {
   const native = (frames) => [build('recursion.c'), String(frames - FRAMES_AROUND_RECURSION), '1e9'];
   return withBpfTiming(async () => ({
     native30: await repeatedOn(native(30), runs, timeInBpf),
+    native30At5000Hz: await repeatedOn(native(30), runs, (pid) => timeInBpf(pid, 5000)),
     native900: await repeatedOn(native(900), runs, timeInBpf),
     java: await repeatedOn(java, runs, timeInBpf),
     python: await repeatedOn(python, runs, timeInBpf),

@@ -35,6 +35,18 @@ export interface AllocatorFunction {
   allocates: boolean;
 }
 
+/**
+ * The kernel emulates a probed push or jump, but runs any other instruction under a debug trap, which costs several
+ * times as much. This matches, in hexadecimal, an `endbr64` and a `test` of two registers that are followed by one of
+ * those. They change neither the arguments nor the stack, so the probe can go after them.
+ */
+const BEFORE_EMULATED = /^(f30f1efa)?(4[89cd]85[c-f].)?(?=(41)?5[0-7]|7.|0f8.|e9|eb)/;
+
+function probeOffsetOf(elf: ElfFile, address: number): number | undefined {
+  const skipped = elf.machine === 'x64' && BEFORE_EMULATED.exec(elf.bytesAt(address, 12).toString('hex'));
+  return elf.offsetOfAddress(address + (skipped ? skipped[0].length / 2 : 0));
+}
+
 /** The allocator's functions in a file, those that free first, so that no free is missed while we attach. */
 export function allocatorFunctionsOf(elf: ElfFile): AllocatorFunction[] {
   const names = [Object.values(C_FUNCTIONS), Object.values(OPERATORS), OWN_OPERATORS_SIGNS].flat(2);
@@ -44,7 +56,7 @@ export function allocatorFunctionsOf(elf: ElfFile): AllocatorFunction[] {
   for (const [program, functions] of [C_FUNCTIONS, hasOwnOperators ? OPERATORS : {}].flatMap(Object.entries)) {
     for (const name of functions as string[]) {
       const symbol = symbols.get(name);
-      const fileOffset = symbol && elf.offsetOfAddress(symbol.address);
+      const fileOffset = symbol && probeOffsetOf(elf, symbol.address);
       const allocates = program !== 'enter_free' && program !== 'enter_munmap';
       if (fileOffset !== undefined) byOffset.set(fileOffset, { fileOffset, program, allocates });
     }
