@@ -125,7 +125,7 @@ async function replay(cores, processCount) {
     cpuMs[part] += (user + system) / 1000 / AGGREGATIONS;
   };
   const drain = () => timed('drain', () => [sides.drain(), table.endDrain(), histogram.forgetStacks()]);
-  const [random, samples] = [seededRandom(1), cores * HZ * AGGREGATION_S];
+  const [random, samples] = [seededRandom(1), Math.round(cores * HZ * AGGREGATION_S)];
   let stacks = 0;
   for (let round = 0, fromMs = Date.now() - 1000 * AGGREGATION_S * AGGREGATIONS; round < AGGREGATIONS; round++) {
     histogram = new Histogram('oncpu');
