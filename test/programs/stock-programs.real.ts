@@ -15,6 +15,11 @@ const SECONDS = 6;
 const HEAVY_PERCENT = 5;
 /** A stripped program's `_start` has no name, nor has glibc's `clone3` without its debug file. */
 const ROOT = /^\[\d+\][^;]*;(_start|clone3?|[^;]+;__libc_start_main|libc\.so\.6\+0x[0-9a-f]+)(;|$)/;
+/**
+ * With `-p`, perf's timer belongs to the task, and is stopped and started again inside each context switch. Ours belongs
+ * to the CPU. So the two see different amounts of the switch itself, and those samples are left out of the comparison.
+ */
+const OUTSIDE_SWITCH = /^(?!.*__schedule)/s;
 const succeeds = async (command) => (await start(command).done).status === 0;
 
 function freePort() {
@@ -38,7 +43,12 @@ function foldPerf(data) {
   const samples = execFileSync('perf', ['script', '-i', data, '-F', 'ip,sym', '--no-inline'], options).split('\n\n');
   const namesOf = (sample) =>
     [...sample.matchAll(/^\s*([0-9a-f]+) (.*)$/gm)].filter(([, ip]) => ip.length < 16).map(([, , name]) => name);
-  return new Stacks(samples.map((sample) => `${namesOf(sample).reverse().join(';')} 1\n`).join(''));
+  return new Stacks(
+    samples
+      .filter((sample) => OUTSIDE_SWITCH.test(sample))
+      .map((sample) => `${namesOf(sample).reverse().join(';')} 1\n`)
+      .join(''),
+  );
 }
 
 /** Each path from the root, with its share. Only names that both tools use count, as they pick among aliases differently. */
@@ -78,7 +88,8 @@ async function compare(t, pid) {
   assert.ok(whole >= 99, JSON.stringify(ours.accounting));
 
   const theirs = foldPerf(data);
-  const [ourShares, theirShares] = [pathShares(ours, theirs), pathShares(theirs, ours)];
+  const compared = ours.only(OUTSIDE_SWITCH);
+  const [ourShares, theirShares] = [pathShares(compared, theirs), pathShares(theirs, compared)];
   const heavy = [
     ...new Set([...ourShares, ...theirShares].filter(([, share]) => share >= HEAVY_PERCENT).map(([path]) => path)),
   ];
