@@ -94,6 +94,11 @@ export class CodeFiles {
       this.register(id, known);
       return;
     }
+    // Drains close files, and may fall behind a flood of new ones.
+    if (this.all.size - this.failedTries.size >= 2 * this.maxFiles) {
+      this.missed(id, known ?? new CodeFile(name), false);
+      return;
+    }
     const mapped = openMappedRange(process.pid, tid, start, end);
     if (mapped) this.add(mapped.file, { path: mapped.path, tid, debugDirs: process.verdict.debugDirs });
     if (this.byId.get(id) === known)
@@ -199,8 +204,8 @@ export class CodeFiles {
   }
 
   /** Keeps the file's name for its frames, and lets the next sample in it announce it again. */
-  private missed(id: number, file: CodeFile, isProcessAlive: boolean): void {
-    const tries = (this.failedTries.get(file) ?? 0) + Number(isProcessAlive);
+  private missed(id: number, file: CodeFile, countsAsTry: boolean): void {
+    const tries = (this.failedTries.get(file) ?? 0) + Number(countsAsTry);
     this.failedTries.set(file, tries);
     this.remember(id, file);
     if (tries < MAX_TRIES) {

@@ -21,7 +21,7 @@ import { UploadHistory } from '../../dist/writers/pyroscope/upload-history.js';
 import { scratch } from '../support/cli.js';
 import { seededRandom } from './generated-profiles.js';
 
-const [DEPTH, SEGMENT_FRAMES, HZ, AGGREGATION_S, AGGREGATIONS] = [30, 8, 97, 30, 6];
+const [DEPTH, SEGMENT_FRAMES, HZ, AGGREGATION_S, AGGREGATIONS] = [30, 8, 97, 30, 2];
 const SERVICES = 50;
 const FUNCTIONS = 20_000;
 const PERIOD_NS = 10_309_000;
@@ -145,6 +145,7 @@ async function replay(cores, processCount) {
     await timed('upload', () => pyroscope.write([profile]));
     fromMs = profile.span.untilMs;
   }
+  await timed('disk', () => disk.flush());
   await pyroscope.close(0);
   const totalMs = cpuMs.drain + cpuMs.disk + cpuMs.upload;
   const figures = {
