@@ -17,7 +17,7 @@ mount -t sysfs sys /sys
 mount -t cgroup2 cgroup /sys/fs/cgroup
 mount -t tracefs trace /sys/kernel/tracing
 /bin/busybox ip link set lo up
-sh /work/main
+sh /work/start
 `;
 
 const MAIN = `export PATH=/work/npm/bin:/opt/node/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root
@@ -60,7 +60,7 @@ export async function runInGuest(
 ) {
   const folder = scratch();
   const work = join(folder, 'work');
-  writeFiles(work, { script, main: MAIN, init: systemd ? 'exec /lib/systemd/systemd\n' : PLAIN_INIT });
+  writeFiles(work, { script, start: MAIN, init: systemd ? 'exec /lib/systemd/systemd\n' : PLAIN_INIT });
   for (const name of ['out', 'files']) mkdirSync(join(work, name));
   for (const [name, path] of Object.entries(files)) cpSync(path, join(work, 'files', name), { recursive: true });
   installPackage(join(work, 'npm'), arch, folder);

@@ -46,7 +46,7 @@ const ROOT_FILES = {
   'etc/hostname': 'guest\n',
   'etc/hosts': '127.0.0.1 localhost guest\n',
   'etc/systemd/system/guest.service':
-    '[Unit]\nWants=multi-user.target\nAfter=multi-user.target\n[Service]\nExecStart=/bin/sh /work/main\n',
+    '[Unit]\nWants=multi-user.target\nAfter=multi-user.target\n[Service]\nExecStart=/bin/sh /work/start\n',
 };
 
 export function run(command, args, options) {
