@@ -27,7 +27,7 @@ static __always_inline void walk_blocked(void *ctx, struct task_struct *task, u6
 	u64 switches = switches_of(task);
 	if (!walk || is_on_cpu(task))
 		return;
-	begin_walk(walk, settings, address, process);
+	begin_walk(walk, settings, address, task, process, OWN_WALKER);
 	capture(ctx, walk, slot, settings, task, process, OWN_WALKER, CAPTURE_LASTING);
 
 	struct thread *thread = bpf_map_lookup_elem(&threads, &address);

@@ -13,6 +13,8 @@ enum capture_option {
 	CAPTURE_USER_ONLY = 2,
 	// A function has just returned, so the program counter is a return address.
 	CAPTURE_AT_RETURN = 4,
+	// The key is about to be booked as it is, so a count for it shows that its stack is stored.
+	CAPTURE_FOR_COUNT = 8,
 };
 
 // A process is inspected again after 16 ms, then ever more rarely, down to about once a minute.
@@ -57,14 +59,15 @@ static long run_step(u64 index, struct walker *walker)
 static __always_inline void walk_user_stack(struct walker *walker, u32 options)
 {
 	struct walk *walk = walker->walk;
+	const volatile struct user_registers *registers = (void *)bpf_task_pt_regs(walker->task);
 
-	bpf_probe_read_kernel(&walk->entry_registers, sizeof(walk->entry_registers), (void *)bpf_task_pt_regs(walker->task));
-	LOAD_REGISTERS(walk, &walk->entry_registers);
+	LOAD_REGISTERS(walk, registers);
 	walk->is_interrupted = !(options & CAPTURE_AT_RETURN);
 	walk->block_address = -1;
-	__builtin_memset(walk->runtime_state, 0, sizeof(walk->runtime_state));
+	if (walker->runtime)
+		__builtin_memset(walk->runtime_state, 0, sizeof(walk->runtime_state));
 	// A task in the middle of an exec, and an io_uring worker, has no user stack.
-	if (find_mapping(walker->slot, walk->pc) < 0)
+	if (!mapping_of(walk, walker->slot, walk->pc))
 		return;
 	walk->key.end = END_DEPTH_LIMIT;
 	bpf_loop(MAX_STEPS, run_step, walker, 0);
@@ -135,32 +138,34 @@ static __always_inline void request_inspection(struct walk *walk, struct process
 		bpf_ringbuf_submit(notice, 0);
 }
 
-static __always_inline u64 store_stack(struct walk *walk, u32 slot)
+static __always_inline void store_stack(struct walk *walk, u32 slot)
 {
-	walk->segment.callers = 0;
-	if (store_frames(slot))
-		return walk->segment.callers;
+	if (store_frames(slot, segments_of(walk)))
+		return;
 	walk->key.end = END_STACKS_FULL;
-	return 0;
+	walk->key.user_stack = walk->key.kernel_stack = 0;
 }
 
-static __always_inline void begin_walk(struct walk *walk, const struct control *settings, u64 task,
-				       const struct process *process)
+// `task` is the one at `address`, as a pointer that the verifier tracks. Only OWN_WALKER needs it.
+static __always_inline void begin_walk(struct walk *walk, const struct control *settings, u64 address,
+				       struct task_struct *task, const struct process *process, enum unwinder unwinder)
 {
 	walk->key = (struct count_key){ .process = process->key };
 	if (settings->flags & WANT_THREAD_NAMES)
-		BPF_CORE_READ_STR_INTO(&walk->key.thread, (struct task_struct *)task, comm);
-	walk->task = task;
-	walk->mm = (u64)READ_KERNEL(task_struct, task, mm);
+		BPF_CORE_READ_STR_INTO(&walk->key.thread, (struct task_struct *)address, comm);
+	walk->task = address;
+	walk->mm = unwinder == OWN_WALKER ? (u64)task->mm : (u64)READ_KERNEL(task_struct, address, mm);
 	walk->epoch = settings->epoch;
 	walk->max_depth = settings->max_depth;
 	walk->address_mask = settings->address_mask;
 	walk->depth = walk->has_runtime_frames = walk->needs_inspection = 0;
-	for (int i = 0; i < CACHED_MAPPINGS; i++)
-		walk->mappings[i].end = 0;
+	walk->mapping.start = walk->mapping.end = 0;
+	u64 mm = *(volatile u64 *)&walk->mm;
+	u64 stamp = unwinder == OWN_WALKER ? layout_stamp(task, &process->key, mm, settings->revision) : 0;
+	recall_process(&walk->recent, process->key.pid, stamp);
 }
 
-// Follows `begin_walk`. `task` is needed only by OWN_WALKER.
+// Follows `begin_walk`.
 static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, const struct control *settings,
 				    struct task_struct *task, struct process *process, enum unwinder unwinder,
 				    u32 options)
@@ -168,7 +173,7 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 	u32 lasting = options & CAPTURE_LASTING ? SEGMENT_LASTING : 0;
 
 	if ((settings->flags & WANT_USER_STACK) && walk->mm) {
-		struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &walk->key.process);
+		struct runtime *runtime = process->has_runtime ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL;
 		if (unwinder == OWN_WALKER) {
 			struct walker walker = { walk, task, runtime, slot };
 			walk_user_stack(&walker, options);
@@ -185,9 +190,14 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 	walk->segment.flags = lasting;
 	if (walk->has_runtime_frames && !(settings->flags & WANT_RUNTIME_C_FRAMES))
 		walk->segment.flags |= SEGMENT_HIDES_RUNTIME_FILE;
-	walk->key.user_stack = store_stack(walk, slot);
+	walk->key.user_stack = hash_frames(walk, slot);
 
-	if ((settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY) && walk->key.end != END_STACKS_FULL) {
+	bool wants_kernel_stack = (settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY);
+	if ((options & CAPTURE_FOR_COUNT) && !wants_kernel_stack && bpf_map_lookup_elem(counts_of(walk->epoch), &walk->key))
+		return;
+	store_stack(walk, slot);
+
+	if (wants_kernel_stack && walk->key.end != END_STACKS_FULL) {
 #ifdef READS_OTHER_TASKS
 		long bytes = bpf_get_task_stack(task, walk->addresses, sizeof(walk->addresses), 0);
 #else
@@ -196,10 +206,9 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 		push_kernel_addresses(slot, addresses_in(bytes));
 		walk->segment.process = (struct process_key){};
 		walk->segment.flags = lasting;
-		walk->key.kernel_stack = store_stack(walk, slot);
+		walk->key.kernel_stack = hash_frames(walk, slot);
+		store_stack(walk, slot);
 	}
-	if (walk->key.end == END_STACKS_FULL)
-		walk->key.user_stack = 0;
 }
 
 static __always_inline struct task_struct *current_task(enum unwinder unwinder)
@@ -211,18 +220,27 @@ static __always_inline struct task_struct *current_task(enum unwinder unwinder)
 static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enum measure measure, u64 weight,
 					  u32 options)
 {
-	u64 task = bpf_get_current_task();
-	struct process *process = target_of(task);
+	u64 address = bpf_get_current_task();
+	struct task_struct *task = current_task(unwinder);
 	u32 slot = claim_walk();
 	struct walk *walk = element(&walks, slot);
 	struct control *settings = element(&control, 0);
-	if (!process || !walk || !settings)
+	if (!walk || !settings)
 		return 0;
-	begin_walk(walk, settings, task, process);
-	capture(ctx, walk, slot, settings, current_task(unwinder), process, unwinder, options);
+	struct process *process = unwinder == OWN_WALKER ? unchanged_target(task, settings) : NULL;
+	if (!process && !(process = target_of(address)))
+		return 0;
+	begin_walk(walk, settings, address, task, process, unwinder);
 	walk->key.measure = measure;
+	capture(ctx, walk, slot, settings, task, process, unwinder, options | CAPTURE_FOR_COUNT);
 	book(walk->epoch, &walk->key, weight, 1);
 	return 0;
+}
+
+// An event in user mode has no kernel stack to ask for.
+static __always_inline u32 options_for_event(const struct bpf_perf_event_data *ctx)
+{
+	return IS_USER_MODE(&ctx->regs) ? CAPTURE_USER_ONLY : 0;
 }
 
 // Declares a probe's two builds, `name` and `name_kw`, from a function of its context and an `enum unwinder`.

@@ -32,10 +32,12 @@ enum { EEXIST = 17 };
 struct user_registers {
 	u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
 };
+#define IS_USER_MODE(registers) ((registers)->cs & 3)
 #else
 struct user_registers {
 	u64 x[31], sp, ip, pstate;
 };
+#define IS_USER_MODE(registers) (!((registers)->pstate & 15))
 #endif
 
 struct bpf_perf_event_data {
@@ -72,7 +74,9 @@ struct return_instance { u64 stack, orig_ret_vaddr; struct return_instance *next
 struct uprobe_task { u64 vaddr; struct return_instance *return_instances; };
 
 typedef struct { void *vdso; } mm_context_t;
-struct mm_struct { struct maple_tree mm_mt; mm_context_t context; struct uprobes_state uprobes_state; };
+typedef struct seqcount { u32 sequence; } seqcount_t;
+struct mm_struct { struct maple_tree mm_mt; seqcount_t mm_lock_seq; mm_context_t context; struct uprobes_state uprobes_state; };
+struct mm_struct___6_4 { int mm_lock_seq; };
 struct mm_struct___5_10 { struct rb_root mm_rb; };
 struct vm_area_struct { u64 vm_start, vm_end, vm_flags, vm_pgoff; struct mm_struct *vm_mm; struct file *vm_file; };
 struct vm_area_struct___5_10 { struct rb_node vm_rb; };

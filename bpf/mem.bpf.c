@@ -5,7 +5,9 @@
 static __always_inline int on_fault(struct bpf_perf_event_data *ctx, enum unwinder unwinder)
 {
 	struct control *settings = element(&control, 0);
-	return settings ? sample_current(ctx, unwinder, MEASURE_FAULT, settings->fault_sample_bytes, 0) : 0;
+	if (!settings)
+		return 0;
+	return sample_current(ctx, unwinder, MEASURE_FAULT, settings->fault_sample_bytes, options_for_event(ctx));
 }
 
 WITH_EACH_UNWINDER("perf_event", fault, struct bpf_perf_event_data *, on_fault)

@@ -211,19 +211,20 @@ int enter_munmap(struct pt_regs *ctx)
 
 static __always_inline void record(struct pt_regs *ctx, struct call *call, u64 address, enum unwinder unwinder)
 {
-	u64 task = bpf_get_current_task();
-	struct process *process = target_of(task);
+	u64 task_address = bpf_get_current_task();
+	struct task_struct *task = current_task(unwinder);
+	struct process *process = target_of(task_address);
 	struct control *settings = element(&control, 0);
 	if (!process || !settings)
 		return;
 	u32 slot = claim_walk();
 	struct walk *walk = element(&walks, slot);
 	if (walk) {
-		begin_walk(walk, settings, task, process);
+		begin_walk(walk, settings, task_address, task, process, unwinder);
 		struct mapping *allocator = mapping_of(walk, slot, call->function);
 		if (allocator && (settings->flags & WANT_USER_STACK))
 			push_code_frame(walk, allocator, call->function);
-		capture(ctx, walk, slot, settings, current_task(unwinder), process, unwinder,
+		capture(ctx, walk, slot, settings, task, process, unwinder,
 			CAPTURE_LASTING | CAPTURE_USER_ONLY | CAPTURE_AT_RETURN);
 		call->old.stack = walk->key;
 		release_walk(walk);

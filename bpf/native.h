@@ -5,6 +5,7 @@
 
 // A page of a table has at most one row for each of its 2^16 offsets.
 #define TABLE_PAGE_BITS 16
+#define RULE_INDEX_MASK 0xffffull
 
 static __always_inline u32 table_word(u32 index)
 {
@@ -20,7 +21,7 @@ __noinline u32 find_rule(u32 table, u32 first_page, u32 pages, u32 offset)
 		return 0;
 	u32 row = table_word(table + page);
 	u32 rows = table_word(table + page + 1) - row;
-	u64 wanted = offset << TABLE_PAGE_BITS | 0xffff;
+	u64 wanted = offset << TABLE_PAGE_BITS | RULE_INDEX_MASK;
 
 	// Each page starts with a row for its first offset. Without a branch, the verifier has one path to follow.
 	for (int i = 0; i < TABLE_PAGE_BITS && rows > 1; i++) {
@@ -32,13 +33,23 @@ __noinline u32 find_rule(u32 table, u32 first_page, u32 pages, u32 offset)
 		row += half & ~is_above;
 		rows -= half;
 	}
-	return table_word(table + row) & 0xffff;
+	return table_word(table + row) & RULE_INDEX_MASK;
 }
 
-static __always_inline const struct rule *rule_at(const struct code_file *file, u32 offset)
+// The rule for an offset in the walk's mapping.
+static __always_inline const struct rule *rule_at(struct walk *walk, u32 offset)
 {
 	const u32 rule_words = sizeof(struct rule) / sizeof(u32), block_rules = TABLE_BLOCK_WORDS / rule_words;
-	u32 index = file->rules_word / rule_words + find_rule(file->table_word, file->first_page, file->pages, offset);
+	const struct code_file *file = &walk->mapping.file;
+	u64 place = hash_in(walk->mapping.file_id, (u64)file->rules_word << 32 | offset);
+	u64 *recent = &current_of(&walk->recent)->rules[bounded(place, RECENT_RULES)];
+	u64 found = *recent;
+
+	if ((found ^ place) > RULE_INDEX_MASK) {
+		found = find_rule(file->table_word, file->first_page, file->pages, offset) & RULE_INDEX_MASK;
+		*recent = (place & ~RULE_INDEX_MASK) | found;
+	}
+	u32 index = file->rules_word / rule_words + (found & RULE_INDEX_MASK);
 	const struct rule *block = element(&tables, index / block_rules);
 	return block ? &block[bounded(index, block_rules)] : NULL;
 }
@@ -83,7 +94,9 @@ struct signal_registers {
 
 #define LOAD_REGISTERS(walk, from)                                                          \
 	do {                                                                                \
-		__builtin_memcpy((walk)->regs, (from), sizeof((walk)->regs));               \
+		_Pragma("unroll") for (int i = 0; i < REG_SP; i++)                          \
+			(walk)->regs[i] = (from)->x[i];                                     \
+		(walk)->regs[REG_SP] = (from)->sp;                                          \
 		(walk)->pc = (from)->ip, (walk)->known = -1, (walk)->is_interrupted = true; \
 	} while (0)
 
@@ -236,7 +249,7 @@ static __always_inline int native_step(const struct walker *walker)
 		return WALK_ON;
 
 	u64 address = walk->pc - !walk->is_interrupted;
-	const struct rule *rule = rule_at(&mapping->file, address - mapping->file_base);
+	const struct rule *rule = rule_at(walk, address - mapping->file_base);
 	if (!rule)
 		return END_NO_RULE;
 	u64 code = 0;

@@ -85,7 +85,7 @@ static __always_inline void switch_out(u64 *ctx, struct task_struct *task, bool 
 		bpf_map_delete_elem(&threads, &address);
 		return;
 	}
-	begin_walk(walk, settings, address, process);
+	begin_walk(walk, settings, address, task, process, unwinder);
 	capture(ctx, walk, slot, settings, task, process, unwinder, CAPTURE_LASTING);
 
 	struct wait_site *site = &thread->sites[bounded(thread->next_site, WAIT_SITES)];

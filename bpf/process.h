@@ -61,6 +61,7 @@ static __always_inline struct process *process_of(struct task_struct *task)
 	if (process->key.exec_count != exec_count) {
 		process->key.exec_count = exec_count;
 		process->is_announced = false;
+		process->target_at_revision = 0;
 		process->inspections = 0;
 		process->inspect_at_ns = 0;
 	}
@@ -105,10 +106,15 @@ __noinline int is_target(u64 task_address)
 	struct process *process = process_of(task);
 	if (!settings || !process || !process->key.pid)
 		return false;
+	u32 revision = *(volatile u32 *)&settings->revision;
 	if ((settings->flags & WANT_FOLLOWED_ONLY) && !is_followed(process))
 		return false;
 	announce_changes(task, process);
-	return !bpf_map_lookup_elem(&excluded, &process->key);
+	if (bpf_map_lookup_elem(&excluded, &process->key))
+		return false;
+	process->has_runtime = bpf_map_lookup_elem(&runtimes, &process->key) != NULL;
+	process->target_at_revision = revision;
+	return true;
 }
 
 // The record of a task's process if it is one that we profile, else NULL.
@@ -118,4 +124,21 @@ static __always_inline struct process *target_of(u64 task)
 		return NULL;
 	u32 host_pid = READ_KERNEL(task_struct, task, tgid);
 	return bpf_map_lookup_elem(&processes, &host_pid);
+}
+
+// The same in one lookup, for a target that has not changed since it was judged; else NULL. `task` is a pointer
+// that the verifier tracks, whose fields are read without a call.
+static __always_inline struct process *unchanged_target(struct task_struct *task, const struct control *settings)
+{
+	struct task_struct *leader = task->group_leader;
+	u32 host_pid = task->tgid;
+	struct process *process = bpf_map_lookup_elem(&processes, &host_pid);
+	if (!process)
+		return NULL;
+	const u64 *comm = (const u64 *)leader->comm;
+	u64 differences = (process->target_at_revision ^ settings->revision) | !process->is_announced |
+			  (process->key.start_ns ^ leader->start_boottime) |
+			  (process->key.exec_count ^ (u32)task->self_exec_id) | (process->comm[0] ^ comm[0]) |
+			  (process->comm[1] ^ comm[1]);
+	return differences || process->cgroups != (u64)task->cgroups ? NULL : process;
 }

@@ -81,8 +81,9 @@ struct python_state {
 	// The next Python frame, and the record on the C stack of the call that runs it.
 	u64 frame;
 	u64 record;
-	// A recursion is hashed once.
+	// A recursion is hashed once, and so is the file of several frames in a row.
 	u64 last_code;
+	u64 last_filename;
 	u32 hashes[2];
 	// The evaluation loop's native frame, taken back until its Python frames are in.
 	struct frame held;
@@ -213,7 +214,9 @@ static __always_inline bool push_python_frame(const struct walker *walker, const
 			return true;
 		state->last_code = code;
 		state->hashes[0] = hash_string(walker, layout, name);
-		state->hashes[1] = hash_string(walker, layout, filename);
+		if (filename != state->last_filename)
+			state->hashes[1] = hash_string(walker, layout, filename);
+		state->last_filename = filename;
 	}
 	return push_runtime_frame(walker->walk, FRAME_PYTHON, code, state->hashes[0], state->hashes[0] ^ state->hashes[1]);
 }

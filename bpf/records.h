@@ -23,6 +23,9 @@ struct control {
 	// A side that holds this many entries asks for an early swap.
 	u32 early_swap_entries;
 	u32 page_shift;
+	// Rises after each change to `files`, `runtimes`, `named_pids` or `excluded`, or to these settings, so that the
+	// probes can remember what they found there.
+	u32 revision;
 	// The bits of a code address; the others hold arm64's pointer authentication.
 	u64 address_mask;
 	// No wait is booked from before this time; none at all while it is zero.
@@ -56,7 +59,10 @@ struct process {
 	u64 comm[2];
 	u64 cgroups;
 	u64 inspect_at_ns;
-	u32 inspections;
+	// The revision of `struct control` at which it was last found to be a target, with or without a runtime.
+	u32 target_at_revision;
+	u8 has_runtime;
+	u8 inspections;
 	u8 is_followed;
 	u8 is_announced;
 };

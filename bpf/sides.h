@@ -51,44 +51,111 @@ __noinline int announce_code(u32 slot, u32 index)
 	return 0;
 }
 
-// Moves the outermost frames into a segment and stores it. Returns WALK_ON while frames remain.
-__noinline int store_segment(u32 slot)
+// Segments are counted from the root, and all but the last are full.
+static __always_inline struct frame *frame_in_segment(struct walk *walk, u32 segment, u32 index)
 {
-	struct walk *walk = element(&walks, slot);
-	if (!walk || !walk->depth)
-		return END_ROOT;
-	struct segment *segment = &walk->segment;
-	u64 hash = hash_in(hash_in(segment->callers, segment->process.start_ns), segment->flags);
-	u32 length = 0;
-
-	hash = hash_in(hash, (u64)segment->process.pid << 32 | segment->process.exec_count);
-	for (; length < SEGMENT_FRAMES && walk->depth; length++) {
-		struct frame *frame = &walk->frames[bounded(--walk->depth, MAX_USER_FRAMES)];
-		segment->frames[length] = *frame;
-		hash = hash_in(hash_in(hash, frame->where), (u64)frame->tag << 32 | frame->offset);
-	}
-	segment->length = length;
-	hash = hash_out(hash);
-
-	if (!bpf_map_lookup_elem(stacks_of(walk->epoch), &hash)) {
-		long error = bpf_map_update_elem(stacks_of(walk->epoch), &hash, segment, BPF_NOEXIST);
-		if (error && error != -EEXIST)
-			return END_STACKS_FULL;
-		count_new_entry(walk->epoch);
-		for (u32 i = 0; i < SEGMENT_FRAMES && i < segment->length && walk->has_runtime_frames; i++)
-			announce_code(slot, i);
-	}
-	segment->callers = hash;
-	return WALK_ON;
+	return &walk->frames[bounded(walk->depth - 1 - segment * SEGMENT_FRAMES - index, MAX_USER_FRAMES)];
 }
 
-// Stores the walk's frames and empties it. The stack's hash is then in `walk->segment.callers`.
-__noinline int store_frames(u32 slot)
+static __always_inline u32 length_of_segment(const struct walk *walk, u32 segment)
 {
-	int result = WALK_ON;
-	for (int i = 0; i < MAX_USER_FRAMES / SEGMENT_FRAMES && result == WALK_ON; i++)
-		result = store_segment(slot);
-	return result != END_STACKS_FULL;
+	u32 rest = walk->depth - segment * SEGMENT_FRAMES;
+	return rest < SEGMENT_FRAMES ? rest : SEGMENT_FRAMES;
+}
+
+static __always_inline u32 segments_of(const struct walk *walk)
+{
+	return (walk->depth + SEGMENT_FRAMES - 1) / SEGMENT_FRAMES;
+}
+
+// The hash of the stack up to and including a segment.
+static __always_inline u64 *hash_through(struct walk *walk, u32 segment)
+{
+	return &walk->hashes[bounded(segment, MAX_SEGMENTS) + 1];
+}
+
+// Returns false past the last segment.
+__noinline int hash_segment(u32 slot, u32 segment)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk || segment >= segments_of(walk))
+		return false;
+	const struct process_key *process = &walk->segment.process;
+	u64 *hash = hash_through(walk, segment);
+	u64 sum = hash_in(hash_in(hash[-1], process->start_ns), walk->segment.flags);
+	u32 length = length_of_segment(walk, segment);
+
+	sum = hash_in(sum, (u64)process->pid << 32 | process->exec_count);
+	for (u32 i = 0; i < SEGMENT_FRAMES && i < length; i++) {
+		const struct frame *frame = frame_in_segment(walk, segment, i);
+		sum = hash_in(hash_in(sum, frame->where), (u64)frame->tag << 32 | frame->offset);
+	}
+	*hash = hash_out(sum);
+	return true;
+}
+
+__noinline int hash_segments(u32 slot)
+{
+	for (u32 segment = 0; segment < MAX_SEGMENTS && hash_segment(slot, segment); segment++)
+		;
+	return 0;
+}
+
+// The hash of the walk's frames, with the process and flags that are in `walk->segment`; 0 if there are none.
+static __always_inline u64 hash_frames(struct walk *walk, u32 slot)
+{
+	if (!walk->depth)
+		return 0;
+	hash_segments(slot);
+	return *hash_through(walk, segments_of(walk) - 1);
+}
+
+__noinline int lacks_segment(u32 slot, u32 segment)
+{
+	struct walk *walk = element(&walks, slot);
+	return walk && segment < segments_of(walk) &&
+	       !bpf_map_lookup_elem(stacks_of(walk->epoch), hash_through(walk, segment));
+}
+
+// Returns false if the side has no room.
+__noinline int store_segment(u32 slot, u32 index)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk)
+		return false;
+	struct segment *segment = &walk->segment;
+	u64 *hash = hash_through(walk, index);
+
+	segment->callers = hash[-1];
+	segment->length = length_of_segment(walk, index);
+	for (u32 i = 0; i < SEGMENT_FRAMES; i++)
+		segment->frames[i] = *frame_in_segment(walk, index, i);
+	long error = bpf_map_update_elem(stacks_of(walk->epoch), hash, segment, BPF_NOEXIST);
+	if (error)
+		return error == -EEXIST;
+	count_new_entry(walk->epoch);
+	for (u32 i = 0; i < SEGMENT_FRAMES && i < segment->length && walk->has_runtime_frames; i++)
+		announce_code(slot, i);
+	return true;
+}
+
+// A segment is stored after its callers, so the search from the leaf ends at the first that is there.
+__noinline int count_lacking_segments(u32 slot, u32 segments)
+{
+	u32 lacking = 0;
+	while (lacking < MAX_SEGMENTS && lacks_segment(slot, segments - 1 - lacking))
+		lacking++;
+	return lacking;
+}
+
+// Follows `hash_frames`. Returns false if the side has no room.
+__noinline int store_frames(u32 slot, u32 segments)
+{
+	u32 lacking = count_lacking_segments(slot, segments);
+	for (u32 i = 0; i < MAX_SEGMENTS && i < lacking; i++)
+		if (!store_segment(slot, segments - lacking + i))
+			return false;
+	return true;
 }
 
 // Adds weight to a stack. If the side has no room, `measured` still has the weight, and it shows as lost.

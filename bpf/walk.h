@@ -6,6 +6,7 @@
 #pragma once
 #include "mapping.h"
 #include "process.h"
+#include "recent.h"
 
 // DWARF register numbers, from each architecture's ABI.
 #if defined(__TARGET_ARCH_x86)
@@ -18,8 +19,8 @@ enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 
 // Aligned, so that a block never crosses into a page that may be absent.
 #define STACK_BLOCK_BYTES 1024
-#define CACHED_MAPPINGS 4
 #define MAX_KERNEL_FRAMES 128
+#define MAX_SEGMENTS (MAX_USER_FRAMES / SEGMENT_FRAMES)
 #define RUNTIME_STATE_WORDS 32
 #define SCRATCH_BYTES 512
 // What a step returns, instead of an `enum walk_end`, when there is a caller.
@@ -30,22 +31,12 @@ enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 #define WALKS_PER_CPU 1
 #endif
 
-struct mapping {
-	u64 start;
-	u64 end;
-	// An address minus this is an offset in the file.
-	u64 file_base;
-	// 0 for generated code.
-	u64 file_id;
-	struct code_file file;
-};
-
+// What every walk uses comes first, so that it takes few cache lines.
 struct walk {
 	u64 users;
 	u64 task;
 	u64 mm;
 	u64 pc;
-	u64 regs[REGISTERS];
 	// The registers that hold the current frame's values. All do in an interrupted frame.
 	u32 known;
 	// False if `pc` is a return address, which belongs to the instruction before it.
@@ -53,27 +44,29 @@ struct walk {
 	u32 depth;
 	u32 max_depth;
 	u32 epoch;
-	u32 segment_flags;
 	u32 has_runtime_frames;
 	u32 needs_inspection;
-	u32 next_mapping;
 	u64 address_mask;
 	u64 block_address;
+	struct count_key key;
+	// The one last asked for.
+	struct mapping mapping;
+	u64 regs[REGISTERS];
+	struct segment segment;
+	// The hash of the stack before each of its segments, and after the last.
+	u64 hashes[MAX_SEGMENTS + 1];
+	union {
+		u64 block[STACK_BLOCK_BYTES / sizeof(u64)];
+		u64 addresses[MAX_KERNEL_FRAMES];
+	};
+	// Leaf first.
+	struct frame frames[MAX_USER_FRAMES];
 	// Zeroed before each walk, for the runtime's walker to use as it likes.
 	u64 runtime_state[RUNTIME_STATE_WORDS];
 	// For a runtime's structures, which are too large for the BPF stack. A word can be read at any offset.
 	u8 scratch[SCRATCH_BYTES + sizeof(u64)];
-	struct count_key key;
-	struct segment segment;
 	struct tree_search search;
-	struct mapping mappings[CACHED_MAPPINGS];
-	union {
-		u64 block[STACK_BLOCK_BYTES / sizeof(u64)];
-		u64 addresses[MAX_KERNEL_FRAMES];
-		struct user_registers entry_registers;
-	};
-	// Leaf first.
-	struct frame frames[MAX_USER_FRAMES];
+	struct recent_processes recent;
 };
 
 MAP(walks, BPF_MAP_TYPE_ARRAY, u32, struct walk, SIZED_AT_LOAD);
@@ -189,22 +182,17 @@ static __always_inline struct vm_area_struct *find_vma(struct walk *walk, u32 sl
 	return is_confirmed ? vma : NULL;
 }
 
-// The index in `walk->mappings` of the executable mapping around an address, or -1.
-__noinline int find_mapping(u32 slot, u64 address)
+// Fills `walk->mapping` from the kernel's tree. Returns false if no code is mapped at the address.
+__noinline int read_mapping(u32 slot, u64 address)
 {
 	struct walk *walk = element(&walks, slot);
 	struct control *settings = element(&control, 0);
 	if (!walk || !settings)
-		return -1;
-	for (int i = 0; i < CACHED_MAPPINGS; i++)
-		if (address >= walk->mappings[i].start && address < walk->mappings[i].end)
-			return i;
-
+		return false;
 	struct vm_area_struct *vma = find_vma(walk, slot, address);
 	if (!vma || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
-		return -1;
-	u64 index = bounded(walk->next_mapping++, CACHED_MAPPINGS);
-	struct mapping *mapping = &walk->mappings[index];
+		return false;
+	struct mapping *mapping = &walk->mapping;
 	struct file *file = BPF_CORE_READ(vma, vm_file);
 	*mapping = (struct mapping){ .start = BPF_CORE_READ(vma, vm_start), .end = BPF_CORE_READ(vma, vm_end) };
 	mapping->file_base = mapping->start;
@@ -215,20 +203,46 @@ __noinline int find_mapping(u32 slot, u64 address)
 		mapping->file_id = VDSO_FILE;
 	}
 
+	struct recent_process *process = current_of(&walk->recent);
 	struct code_file *known = bpf_map_lookup_elem(&files, &mapping->file_id);
-	if (known)
+	if (known) {
 		mapping->file = *known;
-	else if (file)
+	} else if (file) {
 		announce_file(walk, mapping, file);
+		// The next walk looks again, as the notice may have found no room.
+		process->stamp = 0;
+	}
 	if (mapping->file.state == FILE_GENERATED_CODE)
 		mapping->file_id = 0;
-	if (!mapping->file_id || mapping->file.holds_runtime)
-		walk->needs_inspection = true;
-	return index;
+	process->mappings[bounded(process->mappings_seen++, RECENT_MAPPINGS)] = *mapping;
+	return true;
 }
 
+static __always_inline bool holds(const struct mapping *mapping, u64 address)
+{
+	return address - mapping->start < mapping->end - mapping->start;
+}
+
+__noinline int find_mapping(u32 slot, u64 address)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk)
+		return false;
+	const struct recent_process *process = current_of(&walk->recent);
+	u32 index = 0;
+	while (index < RECENT_MAPPINGS && index < process->mappings_seen && !holds(&process->mappings[index], address))
+		index++;
+	if (index < RECENT_MAPPINGS && index < process->mappings_seen)
+		walk->mapping = process->mappings[bounded(index, RECENT_MAPPINGS)];
+	else if (!read_mapping(slot, address))
+		return false;
+	if (!walk->mapping.file_id || walk->mapping.file.holds_runtime)
+		walk->needs_inspection = true;
+	return true;
+}
+
+// The executable mapping around an address, until the next call; NULL if there is none.
 static __always_inline struct mapping *mapping_of(struct walk *walk, u32 slot, u64 address)
 {
-	int index = find_mapping(slot, address);
-	return index < 0 ? NULL : &walk->mappings[bounded(index, CACHED_MAPPINGS)];
+	return holds(&walk->mapping, address) || find_mapping(slot, address) ? &walk->mapping : NULL;
 }

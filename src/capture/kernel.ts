@@ -11,11 +11,13 @@ import { CONTROL, readU64, u32, u64 } from '../linux/records.js';
 import type { OpenFile } from '../linux/target-files.js';
 import { type MapSizes, mapSizesFor } from './map-sizes.js';
 
-type ControlField = Exclude<keyof typeof CONTROL, 'bytes'>;
+type ControlField = Exclude<keyof typeof CONTROL, 'bytes' | 'revision'>;
 
 const LIFECYCLE_HOOKS = ['on_fork', 'on_exec', 'on_free'];
 /** Every object has its own of these. */
 const PRIVATE_MAPS = ['walks', 'answer'];
+/** The probes remember what they find in these, until the revision changes. */
+const REMEMBERED_MAPS = ['files', 'runtimes', 'named_pids', 'excluded'];
 const DEFAULT_KERNEL_WALKER_DEPTH = 127;
 
 /** On arm64, the bits above the highest user address hold a signature. Our own stack is near that address. */
@@ -36,6 +38,7 @@ export class Kernel {
   private readonly shared = new Map<string, BpfMap>();
   private readonly links: BpfLink[] = [];
   private readonly control = Buffer.alloc(CONTROL.bytes);
+  private revision = 0;
 
   constructor(settings: Settings) {
     this.sizes = mapSizesFor(settings);
@@ -44,6 +47,7 @@ export class Kernel {
       walks: 1,
     });
     for (const [name, map] of this.lifecycle.maps) if (!PRIVATE_MAPS.includes(name)) this.shared.set(name, map);
+    for (const name of REMEMBERED_MAPS) this.map(name).onChange = () => this.configure({});
     this.configure({
       pid_namespace: this.pidNamespace,
       own_pid: process.pid,
@@ -79,6 +83,8 @@ export class Kernel {
       const at = CONTROL[name as ControlField];
       (at < CONTROL.address_mask ? u32(Number(value)) : u64(value)).copy(this.control, at);
     }
+    // Never 0, which is what a new process's record holds.
+    this.control.writeUInt32LE((this.revision++ % 2 ** 31) + 1, CONTROL.revision);
     this.map('control').set(u32(0), this.control);
   }
 

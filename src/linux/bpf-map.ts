@@ -9,6 +9,8 @@ export type EntryVisitor = (keys: Buffer, keyAt: number, values: Buffer, valueAt
 
 /** A BPF map. Its descriptor belongs to the object that it came from. */
 export class BpfMap {
+  /** Called after each `set` and `delete`. */
+  onChange?: () => void;
   private batch?: { keys: Buffer; values: Buffer };
 
   constructor(
@@ -32,11 +34,13 @@ export class BpfMap {
   /** Returns false if the map is full. */
   set(key: Buffer, value: Buffer): boolean {
     const result = libbpf().update(this.fd, key, value, 0);
+    this.onChange?.();
     return result !== -constants.errno.E2BIG && checked(result, `cannot write to the BPF map ${this.name}`) === 0;
   }
 
   delete(key: Buffer): void {
     libbpf().delete(this.fd, key);
+    this.onChange?.();
   }
 
   forEach(visit: EntryVisitor): void {

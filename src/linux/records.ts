@@ -1,7 +1,7 @@
 // The layouts and numbers in bpf/records.h, which explains them. A test compares the two.
 
 export const CONTROL = {
-  bytes: 64,
+  bytes: 72,
   epoch: 0,
   flags: 4,
   pid_namespace: 8,
@@ -10,10 +10,11 @@ export const CONTROL = {
   kernel_walker_depth: 20,
   early_swap_entries: 24,
   page_shift: 28,
-  address_mask: 32,
-  waits_from_ns: 40,
-  fault_sample_bytes: 48,
-  allocation_sample_bytes: 56,
+  revision: 32,
+  address_mask: 40,
+  waits_from_ns: 48,
+  fault_sample_bytes: 56,
+  allocation_sample_bytes: 64,
 } as const;
 export const PROCESS_KEY = { bytes: 16, start_ns: 0, pid: 8, exec_count: 12 } as const;
 export const PROCESS = { bytes: 64, key: 0, allocator_calls: 16 } as const;
