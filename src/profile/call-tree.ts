@@ -4,6 +4,7 @@ import { grown } from '../base/typed-arrays.js';
 export const ROOT = 0;
 
 const INITIAL_NODES = 256;
+const INITIAL_BRANCHES = 64;
 
 /**
  * Weighted stacks that share their common callers. Nodes are numbers, and a parent's is always below its
@@ -22,8 +23,12 @@ export class CallTree {
   private nodeNames = new Int32Array(INITIAL_NODES);
   private weights = new Float64Array(INITIAL_NODES);
   private waits?: Float64Array;
-  /** Open addressing from (parent, name id) to a node. 0 is free, as the root is nobody's child. */
-  private slots = new Int32Array(INITIAL_NODES * 2);
+  /**
+   * A stack's new frames are made one after another, so most nodes come right after their parent and are found there.
+   * This finds the others: open addressing from (parent, name id) to a node. 0 is free, as the root is nobody's child.
+   */
+  private branches = new Int32Array(INITIAL_BRANCHES);
+  private branchCount = 0;
 
   intern(name: string): number {
     let id = this.nameIds.get(name);
@@ -40,17 +45,14 @@ export class CallTree {
   }
 
   childById(parent: number, nameId: number): number {
-    // A stack's new frames are made one after another, so this is the usual answer, and it is in the cache.
-    const next = parent + 1;
-    if (next < this.size && this.nodeNames[next] === nameId && this.parents[next] === parent) return next;
-    if (this.size === this.parents.length) this.grow();
+    if (parent + 1 === this.size) return this.append(parent, nameId);
+    if (this.isFollowedBy(parent, nameId)) return parent + 1;
     const slot = this.slotOf(parent, nameId);
-    if (this.slots[slot] === 0) {
-      this.parents[this.size] = parent;
-      this.nodeNames[this.size] = nameId;
-      this.slots[slot] = this.size++;
-    }
-    return this.slots[slot];
+    if (this.branches[slot] !== 0) return this.branches[slot];
+    const node = this.append(parent, nameId);
+    this.branches[slot] = node;
+    if (++this.branchCount * 2 > this.branches.length) this.growBranches();
+    return node;
   }
 
   /** The node at the end of these frames, made if it is new. */
@@ -65,7 +67,8 @@ export class CallTree {
     let node = from;
     for (const frame of frames) {
       const nameId = this.nameIds.get(frame);
-      node = nameId === undefined ? 0 : this.slots[this.slotOf(node, nameId)];
+      if (nameId === undefined) return undefined;
+      node = this.isFollowedBy(node, nameId) ? node + 1 : this.branches[this.slotOf(node, nameId)];
       if (node === 0) return undefined;
     }
     return node;
@@ -135,23 +138,37 @@ export class CallTree {
     return totals;
   }
 
+  private isFollowedBy(parent: number, nameId: number): boolean {
+    return parent + 1 < this.size && this.nodeNames[parent + 1] === nameId && this.parents[parent + 1] === parent;
+  }
+
   private slotOf(parent: number, nameId: number): number {
-    const mask = this.slots.length - 1;
+    const mask = this.branches.length - 1;
     const mixed = Math.imul(parent, 0x9e3779b1) ^ Math.imul(nameId, 0x85ebca6b);
     for (let slot = (mixed ^ (mixed >>> 15)) & mask; ; slot = (slot + 1) & mask) {
-      const node = this.slots[slot];
+      const node = this.branches[slot];
       if (node === 0 || (this.parents[node] === parent && this.nodeNames[node] === nameId)) return slot;
     }
   }
 
-  private grow(): void {
+  private append(parent: number, nameId: number): number {
+    if (this.size === this.parents.length) this.growNodes();
+    this.parents[this.size] = parent;
+    this.nodeNames[this.size] = nameId;
+    return this.size++;
+  }
+
+  private growNodes(): void {
     this.parents = grown(this.parents);
     this.nodeNames = grown(this.nodeNames);
     this.weights = grown(this.weights);
     this.waits &&= grown(this.waits);
-    this.slots = new Int32Array(this.parents.length * 2);
+  }
+
+  private growBranches(): void {
+    this.branches = new Int32Array(this.branches.length * 2);
     for (let node = 1; node < this.size; node++) {
-      this.slots[this.slotOf(this.parents[node], this.nodeNames[node])] = node;
+      if (this.parents[node] !== node - 1) this.branches[this.slotOf(this.parents[node], this.nodeNames[node])] = node;
     }
   }
 }
