@@ -1,4 +1,5 @@
-import { COUNT_KEY, MEASURES, NAME_BYTES, readText, readU64, WALK_ENDS } from '../linux/records.js';
+import { readU64 } from '../base/byte-cursor.js';
+import { COUNT_KEY, MEASURES, NAME_BYTES, readText, WALK_ENDS } from '../linux/records.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Sample } from '../profile/sample.js';
 import type { ProcessTable } from './process-table.js';

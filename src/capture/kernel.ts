@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { readU64 } from '../base/byte-cursor.js';
 import type { Settings } from '../config/settings.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { type BpfLink, BpfObject } from '../linux/bpf-object.js';
@@ -7,7 +8,7 @@ import { PAGE_BYTES } from '../linux/libc.js';
 import { Mapped, PROTECTION } from '../linux/mmap.js';
 import { hasBpfLoop } from '../linux/prerequisites.js';
 import { readProc, sysctl } from '../linux/procfs.js';
-import { CONTROL, readU64, u32, u64 } from '../linux/records.js';
+import { CONTROL, u32, u64 } from '../linux/records.js';
 import type { OpenFile } from '../linux/target-files.js';
 import { type MapSizes, mapSizesFor } from './map-sizes.js';
 

@@ -1,6 +1,7 @@
+import { readU64 } from '../base/byte-cursor.js';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { FRAME, NAME_BYTES, NOTICE, NOTICE_TYPE, readText, readU64 } from '../linux/records.js';
+import { FRAME, NAME_BYTES, NOTICE, NOTICE_TYPE, readText } from '../linux/records.js';
 import { RingBuffer } from '../linux/ring-buffer.js';
 import type { CodeFiles } from './code-files.js';
 import type { Kernel } from './kernel.js';

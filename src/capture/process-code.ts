@@ -1,7 +1,8 @@
+import { readU64 } from '../base/byte-cursor.js';
 import { log } from '../base/log.js';
 import { unlessMalformed } from '../elf/elf-file.js';
 import type { BpfMap } from '../linux/bpf-map.js';
-import { FRAME, FRAME_TYPE, PROCESS_KEY, RUNTIME, readU64 } from '../linux/records.js';
+import { FRAME, FRAME_TYPE, PROCESS_KEY, RUNTIME } from '../linux/records.js';
 import { codeMappingsOf, liveThreadOf, type Mapping } from '../processes/mappings.js';
 import { openMemory, type ProcessMemory } from '../processes/memory.js';
 import { type RuntimeFrame, type RuntimeProcess, UnsupportedRuntime } from '../runtimes/runtime.js';

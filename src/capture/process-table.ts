@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
+import { readU64 } from '../base/byte-cursor.js';
 import { type Containers, type Place, serviceName } from '../containers/containers.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { readProc } from '../linux/procfs.js';
-import { PROCESS, PROCESS_KEY, readU64, u32 } from '../linux/records.js';
+import { PROCESS, PROCESS_KEY, u32 } from '../linux/records.js';
 import type { Applications, Verdict } from '../processes/applications.js';
 import type { ProcessLabels } from '../profile/frames.js';
 import type { SampledProcess } from '../profile/sample.js';

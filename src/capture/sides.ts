@@ -1,6 +1,7 @@
+import { readU64 } from '../base/byte-cursor.js';
 import { log } from '../base/log.js';
 import { runningProgramsEnded } from '../linux/grace-period.js';
-import { COUNT, COUNT_KEY, DROPS, MEASURES, readU64, u32, u64 } from '../linux/records.js';
+import { COUNT, COUNT_KEY, DROPS, MEASURES, u32, u64 } from '../linux/records.js';
 import type { CountReader } from './count-reader.js';
 import type { Kernel } from './kernel.js';
 import type { StackTable } from './stack-table.js';

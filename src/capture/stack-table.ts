@@ -1,5 +1,6 @@
+import { readU64 } from '../base/byte-cursor.js';
 import type { BpfMap } from '../linux/bpf-map.js';
-import { FRAME, FRAME_TYPE, PROCESS_KEY, readU64, SEGMENT, SEGMENT_FLAG } from '../linux/records.js';
+import { FRAME, FRAME_TYPE, PROCESS_KEY, SEGMENT, SEGMENT_FLAG } from '../linux/records.js';
 import { KERNEL_SUFFIX, UNKNOWN } from '../profile/frames.js';
 import type { Stack } from '../profile/sample.js';
 import { KernelSymbols } from '../symbols/kernel-symbols.js';

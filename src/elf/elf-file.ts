@@ -1,7 +1,7 @@
 import { inflateSync } from 'node:zlib';
+import { readU64, stringAt } from '../base/byte-cursor.js';
 import type { ByteSource } from '../base/byte-source.js';
 import { FormatError, messageOf } from '../base/errors.js';
-import { stringAt, uint64At } from './byte-cursor.js';
 
 export type Machine = 'x64' | 'arm64';
 
@@ -70,19 +70,19 @@ export class ElfFile {
     if (header[4] !== 2 || header[5] !== 1 || !machine) throw new FormatError('not an ELF file for x86-64 or arm64');
     this.header = header;
     this.machine = machine;
-    this.entry = uint64At(header, 24);
+    this.entry = readU64(header, 24);
 
     const count = header.readUInt16LE(56);
     if (count > MAX_SEGMENTS) throw new FormatError(`${count} segments are over the limit of ${MAX_SEGMENTS}`);
-    const table = source.read(uint64At(header, 32), count * SEGMENT_BYTES);
+    const table = source.read(readU64(header, 32), count * SEGMENT_BYTES);
     for (let at = 0; at < table.length; at += SEGMENT_BYTES) {
       this.segments.push({
         type: table.readUInt32LE(at),
         isExecutable: (table[at + 4] & 1) !== 0,
-        offset: uint64At(table, at + 8),
-        address: uint64At(table, at + 16),
-        fileSize: uint64At(table, at + 32),
-        alignment: uint64At(table, at + 48),
+        offset: readU64(table, at + 8),
+        address: readU64(table, at + 16),
+        fileSize: readU64(table, at + 32),
+        alignment: readU64(table, at + 48),
       });
     }
     this.loads = this.segments.filter(({ type }) => type === PT_LOAD);
@@ -170,8 +170,8 @@ export class ElfFile {
     if (!segment) return [];
     const table = this.source.read(segment.offset, Math.min(segment.fileSize, MAX_SMALL_TABLE_BYTES));
     const values: number[] = [];
-    for (let at = 0; at + 16 <= table.length && uint64At(table, at) !== 0; at += 16) {
-      if (uint64At(table, at) === tag) values.push(uint64At(table, at + 8));
+    for (let at = 0; at + 16 <= table.length && readU64(table, at) !== 0; at += 16) {
+      if (readU64(table, at) === tag) values.push(readU64(table, at + 8));
     }
     return values;
   }
@@ -200,9 +200,9 @@ export class ElfFile {
     const count = this.header.readUInt16LE(60);
     const namesAt = this.header.readUInt16LE(62) * SECTION_BYTES;
     if (count > MAX_SECTIONS || namesAt >= count * SECTION_BYTES) return [];
-    const table = this.source.read(uint64At(this.header, 40), count * SECTION_BYTES);
-    const namesBytes = Math.min(uint64At(table, namesAt + 32), MAX_SMALL_TABLE_BYTES);
-    const names = this.source.read(uint64At(table, namesAt + 24), namesBytes);
+    const table = this.source.read(readU64(this.header, 40), count * SECTION_BYTES);
+    const namesBytes = Math.min(readU64(table, namesAt + 32), MAX_SMALL_TABLE_BYTES);
+    const names = this.source.read(readU64(table, namesAt + 24), namesBytes);
     return Array.from({ length: count }, (_, index) => {
       const at = index * SECTION_BYTES;
       const nameAt = table.readUInt32LE(at);
@@ -210,9 +210,9 @@ export class ElfFile {
         name: stringAt(names.subarray(nameAt, nameAt + MAX_SECTION_NAME_BYTES), 0),
         type: table.readUInt32LE(at + 4),
         flags: table.readUInt32LE(at + 8),
-        address: uint64At(table, at + 16),
-        offset: uint64At(table, at + 24),
-        size: uint64At(table, at + 32),
+        address: readU64(table, at + 16),
+        offset: readU64(table, at + 24),
+        size: readU64(table, at + 32),
         link: table.readUInt32LE(at + 40),
       };
     });

@@ -1,5 +1,5 @@
+import { ByteCursor } from '../base/byte-cursor.js';
 import { FormatError } from '../base/errors.js';
-import { ByteCursor } from './byte-cursor.js';
 import type { Machine } from './elf-file.js';
 import { type AddressExpression, readExpression } from './frame-expressions.js';
 import type { Cie, Fde, FrameSection } from './frame-section.js';

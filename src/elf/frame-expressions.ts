@@ -1,4 +1,4 @@
-import { ByteCursor } from './byte-cursor.js';
+import { ByteCursor } from '../base/byte-cursor.js';
 
 // DWARF 5, section 7.7.1.
 const DW_OP_DEREF = 0x06;

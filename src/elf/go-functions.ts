@@ -1,6 +1,6 @@
+import { ByteCursor, readU64 } from '../base/byte-cursor.js';
 import { FormatError } from '../base/errors.js';
 import { lastAtOrBelow } from '../base/typed-arrays.js';
-import { ByteCursor, uint64At } from './byte-cursor.js';
 import { type ElfFile, MAX_SECTION_BYTES } from './elf-file.js';
 import { pointerAt } from './relocations.js';
 
@@ -69,11 +69,11 @@ export class GoFunctions {
     offset: number,
   ) {
     const header = elf.source.read(offset, HEADER.bytes);
-    this.count = uint64At(header, HEADER.functionCount);
+    this.count = readU64(header, HEADER.functionCount);
     if (this.count > MAX_FUNCTIONS) throw new FormatError(`Go functions are over the limit of ${MAX_FUNCTIONS}`);
-    this.namesOffset = offset + uint64At(header, HEADER.names);
-    this.pcTablesOffset = offset + uint64At(header, HEADER.pcTables);
-    this.functionsOffset = offset + uint64At(header, HEADER.functions);
+    this.namesOffset = offset + readU64(header, HEADER.names);
+    this.pcTablesOffset = offset + readU64(header, HEADER.pcTables);
+    this.functionsOffset = offset + readU64(header, HEADER.functions);
     this.flagsAt = header.readUInt32LE(0) === MAGIC_1_18 ? FUNC.flagsIn118 : FUNC.flagsIn120;
 
     // Go 1.26 leaves the header's field empty. With cgo, Go's code does not start where `.text` does.

@@ -1,4 +1,4 @@
-import { uint64At } from './byte-cursor.js';
+import { readU64 } from '../base/byte-cursor.js';
 import type { ElfFile } from './elf-file.js';
 
 // From <elf.h>.
@@ -22,8 +22,8 @@ function search(elf: ElfFile, addressTag: number, sizeTag: number, target: numbe
   for (let start = 0; start < size; start += BYTES_PER_READ) {
     const block = elf.bytesAt(address + start, Math.min(BYTES_PER_READ, size - start));
     for (let at = 0; at + RELOCATION_BYTES <= block.length; at += RELOCATION_BYTES) {
-      if (uint64At(block, at) !== target) continue;
-      return { symbolIndex: block.readUInt32LE(at + 12), addend: uint64At(block, at + 16) };
+      if (readU64(block, at) !== target) continue;
+      return { symbolIndex: block.readUInt32LE(at + 12), addend: readU64(block, at + 16) };
     }
   }
   return undefined;
@@ -37,5 +37,5 @@ export function relocationAt(elf: ElfFile, address: number): Relocation | undefi
 /** The pointer stored at an address, or 0. lld leaves a relocated pointer's place in the file empty. */
 export function pointerAt(elf: ElfFile, address: number): number {
   const bytes = elf.bytesAt(address, 8);
-  return bytes.length < 8 ? 0 : uint64At(bytes, 0) || (relocationAt(elf, address)?.addend ?? 0);
+  return bytes.length < 8 ? 0 : readU64(bytes, 0) || (relocationAt(elf, address)?.addend ?? 0);
 }

@@ -1,5 +1,5 @@
+import { readU64 } from '../base/byte-cursor.js';
 import { FormatError } from '../base/errors.js';
-import { uint64At } from './byte-cursor.js';
 import type { ElfFile } from './elf-file.js';
 
 export interface ElfSymbol {
@@ -83,7 +83,7 @@ export function forEachSymbol(
     for (let at = 0; at < length; at += SYMBOL_BYTES) {
       const section = block[at + 6] | (block[at + 7] << 8);
       if (section === 0 || section >= SHN_LORESERVE) continue;
-      visit(block.readUInt32LE(at), uint64At(block, at + 8), uint64At(block, at + 16), block[at + 4]);
+      visit(block.readUInt32LE(at), readU64(block, at + 8), readU64(block, at + 16), block[at + 4]);
     }
   }
 }

@@ -108,11 +108,6 @@ export const WALK_ENDS = [
 export const MEASURES = ['cpu', 'sleep', 'io', 'runqueue', 'fault', 'allocation'] as const;
 export const DROPS = ['processes_full', 'threads_full', 'allocations_full'] as const;
 
-/** Exact for hashes, user addresses and counts, which all stay below 2^53. */
-export function readU64(bytes: Buffer, at = 0): number {
-  return bytes.readUInt32LE(at) + bytes.readUInt32LE(at + 4) * 2 ** 32;
-}
-
 export function u32(value: number): Buffer {
   const bytes = Buffer.allocUnsafe(4);
   bytes.writeUInt32LE(value);

@@ -16,7 +16,7 @@ export class CallTree {
   /** The number of nodes, the root included. */
   size = 1;
   /** The sum of all weights. */
-  total = 0;
+  total = Number.NaN;
 
   private readonly nameIds = new Map<string, number>();
   private parents = new Int32Array(INITIAL_NODES);
@@ -29,6 +29,11 @@ export class CallTree {
    */
   private branches = new Int32Array(INITIAL_BRANCHES);
   private branchCount = 0;
+
+  constructor() {
+    // Having held a double first, the field keeps its layout when the sum passes 2^31, and compiled loops stay valid.
+    this.total = 0;
+  }
 
   intern(name: string): number {
     let id = this.nameIds.get(name);

@@ -17,7 +17,9 @@ export function functionsOf(tree: CallTree, weights?: Float64Array): FunctionWei
   const totals = new Float64Array(tree.names.length);
   const timesOnPath = new Int32Array(tree.names.length);
   let last = ROOT;
-  for (const node of preorder(tree, 'creation').subarray(1)) {
+  const nodes = preorder(tree, 'creation');
+  for (let i = 1; i < nodes.length; i++) {
+    const node = nodes[i];
     for (; last !== tree.parentOf(node); last = tree.parentOf(last)) timesOnPath[tree.nameIdOf(last)]--;
     last = node;
     const nameId = tree.nameIdOf(node);

@@ -121,25 +121,24 @@ export class Catalog {
 
   private async listRollUps(date: string): Promise<void> {
     const folder = join(rollUpsFolder(this.flameDir, this.kind), date);
-    const listings = (await namesIn(folder, 'files')).map(async (name) => {
+    for (const name of await namesIn(folder, 'files')) {
       const period = ROLL_UP_NAME.exec(name)?.[1];
-      if (!period) return;
+      if (!period) continue;
       const path = join(folder, name);
       try {
-        const file = await RollUpFile.open(path);
+        const file = new RollUpFile(path);
         const tier = period === dayOf(period) ? 'day' : 'hour';
         this.add({
           path,
           tier,
-          windows: await file.windows(),
-          totals: () => file.totals(),
-          load: (into) => file.profile(into),
+          windows: file.windows(),
+          totals: async () => file.totals(),
+          load: async (into) => file.profile(into),
         });
       } catch (error) {
         this.skip(path, error);
       }
-    });
-    await Promise.all(listings);
+    }
   }
 
   private async listWindows(date: string, isNear: (id: string) => boolean): Promise<void> {
@@ -149,14 +148,14 @@ export class Catalog {
       if (!id || !isNear(id)) continue;
       const base = windowPath(this.flameDir, this.kind, id);
       const path = base + STACKS;
-      const closedPart = async (): Promise<StoredPart> => (await readWindow(base, false)).parts[0];
+      const closedPart = (): StoredPart => readWindow(base, false).parts[0];
       const addClosed = (span: Span) =>
         this.add({
           path,
           tier: 'window',
           windows: [{ ...span, id }],
-          totals: async () => (await closedPart()).record.totals,
-          load: async (into) => (await closedPart()).load(into),
+          totals: async () => closedPart().record.totals,
+          load: async (into) => closedPart().load(into),
         });
       try {
         const rolledUp = this.windows.get(id);
@@ -164,7 +163,7 @@ export class Catalog {
           addClosed(rolledUp);
           continue;
         }
-        const { isClosed, parts } = await readWindow(base, names.has(id + JOURNAL) || !names.has(id + DESCRIPTION));
+        const { isClosed, parts } = readWindow(base, names.has(id + JOURNAL) || !names.has(id + DESCRIPTION));
         if (isClosed) addClosed(parts[0].record.profile.span);
         for (const [index, { record, load }] of isClosed ? [] : parts.entries()) {
           const windows = [{ ...record.profile.span, id: `${id}#${index}` }];

@@ -8,11 +8,13 @@ export const DAY_MS = 24 * HOUR_MS;
 export const STACKS = '.folded.gz';
 export const JOURNAL = '.open.jsonl';
 export const DESCRIPTION = '.json';
+export const TREE = '.tree';
 export const ROLL_UP = '.rollup';
 
 export const DATE_NAME = /^\d{4}-\d\d-\d\d$/;
 /** Gives the id and the ending. */
-export const WINDOW_NAME = /^(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}Z(?:_\d+)?)(\.folded\.gz|\.open\.jsonl|\.json)$/;
+export const WINDOW_NAME =
+  /^(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}Z(?:_\d+)?)(\.folded\.gz|\.open\.jsonl|\.json|\.tree)$/;
 /** Gives the period: a day, `2026-03-01`, or an hour, `2026-03-01T03`. */
 export const ROLL_UP_NAME = /^(\d{4}-\d\d-\d\d(?:T\d\d)?)\.rollup$/;
 

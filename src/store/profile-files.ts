@@ -44,7 +44,7 @@ export async function readProfileFiles(paths: string[], statedKind?: KindName): 
 async function readStoredWindow(path: string, maySkip: boolean): Promise<Profile[]> {
   const { readWindow } = await import('./window-reader.js');
   try {
-    const { parts } = await readWindow(path.slice(0, -STACKS.length));
+    const { parts } = readWindow(path.slice(0, -STACKS.length));
     return await Promise.all(parts.map((part) => part.load()));
   } catch (error) {
     if (!maySkip) throw new Failure(`cannot read ${path}: ${messageOf(error)}`);

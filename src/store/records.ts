@@ -74,7 +74,7 @@ export const ROLL_UP_INDEX = v.object({
   windows: v.pipe(v.array(v.object({ id: v.string(), ...span })), v.nonEmpty()),
 });
 export const ROLL_UP_TOTALS = totals;
-export const ROLL_UP_PROFILE = v.object({ ...facts, names: v.array(v.string()) });
+export const ROLL_UP_PROFILE = v.object(facts);
 
 export function factsOf(profile: CapturedProfile): PartRecord['profile'] {
   const { kind, host, span, processes, accounting, buildIds } = profile;

@@ -24,7 +24,7 @@ export async function unclosedWindows(flameDir: string, kind: KindName): Promise
 
 /** Takes an unclosed window up again, or removes it if none of it reached the disk. */
 export async function reopenWindow(path: string, kind: KindName): Promise<WindowWriter | undefined> {
-  const { parts } = await readWindow(path);
+  const { parts } = readWindow(path);
   if (parts.length === 0) {
     await rm(path + JOURNAL, { force: true });
     return undefined;

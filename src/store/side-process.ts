@@ -55,6 +55,8 @@ export class SideProcess<Request extends object, Answer> {
   private start(): ChildProcess {
     const child = fork(packageFile(this.module), [String(this.options.niceness)], {
       execArgv: ['--max-old-space-size=512', '--max-semi-space-size=4'],
+      // Node would spend longer on reading those certificates than on starting, and this process makes no request.
+      env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined },
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
     });

@@ -1,21 +1,44 @@
-import { constants } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 import { open } from 'node:fs/promises';
+import { gunzipSync } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
 
-/** For one file, and for one section of a roll-up once it is decompressed. */
-export const MAX_STORED_BYTES = 256 * 2 ** 20;
+/** For one file, and for what `gunzipStored` makes of it. */
+const MAX_STORED_BYTES = 256 * 2 ** 20;
+/** Links are not followed, and a FIFO is not waited for. */
+const FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
-/** All of a regular file, or the part of it that exists within a range. Links are not followed. */
-export async function readStored(path: string, offset = 0, length?: number): Promise<Buffer> {
-  const file = await open(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+/**
+ * All of a regular file, or the part of it that exists within a range. A query reads hundreds, and would spend longer
+ * on waking other threads than on reading, so this blocks.
+ */
+export function readStored(path: string, offset = 0, length?: number): Buffer {
+  const fd = openSync(path, FLAGS);
   try {
-    const stats = await file.stat();
+    const stats = fstatSync(fd);
     if (!stats.isFile()) throw new FormatError('it is not a regular file');
     const bytes = Math.max(0, Math.min(length ?? stats.size, stats.size - offset));
     if (bytes > MAX_STORED_BYTES) throw new FormatError('it is larger than 256 MiB');
-    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(bytes), 0, bytes, offset);
-    return buffer.subarray(0, bytesRead);
+    const buffer = Buffer.allocUnsafe(bytes);
+    return buffer.subarray(0, readSync(fd, buffer, 0, bytes, offset));
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** The first bytes of a file, as Latin-1, for the service, which must not wait for the disk. */
+export async function readHead(path: string, length: number): Promise<string> {
+  const file = await open(path, FLAGS);
+  try {
+    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, 0);
+    return buffer.toString('latin1', 0, bytesRead);
   } finally {
     await file.close();
   }
+}
+
+export function gunzipStored(bytes: Buffer): Buffer {
+  // Sized by the length in gzip's trailer, the output is one buffer instead of many that are then joined.
+  const chunkSize = Math.min(bytes.length < 4 ? 0 : bytes.readUInt32LE(bytes.length - 4), MAX_STORED_BYTES) + 64;
+  return gunzipSync(bytes, { maxOutputLength: MAX_STORED_BYTES, chunkSize });
 }

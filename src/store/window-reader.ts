@@ -3,9 +3,10 @@ import { gunzipped } from '../formats/folded-file.js';
 import { FoldedReader } from '../formats/folded-reader.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { CapturedProfile } from '../profile/profile.js';
-import { DESCRIPTION, JOURNAL, STACKS } from './layout.js';
+import { DESCRIPTION, JOURNAL, STACKS, TREE } from './layout.js';
 import { NewerFormatError, PART, type PartRecord, parseRecord } from './records.js';
 import { readStored } from './stored-file.js';
+import { readTreeFile } from './tree-file.js';
 
 export interface StoredPart {
   record: PartRecord;
@@ -20,22 +21,32 @@ export interface StoredWindow {
 }
 
 /** Reads the window at a path without an ending. The service may be writing or closing it meanwhile. */
-export async function readWindow(path: string, mayBeOpen = true): Promise<StoredWindow> {
+export function readWindow(path: string, mayBeOpen = true): StoredWindow {
   if (mayBeOpen) {
     // In this order, the journal describes whatever state the stacks were found in.
-    const stacks = await unlessMissing(readStored(path + STACKS));
-    const journal = await unlessMissing(readStored(path + JOURNAL));
+    const stacks = readUnlessMissing(path + STACKS);
+    const journal = readUnlessMissing(path + JOURNAL);
     if (journal) return { isClosed: false, parts: stacks ? openParts(journal.toString(), stacks) : [] };
   }
-  const record = parseRecord(PART, (await readStored(path + DESCRIPTION)).toString());
-  return {
-    isClosed: true,
-    parts: [{ record, load: async (into) => loadPart(record, await readStored(path + STACKS), into) }],
-  };
+  const record = parseRecord(PART, readStored(path + DESCRIPTION).toString());
+  return { isClosed: true, parts: [{ record, load: (into) => loadClosed(path, record, into) }] };
 }
 
-function unlessMissing(reading: Promise<Buffer>): Promise<Buffer | undefined> {
-  return reading.catch((error: unknown) => (codeOf(error) === 'ENOENT' ? undefined : Promise.reject(error)));
+function readUnlessMissing(path: string): Buffer | undefined {
+  try {
+    return readStored(path);
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+async function loadClosed(path: string, record: PartRecord, tree = new CallTree()): Promise<CapturedProfile> {
+  const stacks = readStored(path + STACKS);
+  const packed = describes(record, stacks) && readTreeFile(path + TREE, stacks);
+  if (!packed) return loadPart(record, stacks, tree);
+  packed.addTo(tree);
+  return { ...record.profile, tree };
 }
 
 function describes({ offset, bytes, trailer }: PartRecord, stacks: Buffer): boolean {

@@ -9,9 +9,10 @@ import { KINDS, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { ProfileSum } from '../profile/profile-sum.js';
 import { FILE_MODE, makeFolder, writeAtomically } from './atomic-file.js';
-import { DESCRIPTION, JOURNAL, STACKS, windowId, windowPath } from './layout.js';
+import { DESCRIPTION, JOURNAL, STACKS, TREE, windowId, windowPath } from './layout.js';
 import { factsOf, type PartRecord, STORE_VERSION } from './records.js';
 import { type Totals, TotalsBuilder } from './totals.js';
+import { writeTreeFile } from './tree-file.js';
 
 /** An aggregation is rewritten within minutes. For a window, zlib's default would triple the time to save a sixth. */
 const FAST_GZIP = 1;
@@ -33,7 +34,7 @@ export class WindowWriter {
   private aggregations = 0;
   private savedAggregations = 0;
   private savedBytes = 0;
-  private merged?: PartRecord;
+  private merged?: Part;
 
   /** `path` has no ending. */
   constructor(
@@ -69,7 +70,7 @@ export class WindowWriter {
     const canAppend =
       this.savedBytes > 0 && this.savedAggregations === this.aggregations - 1 && !KINDS[this.kind].isLevel;
     if (!(canAppend && (await this.append(await encodePart(latest, totals, this.savedBytes, FAST_GZIP))))) {
-      const record = await this.replace(FAST_GZIP);
+      const { record } = await this.replace(FAST_GZIP);
       if (this.aggregations > 1) await writeAtomically(this.path + JOURNAL, lineOf(record));
     }
     this.savedAggregations = this.aggregations;
@@ -83,7 +84,8 @@ export class WindowWriter {
   /** Marks a merged window as closed. */
   async close(): Promise<void> {
     if (!this.merged) return;
-    await writeAtomically(this.path + DESCRIPTION, lineOf(this.merged));
+    await writeTreeFile(this.path + TREE, this.merged.stacks, this.profile.tree);
+    await writeAtomically(this.path + DESCRIPTION, lineOf(this.merged.record));
     await rm(this.path + JOURNAL, { force: true });
   }
 
@@ -96,7 +98,7 @@ export class WindowWriter {
     return true;
   }
 
-  private async replace(gzipLevel: number): Promise<PartRecord> {
+  private async replace(gzipLevel: number): Promise<Part> {
     const { stacks, record } = await encodePart(this.profile, this.totals.totals(), 0, gzipLevel);
     if (this.savedBytes > 0 && !existsSync(this.path + STACKS)) {
       log.warn(`${this.path}${STACKS} was deleted, and is written again from memory`, 'deleted window');
@@ -105,7 +107,7 @@ export class WindowWriter {
     await appendWhole(this.path + JOURNAL, lineOf(record));
     await writeAtomically(this.path + STACKS, stacks);
     this.savedBytes = stacks.length;
-    return record;
+    return { stacks, record };
   }
 }
 

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
+import { stringAt } from '../base/byte-cursor.js';
 import type { ByteSource } from '../base/byte-source.js';
-import { stringAt } from '../elf/byte-cursor.js';
 import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
 import { fullSymbolTable } from '../elf/symbol-tables.js';
 import type { OpenFile } from '../linux/target-files.js';

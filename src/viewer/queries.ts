@@ -154,7 +154,7 @@ async function respond(
   headers: Record<string, string>,
   pieces: Iterable<string | Buffer>,
 ): Promise<QueryResponse> {
-  return { status, headers, gzippedBody: await buffer(Readable.from(pieces).pipe(createGzip({ level: 2 }))) };
+  return { status, headers, gzippedBody: await buffer(Readable.from(pieces).pipe(createGzip({ level: 1 }))) };
 }
 
 answerParent(async ({ flameDir, route, query: text }: QueryRequest): Promise<QueryResponse> => {

@@ -7,6 +7,7 @@ import {
   ROLL_UP,
   rollUpPath,
   STACKS,
+  TREE,
   windowId,
   windowPath,
 } from '../../src/store/layout.js';
@@ -39,7 +40,7 @@ async function writeFirstDay(settings, stacks) {
 }
 
 /** Later days repeat the first one's windows and roll-ups under their own times, which saves most of the work. */
-async function repeatFirstDay(flameDir, days) {
+function repeatFirstDay(flameDir, days) {
   const shifted = (text, day) =>
     JSON.parse(text, (key, value) => (key === 'fromMs' || key === 'untilMs' ? value + day * DAY_MS : value));
   const laterDays = Array.from({ length: days - 1 }, (_, index) => index + 1);
@@ -48,14 +49,14 @@ async function repeatFirstDay(flameDir, days) {
       const record = shifted(readFileSync(description, 'utf8'), day);
       const path = windowPath(flameDir, 'oncpu', windowId(record.profile.span.fromMs));
       mkdirSync(dirname(path), { recursive: true });
-      linkSync(description.slice(0, -DESCRIPTION.length) + STACKS, path + STACKS);
+      for (const ending of [STACKS, TREE]) linkSync(description.slice(0, -DESCRIPTION.length) + ending, path + ending);
       writeFileSync(path + DESCRIPTION, JSON.stringify(record));
     }
   }
   for (const original of filesUnder(flameDir, ROLL_UP)) {
-    const file = await RollUpFile.open(original);
-    const profile = await file.profile();
-    const times = JSON.stringify({ span: profile.span, windows: await file.windows(), totals: await file.totals() });
+    const file = new RollUpFile(original);
+    const profile = file.profile();
+    const times = JSON.stringify({ span: profile.span, windows: file.windows(), totals: file.totals() });
     for (const day of laterDays) {
       const { span, windows, totals } = shifted(times, day);
       const path = rollUpPath(flameDir, 'oncpu', windowId(span.fromMs).slice(0, basename(original, ROLL_UP).length));
@@ -74,7 +75,7 @@ export async function generateHistory(dir, { days = 7, stacks = 2000 } = {}) {
   const startMs = performance.now();
   await maintain(settings, { nowMs: START_MS + DAY_MS });
   const maintenanceSecondsPerHour = Number(((performance.now() - startMs) / 1000 / 24).toFixed(2));
-  await repeatFirstDay(flame_dir, days);
+  repeatFirstDay(flame_dir, days);
   const sizesMb = {
     windows: megabytes(filesUnder(join(flame_dir, 'oncpu'))),
     rollUps: megabytes(filesUnder(join(flame_dir, 'rollups'))),

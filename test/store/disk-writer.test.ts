@@ -43,8 +43,10 @@ test('the store holds every aggregation once, and a window ends as one merged fi
     [
       'flamegraph/offcpu/2026-03-01/2026-03-01T02-10-00.000Z.folded.gz',
       'flamegraph/offcpu/2026-03-01/2026-03-01T02-10-00.000Z.json',
+      'flamegraph/offcpu/2026-03-01/2026-03-01T02-10-00.000Z.tree',
       'flamegraph/offcpu/2026-03-01/2026-03-01T02-13-00.000Z.folded.gz',
       'flamegraph/offcpu/2026-03-01/2026-03-01T02-13-00.000Z.json',
+      'flamegraph/offcpu/2026-03-01/2026-03-01T02-13-00.000Z.tree',
       'stacktrace/index.html',
       'stacktrace/offcpu/2026-03-01/2026-03-01-03-10-00.svg',
       'stacktrace/offcpu/2026-03-01/2026-03-01-03-13-00.svg',

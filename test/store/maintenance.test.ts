@@ -13,9 +13,11 @@ import {
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { before, test } from 'node:test';
+import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
 import { DAY_MS, HOUR_MS } from '../../src/store/layout.js';
 import { queryStore } from '../../src/store/query.js';
+import { readTreeFile } from '../../src/store/tree-file.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
 import { scratch } from '../support/cli.js';
@@ -137,6 +139,22 @@ test('a damaged file is skipped with a warning, and whatever else holds its time
   assert.match(answer.warnings.at(-1), /widened/);
 });
 
+test("a window's tree gives what its text does, and the text stands in for a missing, damaged or foreign one", async () => {
+  const settings = copy();
+  const content = async () => {
+    const { profile, warnings } = await query(settings, rangeOf(1, 5));
+    return [encodeFolded(profile.tree).toString(), profile.tree.waitTotals()[0], warnings];
+  };
+  const trees = filesUnder(join(settings.general.flame_dir, 'offcpu'), '.tree');
+  for (const path of trees) assert.ok(readTreeFile(path, readFileSync(path.replace(/tree$/, 'folded.gz'))));
+  const expected = await content();
+  rmSync(trees[1]);
+  truncateSync(trees[2], statSync(trees[2]).size - 9);
+  cpSync(trees[0], trees[3]);
+  writeFileSync(trees[4], readFileSync(trees[4], 'latin1').replace('SPTREE 1', 'SPTREE 2'), 'latin1');
+  assert.deepEqual(await content(), expected);
+});
+
 test('a file in a later format is named as such', async () => {
   const settings = copy();
   rmSync(join(settings.general.flame_dir, 'rollups'), { recursive: true });
@@ -167,7 +185,7 @@ test('age deletes our files, statistics logs and leftovers included, and nothing
     ...['index.html', 'memleak/latest.svg', 'offcpu/latest.svg'].map((name) => join(svg_dir, name)),
   ];
   await maintain(settings, { nowMs: END + 8 * DAY_MS });
-  assert.equal(filesUnder(elsewhere).length, 2 * 42);
+  assert.equal(filesUnder(elsewhere).length, 3 * 42);
   rmSync(join(flame_dir, 'offcpu/2026-02-01'));
   assert.deepEqual(filesUnder(settings.dir), kept.sort());
   assert.ok(!existsSync(join(flame_dir, 'memleak/2026-03-01')));
@@ -182,6 +200,7 @@ test('over the size, the oldest detail goes first and the totals live on in roll
   const managed = filesUnder(settings.dir).filter((path) => !/(index.html|latest.svg)$/.test(path));
   assert.ok(managed.reduce((bytes, path) => bytes + statSync(path).size, 0) <= 2 ** 20);
   assert.equal(filesUnder(settings.dir, '.rollup').length, 18);
+  assert.deepEqual(filesUnder(settings.dir, '.tree'), []);
   assert.deepEqual(
     [filesUnder(settings.dir, '17-00-00.000Z.json').length, filesUnder(settings.dir, '00-50-00.000Z.json').length],
     [0, 2],

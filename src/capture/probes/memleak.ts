@@ -1,9 +1,10 @@
+import { readU64 } from '../../base/byte-cursor.js';
 import { Failure, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
 import type { BpfObject } from '../../linux/bpf-object.js';
 import { allPids } from '../../linux/procfs.js';
-import { ALLOCATION, COUNT_KEY, readU64 } from '../../linux/records.js';
+import { ALLOCATION, COUNT_KEY } from '../../linux/records.js';
 import { startupFilesOf } from '../../processes/command-files.js';
 import { withDescendants } from '../../processes/family.js';
 import type { CountReader } from '../count-reader.js';

@@ -1,7 +1,7 @@
+import { ByteCursor, readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
-import { ByteCursor, uint64At } from '../../elf/byte-cursor.js';
 import { BLOB_HEADER_BYTES, type Layout, type NmethodPart } from './layout.js';
 import { CHECK_MASK } from './methods.js';
 import { wordAt } from './vm-structs.js';
@@ -57,7 +57,7 @@ function liveHeader(memory: ByteSource, layout: Layout, address: number, check: 
   const block = memory.read(address - layout.blockHeaderBytes, layout.blockHeaderBytes + layout.nmethodBytes);
   const header = Buffer.alloc(BLOB_HEADER_BYTES);
   block.copy(header, 0, layout.blockHeaderBytes);
-  const isLive = block[layout.blockUsed] !== 0 && uint64At(header, layout.nmethodMethod) !== 0;
+  const isLive = block[layout.blockUsed] !== 0 && readU64(header, layout.nmethodMethod) !== 0;
   if (isLive && (header.readInt32LE(layout.nmethodCompileId) & CHECK_MASK) === check) return header;
   throw new FormatError('the compiled code is gone');
 }
@@ -71,7 +71,7 @@ export function readCompiledMethod(
 ): CompiledMethod {
   const header = liveHeader(memory, layout, address, check);
   const addressOf = ({ base, offset, shortOffset }: NmethodPart) =>
-    (base === undefined ? address : uint64At(header, base)) +
+    (base === undefined ? address : readU64(header, base)) +
     (offset === undefined ? 0 : header.readInt32LE(offset)) +
     (shortOffset === undefined ? 0 : header.readUInt16LE(shortOffset));
   const between = (start: NmethodPart, end: NmethodPart) => {
@@ -82,7 +82,7 @@ export function readCompiledMethod(
   const pcs = between(layout.pcs, layout.pcsEnd);
   const scopes = between(layout.scopes, layout.scopesEnd);
 
-  const frames = [nameOf(uint64At(header, layout.nmethodMethod))];
+  const frames = [nameOf(readU64(header, layout.nmethodMethod))];
   const parents = [0];
   const pathsByScope = new Map<number, number>();
   const pathsByCall = new Map<number, number>();

@@ -1,6 +1,6 @@
+import { readU64, stringAt } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
-import { stringAt, uint64At } from '../../elf/byte-cursor.js';
 
 // libjvm.so describes its own structures for debuggers: OpenJDK's src/hotspot/share/runtime/vmStructs.cpp.
 const STRUCT_COLUMNS = ['TypeName', 'FieldName', 'IsStatic', 'Offset', 'Address'];
@@ -18,7 +18,7 @@ const MAX_TEXT_BYTES = 128;
 const MAX_PAGES = 512;
 const SMALLEST_PAGE_BYTES = 4096;
 
-export const wordAt = (memory: ByteSource, address: number): number => uint64At(memory.read(address, 8), 0);
+export const wordAt = (memory: ByteSource, address: number): number => readU64(memory.read(address, 8), 0);
 
 /** Short text that ends with a zero. The next page is read only if the text goes on into it. */
 export function textAt(memory: ByteSource, address: number): string {
@@ -52,8 +52,8 @@ function readTable(memory: ByteSource, [table, ...shape]: number[]): number[][] 
   const rows: number[][] = [];
   while (rows.length < MAX_ENTRIES) {
     const entry = memory.read(start + rows.length * stride, stride);
-    if (uint64At(entry, columns[0]) === 0) return rows.length > 0 ? rows : undefined;
-    rows.push(columns.map((column) => uint64At(entry, column)));
+    if (readU64(entry, columns[0]) === 0) return rows.length > 0 ? rows : undefined;
+    rows.push(columns.map((column) => readU64(entry, column)));
   }
   throw new FormatError(`its table of structures has over ${MAX_ENTRIES} entries`);
 }

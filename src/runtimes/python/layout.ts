@@ -1,5 +1,5 @@
+import { readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
-import { readU64 } from '../../linux/records.js';
 import { UnsupportedRuntime } from '../runtime.js';
 
 /** `enum python_style` in bpf/python.h. */

@@ -1,7 +1,8 @@
 import { ByteCappedCache } from '../../base/byte-capped-cache.js';
+import { readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
-import { FRAME_TYPE, readU64 } from '../../linux/records.js';
+import { FRAME_TYPE } from '../../linux/records.js';
 import { frameName, PYTHON_SUFFIX, TRUNCATED } from '../../profile/frames.js';
 import type { RuntimeFrame, RuntimeProcess } from '../runtime.js';
 import type { Layout } from './layout.js';

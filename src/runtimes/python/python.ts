@@ -1,6 +1,6 @@
+import { readU64 } from '../../base/byte-cursor.js';
 import type { ElfFile } from '../../elf/elf-file.js';
 import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
-import { readU64 } from '../../linux/records.js';
 import type { Runtime, RuntimeBinary, RuntimeTarget } from '../runtime.js';
 import { coldPartOf } from './evaluation-loop.js';
 import { layoutOf, unsupported } from './layout.js';

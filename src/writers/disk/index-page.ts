@@ -11,7 +11,7 @@ import { formatRate, rateOf } from '../../profile/units.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
 import { datesIn, namesIn } from '../../store/folder-listing.js';
 import { spanOf } from '../../store/query.js';
-import { readStored } from '../../store/stored-file.js';
+import { readHead } from '../../store/stored-file.js';
 import { dailyFolder, readSvgFacts, WINDOW_SVG_NAME } from './svg-files.js';
 
 const MAX_DAYS = 31;
@@ -38,7 +38,7 @@ export class IndexPage {
 
   async write(): Promise<void> {
     const path = join(this.svgDir, 'index.html');
-    if (existsSync(path) && !(await readStored(path, 0, 512)).includes(MARK)) {
+    if (existsSync(path) && !(await readHead(path, 512)).includes(MARK)) {
       throw new Error(`${path} is not stackprobe's, so it is left alone; move it away to get an index`);
     }
     const known = this.days;

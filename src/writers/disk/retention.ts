@@ -16,6 +16,7 @@ import {
   ROLL_UP_NAME,
   rollUpsFolder,
   startOf,
+  TREE,
   WINDOW_NAME,
   windowsFolder,
 } from '../../store/layout.js';
@@ -32,7 +33,7 @@ import {
 const STATISTICS_NAME = /^stats-(\d{4}-\d\d-\d\d)\.log$/;
 
 /** Over the size, files go in this order, and oldest first within each. The last two are in no roll-up yet. */
-const RANK = { detail: 0, hourly: 1, daily: 2, current: 3, open: 4 };
+const RANK = { tree: 0, detail: 1, hourly: 2, daily: 3, current: 4, open: 5 };
 
 /** Files that go together. */
 interface Item {
@@ -100,7 +101,8 @@ class Inventory {
       // Sorted, so the stacks go before their description: a crash in between leaves nothing unexplained.
       for (const path of await this.filesIn(join(windowsFolder(flameDir, kind), date))) {
         const id = WINDOW_NAME.exec(basename(path))?.[1];
-        if (id) windows.set(id, [...(windows.get(id) ?? []), path]);
+        if (id && path.endsWith(TREE)) this.add([path], RANK.tree, startOf(id));
+        else if (id) windows.set(id, [...(windows.get(id) ?? []), path]);
       }
       for (const [id, paths] of windows) {
         const closedRank = rolledUp.has(hourOf(id)) ? RANK.detail : RANK.current;

@@ -8,7 +8,7 @@ import { localClock, localDate } from '../../profile/local-time.js';
 import type { CapturedProfile } from '../../profile/profile.js';
 import { titleOf } from '../../profile/summary.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
-import { readStored } from '../../store/stored-file.js';
+import { readHead } from '../../store/stored-file.js';
 
 export const WINDOW_SVG_NAME = /^\d{4}(-\d\d){5}(_\d+)?\.svg$/;
 export const PROCESS_SVG_NAME = /^\d{4}(-\d\d){5}(_\d+)?-\d+-[\w.-]*\.svg$/;
@@ -22,8 +22,8 @@ export const dailyFolder = (svgDir: string, kind: KindName): string => join(svgD
 
 /** Nothing for a file that is missing, or that stackprobe did not write: gala-gopher gives its own the same names. */
 export async function readSvgFacts(path: string): Promise<SvgFacts | undefined> {
-  const head = await readStored(path, 0, SVG_HEAD_BYTES).catch(() => undefined);
-  return head && svgFacts(head.toString('latin1'));
+  const head = await readHead(path, SVG_HEAD_BYTES).catch(() => '');
+  return svgFacts(head);
 }
 
 /** An SVG can be drawn again from the store, so it is not worth waiting for the disk. */

@@ -1,9 +1,9 @@
-import { FormatError } from '../base/errors.js';
+import { FormatError } from './errors.js';
 
 const MAX_LEB_BYTES = 10;
 
-/** A 64-bit value as a number: exact below 2^53, which holds for every valid offset and user address. */
-export function uint64At(bytes: Buffer, offset: number): number {
+/** A 64-bit value as a number: exact below 2^53, which holds for every valid offset, user address, hash and count. */
+export function readU64(bytes: Buffer, offset = 0): number {
   return bytes.readUInt32LE(offset) + bytes.readUInt32LE(offset + 4) * 2 ** 32;
 }
 
@@ -55,11 +55,15 @@ export class ByteCursor {
   }
 
   u64(): number {
-    return uint64At(this.bytes, this.skip(8));
+    return readU64(this.bytes, this.skip(8));
   }
 
   i64(): number {
     return this.u32() + this.i32() * 2 ** 32;
+  }
+
+  f64(): number {
+    return this.bytes.readDoubleLE(this.skip(8));
   }
 
   uleb(): number {
