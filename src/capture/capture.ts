@@ -11,6 +11,7 @@ import { CodeFiles } from './code-files.js';
 import { CountReader } from './count-reader.js';
 import { FileNames } from './file-names.js';
 import { Kernel } from './kernel.js';
+import { namedOffsetsFor } from './map-sizes.js';
 import { Notices } from './notices.js';
 import { ProbeSet } from './probes/probe-set.js';
 import { ProcessCode } from './process-code.js';
@@ -53,8 +54,8 @@ export class Capture {
     private readonly targets: Targets,
     private readonly sink: SampleSink,
   ) {
-    const fileNames = new FileNames(settings.general.symbol_cache_mb * 2 ** 20);
     this.kernel = new Kernel(settings);
+    const fileNames = new FileNames(settings.general.symbol_cache_mb * 2 ** 20, namedOffsetsFor(this.kernel.sizes));
     this.processes = new ProcessTable(this.kernel, this.containers, new Applications(settings));
     const walkerImproved = () => {
       this.improvements++;

@@ -12,8 +12,7 @@ export function threadCapacity(): number {
 }
 
 /** The number of entries in each shared map of bpf/maps.h. */
-export function mapSizesFor({ general }: Settings) {
-  const cpus = onlineCpus().length;
+export function mapSizesFor({ general }: Settings, cpus: number = onlineCpus().length) {
   // A side that fills is swapped early, so this has to hold a second or two of samples and not a whole aggregation.
   const side = general.max_stacks || clamp(2048 * cpus, 16384, 131072);
   const processes = threadCapacity();
@@ -36,3 +35,6 @@ export function mapSizesFor({ general }: Settings) {
 }
 
 export type MapSizes = ReturnType<typeof mapSizesFor>;
+
+/** How many places in files keep their names, which is a few drains' worth. */
+export const namedOffsetsFor = (sizes: MapSizes): number => clamp(4 * sizes.stacks_a, 65536, 524288);

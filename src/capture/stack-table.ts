@@ -1,8 +1,8 @@
 import { readU64 } from '../base/byte-cursor.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { FRAME, FRAME_TYPE, PROCESS_KEY, SEGMENT, SEGMENT_FLAG } from '../linux/records.js';
-import { KERNEL_SUFFIX, UNKNOWN } from '../profile/frames.js';
-import type { Stack } from '../profile/sample.js';
+import { KERNEL_SUFFIX } from '../profile/frames.js';
+import { Frame, type Stack, UNKNOWN_FRAME } from '../profile/sample.js';
 import { KernelSymbols } from '../symbols/kernel-symbols.js';
 import type { CodeFiles } from './code-files.js';
 import type { FileNames } from './file-names.js';
@@ -53,7 +53,7 @@ export class StackTable {
     this.fileNames.fillBlanks();
     for (const segment of loaded) {
       const callers = this.lasting.get(segment.callersHash);
-      if (callers?.frames.at(-1) === LAST_FRAME_OF_A_WAIT) Object.assign(segment, { frames: [], unnamed: 0 });
+      if (callers?.frames.at(-1)?.name === LAST_FRAME_OF_A_WAIT) Object.assign(segment, { frames: [], unnamed: 0 });
       segment.callers = callers ?? this.passing.get(segment.callersHash);
     }
   }
@@ -98,7 +98,7 @@ export class StackTable {
         continue;
       }
       const name = this.kernelSymbols.lookup(bytes.readUInt32LE(frameAt + 4), bytes.readUInt32LE(frameAt));
-      segment.frames.push(name);
+      segment.frames.push(new Frame(name));
       if (flags & SEGMENT_FLAG.lasting && name === LAST_FRAME_OF_A_WAIT) break;
     }
     return segment;
@@ -109,10 +109,10 @@ export class StackTable {
     const where = readU64(bytes, at + FRAME.where);
     const length = stack.frames.length;
     if (type >= FRAME_TYPE.first_runtime) {
-      stack.frames.push(...this.processCode.runtimeNames(process, bytes, at));
+      for (const name of this.processCode.runtimeNames(process, bytes, at)) stack.frames.push(new Frame(name));
     } else if (type === FRAME_TYPE.address) {
       const name = this.processCode.perfMapName(process, where);
-      if (name) stack.frames.push(name);
+      if (name) stack.frames.push(new Frame(name));
     } else {
       const file = this.files.get(where);
       if (file) file.usedAtMs = nowMs;
@@ -120,7 +120,7 @@ export class StackTable {
       if (file) this.fileNames.append(stack, file, bytes.readUInt32LE(at + FRAME.offset));
     }
     if (stack.frames.length > length) return;
-    stack.frames.push(UNKNOWN);
+    stack.frames.push(UNKNOWN_FRAME);
     stack.unnamed++;
   }
 }

@@ -121,8 +121,9 @@ export const GROUPS = {
       (value) => Number.isInteger(value) && (value === 0 || (value >= 16 && value <= 4194304)),
     ),
     cpu_budget_percent: number(
-      // 1% of the machine, with a floor that a small host's busiest minute stays under.
-      Math.max(10, availableParallelism()),
+      // 1% of the machine, with a floor that a small host's busiest minute stays under. Most work is on one
+      // thread, which must be left time to keep up.
+      Math.min(Math.max(10, availableParallelism()), 50),
       'a percentage of one core from 0 (no budget) to 10000',
       (value) => value >= 0 && value <= 10000,
     ),

@@ -1,8 +1,9 @@
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { preorder, type SiblingOrder } from '../profile/tree-order.js';
 
-const CHUNK_BYTES = 256 * 1024;
-const WORD_BYTES = 4;
+const PIECE_BYTES = 256 * 1024;
+/** Text is copied as doubles, which keeps every bit: no eight bytes of UTF-8 spell a NaN. */
+const WORD_BYTES = 8;
 const SPACE = 0x20;
 const NEWLINE = 0x0a;
 /** Two numbers as JavaScript prints them, their spaces and a newline. */
@@ -14,6 +15,8 @@ export interface FoldedOptions {
   onLine?: (node: number) => void;
   /** Each piece overwrites the one before, for a caller that is done with it by then. */
   reusePieces?: boolean;
+  /** The size of a piece, unless a line needs more. */
+  pieceBytes?: number;
   /** A count for each node to put before its own, which is how flamegraph.pl takes a comparison. */
   before?: Float64Array;
 }
@@ -33,15 +36,15 @@ function encodedFrames(names: string[]): { view: DataView; starts: Int32Array } 
 
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
-  const { order = 'name', onLine, reusePieces, before } = options;
+  const { order = 'name', onLine, reusePieces, pieceBytes = PIECE_BYTES, before } = options;
   const nodes = preorder(tree, order);
   const pathNodes = [ROOT];
   const pathEnds = [0];
   const frames = encodedFrames(tree.names);
-  let path = Buffer.allocUnsafe(4096);
-  let pathView = viewOf(path);
-  let chunk = Buffer.allocUnsafe(CHUNK_BYTES);
-  let used = 0;
+  let chunk = Buffer.allocUnsafe(pieceBytes);
+  let view = viewOf(chunk);
+  // The line under way starts here, and already holds the path that it shares with the line before.
+  let line = 0;
   for (let i = 1, depth = 0; i < nodes.length; i++) {
     const node = nodes[i];
     while (pathNodes[depth] !== tree.parentOf(node)) depth--;
@@ -49,34 +52,41 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     const nameBytes = frames.starts[tree.nameIdOf(node) + 1] - nameStart;
     const start = pathEnds[depth];
     const end = start + nameBytes;
-    if (end + WORD_BYTES > path.length) {
-      path = Buffer.concat([path], 2 * (end + WORD_BYTES));
-      pathView = viewOf(path);
+    // Room for this line, and for its path again at the start of the next.
+    const neededBytes = 2 * end + MAX_COUNT_BYTES;
+    if (line + neededBytes > chunk.length) {
+      if (line > 0) yield chunk.subarray(0, line);
+      const isReused = reusePieces && neededBytes <= chunk.length;
+      const next: typeof chunk = isReused ? chunk : Buffer.allocUnsafe(Math.max(pieceBytes, 2 * neededBytes));
+      chunk.copy(next, 0, line, line + start);
+      [chunk, view, line] = [next, viewOf(next), 0];
     }
     // For so few bytes, a loop is several times faster than a call to copy them.
     for (let at = 0; at < nameBytes; at += WORD_BYTES) {
-      pathView.setInt32(start + at, frames.view.getInt32(nameStart + at, true), true);
+      view.setFloat64(line + start + at, frames.view.getFloat64(nameStart + at, true), true);
     }
     pathNodes[++depth] = node;
     pathEnds[depth] = end;
     if (tree.selfOf(node) === 0 && tree.waitsOf(node) === 0 && !before?.[node]) continue;
 
-    if (used + end + MAX_COUNT_BYTES > chunk.length) {
-      if (used > 0) yield chunk.subarray(0, used);
-      const neededBytes = Math.max(CHUNK_BYTES, end + MAX_COUNT_BYTES);
-      if (!reusePieces || neededBytes > chunk.length) chunk = Buffer.allocUnsafe(neededBytes);
-      used = 0;
-    }
-    used += path.copy(chunk, used, 0, end);
-    chunk[used - 1] = SPACE;
-    if (before) used += chunk.write(`${Number(before[node].toFixed(3))} `, used, 'latin1');
-    used += chunk.write(String(tree.selfOf(node)), used, 'latin1');
+    let used = line + end;
+    if (before) used = writeAscii(chunk, used, `${Number(before[node].toFixed(3))} `);
+    used = writeAscii(chunk, used, String(tree.selfOf(node)));
     chunk[used++] = NEWLINE;
+    chunk.copyWithin(used, line, line + end);
+    chunk[line + end - 1] = SPACE;
+    line = used;
     onLine?.(node);
   }
-  if (used > 0) yield chunk.subarray(0, used);
+  if (line > 0) yield chunk.subarray(0, line);
+}
+
+function writeAscii(bytes: Buffer, start: number, text: string): number {
+  for (let at = 0; at < text.length; at++) bytes[start + at] = text.charCodeAt(at);
+  return start + text.length;
 }
 
 export function encodeFolded(tree: CallTree, options?: Omit<FoldedOptions, 'reusePieces'>): Buffer {
-  return Buffer.concat([...foldedChunks(tree, options)]);
+  const pieces = [...foldedChunks(tree, options)];
+  return pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
 }

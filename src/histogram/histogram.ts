@@ -79,7 +79,9 @@ export class Histogram {
     if (!stack) return under;
     const known = this.placed.get(stack);
     if (known?.under === under) return known.node;
-    const node = this.tree.path(stack.frames, this.place(stack.callers, under));
+    const { tree } = this;
+    let node = this.place(stack.callers, under);
+    for (const frame of stack.frames) node = tree.childById(node, frame.idIn(tree));
     this.placed.set(stack, { under, node });
     if (!known) {
       this.accounting.frames += stack.frames.length;

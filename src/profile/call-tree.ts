@@ -6,11 +6,15 @@ export const ROOT = 0;
 const INITIAL_NODES = 256;
 const INITIAL_BRANCHES = 64;
 
+let treesMade = 0;
+
 /**
  * Weighted stacks that share their common callers. Nodes are numbers, and a parent's is always below its
  * children's, so a plain loop over `1..size` goes from the root down and a reversed one from the leaves up.
  */
 export class CallTree {
+  /** Tells trees apart without keeping one alive. */
+  readonly serial = ++treesMade;
   /** Distinct frame names, by name id. The root's is 0. */
   readonly names: string[] = [''];
   /** The number of nodes, the root included. */

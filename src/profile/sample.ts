@@ -1,10 +1,30 @@
-import type { ProcessLabels } from './frames.js';
+import type { CallTree } from './call-tree.js';
+import { type ProcessLabels, UNKNOWN } from './frames.js';
 import type { KindName } from './kinds.js';
+
+/** A frame's name. Stacks share one of these, which saves looking the text up in a tree for each of them. */
+export class Frame {
+  private treeSerial = 0;
+  private nameId = 0;
+
+  constructor(
+    readonly name: string,
+    readonly hasSymbol = true,
+  ) {}
+
+  idIn(tree: CallTree): number {
+    if (this.treeSerial !== tree.serial) this.nameId = tree.intern(this.name);
+    this.treeSerial = tree.serial;
+    return this.nameId;
+  }
+}
+
+export const UNKNOWN_FRAME = new Frame(UNKNOWN, false);
 
 /** A few named frames, outermost first, below those of `callers`. Stacks with the same callers share them. */
 export interface Stack {
   callers?: Stack;
-  frames: string[];
+  frames: Frame[];
   /** How many of `frames` have no symbol, and the build ids of their files. */
   unnamed: number;
   buildIds?: Record<string, string>;

@@ -17,6 +17,8 @@ import { writeTreeFile } from './tree-file.js';
 /** An aggregation is rewritten within minutes. For a window, zlib's default would triple the time to save a sixth. */
 const FAST_GZIP = 1;
 const THOROUGH_GZIP = 3;
+/** Of the call tree in memory. Only a host with tens of busy cores fills a window. */
+const FULL_FRAMES = 2_000_000;
 
 interface Part {
   stacks: Buffer;
@@ -57,6 +59,10 @@ export class WindowWriter {
     return this.sum.profile as CapturedProfile;
   }
 
+  get isFull(): boolean {
+    return this.sum.tree.size > FULL_FRAMES;
+  }
+
   /** Adds to the window in memory. Returns the totals, for `save`. */
   add(profile: CapturedProfile, totals: Totals = totalsOf(profile)): Totals {
     this.sum.add(profile);
@@ -78,7 +84,7 @@ export class WindowWriter {
 
   /** Replaces the aggregations with their sum. The journal stays, to say that the window is not finished with. */
   async merge(): Promise<void> {
-    this.merged = await this.replace(THOROUGH_GZIP);
+    this.merged = await this.replace(this.isFull ? FAST_GZIP : THOROUGH_GZIP);
   }
 
   /** Marks a merged window as closed. */

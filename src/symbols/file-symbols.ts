@@ -27,7 +27,7 @@ export class FileSymbols {
   private miniDebugBytes = 0;
   private bounds?: { starts: Uint32Array; sizes: Uint32Array };
 
-  /** The files must stay open: names are read from them at each lookup. */
+  /** The files must stay open: names are read from them as they are looked up. */
   constructor(
     private readonly elf: ElfFile | undefined,
     debugElf: ElfFile | undefined,
@@ -46,7 +46,7 @@ export class FileSymbols {
     if (add(mini, fullSymbolTable)) this.miniDebugBytes = mini?.source.size ?? 0;
   }
 
-  /** The memory held. It grows once, when the first address without a symbol needs the functions' bounds. */
+  /** The memory held. It grows with the names looked up, and when an address without one needs the functions' bounds. */
   get bytes(): number {
     const others = this.miniDebugBytes + (this.go?.bytes ?? 0) + (this.bounds?.starts.byteLength ?? 0) * 2;
     return this.tables.reduce((sum, table) => sum + table.bytes, others);
@@ -59,18 +59,18 @@ export class FileSymbols {
 
     const goName = unlessMalformed(() => this.go?.nameAt(address));
     if (goName) return { frame: frameName(goName), named: true };
-    const symbol = this.firstName((table) => table.covering(fileOffset));
-    if (symbol) return { frame: frameName(readableName(symbol)), named: true };
+    const symbol = this.firstFrame((table) => table.covering(fileOffset));
+    if (symbol) return { frame: symbol, named: true };
     const target = unlessMalformed(() => pltTarget(elf, address));
     if (target) return { frame: frameName(`${readableName(target)}@plt`), named: true };
 
     // A symbol with no size names only a function that is known to start at it.
     const start = this.functionStart(elf, fileOffset, address) ?? fileOffset;
-    const label = this.firstName((table) => table.startingAt(start));
-    return label ? { frame: frameName(readableName(label)), named: true } : this.unnamed(address - fileOffset + start);
+    const label = this.firstFrame((table) => table.startingAt(start));
+    return label ? { frame: label, named: true } : this.unnamed(address - fileOffset + start);
   }
 
-  private firstName(find: (table: FunctionSymbols) => string | undefined): string | undefined {
+  private firstFrame(find: (table: FunctionSymbols) => string | undefined): string | undefined {
     for (const table of this.tables) {
       const name = unlessMalformed(() => find(table));
       if (name) return name;

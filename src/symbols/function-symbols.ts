@@ -2,7 +2,8 @@ import { grown, lastAtOrBelow } from '../base/typed-arrays.js';
 import { ascendingOrder, reordered } from '../elf/ascending-order.js';
 import type { ElfFile, Segment } from '../elf/elf-file.js';
 import { forEachSymbol, type SymbolTable } from '../elf/symbol-tables.js';
-import { preferredAlias } from './readable-name.js';
+import { frameName } from '../profile/frames.js';
+import { preferredAlias, readableName } from './readable-name.js';
 
 /** STT_NOTYPE, which assembly often leaves on its functions, STT_FUNC and STT_GNU_IFUNC. */
 const CODE_TYPES = new Set([0, 2, 10]);
@@ -10,12 +11,16 @@ const CODE_TYPES = new Set([0, 2, 10]);
 const MAX_NEIGHBOURS = 32;
 /** arm64's `$x` and `$d` mark code and data, and `.L` labels are the assembler's own. */
 const NOT_A_FUNCTION = /^(\$[xd](\.|$)|\.L)/;
+const BYTES_PER_FRAME = 80;
 
-/** One symbol table's functions by file offset. The names stay in the file. */
+/** One symbol table's functions by file offset. A name stays in the file until it is asked for. */
 export class FunctionSymbols {
   private readonly starts: Uint32Array;
   private readonly sizes: Uint32Array;
   private readonly nameOffsets: Uint32Array;
+  /** So that a function is read and demangled once, however many of its instructions are sampled. */
+  private readonly frames = new Map<number, string | undefined>();
+  private frameBytes = 0;
 
   /** `code` is from the file that runs, since the segments of a debug file are empty. */
   constructor(
@@ -43,30 +48,38 @@ export class FunctionSymbols {
   }
 
   get bytes(): number {
-    return this.starts.byteLength * 3;
+    return this.starts.byteLength * 3 + this.frameBytes;
   }
 
-  /** The innermost symbol whose size reaches this offset. */
+  /** The frame of the innermost symbol whose size reaches this offset. */
   covering(offset: number): string | undefined {
     const last = lastAtOrBelow(this.starts, offset);
     for (let index = last; index >= 0 && index > last - MAX_NEIGHBOURS; index--) {
       const start = this.starts[index];
-      if (offset < start + this.sizes[index]) return this.nameAmong(index, start, offset - start + 1);
+      if (offset < start + this.sizes[index]) return this.frameAmong(index, start, offset - start + 1);
     }
     return undefined;
   }
 
-  /** A symbol at exactly this offset, even one with no size. */
+  /** The frame of a symbol at exactly this offset, even one with no size. */
   startingAt(offset: number): string | undefined {
-    return this.nameAmong(lastAtOrBelow(this.starts, offset), offset, 0);
+    return this.frameAmong(lastAtOrBelow(this.starts, offset), offset, 0);
   }
 
-  private nameAmong(last: number, start: number, minSize: number): string | undefined {
-    const names: string[] = [];
+  private frameAmong(last: number, start: number, minSize: number): string | undefined {
+    const aliases: number[] = [];
     for (let index = last; index > last - MAX_NEIGHBOURS && this.starts[index] === start; index--) {
-      if (this.sizes[index] < minSize) continue;
-      names.push(this.elf.stringAtOffset(this.table.namesOffset + this.nameOffsets[index]));
+      if (this.sizes[index] >= minSize) aliases.push(this.nameOffsets[index]);
     }
-    return preferredAlias(names.filter((name) => !NOT_A_FUNCTION.test(name)));
+    if (aliases.length === 0) return undefined;
+    const key = last * MAX_NEIGHBOURS + aliases.length - 1;
+    if (!this.frames.has(key)) {
+      const names = aliases.map((offset) => this.elf.stringAtOffset(this.table.namesOffset + offset));
+      const name = preferredAlias(names.filter((alias) => !NOT_A_FUNCTION.test(alias)));
+      const frame = name && frameName(readableName(name));
+      this.frames.set(key, frame);
+      this.frameBytes += BYTES_PER_FRAME + (frame?.length ?? 0);
+    }
+    return this.frames.get(key);
   }
 }

@@ -22,6 +22,8 @@ const MAX_FUNCTION_BYTES = 64 << 10;
 // Modules and BPF programs come and go, but one reading costs the kernel about a tenth of a second.
 const REREAD_FOR_UNKNOWN_MS = 60_000;
 const REREAD_FOR_LOADED_MS = 600_000;
+/** About 2 MB. */
+const MAX_CORE_FRAMES = 16_384;
 
 interface Table {
   addresses: Float64Array;
@@ -126,6 +128,8 @@ function nameIn({ addresses, nameOffsets, names }: Table, address: number): stri
 /** Names the code of the kernel, its modules and BPF programs. Nothing is read until the first lookup. */
 export class KernelSymbols {
   private table?: Table;
+  /** For the kernel's own code, which never moves. */
+  private readonly coreFrames = new Map<number, string>();
   private readAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -136,6 +140,8 @@ export class KernelSymbols {
   /** The frame for an address. */
   lookup(addressHigh32: number, addressLow32: number): string {
     const address = keyOf(addressHigh32, addressLow32);
+    const known = this.coreFrames.get(address);
+    if (known) return known;
     let name = this.table && nameIn(this.table, address);
     const isCore = this.table && address >= this.table.coreStart && address < this.table.coreEnd;
     const isHidden = this.table?.addresses.length === 0;
@@ -143,7 +149,10 @@ export class KernelSymbols {
       this.read();
       name = this.table && nameIn(this.table, address);
     }
-    return frameName(name ?? UNKNOWN) + KERNEL_SUFFIX;
+    const frame = frameName(name ?? UNKNOWN) + KERNEL_SUFFIX;
+    if (this.coreFrames.size >= MAX_CORE_FRAMES) this.coreFrames.clear();
+    if (isCore) this.coreFrames.set(address, frame);
+    return frame;
   }
 
   private read(): void {

@@ -1,9 +1,10 @@
-// Replays a large host's volume through the real drain, naming, histogram, store, SVG and upload spool. The kernel's
+// Replays one SVG period of a large host through the real drain, naming, histogram, store, SVG and upload. The kernel's
 // maps are stood in for by buffers with the same records; the frames are real offsets in Node's own binary.
 
 import { CodeFile } from '../../dist/capture/code-file.js';
 import { CountReader } from '../../dist/capture/count-reader.js';
 import { FileNames } from '../../dist/capture/file-names.js';
+import { mapSizesFor, namedOffsetsFor } from '../../dist/capture/map-sizes.js';
 import { ProcessTable } from '../../dist/capture/process-table.js';
 import { Sides } from '../../dist/capture/sides.js';
 import { StackTable } from '../../dist/capture/stack-table.js';
@@ -18,13 +19,16 @@ import { Applications } from '../../dist/processes/applications.js';
 import { DiskWriter } from '../../dist/writers/disk/disk-writer.js';
 import { PyroscopeWriter } from '../../dist/writers/pyroscope/pyroscope-writer.js';
 import { UploadHistory } from '../../dist/writers/pyroscope/upload-history.js';
-import { scratch } from '../support/cli.js';
+import { scratch, start, until } from '../support/cli.js';
 import { seededRandom } from './generated-profiles.js';
 
-const [DEPTH, SEGMENT_FRAMES, HZ, AGGREGATION_S, AGGREGATIONS] = [30, 8, 97, 30, 2];
+const [DEPTH, SEGMENT_FRAMES, HZ, AGGREGATION_S, AGGREGATIONS] = [30, 8, 97, 30, 6];
 const SERVICES = 50;
 const FUNCTIONS = 20_000;
 const PERIOD_NS = 10_309_000;
+/** In a process of its own, so that its time is not counted. */
+const DISCARDING_RECEIVER = `http.createServer((request, response) => request.resume().on('end', () => response.end()))
+  .listen(0, '127.0.0.1', function () { console.log(String(this.address().port)) })`;
 
 /** A map of fixed records that the drain empties. */
 class ReplayedMap {
@@ -91,9 +95,11 @@ function addSample(stacks, counts, pid, random, code) {
 }
 
 async function replay(cores, processCount) {
-  // Nothing listens at the upload address; the spool takes the profiles all the same.
-  const settings = withOutputDir(parseSettings('pyroscope = { url = "127.0.0.1:9" }'), scratch());
-  const sideEntries = Math.min(Math.max(2048 * cores, 16384), 131072);
+  const receiver = start([process.execPath, '-e', DISCARDING_RECEIVER]);
+  const [port] = await until('the receiver', () => /\d+/.exec(receiver.output.stdout));
+  const settings = withOutputDir(parseSettings(`pyroscope = { url = "127.0.0.1:${port}" }`), scratch());
+  const sizes = mapSizesFor(settings, cores);
+  const sideEntries = Math.round(sizes.stacks_a);
   const maps = {
     stacks: new ReplayedMap(8, SEGMENT.bytes, sideEntries),
     counts: new ReplayedMap(COUNT_KEY.bytes, COUNT.bytes, sideEntries),
@@ -108,19 +114,17 @@ async function replay(cores, processCount) {
     processes.announced(key, 0, pid, `service-${pid % SERVICES}`, []);
   }
   let histogram: Histogram;
-  const table = new StackTable(processes, { get: () => file }, new FileNames(16 << 20), { expirePerfMaps() {} });
+  const fileNames = new FileNames(settings.general.symbol_cache_mb << 20, namedOffsetsFor(sizes));
+  const table = new StackTable(processes, { get: () => file }, fileNames, { expirePerfMaps() {} });
   const sides = new Sides(kernel, table, new CountReader(processes, table, (sample) => histogram.add(sample)));
-  const [disk, pyroscope, grafter] = [
-    new DiskWriter(settings),
-    new PyroscopeWriter(settings, new UploadHistory()),
-    new Grafter(),
-  ];
-  await pyroscope.open();
+  const [disk, uploads, grafter] = [new DiskWriter(settings), new UploadHistory(), new Grafter()];
 
   const cpuMs = { drain: 0, disk: 0, upload: 0 };
+  let elapsedMs = 0;
   const timed = async (part, work) => {
-    const before = process.cpuUsage();
+    const [before, startMs] = [process.cpuUsage(), performance.now()];
     await work();
+    elapsedMs += (performance.now() - startMs) / AGGREGATIONS;
     const { user, system } = process.cpuUsage(before);
     cpuMs[part] += (user + system) / 1000 / AGGREGATIONS;
   };
@@ -142,11 +146,14 @@ async function replay(cores, processCount) {
     if (Math.abs(profile.tree.total - (samples * PERIOD_NS) / 1000) > 1) throw new Error('the replay lost weight');
     for (let node = 0; node < profile.tree.size; node++) stacks += profile.tree.selfOf(node) > 0 ? 1 / AGGREGATIONS : 0;
     await timed('disk', () => disk.write([profile]));
-    await timed('upload', () => pyroscope.write([profile]));
+    // Closing a writer delivers its uploads at once, rather than at a random moment.
+    const pyroscope = new PyroscopeWriter(settings, uploads);
+    await timed('upload', () => pyroscope.write([profile]).then(() => pyroscope.close(600_000)));
     fromMs = profile.span.untilMs;
   }
   await timed('disk', () => disk.flush());
-  await pyroscope.close(0);
+  receiver.child.kill();
+  if (uploads.failedAttempts > 0 || Object.values(uploads.dropped).some(Boolean)) throw new Error('uploads were lost');
   const totalMs = cpuMs.drain + cpuMs.disk + cpuMs.upload;
   const figures = {
     samples,
@@ -155,6 +162,7 @@ async function replay(cores, processCount) {
     diskMs: cpuMs.disk,
     uploadMs: cpuMs.upload,
     totalMs,
+    elapsedMs,
     peakMb: process.resourceUsage().maxRSS / 1024,
   };
   return Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, Math.round(value)]));

@@ -77,6 +77,16 @@ test('a full spool drops its oldest uploads, and counts them', async (t) => {
   assert.equal(receiver.profiles.at(-1).total, 12 * 200_000);
 });
 
+test('an aggregation several times the size of the spool arrives whole', async (t) => {
+  const receiver = await startReceiver();
+  const { writer, history } = await openWriter(t, configFor(receiver.url, 'spool_mb = 1'), { aggregationSeconds: 600 });
+  const services = Array.from({ length: 20 }, (_, pid) => ({ pid, comm: 'app', service: `app${pid}` }));
+  const rowsOf = (process) => Array.from({ length: 200 }, () => [process, [randomBytes(750).toString('base64')], 1]);
+  await writer.write([profileOf(services.flatMap(rowsOf))]);
+  await writer.close(60_000);
+  assert.deepEqual([receiver.total(), history.dropped.spool_full], [20 * 200_000, 0]);
+});
+
 test('uploads go on when the spool cannot be written', async (t) => {
   const log = captureLog(t);
   const receiver = await startReceiver();

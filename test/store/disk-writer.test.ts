@@ -72,6 +72,18 @@ test('a level is replaced by each snapshot, never summed', async () => {
   assert.equal((await stored(settings, 'memleak')).tree.total, nth(6).tree.total);
 });
 
+test('a window of over two million frames closes early, and keeps all its weight', async () => {
+  const settings = scratchSettings();
+  const writer = new DiskWriter(settings);
+  const chain = ';a'.repeat(999);
+  for (const index of [0, 1, 2]) {
+    const rows = Array.from({ length: 1100 }, (_, row) => [DB, `f${index}_${row}${chain}`, 1]);
+    await writer.write([aggregation('oncpu', START + index * 30_000, 30_000, rows)]);
+  }
+  assert.deepEqual(windowSvgs(settings).map(svgTotal), [2200]);
+  assert.equal(storedTotal(settings.dir), 3300);
+});
+
 test('a window in which nothing ran is still stored and drawn', async () => {
   const settings = scratchSettings();
   const writer = new DiskWriter(settings);

@@ -46,16 +46,16 @@ export class DiskWriter {
       if (this.lastSpan && !isContiguous(this.lastSpan, span)) await this.closeWindows();
       this.lastSpan = span;
       this.windowMs += span.untilMs - span.fromMs;
-      const isLast = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
-      for (const profile of profiles) {
+      const added = profiles.map((profile) => {
         const { kind } = profile;
-        const window =
-          this.windows.get(kind) ?? WindowWriter.starting(this.general.flame_dir, kind, profile.span.fromMs);
+        const window = this.windows.get(kind) ?? WindowWriter.starting(this.general.flame_dir, kind, span.fromMs);
         this.windows.set(kind, window);
-        const totals = window.add(profile);
-        if (!isLast) await this.inStore(kind, () => window.save(profile, totals));
-      }
-      if (isLast) await this.closeWindows();
+        return { profile, window, totals: window.add(profile) };
+      });
+      const isOver = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
+      if (isOver || added.some(({ window }) => window.isFull)) return this.closeWindows();
+      for (const { profile, window, totals } of added)
+        await this.inStore(profile.kind, () => window.save(profile, totals));
     });
   }
 

@@ -21,6 +21,11 @@ const ANNOUNCE_EVERY_MS = 10 * 60_000;
 /** Errors that say nothing about the spooled file itself. */
 const PASSING_ERRORS = ['EMFILE', 'ENFILE', 'ENOMEM'];
 
+async function wait(ms: number, { signal }: AbortController): Promise<void> {
+  // The only rejection is the abort, which is meant to end the wait.
+  await sleep(ms, undefined, { signal }).catch(() => {});
+}
+
 /** Sends what is in the spool, one upload at a time, until the server has taken or refused each. */
 export class Delivery {
   private running?: Promise<void>;
@@ -29,6 +34,7 @@ export class Delivery {
   private hasFailed = false;
   private announcedAtMs = -Infinity;
   private readonly stopWaiting = new AbortController();
+  private delay?: AbortController;
   private request?: AbortController;
   private stopped = false;
 
@@ -48,6 +54,15 @@ export class Delivery {
     this.running ??= this.drain(delayMs);
   }
 
+  /** Sends without the delay, and waits until the spool is empty, for at most this long. */
+  async catchUp(patienceMs: number): Promise<void> {
+    this.start(0);
+    this.delay?.abort();
+    const patience = new AbortController();
+    await Promise.race([this.running, wait(patienceMs, patience)]);
+    patience.abort();
+  }
+
   /** Sends what it can without waiting or retrying, for at most this long. The rest stays in the spool. */
   async finish(graceMs: number): Promise<void> {
     const deadline = setTimeout(() => {
@@ -56,27 +71,24 @@ export class Delivery {
     }, graceMs);
     this.stopWaiting.abort();
     this.start(0);
+    this.delay?.abort();
     await this.running;
     clearTimeout(deadline);
     this.stopped = true;
   }
 
   private async drain(delayMs: number): Promise<void> {
-    await this.wait(delayMs);
+    this.delay = new AbortController();
+    await wait(delayMs, this.delay);
     for (let entry = this.spool.first; entry && !this.stopped; entry = this.spool.first) {
       this.spool.sending = entry;
       const backoffMs = await this.attempt(entry);
       this.spool.sending = undefined;
       if (backoffMs === 0) continue;
       if (this.stopWaiting.signal.aborted) break;
-      await this.wait(backoffMs);
+      await wait(backoffMs, this.stopWaiting);
     }
     this.running = undefined;
-  }
-
-  private async wait(ms: number): Promise<void> {
-    // The only rejection is the abort, which is meant to end the wait.
-    await sleep(ms, undefined, { signal: this.stopWaiting.signal }).catch(() => {});
   }
 
   /** Returns how long to wait before the next attempt. */

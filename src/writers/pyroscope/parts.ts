@@ -56,6 +56,12 @@ function ownersOf({ kind, host, tree, processes }: CapturedProfile, naming: Nami
   return owners.filter(({ stacks }) => stacks.length > 0);
 }
 
+interface Content {
+  tree: CallTree;
+  /** Of the encoded body. */
+  maxBytes: number;
+}
+
 /** Copies stacks into trees of their own, one at a time, visiting each shared caller once a tree. */
 class PartBuilder {
   private part = new CallTree();
@@ -90,7 +96,7 @@ class PartBuilder {
   }
 
   /** The parts that hold these owners' stacks. */
-  *partsOf(owners: Owner[]): Generator<CallTree> {
+  *partsOf(owners: Owner[]): Generator<Content> {
     for (const { top, rootFrames = [], stacks } of owners) {
       const rootBytes = rootFrames.reduce((sum, frame) => sum + Buffer.byteLength(frame) + 1, 0);
       let root: number | undefined;
@@ -139,8 +145,8 @@ class PartBuilder {
     return this.nodes[node];
   }
 
-  private finish(): CallTree {
-    const finished = this.part;
+  private finish(): Content {
+    const finished = { tree: this.part, maxBytes: this.bytes };
     this.part = new CallTree();
     this.stacks = 0;
     this.bytes = 0;
@@ -150,10 +156,9 @@ class PartBuilder {
 }
 
 /** One upload's worth of a series. `index` counts the parts of that series from 0. */
-export interface Part {
+export interface Part extends Content {
   series: string;
   index: number;
-  tree: CallTree;
 }
 
 /** Divides a profile by series, and each series into parts within the server's limits. Weights are times `scale`. */
@@ -165,6 +170,6 @@ export function* splitProfile(profile: CapturedProfile, naming: Naming, asText: 
   const builder = new PartBuilder(profile.tree, asText, scale);
   for (const [series, owners] of bySeries) {
     let index = 0;
-    for (const tree of builder.partsOf(owners)) yield { series, index: index++, tree };
+    for (const content of builder.partsOf(owners)) yield { series, index: index++, ...content };
   }
 }

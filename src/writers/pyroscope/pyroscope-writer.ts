@@ -13,6 +13,8 @@ import { ingestTime } from './upload-times.js';
 
 /** Uploads start somewhere in this first part of the next aggregation, which leaves the rest for them to finish. */
 const SPREAD_SHARE = 0.75;
+/** Sending is cheaper than compressing, so for this part of a period a crowded spool is emptied first. */
+const PATIENCE_SHARE = 0.5;
 
 /** Turns each aggregation into uploads, spools them, and delivers them in the background. */
 export class PyroscopeWriter {
@@ -50,11 +52,15 @@ export class PyroscopeWriter {
     if (this.spool.length > 0) this.delivery.start(this.spreadMs);
   }
 
-  /** Resolves once the profiles are in the spool. It never waits for the server. */
+  /** Resolves once the profiles are in the spool. It waits for the server only while the spool is crowded. */
   async write(profiles: CapturedProfile[]): Promise<void> {
+    const deadlineMs = performance.now() + PATIENCE_SHARE * this.settings.general.aggregation_period * 1000;
     for (const profile of profiles) {
       for await (const upload of this.uploadsOf(profile)) {
-        await this.spool.add(upload, this.delivery.isFailing && this.settings.pyroscope.format === 'folded');
+        const patienceMs = deadlineMs - performance.now();
+        if (this.spool.isCrowded && !this.delivery.isFailing && patienceMs > 0) await this.delivery.catchUp(patienceMs);
+        const isWorthCompressing = this.delivery.isFailing || this.spool.isCrowded;
+        await this.spool.add(upload, isWorthCompressing && this.settings.pyroscope.format === 'folded');
       }
     }
     this.delivery.start(this.spreadMs);
@@ -76,7 +82,7 @@ export class PyroscopeWriter {
     const pprof = format === 'pprof' ? await import('../../formats/pprof.js') : undefined;
     const spanOf = this.history.timesOf(kind).claim(profile.span);
     const parts = splitProfile(profile, this.naming, !pprof, pprof ? 1 : INGEST_TYPES[kind].scale);
-    for (const { series, index, tree } of parts) {
+    for (const { series, index, tree, maxBytes } of parts) {
       const span = spanOf(index);
       const parameters = {
         name: series,
@@ -89,7 +95,7 @@ export class PyroscopeWriter {
       };
       const body = pprof
         ? pprof.encodePprof({ kind, host, span, tree, processes: [], accounting: emptyAccounting(), buildIds: {} })
-        : encodeFolded(tree, { order: 'creation' });
+        : encodeFolded(tree, { order: 'creation', pieceBytes: maxBytes });
       yield { query: new URLSearchParams(parameters).toString(), body };
     }
   }

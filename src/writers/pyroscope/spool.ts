@@ -59,6 +59,11 @@ export class Spool {
     return this.entries.size;
   }
 
+  /** A large host's aggregation, as plain text, can be more than the spool holds. */
+  get isCrowded(): boolean {
+    return this.bytes > this.maxBytes / 2;
+  }
+
   get first(): SpoolEntry | undefined {
     return this.entries.values().next().value;
   }
@@ -83,7 +88,7 @@ export class Spool {
     }
   }
 
-  /** `compress` is worth its CPU only for an upload that will have to wait. */
+  /** `compress` is worth its CPU only for an upload that will have to wait, or when room is short. */
   async add({ query, body }: Upload, compress: boolean): Promise<void> {
     const stored = compress ? await promisify(gzip)(body, { level: 1 }) : body;
     const header: Header = { version: VERSION, query, gzip: compress, bytes: body.length };
