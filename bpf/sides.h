@@ -51,27 +51,37 @@ __noinline int announce_code(u32 slot, u32 index)
 	return 0;
 }
 
-// Segments are counted from the root, and all but the last are full.
-static __always_inline struct frame *frame_in_segment(struct walk *walk, u32 segment, u32 index)
+// Samples differ mostly in their innermost frame, so it has a segment to itself, and its callers are stored and named
+// once. Those of a wait or an allocation do not. The other frames fill segments from the root down.
+static __always_inline u32 packed_frames_of(const struct walk *walk)
 {
-	return &walk->frames[bounded(walk->depth - 1 - segment * SEGMENT_FRAMES - index, MAX_USER_FRAMES)];
-}
-
-static __always_inline u32 length_of_segment(const struct walk *walk, u32 segment)
-{
-	u32 rest = walk->depth - segment * SEGMENT_FRAMES;
-	return rest < SEGMENT_FRAMES ? rest : SEGMENT_FRAMES;
+	return walk->depth - !(walk->segment.flags & SEGMENT_LASTING);
 }
 
 static __always_inline u32 segments_of(const struct walk *walk)
 {
-	return (walk->depth + SEGMENT_FRAMES - 1) / SEGMENT_FRAMES;
+	u32 packed = packed_frames_of(walk);
+	return walk->depth ? (packed + SEGMENT_FRAMES - 1) / SEGMENT_FRAMES + (walk->depth - packed) : 0;
+}
+
+// A segment's outermost frame, as an index into `walk->frames`, and how many it has.
+struct frame_run {
+	u32 outermost;
+	u32 length;
+};
+
+static __always_inline struct frame_run run_of(const struct walk *walk, u32 segment)
+{
+	s32 rest = packed_frames_of(walk) - segment * SEGMENT_FRAMES;
+	if (rest <= 0)
+		return (struct frame_run){ 0, 1 };
+	return (struct frame_run){ walk->depth - 1 - segment * SEGMENT_FRAMES, rest < SEGMENT_FRAMES ? rest : SEGMENT_FRAMES };
 }
 
 // The hash of the stack up to and including a segment.
 static __always_inline u64 *hash_through(struct walk *walk, u32 segment)
 {
-	return &walk->hashes[bounded(segment, MAX_SEGMENTS) + 1];
+	return &walk->hashes[bounded(segment, SEGMENT_HASHES) + 1];
 }
 
 // Returns false past the last segment.
@@ -83,11 +93,11 @@ __noinline int hash_segment(u32 slot, u32 segment)
 	const struct process_key *process = &walk->segment.process;
 	u64 *hash = hash_through(walk, segment);
 	u64 sum = hash_in(hash_in(hash[-1], process->start_ns), walk->segment.flags);
-	u32 length = length_of_segment(walk, segment);
+	struct frame_run run = run_of(walk, segment);
 
 	sum = hash_in(sum, (u64)process->pid << 32 | process->exec_count);
-	for (u32 i = 0; i < SEGMENT_FRAMES && i < length; i++) {
-		const struct frame *frame = frame_in_segment(walk, segment, i);
+	for (u32 i = 0; i < SEGMENT_FRAMES && i < run.length; i++) {
+		const struct frame *frame = &walk->frames[bounded(run.outermost - i, MAX_USER_FRAMES)];
 		sum = hash_in(hash_in(sum, frame->where), (u64)frame->tag << 32 | frame->offset);
 	}
 	*hash = hash_out(sum);
@@ -125,11 +135,12 @@ __noinline int store_segment(u32 slot, u32 index)
 		return false;
 	struct segment *segment = &walk->segment;
 	u64 *hash = hash_through(walk, index);
+	struct frame_run run = run_of(walk, index);
 
 	segment->callers = hash[-1];
-	segment->length = length_of_segment(walk, index);
-	for (u32 i = 0; i < SEGMENT_FRAMES; i++)
-		segment->frames[i] = *frame_in_segment(walk, index, i);
+	segment->length = run.length;
+	for (u32 i = 0; i < SEGMENT_FRAMES && i < run.length; i++)
+		segment->frames[i] = walk->frames[bounded(run.outermost - i, MAX_USER_FRAMES)];
 	long error = bpf_map_update_elem(stacks_of(walk->epoch), hash, segment, BPF_NOEXIST);
 	if (error)
 		return error == -EEXIST;

@@ -20,7 +20,9 @@ enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 // Aligned, so that a block never crosses into a page that may be absent.
 #define STACK_BLOCK_BYTES 1024
 #define MAX_KERNEL_FRAMES 128
-#define MAX_SEGMENTS (MAX_USER_FRAMES / SEGMENT_FRAMES)
+#define MAX_SEGMENTS (MAX_USER_FRAMES / SEGMENT_FRAMES + 1)
+// The next power of two.
+#define SEGMENT_HASHES 256
 #define RUNTIME_STATE_WORDS 32
 #define SCRATCH_BYTES 512
 // What a step returns, instead of an `enum walk_end`, when there is a caller.
@@ -54,7 +56,7 @@ struct walk {
 	u64 regs[REGISTERS];
 	struct segment segment;
 	// The hash of the stack before each of its segments, and after the last.
-	u64 hashes[MAX_SEGMENTS + 1];
+	u64 hashes[SEGMENT_HASHES + 1];
 	union {
 		u64 block[STACK_BLOCK_BYTES / sizeof(u64)];
 		u64 addresses[MAX_KERNEL_FRAMES];

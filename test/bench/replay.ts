@@ -63,8 +63,9 @@ const mix = (hash, value) => (Math.imul(hash ^ value, 0x9e3779b1) ^ (hash >>> 13
 /** Stores one sample as the probes would: a walk down a call graph that branches more towards its leaves. */
 function addSample(stacks, counts, pid, random, code) {
   let [callee, hash, callers] = [pid % SERVICES, pid, 0];
-  for (let depth = 0; depth < DEPTH; depth += SEGMENT_FRAMES) {
-    const offsets = Array.from({ length: Math.min(SEGMENT_FRAMES, DEPTH - depth) }, (_, index) => {
+  for (let depth = 0, length = 0; depth < DEPTH; depth += length) {
+    length = Math.min(SEGMENT_FRAMES, DEPTH - 1 - depth) || 1;
+    const offsets = Array.from({ length }, (_, index) => {
       const branch = random() < 0.45 * ((depth + index) / DEPTH) ** 4 + 0.004 ? 1 + Math.floor(random() ** 2 * 3) : 0;
       callee = mix(callee * 4 + branch, depth + index) % FUNCTIONS;
       const instruction = depth + index === DEPTH - 1 ? Math.floor(random() * 16) : 0;

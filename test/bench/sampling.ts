@@ -12,6 +12,8 @@ import { standardLoad } from './standard-load.js';
 
 /** `_start`, two of libc's, `main` and the leaf. */
 const FRAMES_AROUND_RECURSION = 5;
+/** Half an aggregation. A side starts empty, so the first samples have their stacks to store as well. */
+const SAMPLING_S = 15;
 
 async function repeatedOn(command, runs, measure) {
   const target = start(command);
@@ -29,7 +31,7 @@ async function repeatedOn(command, runs, measure) {
 async function timeInBpf(pid, frequency = 100) {
   const recording = startRecord(['--frequency', frequency, '--pid', pid]);
   await recording.started();
-  await sleep(5000);
+  await sleep(SAMPLING_S * 1000);
   const { bpfMs } = costOf(recording.pid);
   recording.child.kill('SIGINT');
   const { accounting, all, total } = await recording.done;
@@ -41,9 +43,10 @@ export function benchmarkSample({ runs = 3 }) {
   const [, java, python] = standardLoad();
   const native = (frames) => [build('recursion.c'), String(frames - FRAMES_AROUND_RECURSION), '1e9'];
   return withBpfTiming(async () => ({
-    native30: await repeatedOn(native(30), runs, timeInBpf),
-    native30At5000Hz: await repeatedOn(native(30), runs, (pid) => timeInBpf(pid, 5000)),
-    native900: await repeatedOn(native(900), runs, timeInBpf),
+    recursive30: await repeatedOn(native(30), runs, timeInBpf),
+    distinct30: await repeatedOn([build('chain.c')], runs, timeInBpf),
+    distinct30At5000Hz: await repeatedOn([build('chain.c')], runs, (pid) => timeInBpf(pid, 5000)),
+    recursive900: await repeatedOn(native(900), runs, timeInBpf),
     java: await repeatedOn(java, runs, timeInBpf),
     python: await repeatedOn(python, runs, timeInBpf),
   }));
