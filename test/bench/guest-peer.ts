@@ -27,7 +27,7 @@ export async function benchmarkInGuest({ otel, runs = 3 }) {
     nice -n 19 python3.11 shop.py suspended &
     node driver.mjs ${runs} >/work/out/costs.json`;
   const packages = ['openjdk-17-jre-headless', 'python3'];
-  const { status, output, outDir } = await runInGuest(script, { files, packages, timeoutMs: 3600_000 });
+  const { status, output, outDir } = await runInGuest(script, { kernel: '6.12', files, packages, timeoutMs: 3600_000 });
   if (status !== 0) throw new Error(output);
   const costs = JSON.parse(readFileSync(join(outDir, 'costs.json'), 'utf8'));
   return Object.fromEntries(Object.entries(costs).map(([name, windows]) => [name, spreadOf(windows)]));
