@@ -193,7 +193,7 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 	walk->key.user_stack = hash_frames(walk, slot);
 
 	bool wants_kernel_stack = (settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY);
-	if ((options & CAPTURE_FOR_COUNT) && !wants_kernel_stack && bpf_map_lookup_elem(counts_of(walk->epoch), &walk->key))
+	if ((options & CAPTURE_FOR_COUNT) && !wants_kernel_stack && count_for(walk->epoch, &walk->key))
 		return;
 	store_stack(walk, slot);
 
@@ -220,13 +220,15 @@ static __always_inline struct task_struct *current_task(enum unwinder unwinder)
 static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enum measure measure, u64 weight,
 					  u32 options)
 {
-	u64 address = bpf_get_current_task();
 	struct task_struct *task = current_task(unwinder);
 	u32 slot = claim_walk();
 	struct walk *walk = element(&walks, slot);
 	struct control *settings = element(&control, 0);
 	if (!walk || !settings)
 		return 0;
+	// Through the map and back, a pointer becomes a plain number without a call.
+	walk->task = unwinder == OWN_WALKER ? (u64)task : bpf_get_current_task();
+	u64 address = *(volatile u64 *)&walk->task;
 	struct process *process = unwinder == OWN_WALKER ? unchanged_target(task, settings) : NULL;
 	if (!process && !(process = target_of(address)))
 		return 0;

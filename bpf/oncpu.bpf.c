@@ -4,7 +4,7 @@
 
 static __always_inline int on_tick(struct bpf_perf_event_data *ctx, enum unwinder unwinder)
 {
-	bool is_idle_task = (u32)bpf_get_current_pid_tgid() == 0;
+	bool is_idle_task = unwinder == OWN_WALKER ? !bpf_get_current_task_btf()->pid : !(u32)bpf_get_current_pid_tgid();
 	return is_idle_task ? 0 : sample_current(ctx, unwinder, MEASURE_CPU, ctx->sample_period, options_for_event(ctx));
 }
 

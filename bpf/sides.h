@@ -13,6 +13,14 @@ static __always_inline void *counts_of(u32 epoch)
 	return epoch & 1 ? (void *)&counts_b : (void *)&counts_a;
 }
 
+// A call for each side, since the kernel inlines a lookup only in a map that it knows.
+static __always_inline struct count *count_for(u32 epoch, const struct count_key *key)
+{
+	if (epoch & 1)
+		__attribute__((nomerge)) return bpf_map_lookup_elem(&counts_b, key);
+	__attribute__((nomerge)) return bpf_map_lookup_elem(&counts_a, key);
+}
+
 // Past the mark, every 64th new entry repeats the request, as racing CPUs may step over any one number.
 __noinline int count_new_entry(u32 epoch)
 {
@@ -177,14 +185,14 @@ static __always_inline void book(u32 epoch, const struct count_key *key, u64 wei
 		atomic_add(&total->weight, weight);
 		atomic_add(&total->events, events);
 	}
-	struct count *count = bpf_map_lookup_elem(counts_of(epoch), key);
+	struct count *count = count_for(epoch, key);
 	if (!count) {
 		struct count first = { weight, events };
 		if (!bpf_map_update_elem(counts_of(epoch), key, &first, BPF_NOEXIST)) {
 			count_new_entry(epoch);
 			return;
 		}
-		count = bpf_map_lookup_elem(counts_of(epoch), key);
+		count = count_for(epoch, key);
 	}
 	if (count) {
 		atomic_add(&count->weight, weight);

@@ -55,8 +55,6 @@ struct walk {
 	struct mapping mapping;
 	u64 regs[REGISTERS];
 	struct segment segment;
-	// The hash of the stack before each of its segments, and after the last.
-	u64 hashes[SEGMENT_HASHES + 1];
 	union {
 		u64 block[STACK_BLOCK_BYTES / sizeof(u64)];
 		u64 addresses[MAX_KERNEL_FRAMES];
@@ -68,6 +66,8 @@ struct walk {
 	// For a runtime's structures, which are too large for the BPF stack. A word can be read at any offset.
 	u8 scratch[SCRATCH_BYTES + sizeof(u64)];
 	struct tree_search search;
+	// The hash of the stack before each of its segments, and after the last.
+	u64 hashes[SEGMENT_HASHES + 1];
 	struct recent_processes recent;
 };
 

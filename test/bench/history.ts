@@ -77,11 +77,12 @@ export async function generateHistory(dir, { days = 7, stacks = 2000 } = {}) {
   const maintenanceSecondsPerHour = Number(((performance.now() - startMs) / 1000 / 24).toFixed(2));
   repeatFirstDay(flame_dir, days);
   const sizesMb = {
-    windows: megabytes(filesUnder(join(flame_dir, 'oncpu'))),
+    windows: megabytes([STACKS, DESCRIPTION].flatMap((ending) => filesUnder(flame_dir, ending))),
+    trees: megabytes(filesUnder(flame_dir, TREE)),
     rollUps: megabytes(filesUnder(join(flame_dir, 'rollups'))),
     svgs: days * megabytes(filesUnder(svg_dir, '.svg')),
   };
-  const total = sizesMb.windows + sizesMb.rollUps + sizesMb.svgs;
+  const total = sizesMb.windows + sizesMb.trees + sizesMb.rollUps + sizesMb.svgs;
   return { days, stacks, writeCpuMsPerAggregation, maintenanceSecondsPerHour, sizesMb: { ...sizesMb, total } };
 }
 
@@ -109,7 +110,9 @@ export async function measureQueries(dir, { runs = 5 } = {}) {
   const range = (lengthMs) => `from=${iso(fromMs)}&until=${iso(fromMs + lengthMs)}`;
   const requests = {
     timeline: 'api/timeline?last=all',
+    tenthOfTimeline: `api/timeline?last=${(7 * 24 * 60) / 10}m`,
     hour: `api/profile?${range(HOUR_MS)}`,
+    tenthOfDay: `api/profile?${range(DAY_MS / 10)}`,
     day: `api/profile?${range(DAY_MS)}`,
     everything: `api/profile?from=${iso(START_MS)}`,
   };
