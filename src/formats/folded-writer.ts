@@ -15,8 +15,8 @@ export interface FoldedOptions {
   onLine?: (node: number) => void;
   /** Each piece overwrites the one before, for a caller that is done with it by then. */
   reusePieces?: boolean;
-  /** The size of a piece, unless a line needs more. */
-  pieceBytes?: number;
+  /** Where the first piece goes. */
+  into?: Buffer;
   /** A count for each node to put before its own, which is how flamegraph.pl takes a comparison. */
   before?: Float64Array;
 }
@@ -36,12 +36,12 @@ function encodedFrames(names: string[]): { view: DataView; starts: Int32Array } 
 
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
-  const { order = 'name', onLine, reusePieces, pieceBytes = PIECE_BYTES, before } = options;
+  const { order = 'name', onLine, reusePieces, into, before } = options;
   const nodes = preorder(tree, order);
   const pathNodes = [ROOT];
   const pathEnds = [0];
   const frames = encodedFrames(tree.names);
-  let chunk = Buffer.allocUnsafe(pieceBytes);
+  let chunk = into ?? Buffer.allocUnsafe(PIECE_BYTES);
   let view = viewOf(chunk);
   // The line under way starts here, and already holds the path that it shares with the line before.
   let line = 0;
@@ -57,7 +57,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     if (line + neededBytes > chunk.length) {
       if (line > 0) yield chunk.subarray(0, line);
       const isReused = reusePieces && neededBytes <= chunk.length;
-      const next: typeof chunk = isReused ? chunk : Buffer.allocUnsafe(Math.max(pieceBytes, 2 * neededBytes));
+      const next: typeof chunk = isReused ? chunk : Buffer.allocUnsafe(Math.max(PIECE_BYTES, 2 * neededBytes));
       chunk.copy(next, 0, line, line + start);
       [chunk, view, line] = [next, viewOf(next), 0];
     }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { log } from '../../base/log.js';
+import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Settings } from '../../config/settings.js';
 import { encodeFolded } from '../../formats/folded-writer.js';
 import { type CapturedProfile, emptyAccounting } from '../../profile/profile.js';
@@ -22,6 +23,7 @@ export class PyroscopeWriter {
   private readonly client: PyroscopeClient;
   private readonly delivery: Delivery;
   private readonly naming: Naming;
+  private readonly bodies = new ReusedBuffer();
   /** Drawn once, so that hosts that were started together still post at different times. */
   private readonly spreadMs: number;
 
@@ -76,6 +78,7 @@ export class PyroscopeWriter {
     if (this.spool.length > held) log.info(`${this.spool.length - held} uploads stay in the spool`);
   }
 
+  /** Each body may overwrite the one before. */
   private async *uploadsOf(profile: CapturedProfile): AsyncGenerator<Upload> {
     const { kind, host } = profile;
     const { format } = this.settings.pyroscope;
@@ -95,7 +98,7 @@ export class PyroscopeWriter {
       };
       const body = pprof
         ? pprof.encodePprof({ kind, host, span, tree, processes: [], accounting: emptyAccounting(), buildIds: {} })
-        : encodeFolded(tree, { order: 'creation', pieceBytes: maxBytes });
+        : encodeFolded(tree, { order: 'creation', into: this.bodies.take(maxBytes) });
       yield { query: new URLSearchParams(parameters).toString(), body };
     }
   }

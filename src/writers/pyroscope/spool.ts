@@ -1,9 +1,10 @@
-import { readdir, readFile, stat, unlink } from 'node:fs/promises';
+import { open, readdir, stat, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { codeOf, FormatError, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import { ReusedBuffer } from '../../base/reused-buffer.js';
 import { makeFolder, TEMPORARY_NAME, writeAtomically } from '../../store/atomic-file.js';
 
 /** A request as it will be sent, however many times. It holds no secret. */
@@ -18,7 +19,7 @@ export interface SpoolEntry {
   /** Rounded up to whole disk blocks. */
   readonly bytes: number;
   /** The file's contents, while the disk has not taken them. */
-  held?: Buffer[];
+  held?: Buffer;
 }
 
 /** A file is one line of this as JSON, then the body. */
@@ -46,6 +47,7 @@ export class Spool {
   /** On its way to the server, so it must not make room: it would count as both dropped and accepted. */
   sending?: SpoolEntry;
   private readonly entries = new Set<SpoolEntry>();
+  private readonly contents = new ReusedBuffer();
   private heldBytes = 0;
   private sequence = 0;
 
@@ -102,14 +104,15 @@ export class Spool {
     } catch (error) {
       log.warn(`cannot write to the upload spool, so uploads wait in memory: ${messageOf(error)}`, 'spool');
       if (this.heldBytes + entry.bytes > MAX_HELD_BYTES) return this.onOverflow();
-      entry.held = chunks;
+      entry.held = Buffer.concat(chunks);
       this.heldBytes += entry.bytes;
     }
     await this.admit(entry);
   }
 
-  async read({ file, held }: SpoolEntry): Promise<Upload> {
-    const bytes = held ? Buffer.concat(held) : await readFile(join(this.folder, file));
+  /** The body may be overwritten by the next call. */
+  async read(entry: SpoolEntry): Promise<Upload> {
+    const bytes = entry.held ?? (await this.contentsOf(entry));
     const end = bytes.indexOf('\n');
     const header = JSON.parse(bytes.toString('utf8', 0, end)) as Header;
     if (header.version !== VERSION) throw new FormatError(`it has format version ${header.version}, not ${VERSION}`);
@@ -139,6 +142,16 @@ export class Spool {
       if (oldest === this.sending) continue;
       this.onOverflow();
       await this.remove(oldest);
+    }
+  }
+
+  private async contentsOf({ file, bytes }: SpoolEntry): Promise<Buffer> {
+    const handle = await open(join(this.folder, file));
+    try {
+      const { buffer, bytesRead } = await handle.read(this.contents.take(Math.min(bytes, 2 * MAX_BODY_BYTES)));
+      return buffer.subarray(0, bytesRead);
+    } finally {
+      await handle.close();
     }
   }
 
