@@ -246,7 +246,7 @@ export class Capture {
 
   private async swapAndDrain({ endsAggregation }: { endsAggregation: boolean }): Promise<void> {
     this.notices.consume();
-    this.processes.dropMissedExits();
+    this.processes.dropExited();
     // All samples of a process that was gone before the swap are in the side to be drained.
     const keepsExited = this.targets.isRecording && this.settings.flame_name.memleak;
     const gone = keepsExited ? [] : [...this.processes].filter((process) => !this.processes.isAlive(process));

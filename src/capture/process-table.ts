@@ -12,6 +12,8 @@ import type { Kernel } from './kernel.js';
 const MAX_CMDLINE_BYTES = 32 << 10;
 const EXIT_CHECK_MS = 60_000;
 const UNKNOWN_COMM = '?';
+/** Fields of /proc/PID/stat, counted from after the name. */
+const STAT = { state: 0, threads: 17 };
 
 interface Description {
   comm: string;
@@ -46,6 +48,14 @@ export class Process implements SampledProcess {
 function idAt(bytes: Buffer, at: number): number {
   const life = bytes.readInt32LE(at + PROCESS_KEY.start_ns) + bytes.readInt32LE(at + PROCESS_KEY.exec_count);
   return bytes.readUInt32LE(at + PROCESS_KEY.pid) * 2 ** 30 + (life & (2 ** 30 - 1));
+}
+
+/** A zombie that is the only thread left counts. One whose other threads still run does not. */
+function hasExited(pid: number): boolean {
+  const stat = readProc(`${pid}/stat`);
+  if (!stat) return !existsSync(`/proc/${pid}`);
+  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+  return fields[STAT.state] === 'Z' && fields[STAT.threads] === '1';
 }
 
 /** The processes that the probes have met: who each is, and whether it is to be profiled. */
@@ -106,15 +116,16 @@ export class ProcessTable {
   }
 
   /**
-   * The kernel skips a tracepoint's program while another run of it is preempted on that CPU, so a few exits are missed.
-   * This drops their records, and those of processes outside our namespace, which the probes make again if needed.
+   * The probes drop a record when its process is reaped, which a careless parent never does. They also miss a few, as
+   * the kernel skips a program while another run of it is preempted on that CPU. This drops those records, and those of
+   * processes outside our namespace, which the probes make again if needed.
    */
-  dropMissedExits(nowMs: number = performance.now()): void {
+  dropExited(nowMs: number = performance.now()): void {
     if (nowMs - this.checkedExitsAtMs < EXIT_CHECK_MS) return;
     this.checkedExitsAtMs = nowMs;
     this.records.forEach((hostPids, hostPidAt, records, at) => {
       const pid = records.readUInt32LE(at + PROCESS.key + PROCESS_KEY.pid);
-      if (!existsSync(`/proc/${pid}`)) this.records.delete(hostPids.subarray(hostPidAt));
+      if (hasExited(pid)) this.records.delete(hostPids.subarray(hostPidAt));
     });
   }
 

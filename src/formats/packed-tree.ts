@@ -64,6 +64,7 @@ export class PackedTree {
     this.parents = new Int32Array(size);
     this.nameIndexes = new Int32Array(size);
     for (let node = ROOT + 1; node < size; node++) this.readNode(cursor, node);
+    if (!cursor.atEnd) throw new FormatError('its tree goes on past its last node');
   }
 
   addTo(tree: CallTree): void {

@@ -15,10 +15,12 @@ function headerFor(stacks: Buffer): Buffer {
   return Buffer.from(`SPTREE ${STORE_VERSION} ${createHash('sha256').update(stacks).digest('hex')}\n`);
 }
 
-/** `stacks` is the content of the window's `.folded.gz`. */
+/** `stacks` is the content of the window's `.folded.gz`. A window can do without the file, so a failure is let pass. */
 export async function writeTreeFile(path: string, stacks: Buffer, tree: CallTree): Promise<void> {
   const packed = await promisify(gzip)(packTree(tree), { level: 1, chunkSize: 256 * 1024 });
-  await writeAtomically(path, [headerFor(stacks), packed], { durable: false });
+  await writeAtomically(path, [headerFor(stacks), packed], { durable: false }).catch((error: unknown) =>
+    log.debug(`cannot write ${path}: ${messageOf(error)}`),
+  );
 }
 
 /** Nothing if the file cannot stand in for these stacks. */

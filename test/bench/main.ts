@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { benchmarkInGuest } from './guest-peer.js';
 import { benchmarkHistory } from './history.js';
+import { spreadOf } from './measure-command.js';
 import { benchmarkLeaks, benchmarkOffCpu } from './probe-costs.js';
 import { benchmarkRender } from './render.js';
 import { benchmarkSample, benchmarkStart, benchmarkTables } from './sampling.js';
@@ -23,10 +24,12 @@ const options = {
   otel: values.otel,
 };
 
-/** In a process of its own, so that each has its own peak of memory. */
-function replay(cores, processes) {
-  const script = join(import.meta.dirname, 'replay.ts');
-  return JSON.parse(execFileSync(process.execPath, ['--import', 'tsx', script, cores, processes], { stdio: 'pipe' }));
+/** Each run is a process of its own, so that it has its own peak of memory. */
+function replay(cores, processes, { runs = 3 }) {
+  const args = ['--import', 'tsx', join(import.meta.dirname, 'replay.ts'), cores, processes];
+  return spreadOf(
+    Array.from({ length: runs }, () => JSON.parse(execFileSync(process.execPath, args, { stdio: 'pipe' }))),
+  );
 }
 
 const PARTS = {
@@ -38,7 +41,7 @@ const PARTS = {
   memleak: () => benchmarkLeaks(options),
   render: () => ({ tenth: benchmarkRender({ runs: options.runs, stacks: 10_000 }), full: benchmarkRender(options) }),
   history: () => benchmarkHistory(options),
-  replay: () => ({ cores13: replay('12.8', '200'), cores128: replay('128', '2000') }),
+  replay: () => ({ cores13: replay('12.8', '200', options), cores128: replay('128', '2000', options) }),
   otel: () => (options.otel ? benchmarkInGuest(options) : 'needs --otel PATH'),
 };
 

@@ -77,6 +77,7 @@ test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python
   assert.equal(status, 0, stderr);
   const lines = service.statistics();
   for (const line of new Set(stderr.match(/(warning|error): .*/g))) t.diagnostic(line);
+  assert.doesNotMatch(stderr, /are missing/);
 
   // What was still in the spool is sent by the next start, which here profiles nothing.
   const idle = 'general = { aggregation_period = 1; whitelist_enable = true }';

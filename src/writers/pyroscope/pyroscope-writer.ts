@@ -16,6 +16,8 @@ import { ingestTime } from './upload-times.js';
 const SPREAD_SHARE = 0.75;
 /** Sending is cheaper than compressing, so for this part of a period a crowded spool is emptied first. */
 const PATIENCE_SHARE = 0.5;
+/** A shutdown waits for the last aggregation to reach the spool. */
+const MAX_PATIENCE_MS = 15_000;
 
 /** Turns each aggregation into uploads, spools them, and delivers them in the background. */
 export class PyroscopeWriter {
@@ -56,7 +58,8 @@ export class PyroscopeWriter {
 
   /** Resolves once the profiles are in the spool. It waits for the server only while the spool is crowded. */
   async write(profiles: CapturedProfile[]): Promise<void> {
-    const deadlineMs = performance.now() + PATIENCE_SHARE * this.settings.general.aggregation_period * 1000;
+    const periodMs = this.settings.general.aggregation_period * 1000;
+    const deadlineMs = performance.now() + Math.min(PATIENCE_SHARE * periodMs, MAX_PATIENCE_MS);
     for (const profile of profiles) {
       for await (const upload of this.uploadsOf(profile)) {
         const patienceMs = deadlineMs - performance.now();
