@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Outcome, PyroscopeClient } from './client.js';
 import type { Spool, SpoolEntry, Upload } from './spool.js';
 import type { UploadHistory } from './upload-history.js';
@@ -31,6 +32,7 @@ export class Delivery {
   private running?: Promise<void>;
   private failuresInARow = 0;
   private readonly failures = new WeakMap<SpoolEntry, { count: number; acceptedBefore: number }>();
+  private readonly bodies = new ReusedBuffer();
   private hasFailed = false;
   private announcedAtMs = -Infinity;
   private readonly stopWaiting = new AbortController();
@@ -95,7 +97,7 @@ export class Delivery {
   private async attempt(entry: SpoolEntry): Promise<number> {
     let upload: Upload;
     try {
-      upload = await this.spool.read(entry);
+      upload = await this.spool.read(entry, this.bodies);
     } catch (error) {
       if (PASSING_ERRORS.includes(codeOf(error) ?? '')) return this.timing.maxBackoffMs;
       return this.drop(entry, 'unreadable', `cannot read ${entry.file} from the spool: ${messageOf(error)}`);

@@ -47,7 +47,6 @@ export class Spool {
   /** On its way to the server, so it must not make room: it would count as both dropped and accepted. */
   sending?: SpoolEntry;
   private readonly entries = new Set<SpoolEntry>();
-  private readonly contents = new ReusedBuffer();
   private heldBytes = 0;
   private sequence = 0;
 
@@ -110,9 +109,8 @@ export class Spool {
     await this.admit(entry);
   }
 
-  /** The body may be overwritten by the next call. */
-  async read(entry: SpoolEntry): Promise<Upload> {
-    const bytes = entry.held ?? (await this.contentsOf(entry));
+  async read(entry: SpoolEntry, into: ReusedBuffer = new ReusedBuffer()): Promise<Upload> {
+    const bytes = entry.held ?? (await this.contentsOf(entry, into));
     const end = bytes.indexOf('\n');
     const header = JSON.parse(bytes.toString('utf8', 0, end)) as Header;
     if (header.version !== VERSION) throw new FormatError(`it has format version ${header.version}, not ${VERSION}`);
@@ -145,10 +143,10 @@ export class Spool {
     }
   }
 
-  private async contentsOf({ file, bytes }: SpoolEntry): Promise<Buffer> {
+  private async contentsOf({ file, bytes }: SpoolEntry, into: ReusedBuffer): Promise<Buffer> {
     const handle = await open(join(this.folder, file));
     try {
-      const { buffer, bytesRead } = await handle.read(this.contents.take(Math.min(bytes, 2 * MAX_BODY_BYTES)));
+      const { buffer, bytesRead } = await handle.read(into.take(Math.min(bytes, 2 * MAX_BODY_BYTES)));
       return buffer.subarray(0, bytesRead);
     } finally {
       await handle.close();
