@@ -143,10 +143,11 @@ export class Spool {
     }
   }
 
-  private async contentsOf({ file, bytes }: SpoolEntry, into: ReusedBuffer): Promise<Buffer> {
+  private async contentsOf({ file }: SpoolEntry, into: ReusedBuffer): Promise<Buffer> {
     const handle = await open(join(this.folder, file));
     try {
-      const { buffer, bytesRead } = await handle.read(into.take(Math.min(bytes, 2 * MAX_BODY_BYTES)));
+      const { size } = await handle.stat();
+      const { buffer, bytesRead } = await handle.read(into.take(Math.min(size, 2 * MAX_BODY_BYTES)));
       return buffer.subarray(0, bytesRead);
     } finally {
       await handle.close();
