@@ -1,6 +1,12 @@
-import { readdir } from 'node:fs/promises';
+import type { Stats } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
 import { codeOf } from '../base/errors.js';
 import { DATE_NAME } from './layout.js';
+
+/** Nothing where there is no file to be reached. Unlike `existsSync`, it cannot stall the service on a disk that hangs. */
+export function statIfThere(path: string): Promise<Stats | undefined> {
+  return stat(path).catch(() => undefined);
+}
 
 /** The sorted names of the regular files or the folders in a folder, if it exists. Links are never listed. */
 export async function namesIn(folder: string, wanted: 'files' | 'folders'): Promise<string[]> {

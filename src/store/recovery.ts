@@ -1,9 +1,11 @@
 import { appendFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { codeOf } from '../base/errors.js';
 import type { KindName } from '../profile/kinds.js';
 import { datesIn, namesIn } from './folder-listing.js';
-import { DESCRIPTION, JOURNAL, WINDOW_NAME, windowsFolder } from './layout.js';
-import { readWindow } from './window-reader.js';
+import { DESCRIPTION, JOURNAL, STACKS, WINDOW_NAME, windowsFolder } from './layout.js';
+import { readStoredAsync } from './stored-file.js';
+import { openParts } from './window-reader.js';
 import { WindowWriter } from './window-writer.js';
 
 /** The paths of the windows that have not been closed, oldest first. Journals that outlived a close are removed. */
@@ -24,11 +26,14 @@ export async function unclosedWindows(flameDir: string, kind: KindName): Promise
 
 /** Takes an unclosed window up again, or removes it if none of it reached the disk. */
 export async function reopenWindow(path: string, kind: KindName): Promise<WindowWriter | undefined> {
-  const { parts } = readWindow(path);
-  if (parts.length === 0) {
+  const stacks = await readStoredAsync(path + STACKS).catch((error: unknown) => {
+    if (codeOf(error) !== 'ENOENT') throw error;
+  });
+  if (!stacks) {
     await rm(path + JOURNAL, { force: true });
     return undefined;
   }
+  const parts = openParts((await readStoredAsync(path + JOURNAL)).toString(), stacks);
   const window = new WindowWriter(path, kind);
   for (const part of parts) window.add(await part.load(), part.record.totals);
   // The journal may end in half a line, which must not swallow the next.

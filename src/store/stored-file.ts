@@ -1,4 +1,4 @@
-import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readSync, type Stats } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { gunzipSync } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
@@ -8,6 +8,13 @@ const MAX_STORED_BYTES = 256 * 2 ** 20;
 /** Links are not followed, and a FIFO is not waited for. */
 const FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
+function bufferFor(stats: Stats, offset: number, length = stats.size): Buffer {
+  if (!stats.isFile()) throw new FormatError('it is not a regular file');
+  const bytes = Math.max(0, Math.min(length, stats.size - offset));
+  if (bytes > MAX_STORED_BYTES) throw new FormatError('it is larger than 256 MiB');
+  return Buffer.allocUnsafe(bytes);
+}
+
 /**
  * All of a regular file, or the part of it that exists within a range. A query reads hundreds, and would spend longer
  * on waking other threads than on reading, so this blocks.
@@ -15,23 +22,19 @@ const FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 export function readStored(path: string, offset = 0, length?: number): Buffer {
   const fd = openSync(path, FLAGS);
   try {
-    const stats = fstatSync(fd);
-    if (!stats.isFile()) throw new FormatError('it is not a regular file');
-    const bytes = Math.max(0, Math.min(length ?? stats.size, stats.size - offset));
-    if (bytes > MAX_STORED_BYTES) throw new FormatError('it is larger than 256 MiB');
-    const buffer = Buffer.allocUnsafe(bytes);
-    return buffer.subarray(0, readSync(fd, buffer, 0, bytes, offset));
+    const buffer = bufferFor(fstatSync(fd), offset, length);
+    return buffer.subarray(0, readSync(fd, buffer, 0, buffer.length, offset));
   } finally {
     closeSync(fd);
   }
 }
 
-/** The first bytes of a file, as Latin-1, for the service, which must not wait for the disk. */
-export async function readHead(path: string, length: number): Promise<string> {
+/** All of a regular file, or its start, for the service, which must not wait for the disk. */
+export async function readStoredAsync(path: string, length?: number): Promise<Buffer> {
   const file = await open(path, FLAGS);
   try {
-    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, 0);
-    return buffer.toString('latin1', 0, bytesRead);
+    const { buffer, bytesRead } = await file.read(bufferFor(await file.stat(), 0, length));
+    return buffer.subarray(0, bytesRead);
   } finally {
     await file.close();
   }

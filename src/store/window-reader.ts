@@ -53,7 +53,8 @@ function describes({ offset, bytes, trailer }: PartRecord, stacks: Buffer): bool
   return offset + bytes <= stacks.length && stacks.toString('hex', offset + bytes - 8, offset + bytes) === trailer;
 }
 
-function openParts(journal: string, stacks: Buffer): StoredPart[] {
+/** The aggregations of a window that has not been closed, from its two files. */
+export function openParts(journal: string, stacks: Buffer): StoredPart[] {
   let records: PartRecord[] = [];
   let end = 0;
   for (const line of journal.split('\n')) {

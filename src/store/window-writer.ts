@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { constants, existsSync } from 'node:fs';
+import { constants } from 'node:fs';
 import { open, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { createGzip } from 'node:zlib';
@@ -9,6 +9,7 @@ import { KINDS, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { ProfileSum } from '../profile/profile-sum.js';
 import { FILE_MODE, makeFolder, writeAtomically } from './atomic-file.js';
+import { statIfThere } from './folder-listing.js';
 import { DESCRIPTION, JOURNAL, STACKS, TREE, windowId, windowPath } from './layout.js';
 import { factsOf, type PartRecord, STORE_VERSION } from './records.js';
 import { type Totals, TotalsBuilder } from './totals.js';
@@ -47,10 +48,10 @@ export class WindowWriter {
   }
 
   /** A new window, under a name that no other has, even after the clock was set back. */
-  static starting(flameDir: string, kind: KindName, fromMs: number): WindowWriter {
+  static async starting(flameDir: string, kind: KindName, fromMs: number): Promise<WindowWriter> {
     for (let repeat = 1; ; repeat++) {
       const path = windowPath(flameDir, kind, windowId(fromMs, repeat));
-      if (!existsSync(path + STACKS)) return new WindowWriter(path, kind);
+      if (!(await statIfThere(path + STACKS))) return new WindowWriter(path, kind);
     }
   }
 
@@ -97,7 +98,7 @@ export class WindowWriter {
 
   /** False when the files are no longer as they were left. */
   private async append({ stacks, record }: Part): Promise<boolean> {
-    if (!existsSync(this.path + STACKS) || !existsSync(this.path + JOURNAL)) return false;
+    if (!(await statIfThere(this.path + STACKS)) || !(await statIfThere(this.path + JOURNAL))) return false;
     await appendWhole(this.path + JOURNAL, lineOf(record));
     if (!(await appendWhole(this.path + STACKS, stacks, record.offset))) return false;
     this.savedBytes += stacks.length;
@@ -106,7 +107,7 @@ export class WindowWriter {
 
   private async replace(gzipLevel: number): Promise<Part> {
     const { stacks, record } = await encodePart(this.profile, this.totals.totals(), 0, gzipLevel);
-    if (this.savedBytes > 0 && !existsSync(this.path + STACKS)) {
+    if (this.savedBytes > 0 && !(await statIfThere(this.path + STACKS))) {
       log.warn(`${this.path}${STACKS} was deleted, and is written again from memory`, 'deleted window');
     }
     await makeFolder(dirname(this.path));

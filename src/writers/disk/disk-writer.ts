@@ -4,7 +4,7 @@ import type { Settings } from '../../config/settings.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
 import type { CapturedProfile, Span } from '../../profile/profile.js';
 import { reopenWindow, unclosedWindows } from '../../store/recovery.js';
-import { isContiguous } from '../../store/totals.js';
+import { isContiguous, type Totals } from '../../store/totals.js';
 import { WindowWriter } from '../../store/window-writer.js';
 import { IndexPage } from './index-page.js';
 import { writeWindowSvgs } from './svg-files.js';
@@ -46,12 +46,14 @@ export class DiskWriter {
       if (this.lastSpan && !isContiguous(this.lastSpan, span)) await this.closeWindows();
       this.lastSpan = span;
       this.windowMs += span.untilMs - span.fromMs;
-      const added = profiles.map((profile) => {
+      const added: { profile: CapturedProfile; window: WindowWriter; totals: Totals }[] = [];
+      for (const profile of profiles) {
         const { kind } = profile;
-        const window = this.windows.get(kind) ?? WindowWriter.starting(this.general.flame_dir, kind, span.fromMs);
+        const window =
+          this.windows.get(kind) ?? (await WindowWriter.starting(this.general.flame_dir, kind, span.fromMs));
         this.windows.set(kind, window);
-        return { profile, window, totals: window.add(profile) };
-      });
+        added.push({ profile, window, totals: window.add(profile) });
+      }
       const isOver = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
       if (isOver || added.some(({ window }) => window.isFull)) return this.closeWindows();
       for (const { profile, window, totals } of added)

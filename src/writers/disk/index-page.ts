@@ -1,4 +1,3 @@
-import { existsSync, statSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import type { SvgFacts } from '../../formats/svg.js';
@@ -9,9 +8,9 @@ import { localClock, localZone } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
 import { formatRate, rateOf } from '../../profile/units.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
-import { datesIn, namesIn } from '../../store/folder-listing.js';
+import { datesIn, namesIn, statIfThere } from '../../store/folder-listing.js';
 import { spanOf } from '../../store/query.js';
-import { readHead } from '../../store/stored-file.js';
+import { readStoredAsync } from '../../store/stored-file.js';
 import { dailyFolder, readSvgFacts, WINDOW_SVG_NAME } from './svg-files.js';
 
 const MAX_DAYS = 31;
@@ -38,7 +37,7 @@ export class IndexPage {
 
   async write(): Promise<void> {
     const path = join(this.svgDir, 'index.html');
-    if (existsSync(path) && !(await readHead(path, 512)).includes(MARK)) {
+    if ((await statIfThere(path)) && !(await readStoredAsync(path, 512)).includes(MARK)) {
       throw new Error(`${path} is not stackprobe's, so it is left alone; move it away to get an index`);
     }
     const known = this.days;
@@ -69,7 +68,7 @@ export class IndexPage {
 
   private async readDay(kind: KindName, date: string, known?: Day): Promise<Day> {
     const folder = join(this.svgDir, kind, date);
-    const modifiedMs = statSync(folder, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    const modifiedMs = (await statIfThere(folder))?.mtimeMs ?? 0;
     if (known?.modifiedMs === modifiedMs) return known;
     const facts = new Map<string, SvgFacts>();
     const names = (await namesIn(folder, 'files')).filter((name) => WINDOW_SVG_NAME.test(name));

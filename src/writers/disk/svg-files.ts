@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { log } from '../../base/log.js';
 import { COMPACT_DETAIL, renderSvg, SVG_HEAD_BYTES, type SvgFacts, svgFacts } from '../../formats/svg.js';
@@ -8,7 +7,8 @@ import { localClock, localDate } from '../../profile/local-time.js';
 import type { CapturedProfile } from '../../profile/profile.js';
 import { titleOf } from '../../profile/summary.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
-import { readHead } from '../../store/stored-file.js';
+import { statIfThere } from '../../store/folder-listing.js';
+import { readStoredAsync } from '../../store/stored-file.js';
 
 export const WINDOW_SVG_NAME = /^\d{4}(-\d\d){5}(_\d+)?\.svg$/;
 export const PROCESS_SVG_NAME = /^\d{4}(-\d\d){5}(_\d+)?-\d+-[\w.-]*\.svg$/;
@@ -22,8 +22,8 @@ export const dailyFolder = (svgDir: string, kind: KindName): string => join(svgD
 
 /** Nothing for a file that is missing, or that stackprobe did not write: gala-gopher gives its own the same names. */
 export async function readSvgFacts(path: string): Promise<SvgFacts | undefined> {
-  const head = await readHead(path, SVG_HEAD_BYTES).catch(() => '');
-  return svgFacts(head);
+  const head = await readStoredAsync(path, SVG_HEAD_BYTES).catch(() => undefined);
+  return head && svgFacts(head.toString('latin1'));
 }
 
 /** An SVG can be drawn again from the store, so it is not worth waiting for the disk. */
@@ -48,7 +48,7 @@ export async function writeWindowSvgs(
   const folder = join(svgDir, kind, localDate(span.fromMs));
   const time = `${localDate(span.fromMs)}-${localClock(span.fromMs).replaceAll(':', '-')}`;
   let name = time;
-  for (let repeat = 2; existsSync(join(folder, `${name}.svg`)); repeat++) {
+  for (let repeat = 2; await statIfThere(join(folder, `${name}.svg`)); repeat++) {
     if (options.isRecovered && (await readSvgFacts(join(folder, `${name}.svg`)))?.fromMs === span.fromMs) return;
     name = `${time}_${repeat}`;
   }
