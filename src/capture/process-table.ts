@@ -5,6 +5,7 @@ import type { BpfMap } from '../linux/bpf-map.js';
 import { readProc } from '../linux/procfs.js';
 import { PROCESS, PROCESS_KEY, u32 } from '../linux/records.js';
 import type { Applications, Verdict } from '../processes/applications.js';
+import { statOf } from '../processes/family.js';
 import type { ProcessLabels } from '../profile/frames.js';
 import type { SampledProcess } from '../profile/sample.js';
 import type { Kernel } from './kernel.js';
@@ -12,8 +13,6 @@ import type { Kernel } from './kernel.js';
 const MAX_CMDLINE_BYTES = 32 << 10;
 const EXIT_CHECK_MS = 60_000;
 const UNKNOWN_COMM = '?';
-/** Fields of /proc/PID/stat, counted from after the name. */
-const STAT = { state: 0, threads: 17 };
 
 interface Description {
   comm: string;
@@ -52,10 +51,7 @@ function idAt(bytes: Buffer, at: number): number {
 
 /** A zombie that is the only thread left counts. One whose other threads still run does not. */
 function hasExited(pid: number): boolean {
-  const stat = readProc(`${pid}/stat`);
-  if (!stat) return !existsSync(`/proc/${pid}`);
-  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-  return fields[STAT.state] === 'Z' && fields[STAT.threads] === '1';
+  return statOf(pid)?.hasExited ?? !existsSync(`/proc/${pid}`);
 }
 
 /** The processes that the probes have met: who each is, and whether it is to be profiled. */

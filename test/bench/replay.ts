@@ -156,7 +156,7 @@ async function replay(cores, processCount) {
   receiver.child.kill();
   if (uploads.failedAttempts > 0 || Object.values(uploads.dropped).some(Boolean)) throw new Error('uploads were lost');
   const totalMs = cpuMs.drain + cpuMs.disk + cpuMs.upload;
-  const figures = {
+  return {
     samples,
     stacks,
     drainMs: cpuMs.drain,
@@ -166,7 +166,6 @@ async function replay(cores, processCount) {
     elapsedMs,
     peakMb: process.resourceUsage().maxRSS / 1024,
   };
-  return Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, Math.round(value)]));
 }
 
 console.log(JSON.stringify(await replay(Number(process.argv[2]), Number(process.argv[3]))));
