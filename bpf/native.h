@@ -42,12 +42,15 @@ static __always_inline const struct rule *rule_at(struct walk *walk, u32 offset)
 	const u32 rule_words = sizeof(struct rule) / sizeof(u32), block_rules = TABLE_BLOCK_WORDS / rule_words;
 	const struct code_file *file = &walk->mapping.file;
 	u64 place = hash_in(walk->mapping.file_id, (u64)file->rules_word << 32 | offset);
-	u64 *recent = &current_of(&walk->recent)->rules[bounded(place, RECENT_RULES)];
-	u64 found = *recent;
+	u64 *pair = &current_of(&walk->recent)->rules[2 * bounded(place, RECENT_RULES / 2)];
+	u64 found = pair[0];
 
+	if ((found ^ place) > RULE_INDEX_MASK)
+		found = pair[1];
 	if ((found ^ place) > RULE_INDEX_MASK) {
 		found = find_rule(file->table_word, file->first_page, file->pages, offset) & RULE_INDEX_MASK;
-		*recent = (place & ~RULE_INDEX_MASK) | found;
+		pair[1] = pair[0];
+		pair[0] = (place & ~RULE_INDEX_MASK) | found;
 	}
 	u32 index = file->rules_word / rule_words + (found & RULE_INDEX_MASK);
 	const struct rule *block = element(&tables, index / block_rules);

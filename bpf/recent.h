@@ -24,7 +24,8 @@ struct recent_process {
 	u64 stamp;
 	u64 mappings_seen;
 	struct mapping mappings[RECENT_MAPPINGS];
-	// The hash of a place in a file, with the index of its rule in the low 16 bits. True in any process.
+	// The hash of a place in a file, with the index of its rule in the low 16 bits. True in any process. A place
+	// may be in either of a pair: with one slot each, two frames of most stacks would evict each other at every sample.
 	u64 rules[RECENT_RULES];
 };
 

@@ -43,6 +43,7 @@ export function benchmarkSample({ runs = 3 }) {
   const [, java, python] = standardLoad();
   const native = (frames) => [build('recursion.c'), String(frames - FRAMES_AROUND_RECURSION), '1e9'];
   return withBpfTiming(async () => ({
+    shallow6: await repeatedOn(native(6), runs, timeInBpf),
     recursive30: await repeatedOn(native(30), runs, timeInBpf),
     distinct30: await repeatedOn([build('chain.c')], runs, timeInBpf),
     distinct30At5000Hz: await repeatedOn([build('chain.c')], runs, (pid) => timeInBpf(pid, 5000)),
