@@ -4,9 +4,11 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { scratch, start } from '../support/cli.js';
 import { Stacks, startRecord, startWorkload, WORKLOADS } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { hasProgram, needs, needsKernel } from '../support/requirements.js';
 
-test('the heaviest Python functions agree with py-spy', needsKernel('/usr/bin/python3', 'py-spy'), async (t) => {
+const PY_SPY = { ...needsKernel('/usr/bin/python3'), ...needs(hasProgram('py-spy'), 'needs py-spy, from PyPI') };
+
+test('the heaviest Python functions agree with py-spy', PY_SPY, async (t) => {
   const { pid } = await startWorkload(t, ['/usr/bin/python3', join(WORKLOADS, 'extensions.py')]);
   const [recording, output] = [startRecord(['--frequency', 200, '--pid', pid]), join(scratch(), 'py-spy.folded')];
   await recording.started();
