@@ -1,3 +1,5 @@
+import { withoutPackage } from '../profile/java-names.js';
+
 /** The geometry that the renderer and the SVG's own script share, in pixels. */
 export const SVG_LAYOUT = { width: 1200, margin: 12, header: 100, footer: 34, row: 17, characterWidth: 6.7 };
 
@@ -5,10 +7,11 @@ export function svgHeight(maxDepth: number): number {
   return SVG_LAYOUT.header + (Math.max(maxDepth, 2) + 1) * SVG_LAYOUT.row + SVG_LAYOUT.footer;
 }
 
-/** As much of a name as fits in a frame this wide. */
-export function fittedLabel(name: string, width: number): string {
+/** As much of a name as fits in a frame this wide. A Java method gives up its package first, which says least. */
+export function fittedLabel(fullName: string, width: number): string {
   const room = Math.floor((width - 6) / SVG_LAYOUT.characterWidth);
   if (room < 3) return '';
+  const name = fullName.length > room ? withoutPackage(fullName) : fullName;
   if (name.length <= room && /^[ -~]*$/.test(name)) return name;
   const characters = Array.from(name.slice(0, 2 * room + 2));
   let used = 0;

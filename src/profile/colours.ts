@@ -9,7 +9,7 @@ const NATIVE: Record<KindName, Tone> = {
   oncpu: [12, 86, 73],
   offcpu: [212, 75, 74],
   io: [250, 65, 79],
-  mem: [160, 50, 64],
+  mem: [258, 55, 80],
   memleak: [338, 70, 77],
 };
 const OTHERS: Record<Exclude<FrameClass, 'native'>, Tone> = {

@@ -10,3 +10,8 @@ export function javaFrame(className: string, methodName: string): string {
   const stable = className.replace(HIDDEN_SUFFIX, '').replaceAll('/', '.').replace(SERIAL_NUMBER, '');
   return frameName(`${stable}.${methodName}`) + JIT_SUFFIX;
 }
+
+/** `Class.method` of a Java frame. Any other stays as it is, as does a perf map's name of another shape. */
+export function withoutPackage(frame: string): string {
+  return frame.endsWith(JIT_SUFFIX) ? frame.replace(/^(?:[a-z]\w*\.)+(?=[A-Z][^.]*\.)/, '') : frame;
+}

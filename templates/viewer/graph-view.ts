@@ -1,5 +1,6 @@
 import flamegraph from 'd3-flame-graph';
 import { select } from 'd3-selection';
+import { fittedLabel } from '../../src/formats/svg-layout.js';
 import { colouring, MATCH_COLOUR } from '../../src/profile/colours.js';
 import { describeFrame, type FlameGraph } from '../../src/profile/flame-graph.js';
 import type { KindName } from '../../src/profile/kinds.js';
@@ -93,7 +94,8 @@ export class GraphView {
     const path: Frame[] = [];
     const add = (index: number, value: number) => {
       const parent = path[depths[index] - 1];
-      path[depths[index]] = { index, name: names[nameIds[index]], value, parent, children: [] };
+      const name = fittedLabel(names[nameIds[index]], (width * value) / totals[zoomed]);
+      path[depths[index]] = { index, name, value, parent, children: [] };
       parent?.children.push(path[depths[index]]);
     };
     const callers = [zoomed];

@@ -2,6 +2,7 @@ import uPlot from 'uplot';
 import { KINDS, type KindName } from '../../src/profile/kinds.js';
 import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
+import { parseDuration } from '../../src/profile/time-text.js';
 import { formatRate } from '../../src/profile/units.js';
 import type { Timeline } from '../../src/profile/view.js';
 import { byId, element, onResize, swatch } from './dom.js';
@@ -12,6 +13,10 @@ const COLOURS = ['#4c8edb', '#f2a03d', '#55b37a', '#e0675f', '#9d7fd6', '#45b8c4
 const MIN_DRAG_PIXELS = 4;
 /** Steps that give round numbers of KiB, MiB and so on. */
 const BYTE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
+/** uPlot's own go from one minute to five, which can leave a narrow chart without a tick. */
+const TIME_STEPS = '1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 4d 7d 14d 30d 60d 120d 365d 1825d'
+  .split(' ')
+  .map(parseDuration);
 
 interface Shown {
   kind: KindName;
@@ -24,6 +29,13 @@ function tickLabel(timeMs: number, stepMs: number): string {
   return clock === '00:00:00' || stepMs >= 86_400_000
     ? localDate(timeMs).slice(5)
     : clock.slice(0, stepMs < 60_000 ? 8 : 5);
+}
+
+/** Without trailing zeros. */
+function rateLabel(kind: KindName, rate: number): string {
+  return formatRate(kind, rate)
+    .replace(/^[\d.]+/, (digits) => String(Number(digits)))
+    .replace(/^(1 \w{2,})s$/, '$1');
 }
 
 /** uPlot draws a step only as far as the next value, so the one before each gap is repeated at the gap's start. */
@@ -89,14 +101,14 @@ export class TimelineChart {
           ...axis,
           size: 26,
           space: 80,
+          incrs: TIME_STEPS,
           values: (_plot, ticks, _axis, _space, step) => ticks.map((tick) => tickLabel(tick, step)),
         },
         {
           ...axis,
           size: 92,
           incrs: KINDS[kind].unit === 'bytes' ? BYTE_STEPS : undefined,
-          values: (_plot, ticks) =>
-            ticks.map((tick) => formatRate(kind, tick).replace(/^[\d.]+/, (digits) => String(Number(digits)))),
+          values: (_plot, ticks) => ticks.map((tick) => rateLabel(kind, tick)),
         },
       ],
       series: [{}, ...layers.map(({ fill }) => ({ fill, width: 0, paths, points: { show: false } }))],

@@ -61,6 +61,19 @@ test('the SVG states what it shows and how far to trust it, and draws frames to 
   );
 });
 
+test('a Java frame that is too narrow for its name loses the package first', () => {
+  const labelOf = (name, share) =>
+    /<text[^>]*>([^<]*)</.exec(
+      renderSvg(foreign(`${name} ${share}\n~ ${100 - share}\n`)).split(`<title>${name}`)[1],
+    )[1];
+  const java = 'java.util.stream.AbstractPipeline.copyInto_[j]';
+  assert.deepEqual(
+    [50, 20, 10].map((share) => labelOf(java, share)),
+    [java, 'AbstractPipeline.copyInto_[j]', 'AbstractPipelin…'],
+  );
+  assert.equal(labelOf('net.http.Server.Serve', 10), 'net.http.Server…');
+});
+
 test('a frame has the same colour in every graph of a kind, and kernel frames another', () => {
   const fillOf = (text, name) =>
     new RegExp(`<title>${name} [^<]*</title><rect [^>]*fill="([^"]+)"`).exec(renderSvg(foreign(text)))[1];
