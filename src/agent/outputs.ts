@@ -60,7 +60,7 @@ export class Outputs {
     const writers: Writers = { settings, disk: new DiskWriter(settings, () => this.lanes.disk.failures++) };
     if (settings.pyroscope.url ?? settings.general.pyroscope_server) {
       const { PyroscopeWriter } = await import('../writers/pyroscope/pyroscope-writer.js');
-      writers.pyroscope = new PyroscopeWriter(settings, this.uploadHistory);
+      writers.pyroscope = new PyroscopeWriter(settings, this.uploadHistory, { previous: this.writers?.pyroscope });
     }
     const inUse = this.writers ? outputFoldersOf(this.writers.settings) : [];
     const added = outputFoldersOf(settings).filter((folder) => !inUse.includes(folder));
@@ -71,7 +71,7 @@ export class Outputs {
   /** Later aggregations go to these writers. The old ones first finish what they were given. */
   use(next: Writers): void {
     const { disk, pyroscope, maintenance } = this.lanes;
-    const finished = this.finish(RELOAD_GRACE_MS);
+    const finished = this.finish(RELOAD_GRACE_MS, next);
     this.writers = next;
     const recovered = disk.run(() => next.disk.recover());
     void pyroscope.run(async () => next.pyroscope?.open());
@@ -111,14 +111,14 @@ export class Outputs {
   }
 
   /** Queues the closing of the writers in use, at once, behind the work they already have. */
-  private async finish(graceMs: number): Promise<void> {
+  private async finish(graceMs: number, next?: Writers): Promise<void> {
     const { writers, lanes } = this;
     if (!writers) return;
     this.stopMaintenance.abort();
     await Promise.all([
       this.maintenanceJob?.destroy(),
       lanes.disk.run(() => writers.disk.flush()),
-      lanes.pyroscope.run(async () => writers.pyroscope?.close(graceMs)),
+      lanes.pyroscope.run(async () => writers.pyroscope?.close(graceMs, next?.pyroscope)),
       lanes.statistics.idle,
       lanes.maintenance.idle,
     ]);

@@ -4,6 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { BATCH_SIZE } from '../../src/writers/pyroscope/spool.js';
 import { scratch, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { needsPrograms } from '../support/requirements.js';
@@ -87,6 +88,53 @@ test('an aggregation several times the size of the spool arrives whole', async (
   assert.deepEqual([receiver.total(), history.dropped.spool_full], [20 * 200_000, 0]);
 });
 
+const manyServices = (agoSeconds, count = 40) => [
+  profileOf(
+    Array.from({ length: count }, (_, pid) => [{ pid, comm: 'app', service: `app${pid}` }, ['main'], 1]),
+    { agoSeconds },
+  ),
+];
+
+test('small uploads do not wait for the answers to other series, and each series keeps its order', async (t) => {
+  const receiver = await startReceiver();
+  const unanswered = [];
+  receiver.intercept = (_request, response) => unanswered.push(response);
+  const { writer, history, delivered } = await openWriter(t, configFor(receiver.url));
+  await writer.write([300, 200, 100].flatMap((agoSeconds) => manyServices(agoSeconds, 5)));
+  await until('one request of each series', () => unanswered.length >= 5);
+  receiver.intercept = undefined;
+  for (const response of unanswered) response.writeHead(503).end();
+  await delivered();
+  assert.deepEqual([history.failedAttempts, history.accepted, receiver.total()], [5, 15, 15_000]);
+  for (let pid = 0; pid < 5; pid++) {
+    const times = receiver.profiles
+      .filter(({ labels }) => labels.service_name === `app${pid}`)
+      .map((one) => one.timeMs);
+    assert.deepEqual(times, times.toSorted());
+  }
+});
+
+test('a failing server gets one upload at a time', async (t) => {
+  const receiver = await startReceiver();
+  receiver.intercept = answer(429);
+  const { writer, history, delivered } = await openWriter(t, configFor(receiver.url));
+  await writer.write(manyServices(60));
+  await until('the first batch to fail', () => history.failedAttempts >= BATCH_SIZE);
+  let [open, most] = [0, 0];
+  receiver.intercept = (_request, response) => {
+    most = Math.max(most, ++open);
+    return setTimeout(() => {
+      open--;
+      response.writeHead(429).end();
+    }, 20);
+  };
+  await until('more failures', () => history.failedAttempts >= BATCH_SIZE + 5);
+  assert.equal(most, 1);
+  receiver.intercept = undefined;
+  await delivered();
+  assert.equal(receiver.total(), 40_000);
+});
+
 test('uploads go on when the spool cannot be written', async (t) => {
   const log = captureLog(t);
   const receiver = await startReceiver();
@@ -95,6 +143,29 @@ test('uploads go on when the spool cannot be written', async (t) => {
   await delivered();
   assert.equal(receiver.total(), 10_000);
   assert.match(log(), /cannot write to the upload spool/);
+});
+
+test('a reload hands the spool over, with the uploads that the disk would not take', async (t) => {
+  const receiver = await startReceiver();
+  await receiver.down();
+  const folder = fileWith('not a folder');
+  const previous = await openWriter(t, configFor(receiver.url), { folder });
+  await previous.writer.write(manyServices(60));
+  const { writer, history, delivered } = await openWriter(t, configFor(receiver.url), { folder, previous });
+  assert.equal(writer.spool.length, 40);
+  await receiver.up();
+  await delivered();
+  assert.deepEqual([receiver.total(), history.dropped.spool_full], [40_000, 0]);
+});
+
+test("a request that closing cuts short stays in the spool, and is not the server's failure", async (t) => {
+  const receiver = await startReceiver();
+  receiver.intercept = () => true;
+  const { writer, history } = await openWriter(t, configFor(receiver.url));
+  await writer.write(small());
+  await until('the request', () => receiver.requests.length > 0);
+  await writer.close(0);
+  assert.deepEqual([writer.spool.length, history.failedAttempts], [1, 0]);
 });
 
 test('a profile that the server will never take does not block the rest', async (t) => {

@@ -24,12 +24,20 @@ export function profileOf(rows, { kind = 'oncpu', agoSeconds = 60 } = {}) {
 }
 
 /** An open writer that retries quickly, and is closed when the test ends. */
-export async function openWriter(t, config, { folder = scratch(), aggregationSeconds = 0.01, ...timing } = {}) {
+export async function openWriter(
+  t,
+  config,
+  { folder = scratch(), aggregationSeconds = 0.01, previous, ...timing } = {},
+) {
   const settings = withOutputDir(parseSettings(config), folder);
   settings.general.aggregation_period = aggregationSeconds;
-  const history = new UploadHistory();
-  const writer = new PyroscopeWriter(settings, history, { ...QUICK, ...timing });
+  const history = previous?.history ?? new UploadHistory();
+  const writer = new PyroscopeWriter(settings, history, {
+    timing: { ...QUICK, ...timing },
+    previous: previous?.writer,
+  });
   t.after(() => writer.close(0));
+  await previous?.writer.close(0, writer);
   await writer.open();
   return { writer, history, folder, delivered: () => until('an empty spool', () => writer.spool.length === 0) };
 }

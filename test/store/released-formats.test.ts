@@ -69,10 +69,9 @@ test('a spool of version 1 gives back its uploads, in order', async () => {
   const spool = new Spool(join(storeWithout().general.flame_dir, 'pyroscope-spool'), 2 ** 20, assert.fail);
   await spool.load();
   const uploads = [];
-  while (spool.first) {
-    const { query, body } = await spool.read(spool.first);
+  for (const entry of spool.next(spool.length)) {
+    const { query, body } = await spool.read(entry);
     uploads.push([query, body.toString()]);
-    await spool.remove(spool.first);
   }
   assert.deepEqual(uploads, [
     ['name=plain&from=1772409540', 'nginx;main 1000\n'],

@@ -3,7 +3,7 @@ import { codeOf, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Outcome, PyroscopeClient } from './client.js';
-import type { Spool, SpoolEntry, Upload } from './spool.js';
+import { BATCH_SIZE, type Spool, type SpoolEntry, type Upload } from './spool.js';
 import type { UploadHistory } from './upload-history.js';
 
 export interface DeliveryTiming {
@@ -27,7 +27,12 @@ async function wait(ms: number, { signal }: AbortController): Promise<void> {
   await sleep(ms, undefined, { signal }).catch(() => {});
 }
 
-/** Sends what is in the spool, one upload at a time, until the server has taken or refused each. */
+/** An attempt that must be made again, after at least this long. */
+interface Setback {
+  retryAfterMs: number;
+}
+
+/** Sends what is in the spool, until the server has taken or refused each. A failing server gets one at a time. */
 export class Delivery {
   private running?: Promise<void>;
   private failuresInARow = 0;
@@ -37,7 +42,7 @@ export class Delivery {
   private announcedAtMs = -Infinity;
   private readonly stopWaiting = new AbortController();
   private delay?: AbortController;
-  private request?: AbortController;
+  private readonly requests = new Set<AbortController>();
   private stopped = false;
 
   constructor(
@@ -69,7 +74,7 @@ export class Delivery {
   async finish(graceMs: number): Promise<void> {
     const deadline = setTimeout(() => {
       this.stopped = true;
-      this.request?.abort();
+      for (const request of this.requests) request.abort();
     }, graceMs);
     this.stopWaiting.abort();
     this.start(0);
@@ -82,37 +87,50 @@ export class Delivery {
   private async drain(delayMs: number): Promise<void> {
     this.delay = new AbortController();
     await wait(delayMs, this.delay);
-    for (let entry = this.spool.first; entry && !this.stopped; entry = this.spool.first) {
-      this.spool.sending = entry;
-      const backoffMs = await this.attempt(entry);
-      this.spool.sending = undefined;
-      if (backoffMs === 0) continue;
+    while (this.spool.length > 0 && !this.stopped) {
+      this.spool.sending = this.spool.next(this.isFailing ? 1 : BATCH_SIZE);
+      const setbacks = await this.sendAll(this.spool.sending);
+      this.spool.sending = [];
+      if (setbacks.length === 0) continue;
       if (this.stopWaiting.signal.aborted) break;
-      await wait(backoffMs, this.stopWaiting);
+      await wait(this.backOff(setbacks), this.stopWaiting);
     }
     this.running = undefined;
   }
 
-  /** Returns how long to wait before the next attempt. */
-  private async attempt(entry: SpoolEntry): Promise<number> {
-    let upload: Upload;
-    try {
-      upload = await this.spool.read(entry, this.bodies);
-    } catch (error) {
-      if (PASSING_ERRORS.includes(codeOf(error) ?? '')) return this.timing.maxBackoffMs;
-      return this.drop(entry, 'unreadable', `cannot read ${entry.file} from the spool: ${messageOf(error)}`);
-    }
+  /** Different series go side by side. Within one, each upload waits for the one before, so they arrive in order. */
+  private async sendAll(entries: SpoolEntry[]): Promise<Setback[]> {
+    const into = entries.length === 1 ? this.bodies : undefined;
+    const reads = await Promise.allSettled(entries.map((entry) => this.spool.read(entry, into)));
+    const lastOfSeries = new Map<string | null, Promise<Setback | undefined>>();
+    const attempts = reads.map((read, index) => {
+      if (read.status === 'rejected') return this.unreadable(entries[index], read.reason);
+      const series = new URLSearchParams(read.value.query).get('name');
+      const before = Promise.resolve(lastOfSeries.get(series));
+      const attempt = before.then((setback) => setback ?? this.attempt(entries[index], read.value));
+      lastOfSeries.set(series, attempt);
+      return attempt;
+    });
+    return (await Promise.all(attempts)).filter((setback) => setback !== undefined);
+  }
+
+  private async unreadable(entry: SpoolEntry, error: unknown): Promise<Setback | undefined> {
+    if (PASSING_ERRORS.includes(codeOf(error) ?? '')) return { retryAfterMs: this.timing.maxBackoffMs };
+    return this.drop(entry, 'unreadable', `cannot read ${entry.file} from the spool: ${messageOf(error)}`);
+  }
+
+  private async attempt(entry: SpoolEntry, upload: Upload): Promise<Setback | undefined> {
     const outcome = await this.post(upload);
     if (outcome.verdict === 'refused') {
       return this.drop(entry, 'refused', `Pyroscope at ${this.client.address} refused it: ${outcome.problem}`);
     }
-    if (outcome.verdict !== 'accepted') return this.backOff(entry, outcome);
+    if (outcome.verdict !== 'accepted') return this.stopped ? { retryAfterMs: 0 } : this.failed(entry, outcome);
     this.history.accepted++;
     this.history.lastSuccessMs = Date.now();
     this.failuresInARow = 0;
     await this.spool.remove(entry);
     if (this.spool.length === 0) this.announceRecovery();
-    return 0;
+    return undefined;
   }
 
   /** A server that comes and goes is not announced each time. */
@@ -125,22 +143,25 @@ export class Delivery {
 
   private async post(upload: Upload): Promise<Outcome> {
     const request = new AbortController();
-    this.request = request;
+    this.requests.add(request);
     if (this.stopped) request.abort();
     const timeout = setTimeout(() => request.abort(), this.timing.requestTimeoutMs);
     const outcome = await this.client.post(upload, request.signal);
     clearTimeout(timeout);
+    this.requests.delete(request);
     return outcome;
   }
 
-  private async drop(entry: SpoolEntry, cause: 'refused' | 'unreadable', why: string): Promise<number> {
+  private async drop(entry: SpoolEntry, cause: 'refused' | 'unreadable', why: string): Promise<undefined> {
     this.history.dropped[cause]++;
     log.warn(`dropped an upload; ${why}`, `upload ${cause}`);
     await this.spool.remove(entry);
-    return 0;
   }
 
-  private async backOff(entry: SpoolEntry, outcome: Outcome & { verdict: 'failed' | 'blocked' }): Promise<number> {
+  private async failed(
+    entry: SpoolEntry,
+    outcome: Outcome & { verdict: 'failed' | 'blocked' },
+  ): Promise<Setback | undefined> {
     const { address } = this.client;
     this.history.failedAttempts++;
     if (outcome.verdict === 'failed') {
@@ -156,8 +177,13 @@ export class Delivery {
     const topic = `upload ${/^status \d+/.exec(outcome.problem)?.[0] ?? outcome.verdict}`;
     log.warn(`cannot upload to ${address}: ${outcome.problem}. Uploads wait in the spool.`, topic);
     this.hasFailed = true;
+    return { retryAfterMs: Math.min(outcome.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS) };
+  }
+
+  /** How long to wait. Uploads that failed together count as one failure. */
+  private backOff(setbacks: Setback[]): number {
     const { firstBackoffMs, maxBackoffMs } = this.timing;
     const backoffMs = Math.min(firstBackoffMs * 2 ** this.failuresInARow++, maxBackoffMs);
-    return Math.min(outcome.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS) + backoffMs * (0.5 + Math.random() / 2);
+    return Math.max(...setbacks.map(({ retryAfterMs }) => retryAfterMs)) + backoffMs * (0.5 + Math.random() / 2);
   }
 }

@@ -8,7 +8,7 @@ import { PyroscopeClient } from './client.js';
 import { DEFAULT_TIMING, Delivery, type DeliveryTiming } from './delivery.js';
 import { splitProfile } from './parts.js';
 import { INGEST_TYPES, type Naming, namingFor } from './series.js';
-import { Spool, type Upload } from './spool.js';
+import { BATCH_SIZE, SMALL_BYTES, Spool, type Upload } from './spool.js';
 import type { UploadHistory } from './upload-history.js';
 import { ingestTime } from './upload-times.js';
 
@@ -18,6 +18,19 @@ const SPREAD_SHARE = 0.75;
 const PATIENCE_SHARE = 0.5;
 /** A shutdown waits for the last aggregation to reach the spool. */
 const MAX_PATIENCE_MS = 15_000;
+
+function newSpool(folder: string, maxBytes: number, history: UploadHistory): Spool {
+  return new Spool(folder, maxBytes, () => {
+    history.dropped.spool_full++;
+    log.warn('dropped an upload, since the spool is full; see pyroscope.spool_mb');
+  });
+}
+
+export interface WriterOptions {
+  timing?: DeliveryTiming;
+  /** The writer that this one is to replace. Rereading its spool would hold uploads up for as long as that is full. */
+  previous?: PyroscopeWriter;
+}
 
 /** Turns each aggregation into uploads, spools them, and delivers them in the background. */
 export class PyroscopeWriter {
@@ -33,14 +46,13 @@ export class PyroscopeWriter {
   constructor(
     private readonly settings: Settings,
     private readonly history: UploadHistory,
-    timing: DeliveryTiming = DEFAULT_TIMING,
+    { timing = DEFAULT_TIMING, previous }: WriterOptions = {},
   ) {
     const { general, pyroscope } = settings;
     this.client = new PyroscopeClient(pyroscope.url ?? general.pyroscope_server ?? '', pyroscope);
-    this.spool = new Spool(join(general.flame_dir, 'pyroscope-spool'), pyroscope.spool_mb * 2 ** 20, () => {
-      history.dropped.spool_full++;
-      log.warn('dropped an upload, since the spool is full; see pyroscope.spool_mb');
-    });
+    const [folder, maxBytes] = [join(general.flame_dir, 'pyroscope-spool'), pyroscope.spool_mb * 2 ** 20];
+    const isSameSpool = previous?.spool.folder === folder && previous.spool.maxBytes === maxBytes;
+    this.spool = isSameSpool ? previous.spool : newSpool(folder, maxBytes, history);
     this.delivery = new Delivery(this.spool, this.client, history, timing);
     this.naming = namingFor(settings);
     this.spreadMs = Math.random() * SPREAD_SHARE * general.aggregation_period * 1000;
@@ -60,25 +72,40 @@ export class PyroscopeWriter {
   async write(profiles: CapturedProfile[]): Promise<void> {
     const periodMs = this.settings.general.aggregation_period * 1000;
     const deadlineMs = performance.now() + Math.min(PATIENCE_SHARE * periodMs, MAX_PATIENCE_MS);
-    for (const profile of profiles) {
-      for await (const upload of this.uploadsOf(profile)) {
-        const patienceMs = deadlineMs - performance.now();
-        if (this.spool.isCrowded && !this.delivery.isFailing && patienceMs > 0) await this.delivery.catchUp(patienceMs);
-        const isWorthCompressing = this.delivery.isFailing || this.spool.isCrowded;
-        await this.spool.add(upload, isWorthCompressing && this.settings.pyroscope.format === 'folded');
-      }
+    for await (const batch of this.batchesOf(profiles)) {
+      const patienceMs = deadlineMs - performance.now();
+      if (this.spool.isCrowded && !this.delivery.isFailing && patienceMs > 0) await this.delivery.catchUp(patienceMs);
+      const isWorthCompressing = this.delivery.isFailing || this.spool.isCrowded;
+      await this.spool.add(batch, isWorthCompressing && this.settings.pyroscope.format === 'folded');
     }
     this.delivery.start(this.spreadMs);
   }
 
   /** Delivers what it can in the time given, and leaves the rest in the spool. */
-  async close(graceMs: number): Promise<void> {
+  async close(graceMs: number, successor?: PyroscopeWriter): Promise<void> {
     await this.delivery.finish(graceMs);
     this.client.close();
+    if (successor?.spool === this.spool) return;
     const held = this.spool.heldInMemory;
     this.history.dropped.spool_full += held;
     if (held > 0) log.warn(`dropped ${held} uploads that neither the disk nor the server would take`);
     if (this.spool.length > held) log.info(`${this.spool.length - held} uploads stay in the spool`);
+  }
+
+  /** A batch is a small share of the spool, but for its last upload, which the next batch may overwrite. */
+  private async *batchesOf(profiles: CapturedProfile[]): AsyncGenerator<Upload[]> {
+    let [batch, bytes]: [Upload[], number] = [[], 0];
+    for (const profile of profiles) {
+      for await (const { query, body } of this.uploadsOf(profile)) {
+        bytes += body.length;
+        const isLast = batch.length === BATCH_SIZE - 1 || bytes > 2 * SMALL_BYTES;
+        batch.push({ query, body: isLast ? body : Buffer.from(body) });
+        if (!isLast) continue;
+        yield batch;
+        [batch, bytes] = [[], 0];
+      }
+    }
+    yield batch;
   }
 
   /** Each body may overwrite the one before. */

@@ -39,20 +39,25 @@ const MAX_ENTRIES = 50_000;
 /** Of uploads kept in memory because the disk is full or read-only. */
 const MAX_HELD_BYTES = 8 << 20;
 
+/** Small uploads cost more in waiting for the disk and the server than in work, so this many are handled together. */
+export const BATCH_SIZE = 16;
+export const SMALL_BYTES = 64 << 10;
+
 const inBlocks = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
 
 /** Uploads that wait for the server, one file each. When it is full, the oldest make room. */
 export class Spool {
   bytes = 0;
-  /** On its way to the server, so it must not make room: it would count as both dropped and accepted. */
-  sending?: SpoolEntry;
+  /** On their way to the server, so they must not make room: they would count as both dropped and accepted. */
+  sending: SpoolEntry[] = [];
   private readonly entries = new Set<SpoolEntry>();
   private heldBytes = 0;
   private sequence = 0;
+  private isLoaded = false;
 
   constructor(
-    private readonly folder: string,
-    private readonly maxBytes: number,
+    readonly folder: string,
+    readonly maxBytes: number,
     private readonly onOverflow: () => void,
   ) {}
 
@@ -65,17 +70,25 @@ export class Spool {
     return this.bytes > this.maxBytes / 2;
   }
 
-  get first(): SpoolEntry | undefined {
-    return this.entries.values().next().value;
-  }
-
   /** The uploads that would not outlive this process. */
   get heldInMemory(): number {
     return [...this.entries].filter(({ held }) => held).length;
   }
 
-  /** Takes over what an earlier run left. Files with other names are not ours, and stay. */
+  /** The next to send: one large upload, or at most `count` small ones. */
+  next(count: number): SpoolEntry[] {
+    const batch: SpoolEntry[] = [];
+    for (const entry of this.entries) {
+      if (entry.bytes > SMALL_BYTES) return batch.length > 0 ? batch : [entry];
+      if (batch.push(entry) === count) break;
+    }
+    return batch;
+  }
+
+  /** Takes over what an earlier run left, once. Files with other names are not ours, and stay. */
   async load(): Promise<void> {
+    if (this.isLoaded) return;
+    this.isLoaded = true;
     try {
       for (const file of (await readdir(this.folder)).sort()) {
         if (TEMPORARY_NAME.test(file)) await this.delete(file);
@@ -89,24 +102,12 @@ export class Spool {
     }
   }
 
-  /** `compress` is worth its CPU only for an upload that will have to wait, or when room is short. */
-  async add({ query, body }: Upload, compress: boolean): Promise<void> {
-    const stored = compress ? await promisify(gzip)(body, { level: 1 }) : body;
-    const header: Header = { version: VERSION, query, gzip: compress, bytes: body.length };
-    const chunks = [Buffer.from(`${JSON.stringify(header)}\n`), stored];
-    const createdMs = Date.now();
-    const file = `${String(createdMs).padStart(15, '0')}-${String(this.sequence++ % 1e9).padStart(9, '0')}.upload`;
-    const entry: SpoolEntry = { file, createdMs, bytes: inBlocks(chunks[0].length + stored.length) };
-    try {
-      await this.store(file, chunks);
-      log.recovered(`the upload spool in ${this.folder} is writable again`, 'spool');
-    } catch (error) {
-      log.warn(`cannot write to the upload spool, so uploads wait in memory: ${messageOf(error)}`, 'spool');
-      if (this.heldBytes + entry.bytes > MAX_HELD_BYTES) return this.onOverflow();
-      entry.held = Buffer.concat(chunks);
-      this.heldBytes += entry.bytes;
+  /** `compress` is worth its CPU only for uploads that will have to wait, or when room is short. */
+  async add(uploads: Upload[], compress: boolean): Promise<void> {
+    for (const entry of await Promise.all(uploads.map((upload) => this.entryFor(upload, compress)))) {
+      if (entry) await this.admit(entry);
+      else this.onOverflow();
     }
-    await this.admit(entry);
   }
 
   async read(entry: SpoolEntry, into: ReusedBuffer = new ReusedBuffer()): Promise<Upload> {
@@ -132,12 +133,32 @@ export class Spool {
     else await this.delete(entry.file);
   }
 
+  /** Undefined if neither the disk nor memory has room. */
+  private async entryFor({ query, body }: Upload, compress: boolean): Promise<SpoolEntry | undefined> {
+    const createdMs = Date.now();
+    const file = `${String(createdMs).padStart(15, '0')}-${String(this.sequence++ % 1e9).padStart(9, '0')}.upload`;
+    const header: Header = { version: VERSION, query, gzip: compress && body.length > BLOCK_BYTES, bytes: body.length };
+    const stored = header.gzip ? await promisify(gzip)(body, { level: 1 }) : body;
+    const chunks = [Buffer.from(`${JSON.stringify(header)}\n`), stored];
+    const entry: SpoolEntry = { file, createdMs, bytes: inBlocks(chunks[0].length + stored.length) };
+    try {
+      await this.store(file, chunks);
+      log.recovered(`the upload spool in ${this.folder} is writable again`, 'spool');
+    } catch (error) {
+      log.warn(`cannot write to the upload spool, so uploads wait in memory: ${messageOf(error)}`, 'spool');
+      if (this.heldBytes + entry.bytes > MAX_HELD_BYTES) return undefined;
+      entry.held = Buffer.concat(chunks);
+      this.heldBytes += entry.bytes;
+    }
+    return entry;
+  }
+
   private async admit(entry: SpoolEntry): Promise<void> {
     this.entries.add(entry);
     this.bytes += entry.bytes;
     for (const oldest of this.entries) {
       if (oldest === entry || (this.bytes <= this.maxBytes && this.length <= MAX_ENTRIES)) break;
-      if (oldest === this.sending) continue;
+      if (this.sending.includes(oldest)) continue;
       this.onOverflow();
       await this.remove(oldest);
     }
