@@ -114,11 +114,13 @@ export class Outputs {
   private async finish(graceMs: number, next?: Writers): Promise<void> {
     const { writers, lanes } = this;
     if (!writers) return;
+    // No closure here may hold `next`: the old writers keep stack traces, which would chain each to all later ones.
+    const handOver = writers.pyroscope?.spool === next?.pyroscope?.spool;
     this.stopMaintenance.abort();
     await Promise.all([
       this.maintenanceJob?.destroy(),
       lanes.disk.run(() => writers.disk.flush()),
-      lanes.pyroscope.run(async () => writers.pyroscope?.close(graceMs, next?.pyroscope)),
+      lanes.pyroscope.run(async () => writers.pyroscope?.close(graceMs, { handOver })),
       lanes.statistics.idle,
       lanes.maintenance.idle,
     ]);

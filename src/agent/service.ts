@@ -65,13 +65,7 @@ export class Service {
     const watchdogMs = watchdogTimeoutMs();
     const watchdog = watchdogMs && setInterval(() => this.isCapturing && notifySystemd('WATCHDOG=1'), watchdogMs / 3);
     try {
-      const writers = await this.prepare(this.settings);
-      const profiler = await Profiler.start({ settings: this.settings, pids: this.options.pids });
-      this.profiler = profiler;
-      this.last = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), timeMs: 0 };
-      this.adopt(writers);
-      notifySystemd('READY=1', `STATUS=${this.status}`);
-      await this.loop(profiler);
+      await this.loop(await this.start());
     } finally {
       clearInterval(watchdog);
       await Promise.all([this.outputs.close(), this.profiler?.close(), this.metrics.close(), this.viewer.close()]);
@@ -80,6 +74,15 @@ export class Service {
 
   private get isCapturing(): boolean {
     return performance.now() < this.dueMs + OVERDUE_MS && this.failedDrains === 0;
+  }
+
+  private async start(): Promise<Profiler> {
+    const writers = await this.prepare(this.settings);
+    this.profiler = await Profiler.start({ settings: this.settings, pids: this.options.pids });
+    this.last = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), timeMs: 0 };
+    this.adopt(writers);
+    notifySystemd('READY=1', `STATUS=${this.status}`);
+    return this.profiler;
   }
 
   private async loop(profiler: Profiler): Promise<void> {

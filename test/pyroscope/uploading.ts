@@ -37,7 +37,7 @@ export async function openWriter(
     previous: previous?.writer,
   });
   t.after(() => writer.close(0));
-  await previous?.writer.close(0, writer);
+  await previous?.writer.close(0, { handOver: true });
   await writer.open();
   return { writer, history, folder, delivered: () => until('an empty spool', () => writer.spool.length === 0) };
 }

@@ -81,11 +81,11 @@ export class PyroscopeWriter {
     this.delivery.start(this.spreadMs);
   }
 
-  /** Delivers what it can in the time given, and leaves the rest in the spool. */
-  async close(graceMs: number, successor?: PyroscopeWriter): Promise<void> {
+  /** Delivers what it can in the time given, and leaves the rest in the spool. `handOver` if the next writer has that. */
+  async close(graceMs: number, { handOver = false } = {}): Promise<void> {
     await this.delivery.finish(graceMs);
     this.client.close();
-    if (successor?.spool === this.spool) return;
+    if (handOver) return;
     const held = this.spool.heldInMemory;
     this.history.dropped.spool_full += held;
     if (held > 0) log.warn(`dropped ${held} uploads that neither the disk nor the server would take`);
