@@ -106,7 +106,7 @@ test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python
     levels.slice((index * levels.length) / 4, ((index + 1) * levels.length) / 4),
   );
   for (const [key, slack] of [
-    ['megabytes', 1.1],
+    ['megabytes', 1.05],
     ['files', 1.25],
   ]) {
     const peaks = quarters.map((quarter) => Math.round(Math.max(...quarter.map((level) => level[key]))));
