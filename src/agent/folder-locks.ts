@@ -1,5 +1,6 @@
-import { constants } from 'node:fs';
-import { type FileHandle, open, stat } from 'node:fs/promises';
+import { closeSync, constants, open } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { promisify } from 'node:util';
 import { codeOf, Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { tryLock } from '../linux/flock.js';
@@ -10,8 +11,8 @@ const PASSING_ERRORS = ['ENOSPC', 'EDQUOT', 'EROFS'];
 
 /** Keeps a second instance out of our folders. The lock is on the folder itself, so it leaves no file behind. */
 export class FolderLocks {
-  /** By device and inode, since several paths may name one folder. */
-  private readonly held = new Map<string, FileHandle>();
+  /** Descriptors by device and inode, since several paths may name one folder. */
+  private readonly held = new Map<string, number>();
   private readonly identities = new Map<string, string>();
 
   /** Makes and locks the folders, again if one was deleted. Throws if another instance has one, or it is unusable. */
@@ -28,13 +29,14 @@ export class FolderLocks {
     }
   }
 
-  async releaseAllBut(folders: string[]): Promise<void> {
+  /** Closing a folder never waits for its disk. */
+  releaseAllBut(folders: string[]): void {
     for (const folder of this.identities.keys()) if (!folders.includes(folder)) this.identities.delete(folder);
     const wanted = new Set(this.identities.values());
-    for (const [identity, handle] of this.held) {
+    for (const [identity, fd] of this.held) {
       if (wanted.has(identity)) continue;
       this.held.delete(identity);
-      await handle.close();
+      closeSync(fd);
     }
   }
 
@@ -44,20 +46,23 @@ export class FolderLocks {
       return stat(folder, { bigint: true });
     });
     const identity = `${dev}:${ino}`;
-    if (!this.held.has(identity)) {
-      const handle = await open(folder, constants.O_RDONLY | constants.O_DIRECTORY);
-      if (isTaken(handle, folder)) {
-        await handle.close();
-        throw new Failure(`another stackprobe is writing to ${folder}; stop it, or give this one its own --output-dir`);
-      }
-      this.held.set(identity, handle);
-      if (this.identities.has(folder)) log.warn(`${folder} was deleted or replaced; carrying on in a new one`);
+    if (this.identities.get(folder) === identity) return;
+    const fd = await promisify(open)(folder, constants.O_RDONLY | constants.O_DIRECTORY);
+    if (this.held.has(identity)) {
+      closeSync(fd);
+    } else if (isTaken(fd, folder)) {
+      closeSync(fd);
+      throw new Failure(`another stackprobe is writing to ${folder}; stop it, or give this one its own --output-dir`);
+    } else {
+      this.held.set(identity, fd);
     }
+    if (this.identities.has(folder)) log.warn(`${folder} was deleted or replaced; carrying on in a new one`);
     this.identities.set(folder, identity);
+    this.releaseAllBut([...this.identities.keys()]);
   }
 }
 
-function isTaken({ fd }: FileHandle, folder: string): boolean {
+function isTaken(fd: number, folder: string): boolean {
   try {
     return !tryLock(fd);
   } catch (error) {

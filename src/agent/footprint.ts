@@ -5,9 +5,6 @@ import { keepOneCHeap } from '../linux/c-heap.js';
 /** On a larger host the garbage collector's time matters more than a few tens of megabytes. */
 const MAX_SMALL_HOST_CPUS = 16;
 
-/** axios probes for these, and that alone loads Node's whole fetch client, which the service never uses. */
-const FETCH_GLOBALS = ['fetch', 'FormData', 'Headers', 'Request', 'Response', 'ReadableStream'];
-
 /**
  * Code that runs twice a minute is kept rather than compiled again, is optimized only if it is really hot, and its
  * small heap is collected without waking other threads. That saves a third of the CPU time. Other versions of V8
@@ -22,7 +19,6 @@ const NODE_20_FLAGS = [
 
 /** Sets the runtime up for a process that is idle nearly all the time. It works best before much code is loaded. */
 export function keepFootprintSmall(): void {
-  for (const name of FETCH_GLOBALS) Reflect.deleteProperty(globalThis, name);
   keepOneCHeap();
   if (availableParallelism() > MAX_SMALL_HOST_CPUS) return;
   // Each period's burst of work would otherwise double the young generation, up to 32 MB, for good.

@@ -4,10 +4,11 @@ import type { Settings } from '../config/settings.js';
 import { returnFreedMemory } from '../linux/c-heap.js';
 import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
 import { KIND_NAMES } from '../profile/kinds.js';
+import type { Writer } from '../writers/writer.js';
 import { CpuBudget } from './cpu-budget.js';
 import { ListenerSlot } from './listener-slot.js';
 import type { Health } from './metrics-server.js';
-import { Outputs, type Writers } from './outputs.js';
+import { Outputs } from './outputs.js';
 import { Profiler } from './profiler.js';
 import { accumulate, type StatisticsByKind, statisticsByKind } from './statistics.js';
 
@@ -80,7 +81,7 @@ export class Service {
     const writers = await this.prepare(this.settings);
     this.profiler = await Profiler.start({ settings: this.settings, pids: this.options.pids });
     this.last = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), timeMs: 0 };
-    this.adopt(writers);
+    this.adopt(this.settings, writers);
     notifySystemd('READY=1', `STATUS=${this.status}`);
     return this.profiler;
   }
@@ -154,12 +155,13 @@ export class Service {
     notifySystemd('RELOADING=1', `MONOTONIC_USEC=${process.hrtime.bigint() / 1000n}`);
     let note = '';
     try {
-      const writers = await this.prepare(this.options.readSettings());
+      const settings = this.options.readSettings();
+      const writers = await this.prepare(settings);
       await this.aggregate(profiler);
-      await profiler.reconfigure(writers.settings);
+      await profiler.reconfigure(settings);
       this.reloads.applied++;
       log.info('reloaded the settings');
-      this.adopt(writers);
+      this.adopt(settings, writers);
     } catch (error) {
       note = `; the last reload was refused: ${messageOf(error)}`;
       // Each refusal answers an operator's request, so none is held back as a repeat.
@@ -169,7 +171,7 @@ export class Service {
     notifySystemd('READY=1', `STATUS=${this.status}${note}`);
   }
 
-  private async prepare(settings: Settings): Promise<Writers> {
+  private async prepare(settings: Settings): Promise<Writer[]> {
     if (!KIND_NAMES.some((kind) => settings.flame_name[kind])) {
       throw new UsageError('every kind in flame_name is false, so there is nothing to profile');
     }
@@ -189,16 +191,15 @@ export class Service {
     });
   }
 
-  private adopt(writers: Writers): void {
-    const { settings, pyroscope } = writers;
+  private adopt(settings: Settings, writers: Writer[]): void {
     this.settings = settings;
     this.outputs.use(writers);
     this.dueMs = performance.now() + settings.general.aggregation_period * 1000;
     if (settings.pyroscope.url && settings.general.pyroscope_server) {
       log.info('pyroscope.url overrides general.pyroscope_server, so uploads are named by service');
     }
-    const uploads = pyroscope ? `, uploads to ${pyroscope.address}` : '';
-    this.status = `profiling ${this.profiler?.kinds.join(', ')}; SVGs go to ${settings.general.svg_dir}${uploads}`;
+    const destinations = writers.flatMap(({ destination }) => destination ?? []);
+    this.status = `profiling ${this.profiler?.kinds.join(', ')}; ${destinations.join(', ')}`;
     log.info(this.status);
   }
 
@@ -210,7 +211,7 @@ export class Service {
       writers: this.outputs.lanes,
       reloads: this.reloads,
       uploads: this.outputs.uploads,
-      lastUploadMs: this.outputs.uploadHistory.lastSuccessMs,
+      lastUploadMs: this.outputs.lastUploadMs,
       mapBytes: this.profiler?.mapBytes ?? 0,
       slowdown: this.budget.slowdown,
     };

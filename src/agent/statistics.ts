@@ -1,11 +1,5 @@
-import { appendFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import type { KindName } from '../profile/kinds.js';
-import { localDate } from '../profile/local-time.js';
 import type { CapturedProfile } from '../profile/profile.js';
-import { FILE_MODE, makeFolder } from '../store/atomic-file.js';
-
-const VERSION = 1;
 
 /** Of one kind, under the names that the log uses. Weights are in the kind's unit. */
 export interface KindStatistics {
@@ -77,11 +71,4 @@ export function accumulate(totals: StatisticsByKind, latest: StatisticsByKind): 
           unnamed_frames: sum.unnamed_frames + next.unnamed_frames,
         };
   }
-}
-
-/** Appends one line of JSON to the day's log. */
-export async function logStatistics(logDir: string, timeMs: number, statistics: Statistics): Promise<void> {
-  const line = JSON.stringify({ version: VERSION, time: new Date(timeMs).toISOString(), ...statistics });
-  await makeFolder(logDir);
-  await appendFile(join(logDir, `stats-${localDate(timeMs)}.log`), `${line}\n`, { mode: FILE_MODE });
 }

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
@@ -42,7 +43,7 @@ export class Capture {
   private readonly notices: Notices;
   private readonly probes = new ProbeSet();
   /** Swaps, reloads and the close take their turns. */
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly inTurn = pLimit(1);
   private earlySwap?: NodeJS.Timeout;
   private swappedAtMs = -Infinity;
   /** Counts the tables and runtimes that have become ready. */
@@ -153,15 +154,6 @@ export class Capture {
       this.processCode.close();
       await this.kernel.close();
     });
-  }
-
-  private inTurn<T>(action: () => Promise<T>): Promise<T> {
-    const result = this.turn.then(action);
-    this.turn = result.then(
-      () => undefined,
-      () => undefined,
-    );
-    return result;
   }
 
   private usesOwnWalker({ general }: Settings): boolean {

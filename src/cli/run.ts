@@ -30,7 +30,8 @@ async function run(options: RunOptions): Promise<void> {
   process.once('SIGINT', () => service.stop());
   // A log on a full disk, or a closed terminal, is no reason to stop profiling.
   process.stderr.on('error', () => {});
-  await service.run();
+  const { exitEvenIfStuck } = await import('../linux/exit.js');
+  await service.run().finally(exitEvenIfStuck);
 }
 
 export function define(command: Command): void {

@@ -1,14 +1,19 @@
 import { close, closeSync, read } from 'node:fs';
 import { promisify } from 'node:util';
 import koffi from 'koffi';
+import pLimit from 'p-limit';
 import { codeOf, Failure, messageOf } from '../base/errors.js';
 import { packageFile } from '../base/package-files.js';
 import { BpfMap } from './bpf-map.js';
 import { returnFreedMemory } from './c-heap.js';
 import { checked, type Handle, libbpf, present } from './libbpf.js';
+import { callInOwnThread } from './own-thread.js';
 
 /** `struct bpf_test_run_opts`, up to the fields that we use. */
 const TEST_RUN = { bytes: 56, sz: 0, ctx_in: 32, ctx_size_in: 48 } as const;
+
+/** A large host has a link for each CPU, and the unit has a limit on threads. */
+const closing = pLimit(8);
 
 /** A program's attachment to an event. */
 export class BpfLink {
@@ -16,7 +21,7 @@ export class BpfLink {
 
   /** The kernel waits for running programs to finish, which takes tens of milliseconds, so it is done off this thread. */
   close(): Promise<void> {
-    return new Promise((resolve) => libbpf().destroyLink.async(this.handle, () => resolve()));
+    return closing(() => callInOwnThread(libbpf().destroyLinkAddress, this.handle));
   }
 
   /** Runs an iterator program over all its objects. It may sleep, so this too is done off this thread. */

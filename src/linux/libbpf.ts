@@ -75,7 +75,7 @@ function bind() {
       (program: Handle, atReturn: boolean, pid: number, path: string, offset: number) => Handle | null
     >('void *bpf_program__attach_uprobe(void *, bool, int, const char *, size_t)'),
     linkFd: func<(link: Handle) => number>('int bpf_link__fd(void *)'),
-    destroyLink: func<(link: Handle) => number>('int bpf_link__destroy(void *)'),
+    destroyLinkAddress: library.symbol('bpf_link__destroy') as bigint,
     createIterator: func<(linkFd: number) => number>('int bpf_iter_create(int)'),
   };
 }

@@ -18,6 +18,7 @@ export interface SideProcessOptions {
  */
 export class SideProcess<Request extends object, Answer> {
   private child?: ChildProcess;
+  private onStop?: (reason: string) => void;
 
   /** `module` is a path in the package, of a module that calls `answerParent`. */
   constructor(
@@ -31,24 +32,29 @@ export class SideProcess<Request extends object, Answer> {
     return new Promise((resolve, reject) => {
       const settle = (reply: Reply<Answer>) => {
         clearTimeout(timer);
+        this.onStop = undefined;
         child.off('message', settle).off('exit', onExit).off('error', onError);
         if ('failure' in reply) reject(new Failure(reply.failure));
         else resolve(reply.answer);
       };
       const onError = (error: unknown) => {
-        if (this.child === child) this.stop();
         settle({ failure: messageOf(error) });
+        if (this.child === child) this.stop();
       };
       const onExit = (status: number | null, signal: string | null) =>
         onError(`its process ended with ${signal ?? `status ${status}`}`);
       const timer = setTimeout(onError, timeoutMs, `it took longer than ${timeoutMs / 1000} s`);
+      this.onStop = (failure) => settle({ failure });
       child.on('message', settle).on('exit', onExit).on('error', onError).send(request);
     });
   }
 
-  /** A request under way fails. The next one starts a new process. */
+  /** A request under way fails. The next one starts a new process. One that waits for a disk is not waited for. */
   stop(): void {
+    this.onStop?.('it was stopped');
     this.child?.kill('SIGKILL');
+    this.child?.unref();
+    this.child?.channel?.unref();
     this.child = undefined;
   }
 

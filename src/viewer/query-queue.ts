@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { SideProcess } from '../store/side-process.js';
 import type { QueryRequest, QueryResponse } from './queries.js';
 
@@ -12,7 +13,7 @@ export class QueryQueue {
     timeoutMs: TIMEOUT_MS,
     niceness: 5,
   });
-  private tail: Promise<unknown> = Promise.resolve();
+  private readonly inTurn = pLimit(1);
   private waiting = 0;
   private idleTimer?: NodeJS.Timeout;
   private isClosed = false;
@@ -25,13 +26,9 @@ export class QueryQueue {
   run(request: QueryRequest, isWanted: () => boolean): Promise<QueryResponse | undefined> {
     this.waiting++;
     clearTimeout(this.idleTimer);
-    const response = this.tail
-      .then(() => (isWanted() && !this.isClosed ? this.process.ask(request) : undefined))
-      .finally(() => {
-        if (--this.waiting === 0) this.idleTimer = setTimeout(() => this.process.stop(), IDLE_MS).unref();
-      });
-    this.tail = response.catch(() => {});
-    return response;
+    return this.inTurn(() => (isWanted() && !this.isClosed ? this.process.ask(request) : undefined)).finally(() => {
+      if (--this.waiting === 0) this.idleTimer = setTimeout(() => this.process.stop(), IDLE_MS).unref();
+    });
   }
 
   close(): void {

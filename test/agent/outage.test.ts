@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Spool } from '../../src/writers/pyroscope/spool.js';
+import { Spool } from '../../src/writers/upload/spool.js';
 import { until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { needsKernel } from '../support/requirements.js';

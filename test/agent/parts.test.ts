@@ -21,17 +21,18 @@ test('the CPU budget ignores a burst, slows down to a limit, and recovers', () =
 
 test('a lane keeps its order through a failure, and turns work away while it is stuck', async (t) => {
   const log = captureLog(t);
-  const lane = new Lane('write');
+  const lane = new Lane();
   const done = [];
   let fail: (error: Error) => void;
   const stuck = new Promise((_resolve, reject) => {
     fail = reject;
   });
-  lane.offer(() => stuck);
-  for (let job = 1; job < 20; job++) lane.offer(async () => void done.push(job));
-  void lane.run(async () => void done.push('flush'));
+  lane.offer('write', () => stuck);
+  for (let job = 1; job < 20; job++) lane.offer('write', async () => void done.push(job));
+  const flushed = lane.run('write', async () => void done.push('flush'));
+  await new Promise(setImmediate);
   fail(new Error('no space'));
-  await lane.idle;
+  await flushed;
   assert.deepEqual(done, [...Array.from({ length: 15 }, (_, job) => job + 1), 'flush']);
   assert.deepEqual([lane.failures, lane.skipped], [1, 4]);
   assert.match(log(), /cannot write: no space/);

@@ -16,8 +16,8 @@ test('a writer that a reload replaced is freed, even while an earlier one is hel
   async function reload() {
     const writers = await outputs.prepare(settings);
     outputs.use(writers);
-    await Promise.all(Object.values(outputs.lanes).map((lane) => lane.idle));
-    return writers.pyroscope;
+    await Promise.all(Object.values(outputs.lanes).map((lane) => lane.run('wait', async () => {})));
+    return writers.find(({ name }) => name === 'pyroscope');
   }
   const first = await reload();
   const second = new WeakRef(await reload());
@@ -26,5 +26,5 @@ test('a writer that a reload replaced is freed, even while an earlier one is hel
   setFlagsFromString('--expose-gc');
   runInNewContext('gc')();
   assert.ok(second.deref() === undefined, 'the second writer is still reachable');
-  assert.equal(first.address, url);
+  assert.equal(first.destination, `uploads to ${url}`);
 });

@@ -17,8 +17,10 @@ import { COUNT, COUNT_KEY, FRAME, PROCESS_KEY, SEGMENT } from '../../dist/linux/
 import { OpenFile } from '../../dist/linux/target-files.js';
 import { Applications } from '../../dist/processes/applications.js';
 import { DiskWriter } from '../../dist/writers/disk/disk-writer.js';
-import { PyroscopeWriter } from '../../dist/writers/pyroscope/pyroscope-writer.js';
-import { UploadHistory } from '../../dist/writers/pyroscope/upload-history.js';
+import { Pyroscope } from '../../dist/writers/pyroscope/pyroscope.js';
+import { UploadTimes } from '../../dist/writers/pyroscope/upload-times.js';
+import { UploadHistory } from '../../dist/writers/upload/upload-history.js';
+import { UploadWriter } from '../../dist/writers/upload/upload-writer.js';
 import { scratch, start, until } from '../support/cli.js';
 import { seededRandom } from './generated-profiles.js';
 
@@ -148,7 +150,7 @@ async function replay(cores, processCount) {
     for (let node = 0; node < profile.tree.size; node++) stacks += profile.tree.selfOf(node) > 0 ? 1 / AGGREGATIONS : 0;
     await timed('disk', () => disk.write([profile]));
     // Closing a writer delivers its uploads at once, rather than at a random moment.
-    const pyroscope = new PyroscopeWriter(settings, uploads);
+    const pyroscope = new UploadWriter(new Pyroscope(settings, new UploadTimes()), settings, uploads);
     await timed('upload', () => pyroscope.write([profile]).then(() => pyroscope.close(600_000)));
     fromMs = profile.span.untilMs;
   }

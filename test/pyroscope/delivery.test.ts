@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { BATCH_SIZE } from '../../src/writers/pyroscope/spool.js';
+import { BATCH_SIZE } from '../../src/writers/upload/spool.js';
 import { scratch, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { needsPrograms } from '../support/requirements.js';
@@ -35,6 +35,37 @@ test('timeouts, 5xx and 429 are retried with the same bytes, and Retry-After is 
   assert.equal(new Set(receiver.requests.map(({ url, body }) => `${url}${body}`)).size, 1);
   assert.ok(receiver.requests[4].atMs - receiver.requests[3].atMs >= 990);
   assert.ok(history.failedAttempts >= 4);
+});
+
+test("the server's own outage is waited out in either format, and an invalid pprof is not", async (t) => {
+  for (const format of ['folded', 'pprof']) {
+    const receiver = await startReceiver();
+    receiver.isAway = true;
+    const { writer, history, delivered } = await openWriter(t, configFor(receiver.url, `format = "${format}"`));
+    await writer.write(
+      [...small(7200), ...small()].map((profile, index) => ({ ...profile, kind: ['io', 'oncpu'][index] })),
+    );
+    await until('several failures', () => history.failedAttempts > 5);
+    receiver.isAway = false;
+    await delivered();
+    assert.deepEqual([receiver.total(), history.dropped.refused], [10_000, 1]);
+  }
+});
+
+test('an upload that was answered 200 is delivered, whatever body follows', async (t) => {
+  for (const reply of [
+    (response) => response.end(Buffer.alloc(3 << 20)),
+    (response) => response.writeHead(200, { 'Content-Encoding': 'gzip' }).end('not gzip'),
+    (response) => response.writeHead(200, { 'Content-Length': 100 }).write('cut', () => response.destroy()),
+    (response) => response.write('never ends'),
+  ]) {
+    const receiver = await startReceiver();
+    receiver.intercept = (_request, response) => [reply(response)];
+    const { writer, history, delivered } = await openWriter(t, configFor(receiver.url));
+    await writer.write(small());
+    await delivered();
+    assert.deepEqual([history.accepted, history.failedAttempts, receiver.requests.length], [1, 0, 1]);
+  }
 });
 
 test('uploads outlive the writer and keep their times; a damaged one is dropped, a foreign file left', async (t) => {

@@ -89,7 +89,7 @@ test('no two parts get one time, and none strays far from its profile', () => {
     const used = new Set();
     let fromMs = 1.8e12;
     for (const [lengthMs, parts] of aggregations) {
-      const spanOf = times.claim({ fromMs, untilMs: fromMs + lengthMs });
+      const spanOf = times.claim('oncpu', { fromMs, untilMs: fromMs + lengthMs });
       for (let part = 0; part < parts; part++) {
         const span = spanOf(part);
         assert.ok(!used.has(span.fromMs) && span.untilMs > span.fromMs && Math.abs(span.fromMs - fromMs) < 35_000);

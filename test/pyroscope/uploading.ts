@@ -2,8 +2,10 @@ import { parseSettings, withOutputDir } from '../../src/config/settings.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { processFrames } from '../../src/profile/frames.js';
 import { emptyAccounting } from '../../src/profile/profile.js';
-import { PyroscopeWriter } from '../../src/writers/pyroscope/pyroscope-writer.js';
-import { UploadHistory } from '../../src/writers/pyroscope/upload-history.js';
+import { Pyroscope } from '../../src/writers/pyroscope/pyroscope.js';
+import { UploadTimes } from '../../src/writers/pyroscope/upload-times.js';
+import { UploadHistory } from '../../src/writers/upload/upload-history.js';
+import { UploadWriter } from '../../src/writers/upload/upload-writer.js';
 import { scratch, until } from '../support/cli.js';
 
 const QUICK = { requestTimeoutMs: 20_000, firstBackoffMs: 5, maxBackoffMs: 40 };
@@ -11,15 +13,15 @@ const QUICK = { requestTimeoutMs: 20_000, firstBackoffMs: 5, maxBackoffMs: 40 };
 export const NGINX = { pid: 42, comm: 'nginx', service: 'shop/app', namespace: 'shop', pod: 'web-0', container: 'app' };
 export const REDIS = { pid: 7, comm: 'redis-server', service: 'redis.service' };
 
-/** A profile of `[process, frames, weight]` rows, over the second that began `agoSeconds` ago. */
-export function profileOf(rows, { kind = 'oncpu', agoSeconds = 60 } = {}) {
+/** A profile of `[process, frames, weight]` rows, that began `agoSeconds` ago. */
+export function profileOf(rows, { kind = 'oncpu', agoSeconds = 60, seconds = 1 } = {}) {
   const tree = new CallTree();
   for (const [process, frames, weight] of rows) {
     tree.add(tree.path([...(process ? processFrames(process) : []), ...frames]), weight);
   }
   const fromMs = (Math.floor(Date.now() / 1000) - agoSeconds) * 1000;
   const processes = [...new Set(rows.flatMap(([process]) => process ?? []))];
-  const span = { fromMs, untilMs: fromMs + 1000 };
+  const span = { fromMs, untilMs: fromMs + seconds * 1000 };
   return { kind, host: 'node-1', span, tree, processes, accounting: emptyAccounting(), buildIds: {} };
 }
 
@@ -32,12 +34,11 @@ export async function openWriter(
   const settings = withOutputDir(parseSettings(config), folder);
   settings.general.aggregation_period = aggregationSeconds;
   const history = previous?.history ?? new UploadHistory();
-  const writer = new PyroscopeWriter(settings, history, {
-    timing: { ...QUICK, ...timing },
-    previous: previous?.writer,
-  });
+  const protocol = new Pyroscope(settings, new UploadTimes());
+  const writer = new UploadWriter(protocol, settings, history, { ...QUICK, ...timing });
   t.after(() => writer.close(0));
-  await previous?.writer.close(0, { handOver: true });
+  if (previous) writer.succeed(previous.writer);
+  await previous?.writer.close(0);
   await writer.open();
   return { writer, history, folder, delivered: () => until('an empty spool', () => writer.spool.length === 0) };
 }

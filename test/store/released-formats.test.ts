@@ -9,7 +9,7 @@ import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
 import { queryStore } from '../../src/store/query.js';
 import { timelineOf } from '../../src/store/timeline.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
-import { Spool } from '../../src/writers/pyroscope/spool.js';
+import { Spool } from '../../src/writers/upload/spool.js';
 import { DB, filesUnder, scratchSettings, svgTotal, WEB } from '../support/profiles.js';
 
 function storeWithout(...endings) {

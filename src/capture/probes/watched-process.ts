@@ -34,7 +34,7 @@ export class WatchedProcess {
     this.attachAll(paths.flatMap((path) => OpenFile.open(path) ?? []));
   }
 
-  /** One at a time, as the kernel takes them, so that the thread pool stays free for the writers. */
+  /** One at a time, as the kernel takes them. */
   async detach(): Promise<void> {
     for (const link of this.links.splice(0).reverse()) await link.close();
   }

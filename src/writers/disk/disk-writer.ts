@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
@@ -6,28 +7,46 @@ import type { CapturedProfile, Span } from '../../profile/profile.js';
 import { reopenWindow, unclosedWindows } from '../../store/recovery.js';
 import { isContiguous, type Totals } from '../../store/totals.js';
 import { WindowWriter } from '../../store/window-writer.js';
+import type { Writer } from '../writer.js';
 import { IndexPage } from './index-page.js';
+import { scheduleMaintenance } from './maintenance.js';
 import { writeWindowSvgs } from './svg-files.js';
 
 /**
  * Stores each aggregation, and at the end of each window merges them and draws the SVGs. Calls run one after
  * another in the order made, and never reject: trouble with the disk is logged, and the window stays in memory.
  */
-export class DiskWriter {
+export class DiskWriter implements Writer {
+  readonly name = 'disk';
+  readonly job = 'write profiles to disk';
+  readonly folders: string[];
+  readonly destination: string;
   private readonly general: Settings['general'];
   private readonly index: IndexPage;
   private readonly windows = new Map<KindName, WindowWriter>();
   private windowMs = 0;
   private lastSpan?: Span;
   private hasUnclosedWindows = false;
-  private queue = Promise.resolve();
+  private stopMaintenance?: () => Promise<void>;
+  private readonly inTurn = pLimit(1);
 
   constructor(
-    settings: Settings,
-    private readonly onFailure?: () => void,
+    private readonly settings: Settings,
+    private readonly onFailure?: (name: 'disk' | 'maintenance') => void,
   ) {
     this.general = settings.general;
+    this.folders = [this.general.flame_dir, this.general.svg_dir];
+    this.destination = `SVGs go to ${this.general.svg_dir}`;
     this.index = new IndexPage(this.general.svg_dir);
+  }
+
+  async open(): Promise<void> {
+    await this.recover();
+    this.stopMaintenance = scheduleMaintenance(this.settings, () => this.onFailure?.('maintenance'));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.stopMaintenance?.(), this.flush()]);
   }
 
   /** Closes and draws the windows that a killed service left open. No other writer may be at work on the store. */
@@ -67,10 +86,7 @@ export class DiskWriter {
   }
 
   private enqueue(work: () => Promise<void>): Promise<void> {
-    this.queue = this.queue
-      .then(work)
-      .catch((error: unknown) => log.error(`cannot write profiles: ${messageOf(error)}`, 'disk'));
-    return this.queue;
+    return this.inTurn(work).catch((error: unknown) => log.error(`cannot write profiles: ${messageOf(error)}`, 'disk'));
   }
 
   private async closeWindows(): Promise<void> {
@@ -137,7 +153,7 @@ export class DiskWriter {
       log.recovered(`writing ${what} works again`, what);
       return true;
     } catch (error) {
-      this.onFailure?.();
+      this.onFailure?.('disk');
       log.error(
         `cannot write ${what}: ${messageOf(error)}. Profiling goes on, and writing is tried again each period`,
         what,

@@ -5,13 +5,16 @@ import type { Settings } from '../../config/settings.js';
 import { frameName, type ProcessLabels } from '../../profile/frames.js';
 import type { KindName } from '../../profile/kinds.js';
 
-/** The server picks a folded profile's type by the suffix of its name. `scale` converts to that type's unit. */
-export const INGEST_TYPES: Readonly<Record<KindName, { suffix: string; scale: number }>> = {
-  oncpu: { suffix: 'cpu', scale: 1 },
-  offcpu: { suffix: 'wall', scale: 1 },
-  io: { suffix: 'block_duration', scale: 1000 },
-  mem: { suffix: 'alloc_space', scale: 1 },
-  memleak: { suffix: 'inuse_space', scale: 1 },
+/**
+ * From 1.0, the server picks a folded profile's type by the suffix of its name. Before, it goes by `units`. `scale`
+ * converts to that type's unit.
+ */
+export const INGEST_TYPES: Readonly<Record<KindName, { suffix: string; units: string; scale: number }>> = {
+  oncpu: { suffix: 'cpu', units: 'samples', scale: 1 },
+  offcpu: { suffix: 'wall', units: 'samples', scale: 1 },
+  io: { suffix: 'block_duration', units: 'lock_nanoseconds', scale: 1000 },
+  mem: { suffix: 'alloc_space', units: 'bytes', scale: 1 },
+  memleak: { suffix: 'inuse_space', units: 'bytes', scale: 1 },
 };
 
 /** Label sets that one host keeps active. A tenant may have 5,000 series by default, for all its hosts and kinds. */
@@ -42,9 +45,10 @@ function labelValue(value = ''): string {
   return printable(value.slice(0, MAX_LABEL_LENGTH)).replace(/[,{}]/g, '_').trim();
 }
 
-function seriesName(application: string, kind: KindName, labels: Labels): string {
+/** Up to 1.10, the server refuses a `/` in an application's name, though a label may hold one. */
+function seriesName(application: string, suffix: string | undefined, labels: Labels): string {
   const pairs = Object.entries(labels).flatMap(([name, raw]) => (labelValue(raw) ? `${name}=${labelValue(raw)}` : []));
-  const name = `${application.slice(0, MAX_LABEL_LENGTH).replace(/[^\w./-]/g, '_')}.${INGEST_TYPES[kind].suffix}`;
+  const name = application.slice(0, MAX_LABEL_LENGTH).replace(/[^\w.-]/g, '_') + (suffix ? `.${suffix}` : '');
   return pairs.length > 0 ? `${name}{${pairs.join(',')}}` : name;
 }
 
@@ -68,9 +72,11 @@ class GalaGopherNaming implements Naming {
 
   destinationOf(kind: KindName): Destination {
     const application = `gala-gopher-${kind}-${this.uuid}`;
+    // Every server takes a name without a dot as CPU time, and gala-gopher's has none.
+    const suffix = kind === 'oncpu' && !application.includes('.') ? undefined : INGEST_TYPES[kind].suffix;
     // The server drops the suffix from the default service name only for folded text.
-    const service_name = this.settings.format === 'pprof' ? application : undefined;
-    return { series: seriesName(application, kind, { service_name, ...this.settings.labels }) };
+    const service_name = suffix && this.settings.format === 'pprof' ? application : undefined;
+    return { series: seriesName(application, suffix, { service_name, ...this.settings.labels }) };
   }
 }
 
@@ -94,7 +100,7 @@ class ServiceNaming implements Naming {
 
   private series(kind: KindName, node: string, service: string, identity: Labels = {}): string {
     const labels = { service_name: labelValue(service) || OTHER_SERVICE, ...identity, node, ...this.labels };
-    return seriesName(labels.service_name, kind, labels);
+    return seriesName(labels.service_name, INGEST_TYPES[kind].suffix, labels);
   }
 
   private admit(identity: string): boolean {

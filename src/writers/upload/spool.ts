@@ -1,17 +1,11 @@
-import { open, readdir, stat, unlink } from 'node:fs/promises';
-import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { codeOf, FormatError, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
-import { makeFolder, TEMPORARY_NAME, writeAtomically } from '../../store/atomic-file.js';
-
-/** A request as it will be sent, however many times. It holds no secret. */
-export interface Upload {
-  query: string;
-  body: Buffer;
-}
+import { TEMPORARY_NAME } from '../../store/atomic-file.js';
+import type { Upload } from './protocol.js';
+import { SpoolFolder } from './spool-folder.js';
 
 export interface SpoolEntry {
   readonly file: string;
@@ -36,7 +30,7 @@ const BLOCK_BYTES = 4096;
 const MAX_BODY_BYTES = 4 << 20;
 /** Each costs about 200 bytes of memory. */
 const MAX_ENTRIES = 50_000;
-/** Of uploads kept in memory because the disk is full or read-only. */
+/** Of uploads kept in memory because the disk is full, read-only or hung. */
 const MAX_HELD_BYTES = 8 << 20;
 
 /** Small uploads cost more in waiting for the disk and the server than in work, so this many are handled together. */
@@ -51,6 +45,7 @@ export class Spool {
   /** On their way to the server, so they must not make room: they would count as both dropped and accepted. */
   sending: SpoolEntry[] = [];
   private readonly entries = new Set<SpoolEntry>();
+  private readonly files: SpoolFolder;
   private heldBytes = 0;
   private sequence = 0;
   private isLoaded = false;
@@ -59,7 +54,9 @@ export class Spool {
     readonly folder: string,
     readonly maxBytes: number,
     private readonly onOverflow: () => void,
-  ) {}
+  ) {
+    this.files = new SpoolFolder(folder);
+  }
 
   get length(): number {
     return this.entries.size;
@@ -67,7 +64,7 @@ export class Spool {
 
   /** A large host's aggregation, as plain text, can be more than the spool holds. */
   get isCrowded(): boolean {
-    return this.bytes > this.maxBytes / 2;
+    return this.bytes > this.maxBytes / 2 || this.heldBytes > MAX_HELD_BYTES / 2;
   }
 
   /** The uploads that would not outlive this process. */
@@ -75,10 +72,11 @@ export class Spool {
     return [...this.entries].filter(({ held }) => held).length;
   }
 
-  /** The next to send: one large upload, or at most `count` small ones. */
+  /** The next to send: one large upload, or at most `count` small ones. None that is on a hung disk. */
   next(count: number): SpoolEntry[] {
     const batch: SpoolEntry[] = [];
     for (const entry of this.entries) {
+      if (this.files.isHung && !entry.held) continue;
       if (entry.bytes > SMALL_BYTES) return batch.length > 0 ? batch : [entry];
       if (batch.push(entry) === count) break;
     }
@@ -90,12 +88,11 @@ export class Spool {
     if (this.isLoaded) return;
     this.isLoaded = true;
     try {
-      for (const file of (await readdir(this.folder)).sort()) {
-        if (TEMPORARY_NAME.test(file)) await this.delete(file);
+      for (const file of (await this.files.list()).sort()) {
+        if (TEMPORARY_NAME.test(file)) await this.files.delete(file);
         const name = FILE_NAME.exec(file);
         if (!name) continue;
-        const { size } = await stat(join(this.folder, file));
-        await this.admit({ file, createdMs: Number(name[1]), bytes: inBlocks(size) });
+        await this.admit({ file, createdMs: Number(name[1]), bytes: inBlocks(await this.files.sizeOf(file)) });
       }
     } catch (error) {
       if (codeOf(error) !== 'ENOENT') log.warn(`cannot read the upload spool in ${this.folder}: ${messageOf(error)}`);
@@ -111,7 +108,7 @@ export class Spool {
   }
 
   async read(entry: SpoolEntry, into: ReusedBuffer = new ReusedBuffer()): Promise<Upload> {
-    const bytes = entry.held ?? (await this.contentsOf(entry, into));
+    const bytes = entry.held ?? (await this.files.read(entry.file, into, 2 * MAX_BODY_BYTES));
     const end = bytes.indexOf('\n');
     const header = JSON.parse(bytes.toString('utf8', 0, end)) as Header;
     if (header.version !== VERSION) throw new FormatError(`it has format version ${header.version}, not ${VERSION}`);
@@ -130,7 +127,7 @@ export class Spool {
     if (!this.entries.delete(entry)) return;
     this.bytes -= entry.bytes;
     if (entry.held) this.heldBytes -= entry.bytes;
-    else await this.delete(entry.file);
+    else await this.files.delete(entry.file);
   }
 
   /** Undefined if neither the disk nor memory has room. */
@@ -142,7 +139,7 @@ export class Spool {
     const chunks = [Buffer.from(`${JSON.stringify(header)}\n`), stored];
     const entry: SpoolEntry = { file, createdMs, bytes: inBlocks(chunks[0].length + stored.length) };
     try {
-      await this.store(file, chunks);
+      await this.files.write(file, chunks);
       log.recovered(`the upload spool in ${this.folder} is writable again`, 'spool');
     } catch (error) {
       log.warn(`cannot write to the upload spool, so uploads wait in memory: ${messageOf(error)}`, 'spool');
@@ -162,31 +159,5 @@ export class Spool {
       this.onOverflow();
       await this.remove(oldest);
     }
-  }
-
-  private async contentsOf({ file }: SpoolEntry, into: ReusedBuffer): Promise<Buffer> {
-    const handle = await open(join(this.folder, file));
-    try {
-      const { size } = await handle.stat();
-      const { buffer, bytesRead } = await handle.read(into.take(Math.min(size, 2 * MAX_BODY_BYTES)));
-      return buffer.subarray(0, bytesRead);
-    } finally {
-      await handle.close();
-    }
-  }
-
-  private async store(file: string, chunks: Buffer[]): Promise<void> {
-    const write = () => writeAtomically(join(this.folder, file), chunks, { durable: false });
-    await write().catch(async (error: unknown) => {
-      if (codeOf(error) !== 'ENOENT') throw error;
-      await makeFolder(this.folder);
-      await write();
-    });
-  }
-
-  private async delete(file: string): Promise<void> {
-    await unlink(join(this.folder, file)).catch((error: unknown) => {
-      if (codeOf(error) !== 'ENOENT') log.warn(`cannot delete from the upload spool: ${messageOf(error)}`, 'unspool');
-    });
   }
 }

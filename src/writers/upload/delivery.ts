@@ -2,8 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
-import type { Outcome, PyroscopeClient } from './client.js';
-import { BATCH_SIZE, type Spool, type SpoolEntry, type Upload } from './spool.js';
+import type { Outcome, Protocol, Upload } from './protocol.js';
+import { BATCH_SIZE, type Spool, type SpoolEntry } from './spool.js';
+import { HungDiskError } from './spool-folder.js';
 import type { UploadHistory } from './upload-history.js';
 
 export interface DeliveryTiming {
@@ -16,7 +17,7 @@ export const DEFAULT_TIMING: DeliveryTiming = { requestTimeoutMs: 10_000, firstB
 const MAX_RETRY_AFTER_MS = 10 * 60_000;
 /** After this many failures in a row, an upload lets the others go first. */
 const TRIES_IN_A_ROW = 3;
-/** The server's default age limit. An upload that keeps failing while others get through is dropped at this age. */
+/** Pyroscope's default age limit. An upload that keeps failing while others get through is dropped at this age. */
 const GIVE_UP_AGE_MS = 60 * 60_000;
 const ANNOUNCE_EVERY_MS = 10 * 60_000;
 /** Errors that say nothing about the spooled file itself. */
@@ -47,7 +48,7 @@ export class Delivery {
 
   constructor(
     private readonly spool: Spool,
-    private readonly client: PyroscopeClient,
+    private readonly protocol: Protocol,
     private readonly history: UploadHistory,
     private readonly timing: DeliveryTiming,
   ) {}
@@ -89,6 +90,7 @@ export class Delivery {
     await wait(delayMs, this.delay);
     while (this.spool.length > 0 && !this.stopped) {
       this.spool.sending = this.spool.next(this.isFailing ? 1 : BATCH_SIZE);
+      if (this.spool.sending.length === 0) break;
       const setbacks = await this.sendAll(this.spool.sending);
       this.spool.sending = [];
       if (setbacks.length === 0) continue;
@@ -102,10 +104,10 @@ export class Delivery {
   private async sendAll(entries: SpoolEntry[]): Promise<Setback[]> {
     const into = entries.length === 1 ? this.bodies : undefined;
     const reads = await Promise.allSettled(entries.map((entry) => this.spool.read(entry, into)));
-    const lastOfSeries = new Map<string | null, Promise<Setback | undefined>>();
+    const lastOfSeries = new Map<string, Promise<Setback | undefined>>();
     const attempts = reads.map((read, index) => {
       if (read.status === 'rejected') return this.unreadable(entries[index], read.reason);
-      const series = new URLSearchParams(read.value.query).get('name');
+      const series = this.protocol.seriesOf(read.value);
       const before = Promise.resolve(lastOfSeries.get(series));
       const attempt = before.then((setback) => setback ?? this.attempt(entries[index], read.value));
       lastOfSeries.set(series, attempt);
@@ -115,6 +117,7 @@ export class Delivery {
   }
 
   private async unreadable(entry: SpoolEntry, error: unknown): Promise<Setback | undefined> {
+    if (error instanceof HungDiskError) return undefined;
     if (PASSING_ERRORS.includes(codeOf(error) ?? '')) return { retryAfterMs: this.timing.maxBackoffMs };
     return this.drop(entry, 'unreadable', `cannot read ${entry.file} from the spool: ${messageOf(error)}`);
   }
@@ -122,7 +125,7 @@ export class Delivery {
   private async attempt(entry: SpoolEntry, upload: Upload): Promise<Setback | undefined> {
     const outcome = await this.post(upload);
     if (outcome.verdict === 'refused') {
-      return this.drop(entry, 'refused', `Pyroscope at ${this.client.address} refused it: ${outcome.problem}`);
+      return this.drop(entry, 'refused', `${this.protocol.address} refused it: ${outcome.problem}`);
     }
     if (outcome.verdict !== 'accepted') return this.stopped ? { retryAfterMs: 0 } : this.failed(entry, outcome);
     this.history.accepted++;
@@ -137,7 +140,7 @@ export class Delivery {
   private announceRecovery(): void {
     if (!this.hasFailed || performance.now() - this.announcedAtMs < ANNOUNCE_EVERY_MS) return;
     this.announcedAtMs = performance.now();
-    log.info(`uploads to ${this.client.address} have caught up`);
+    log.info(`uploads to ${this.protocol.address} have caught up`);
     this.hasFailed = false;
   }
 
@@ -146,7 +149,7 @@ export class Delivery {
     this.requests.add(request);
     if (this.stopped) request.abort();
     const timeout = setTimeout(() => request.abort(), this.timing.requestTimeoutMs);
-    const outcome = await this.client.post(upload, request.signal);
+    const outcome = await this.protocol.send(upload, request.signal);
     clearTimeout(timeout);
     this.requests.delete(request);
     return outcome;
@@ -162,7 +165,7 @@ export class Delivery {
     entry: SpoolEntry,
     outcome: Outcome & { verdict: 'failed' | 'blocked' },
   ): Promise<Setback | undefined> {
-    const { address } = this.client;
+    const { address } = this.protocol;
     this.history.failedAttempts++;
     if (outcome.verdict === 'failed') {
       const failures = this.failures.get(entry) ?? { count: 0, acceptedBefore: this.history.accepted };
@@ -170,7 +173,7 @@ export class Delivery {
       if (++failures.count >= TRIES_IN_A_ROW) this.spool.moveToEnd(entry);
       const passedOver = failures.count > TRIES_IN_A_ROW && this.history.accepted > failures.acceptedBefore;
       if (passedOver && Date.now() - entry.createdMs > GIVE_UP_AGE_MS) {
-        return this.drop(entry, 'refused', `Pyroscope at ${address} takes others but not this: ${outcome.problem}`);
+        return this.drop(entry, 'refused', `${address} takes others but not this: ${outcome.problem}`);
       }
     }
     // Each status is a topic of its own, so that a 401 is not hidden behind an earlier timeout.

@@ -1,0 +1,187 @@
+import { readFileSync } from 'node:fs';
+import { Agent as HttpAgent } from 'node:http';
+import { Agent as HttpsAgent } from 'node:https';
+import { createRequire } from 'node:module';
+import { unescape as unescapeUrl } from 'node:querystring';
+import type { Readable } from 'node:stream';
+import type { AxiosStatic } from 'axios';
+import { codeOf, messageOf, UsageError } from '../../base/errors.js';
+import { parseServerUrl } from '../../config/addresses.js';
+import type { Settings } from '../../config/settings.js';
+import type { Outcome } from './protocol.js';
+
+/** Its CommonJS bundle takes megabytes less memory than its many ES modules. */
+const axios: AxiosStatic = createRequire(import.meta.url)('axios');
+
+const MAX_ANSWER_BYTES = 64 << 10;
+/** The status has said nearly everything, so what follows it is not waited for long. */
+const ANSWER_TIMEOUT_MS = 2000;
+const MAX_QUOTED_LENGTH = 200;
+const MAX_REDIRECTS = 3;
+/** Long enough for one aggregation's uploads to share a connection, and under most servers' own limit. */
+const IDLE_CONNECTION_MS = 4000;
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+
+/** The keys that every uploader's group of settings has. */
+type ServerSettings = Pick<Settings['pyroscope'], 'tenant' | 'user' | 'password_file' | 'token_file' | 'ca_file'>;
+
+export interface Request {
+  /** From the server's URL, with the query. */
+  path: string;
+  /** Without one, it is a GET. */
+  body?: Buffer;
+  signal: AbortSignal;
+}
+
+/** What a protocol makes of an answer, where that is not what its status usually means. */
+export type Judge = (status: number, text: string) => { verdict: 'refused' | 'failed'; advice?: string } | undefined;
+
+function readSetting(key: string, file: string): string {
+  let text: string;
+  try {
+    text = readFileSync(file, 'utf8').trim();
+  } catch (error) {
+    throw new UsageError(`cannot read ${key}: ${messageOf(error)}`);
+  }
+  if (!text) throw new UsageError(`${key} is empty: ${file}`);
+  return text;
+}
+
+/** As much of a body as comes soon. Reading it to its end lets the connection be used again. */
+async function startOf(body: Readable): Promise<string> {
+  const pieces: Buffer[] = [];
+  const timeout = setTimeout(() => body.destroy(), ANSWER_TIMEOUT_MS);
+  try {
+    let bytes = 0;
+    for await (const piece of body as AsyncIterable<Buffer>) {
+      pieces.push(piece);
+      bytes += piece.length;
+      if (bytes >= MAX_ANSWER_BYTES) break;
+    }
+  } catch {
+    // The status stands, however the body ends.
+  }
+  clearTimeout(timeout);
+  return Buffer.concat(pieces).toString();
+}
+
+/** The header holds seconds or a date. */
+function retryAfterMsOf(header: unknown): number | undefined {
+  if (typeof header !== 'string') return undefined;
+  const ms = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+  return ms > 0 ? ms : undefined;
+}
+
+/** Makes requests to one server. Nothing that it returns or throws holds a secret. */
+export class HttpClient {
+  /** The server's URL, without credentials or the path that uploads go to. */
+  readonly address: string;
+  private readonly url: URL;
+  private readonly agent: HttpAgent;
+
+  /** Throws if a file with a secret or a CA cannot be read. */
+  constructor(
+    server: string,
+    uploadPath: string,
+    private readonly group: string,
+    private readonly settings: ServerSettings,
+  ) {
+    const url = parseServerUrl(server);
+    if (!url) throw new UsageError(`${group}.url must be host:port, or an http:// or https:// URL`);
+    this.url = url;
+    const path = url.pathname.replace(/\/*$/, '');
+    this.address = url.origin + (path.endsWith(uploadPath) ? path.slice(0, -uploadPath.length) : path);
+    const ca = settings.ca_file && readSetting(`${group}.ca_file`, settings.ca_file);
+    if (ca && !ca.includes('-----BEGIN ')) throw new UsageError(`${group}.ca_file is not PEM: ${settings.ca_file}`);
+    const pooling = { keepAlive: true, timeout: IDLE_CONNECTION_MS };
+    this.agent = url.protocol === 'https:' ? new HttpsAgent({ ...pooling, ca }) : new HttpAgent(pooling);
+    this.credentials();
+  }
+
+  /** `judge` sees every answer, also those that succeed. */
+  async ask({ path, body, signal }: Request, judge: Judge): Promise<Outcome> {
+    try {
+      const { authorization, secrets } = this.credentials();
+      let target = new URL(this.address + path);
+      for (let redirects = 0; ; redirects++) {
+        const { status, headers, data } = await this.request(target, body, authorization, signal);
+        const answer = secrets.reduce((text, secret) => text.replaceAll(secret, '***'), await startOf(data)).trim();
+        const moved = [307, 308].includes(status) && new URL(String(headers.location), target);
+        if (!moved || moved.origin !== target.origin || redirects === MAX_REDIRECTS) {
+          return this.outcomeOf(status, answer, retryAfterMsOf(headers['retry-after']), judge);
+        }
+        target = moved;
+      }
+    } catch (error) {
+      if (signal.aborted) return { verdict: 'failed', problem: 'no answer in time' };
+      const advice = /CERT|SIGNATURE/.test(codeOf(error) ?? '') ? `; check the URL and ${this.group}.ca_file` : '';
+      return { verdict: 'blocked', problem: `${messageOf(error) || codeOf(error)}${advice}` };
+    }
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+
+  private outcomeOf(status: number, answer: string, retryAfterMs: number | undefined, judge: Judge): Outcome {
+    const quoted = answer ? ` (${answer.replace(/\s+/g, ' ').slice(0, MAX_QUOTED_LENGTH)})` : '';
+    const outcome = (verdict: 'refused' | 'failed' | 'blocked', advice?: string): Outcome => ({
+      verdict,
+      problem: `status ${status}${quoted}${advice ? `; ${advice}` : ''}`,
+      retryAfterMs,
+    });
+    const special = judge(status, answer);
+    if (special) return outcome(special.verdict, special.advice);
+    if (status >= 200 && status < 300) return { verdict: 'accepted' };
+    if (status < 400) return outcome('blocked', 'this redirect is not followed; set the URL that it leads to');
+    if (status === 401 || status === 403) {
+      return outcome('blocked', `check ${this.group}.user, password_file, token_file and tenant`);
+    }
+    if (status === 400 && /HTTP request.* HTTPS/.test(answer)) return outcome('blocked', 'use an https:// URL');
+    if ([400, 413, 415, 422].includes(status)) return outcome('refused');
+    return status >= 500 || [408, 429, 499].includes(status)
+      ? outcome('failed')
+      : outcome('blocked', "check the server's URL");
+  }
+
+  private request(target: URL, body: Buffer | undefined, authorization: string | undefined, signal: AbortSignal) {
+    return axios.request<Readable>({
+      url: target.href,
+      method: body ? 'POST' : 'GET',
+      data: body,
+      headers: {
+        'Accept-Encoding': 'identity',
+        'Content-Type': 'application/octet-stream',
+        'User-Agent': 'stackprobe',
+        'X-Scope-OrgID': this.settings.tenant,
+        Authorization: authorization,
+      },
+      httpAgent: this.agent,
+      httpsAgent: this.agent,
+      proxy: LOOPBACK.test(target.hostname) ? false : undefined,
+      maxRedirects: 0,
+      decompress: false,
+      responseType: 'stream',
+      validateStatus: null,
+      signal,
+    });
+  }
+
+  /** Read for every request, so that a rotated secret needs no reload. */
+  private credentials(): { authorization?: string; secrets: string[] } {
+    const { token_file, password_file } = this.settings;
+    if (token_file) {
+      const token = readSetting(`${this.group}.token_file`, token_file);
+      if (!/^[!-~]+$/.test(token))
+        throw new UsageError(`${this.group}.token_file must hold only the token: ${token_file}`);
+      return { authorization: `Bearer ${token}`, secrets: [token] };
+    }
+    const user = this.settings.user ?? unescapeUrl(this.url.username);
+    if (!user) return { secrets: [] };
+    const password = password_file
+      ? readSetting(`${this.group}.password_file`, password_file)
+      : unescapeUrl(this.url.password);
+    const encoded = Buffer.from(`${user}:${password}`).toString('base64');
+    return { authorization: `Basic ${encoded}`, secrets: [encoded, password || user] };
+  }
+}

@@ -1,0 +1,87 @@
+import { open, readdir, stat, unlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { LATE, withDeadline } from '../../base/deadline.js';
+import { codeOf, messageOf } from '../../base/errors.js';
+import { log } from '../../base/log.js';
+import type { ReusedBuffer } from '../../base/reused-buffer.js';
+import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
+
+/** After this long on one file, the disk counts as hung until that call returns. */
+const PATIENCE_MS = 5000;
+
+export class HungDiskError extends Error {
+  constructor() {
+    super('the disk does not answer');
+  }
+}
+
+/** A spool's files, one call at a time. While the disk hangs, every call fails at once with a `HungDiskError`. */
+export class SpoolFolder {
+  isHung = false;
+  private readonly inTurn = pLimit(1);
+  /** Files to delete once the disk answers again. */
+  private readonly leftOver: string[] = [];
+
+  constructor(readonly path: string) {}
+
+  list(): Promise<string[]> {
+    return this.onDisk(() => readdir(this.path));
+  }
+
+  async sizeOf(file: string): Promise<number> {
+    return (await this.onDisk(() => stat(join(this.path, file)))).size;
+  }
+
+  read(file: string, into: ReusedBuffer, maxBytes: number): Promise<Buffer> {
+    return this.onDisk(async () => {
+      const handle = await open(join(this.path, file));
+      try {
+        const { size } = await handle.stat();
+        const { buffer, bytesRead } = await handle.read(into.take(Math.min(size, maxBytes)));
+        return buffer.subarray(0, bytesRead);
+      } finally {
+        await handle.close();
+      }
+    });
+  }
+
+  /** A write that hangs leaves no file, since the caller then keeps the upload in memory. */
+  write(file: string, chunks: Buffer[]): Promise<void> {
+    const path = join(this.path, file);
+    const write = () => writeAtomically(path, chunks, { durable: false });
+    return this.onDisk(async () => {
+      await write().catch(async (error: unknown) => {
+        if (codeOf(error) !== 'ENOENT') throw error;
+        await makeFolder(this.path);
+        await write();
+      });
+      if (this.isHung) await unlink(path);
+    });
+  }
+
+  async delete(file: string): Promise<void> {
+    await this.onDisk(() => unlink(join(this.path, file))).catch((error: unknown) => {
+      if (error instanceof HungDiskError) this.leftOver.push(file);
+      else if (codeOf(error) !== 'ENOENT')
+        log.warn(`cannot delete from the upload spool: ${messageOf(error)}`, 'unspool');
+    });
+  }
+
+  private onDisk<T>(call: () => Promise<T>): Promise<T> {
+    return this.inTurn(async () => {
+      if (this.isHung) throw new HungDiskError();
+      const answer = call();
+      const result = await withDeadline(answer, PATIENCE_MS);
+      if (result !== LATE) return result;
+      this.isHung = true;
+      void Promise.allSettled([answer]).then(() => this.resume());
+      throw new HungDiskError();
+    });
+  }
+
+  private resume(): void {
+    this.isHung = false;
+    for (const file of this.leftOver.splice(0)) void this.delete(file);
+  }
+}

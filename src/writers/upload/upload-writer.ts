@@ -1,0 +1,109 @@
+import { join } from 'node:path';
+import { log } from '../../base/log.js';
+import type { Settings } from '../../config/settings.js';
+import type { CapturedProfile } from '../../profile/profile.js';
+import type { Writer } from '../writer.js';
+import { DEFAULT_TIMING, Delivery, type DeliveryTiming } from './delivery.js';
+import type { Protocol, Upload } from './protocol.js';
+import { BATCH_SIZE, SMALL_BYTES, Spool } from './spool.js';
+import type { UploadHistory } from './upload-history.js';
+
+/** Uploads start somewhere in this first part of the next aggregation, which leaves the rest for them to finish. */
+const SPREAD_SHARE = 0.75;
+/** Sending is cheaper than compressing, so for this part of a period a crowded spool is emptied first. */
+const PATIENCE_SHARE = 0.5;
+/** A shutdown waits for the last aggregation to reach the spool. */
+const MAX_PATIENCE_MS = 15_000;
+
+function newSpool(folder: string, maxBytes: number, history: UploadHistory, group: string): Spool {
+  return new Spool(folder, maxBytes, () => {
+    history.dropped.spool_full++;
+    log.warn(`dropped an upload, since the spool is full; see ${group}.spool_mb`);
+  });
+}
+
+/** Turns each aggregation into uploads, spools them, and delivers them in the background. */
+export class UploadWriter implements Writer {
+  readonly name: string;
+  readonly job = 'spool uploads';
+  /** The spool is inside the store, which the disk writer holds. */
+  readonly folders = [];
+  readonly destination: string;
+  spool: Spool;
+  private delivery: Delivery;
+  private isHandedOver = false;
+  private readonly periodMs: number;
+  /** Drawn once, so that hosts that were started together still post at different times. */
+  private readonly spreadMs: number;
+
+  constructor(
+    private readonly protocol: Protocol,
+    settings: Settings,
+    private readonly history: UploadHistory,
+    private readonly timing: DeliveryTiming = DEFAULT_TIMING,
+  ) {
+    const { name, address } = protocol;
+    this.name = name;
+    this.destination = `uploads to ${address}`;
+    const folder = join(settings.general.flame_dir, `${name}-spool`);
+    this.spool = newSpool(folder, settings[name].spool_mb * 2 ** 20, history, name);
+    this.delivery = new Delivery(this.spool, protocol, history, timing);
+    this.periodMs = settings.general.aggregation_period * 1000;
+    this.spreadMs = Math.random() * SPREAD_SHARE * this.periodMs;
+  }
+
+  /** Reading the spool anew would hold uploads up for as long as it is full, and lose those held in memory. */
+  succeed(previous: Writer): void {
+    if (!(previous instanceof UploadWriter)) return;
+    if (previous.spool.folder !== this.spool.folder || previous.spool.maxBytes !== this.spool.maxBytes) return;
+    previous.isHandedOver = true;
+    this.spool = previous.spool;
+    this.delivery = new Delivery(this.spool, this.protocol, this.history, this.timing);
+  }
+
+  async open(): Promise<void> {
+    this.history.spool = this.spool;
+    await this.spool.load();
+    if (this.spool.length > 0) this.delivery.start(this.spreadMs);
+  }
+
+  /** Resolves once the profiles are in the spool. It waits for the server only while the spool is crowded. */
+  async write(profiles: CapturedProfile[]): Promise<void> {
+    const deadlineMs = performance.now() + Math.min(PATIENCE_SHARE * this.periodMs, MAX_PATIENCE_MS);
+    for await (const batch of this.batchesOf(profiles)) {
+      const patienceMs = deadlineMs - performance.now();
+      if (this.spool.isCrowded && !this.delivery.isFailing && patienceMs > 0) await this.delivery.catchUp(patienceMs);
+      const isWorthCompressing = this.delivery.isFailing || this.spool.isCrowded;
+      await this.spool.add(batch, isWorthCompressing && !this.protocol.isCompressed);
+    }
+    this.delivery.start(this.spreadMs);
+  }
+
+  /** Delivers what it can in the time given, and leaves the rest in the spool. */
+  async close(graceMs: number): Promise<void> {
+    await this.delivery.finish(graceMs);
+    this.protocol.close();
+    if (this.isHandedOver) return;
+    this.history.spool = undefined;
+    const held = this.spool.heldInMemory;
+    this.history.dropped.spool_full += held;
+    if (held > 0) log.warn(`dropped ${held} uploads that neither the disk nor the server would take`);
+    if (this.spool.length > held) log.info(`${this.spool.length - held} uploads stay in the spool`);
+  }
+
+  /** A batch is a small share of the spool, but for its last upload, which the next batch may overwrite. */
+  private async *batchesOf(profiles: CapturedProfile[]): AsyncGenerator<Upload[]> {
+    let [batch, bytes]: [Upload[], number] = [[], 0];
+    for (const profile of profiles) {
+      for await (const { query, body } of this.protocol.uploadsOf(profile)) {
+        bytes += body.length;
+        const isLast = batch.length === BATCH_SIZE - 1 || bytes > 2 * SMALL_BYTES;
+        batch.push({ query, body: isLast ? body : Buffer.from(body) });
+        if (!isLast) continue;
+        yield batch;
+        [batch, bytes] = [[], 0];
+      }
+    }
+    yield batch;
+  }
+}

@@ -1,0 +1,25 @@
+import type { CapturedProfile } from '../profile/profile.js';
+
+/**
+ * Somewhere that aggregations go. The service calls one writer's methods one at a time, and never waits for them. A
+ * writer has at most one call on the disk under way, so that those of a hung disk cannot fill libuv's four threads.
+ */
+export interface Writer {
+  /** Its label in the metrics. A reload replaces it with the new writer of the same name. */
+  readonly name: string;
+  /** Completes "cannot …". */
+  readonly job: string;
+  /** No other instance may write to these. */
+  readonly folders: string[];
+  /** Where its output goes, for the service's status. */
+  readonly destination?: string;
+
+  /** Called at a reload, before `previous` is closed and this is opened. */
+  succeed?(previous: Writer): void;
+  /** Takes up what an earlier run left. */
+  open?(): Promise<void>;
+  /** Takes a profile of each kind, over the same span, and their statistics. Both are only read. */
+  write(profiles: CapturedProfile[], statistics: object): Promise<void>;
+  /** Finishes its files, and spends at most `graceMs` on a server. */
+  close?(graceMs: number): Promise<void>;
+}
