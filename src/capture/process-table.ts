@@ -1,11 +1,13 @@
 import { existsSync } from 'node:fs';
 import { readU64 } from '../base/byte-cursor.js';
-import { type Containers, type Place, serviceName } from '../containers/containers.js';
+import type { Containers, Place } from '../containers/containers.js';
+import { serviceName } from '../containers/service-name.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { readProc } from '../linux/procfs.js';
 import { PROCESS, PROCESS_KEY, u32 } from '../linux/records.js';
 import type { Applications, Verdict } from '../processes/applications.js';
 import { statOf } from '../processes/family.js';
+import { scriptNameOf } from '../processes/script-name.js';
 import type { ProcessLabels } from '../profile/frames.js';
 import type { SampledProcess } from '../profile/sample.js';
 import type { Kernel } from './kernel.js';
@@ -16,7 +18,8 @@ const UNKNOWN_COMM = '?';
 
 interface Description {
   comm: string;
-  cmdline?: string;
+  words?: string[];
+  isKernelThread?: boolean;
   place: Place;
 }
 
@@ -24,6 +27,8 @@ export class Process implements SampledProcess {
   /** In the outermost PID namespace; 0 if its notice never came. */
   hostPid = 0;
   isReplacedByExec = false;
+  /** What its service is called outside units and containers, where that is not its own name. */
+  program?: string;
 
   constructor(
     readonly id: number,
@@ -39,7 +44,8 @@ export class Process implements SampledProcess {
   get labels(): ProcessLabels {
     const { comm, place } = this.description;
     const { namespace, pod, container } = place;
-    return { pid: this.pid, comm, service: serviceName(place, comm), namespace, pod, container };
+    const service = this.verdict.service ?? serviceName(place, this.program ?? comm);
+    return { pid: this.pid, comm, service, namespace, pod, container };
   }
 }
 
@@ -145,33 +151,42 @@ export class ProcessTable {
     // Not from the shared pool, of which one long-lived process would pin a whole slab.
     const key = Buffer.alloc(PROCESS_KEY.bytes, bytes.subarray(at, at + PROCESS_KEY.bytes));
     const process = new Process(idAt(bytes, at), key, description, this.verdictFor(description));
+    process.program = this.programOf(description);
     this.byId.set(process.id, process);
     if (process.verdict.isExcluded) this.excluded.set(key, u32(1));
     return process;
   }
 
-  private describe(pid: number, comm?: string, cgroupSources: number[] = [pid]): Description {
+  private describe(pid: number, knownComm?: string, cgroupSources: number[] = [pid]): Description {
+    const comm = knownComm ?? readProc(`${pid}/comm`)?.slice(0, -1) ?? UNKNOWN_COMM;
     let place: Place = {};
     for (const id of cgroupSources) {
       // An exiting task shows the root on cgroup v1, so an empty answer asks the next.
-      place = this.containers.placeOf((id && readProc(`${id}/cgroup`)) || '');
+      place = this.containers.placeOf((id && readProc(`${id}/cgroup`)) || '', { pid: id, comm });
       if (place.container ?? place.unit) break;
     }
-    return { comm: comm ?? readProc(`${pid}/comm`)?.slice(0, -1) ?? UNKNOWN_COMM, place, cmdline: this.cmdlineOf(pid) };
+    return { comm, place, words: this.wordsOf(pid), isKernelThread: comm.includes('/') && statOf(pid)?.isKernelThread };
   }
 
-  private cmdlineOf(pid: number): string | undefined {
+  private wordsOf(pid: number): string[] | undefined {
     if (!this.applications.needsCmdline) return undefined;
-    return readProc(`${pid}/cmdline`, MAX_CMDLINE_BYTES)?.replaceAll('\0', ' ').trimEnd();
+    return readProc(`${pid}/cmdline`, MAX_CMDLINE_BYTES)?.split('\0');
   }
 
-  private verdictFor({ comm, cmdline, place }: Description): Verdict {
-    return this.applications.judge({ ...place, comm, cmdline });
+  private programOf({ comm, words, isKernelThread }: Description): string | undefined {
+    // After the slash comes a CPU, a device or a worker's number.
+    if (isKernelThread) return comm.split('/')[0];
+    return words && this.applications.namesByScript ? scriptNameOf(words) : undefined;
+  }
+
+  private verdictFor({ comm, words, place }: Description): Verdict {
+    return this.applications.judge({ ...place, comm, cmdline: words?.join(' ').trimEnd() });
   }
 
   private judge(process: Process): void {
     const wasExcluded = process.verdict.isExcluded;
-    process.description.cmdline ??= this.cmdlineOf(process.pid);
+    process.description.words ??= this.wordsOf(process.pid);
+    process.program = this.programOf(process.description);
     process.verdict = this.verdictFor(process.description);
     if (process.verdict.isExcluded === wasExcluded) return;
     if (wasExcluded) this.excluded.delete(process.key);

@@ -109,6 +109,7 @@ export const GROUPS = {
     whitelist_enable: flag(false),
     multi_instance: flag(false),
     thread_names: flag(false),
+    service_from_script: flag(false),
     kernel_stack: flag(true),
     user_stack: flag(true),
     native_stack: flag(true),
@@ -190,6 +191,7 @@ export const APPLICATION = group({
   pod: pattern,
   container: pattern,
   debug_dir: text("a folder's path in double quotes"),
+  service: text('a name of up to 253 characters in double quotes', (value) => isOneLine(value) && value.length <= 253),
   switch: choice(['on', 'off']),
 });
 

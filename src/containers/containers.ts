@@ -1,14 +1,15 @@
-import { ByteCappedCache } from '../base/byte-capped-cache.js';
+import { LRUCache } from 'lru-cache';
 import { parseCgroups } from './cgroup.js';
-import { type ContainerNames, RuntimeFiles } from './runtime-files.js';
+import { type ContainerNames, type ContainerSought, RuntimeFiles, SANDBOX_NAME } from './runtime-files.js';
 
 /** Where a process runs: in a container, perhaps of a Pod, or in a systemd service such as `nginx.service`. */
 export interface Place extends ContainerNames {
   unit?: string;
+  /** The container is a whole system, whose services are told apart. */
+  isMachine?: boolean;
 }
 
 const SHORT_ID_LENGTH = 12;
-const PLACE_BYTES = 512;
 const MAX_PLACES = 4096;
 /** An unknown container is looked up in each of this many rounds, and after that in one of this many. */
 const EAGER_RETRIES = 10;
@@ -17,25 +18,30 @@ const NOWHERE: Place = Object.freeze({});
 
 /** Names containers from cgroups and the runtimes' own files, and remembers them after they exit. */
 export class Containers {
-  private readonly unknown = new Map<string, { place: Place; podUid?: string; rounds: number }>();
-  private readonly places = new ByteCappedCache<string, Place>(MAX_PLACES * PLACE_BYTES, (_place, key) =>
-    this.unknown.delete(key),
-  );
+  private readonly unknown = new Map<string, ContainerSought & { place: Place; rounds: number }>();
+  private readonly places = new LRUCache<string, Place>({
+    max: MAX_PLACES,
+    dispose: (_place, id) => this.unknown.delete(id),
+  });
 
   constructor(private readonly root = '/') {}
 
-  /** Takes the text of `/proc/PID/cgroup`. All processes of a container get the same object. */
-  placeOf(cgroupFileText: string): Place {
-    const { containerId, podUid, unit } = parseCgroups(cgroupFileText);
-    const key = containerId ?? unit;
-    if (key === undefined) return NOWHERE;
-    let place = this.places.get(key);
-    if (place) return place;
-    place = containerId ? { container: containerId.slice(0, SHORT_ID_LENGTH) } : { unit };
-    this.places.set(key, place, PLACE_BYTES);
-    if (containerId && !fill(place, new RuntimeFiles(this.root), containerId, podUid)) {
-      this.unknown.set(containerId, { place, podUid, rounds: 0 });
+  /** Takes the text of a process's `/proc/PID/cgroup`. All processes of a container get the same object. */
+  placeOf(cgroupFileText: string, { pid, comm }: { pid?: number; comm?: string } = {}): Place {
+    const { containerId: id, podUid, machine, unit } = parseCgroups(cgroupFileText);
+    if (machine) return { container: machine, isMachine: true, ...(unit && { unit }) };
+    if (id === undefined) return unit ? { unit } : NOWHERE;
+    let place = this.places.get(id);
+    if (!place) {
+      place = { container: id.slice(0, SHORT_ID_LENGTH) };
+      this.places.set(id, place);
+      const sought = { id, podUid, pid };
+      if (!fill(place, new RuntimeFiles(this.root), sought)) this.unknown.set(id, { ...sought, place, rounds: 0 });
     }
+    const unknown = this.unknown.get(id);
+    if (unknown) unknown.pid = pid;
+    // The kubelet keeps no log for the container that only holds a Pod's namespaces.
+    if (unknown && podUid && comm === 'pause') place.container = SANDBOX_NAME;
     return place;
   }
 
@@ -44,20 +50,14 @@ export class Containers {
     const files = new RuntimeFiles(this.root);
     for (const [id, entry] of this.unknown) {
       if (++entry.rounds > EAGER_RETRIES && entry.rounds % EAGER_RETRIES !== 0) continue;
-      if (fill(entry.place, files, id, entry.podUid)) this.unknown.delete(id);
+      if (fill(entry.place, files, entry)) this.unknown.delete(id);
     }
   }
 }
 
 /** Returns whether nothing is left to find. */
-function fill(place: Place, files: RuntimeFiles, id: string, podUid: string | undefined): boolean {
-  const names = files.namesOf(id, podUid);
-  for (const key of ['namespace', 'pod', 'container'] as const) if (names[key]) place[key] = names[key];
-  return names.container !== undefined && (podUid === undefined || names.pod !== undefined);
-}
-
-/** `namespace/container`, else the container, else the systemd service without its ending, else the process. */
-export function serviceName({ namespace, container, unit }: Place, comm: string): string {
-  if (container) return namespace ? `${namespace}/${container}` : container;
-  return unit?.replace(/\.service$/, '') || comm;
+function fill(place: Place, files: RuntimeFiles, sought: ContainerSought): boolean {
+  const names = files.namesOf(sought);
+  for (const key of ['namespace', 'pod', 'container', 'task'] as const) if (names[key]) place[key] = names[key];
+  return names.container !== undefined && (sought.podUid === undefined || names.pod !== undefined);
 }

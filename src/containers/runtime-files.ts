@@ -1,19 +1,37 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { dockerRootsOf, nameFromMonitor } from './process-clues.js';
 
 export interface ContainerNames {
   namespace?: string;
   pod?: string;
   container?: string;
+  /** The engine's own name for it, where that changes with each task and `container` is the one that does not. */
+  task?: string;
+}
+
+export interface ContainerSought {
+  id: string;
+  podUid?: string;
+  /** One of its processes. */
+  pid?: number;
 }
 
 const MAX_FILE_BYTES = 8 << 20;
 const MAX_NAME_LENGTH = 253;
 /** What the kubelet and CRI-O call the container that only holds a Pod's namespaces. */
-const SANDBOX_NAME = 'POD';
+export const SANDBOX_NAME = 'POD';
+/** The same container under Podman and ECS. */
+const OTHER_SANDBOXES = /^([0-9a-f]{12}-infra|~internal~ecs~pause)$/;
+const STABLE_NAME_LABELS = [
+  'com.amazonaws.ecs.container-name',
+  'com.docker.swarm.service.name',
+  'com.hashicorp.nomad.task_name',
+];
 
 const CONTAINERD_TASKS = ['run/containerd', 'run/k3s/containerd'].map((dir) => `${dir}/io.containerd.runtime.v2.task`);
 const SHARED_STORAGE = ['var/lib', 'run'].map((dir) => `${dir}/containers/storage/overlay-containers`);
+const DOCKER_ROOTS = ['var/lib/docker', 'var/snap/docker/common/var-lib-docker'];
 const ISULAD_ENGINES = 'var/lib/isulad/engines';
 
 function field(value: unknown, ...keys: string[]): unknown {
@@ -34,9 +52,17 @@ function kubernetesNames(labels: unknown): ContainerNames | undefined {
   return { namespace: get('cri.sandbox-namespace') ?? get('pod.namespace'), pod, container };
 }
 
-function plainName(value: unknown): ContainerNames | undefined {
-  const container = nameOf(value)?.replace(/^\//, '');
-  return container ? { container } : undefined;
+function plainName(value: unknown, labels?: unknown): ContainerNames | undefined {
+  const task = nameOf(value)?.replace(/^\//, '');
+  const stable = STABLE_NAME_LABELS.map((label) => nameOf(field(labels, label))).find(Boolean) ?? task;
+  const container = stable?.replace(OTHER_SANDBOXES, SANDBOX_NAME);
+  return container ? { container, task: task === container ? undefined : task } : undefined;
+}
+
+/** From what Docker and iSulad keep of a container. */
+function configuredNames(config: unknown): ContainerNames | undefined {
+  const labels = field(config, 'Config', 'Labels');
+  return kubernetesNames(labels) ?? plainName(field(config, 'Name'), labels);
 }
 
 /** The files of the kubelet and the container runtimes. Folder listings are kept, so make one for each round. */
@@ -46,18 +72,19 @@ export class RuntimeFiles {
   constructor(private readonly root: string) {}
 
   /** Each name comes from the first source that has it. */
-  namesOf(id: string, podUid: string | undefined): ContainerNames {
+  namesOf(sought: ContainerSought): ContainerNames {
     const names: ContainerNames = {};
-    for (const found of this.sources(id, podUid)) {
+    for (const found of this.sources(sought)) {
       names.namespace ??= found?.namespace;
       names.pod ??= found?.pod;
       names.container ??= found?.container;
-      if (names.container && (names.pod || !podUid)) break;
+      names.task ??= found?.task;
+      if (names.container && (names.pod || !sought.podUid)) break;
     }
     return names;
   }
 
-  private *sources(id: string, podUid: string | undefined): Generator<ContainerNames | undefined> {
+  private *sources({ id, podUid, pid }: ContainerSought): Generator<ContainerNames | undefined> {
     for (const tasks of CONTAINERD_TASKS) {
       for (const namespace of this.list(tasks)) {
         const annotations = field(this.json(tasks, namespace, id, 'config.json'), 'annotations');
@@ -67,12 +94,10 @@ export class RuntimeFiles {
     for (const storage of SHARED_STORAGE) {
       yield kubernetesNames(field(this.json(storage, id, 'userdata/config.json'), 'annotations'));
     }
-    const docker = this.json('var/lib/docker/containers', id, 'config.v2.json');
-    yield kubernetesNames(field(docker, 'Config', 'Labels')) ?? plainName(field(docker, 'Name'));
+    for (const root of DOCKER_ROOTS) yield this.fromDocker(root, id);
     for (const engine of this.list(ISULAD_ENGINES)) {
       yield kubernetesNames(field(this.json(ISULAD_ENGINES, engine, id, 'config.json'), 'annotations'));
-      const common = field(this.json(ISULAD_ENGINES, engine, id, 'config.v2.json'), 'CommonConfig');
-      yield kubernetesNames(field(common, 'Config', 'Labels')) ?? plainName(field(common, 'Name'));
+      yield configuredNames(field(this.json(ISULAD_ENGINES, engine, id, 'config.v2.json'), 'CommonConfig'));
     }
     yield this.fromContainerLog(id);
     for (const list of ['containers.json', 'volatile-containers.json']) {
@@ -80,8 +105,14 @@ export class RuntimeFiles {
       const entry: unknown = Array.isArray(entries) && entries.find((it) => field(it, 'id') === id);
       yield plainName(field(entry, 'names', '0'));
     }
+    for (const root of pid ? dockerRootsOf(pid) : []) yield this.fromDocker(root, id);
+    if (pid && !podUid) yield plainName(nameFromMonitor(pid, id));
     const podFolder = podUid && this.list('var/log/pods').find((name) => name.endsWith(`_${podUid}`));
     if (podFolder) yield { namespace: podFolder.split('_')[0], pod: podFolder.split('_')[1] };
+  }
+
+  private fromDocker(dataRoot: string, id: string): ContainerNames | undefined {
+    return configuredNames(this.json(dataRoot, 'containers', id, 'config.v2.json'));
   }
 
   /** `<pod>_<namespace>_<container>-<id>.log`, where the kubelet cuts the id short to fit 255 characters. */

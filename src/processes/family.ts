@@ -5,7 +5,11 @@ export interface ProcessStat {
   /** With the pid, this tells a process from a later one. */
   startTicks: number;
   hasExited: boolean;
+  isKernelThread: boolean;
 }
+
+/** From <linux/sched.h>. */
+const PF_KTHREAD = 0x00200000;
 
 /** Fields are counted from after the name, which may hold anything (proc_pid_stat(5)). */
 export function statOf(pid: number): ProcessStat | undefined {
@@ -13,7 +17,12 @@ export function statOf(pid: number): ProcessStat | undefined {
   if (!text) return undefined;
   const fields = text.slice(text.lastIndexOf(')') + 2).split(' ');
   const [state, parent, threads, startTicks] = [fields[0], fields[1], fields[17], fields[19]];
-  return { parent: Number(parent), startTicks: Number(startTicks), hasExited: state === 'Z' && Number(threads) <= 1 };
+  return {
+    parent: Number(parent),
+    startTicks: Number(startTicks),
+    hasExited: state === 'Z' && Number(threads) <= 1,
+    isKernelThread: (Number(fields[6]) & PF_KTHREAD) !== 0,
+  };
 }
 
 /** A test of whether the process that has this pid now is still running. */

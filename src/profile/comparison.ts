@@ -53,7 +53,8 @@ export function compare(before: Profile, after: Profile, { byShare = false } = {
 
 function withoutIdentity(source: CallTree, target: CallTree): Placement {
   const isPod = source.names.map((name) => name.startsWith('[Pod]'));
-  const comms = source.names.map((name) => /^\[\d+\](.*)$/.exec(name)?.[1]);
+  // The kernel's workers come and go under new numbers.
+  const comms = source.names.map((name) => /^\[\d+\](kworker(?=\/)|.*$)/.exec(name)?.[1]);
   return (node, parent, same) => {
     const nameId = source.nameIdOf(node);
     if (isPod[nameId] && source.selfOf(node) === 0) return parent;
