@@ -21,9 +21,9 @@ function bareEnvironment() {
   return { ...Object.fromEntries(inherited), PATH: bin };
 }
 
-async function installAndRecord(source, options = []) {
+async function installAndRecord(source) {
   const [prefix, env] = [scratch(), bareEnvironment()];
-  const install = ['npm', 'install', '--global', '--prefix', prefix, '--prefer-offline', ...options, source];
+  const install = ['npm', 'install', '--global', '--prefix', prefix, '--prefer-offline', source];
   const installed = await start(install, { cwd: prefix, env }).done;
   assert.equal(installed.status, 0, installed.stderr);
   const record = [join(prefix, 'bin/stackprobe'), 'record', '-c', configFile('')];
@@ -45,5 +45,5 @@ test('the packed package installs without a compiler, and records', KERNEL, asyn
 });
 
 test('a git URL installs without a compiler, and records', KERNEL, async () => {
-  await installAndRecord(`git+file://${REPO}`, ['--install-links']);
+  await installAndRecord(`git+file://${REPO}`);
 });

@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { Failure } from '../base/errors.js';
 import { packageFile } from '../base/package-files.js';
+import { NEEDED_CALLS, type NeededCall } from '../linux/call-uses.js';
 
 export const UNIT_NAME = 'stackprobe.service';
 export const UNIT_FILE = `/etc/systemd/system/${UNIT_NAME}`;
@@ -30,6 +31,18 @@ export function requireSystemd(command: string): void {
     throw new Failure(`${command} needs systemd, which is not running here; have your init system run: stackprobe run`);
   }
   if (process.getuid?.() !== 0) throw new Failure(`${command} needs root; try: sudo stackprobe ${command}`);
+}
+
+/** By the settings of the installed unit, with its drop-ins, which do not bind `doctor` itself. Nothing without one. */
+export function callsBlockedByUnit(): NeededCall[] | undefined {
+  const args = ['show', '--property=LoadState,RestrictSUIDSGID,SystemCallFilter', UNIT_NAME];
+  const shown = spawnSync('systemctl', args, { encoding: 'utf8' }).stdout ?? '';
+  if (!/^LoadState=loaded$/m.test(shown)) return undefined;
+  const [, denies, names = ''] = /^SystemCallFilter=(~?)(.*)$/m.exec(shown) ?? [];
+  const isFiltered = (call: string) => names !== '' && names.split(' ').includes(call) === Boolean(denies);
+  return NEEDED_CALLS.filter(
+    (call) => isFiltered(call) || (call === 'openat2' && /^RestrictSUIDSGID=yes$/m.test(shown)),
+  );
 }
 
 export function systemctl(...args: string[]): void {

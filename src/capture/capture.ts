@@ -3,6 +3,7 @@ import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
 import { Containers } from '../containers/containers.js';
+import { blockages } from '../linux/needed-calls.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
 import { WANT } from '../linux/records.js';
 import { Applications } from '../processes/applications.js';
@@ -78,6 +79,7 @@ export class Capture {
 
   static async start(settings: Settings, targets: Targets, sink: SampleSink): Promise<Capture> {
     checkPrerequisites();
+    for (const blocked of blockages()) log.warn(blocked);
     checkPids(targets.pids);
     const capture = new Capture(settings, targets, sink);
     try {

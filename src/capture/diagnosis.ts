@@ -1,6 +1,7 @@
 import { release } from 'node:os';
 import { messageOf } from '../base/errors.js';
 import type { Settings } from '../config/settings.js';
+import { blockages } from '../linux/needed-calls.js';
 import { hasCapability, PREREQUISITES } from '../linux/prerequisites.js';
 import { readProc } from '../linux/procfs.js';
 import { OpenFile } from '../linux/target-files.js';
@@ -81,6 +82,7 @@ function kernelFindings(kernel: Kernel): Finding[] {
 function hostFindings(): Finding[] {
   const missing = NAMING_CAPABILITIES.filter((name) => !hasCapability(name)).map((name) => `CAP_${name}`);
   return [
+    either('system calls', blockages().length === 0, 'none that is needed is blocked', blockages().join(' ')),
     either(
       'kernel names',
       /^0*[1-9a-f]/m.test(readProc('kallsyms') ?? ''),

@@ -1,15 +1,22 @@
 import type { Command } from 'commander';
+import { callsBlockedByUnit } from '../agent/systemd-unit.js';
 import { Failure } from '../base/errors.js';
+import type { Finding } from '../capture/diagnosis.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings } from '../config/settings.js';
+import { describeBlockage } from '../linux/call-uses.js';
 
 async function doctor({ config }: { config?: string }): Promise<void> {
   if (process.platform !== 'linux') throw new Failure(`profiling needs Linux, not ${process.platform}`);
   const settings = loadSettings(config);
   const { diagnose } = await import('../capture/diagnosis.js');
-  for await (const { status, subject, detail } of diagnose(settings)) {
+  const print = ({ status, subject, detail }: Finding) => {
     process.stdout.write(`${status.padEnd(8)} ${subject.padEnd(16)} ${detail}\n`);
     if (status === 'problem') process.exitCode = 1;
-  }
+  };
+  for await (const finding of diagnose(settings)) print(finding);
+  const blocked = callsBlockedByUnit();
+  if (blocked?.length === 0) print({ status: 'ok', subject: 'unit', detail: 'it blocks no call that is needed' });
+  else if (blocked) print({ status: 'limit', subject: 'unit', detail: blocked.map(describeBlockage).join(' ') });
 }
 
 export function define(command: Command): void {

@@ -26,7 +26,8 @@ const MACHINES = [
  * Instances that are made for one use: a socket's, as `instance_from_socket` in systemd names them (a count, then
  * addresses or a pid and a uid), and those with a random id. Others, such as `postgresql@15-main`, are chosen names.
  */
-const PASSING_INSTANCE = /@(\d+-(unknown|\d+(-\d+|_\d+)+|.*:.*)|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12})(?=\.service$)/;
+const PASSING_INSTANCE =
+  /@(\d+-(unknown|\d+(-\d+|_\d+)+|.*:.*)|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12})(?=\.service$)/;
 /** What `systemd-run` calls a command that was given no name. */
 const NAMELESS = /^run-(u\d+|r[0-9a-f]{32}|p\d+-i\d+|\d+)\.service$/;
 

@@ -3,8 +3,8 @@ import { withoutPackage } from '../profile/java-names.js';
 /** The geometry that the renderer and the SVG's own script share, in pixels. */
 export const SVG_LAYOUT = { width: 1200, margin: 12, header: 100, footer: 34, row: 17, characterWidth: 6.7 };
 
-export function svgHeight(maxDepth: number): number {
-  return SVG_LAYOUT.header + (Math.max(maxDepth, 2) + 1) * SVG_LAYOUT.row + SVG_LAYOUT.footer;
+export function svgHeight(maxDepth: number, { header, row, footer } = SVG_LAYOUT): number {
+  return header + (Math.max(maxDepth, 2) + 1) * row + footer;
 }
 
 /** As much of a name as fits in a frame this wide. A Java method gives up its package first, which says least. */

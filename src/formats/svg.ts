@@ -21,7 +21,36 @@ export const COMPACT_DETAIL: SvgDetail = { drawnFrames: 1000, listedFrames: 15_0
 const MIN_FRAME_WIDTH = 0.1;
 const MAX_PLAIN_FRAMES = 2000;
 
+/** Relative URLs. */
+export type SvgLinks = Partial<Record<keyof typeof LINKS, string>>;
+
+/** `dx` is from the right edge. */
+const LINKS = {
+  previous: { rel: 'prev', label: '← Previous', dx: -116 },
+  next: { rel: 'next', label: 'Next →', dx: -52 },
+  index: { rel: 'index', label: 'Index', dx: 0 },
+};
+
+/** Without a URL, it keeps its place and leads nowhere. */
+function linkMarkup(link: keyof SvgLinks, url: string | undefined): string {
+  const { rel, label, dx } = LINKS[link];
+  return `<a rel="${rel}"${url ? ` href="${escapeMarkup(url)}"` : ''}><text x="99%" dx="${dx}" y="28">${label}</text></a>`;
+}
+
+/** An SVG of ours with these links changed; nothing if it has no links. Names cannot pass for one, being escaped. */
+export function withLinks(svg: Buffer, links: SvgLinks): Buffer | undefined {
+  let linked = svg;
+  for (const [link, url] of Object.entries(links) as [keyof SvgLinks, string | undefined][]) {
+    const start = linked.indexOf(`<a rel="${LINKS[link].rel}"`);
+    if (start < 0 || !svgFacts(svg.toString('latin1', 0, SVG_HEAD_BYTES))) return undefined;
+    const rest = linked.subarray(linked.indexOf('</a>', start) + '</a>'.length);
+    linked = Buffer.concat([linked.subarray(0, start), Buffer.from(linkMarkup(link, url)), rest]);
+  }
+  return linked;
+}
+
 export interface SvgOptions {
+  links?: SvgLinks;
   title?: string;
   detail?: SvgDetail;
   /** A further line for the header. */
@@ -35,6 +64,7 @@ export function renderSvg(profile: Profile, options: SvgOptions = {}): string {
 
 export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: SvgOptions): string {
   const { width, margin, row, footer } = SVG_LAYOUT;
+  const { links } = options;
   const scale = (width - 2 * margin) / graph.totals[0];
   const heaviest = heaviestNodes(Float64Array.from(graph.totals), (options.detail ?? FULL_DETAIL).drawnFrames);
   const drawn =
@@ -72,6 +102,7 @@ export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: Svg
     note: escapeMarkup(options.note ?? ''),
     trust: describeTrust(summary).join(' · '),
     legend: legend.join(''),
+    links: links ? (['previous', 'next', 'index'] as const).map((link) => linkMarkup(link, links[link])).join('') : '',
     status: drawn.length > 0 ? '' : 'Nothing was measured in this profile.',
     frames: frames.join('\n'),
     graph: packed(graph),

@@ -1,6 +1,7 @@
 import { existsSync, readlinkSync } from 'node:fs';
 import { Failure } from '../base/errors.js';
 import { libbpf } from './libbpf.js';
+import { blockage } from './needed-calls.js';
 import { readProc, statusField, sysctl } from './procfs.js';
 
 // From <linux/capability.h> and <linux/bpf.h>.
@@ -41,6 +42,11 @@ export const PREREQUISITES: Record<string, () => string> = {
     return fail(
       `profiling needs root or ${needsAdmin ? 'CAP_SYS_ADMIN' : 'CAP_BPF and CAP_PERFMON'}. Run it with sudo.`,
     );
+  },
+
+  'bpf call'() {
+    const blocked = blockage('bpf');
+    return blocked ? fail(blocked) : 'is let through';
   },
 
   libbpf: () => libbpf().version(),

@@ -4,11 +4,13 @@ import { colouring, MATCH_COLOUR } from '../../src/profile/colours.js';
 import { describeFrame, type FlameGraph, matchedWeight, nameMatcher, startsOf } from '../../src/profile/flame-graph.js';
 import type { KindName } from '../../src/profile/kinds.js';
 import { formatShare } from '../../src/profile/units.js';
+import { byId, setHeaderAsHtml } from './header.js';
 
 const MIN_FRAME_WIDTH = 0.3;
-const MIN_WIDTH = 760;
+/** Rows that a finger can hit, and room for a frame's description on a few lines. */
+const TOUCH_LAYOUT = { ...SVG_LAYOUT, row: 24, footer: 72 };
 
-const byId = <T extends Element>(id: string) => document.querySelector(`#${id}`) as T;
+const layout = { ...(matchMedia('(pointer: coarse)').matches ? TOUCH_LAYOUT : SVG_LAYOUT) };
 const svg = byId<SVGGElement>('frames').ownerSVGElement as SVGSVGElement;
 const search = byId<HTMLInputElement>('search');
 const reset = byId<HTMLButtonElement>('reset');
@@ -36,24 +38,29 @@ function visibleFrames(scale: number): number[] {
   return frames;
 }
 
+/** The picture only ever grows, and the scroll follows, so that a frame stays under the pointer that zoomed it. */
+function fit(depth: number): void {
+  layout.header = byId('header').getBoundingClientRect().height;
+  byId('top').setAttribute('height', String(layout.header));
+  const needed = svgHeight(depth, layout);
+  if (needed <= height) return;
+  svg.setAttribute('height', String(needed));
+  byId('bottom').setAttribute('y', String(needed - layout.footer));
+  if (height > 0) scrollBy(0, needed - height);
+  height = needed;
+}
+
 function draw(): void {
   const { depths, totals, names, nameIds } = graph;
   const starts = startsOf(graph);
   const colourOf = colouring(graph, (svg.dataset.kind || undefined) as KindName | undefined);
-  const { margin, row, footer } = SVG_LAYOUT;
-  const width = Math.max(MIN_WIDTH, svg.getBoundingClientRect().width);
+  const { margin, row, footer } = layout;
+  const { width } = svg.getBoundingClientRect();
   const scale = (width - 2 * margin) / totals[zoomed];
   const frames = visibleFrames(scale);
   const matches = names.map(nameMatcher(search.value));
 
-  // The picture only ever grows, and the scroll follows, so that a frame stays under the pointer that zoomed it.
-  const needed = svgHeight(frames.reduce((deepest, frame) => Math.max(deepest, depths[frame]), 0));
-  if (needed > height) {
-    svg.setAttribute('height', String(needed));
-    byId('status').setAttribute('y', String(needed - 13));
-    if (height > 0) scrollBy(0, needed - height);
-    height = needed;
-  }
+  fit(frames.reduce((deepest, frame) => Math.max(deepest, depths[frame]), 0));
 
   const layer = byId('frames');
   layer.replaceChildren();
@@ -67,7 +74,7 @@ function draw(): void {
     shape(group, 'title', {}, describeFrame(graph, frame));
     shape(group, 'rect', { x, y, width: frameWidth > 4 ? frameWidth - 1 : frameWidth, height: row - 1, fill });
     const label = fittedLabel(names[nameIds[frame]], frameWidth);
-    if (label) shape(group, 'text', { x: x + 3, y: y + 12 }, label);
+    if (label) shape(group, 'text', { x: x + 3, y: y + row / 2 + 3.5 }, label);
   }
   const share = formatShare(matchedWeight(graph, matches), totals[0]);
   byId('matched').textContent = search.value && `Matched ${graph.isWhole ? '' : 'at least '}${share}`;
@@ -87,11 +94,15 @@ function resetView(): void {
 
 function start(loaded: FlameGraph): void {
   graph = loaded;
-  if (graph.totals[0] === 0) return;
   svg.removeAttribute('viewBox');
   svg.setAttribute('width', '100%');
-  svg.style.minWidth = `${MIN_WIDTH}px`;
-  byId('controls').removeAttribute('display');
+  setHeaderAsHtml();
+  byId('bottom').setAttribute('height', String(layout.footer));
+  if (graph.totals[0] === 0) {
+    byId('controls').remove();
+    fit(0);
+    return;
+  }
   svg.addEventListener('click', (event) => {
     const frame = frameAt(event);
     if (frame === undefined) return;
@@ -112,7 +123,7 @@ function start(loaded: FlameGraph): void {
       search.focus();
     }
   });
-  addEventListener('scroll', () => byId('header').setAttribute('transform', `translate(0 ${scrollY})`));
+  addEventListener('scroll', () => byId('top').setAttribute('transform', `translate(0 ${scrollY})`));
   draw();
   // A deep graph is taller than the window, and is read from its root up.
   scrollTo(0, height);

@@ -1,15 +1,19 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
+import { SYSCALL } from '../../src/linux/libc.js';
 import { STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';
+import { build } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 
-const KERNEL = needsKernel('unshare', 'setpriv');
+const KERNEL = needsKernel('unshare', 'setpriv', 'gcc');
+const without = (call) => [build('without-call.c'), String(SYSCALL[call])];
 const hiding = (mount) => ['unshare', '--mount', 'sh', '-c', `${mount} && exec "$@"`, 'sh'];
 const libbpf = () => /libbpf\.so\.1 .* => (.*)/.exec(execFileSync('/sbin/ldconfig', ['-p']))[1];
 
 for (const [what, prefix, fix] of [
   ['privileges', () => ['setpriv', '--bounding-set=-all'], /needs root.*sudo/],
+  ['bpf call', () => without('bpf'), /bpf is blocked.*SystemCallFilter/],
   ['libbpf', () => hiding(`mount --bind /dev/null ${libbpf()}`), /apt install libbpf1/],
   ['BTF', () => hiding('mount -t tmpfs none /sys/kernel/btf'), /CONFIG_DEBUG_INFO_BTF/],
 ]) {
@@ -26,9 +30,19 @@ for (const [what, prefix, fix] of [
   });
 }
 
+for (const call of ['openat2', 'perf_event_open', 'membarrier']) {
+  test(`where ${call} is blocked, record and doctor say so`, KERNEL, async () => {
+    const run = (...args) => start([...without(call), ...STACKPROBE, ...args], { cwd: scratch() }).done;
+    const said = `the system call ${call} is blocked, so `;
+    assert.match((await run('record', '--', 'true')).stderr, new RegExp(`warning: ${said}`));
+    assert.match((await run('doctor')).stdout, new RegExp(`^limit +system calls +${said}`, 'm'));
+  });
+}
+
 test('doctor finds every kind working', KERNEL, async () => {
   const { status, stdout } = await stackprobe(['doctor']);
   assert.equal(status, 0, stdout);
+  assert.match(stdout, /^ok +system calls /m);
   for (const kind of ['oncpu', 'offcpu', 'io', 'mem', 'memleak'])
     assert.match(stdout, new RegExp(`^ok +${kind} `, 'm'));
 });

@@ -87,7 +87,12 @@ const CASES = [
   ['Docker as a snap', `/docker/${ID}`, DOCKER.replace('var/lib/docker', SNAP), { Name: '/db' }, { container: 'db' }],
   ...[
     ['ECS', 'ecs-shop-7-web-c2e8a1', { 'com.amazonaws.ecs.container-name': 'web' }, 'web'],
-    ["ECS's pause", 'ecs-shop-7-internalecspause-c2', { 'com.amazonaws.ecs.container-name': '~internal~ecs~pause' }, 'POD'],
+    [
+      "ECS's pause",
+      'ecs-shop-7-internalecspause-c2',
+      { 'com.amazonaws.ecs.container-name': '~internal~ecs~pause' },
+      'POD',
+    ],
     ['Swarm', 'shop_web.1.k3j4h5g6f7d8s9a0q1w2e3r4t', { 'com.docker.swarm.service.name': 'shop_web' }, 'shop_web'],
   ].map(([what, task, Labels, container]) => [
     what,

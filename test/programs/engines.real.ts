@@ -25,7 +25,8 @@ async function check(t, names, scriptFor) {
   });
   t.after(() => removeCgroups(cgroup));
   const service = await starting;
-  const weightOf = (name) => new Stacks(service.stored()).weight(new RegExp(`^\\[Con\\]${name};\\[\\d+\\]app;.*;main;`));
+  const weightOf = (name) =>
+    new Stacks(service.stored()).weight(new RegExp(`^\\[Con\\]${name};\\[\\d+\\]app;.*;main;`));
   await until('named stacks', () => names.every((name) => weightOf(name) > 1e6)).catch(() =>
     assert.fail(service.output.stderr),
   );

@@ -29,7 +29,7 @@ export function scratchSettings(text = '', dir = scratch()) {
 export function filesUnder(folder, ending = '') {
   const entries = readdirSync(folder, { recursive: true, withFileTypes: true });
   return entries
-    .flatMap((entry) => (entry.isFile() && entry.name.endsWith(ending) ? join(entry.path, entry.name) : []))
+    .flatMap((entry) => (entry.isFile() && entry.name.endsWith(ending) ? join(entry.parentPath, entry.name) : []))
     .sort();
 }
 

@@ -6,9 +6,11 @@ import type { KindName } from '../../profile/kinds.js';
 import { localDate } from '../../profile/local-time.js';
 import { titleOf } from '../../profile/summary.js';
 import { Catalog } from '../../store/catalog.js';
+import { namesIn } from '../../store/folder-listing.js';
 import { queryStore, spanOf } from '../../store/query.js';
 import { spanOfDate } from './index-page.js';
-import { dailyFolder, readSvgFacts, writeSvg } from './svg-files.js';
+import { DAILY_SVG_NAME, dailyFolder, readSvgFacts, writeSvg } from './svg-files.js';
+import { linkBack, linksOf, neighboursIn } from './svg-links.js';
 
 /** Draws each local day that ended between these times, unless its SVG already reaches its last window. */
 export async function writeDailySvgs(
@@ -23,10 +25,18 @@ export async function writeDailySvgs(
     const range = spanOfDate(date);
     const windows = catalog.windowsIn(range);
     if (range.untilMs > nowMs || windows.length === 0 || spanOf(windows).untilMs < oldestMs) continue;
-    const path = join(dailyFolder(general.svg_dir, kind), `${date}.svg`);
+    const folder = dailyFolder(general.svg_dir, kind);
+    const path = join(folder, `${date}.svg`);
     const drawn = await readSvgFacts(path);
     if (drawn ? drawn.untilMs >= spanOf(windows).untilMs : existsSync(path)) continue;
     const { profile } = await queryStore(general.flame_dir, { kind, range, filter: {} });
-    if (profile.span) await writeSvg(path, renderSvg(profile, { title: `${titleOf(kind)} on ${date}` }));
+    if (!profile.span) continue;
+    const days = (await namesIn(folder, 'files')).flatMap((name) =>
+      DAILY_SVG_NAME.test(name) ? join(folder, name) : [],
+    );
+    const neighbours = neighboursIn(days, path);
+    const links = linksOf(path, general.svg_dir, neighbours);
+    await writeSvg(path, renderSvg(profile, { title: `${titleOf(kind)} on ${date}`, links }));
+    await linkBack(path, neighbours);
   }
 }

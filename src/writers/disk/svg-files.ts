@@ -1,14 +1,15 @@
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { log } from '../../base/log.js';
-import { COMPACT_DETAIL, renderSvg, SVG_HEAD_BYTES, type SvgFacts, svgFacts } from '../../formats/svg.js';
+import { COMPACT_DETAIL, renderSvg, SVG_HEAD_BYTES, type SvgFacts, svgFacts, withLinks } from '../../formats/svg.js';
 import { splitByProcess } from '../../profile/filter.js';
 import type { KindName } from '../../profile/kinds.js';
 import { localClock, localDate } from '../../profile/local-time.js';
 import type { CapturedProfile } from '../../profile/profile.js';
 import { titleOf } from '../../profile/summary.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
-import { statIfThere } from '../../store/folder-listing.js';
+import { datesIn, namesIn, statIfThere } from '../../store/folder-listing.js';
 import { readStoredAsync } from '../../store/stored-file.js';
+import { linkBack, linksOf, type Neighbours, neighboursIn } from './svg-links.js';
 
 export const WINDOW_SVG_NAME = /^\d{4}(-\d\d){5}(_\d+)?\.svg$/;
 export const PROCESS_SVG_NAME = /^\d{4}(-\d\d){5}(_\d+)?-\d+-[\w.-]*\.svg$/;
@@ -53,14 +54,50 @@ export async function writeWindowSvgs(
     name = `${time}_${repeat}`;
   }
 
-  const svg = Buffer.from(renderSvg(profile, { detail: COMPACT_DETAIL }));
-  await writeSvg(join(folder, `${name}.svg`), svg);
+  const path = join(folder, `${name}.svg`);
+  const neighbours = await neighbouringWindows(path);
+  const svg = Buffer.from(renderSvg(profile, { detail: COMPACT_DETAIL, links: linksOf(path, svgDir, neighbours) }));
+  await writeSvg(path, svg);
   const latest = join(svgDir, kind, 'latest.svg');
-  if (!options.isRecovered || ((await readSvgFacts(latest))?.untilMs ?? 0) <= span.untilMs) await writeSvg(latest, svg);
-  if (options.perProcess) await writeProcessSvgs(join(folder, PROCESSES_FOLDER, name), profile);
+  if (!options.isRecovered || ((await readSvgFacts(latest))?.untilMs ?? 0) <= span.untilMs) {
+    await writeSvg(latest, withLinks(svg, linksOf(latest, svgDir, neighbours)) ?? svg);
+  }
+  await linkBack(path, neighbours);
+  if (options.perProcess) await writeProcessSvgs(svgDir, path, neighbours, profile);
 }
 
-async function writeProcessSvgs(pathStart: string, profile: CapturedProfile): Promise<void> {
+/** In its own day's folder, or the nearest on each side. */
+async function neighbouringWindows(path: string): Promise<Neighbours> {
+  const kindFolder = dirname(dirname(path));
+  const days = (await datesIn(kindFolder)).map((date) => join(kindFolder, date));
+  const inDay = async (day?: string) => {
+    const names = day ? (await namesIn(day, 'files')).filter((name) => WINDOW_SVG_NAME.test(name)) : [];
+    return neighboursIn(
+      names.map((name) => join(day ?? '', name)),
+      path,
+    );
+  };
+  const [sameDay, otherDays] = [await inDay(dirname(path)), neighboursIn(days, dirname(path))];
+  return {
+    previous: sameDay.previous ?? (await inDay(otherDays.previous)).previous,
+    next: sameDay.next ?? (await inDay(otherDays.next)).next,
+  };
+}
+
+const processSvgOf = (window: string, name: string): string =>
+  join(dirname(window), PROCESSES_FOLDER, `${basename(window, '.svg')}-${name}.svg`);
+
+/** The same process in a neighbouring window, if it is there. */
+async function existingProcessSvg(window: string | undefined, name: string): Promise<string | undefined> {
+  return window && (await statIfThere(processSvgOf(window, name))) && processSvgOf(window, name);
+}
+
+async function writeProcessSvgs(
+  svgDir: string,
+  window: string,
+  windows: Neighbours,
+  profile: CapturedProfile,
+): Promise<void> {
   const { parts, omitted } = splitByProcess(profile, MAX_PROCESS_SVGS);
   const taken = new Set<string>();
   for (const part of parts) {
@@ -69,7 +106,13 @@ async function writeProcessSvgs(pathStart: string, profile: CapturedProfile): Pr
     while (taken.has(name)) name += '_';
     taken.add(name);
     const title = `${titleOf(part.kind)} of ${comm} (pid ${pid})`;
-    await writeSvg(`${pathStart}-${name}.svg`, renderSvg(part, { title, detail: COMPACT_DETAIL }));
+    const path = processSvgOf(window, name);
+    const neighbours = {
+      previous: await existingProcessSvg(windows.previous, name),
+      next: await existingProcessSvg(windows.next, name),
+    };
+    await writeSvg(path, renderSvg(part, { title, detail: COMPACT_DETAIL, links: linksOf(path, svgDir, neighbours) }));
+    await linkBack(path, neighbours);
   }
   if (omitted > 0) {
     log.warn(

@@ -1,0 +1,57 @@
+# Runs in the guest: another user's programs, with every source of names and every kind, under the shipped unit.
+set -eux
+trap 'journalctl -u stackprobe --no-pager -o short-monotonic' EXIT
+out=/var/log/stackprobe
+
+mkdir -p /etc/stackprobe /etc/systemd/system/stackprobe.service.d /usr/lib/debug /home/nobody
+printf '[Service]\nTimeoutSec=900\nWatchdogSec=900\n' >/etc/systemd/system/stackprobe.service.d/slow.conf
+cat >/etc/stackprobe/stackprobe.conf <<END
+# Naming Node's own frames takes minutes under emulation.
+general = { aggregation_period = 20; period = 20; sample_period = 20; whitelist_enable = true; cpu_budget_percent = 0 };
+flame_name = { offcpu = true; io = true; mem = true; memleak = true };
+memleak = { max_calls_per_second = 0 };
+application = ( { comm = "^(by-|leaks|dd$|java$|python)" } );
+END
+cp -a debug/. /usr/lib/debug
+cp -a programs/. /home/nobody
+chown -R nobody /home/nobody
+chmod 700 /home/nobody
+stackprobe install
+
+run() {
+  name=$1
+  shift
+  systemd-run --quiet --unit "$name" --uid nobody --working-directory /home/nobody -p PrivateTmp=yes "$@"
+}
+shown() { node /work/files/svg-names.cjs $out/stacktrace/"$1"/*/*.svg >"/work/out/$1" && grep -q "$2" "/work/out/$1"; }
+eventually() {
+  for _ in $(seq 30); do "$@" 2>/dev/null && return; sleep 10; done
+  return 1
+}
+
+for program in by-symtab by-build-id by-debuglink by-mini-debug by-deleted; do run $program /home/nobody/$program 1 1e9; done
+rm /home/nobody/by-deleted
+run map /home/nobody/by-perf-map 1e9
+run go sh -c 'while ./by-gopclntab; do :; done'
+run leaks sh -c '(sleep 15; echo; sleep 1d) | ./leaks wait'
+run dd sh -c 'while dd if=/dev/zero of=/var/tmp/file bs=4k count=5000 oflag=direct,sync; do :; done'
+eventually shown oncpu made_at_run_time
+eventually shown io '\]dd'
+eventually shown memleak leaks_every_way
+systemctl stop 'by-*' map go dd
+
+run python python3.11 shop.py shares
+run java /usr/lib/jvm/java-17-openjdk-*/bin/java -cp classes demo.Deep 3600 30
+eventually shown oncpu 'demo.Deep.work_\[j\]'
+eventually shown oncpu 'Cart.total .*_\[p\]'
+stackprobe doctor >/work/out/doctor
+systemctl stop stackprobe python java
+for kind in oncpu offcpu io mem memleak; do shown $kind .; done
+journalctl -u stackprobe --no-pager --quiet --priority warning >/work/out/warnings
+
+: a drop-in that blocks a call is reported by the service and by doctor
+printf '[Service]\nRestrictSUIDSGID=yes\n' >/etc/systemd/system/stackprobe.service.d/strict.conf
+echo 'general = { whitelist_enable = true }' >/etc/stackprobe/stackprobe.conf
+stackprobe install
+journalctl -u stackprobe --no-pager --grep 'openat2 is blocked'
+stackprobe doctor >/work/out/strict-doctor
