@@ -45,8 +45,8 @@ export function nameFromMonitor(pid: number, id: string): string | undefined {
     const status = readProc(`${at}/status`);
     if (statusField(status, 'Name')[0] === 'conmon') {
       const words = readProc(`${at}/cmdline`)?.split('\0') ?? [];
-      const valueOf = (flag: string) => (words.includes(flag) ? words[words.indexOf(flag) + 1] : undefined);
-      if (valueOf('-c') === id) return valueOf('-n');
+      const after = (flag: string) => (words.includes(flag) ? words[words.indexOf(flag) + 1] : undefined);
+      if (after('-c') === id) return after('-n');
     }
     at = Number(statusField(status, 'PPid')[0]);
   }

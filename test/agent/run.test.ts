@@ -148,3 +148,24 @@ test('wrong arguments to run exit with 2 and say why', KERNEL, async () => {
     assert.match(stderr, complaint);
   }
 });
+
+test('a service is named by its script, or outright, only where the settings say so', KERNEL, async (t) => {
+  const [receiver, folder] = [await startReceiver(), scratch()];
+  for (const name of ['cart.sh', 'mail.sh']) writeFileSync(join(folder, name), 'while :; do :; done');
+  const service = await startService(t, 'general = { aggregation_period = 1 }', {
+    args: ['--pyroscope', receiver.url],
+    setUp: `dash ${folder}/cart.sh & dash -e ${folder}/mail.sh &`,
+  });
+  const servicesOfShells = () =>
+    new Set(
+      receiver.profiles.flatMap(({ labels, stacks }) => (stacks[0].frames[0] === 'dash' ? labels.service_name : [])),
+    );
+  await until('an upload', () => servicesOfShells().size > 0);
+  const [before] = servicesOfShells();
+  service.reload(`general = { aggregation_period = 1; service_from_script = true };
+    application = ({ cmdline = "mail"; service = "post office" })`);
+  // Where the tests themselves run in a unit or a container, its name comes before the script's.
+  const expected = new Set([before, before === 'dash' ? 'cart.sh' : before, 'post office']);
+  await until('the new names', () => servicesOfShells().size >= expected.size);
+  assert.deepEqual(servicesOfShells(), expected);
+});
