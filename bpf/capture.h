@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Takes a task's stacks and stores them, leaving their key in `walk->key`. Every probe goes through here.
 #pragma once
-#include "runtimes.h"
+#include "runtimes/runtimes.h"
 #include "sides.h"
 
 // Each probe comes in two builds, as a kernel without bpf_loop (before 5.17) refuses any program that mentions it.

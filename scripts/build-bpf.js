@@ -11,7 +11,7 @@ const BPF = fileURLToPath(new URL('../bpf', import.meta.url));
 const TARGETS = { x64: 'x86', arm64: 'arm64' };
 const FLAGS = ['-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', '-Werror', '-fdebug-compilation-dir=.'];
 const sources = () =>
-  readdirSync(BPF)
+  readdirSync(BPF, { recursive: true })
     .filter((name) => /\.[ch]$/.test(name))
     .sort();
 

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Capture, type SampleSink } from '../capture/capture.js';
-import type { Targets } from '../capture/targets.js';
+import type { Targets } from '../capture/kernel/targets.js';
 import type { Settings } from '../config/settings.js';
 import { Grafter } from '../histogram/grafter.js';
 import { Histogram } from '../histogram/histogram.js';

@@ -9,18 +9,18 @@ import { WANT } from '../linux/records.js';
 import { Applications } from '../processes/applications.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Sample } from '../profile/sample.js';
-import { CodeFiles } from './code-files.js';
-import { CountReader } from './count-reader.js';
-import { FileNames } from './file-names.js';
-import { Kernel } from './kernel.js';
-import { namedOffsetsFor } from './map-sizes.js';
-import { Notices } from './notices.js';
+import { CodeFiles } from './code/code-files.js';
+import { ProcessCode } from './code/process-code.js';
+import { Kernel } from './kernel/kernel.js';
+import { namedOffsetsFor } from './kernel/map-sizes.js';
+import { Notices } from './kernel/notices.js';
+import { Sides } from './kernel/sides.js';
+import { checkPids, followTargets, isSelection, type Targets } from './kernel/targets.js';
+import { CountReader } from './naming/count-reader.js';
+import { FileFrames } from './naming/file-frames.js';
+import { StackTable } from './naming/stack-table.js';
 import { ProbeSet } from './probes/probe-set.js';
-import { ProcessCode } from './process-code.js';
 import { ProcessTable } from './process-table.js';
-import { Sides } from './sides.js';
-import { StackTable } from './stack-table.js';
-import { checkPids, followTargets, isSelection, type Targets } from './targets.js';
 
 /** So that maps which are far too small cost samples, and not a whole core. */
 const MIN_EARLY_SWAP_GAP_MS = 200;
@@ -57,15 +57,15 @@ export class Capture {
     private readonly sink: SampleSink,
   ) {
     this.kernel = new Kernel(settings);
-    const fileNames = new FileNames(settings.general.symbol_cache_mb * 2 ** 20, namedOffsetsFor(this.kernel.sizes));
+    const fileFrames = new FileFrames(settings.general.symbol_cache_mb * 2 ** 20, namedOffsetsFor(this.kernel.sizes));
     this.processes = new ProcessTable(this.kernel, this.containers, new Applications(settings));
     const walkerImproved = () => {
       this.improvements++;
       for (const probe of this.probes) probe.walkerImproved?.();
     };
-    this.files = new CodeFiles(this.kernel, { onForget: (file) => fileNames.forget(file), onTable: walkerImproved });
+    this.files = new CodeFiles(this.kernel, { onForget: (file) => fileFrames.forget(file), onTable: walkerImproved });
     this.processCode = new ProcessCode(this.kernel, this.files);
-    this.stacks = new StackTable(this.processes, this.files, fileNames, this.processCode);
+    this.stacks = new StackTable(this.processes, this.files, fileFrames, this.processCode);
     this.counts = new CountReader(this.processes, this.stacks, (sample) => sink.add(sample));
     this.sides = new Sides(this.kernel, this.stacks, this.counts);
     this.notices = new Notices(this.kernel, this.processes, this.files, this.processCode, {

@@ -10,7 +10,7 @@ import { statOf } from '../processes/family.js';
 import { scriptNameOf } from '../processes/script-name.js';
 import type { ProcessLabels } from '../profile/frames.js';
 import type { SampledProcess } from '../profile/sample.js';
-import type { Kernel } from './kernel.js';
+import type { Kernel } from './kernel/kernel.js';
 
 const MAX_CMDLINE_BYTES = 32 << 10;
 const EXIT_CHECK_MS = 60_000;

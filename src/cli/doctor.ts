@@ -1,14 +1,14 @@
 import type { Command } from 'commander';
-import { callsBlockedByUnit } from '../agent/systemd-unit.js';
 import { Failure } from '../base/errors.js';
-import type { Finding } from '../capture/diagnosis.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings } from '../config/settings.js';
 import { describeBlockage } from '../linux/call-uses.js';
+import type { Finding } from './doctor-checks.js';
+import { callsBlockedByUnit } from './systemd-unit.js';
 
 async function doctor({ config }: { config?: string }): Promise<void> {
   if (process.platform !== 'linux') throw new Failure(`profiling needs Linux, not ${process.platform}`);
   const settings = loadSettings(config);
-  const { diagnose } = await import('../capture/diagnosis.js');
+  const { diagnose } = await import('./doctor-checks.js');
   const print = ({ status, subject, detail }: Finding) => {
     process.stdout.write(`${status.padEnd(8)} ${subject.padEnd(16)} ${detail}\n`);
     if (status === 'problem') process.exitCode = 1;

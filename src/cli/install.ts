@@ -2,11 +2,11 @@ import { constants, existsSync } from 'node:fs';
 import { copyFile, mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Command } from 'commander';
-import { requireSystemd, systemctl, UNIT_FILE, UNIT_NAME, unitText } from '../agent/systemd-unit.js';
 import { log } from '../base/log.js';
 import { packageFile } from '../base/package-files.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings, outputFoldersOf } from '../config/settings.js';
 import { makeFolder, writeAtomically } from '../store/atomic-file.js';
+import { requireSystemd, systemctl, UNIT_FILE, UNIT_NAME, unitText } from './systemd-unit.js';
 
 async function install(): Promise<void> {
   requireSystemd('install');

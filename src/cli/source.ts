@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { Failure, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { type Filter, filtered } from '../profile/filter.js';
+import { type Filter, filtered } from '../profile/analysis/filter.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
 import type { Profile, Span } from '../profile/profile.js';

@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import { printable } from '../base/text.js';
-import { describeScope, describeTrust, type Summary } from '../profile/summary.js';
+import { describeScope, describeTrust, type Summary } from '../profile/analysis/summary.js';
 import { unitOf } from '../profile/units.js';
 
 export function summaryLine(summary: Summary): string {

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { functionsOf } from '../profile/functions.js';
-import { summarize } from '../profile/summary.js';
+import { functionsOf } from '../profile/analysis/functions.js';
+import { summarize } from '../profile/analysis/summary.js';
 import { formatShare, formatValue, unitOf } from '../profile/units.js';
 import { defineSource, readSource, type SourceOptions } from './source.js';
 import { parseLimit, summaryJson, summaryLine } from './summary-output.js';

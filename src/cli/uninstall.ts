@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from 'node:fs';
 import type { Command } from 'commander';
-import { requireSystemd, systemctl, UNIT_FILE, UNIT_NAME } from '../agent/systemd-unit.js';
 import { log } from '../base/log.js';
+import { requireSystemd, systemctl, UNIT_FILE, UNIT_NAME } from './systemd-unit.js';
 
 function uninstall(): void {
   requireSystemd('uninstall');

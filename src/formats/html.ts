@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import type { Comparison } from '../profile/comparison.js';
+import type { Comparison } from '../profile/analysis/comparison.js';
 import type { Profile } from '../profile/profile.js';
-import { viewGraphOf, viewOf } from '../profile/view.js';
+import { viewGraphOf, viewOf } from '../profile/view/view.js';
 import { embeddedJson, escapeMarkup, fillTemplate, packageText } from './template.js';
 
 const policyHash = (text: string): string => `'sha256-${createHash('sha256').update(text).digest('base64')}'`;

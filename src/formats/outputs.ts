@@ -1,8 +1,8 @@
-import { type Comparison, describeBaseline, differenceOf } from '../profile/comparison.js';
-import { flameGraphOf } from '../profile/flame-graph.js';
+import { type Comparison, describeBaseline, differenceOf } from '../profile/analysis/comparison.js';
+import { summarize, titleOf } from '../profile/analysis/summary.js';
 import type { Profile } from '../profile/profile.js';
-import { summarize, titleOf } from '../profile/summary.js';
 import { unitOf } from '../profile/units.js';
+import { flameGraphOf } from '../profile/view/flame-graph.js';
 import { foldedChunks } from './folded-writer.js';
 
 export const ENDINGS = ['.svg', '.folded', '.html', '.pb.gz'] as const;

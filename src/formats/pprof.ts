@@ -1,9 +1,9 @@
 import { gzipSync } from 'node:zlib';
 import { Profile as Pprof, type SampleInput, StringTable } from 'pprof-format';
+import { describeScope, describeTrust, summarize } from '../profile/analysis/summary.js';
 import { ROOT } from '../profile/call-tree.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Profile } from '../profile/profile.js';
-import { describeScope, describeTrust, summarize } from '../profile/summary.js';
 
 interface SampleTypes {
   value: [type: string, unit: string];

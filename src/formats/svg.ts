@@ -1,10 +1,10 @@
 import { deflateSync } from 'node:zlib';
-import { colouring, legendOf } from '../profile/colours.js';
-import { describeFrame, type FlameGraph, flameGraphOf, startsOf } from '../profile/flame-graph.js';
+import { describeScope, describeTrust, type Summary, summarize, titleOf } from '../profile/analysis/summary.js';
 import type { Profile, Span } from '../profile/profile.js';
-import { describeScope, describeTrust, type Summary, summarize, titleOf } from '../profile/summary.js';
 import { heaviestNodes } from '../profile/tree-order.js';
 import { unitOf } from '../profile/units.js';
+import { colouring, legendOf } from '../profile/view/colours.js';
+import { describeFrame, type FlameGraph, flameGraphOf, startsOf } from '../profile/view/flame-graph.js';
 import { fittedLabel, SVG_LAYOUT, svgHeight } from './svg-layout.js';
 import { embeddedJson, escapeMarkup, fillTemplate, packageText } from './template.js';
 

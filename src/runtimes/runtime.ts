@@ -1,4 +1,4 @@
-// A language runtime is one folder here and one walker in bpf/, which bpf/runtimes.h picks by `id`. It has three
+// A language runtime is one folder here and one walker in bpf/, which bpf/runtimes/runtimes.h picks by `id`. It has three
 // lifetimes: the runtime itself, each binary that holds it, and each process that runs such a binary.
 //
 // Any method may throw a `FormatError`: the process's memory is untrusted, and may be gone.

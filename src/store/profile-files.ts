@@ -3,10 +3,10 @@ import { basename } from 'node:path';
 import { Failure, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { readFoldedFile } from '../formats/folded-file.js';
+import { ProfileSum } from '../profile/analysis/profile-sum.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { processesInFrames } from '../profile/process-roots.js';
 import { emptyProfile, type Profile } from '../profile/profile.js';
-import { ProfileSum } from '../profile/profile-sum.js';
 import { DESCRIPTION, JOURNAL, STACKS, WINDOW_NAME } from './layout.js';
 
 function isStoredWindow(path: string): boolean {

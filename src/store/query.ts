@@ -1,8 +1,8 @@
-import type { Filter } from '../profile/filter.js';
+import type { Filter } from '../profile/analysis/filter.js';
+import { joinedSpan, ProfileSum, type SizeLimits } from '../profile/analysis/profile-sum.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
 import type { Profile, Span } from '../profile/profile.js';
-import { joinedSpan, ProfileSum, type SizeLimits } from '../profile/profile-sum.js';
 import { Catalog, type Piece } from './catalog.js';
 import type { WindowSpan } from './roll-up-file.js';
 

@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
+import type { SizeLimits } from '../profile/analysis/profile-sum.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
-import type { SizeLimits } from '../profile/profile-sum.js';
 import { makeFolder, writeAtomically } from './atomic-file.js';
 import { Catalog } from './catalog.js';
 import { dayOf, endOfPeriod, hourOf, rollUpPath } from './layout.js';

@@ -1,8 +1,8 @@
-import { type Filter, LABEL_NAMES, matchesLabels } from '../profile/filter.js';
+import { type Filter, LABEL_NAMES, matchesLabels } from '../profile/analysis/filter.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
 import { rateOf } from '../profile/units.js';
-import type { Timeline } from '../profile/view.js';
+import type { Timeline } from '../profile/view/view.js';
 import type { Catalog } from './catalog.js';
 import { HOUR_MS } from './layout.js';
 import { FIELDS_PER_SERIES, isContiguous, type Series, type Totals, TotalsBuilder } from './totals.js';

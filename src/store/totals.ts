@@ -1,5 +1,5 @@
+import { idleWaits } from '../profile/analysis/idle-waits.js';
 import { LOST, type ProcessLabels } from '../profile/frames.js';
-import { idleWaits } from '../profile/idle-waits.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type CapturedProfile, measuredMs, type Span } from '../profile/profile.js';
 

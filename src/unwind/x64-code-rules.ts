@@ -5,7 +5,7 @@ import { lastAtOrBelow } from '../base/typed-arrays.js';
 import type { ElfFile } from '../elf/elf-file.js';
 import { dynamicSymbolTable, forEachSymbol, fullSymbolTable } from '../elf/symbol-tables.js';
 import type { RuleVisitor } from '../elf/unwind-rule.js';
-import { AT_ENTRY, type Frame, frameAfter, isSameFrame, pushedBy, ruleFor } from './x64-frame.js';
+import { AT_ENTRY, type FrameShape, frameAfter, isSameFrame, pushedBy, ruleFor } from './x64-frame.js';
 import { decode, type Instruction, RIP } from './x64-instruction.js';
 
 const MAX_CODE_BYTES = 4 << 20;
@@ -31,7 +31,7 @@ const addressTakenBy = ({ opcode, rm, end, displacement }: Instruction): number 
   opcode === LEA && rm === RIP ? end + displacement : undefined;
 
 interface Step {
-  frame: Frame;
+  frame: FrameShape;
   end: number;
 }
 
@@ -124,10 +124,10 @@ class CodeTracer {
     const instructions = this.instructionsIn(entry, Math.min(next, entry + MAX_FUNCTION_BYTES));
     const needsBase = [...instructions.values()].some((instruction) => Number.isNaN(pushedBy(instruction)));
     const steps = new Map<number, Step>();
-    const pending: [number, Frame][] = [[entry, AT_ENTRY]];
+    const pending: [number, FrameShape][] = [[entry, AT_ENTRY]];
     let cases: number[] | undefined;
     let mayReturn = false;
-    const jump = (target: number, frame: Frame) => {
+    const jump = (target: number, frame: FrameShape) => {
       if (instructions.has(target)) pending.push([target, frame]);
       else if (isSameFrame(frame, AT_ENTRY)) {
         this.tailCalled.add(target);

@@ -2,7 +2,7 @@ import { REGISTERS, type UnwindRule, unwindRule } from '../elf/unwind-rule.js';
 import { type Instruction, RBP, RSP } from './x64-instruction.js';
 
 /** A function's frame before one of its instructions. Each field is a distance below the CFA, or 0 if there is none. */
-export interface Frame {
+export interface FrameShape {
   /** Of the stack pointer; 0 once that has moved by an amount known only at run time. */
   height: number;
   /** Of what rbp points to, in a function that needs a frame pointer. */
@@ -11,7 +11,7 @@ export interface Frame {
   savedRbp: number;
 }
 
-export const AT_ENTRY: Frame = { height: 8, base: 0, savedRbp: 0 };
+export const AT_ENTRY: FrameShape = { height: 8, base: 0, savedRbp: 0 };
 
 // Opcodes.
 const [PUSH, POP, LEAVE, ENTER, LEA] = [0x50, 0x58, 0xc9, 0xc8, 0x8d];
@@ -24,7 +24,7 @@ const [ADD, SUBTRACT, COMPARE] = [0, 5, 7];
 const WRITE_RM = [0x01, 0x09, 0x21, 0x29, 0x31, 0x87, MOVE_TO_RM];
 const WRITE_REG = [0x03, 0x0b, 0x23, 0x2b, 0x33, 0x87, MOVE_TO_REG, LEA];
 
-export function isSameFrame(one: Frame, other: Frame): boolean {
+export function isSameFrame(one: FrameShape, other: FrameShape): boolean {
   return one.height === other.height && one.base === other.base && one.savedRbp === other.savedRbp;
 }
 
@@ -58,7 +58,7 @@ export function pushedBy(instruction: Instruction): number {
 }
 
 /** The frame after the instruction, or nothing if it can no longer be found. */
-export function frameAfter(frame: Frame, instruction: Instruction, needsBase: boolean): Frame | undefined {
+export function frameAfter(frame: FrameShape, instruction: Instruction, needsBase: boolean): FrameShape | undefined {
   const { height, base, savedRbp } = frame;
   const { opcode, reg } = instruction;
   const isOnRbp = reg === RBP && (opcode & ~15) === PUSH;
@@ -81,7 +81,7 @@ export function frameAfter(frame: Frame, instruction: Instruction, needsBase: bo
   };
 }
 
-export function ruleFor({ height, base, savedRbp }: Frame): UnwindRule {
+export function ruleFor({ height, base, savedRbp }: FrameShape): UnwindRule {
   const { sp, fp } = REGISTERS.x64;
   const saved = savedRbp ? ({ fpSaved: 'atCfa', fpOffset: -savedRbp } as const) : {};
   return unwindRule('step', { cfaRegister: base ? fp : sp, cfaOffset: base || height, raOffset: -8, ...saved });

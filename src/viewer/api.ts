@@ -1,6 +1,6 @@
 import type { KindName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
-import type { ProfileView, Timeline } from '../profile/view.js';
+import type { ProfileView, Timeline } from '../profile/view/view.js';
 
 /** What the page and the server agree on. The page's own URL uses the same names, and adds those that only it needs. */
 export const FILTER_PARAMETERS = ['type', 'namespace', 'pod', 'container', 'comm', 'pid', 'hide-idle'] as const;

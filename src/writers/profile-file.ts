@@ -3,7 +3,7 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { codeOf, Failure, messageOf, UsageError } from '../base/errors.js';
 import { ENDINGS, type Ending, encodeOutput, piecesOf } from '../formats/outputs.js';
-import type { Comparison } from '../profile/comparison.js';
+import type { Comparison } from '../profile/analysis/comparison.js';
 import type { Profile } from '../profile/profile.js';
 import { writeAtomically } from '../store/atomic-file.js';
 

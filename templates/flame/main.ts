@@ -1,9 +1,15 @@
 // The script inside every SVG. It redraws the graph from its data, at the window's width.
 import { fittedLabel, SVG_LAYOUT, svgHeight } from '../../src/formats/svg-layout.js';
-import { colouring, MATCH_COLOUR } from '../../src/profile/colours.js';
-import { describeFrame, type FlameGraph, matchedWeight, nameMatcher, startsOf } from '../../src/profile/flame-graph.js';
 import type { KindName } from '../../src/profile/kinds.js';
 import { formatShare } from '../../src/profile/units.js';
+import { colouring, MATCH_COLOUR } from '../../src/profile/view/colours.js';
+import {
+  describeFrame,
+  type FlameGraph,
+  matchedWeight,
+  nameMatcher,
+  startsOf,
+} from '../../src/profile/view/flame-graph.js';
 import { byId, setHeaderAsHtml } from './header.js';
 
 const MIN_FRAME_WIDTH = 0.3;

@@ -1,8 +1,8 @@
-import type { FunctionChange } from '../../src/profile/comparison.js';
-import { nameMatcher } from '../../src/profile/flame-graph.js';
+import type { FunctionChange } from '../../src/profile/analysis/comparison.js';
 import { classOf } from '../../src/profile/frames.js';
 import { formatShare, formatValue, signed } from '../../src/profile/units.js';
-import type { ProfileView } from '../../src/profile/view.js';
+import { nameMatcher } from '../../src/profile/view/flame-graph.js';
+import type { ProfileView } from '../../src/profile/view/view.js';
 import { byId, element, refill } from './dom.js';
 import type { UrlState } from './url-state.js';
 

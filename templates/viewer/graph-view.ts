@@ -1,9 +1,9 @@
 import flamegraph from 'd3-flame-graph';
 import { select } from 'd3-selection';
 import { fittedLabel } from '../../src/formats/svg-layout.js';
-import { colouring, MATCH_COLOUR } from '../../src/profile/colours.js';
-import { describeFrame, type FlameGraph } from '../../src/profile/flame-graph.js';
 import type { KindName } from '../../src/profile/kinds.js';
+import { colouring, MATCH_COLOUR } from '../../src/profile/view/colours.js';
+import { describeFrame, type FlameGraph } from '../../src/profile/view/flame-graph.js';
 import { byId, onResize } from './dom.js';
 
 const ROW_HEIGHT = 19;

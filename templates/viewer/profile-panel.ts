@@ -1,9 +1,9 @@
-import { legendOf } from '../../src/profile/colours.js';
-import { describeBaseline } from '../../src/profile/comparison.js';
-import { matchedWeight, nameMatcher } from '../../src/profile/flame-graph.js';
-import { describeScope, describeTrust } from '../../src/profile/summary.js';
+import { describeBaseline } from '../../src/profile/analysis/comparison.js';
+import { describeScope, describeTrust } from '../../src/profile/analysis/summary.js';
 import { formatShare } from '../../src/profile/units.js';
-import type { ProfileView } from '../../src/profile/view.js';
+import { legendOf } from '../../src/profile/view/colours.js';
+import { matchedWeight, nameMatcher } from '../../src/profile/view/flame-graph.js';
+import type { ProfileView } from '../../src/profile/view/view.js';
 import { byId, element, swatch } from './dom.js';
 import { showFunctionTables } from './function-tables.js';
 import { GraphView } from './graph-view.js';

@@ -1,6 +1,6 @@
 // The script of a saved page, `-o x.html`.
-import type { FlameGraph } from '../../src/profile/flame-graph.js';
-import type { ProfileView } from '../../src/profile/view.js';
+import type { FlameGraph } from '../../src/profile/view/flame-graph.js';
+import type { ProfileView } from '../../src/profile/view/view.js';
 import { byId } from './dom.js';
 import { ProfilePanel } from './profile-panel.js';
 import { UrlState } from './url-state.js';

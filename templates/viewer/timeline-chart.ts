@@ -4,7 +4,7 @@ import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
 import { parseDuration } from '../../src/profile/time-text.js';
 import { formatRate } from '../../src/profile/units.js';
-import type { Timeline } from '../../src/profile/view.js';
+import type { Timeline } from '../../src/profile/view/view.js';
 import { byId, element, onResize, swatch } from './dom.js';
 
 const HEIGHT = 170;

@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import { CpuBudget } from '../../src/agent/cpu-budget.js';
 import { Lane } from '../../src/agent/lane.js';
 import { ListenerSlot } from '../../src/agent/listener-slot.js';
-import { unitText } from '../../src/agent/systemd-unit.js';
+import { unitText } from '../../src/cli/systemd-unit.js';
 import { captureLog } from '../pyroscope/uploading.js';
 
 test('the CPU budget ignores a burst, slows down to a limit, and recovers', () => {

@@ -1,13 +1,13 @@
 // Replays one SVG period of a large host through the real drain, naming, histogram, store, SVG and upload. The kernel's
 // maps are stood in for by buffers with the same records; the frames are real offsets in Node's own binary.
 
-import { CodeFile } from '../../dist/capture/code-file.js';
-import { CountReader } from '../../dist/capture/count-reader.js';
-import { FileNames } from '../../dist/capture/file-names.js';
-import { mapSizesFor, namedOffsetsFor } from '../../dist/capture/map-sizes.js';
+import { CodeFile } from '../../dist/capture/code/code-file.js';
+import { mapSizesFor, namedOffsetsFor } from '../../dist/capture/kernel/map-sizes.js';
+import { Sides } from '../../dist/capture/kernel/sides.js';
+import { CountReader } from '../../dist/capture/naming/count-reader.js';
+import { FileFrames } from '../../dist/capture/naming/file-frames.js';
+import { StackTable } from '../../dist/capture/naming/stack-table.js';
 import { ProcessTable } from '../../dist/capture/process-table.js';
-import { Sides } from '../../dist/capture/sides.js';
-import { StackTable } from '../../dist/capture/stack-table.js';
 import { parseSettings, withOutputDir } from '../../dist/config/settings.js';
 import { Containers } from '../../dist/containers/containers.js';
 import { ElfFile } from '../../dist/elf/elf-file.js';
@@ -117,8 +117,8 @@ async function replay(cores, processCount) {
     processes.announced(key, 0, pid, `service-${pid % SERVICES}`, []);
   }
   let histogram: Histogram;
-  const fileNames = new FileNames(settings.general.symbol_cache_mb << 20, namedOffsetsFor(sizes));
-  const table = new StackTable(processes, { get: () => file }, fileNames, { expirePerfMaps() {} });
+  const fileFrames = new FileFrames(settings.general.symbol_cache_mb << 20, namedOffsetsFor(sizes));
+  const table = new StackTable(processes, { get: () => file }, fileFrames, { expirePerfMaps() {} });
   const sides = new Sides(kernel, table, new CountReader(processes, table, (sample) => histogram.add(sample)));
   const [disk, uploads, grafter] = [new DiskWriter(settings), new UploadHistory(), new Grafter()];
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { test } from 'node:test';
-import { mapSizesFor } from '../../src/capture/map-sizes.js';
+import { mapSizesFor } from '../../src/capture/kernel/map-sizes.js';
 import { parseSettings } from '../../src/config/settings.js';
 import { startService } from '../agent/running-service.js';
 import { scratch } from '../support/cli.js';

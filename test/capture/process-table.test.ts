@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { Kernel } from '../../src/capture/kernel.js';
+import { Kernel } from '../../src/capture/kernel/kernel.js';
 import { ProcessTable } from '../../src/capture/process-table.js';
 import { parseSettings } from '../../src/config/settings.js';
 import { Containers } from '../../src/containers/containers.js';

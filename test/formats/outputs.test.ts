@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { renderSvg } from '../../src/formats/svg.js';
-import { compare } from '../../src/profile/comparison.js';
+import { compare } from '../../src/profile/analysis/comparison.js';
 import { emptyProfile } from '../../src/profile/profile.js';
 import { writeProfile } from '../../src/writers/profile-file.js';
 import { BROWSER, openPage } from '../support/browser.js';

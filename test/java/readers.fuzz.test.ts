@@ -91,7 +91,9 @@ for (const jdk of JDKS) {
   describe(`the memory of ${jdk.home}`, needsKernel(jdk.javac), () => {
     test('the layout has the fields of the BPF walker, in order', async (t) => {
       const { fields } = await stoppedJvm(t, jdk);
-      const [struct] = /struct hotspot_layout \{[^}]*/.exec(readFileSync(join(REPO, 'bpf/hotspot-code.h'), 'utf8'));
+      const [struct] = /struct hotspot_layout \{[^}]*/.exec(
+        readFileSync(join(REPO, 'bpf/runtimes/hotspot/code.h'), 'utf8'),
+      );
       assert.deepEqual(
         Object.entries(fields).map(
           ([name, value]) => name.replace(/[A-Z]/g, '_$&').toLowerCase() + (value.length ? '[' : ';'),

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { UsageError } from '../../src/base/errors.js';
-import { filtered } from '../../src/profile/filter.js';
+import { filtered } from '../../src/profile/analysis/filter.js';
 import { parseRange, parseTime } from '../../src/profile/time-text.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { aggregation, DB } from '../support/profiles.js';

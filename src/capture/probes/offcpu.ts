@@ -1,7 +1,7 @@
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { BpfLink, BpfObject } from '../../linux/bpf-object.js';
-import { threadCapacity } from '../map-sizes.js';
+import { threadCapacity } from '../kernel/map-sizes.js';
 import type { Probe, ProbeContext, ProbeType } from './probe.js';
 
 /** Each look at the blocked threads gets one file further along their stacks. A busy host never runs out of files. */

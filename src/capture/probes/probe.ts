@@ -1,9 +1,9 @@
 import type { Settings } from '../../config/settings.js';
 import type { KindName } from '../../profile/kinds.js';
-import type { CountReader } from '../count-reader.js';
-import type { Kernel } from '../kernel.js';
+import type { Kernel } from '../kernel/kernel.js';
+import type { Targets } from '../kernel/targets.js';
+import type { CountReader } from '../naming/count-reader.js';
 import type { Process, ProcessTable } from '../process-table.js';
-import type { Targets } from '../targets.js';
 
 export interface ProbeContext {
   kernel: Kernel;

@@ -9,7 +9,7 @@ import type { Layout } from './layout.js';
 import { CHECK_MASK, mixCheck, readMethod } from './methods.js';
 import { textAt } from './vm-structs.js';
 
-/** `enum hotspot_frame` in bpf/hotspot-interpreter.h. */
+/** `enum hotspot_frame` in bpf/runtimes/hotspot/interpreter.h. */
 export const HOTSPOT_FRAME = {
   interpreted: FRAME_TYPE.first_runtime,
   compiled: FRAME_TYPE.first_runtime + 1,

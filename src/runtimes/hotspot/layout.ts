@@ -1,7 +1,7 @@
 import type { ByteSource } from '../../base/byte-source.js';
 import type { VmStructs } from './vm-structs.js';
 
-/** The walker reads a blob's header in one piece of this size: `BLOB_HEADER_BYTES` in bpf/hotspot-code.h. */
+/** The walker reads a blob's header in one piece of this size: `BLOB_HEADER_BYTES` in bpf/runtimes/hotspot/code.h. */
 export const BLOB_HEADER_BYTES = 384;
 const MAX_FIELD_OFFSET = 4096;
 /** The newest JDK whose frames and debug information are known to be read rightly. */

@@ -8,7 +8,7 @@ const MAX_NAME_BYTES = 1024;
 /** A frame's tag has this much room for a check value. */
 export const CHECK_MASK = 2 ** 28 - 1;
 
-/** `mix_check` in bpf/hotspot.h, over the first eight bytes. */
+/** `mix_check` in bpf/runtimes/hotspot/hotspot.h, over the first eight bytes. */
 export function mixCheck(check: number, bytes: Buffer, lowMask = -1): number {
   const low = Math.imul(check ^ (bytes.readInt32LE(0) & lowMask), 0x9e3779b1);
   const high = Math.imul(low ^ (low >>> 15) ^ bytes.readInt32LE(4), 0x85ebca6b);

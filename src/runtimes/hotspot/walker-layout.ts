@@ -20,7 +20,7 @@ export function hasStarted(structs: VmStructs, memory: ByteSource): boolean {
   return memory.read(lookUp(structs, 'Threads::_number_of_threads'), 4).readInt32LE(0) >= 2;
 }
 
-/** The fields of `struct hotspot_layout` in bpf/hotspot-code.h, in its order. Each is a 64-bit word, or four. */
+/** The fields of `struct hotspot_layout` in bpf/runtimes/hotspot/code.h, in its order. Each is a 64-bit word, or four. */
 export function walkerFields(structs: VmStructs, layout: Layout, memory: ByteSource) {
   const at = (name: string) => lookUp(structs, name);
   const heaps = heapAddresses(structs, memory);

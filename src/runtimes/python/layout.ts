@@ -2,14 +2,14 @@ import { readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { UnsupportedRuntime } from '../runtime.js';
 
-/** `enum python_style` in bpf/python.h. */
+/** `enum python_style` in bpf/runtimes/python.h. */
 const STYLE = { oneFrame: 0, flaggedEntry: 1, entryFrame: 2 };
 const FIRST_MINOR = 9;
 const LAST_MINOR = 14;
 /** What the walker reads of a frame at once. */
 const MAX_FRAME_BYTES = 127;
 
-/** Offsets in CPython's own structures, in the order of `struct python_layout` in bpf/python.h. */
+/** Offsets in CPython's own structures, in the order of `struct python_layout` in bpf/runtimes/python.h. */
 const PYTHON_3_9 = {
   style: STYLE.oneFrame,
   firstInterpreterAddress: 32,

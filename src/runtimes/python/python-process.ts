@@ -7,7 +7,7 @@ import { frameName, PYTHON_SUFFIX, TRUNCATED } from '../../profile/frames.js';
 import type { RuntimeFrame, RuntimeProcess } from '../runtime.js';
 import type { Layout } from './layout.js';
 
-// As in bpf/python.h.
+// As in bpf/runtimes/python.h.
 const FRAME_GAP = FRAME_TYPE.first_runtime + 1;
 const HASHED_BYTES = 64;
 const CHECK_MASK = 2 ** 28 - 1;
@@ -26,7 +26,7 @@ interface Text {
   hash: number;
 }
 
-/** The same as `hash_string` in bpf/python.h. */
+/** The same as `hash_string` in bpf/runtimes/python.h. */
 export function hashOfText(bytes: Buffer): number {
   const tail = Buffer.alloc(HASHED_BYTES);
   bytes.copy(tail, 0, Math.max(0, bytes.length - HASHED_BYTES));

@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The walker for CPython. The native walk leads, and each time it passes a call of the evaluation loop, the Python
+// frames that this call is running go in below it. From 3.10, such a call keeps a record on the C stack, so the
+// native frame around that record is the loop's, whatever its code is called. In 3.9 only its code tells.
+#pragma once
+#include "../native.h"
+
+enum { FRAME_PYTHON = FRAME_FIRST_RUNTIME, FRAME_PYTHON_GAP };
+
+// How the frames of one call of the evaluation loop end.
+enum python_style {
+	// 3.9 and 3.10: a call runs one frame.
+	PYTHON_ONE_FRAME,
+	// 3.11: its outermost frame is flagged.
+	PYTHON_FLAGGED_ENTRY,
+	// From 3.12: it puts a frame of its own, on the C stack, above them.
+	PYTHON_ENTRY_FRAME,
+};
+
+// FRAME_OWNED_BY_CSTACK in 3.12 and 3.13, FRAME_OWNED_BY_INTERPRETER in 3.14.
+#define PYTHON_FIRST_ENTRY_OWNER 3
+#define PYTHON_BUFFER_BYTES 128
+// Of a name, its length and this many of its last bytes make up the check value.
+#define PYTHON_HASHED_BYTES 64
+
+#if defined(__TARGET_ARCH_x86)
+// A pthread_t is the thread pointer itself.
+#define THREAD_POINTER thread.fsbase
+#define MAX_THREAD_RECORD_BYTES 0
+#else
+// A pthread_t is the start of the C library's record of the thread, which ends at the thread pointer.
+#define THREAD_POINTER thread.uw.tp_value
+#define MAX_THREAD_RECORD_BYTES 4096
+#endif
+
+// Field offsets, and a few addresses, in the order that src/runtimes/python/layout.ts writes them.
+struct python_layout {
+	u64 style;
+	u64 first_interpreter_address;
+	u64 next_interpreter;
+	u64 first_thread;
+	u64 next_thread;
+	u64 thread_id;
+	// 0 where a thread has no chain of C frames.
+	u64 thread_cframe;
+	u64 cframe_previous;
+	// In the C frame if `is_frame_in_cframe`, else in the thread.
+	u64 current_frame;
+	u64 is_frame_in_cframe;
+	u64 frame_previous;
+	u64 frame_code;
+	// `is_entry` or `owner`.
+	u64 frame_entry;
+	u64 frame_bytes;
+	u64 code_name;
+	u64 code_filename;
+	u64 string_length;
+	u64 string_kind_bit;
+	u64 ascii_data;
+	u64 compact_data;
+	// In 3.9, the evaluation loop's code, and the part of it that the compiler moved away as cold.
+	u64 loop_start, loop_end, cold_start, cold_end;
+};
+
+enum python_phase {
+	PYTHON_START,
+	PYTHON_FIND_THREAD,
+	PYTHON_FIND_ENTRY,
+	PYTHON_NATIVE,
+	PYTHON_FRAMES,
+	// The native walk is over, and Python frames are left.
+	PYTHON_REST,
+};
+
+struct python_state {
+	u32 phase;
+	u32 native_end;
+	u64 interpreter;
+	// The thread or the frame that a search looks at next.
+	u64 candidate;
+	// The next Python frame, and the record on the C stack of the call that runs it.
+	u64 frame;
+	u64 record;
+	// A recursion is hashed once, and so is the file of several frames in a row.
+	u64 last_code;
+	u64 last_filename;
+	u32 hashes[2];
+	// The evaluation loop's native frame, taken back until its Python frames are in.
+	struct frame held;
+	union {
+		u8 bytes[PYTHON_BUFFER_BYTES];
+		u32 quarters[PYTHON_BUFFER_BYTES / sizeof(u32)];
+		u64 words[PYTHON_BUFFER_BYTES / sizeof(u64)];
+	};
+};
+_Static_assert(sizeof(struct python_state) <= sizeof(((struct walk *)0)->runtime_state), "the state must fit");
+_Static_assert(sizeof(struct python_layout) <= RUNTIME_LAYOUT_BYTES, "the layout must fit");
+
+static __always_inline struct python_state *python_state_of(struct walk *walk)
+{
+	return (struct python_state *)walk->runtime_state;
+}
+
+static __always_inline u64 buffered_word(const struct python_state *state, u64 offset)
+{
+	return state->words[bounded(offset / sizeof(u64), PYTHON_BUFFER_BYTES / sizeof(u64))];
+}
+
+// Takes up a thread state if it is this thread's and is running Python. A thread has one for each interpreter.
+static __always_inline bool adopt_thread(const struct walker *walker, const struct python_layout *layout, u64 thread)
+{
+	struct python_state *state = python_state_of(walker->walk);
+	u64 thread_pointer = READ_KERNEL(task_struct, walker->walk->task, THREAD_POINTER);
+	if (thread_pointer - word_or_zero(walker, thread + layout->thread_id) > MAX_THREAD_RECORD_BYTES)
+		return false;
+	state->record = layout->thread_cframe ? word_or_zero(walker, thread + layout->thread_cframe) : 0;
+	state->frame = word_or_zero(walker, (layout->is_frame_in_cframe ? state->record : thread) + layout->current_frame);
+	return state->frame;
+}
+
+static __always_inline int await_next_call(struct python_state *state, const struct python_layout *layout)
+{
+	state->candidate = state->frame;
+	state->phase = state->frame && layout->style == PYTHON_ENTRY_FRAME ? PYTHON_FIND_ENTRY : PYTHON_NATIVE;
+	return WALK_ON;
+}
+
+// By the interpreter's list rather than by thread-local storage, whose layout is the C library's secret.
+static __always_inline int find_thread(const struct walker *walker, const struct python_layout *layout)
+{
+	struct walk *walk = walker->walk;
+	struct python_state *state = python_state_of(walk);
+	bool is_guess = state->phase == PYTHON_START;
+
+	if (is_guess) {
+		u64 *last_found = bpf_map_lookup_elem(&thread_states, &walk->task);
+		state->candidate = last_found ? *last_found : 0;
+	}
+	if (state->candidate && adopt_thread(walker, layout, state->candidate)) {
+		if (!is_guess)
+			bpf_map_update_elem(&thread_states, &walk->task, &state->candidate, BPF_ANY);
+		return await_next_call(state, layout);
+	}
+	state->phase = PYTHON_FIND_THREAD;
+	if (!is_guess && state->candidate) {
+		state->candidate = word_or_zero(walker, state->candidate + layout->next_thread);
+		return WALK_ON;
+	}
+	u64 link = is_guess ? layout->first_interpreter_address : state->interpreter + layout->next_interpreter;
+	state->interpreter = word_or_zero(walker, link);
+	if (!state->interpreter)
+		return await_next_call(state, layout);
+	state->candidate = word_or_zero(walker, state->interpreter + layout->first_thread);
+	return WALK_ON;
+}
+
+static __always_inline bool read_python_frame(const struct walker *walker, const struct python_layout *layout, u64 frame)
+{
+	return !read_user(walker, python_state_of(walker->walk)->bytes, bounded(layout->frame_bytes, PYTHON_BUFFER_BYTES), frame);
+}
+
+static __always_inline u8 entry_byte(const struct python_state *state, const struct python_layout *layout)
+{
+	return state->bytes[bounded(layout->frame_entry, PYTHON_BUFFER_BYTES)];
+}
+
+static __always_inline int find_entry_frame(const struct walker *walker, const struct python_layout *layout)
+{
+	struct python_state *state = python_state_of(walker->walk);
+	bool is_read = read_python_frame(walker, layout, state->candidate);
+	if (is_read && entry_byte(state, layout) < PYTHON_FIRST_ENTRY_OWNER) {
+		state->candidate = buffered_word(state, layout->frame_previous);
+		return WALK_ON;
+	}
+	if (is_read && state->candidate == state->frame && !buffered_word(state, layout->frame_previous))
+		state->frame = 0;
+	state->record = state->candidate;
+	state->phase = PYTHON_NATIVE;
+	return WALK_ON;
+}
+
+// Of what a string says rather than where it is, since Python reuses addresses at once. See `hashOfText`.
+static __always_inline u32 hash_string(const struct walker *walker, const struct python_layout *layout, u64 string)
+{
+	struct python_state *state = python_state_of(walker->walk);
+
+	// `length`, `hash` and `state`, whose bits are the bytes of a character (3), "compact" and "ascii".
+	read_user(walker, state->words, 3 * sizeof(u64), string + layout->string_length);
+	u64 flags = (u32)state->words[2] >> (layout->string_kind_bit & 31);
+	u64 bytes = state->words[0] * (flags & 7);
+	u64 end = string + layout->compact_data - (flags >> 4 & 1) * (layout->compact_data - layout->ascii_data) + bytes;
+	u64 hashed_bytes = bytes < PYTHON_HASHED_BYTES ? bytes : PYTHON_HASHED_BYTES;
+
+	__builtin_memset(state->words, 0, PYTHON_HASHED_BYTES);
+	read_user(walker, state->words, bounded(hashed_bytes, PYTHON_BUFFER_BYTES), end - hashed_bytes);
+	u32 hash = bytes;
+#pragma unroll
+	for (int i = 0; i < PYTHON_HASHED_BYTES / sizeof(u32); i++) {
+		hash = (hash ^ state->quarters[i]) * 0x9e3779b1;
+		hash ^= hash >> 15;
+	}
+	return hash;
+}
+
+// Returns false at the depth limit.
+static __always_inline bool push_python_frame(const struct walker *walker, const struct python_layout *layout, u64 code)
+{
+	struct python_state *state = python_state_of(walker->walk);
+	if (code != state->last_code) {
+		u64 name = word_or_zero(walker, code + layout->code_name);
+		u64 filename = word_or_zero(walker, code + layout->code_filename);
+		// The interpreter's own stand-in frames, such as the one above `__init__`, have one string for both.
+		if (name == filename && name)
+			return true;
+		state->last_code = code;
+		state->hashes[0] = hash_string(walker, layout, name);
+		if (filename != state->last_filename)
+			state->hashes[1] = hash_string(walker, layout, filename);
+		state->last_filename = filename;
+	}
+	return push_runtime_frame(walker->walk, FRAME_PYTHON, code, state->hashes[0], state->hashes[0] ^ state->hashes[1]);
+}
+
+static __always_inline int next_python_frame(const struct walker *walker, const struct python_layout *layout)
+{
+	struct walk *walk = walker->walk;
+	struct python_state *state = python_state_of(walk);
+
+	if (!read_python_frame(walker, layout, state->frame))
+		return END_RUNTIME;
+	u8 entry = entry_byte(state, layout);
+	bool is_entry_frame = layout->style == PYTHON_ENTRY_FRAME && entry >= PYTHON_FIRST_ENTRY_OWNER;
+	bool ends_call = layout->style == PYTHON_ONE_FRAME || (layout->style == PYTHON_FLAGGED_ENTRY && entry) || is_entry_frame;
+	state->frame = buffered_word(state, layout->frame_previous);
+	// From 3.14 the low bits are a tag.
+	if (!is_entry_frame && !push_python_frame(walker, layout, buffered_word(state, layout->frame_code) & ~7ull))
+		return END_DEPTH_LIMIT;
+
+	if (state->phase == PYTHON_REST)
+		return state->frame ? WALK_ON : (u16)state->native_end;
+	if (state->frame && !ends_call)
+		return WALK_ON;
+	if (!push_frame(walk, state->held.where, state->held.offset, state->held.tag))
+		return END_DEPTH_LIMIT;
+	if (layout->cframe_previous)
+		state->record = word_or_zero(walker, state->record + layout->cframe_previous);
+	return await_next_call(state, layout);
+}
+
+// Whether the next step is the native walker's.
+static __always_inline bool python_yields(const struct walker *walker)
+{
+	return python_state_of(walker->walk)->phase == PYTHON_NATIVE;
+}
+
+static __always_inline int python_step(const struct walker *walker)
+{
+	const struct python_layout *layout = (const void *)walker->runtime->layout;
+	switch (python_state_of(walker->walk)->phase) {
+	case PYTHON_START:
+	case PYTHON_FIND_THREAD:
+		return find_thread(walker, layout);
+	case PYTHON_FIND_ENTRY:
+		return find_entry_frame(walker, layout);
+	default:
+		return next_python_frame(walker, layout);
+	}
+}
+
+// Follows each native step, which began at `pc` and `sp` and gave `end`.
+static __always_inline int python_after_native(const struct walker *walker, u64 pc, u64 sp, int end)
+{
+	const struct python_layout *layout = (const void *)walker->runtime->layout;
+	struct walk *walk = walker->walk;
+	struct python_state *state = python_state_of(walk);
+
+	if (!state->frame || end == END_DEPTH_LIMIT)
+		return end;
+	if (end != WALK_ON) {
+		// Python's own chain is still sound where the native one is cut.
+		state->native_end = end == END_ROOT ? END_RUNTIME : end;
+		state->phase = PYTHON_REST;
+		return push_runtime_frame(walk, FRAME_PYTHON_GAP, 0, 0, 0) ? WALK_ON : END_DEPTH_LIMIT;
+	}
+	if ((pc >= layout->loop_start && pc < layout->loop_end) || (pc >= layout->cold_start && pc < layout->cold_end) ||
+	    (state->record >= sp && state->record < walk->regs[REG_SP])) {
+		state->held = walk->frames[bounded(--walk->depth, MAX_USER_FRAMES)];
+		state->phase = PYTHON_FRAMES;
+	}
+	return WALK_ON;
+}

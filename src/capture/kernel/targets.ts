@@ -1,0 +1,38 @@
+import { UsageError } from '../../base/errors.js';
+import { readProc, statusField } from '../../linux/procfs.js';
+import { u32 } from '../../linux/records.js';
+import { withDescendants } from '../../processes/family.js';
+import type { Kernel } from './kernel.js';
+
+/** Which processes to profile. With no pid and no program, all of them that the settings allow. */
+export interface Targets {
+  /** These and their descendants. */
+  pids: number[];
+  /** The path of a program that stackprobe is about to start; it and its descendants. */
+  program?: string;
+  /** For a single recording: what a process had not freed when it exited stays in the profile. */
+  isRecording?: boolean;
+}
+
+export function isSelection({ pids, program }: Targets): boolean {
+  return pids.length > 0 || program !== undefined;
+}
+
+export function checkPids(pids: number[]): void {
+  for (const pid of pids) {
+    const [owner] = statusField(readProc(`${pid}/status`), 'Tgid');
+    if (owner === undefined) throw new UsageError(`there is no process ${pid}`);
+    if (Number(owner) !== pid) throw new UsageError(`${pid} is a thread; its process is ${owner}`);
+  }
+}
+
+/** Has the kernel follow these processes and their descendants, and returns those that there are now. */
+export function followTargets(kernel: Kernel, pids: number[]): number[] {
+  const name = (pid: number) => kernel.map('named_pids').set(u32(pid), u32(1));
+  // In this order, a child is either there to be listed or is seen being forked.
+  for (const pid of pids) name(pid);
+  kernel.watchProcesses();
+  const family = withDescendants(pids);
+  for (const pid of family) name(pid);
+  return family;
+}

@@ -1,0 +1,139 @@
+import { release } from 'node:os';
+import { messageOf } from '../base/errors.js';
+import { Capture } from '../capture/capture.js';
+import { Kernel } from '../capture/kernel/kernel.js';
+import { seccompKillsReturnProbes } from '../capture/probes/allocators.js';
+import type { Settings } from '../config/settings.js';
+import { blockages } from '../linux/needed-calls.js';
+import { hasCapability, PREREQUISITES } from '../linux/prerequisites.js';
+import { readProc } from '../linux/procfs.js';
+import { OpenFile } from '../linux/target-files.js';
+import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+
+export interface Finding {
+  /** A `limit` costs some detail; with a `problem`, nothing can be profiled. */
+  status: 'ok' | 'limit' | 'problem';
+  subject: string;
+  detail: string;
+}
+
+const NAMING_CAPABILITIES = ['SYS_PTRACE', 'DAC_READ_SEARCH', 'SYS_ADMIN'] as const;
+/** PROC_PID_INIT_INO in <linux/proc_ns.h>. */
+const HOST_PID_NAMESPACE = 0xeffffffc;
+
+async function attempt(
+  subject: string,
+  onFailure: Finding['status'],
+  check: () => string | Promise<string>,
+): Promise<Finding> {
+  try {
+    return { status: 'ok', subject, detail: await check() };
+  } catch (error) {
+    return { status: onFailure, subject, detail: messageOf(error) };
+  }
+}
+
+function either(subject: string, isOk: boolean, good: string, bad: string): Finding {
+  return { status: isOk ? 'ok' : 'limit', subject, detail: isOk ? good : bad };
+}
+
+function loads(kernel: Kernel, object: string, program: string): boolean {
+  try {
+    kernel.load(object, [program]);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function kernelFindings(kernel: Kernel): Finding[] {
+  const ownFile = OpenFile.open('/proc/self/exe');
+  const findsFiles = ownFile !== undefined && kernel.idOf(ownFile) !== 0;
+  ownFile?.close();
+  return [
+    findsFiles
+      ? { status: 'ok', subject: 'mappings', detail: 'the probes find the file behind an address' }
+      : {
+          status: 'problem',
+          subject: 'mappings',
+          detail: `Linux ${release()} keeps them in a form that this stackprobe cannot read. Upgrade stackprobe.`,
+        },
+    either(
+      'unwinding',
+      kernel.hasOwnWalker,
+      'whole stacks without frame pointers, Java and Python included',
+      'frame pointers only, to 127 frames, and no Java or Python frames. Linux 5.17 lifts this.',
+    ),
+    either(
+      'blocked threads',
+      loads(kernel, 'blocked', 'visit_thread'),
+      'a thread that never wakes still shows in offcpu',
+      'a wait shows only once it ends. Linux 5.18 lifts this.',
+    ),
+    either(
+      'PID namespace',
+      kernel.pidNamespace === HOST_PID_NAMESPACE,
+      "the host's, so every process is in view",
+      "only this one and those inside it are in view. Run in the host's (--pid=host, hostPID: true) to see all.",
+    ),
+  ];
+}
+
+function hostFindings(): Finding[] {
+  const missing = NAMING_CAPABILITIES.filter((name) => !hasCapability(name)).map((name) => `CAP_${name}`);
+  return [
+    either('system calls', blockages().length === 0, 'none that is needed is blocked', blockages().join(' ')),
+    either(
+      'kernel names',
+      /^0*[1-9a-f]/m.test(readProc('kallsyms') ?? ''),
+      '/proc/kallsyms shows addresses',
+      '/proc/kallsyms hides addresses. Grant CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1.',
+    ),
+    either(
+      'user names',
+      missing.length === 0,
+      "any process's files can be read",
+      `other users' processes and deleted files may go unnamed. Grant ${missing.join(' and ')}.`,
+    ),
+    either(
+      'seccomp',
+      !seccompKillsReturnProbes(),
+      'memleak is safe in filtered processes',
+      'memleak leaves filtered processes alone, as this kernel could kill them. Linux 6.12.14 lifts this.',
+    ),
+  ];
+}
+
+/** Starts the kind for real, aimed at a program that is never run, so that nothing is profiled. */
+async function tryKind(settings: Settings, kind: KindName): Promise<string> {
+  const flame_name = { ...settings.flame_name };
+  for (const name of KIND_NAMES) flame_name[name] = name === kind;
+  const targets = { pids: [], program: '/bin/sh' };
+  const capture = await Capture.start({ ...settings, flame_name }, targets, { add() {}, endDrain() {} });
+  await capture.close();
+  return kind === 'memleak' ? 'loads; it attaches to the processes that you name' : 'loads and attaches';
+}
+
+/** What this host can and cannot do. It stops at a problem that would make the later findings meaningless. */
+export async function* diagnose(settings: Settings): AsyncGenerator<Finding> {
+  let isBlocked = false;
+  for (const [subject, check] of Object.entries(PREREQUISITES)) {
+    const finding = await attempt(subject, 'problem', check);
+    isBlocked ||= finding.status === 'problem';
+    yield finding;
+  }
+  if (isBlocked) return;
+
+  let kernel: Kernel | undefined;
+  yield await attempt('BPF', 'problem', () => {
+    kernel = new Kernel(settings);
+    return `Linux ${release()} accepts the programs`;
+  });
+  if (!kernel) return;
+  yield* kernelFindings(kernel);
+  await kernel.close();
+  yield* hostFindings();
+  for (const kind of KIND_NAMES) {
+    yield await attempt(kind, settings.flame_name[kind] ? 'problem' : 'limit', () => tryKind(settings, kind));
+  }
+}

@@ -1,0 +1,80 @@
+import { isUnnamed, LOST, TRUNCATED } from '../frames.js';
+import { KINDS, type KindName } from '../kinds.js';
+import { formatSpan } from '../local-time.js';
+import { measuredMs, type Profile, type Span } from '../profile.js';
+import { formatShare, formatValue, unitOf } from '../units.js';
+
+/** What the header of every output says. Weights are in the profile's unit. */
+export interface Summary {
+  kind?: KindName;
+  host?: string;
+  span?: Span;
+  measuredMs: number;
+  total: number;
+  lost: number;
+  truncated: number;
+  grafted: number;
+  /** Stacks whose innermost frame has no symbol. */
+  unnamed: number;
+  resampled: number;
+}
+
+const MARKS = { [LOST]: 1, [TRUNCATED]: 2 };
+const UNNAMED = 4;
+
+function markOf(name: string): number {
+  if (name === LOST || name === TRUNCATED) return MARKS[name];
+  return isUnnamed(name) ? UNNAMED : 0;
+}
+
+export function summarize(profile: Profile): Summary {
+  const { kind, host, span, tree, accounting } = profile;
+  const markOfName = tree.names.map(markOf);
+  const marksAbove = new Uint8Array(tree.size);
+  let [lost, truncated, unnamed] = [0, 0, 0];
+  for (let node = 1; node < tree.size; node++) {
+    const seen = marksAbove[tree.parentOf(node)] | markOfName[tree.nameIdOf(node)];
+    marksAbove[node] = seen;
+    const self = tree.selfOf(node);
+    if (self === 0) continue;
+    if (seen & MARKS[LOST]) lost += self;
+    if (seen & MARKS[TRUNCATED]) truncated += self;
+    if (markOfName[tree.nameIdOf(node)] === UNNAMED) unnamed += self;
+  }
+  const { grafted, resampled = 0 } = accounting;
+  return {
+    kind,
+    host,
+    span,
+    measuredMs: measuredMs(profile),
+    total: tree.total,
+    lost,
+    truncated,
+    grafted,
+    unnamed,
+    resampled,
+  };
+}
+
+export function titleOf(kind: KindName | undefined): string {
+  return kind ? KINDS[kind].title : 'Flame graph';
+}
+
+/** The host, kind, time and total, as far as they are known. */
+export function describeScope({ kind, host, span, total }: Summary): string[] {
+  const amount = formatValue(total, unitOf(kind));
+  const parts = [
+    host,
+    kind,
+    span && formatSpan(span),
+    kind && KINDS[kind].isLevel ? `level at the end ${amount}` : `total ${amount}`,
+  ];
+  return parts.flatMap((part) => part || []);
+}
+
+/** The shares of the total that are less than whole, named stacks. */
+export function describeTrust(summary: Summary): string[] {
+  return (['lost', 'truncated', 'grafted', 'unnamed', 'resampled'] as const)
+    .filter((flaw) => flaw !== 'resampled' || summary.resampled > 0)
+    .map((flaw) => `${flaw} ${formatShare(summary[flaw], summary.total)}`);
+}
