@@ -11,7 +11,7 @@ enum capture_option {
 	// The stack will be referred to after the next swap.
 	CAPTURE_LASTING = 1,
 	CAPTURE_USER_ONLY = 2,
-	// A function has just returned, so the program counter is a return address.
+	// A function is about to return. The walk begins at its caller, whose registers the probe has put in.
 	CAPTURE_AT_RETURN = 4,
 	// The key is about to be booked as it is, so a count for it shows that its stack is stored.
 	CAPTURE_FOR_COUNT = 8,
@@ -26,7 +26,12 @@ enum capture_option {
 // The slot of a walk that is ours until `release_walk`, or -1 if preempted programs hold them all.
 static __always_inline int claim_walk(void)
 {
+#ifdef READS_OTHER_TASKS
+	// Few of these run at once, so all CPUs share one set.
+	u32 first = 0;
+#else
 	u32 first = bpf_get_smp_processor_id() * WALKS_PER_CPU;
+#endif
 	if (WALKS_PER_CPU == 1)
 		return first;
 	for (int i = 0; i < WALKS_PER_CPU; i++) {
@@ -61,8 +66,8 @@ static __always_inline void walk_user_stack(struct walker *walker, u32 options)
 	struct walk *walk = walker->walk;
 	const volatile struct user_registers *registers = (void *)bpf_task_pt_regs(walker->task);
 
-	LOAD_REGISTERS(walk, registers);
-	walk->is_interrupted = !(options & CAPTURE_AT_RETURN);
+	if (!(options & CAPTURE_AT_RETURN))
+		LOAD_REGISTERS(walk, registers);
 	walk->block_address = -1;
 	if (walker->runtime)
 		__builtin_memset(walk->runtime_state, 0, sizeof(walk->runtime_state));
@@ -179,6 +184,8 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 			walk_user_stack(&walker, options);
 		} else {
 			long bytes = bpf_get_stack(ctx, walk->addresses, sizeof(walk->addresses), BPF_F_USER_STACK);
+			if (options & CAPTURE_AT_RETURN)
+				walk->addresses[0] = walk->pc;
 			push_user_addresses(slot, addresses_in(bytes), !!(options & CAPTURE_AT_RETURN));
 		}
 		if (runtime)
@@ -186,6 +193,10 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 		if (walk->needs_inspection)
 			request_inspection(walk, process);
 	}
+#ifdef READS_OTHER_TASKS
+	// The walk may have slept through a swap.
+	walk->epoch = *(volatile u32 *)&settings->epoch;
+#endif
 	walk->segment.process = walk->key.process;
 	walk->segment.flags = lasting;
 	if (walk->has_runtime_frames && !(settings->flags & WANT_RUNTIME_C_FRAMES))
@@ -230,8 +241,13 @@ static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enu
 	walk->task = unwinder == OWN_WALKER ? (u64)task : bpf_get_current_task();
 	u64 address = *(volatile u64 *)&walk->task;
 	struct process *process = unwinder == OWN_WALKER ? unchanged_target(task, settings) : NULL;
-	if (!process && !(process = target_of(address)))
-		return 0;
+	if (!process) {
+		enum verdict verdict = judge(address);
+		if (verdict == UNLISTED)
+			return book_lost(address, measure, END_PROCESSES_FULL, weight, 1);
+		if (verdict != TARGET || !(process = record_of(address)))
+			return 0;
+	}
 	begin_walk(walk, settings, address, task, process, unwinder);
 	walk->key.measure = measure;
 	capture(ctx, walk, slot, settings, task, process, unwinder, options | CAPTURE_FOR_COUNT);

@@ -18,14 +18,15 @@ typedef _Bool bool;
 
 // From <linux/bpf.h>.
 enum { BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_ARRAY = 2, BPF_MAP_TYPE_PERCPU_ARRAY = 6, BPF_MAP_TYPE_LRU_HASH = 9 };
-enum { BPF_MAP_TYPE_RINGBUF = 27 };
+enum { BPF_MAP_TYPE_ARRAY_OF_MAPS = 12, BPF_MAP_TYPE_RINGBUF = 27 };
 enum { BPF_ANY = 0, BPF_NOEXIST = 1 };
 enum { BPF_F_NO_PREALLOC = 1, BPF_F_USER_STACK = 1 << 8 };
 
 // From <linux/sched.h>, <linux/mm.h> and <errno.h>.
 enum { TASK_RUNNING = 0, TASK_DEAD = 0x80, PF_KTHREAD = 0x00200000, MAX_PID_NS_LEVEL = 32 };
 enum { VM_EXEC = 4 };
-enum { EEXIST = 17 };
+enum { EEXIST = 17, SIGSTOP = 19 };
+enum bpf_func_id { BPF_FUNC_get_attach_cookie = 174 };
 
 // The start of `struct pt_regs` is user-space ABI, so it needs no relocation.
 #if defined(__TARGET_ARCH_x86)
@@ -54,9 +55,9 @@ struct pid { u32 level; struct upid numbers[1]; };
 
 struct timespec64 { s64 tv_sec; long tv_nsec; };
 struct super_block { u32 s_dev; };
-struct inode { struct super_block *i_sb; u64 i_ino; s64 i_size; u32 i_generation; s64 i_mtime_sec; u32 i_mtime_nsec; };
-struct inode___6_7 { struct timespec64 __i_mtime; };
-struct inode___5_10 { struct timespec64 i_mtime; };
+struct inode { struct super_block *i_sb; u64 i_ino; s64 i_size; u32 i_generation; s64 i_mtime_sec, i_ctime_sec; u32 i_mtime_nsec, i_ctime_nsec; };
+struct inode___6_7 { struct timespec64 __i_mtime, __i_ctime; };
+struct inode___5_10 { struct timespec64 i_mtime, i_ctime; };
 struct qstr { const u8 *name; };
 struct dentry { struct qstr d_name; };
 struct path { struct dentry *dentry; };
@@ -87,15 +88,19 @@ struct thread_struct { u64 fsbase; };
 struct thread_struct { struct { u64 tp_value; } uw; };
 #endif
 
+typedef struct { u32 val; } kuid_t;
+struct cred { kuid_t uid; };
+
 struct task_struct {
 	u32 __state, flags;
 	int on_cpu, exit_state, pid, tgid;
 	u32 in_iowait : 1;
-	u64 nvcsw, nivcsw, start_boottime, self_exec_id;
+	u64 nvcsw, nivcsw, start_time, start_boottime, self_exec_id;
 	char comm[16];
 	struct mm_struct *mm;
 	struct task_struct *group_leader, *real_parent;
 	struct pid *thread_pid;
+	const struct cred *real_cred;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
 	struct thread_struct thread;
@@ -104,8 +109,12 @@ struct task_struct___5_10 { long state; };
 
 #pragma clang attribute pop
 
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
 struct bpf_iter__task {
-	void *meta;
+	struct bpf_iter_meta *meta;
 	struct task_struct *task;
 };
 

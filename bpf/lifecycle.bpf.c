@@ -6,7 +6,7 @@ static __always_inline void announce_start(u64 task)
 {
 	struct control *settings = element(&control, 0);
 	if (settings && (settings->flags & WANT_EVERY_START))
-		is_target(task);
+		judge(task);
 }
 
 SEC("raw_tp/sched_process_fork")
@@ -22,8 +22,13 @@ int on_fork(u64 *args)
 		u32 pid = visible_id((u64)child);
 		bpf_map_delete_elem(&named_pids, &pid);
 		struct process *process = process_of(parent);
-		if (process && is_followed(process) && (process = process_of(child)))
-			process->is_followed = true;
+		bool inherits = process && is_followed(process);
+		bool is_command = (settings->flags & WANT_OWN_CHILDREN) &&
+				  visible_id((u64)BPF_CORE_READ(parent, group_leader)) == settings->own_pid;
+		if ((inherits || is_command) && (process = process_of(child))) {
+			process->is_followed = inherits;
+			process->is_followed_from_exec = is_command;
+		}
 	}
 	announce_start((u64)child);
 	return 0;
@@ -33,15 +38,14 @@ int on_fork(u64 *args)
 SEC("raw_tp/sched_process_exec")
 int on_exec(u64 *args)
 {
-	struct task_struct *task = (void *)args[0];
+	struct process *process = record_of(args[0]);
+	if (process && process->is_followed_from_exec)
+		process->is_followed = true;
+	announce_start(args[0]);
 	struct control *settings = element(&control, 0);
-	if (settings && (settings->flags & WANT_OWN_CHILDREN) &&
-	    visible_id((u64)BPF_CORE_READ(task, real_parent, group_leader)) == settings->own_pid) {
-		struct process *process = process_of(task);
-		if (process)
-			process->is_followed = true;
-	}
-	announce_start((u64)task);
+	// Without the notice, nothing would let it go on.
+	if (settings && (settings->flags & WANT_HELD_EXECS) && process && process->is_followed_from_exec && process->is_announced)
+		bpf_send_signal(SIGSTOP);
 	return 0;
 }
 
@@ -64,25 +68,30 @@ SEC("iter/task")
 int announce_targets(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
-	if (task && task->pid == task->tgid)
-		is_target(address_of(task));
+	if (task)
+		judge(address_of(task));
 	return 0;
 }
 
-MAP(answer, BPF_MAP_TYPE_ARRAY, u32, u64, 1);
+MAP(answer, BPF_MAP_TYPE_ARRAY, u32, struct file_facts, 1);
 
-// Run by user space, on an address in its own memory: answers with the id of the file mapped there.
-// `stat` cannot give that id, since overlayfs and btrfs report other numbers than the kernel's inode holds.
+// Run by user space, on an address in a target, or in its own memory for a pid of 0: answers with the file mapped there.
+// `stat` cannot give its id, since overlayfs and btrfs report other numbers than the kernel's inode holds.
 SEC("raw_tp")
 int identify_file(u64 *args)
 {
 	u64 address = args[0];
+	u32 host_pid = args[1];
 	struct walk *walk = element(&walks, 0);
-	u64 *id = element(&answer, 0);
-	if (!walk || !id)
+	struct file_facts *facts = element(&answer, 0);
+	if (!walk || !facts)
 		return 0;
-	walk->mm = (u64)READ_KERNEL(task_struct, bpf_get_current_task(), mm);
+	struct process *process = bpf_map_lookup_elem(&processes, &host_pid);
+	walk->mm = host_pid ? (process ? process->mm : 0) : (u64)READ_KERNEL(task_struct, bpf_get_current_task(), mm);
 	struct vm_area_struct *vma = find_vma(walk, 0, address);
-	*id = vma ? file_id(BPF_CORE_READ(vma, vm_file)) : 0;
+	struct file *file = vma ? BPF_CORE_READ(vma, vm_file) : NULL;
+	facts->id = 0;
+	if (file)
+		read_facts(facts, file);
 	return 0;
 }

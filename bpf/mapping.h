@@ -73,25 +73,29 @@ static __always_inline u32 begin_search(struct tree_search *search, struct mm_st
 	return MAX_RED_BLACK_HEIGHT;
 }
 
-static __always_inline u64 modified_ns(struct inode *inode)
-{
-	struct inode___6_7 *renamed = (void *)inode;
-	struct inode___5_10 *original = (void *)inode;
+// The fields were renamed in Linux 6.6 and 6.7, and split in 6.11. From 6.13, the top bit of the nanoseconds is a flag.
+#define INODE_TIME_NS(node, name)                                                                                 \
+	({                                                                                                        \
+		struct inode___6_7 *renamed = (void *)(node);                                                     \
+		struct inode___5_10 *original = (void *)(node);                                                   \
+		bpf_core_field_exists((node)->name##_sec) ?                                                       \
+			BPF_CORE_READ(node, name##_sec) * 1000000000 + (BPF_CORE_READ(node, name##_nsec) << 1 >> 1) : \
+		bpf_core_field_exists(renamed->__##name) ?                                                        \
+			BPF_CORE_READ(renamed, __##name.tv_sec) * 1000000000 + BPF_CORE_READ(renamed, __##name.tv_nsec) : \
+			BPF_CORE_READ(original, name.tv_sec) * 1000000000 + BPF_CORE_READ(original, name.tv_nsec); \
+	})
 
-	if (bpf_core_field_exists(inode->i_mtime_sec))
-		return BPF_CORE_READ(inode, i_mtime_sec) * 1000000000 + BPF_CORE_READ(inode, i_mtime_nsec);
-	if (bpf_core_field_exists(renamed->__i_mtime))
-		return BPF_CORE_READ(renamed, __i_mtime.tv_sec) * 1000000000 + BPF_CORE_READ(renamed, __i_mtime.tv_nsec);
-	return BPF_CORE_READ(original, i_mtime.tv_sec) * 1000000000 + BPF_CORE_READ(original, i_mtime.tv_nsec);
-}
-
-// Names a file's contents: it is the same in every process and container, and changes when the file does.
-static __always_inline u64 file_id(struct file *file)
+// The id names a file's contents: it is the same in every process and container, and changes when the file does,
+// even if its size and its time of modification are put back.
+static __always_inline void read_facts(struct file_facts *facts, struct file *file)
 {
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
-	u64 hash = hash_in(0, BPF_CORE_READ(inode, i_ino));
+	facts->size = BPF_CORE_READ(inode, i_size);
+	facts->modified_ns = INODE_TIME_NS(inode, i_mtime);
+	facts->device = BPF_CORE_READ(inode, i_sb, s_dev);
 
-	hash = hash_in(hash, (u64)BPF_CORE_READ(inode, i_sb, s_dev) << 32 | BPF_CORE_READ(inode, i_generation));
-	hash = hash_in(hash, BPF_CORE_READ(inode, i_size));
-	return hash_out(hash_in(hash, modified_ns(inode)));
+	u64 hash = hash_in(0, BPF_CORE_READ(inode, i_ino));
+	hash = hash_in(hash, facts->device << 32 | BPF_CORE_READ(inode, i_generation));
+	hash = hash_in(hash_in(hash, facts->size), facts->modified_ns);
+	facts->id = hash_out(hash_in(hash, INODE_TIME_NS(inode, i_ctime)));
 }

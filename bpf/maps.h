@@ -44,7 +44,20 @@ MAP(announced_code, BPF_MAP_TYPE_LRU_HASH, struct code_key, u32, SIZED_AT_LOAD);
 MAP(thread_states, BPF_MAP_TYPE_LRU_HASH, u64, u64, SIZED_AT_LOAD);
 
 MAP(files, BPF_MAP_TYPE_HASH, u64, struct code_file, SIZED_AT_LOAD);
-MAP(tables, BPF_MAP_TYPE_ARRAY, u32, struct table_block, SIZED_AT_LOAD);
+
+struct table_chunk {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, sizeof(u32));
+	__uint(value_size, sizeof(struct table_block));
+	__uint(max_entries, TABLE_CHUNK_BLOCKS);
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(key_size, sizeof(u32));
+	__uint(max_entries, SIZED_AT_LOAD);
+	__array(values, struct table_chunk);
+} tables SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -1,49 +1,12 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Memory allocated and not yet freed, from uprobes on the allocator. An entry probe notes what was asked for;
-// the return probe, which sees the address, walks the stack.
+// Memory allocated and not yet freed, from uprobes on the allocator. A probe at the entry notes what was asked for;
+// one on the way out, which sees the address, walks the stack. Mappings can be given back in pieces, so user space
+// keeps those.
 #define WALKS_PER_CPU 4
-#include "capture.h"
-
-struct pt_regs {
-	struct user_registers user;
-};
-
-#if defined(__TARGET_ARCH_x86)
-#define ARGUMENT_1(ctx) ((ctx)->user.di)
-#define ARGUMENT_2(ctx) ((ctx)->user.si)
-#define ARGUMENT_3(ctx) ((ctx)->user.dx)
-#define RESULT(ctx) ((ctx)->user.ax)
-// What `ret` pops.
-#define RETURN_ADDRESS_BYTES 8
-#else
-#define ARGUMENT_1(ctx) ((ctx)->user.x[0])
-#define ARGUMENT_2(ctx) ((ctx)->user.x[1])
-#define ARGUMENT_3(ctx) ((ctx)->user.x[2])
-#define RESULT(ctx) ((ctx)->user.x[0])
-#define RETURN_ADDRESS_BYTES 0
-#endif
+#include "allocator-calls.h"
 
 #define MAP_FAILED (-1ull)
 #define PROT_NONE 0
-
-// The outermost allocator call that a thread is in. What it calls in turn is the same allocation.
-struct call {
-	// At the entry; 0 between calls.
-	u64 sp;
-	u64 function;
-	// 0 if the allocation is not sampled.
-	u64 weight;
-	// Where posix_memalign puts its result.
-	u64 result_address;
-	// The block that a failed realloc leaves as it was.
-	u64 old_address;
-	struct allocation old;
-	// The thread's place in the present interval of bytes, and the one byte of it that is sampled.
-	u32 interval_position;
-	u32 sampled_byte;
-};
-
-MAP(calls, BPF_MAP_TYPE_LRU_HASH, u64, struct call, SIZED_AT_LOAD);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -53,19 +16,29 @@ struct {
 	__uint(max_entries, SIZED_AT_LOAD);
 } allocations SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 16);
+} mapping_changes SEC(".maps");
+
 static __always_inline struct allocation_key key_of(u64 address)
 {
 	return (struct allocation_key){ address, bpf_get_current_pid_tgid() >> 32 };
 }
 
-static __always_inline void count_call(void)
+static __always_inline struct process *current_process(void)
 {
 	u32 host_pid = bpf_get_current_pid_tgid() >> 32;
-	struct process *process = bpf_map_lookup_elem(&processes, &host_pid);
+	return bpf_map_lookup_elem(&processes, &host_pid);
+}
+
+static __always_inline void count_call(void)
+{
+	struct process *process = current_process();
 	if (process)
 		atomic_add(&process->allocator_calls, 1);
 	else
-		is_target(bpf_get_current_task());
+		judge(bpf_get_current_task());
 }
 
 static __always_inline void keep(u64 address, const struct allocation *allocation)
@@ -73,6 +46,31 @@ static __always_inline void keep(u64 address, const struct allocation *allocatio
 	struct allocation_key key = key_of(address);
 	if (bpf_map_update_elem(&allocations, &key, allocation, BPF_ANY))
 		count_drop(DROP_ALLOCATIONS_FULL);
+}
+
+static __always_inline void change_mapping(u64 start, u64 bytes, u64 since_ns, const struct allocation *mapped, u64 runtime_file)
+{
+	struct process *process = current_process();
+	if (!process)
+		return;
+	struct mapping_change *change = bpf_ringbuf_reserve(&mapping_changes, sizeof(*change), 0);
+	if (!change) {
+		process->has_lost_mappings = true;
+		count_drop(DROP_MAPPING_CHANGES_FULL);
+		return;
+	}
+	if (mapped)
+		change->allocation = *mapped;
+	else
+		change->allocation.weight = 0;
+	change->allocation.stack.process = process->key;
+	change->start = start;
+	change->end = start + bytes;
+	change->since_ns = since_ns;
+	change->runtime_file = runtime_file;
+	change->follows_loss = process->has_lost_mappings;
+	process->has_lost_mappings = false;
+	bpf_ringbuf_submit(change, 0);
 }
 
 // One byte at random in each interval is sampled, and stands for the interval. That is unbiased, and it is
@@ -93,94 +91,100 @@ static __always_inline u64 weigh(struct call *call, u64 bytes, u64 interval)
 	return hits * interval;
 }
 
-// Returns NULL inside another allocator call. A tail call has the same stack pointer as its caller had.
-static __always_inline struct call *enter(struct pt_regs *ctx, u64 bytes, bool is_sampled)
+static __always_inline struct call *enter(struct pt_regs *ctx, u64 bytes)
 {
-	u64 thread = bpf_get_current_pid_tgid();
 	struct control *settings = element(&control, 0);
-	struct call *call = bpf_map_lookup_elem(&calls, &thread);
-	if (!call) {
-		struct call blank = {};
-		bpf_map_update_elem(&calls, &thread, &blank, BPF_ANY);
-		call = bpf_map_lookup_elem(&calls, &thread);
-	}
+	struct call *call = begin_call(ctx);
 	count_call();
-	if (!call || !settings || ctx->user.sp <= call->sp)
-		return NULL;
-	call->sp = ctx->user.sp;
-	call->function = ctx->user.ip;
-	call->weight = is_sampled ? weigh(call, bytes, settings->allocation_sample_bytes) : bytes;
-	call->result_address = call->old_address = 0;
+	if (call && settings)
+		call->weight = weigh(call, bytes, settings->allocation_sample_bytes);
 	return call;
 }
 
-// The old block is forgotten at the entry: by the return, another thread may have been given its address.
-static __always_inline int enter_resize(struct pt_regs *ctx, u64 bytes, bool is_sampled)
+// The old block is forgotten at the entry: by the exit, another thread may have been given its address.
+static __always_inline int enter_resize(struct pt_regs *ctx, u64 bytes)
 {
-	struct call *call = enter(ctx, bytes, is_sampled);
+	struct call *call = enter(ctx, bytes);
 	struct allocation_key key = key_of(ARGUMENT_1(ctx));
-	struct allocation *old = call ? bpf_map_lookup_elem(&allocations, &key) : NULL;
-	if (!call || !old)
+	struct allocation *old = bpf_map_lookup_elem(&allocations, &key);
+	if (!old)
 		return 0;
-	call->old = *old;
-	// A size of 0 frees the block, and returns NULL without having failed.
-	call->old_address = bytes ? key.address : 0;
+	if (call) {
+		call->old = *old;
+		// A size of 0 frees the block, and returns NULL without having failed.
+		call->old_address = bytes ? key.address : 0;
+	}
 	bpf_map_delete_elem(&allocations, &key);
 	return 0;
 }
 
-SEC("uprobe")
-int enter_malloc(struct pt_regs *ctx)
+// Mappings are few and large, so each is kept.
+static __always_inline struct call *enter_mapping(struct pt_regs *ctx, u64 bytes, bool has_access)
 {
-	enter(ctx, ARGUMENT_1(ctx), true);
+	struct call *call = begin_call(ctx);
+	count_call();
+	if (call) {
+		call->mapped_bytes = bytes;
+		call->weight = has_access ? bytes : 0;
+	}
+	return call;
+}
+
+#define ENTRY(role) SEC("uprobe") int at_##role(struct pt_regs *ctx)
+
+ENTRY(malloc)
+{
+	enter(ctx, ARGUMENT_1(ctx));
 	return 0;
 }
 
-SEC("uprobe")
-int enter_calloc(struct pt_regs *ctx)
+ENTRY(calloc)
 {
-	enter(ctx, ARGUMENT_1(ctx) * ARGUMENT_2(ctx), true);
+	enter(ctx, ARGUMENT_1(ctx) * ARGUMENT_2(ctx));
 	return 0;
 }
 
-SEC("uprobe")
-int enter_memalign(struct pt_regs *ctx)
+ENTRY(memalign)
 {
-	enter(ctx, ARGUMENT_2(ctx), true);
+	enter(ctx, ARGUMENT_2(ctx));
 	return 0;
 }
 
-SEC("uprobe")
-int enter_posix_memalign(struct pt_regs *ctx)
+ENTRY(posix_memalign)
 {
-	struct call *call = enter(ctx, ARGUMENT_3(ctx), true);
+	struct call *call = enter(ctx, ARGUMENT_3(ctx));
 	if (call)
 		call->result_address = ARGUMENT_1(ctx);
 	return 0;
 }
 
-SEC("uprobe")
-int enter_realloc(struct pt_regs *ctx)
+ENTRY(realloc)
 {
-	return enter_resize(ctx, ARGUMENT_2(ctx), true);
+	return enter_resize(ctx, ARGUMENT_2(ctx));
 }
 
-// Mappings are few and large, so each is kept. One without access only reserves addresses.
-SEC("uprobe")
-int enter_mmap(struct pt_regs *ctx)
+ENTRY(reallocarray)
 {
-	enter(ctx, (u32)ARGUMENT_3(ctx) == PROT_NONE ? 0 : ARGUMENT_2(ctx), false);
+	return enter_resize(ctx, ARGUMENT_2(ctx) * ARGUMENT_3(ctx));
+}
+
+ENTRY(mmap)
+{
+	enter_mapping(ctx, ARGUMENT_2(ctx), (u32)ARGUMENT_3(ctx) != PROT_NONE);
 	return 0;
 }
 
-SEC("uprobe")
-int enter_mremap(struct pt_regs *ctx)
+ENTRY(mremap)
 {
-	return enter_resize(ctx, ARGUMENT_3(ctx), false);
+	struct call *call = enter_mapping(ctx, ARGUMENT_3(ctx), true);
+	if (call) {
+		call->old_address = ARGUMENT_1(ctx);
+		call->old_bytes = ARGUMENT_2(ctx);
+	}
+	return 0;
 }
 
-SEC("uprobe")
-int enter_free(struct pt_regs *ctx)
+ENTRY(free)
 {
 	struct allocation_key key = key_of(ARGUMENT_1(ctx));
 	count_call();
@@ -189,71 +193,83 @@ int enter_free(struct pt_regs *ctx)
 	return 0;
 }
 
-SEC("uprobe")
-int enter_munmap(struct pt_regs *ctx)
+ENTRY(munmap)
 {
-	struct allocation_key key = key_of(ARGUMENT_1(ctx));
-	struct control *settings = element(&control, 0);
-	struct allocation *mapped = bpf_map_lookup_elem(&allocations, &key);
 	count_call();
-	if (!mapped || !settings)
-		return 0;
-	u64 page_mask = (1ull << (settings->page_shift & 63)) - 1;
-	u64 unmapped_bytes = (ARGUMENT_2(ctx) + page_mask) & ~page_mask;
-	struct allocation rest = *mapped;
-	bpf_map_delete_elem(&allocations, &key);
-	if (unmapped_bytes < rest.weight) {
-		rest.weight -= unmapped_bytes;
-		keep(key.address + unmapped_bytes, &rest);
-	}
+	change_mapping(ARGUMENT_1(ctx), ARGUMENT_2(ctx), bpf_ktime_get_ns(), NULL, 0);
 	return 0;
 }
 
-static __always_inline void record(struct pt_regs *ctx, struct call *call, u64 address, enum unwinder unwinder)
+// An exception leaves the call by none of its exits.
+ENTRY(throw)
 {
-	u64 task_address = bpf_get_current_task();
+	struct call *call = current_call();
+	if (call)
+		call->sp = 0;
+	return 0;
+}
+
+// Leaves the caller's stack in `call->old`.
+static __always_inline void walk_callers(struct pt_regs *ctx, struct call *call, struct process *process, enum unwinder unwinder)
+{
 	struct task_struct *task = current_task(unwinder);
-	struct process *process = target_of(task_address);
 	struct control *settings = element(&control, 0);
-	if (!process || !settings)
-		return;
 	u32 slot = claim_walk();
 	struct walk *walk = element(&walks, slot);
-	if (walk) {
-		begin_walk(walk, settings, task_address, task, process, unwinder);
-		struct mapping *allocator = mapping_of(walk, slot, call->function);
-		if (allocator && (settings->flags & WANT_USER_STACK))
-			push_code_frame(walk, allocator, call->function);
-		capture(ctx, walk, slot, settings, task, process, unwinder,
-			CAPTURE_LASTING | CAPTURE_USER_ONLY | CAPTURE_AT_RETURN);
-		call->old.stack = walk->key;
-		release_walk(walk);
-	} else {
+	if (!walk || !settings) {
 		call->old.stack = (struct count_key){ .process = process->key, .end = END_WALKER_BUSY };
+		return;
 	}
-	call->old.stack.measure = MEASURE_ALLOCATION;
-	call->old.weight = call->weight;
-	keep(address, &call->old);
+	begin_walk(walk, settings, bpf_get_current_task(), task, process, unwinder);
+	return_to_caller(walk, call);
+	struct mapping *mapping = mapping_of(walk, slot, walk->pc);
+	call->runtime_file = mapping && mapping->file.holds_runtime ? mapping->file_id : 0;
+	if ((settings->flags & WANT_USER_STACK) && (mapping = mapping_of(walk, slot, call->function)))
+		push_code_frame(walk, mapping, call->function);
+	capture(ctx, walk, slot, settings, task, process, unwinder, CAPTURE_LASTING | CAPTURE_USER_ONLY | CAPTURE_AT_RETURN);
+	call->old.stack = walk->key;
+	release_walk(walk);
 }
 
-static __always_inline int on_return(struct pt_regs *ctx, enum unwinder unwinder)
+static __always_inline int leave(struct pt_regs *ctx, u64 result, enum unwinder unwinder)
 {
-	u64 thread = bpf_get_current_pid_tgid();
-	struct call *call = bpf_map_lookup_elem(&calls, &thread);
-	if (!call || !call->sp || ctx->user.sp - RETURN_ADDRESS_BYTES < call->sp)
+	struct call *call = current_call();
+	if (!call || !is_exit_of(ctx, call, &result))
 		return 0;
-	call->sp = 0;
+	if (call->result_address && ((u32)result || bpf_probe_read_user(&result, sizeof(result), (void *)call->result_address)))
+		result = 0;
 
-	u64 address = RESULT(ctx);
-	if (call->result_address && ((u32)address || bpf_probe_read_user(&address, sizeof(address), (void *)call->result_address)))
-		return 0;
-	if (address && address != MAP_FAILED) {
-		if (call->weight)
-			record(ctx, call, address, unwinder);
-	} else if (call->old_address) {
-		keep(call->old_address, &call->old);
+	struct process *process;
+	if (!result || result == MAP_FAILED) {
+		if (call->old_address && !call->mapped_bytes)
+			keep(call->old_address, &call->old);
+	} else if (call->weight && (process = target_of(bpf_get_current_task()))) {
+		walk_callers(ctx, call, process, unwinder);
+		call->old.stack.measure = MEASURE_ALLOCATION;
+		call->old.weight = call->weight;
+		// By now another thread may have mapped the old addresses again.
+		if (call->mapped_bytes && call->old_address)
+			change_mapping(call->old_address, call->old_bytes, call->entered_ns, NULL, 0);
+		if (call->mapped_bytes)
+			change_mapping(result, call->mapped_bytes, bpf_ktime_get_ns(), &call->old, call->runtime_file);
+		else
+			keep(result, &call->old);
+	} else if (call->mapped_bytes) {
+		change_mapping(result, call->mapped_bytes, bpf_ktime_get_ns(), NULL, 0);
 	}
+	call->sp = 0;
 	return 0;
 }
 
-WITH_EACH_UNWINDER("uretprobe", returned, struct pt_regs *, on_return)
+static __always_inline int on_exit(struct pt_regs *ctx, enum unwinder unwinder)
+{
+	return leave(ctx, RESULT(ctx), unwinder);
+}
+
+static __always_inline int on_tail_exit(struct pt_regs *ctx, enum unwinder unwinder)
+{
+	return leave(ctx, ARGUMENT_1(ctx), unwinder);
+}
+
+WITH_EACH_UNWINDER("uprobe", at_exit, struct pt_regs *, on_exit)
+WITH_EACH_UNWINDER("uprobe", at_tail_exit, struct pt_regs *, on_tail_exit)

@@ -7,9 +7,15 @@
 #define TABLE_PAGE_BITS 16
 #define RULE_INDEX_MASK 0xffffull
 
-static __always_inline u32 table_word(u32 index)
+static __always_inline void *table_block(u32 index)
 {
-	struct table_block *block = element(&tables, index / TABLE_BLOCK_WORDS);
+	void *chunk = element(&tables, index / TABLE_CHUNK_BLOCKS);
+	return chunk ? element(chunk, index % TABLE_CHUNK_BLOCKS) : NULL;
+}
+
+__noinline u32 table_word(u32 index)
+{
+	struct table_block *block = table_block(index / TABLE_BLOCK_WORDS);
 	return block ? block->words[bounded(index, TABLE_BLOCK_WORDS)] : 0;
 }
 
@@ -53,7 +59,7 @@ static __always_inline const struct rule *rule_at(struct walk *walk, u32 offset)
 		pair[0] = (place & ~RULE_INDEX_MASK) | found;
 	}
 	u32 index = file->rules_word / rule_words + (found & RULE_INDEX_MASK);
-	const struct rule *block = element(&tables, index / block_rules);
+	const struct rule *block = table_block(index / block_rules);
 	return block ? &block[bounded(index, block_rules)] : NULL;
 }
 

@@ -58,7 +58,7 @@ static __always_inline void switch_out(u64 *ctx, struct task_struct *task, bool 
 		return;
 	}
 	struct thread *thread = bpf_map_lookup_elem(&threads, &address);
-	if (!thread && !(is_target(address) && (thread = add_thread(address))))
+	if (!thread && !(judge(address) == TARGET && (thread = add_thread(address))))
 		return;
 
 	enum measure measure = measure_of(task, is_preempted || state == TASK_RUNNING);
@@ -69,7 +69,7 @@ static __always_inline void switch_out(u64 *ctx, struct task_struct *task, bool 
 		thread->key.user_stack = site->user_stack;
 		thread->key.kernel_stack = site->kernel_stack;
 		thread->key.end = site->end;
-		thread->is_stack_final = false;
+		thread->walked_at = NOT_WALKED;
 		begin_wait(thread, measure, now_ns);
 		return;
 	}
@@ -92,7 +92,7 @@ static __always_inline void switch_out(u64 *ctx, struct task_struct *task, bool 
 	*site = (struct wait_site){ walk->key.user_stack, walk->key.kernel_stack, site->fingerprint, walk->epoch, walk->key.end };
 	measure = thread->key.measure;
 	thread->key = walk->key;
-	thread->is_stack_final = is_final(walk);
+	thread->walked_at = walked_at(walk, settings->improvements);
 	thread->walk_credit_ns = thread->walk_credit_ns > WALK_PRICE_NS ? thread->walk_credit_ns - WALK_PRICE_NS : 0;
 	begin_wait(thread, measure, now_ns);
 }

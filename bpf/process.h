@@ -3,6 +3,11 @@
 #pragma once
 #include "maps.h"
 
+#define MAX_ANCESTORS 8
+
+// UNLISTED is a target for which the table of processes has no room.
+enum verdict { NOT_TARGET, TARGET, UNLISTED };
+
 // A task's id in stackprobe's PID namespace, at any depth below it; 0 for a task outside.
 __noinline u32 visible_id(u64 task_address)
 {
@@ -39,7 +44,28 @@ static __always_inline struct notice *begin_notice(enum notice_type type, u64 ta
 	notice->tid = tid;
 	notice->process = *process;
 	notice->host_pid = READ_KERNEL(task_struct, task, tgid);
+	notice->uid = READ_KERNEL(task_struct, task, real_cred, uid.val);
 	return notice;
+}
+
+// Following is handed down at each fork, which needs a record. This stands in for that where one found no room.
+__noinline int has_followed_ancestor(u64 task_address)
+{
+	struct control *settings = element(&control, 0);
+	u64 *dropped = element(&drops, DROP_PROCESSES_FULL);
+	if (!settings || !dropped || !*dropped)
+		return false;
+	struct task_struct *task = READ_KERNEL(task_struct, task_address, group_leader);
+	for (int i = 0; i < MAX_ANCESTORS; i++) {
+		u32 pid = visible_id((u64)task), host_pid = BPF_CORE_READ(task, tgid);
+		struct process *process = bpf_map_lookup_elem(&processes, &host_pid);
+		if (!pid || pid == settings->own_pid)
+			break;
+		if ((process && process->is_followed) || bpf_map_lookup_elem(&named_pids, &pid))
+			return true;
+		task = BPF_CORE_READ(task, real_parent, group_leader);
+	}
+	return false;
 }
 
 // The record of a task's process, made on first sight.
@@ -53,6 +79,7 @@ static __always_inline struct process *process_of(struct task_struct *task)
 
 	if (!process || process->key.start_ns != start_ns) {
 		struct process fresh = { .key = { start_ns, visible_id((u64)leader), exec_count } };
+		fresh.is_followed = has_followed_ancestor((u64)leader);
 		long error = bpf_map_update_elem(&processes, &host_pid, &fresh, process ? BPF_ANY : BPF_NOEXIST);
 		if (error && error != -EEXIST)
 			count_drop(DROP_PROCESSES_FULL);
@@ -89,6 +116,7 @@ static __always_inline void announce_changes(struct task_struct *task, struct pr
 	if (!notice)
 		return;
 	notice->cgroup_peer = cgroup_peer;
+	notice->is_kernel_thread = BPF_CORE_READ(task, flags) & PF_KTHREAD;
 	__builtin_memcpy(notice->name, comm, sizeof(comm));
 	notice->name[sizeof(comm)] = 0;
 	bpf_ringbuf_submit(notice, 0);
@@ -99,31 +127,49 @@ static __always_inline void announce_changes(struct task_struct *task, struct pr
 }
 
 // Whether to profile a task. A process that user space has not judged yet is profiled, and filtered there.
-__noinline int is_target(u64 task_address)
+__noinline enum verdict judge(u64 task_address)
 {
 	struct task_struct *task = (struct task_struct *)task_address;
 	struct control *settings = element(&control, 0);
 	struct process *process = process_of(task);
-	if (!settings || !process || !process->key.pid)
-		return false;
+	if (!settings)
+		return NOT_TARGET;
+	if (!process) {
+		bool is_wanted = settings->flags & WANT_FOLLOWED_ONLY ? has_followed_ancestor(task_address) : visible_id(task_address);
+		return is_wanted ? UNLISTED : NOT_TARGET;
+	}
 	u32 revision = *(volatile u32 *)&settings->revision;
-	if ((settings->flags & WANT_FOLLOWED_ONLY) && !is_followed(process))
-		return false;
+	if (!process->key.pid || ((settings->flags & WANT_FOLLOWED_ONLY) && !is_followed(process)))
+		return NOT_TARGET;
+	u64 mm = (u64)BPF_CORE_READ(task, mm);
+	if (mm)
+		process->mm = mm;
 	announce_changes(task, process);
 	if (bpf_map_lookup_elem(&excluded, &process->key))
-		return false;
+		return NOT_TARGET;
 	process->has_runtime = bpf_map_lookup_elem(&runtimes, &process->key) != NULL;
 	process->target_at_revision = revision;
-	return true;
+	return TARGET;
+}
+
+static __always_inline struct process *record_of(u64 task)
+{
+	u32 host_pid = READ_KERNEL(task_struct, task, tgid);
+	return bpf_map_lookup_elem(&processes, &host_pid);
 }
 
 // The record of a task's process if it is one that we profile, else NULL.
 static __always_inline struct process *target_of(u64 task)
 {
-	if (!is_target(task))
-		return NULL;
-	u32 host_pid = READ_KERNEL(task_struct, task, tgid);
-	return bpf_map_lookup_elem(&processes, &host_pid);
+	return judge(task) == TARGET ? record_of(task) : NULL;
+}
+
+// The key of a task's process, with or without a record.
+static __always_inline struct process_key key_of_process(u64 task)
+{
+	struct task_struct *leader = READ_KERNEL(task_struct, task, group_leader);
+	return (struct process_key){ BPF_CORE_READ(leader, start_boottime), visible_id((u64)leader),
+				     READ_KERNEL(task_struct, task, self_exec_id) };
 }
 
 // The same in one lookup, for a target that has not changed since it was judged; else NULL. `task` is a pointer

@@ -7,6 +7,7 @@
 #define SEGMENT_FRAMES 8
 #define NAME_BYTES 16
 #define TABLE_BLOCK_WORDS 1024
+#define TABLE_CHUNK_BLOCKS 512
 #define RUNTIME_LAYOUT_BYTES 504
 #define VDSO_FILE 1
 
@@ -26,10 +27,15 @@ struct control {
 	// Rises after each change to `files`, `runtimes`, `named_pids` or `excluded`, or to these settings, so that the
 	// probes can remember what they found there.
 	u32 revision;
+	// Rises whenever a table or a runtime becomes ready, after which a walk that was cut may get further.
+	u32 improvements;
 	// The bits of a code address; the others hold arm64's pointer authentication.
 	u64 address_mask;
 	// No wait is booked from before this time; none at all while it is zero.
 	u64 waits_from_ns;
+	// Threads that have no record are booked from the first of these times to the second.
+	u64 unlisted_from_ns;
+	u64 unlisted_until_ns;
 	u64 fault_sample_bytes;
 	u64 allocation_sample_bytes;
 };
@@ -41,8 +47,11 @@ enum control_flag {
 	WANT_KERNEL_THREAD_WAITS = 8,
 	WANT_RUNTIME_C_FRAMES = 16,
 	WANT_FOLLOWED_ONLY = 32,
+	// Set only while stackprobe forks the command that it is to follow.
 	WANT_OWN_CHILDREN = 64,
 	WANT_EVERY_START = 128,
+	// The command's own process is stopped at each exec, until stackprobe has its uprobes in.
+	WANT_HELD_EXECS = 256,
 };
 
 // A pid is reused and an exec replaces the program, so a process is all three of these.
@@ -58,6 +67,7 @@ struct process {
 	u64 allocator_calls;
 	u64 comm[2];
 	u64 cgroups;
+	u64 mm;
 	u64 inspect_at_ns;
 	// The revision of `struct control` at which it was last found to be a target, with or without a runtime.
 	u32 target_at_revision;
@@ -65,6 +75,11 @@ struct process {
 	u8 inspections;
 	u8 is_followed;
 	u8 is_announced;
+	u8 is_followed_from_exec;
+	// Its memory is being read from outside, which may never end.
+	u8 is_being_read;
+	// Its next `struct mapping_change` follows one that found no room.
+	u8 has_lost_mappings;
 };
 
 // The low bits of a frame's tag. A runtime may keep a check value in the bits above them.
@@ -120,6 +135,9 @@ enum walk_end {
 	// From here on, the stack is lost rather than cut.
 	END_STACKS_FULL,
 	END_WALKER_BUSY,
+	END_PROCESSES_FULL,
+	END_THREADS_FULL,
+	END_NOT_WALKED,
 };
 
 enum measure { MEASURE_CPU, MEASURE_SLEEP, MEASURE_IO, MEASURE_RUNQUEUE, MEASURE_FAULT, MEASURE_ALLOCATION, MEASURES };
@@ -150,21 +168,57 @@ struct allocation {
 	u64 weight;
 };
 
-// Events that could not be kept at all, and so have no weight anywhere.
-enum drop { DROP_PROCESSES_FULL, DROP_THREADS_FULL, DROP_ALLOCATIONS_FULL, DROPS };
+// A range of addresses loses what was mapped there before `since_ns`. With a weight, it is then mapped anew.
+struct mapping_change {
+	struct allocation allocation;
+	u64 start;
+	u64 end;
+	u64 since_ns;
+	// The file that asked for it, if that holds a language's runtime.
+	u64 runtime_file;
+	u64 follows_loss;
+};
+
+// How a probe that comes before an x86-64 function's `ret` finds what the `ret` will see. All zero on the `ret` itself.
+struct exit_cookie {
+	s32 result_addend;
+	s16 sp_addend;
+	// The result's register, as a word of `struct pt_regs`, or NO_REGISTER.
+	u8 result_word;
+	// With a condition code in the low four bits.
+	u8 flags;
+};
+enum exit_flag { EXIT_CONDITIONAL = 0x10, EXIT_FROM_FP = 0x20, EXIT_EARLY = 0x80 };
+
+// Records that found no room.
+enum drop { DROP_PROCESSES_FULL, DROP_THREADS_FULL, DROP_ALLOCATIONS_FULL, DROP_MAPPING_CHANGES_FULL, DROPS };
+
+// What the iterators over threads write for their reader, a byte each.
+enum look { LOOK_WANTS_WALK, LOOK_SIDE_CROWDED };
 
 enum file_state { FILE_PENDING, FILE_HAS_TABLE, FILE_NO_TABLE, FILE_NO_SPACE, FILE_GENERATED_CODE };
 
 // An unwind table is `pages + 1` row numbers, one for each 64 KiB of the file from `first_page`, then the rows,
 // then the rules. A row is the low 16 bits of a file offset, above the index of its rule. All tables share one
-// array, whose first block stays zero, so that a file without a table has RULE_NONE everywhere.
+// run of blocks, in chunks that are made as they are needed. The first block stays zero, so that a file without a
+// table has RULE_NONE everywhere.
 struct code_file {
 	u32 table_word;
 	u32 rules_word;
 	u32 first_page;
 	u32 pages;
 	u16 state;
-	u16 holds_runtime;
+	u8 holds_runtime;
+	// User space has let go of the file, and wants it announced again.
+	u8 wants_notice;
+};
+
+// A file as it was when it ran. What user space then opens must be the same.
+struct file_facts {
+	u64 id;
+	u64 size;
+	u64 modified_ns;
+	u64 device;
 };
 
 enum rule_kind { RULE_NONE, RULE_ROOT, RULE_STEP, RULE_PLT, RULE_SIGNAL, RULE_FRAME_POINTER, RULE_UNSUPPORTED };
@@ -194,7 +248,7 @@ struct runtime {
 enum notice_type {
 	// A process is new, renamed or in another cgroup.
 	NOTICE_PROCESS,
-	// A file is new: `frame.where` is its id, and `start` and `end` are its mapping.
+	// A `file` is new, and `start` and `end` are its mapping.
 	NOTICE_FILE,
 	// A process runs generated code or a runtime's file, and has no `struct runtime` yet.
 	NOTICE_INSPECT,
@@ -210,8 +264,13 @@ struct notice {
 	u32 host_pid;
 	// The parent's pid if it is in the same cgroups, for when the process is gone before we look.
 	u32 cgroup_peer;
+	u32 uid;
+	u32 is_kernel_thread;
 	u64 start;
 	u64 end;
-	struct frame frame;
+	union {
+		struct frame frame;
+		struct file_facts file;
+	};
 	char name[64];
 };

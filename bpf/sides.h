@@ -199,3 +199,13 @@ static __always_inline void book(u32 epoch, const struct count_key *key, u64 wei
 		atomic_add(&count->events, events);
 	}
 }
+
+// Adds weight to a task's process, with no stack and the reason for that.
+__noinline int book_lost(u64 task, u32 measure, u32 end, u64 weight, u64 events)
+{
+	struct control *settings = element(&control, 0);
+	struct count_key key = { .process = key_of_process(task), .measure = measure, .end = end };
+	if (settings)
+		book(settings->epoch, &key, weight, events);
+	return 0;
+}

@@ -6,6 +6,9 @@
 #define WAIT_SITES 4
 // Set in `since_ns` while the thread is on a CPU.
 #define IS_RUNNING 1
+// Values of `walked_at`, beside those of `control.improvements`.
+#define NOT_WALKED 0
+#define WALKED_FOR_GOOD 0xffffffff
 
 // A place where a thread waits, known by its registers, with the stack last seen there.
 struct wait_site {
@@ -25,9 +28,10 @@ struct thread {
 	u64 switched_out_ns;
 	u64 walk_credit_ns;
 	struct count_key key;
+	// Says when another look could give a better stack: at once if it was borrowed, and after the next improvement
+	// if it was cut, or was ahead of its runtime's set-up.
+	u32 walked_at;
 	u8 is_counted;
-	// False if another look could give a better stack: it was borrowed, cut, or ahead of its runtime's set-up.
-	u8 is_stack_final;
 	u8 next_site;
 	struct wait_site sites[WAIT_SITES];
 };
@@ -60,10 +64,18 @@ static __always_inline bool wants_waits_of(struct task_struct *task, const struc
 	return task->pid && (!(task->flags & PF_KTHREAD) || (settings->flags & WANT_KERNEL_THREAD_WAITS));
 }
 
-static __always_inline bool is_final(const struct walk *walk)
+static __always_inline u32 walked_at(const struct walk *walk, u32 improvements)
 {
 	const u32 lasting_ends = 1 << END_ROOT | 1 << END_DEPTH_LIMIT | 1 << END_NO_TABLE | 1 << END_NO_RULE;
-	return (lasting_ends >> (walk->key.end & 31) & 1) && !walk->needs_inspection;
+#ifdef READS_OTHER_TASKS
+	const u32 passing_ends = 1 << END_STACKS_FULL;
+#else
+	// A walk from outside can bring the stack's pages back in.
+	const u32 passing_ends = 1 << END_STACKS_FULL | 1 << END_UNREADABLE_STACK;
+#endif
+	if (passing_ends >> (walk->key.end & 31) & 1)
+		return NOT_WALKED;
+	return (lasting_ends >> (walk->key.end & 31) & 1) && !walk->needs_inspection ? WALKED_FOR_GOOD : improvements;
 }
 
 // A new thread's record has no wait in it until `since_ns` is set.

@@ -66,6 +66,7 @@ struct walk {
 	// For a runtime's structures, which are too large for the BPF stack. A word can be read at any offset.
 	u8 scratch[SCRATCH_BYTES + sizeof(u64)];
 	struct tree_search search;
+	struct file_facts facts;
 	// The hash of the stack before each of its segments, and after the last.
 	u64 hashes[SEGMENT_HASHES + 1];
 	struct recent_processes recent;
@@ -151,20 +152,18 @@ static __always_inline int enter_caller(struct walk *walk, u64 return_address, u
 	return WALK_ON;
 }
 
-static __always_inline void announce_file(struct walk *walk, struct mapping *mapping, struct file *file)
+// Returns false if user space is behind.
+static __always_inline bool announce_file(struct walk *walk, struct mapping *mapping, struct file *file)
 {
-	if (bpf_map_update_elem(&files, &mapping->file_id, &mapping->file, BPF_NOEXIST))
-		return;
 	struct notice *notice = begin_notice(NOTICE_FILE, walk->task, &walk->key.process);
-	if (!notice) {
-		bpf_map_delete_elem(&files, &mapping->file_id);
-		return;
-	}
+	if (!notice)
+		return false;
 	notice->start = mapping->start;
 	notice->end = mapping->end;
-	notice->frame.where = mapping->file_id;
+	notice->file = walk->facts;
 	bpf_probe_read_kernel_str(notice->name, sizeof(notice->name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
 	bpf_ringbuf_submit(notice, 0);
+	return true;
 }
 
 __noinline int descend_once(u32 slot, u64 address)
@@ -199,7 +198,8 @@ __noinline int read_mapping(u32 slot, u64 address)
 	*mapping = (struct mapping){ .start = BPF_CORE_READ(vma, vm_start), .end = BPF_CORE_READ(vma, vm_end) };
 	mapping->file_base = mapping->start;
 	if (file) {
-		mapping->file_id = file_id(file);
+		read_facts(&walk->facts, file);
+		mapping->file_id = walk->facts.id;
 		mapping->file_base -= BPF_CORE_READ(vma, vm_pgoff) << (settings->page_shift & 63);
 	} else if (mapping->start == (u64)READ_KERNEL(mm_struct, walk->mm, context.vdso)) {
 		mapping->file_id = VDSO_FILE;
@@ -208,9 +208,13 @@ __noinline int read_mapping(u32 slot, u64 address)
 	struct recent_process *process = current_of(&walk->recent);
 	struct code_file *known = bpf_map_lookup_elem(&files, &mapping->file_id);
 	if (known) {
+		if (known->wants_notice && file && announce_file(walk, mapping, file))
+			known->wants_notice = false;
 		mapping->file = *known;
 	} else if (file) {
-		announce_file(walk, mapping, file);
+		if (!bpf_map_update_elem(&files, &mapping->file_id, &mapping->file, BPF_NOEXIST) &&
+		    !announce_file(walk, mapping, file))
+			bpf_map_delete_elem(&files, &mapping->file_id);
 		// The next walk looks again, as the notice may have found no room.
 		process->stamp = 0;
 	}

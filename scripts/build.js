@@ -1,22 +1,44 @@
-// Compiles src/ into dist/, and bundles the browser code of templates/ into dist/pages/.
+// Bundles src/ into one file for each kind of process, and the browser code of templates/ into dist/pages/. Node starts
+// one CommonJS file in half the time of a tree of modules, and a reader must be there before a short program is gone.
 // npm also runs this on an install from git, where the compiler may not be there yet.
 import { execFileSync } from 'node:child_process';
-import { appendFileSync, chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { appendFileSync, chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const run = (command, ...args) => execFileSync(command, args, { stdio: ['ignore', 2, 2] });
 
-if (!existsSync('node_modules/.bin/tsc')) {
+if (!existsSync('node_modules/.bin/esbuild')) {
   run('npm', 'ci', '--global=false', '--prefix', '.', '--include=dev', '--ignore-scripts', '--dry-run=false');
 }
 rmSync('dist', { recursive: true, force: true });
-run('node_modules/.bin/tsc');
-chmodSync('dist/cli/main.js', 0o755);
 
 const { buildSync } = await import('esbuild');
-const { metafile } = buildSync({
+const programs = buildSync({
+  entryPoints: {
+    'cli/main': 'src/cli/main.ts',
+    'jobs/reader': 'src/reader/reader.ts',
+    'jobs/opener': 'src/reader/opener.ts',
+    'jobs/clue-finder': 'src/containers/clue-finder.ts',
+    'jobs/queries': 'src/viewer/queries.ts',
+    'jobs/maintenance': 'src/writers/disk/maintenance-job.ts',
+  },
+  outdir: 'dist',
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  external: Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).dependencies),
+  banner: { js: "'use strict';\nconst bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
+  define: { 'import.meta.url': 'bundleUrl' },
+  supported: { 'dynamic-import': false },
+  metafile: true,
+  logLevel: 'warning',
+});
+writeFileSync('dist/package.json', '{ "type": "commonjs" }\n');
+chmodSync('dist/cli/main.js', 0o755);
+
+const pages = buildSync({
   entryPoints: {
     flame: 'templates/flame/main.ts',
     'flame-style': 'templates/flame/style.css',
@@ -32,12 +54,13 @@ const { metafile } = buildSync({
   logLevel: 'warning',
 });
 
-// A bundle travels on its own, inside a page, so it carries the licences of the libraries in it.
-for (const [bundle, { inputs }] of Object.entries(metafile.outputs)) {
+// A bundle carries the licences of the libraries in it.
+for (const [bundle, { inputs }] of Object.entries({ ...programs.metafile.outputs, ...pages.metafile.outputs })) {
   if (!bundle.endsWith('.js')) continue;
   const libraries = new Set(Object.keys(inputs).flatMap((input) => /^.*node_modules\/[^/]+/.exec(input) ?? []));
   for (const library of libraries) {
-    const licence = readFileSync(`${library}/LICENSE`, 'utf8').replace(/\s+/g, ' ');
+    const file = readdirSync(library).find((name) => /^licen[cs]e/i.test(name));
+    const licence = readFileSync(`${library}/${file}`, 'utf8').replace(/\s+/g, ' ');
     appendFileSync(bundle, `/*! ${basename(library)}: ${licence} */\n`);
   }
 }

@@ -10,6 +10,8 @@ const ROWS = [
   ['linux', 'elf', 'formats'],
   ['processes', 'containers', 'store'],
   ['symbols', 'unwind', 'runtimes'],
+  ['allocators'],
+  ['reader'],
   ['capture', 'histogram', 'writers', 'viewer'],
   ['agent'],
   ['cli'],

@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import { keepOneCHeap } from '../linux/c-heap.js';
+import { enlargeThreadPool } from '../linux/thread-pool.js';
 
 /** On a larger host the garbage collector's time matters more than a few tens of megabytes. */
 const MAX_SMALL_HOST_CPUS = 16;
@@ -20,6 +21,7 @@ const NODE_20_FLAGS = [
 /** Sets the runtime up for a process that is idle nearly all the time. It works best before much code is loaded. */
 export function keepFootprintSmall(): void {
   keepOneCHeap();
+  enlargeThreadPool();
   if (availableParallelism() > MAX_SMALL_HOST_CPUS) return;
   // Each period's burst of work would otherwise double the young generation, up to 32 MB, for good.
   setFlagsFromString('--semi-space-growth-factor=1');

@@ -3,6 +3,7 @@ import type { AddressInfo } from 'node:net';
 import { Counter, Gauge, Registry } from 'prom-client';
 import { Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
+import type { CaptureCost } from '../capture/capture.js';
 import { parseListenAddress } from '../config/addresses.js';
 import type { Listener } from './listener-slot.js';
 import type { KindStatistics, StatisticsByKind, UploadStatistics } from './statistics.js';
@@ -19,7 +20,7 @@ export interface Health {
   reloads: Record<'applied' | 'refused', number>;
   uploads?: UploadStatistics;
   lastUploadMs: number;
-  mapBytes: number;
+  cost: CaptureCost;
   slowdown: number;
 }
 
@@ -54,12 +55,21 @@ function registryOf(health: Health): Registry {
   own('grafted_weight_total', 'Cut weight that was grafted onto a whole stack.', perKind('grafted'));
   own('frames_total', 'Distinct code locations, summed over aggregations.', perKind('frames'));
   own('unnamed_frames_total', 'Those of them without a symbol.', perKind('unnamed_frames'));
+  own('unnamed_frames_by_cause_total', 'The same, by why they have none.', perKind('unnamed_frames_by_cause'));
+  own('unnamed_weight_total', 'Weight whose innermost frame has no symbol.', perKind('unnamed'));
   own('last_aggregation_timestamp_seconds', 'When the maps were last drained.', health.lastAggregationMs / 1000);
   own('sampling_slowdown', 'Multiplies the sampling period while over the CPU budget.', health.slowdown);
   own('writer_failures_total', 'Writes that failed.', perWriter('failures'));
   own('writer_skipped_total', 'Writes skipped because the writer had fallen behind.', perWriter('skipped'));
   own('reloads_total', 'Reloads of the settings.', byLabel('result', health.reloads));
-  own('bpf_map_bytes', 'Kernel memory in BPF maps.', health.mapBytes);
+  own('bpf_map_bytes', 'Kernel memory in BPF maps.', health.cost.mapBytes);
+  own('target_memory_bytes', 'Symbols, unwind tables and names held for profiled programs.', health.cost.targetBytes);
+  own(
+    'reader_cpu_seconds_total',
+    "CPU time of the processes that read programs' files.",
+    health.cost.readerCpuMs / 1000,
+  );
+  own('reader_resident_memory_bytes', 'Their resident memory.', health.cost.readerResidentBytes);
   if (health.uploads) {
     const { accepted, failed_attempts, dropped, spooled, spooled_bytes } = health.uploads;
     own('uploads_total', 'Uploads that Pyroscope accepted.', accepted);

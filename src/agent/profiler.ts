@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Capture, type SampleSink } from '../capture/capture.js';
+import { Capture, type CaptureCost } from '../capture/capture.js';
+import type { SampleSink } from '../capture/drains.js';
 import type { Targets } from '../capture/kernel/targets.js';
 import type { Settings } from '../config/settings.js';
 import { Grafter } from '../histogram/grafter.js';
@@ -61,23 +62,28 @@ export class Profiler {
     return this.capture.kinds;
   }
 
-  get mapBytes(): number {
-    return this.capture.mapBytes;
+  get cost(): CaptureCost {
+    return this.capture.cost;
   }
 
-  /** One profile for each running kind, even if it is empty. */
-  collect(): Promise<CapturedProfile[]> {
+  get emptyReason(): string | undefined {
+    return this.capture.emptyReason;
+  }
+
+  /** One profile for each running kind, even if it is empty. With `patienceMs`, no name is waited for any longer. */
+  collect(patienceMs?: number): Promise<CapturedProfile[]> {
+    if (patienceMs !== undefined) this.capture.hurry(patienceMs);
     return this.capture.endAggregation((untilMs) => {
       const span = this.clock.spanUntil(untilMs);
       return this.histograms.finish(this.capture.kinds).map((profile) => ({ ...profile, host: hostname(), span }));
-    });
+    }, patienceMs);
   }
 
   /** Samples for a moment and discards that, so that the programs which are busy now have their unwind tables. */
   async warmUp(): Promise<void> {
     await sleep(WARM_UP_MS);
     await this.collect();
-    await this.capture.tablesReady();
+    await this.capture.settled();
     await this.collect();
   }
 
@@ -92,9 +98,9 @@ export class Profiler {
     this.capture.setSlowdown(factor);
   }
 
-  /** Gives the pid that is about to run the targets' program. */
-  commandStarting(pid: number): void {
-    this.capture.commandStarting(pid);
+  /** `start` forks the targets' program, and nothing else. */
+  startCommand<T extends { pid?: number }>(start: () => T): T {
+    return this.capture.startCommand(start);
   }
 
   close(): Promise<void> {

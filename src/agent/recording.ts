@@ -3,7 +3,7 @@ import { Failure } from '../base/errors.js';
 import type { Settings } from '../config/settings.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
 import { findProgram } from '../processes/command-files.js';
-import { watchLife } from '../processes/family.js';
+import { Life } from '../processes/family.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { Command } from './command.js';
 import { Profiler } from './profiler.js';
@@ -24,14 +24,14 @@ export interface RecordingPlan {
 
 /** Resolves when the time is up, the command or all the processes have exited, or the user interrupts. */
 function untilOver({ pids, durationMs, onProgress }: RecordingPlan, command?: Command): Promise<unknown> {
-  const lives = pids.map(watchLife);
+  const lives = pids.map((pid) => new Life(pid));
   const startMs = performance.now();
   let timer: NodeJS.Timeout;
   return new Promise((resolve, reject) => {
     const poll = () => {
       const elapsedMs = performance.now() - startMs;
       const leftMs = (durationMs ?? Infinity) - elapsedMs;
-      if (leftMs <= 0 || (!command && lives.length > 0 && !lives.some((isAlive) => isAlive()))) return resolve(0);
+      if (leftMs <= 0 || (!command && lives.length > 0 && !lives.some(({ isAlive }) => isAlive))) return resolve(0);
       onProgress(elapsedMs);
       timer = setTimeout(poll, Math.min(POLL_MS, leftMs));
     };
@@ -44,11 +44,17 @@ function untilOver({ pids, durationMs, onProgress }: RecordingPlan, command?: Co
         resolve(0);
       });
     }
-  }).finally(() => clearTimeout(timer));
+  }).finally(() => {
+    clearTimeout(timer);
+    for (const life of lives) life.close();
+  });
 }
 
 /** Takes one profile, and gives it to `save` before the slower work of detaching. Returns the exit status. */
-export async function record(plan: RecordingPlan, save: (profile: CapturedProfile) => Promise<void>): Promise<number> {
+export async function record(
+  plan: RecordingPlan,
+  save: (profile: CapturedProfile, emptyReason?: string) => Promise<void>,
+): Promise<number> {
   const { settings, pids, words, keepsStdoutClear } = plan;
   checkPrerequisites();
   const program = words.length > 0 ? findProgram(words[0]) : undefined;
@@ -58,14 +64,12 @@ export async function record(plan: RecordingPlan, save: (profile: CapturedProfil
   let command: Command | undefined;
   try {
     if (pids.length === 0 && !program && settings.flame_name.oncpu) await profiler.warmUp();
-    // Uprobes go into one process, so its pid has to be known before it runs.
-    const beforeStart = settings.flame_name.memleak ? (pid: number) => profiler.commandStarting(pid) : undefined;
-    if (program) command = new Command(words, { keepsStdoutClear, beforeStart });
+    if (program) command = profiler.startCommand(() => new Command(words, keepsStdoutClear));
     const over = untilOver(plan, command);
     plan.onStart();
     await over;
     const [profile] = await profiler.collect();
-    await save(profile);
+    await save(profile, profiler.emptyReason);
   } finally {
     await profiler.close();
   }

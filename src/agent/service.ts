@@ -16,6 +16,12 @@ import { accumulate, type StatisticsByKind, statisticsByKind } from './statistic
 const OVERDUE_MS = 60_000;
 /** After this many, only a restart can help. */
 const MAX_FAILED_DRAINS = 3;
+/** Aggregations that wait for names. Past it, the next holds the samples of several periods. */
+const MAX_UNFINISHED = 8;
+/** How long a reload and a stop wait for names. */
+const RELOAD_PATIENCE_MS = 2000;
+const STOP_PATIENCE_MS = 4000;
+const NO_COST = { mapBytes: 0, targetBytes: 0, readerCpuMs: 0, readerResidentBytes: 0 };
 
 export interface ServiceOptions {
   /** Called at the start and at each reload. */
@@ -28,7 +34,7 @@ function cpuMsUsed(): number {
   return (user + system) / 1000;
 }
 
-/** The period loop. Aggregations, reloads and the shutdown take turns in it, so none interrupts another. */
+/** The period loop. Swaps, reloads and the shutdown take turns in it; naming and writing follow behind. */
 export class Service {
   private readonly outputs = new Outputs();
   private readonly metrics = new ListenerSlot();
@@ -45,7 +51,10 @@ export class Service {
   private failedDrains = 0;
   /** On the monotonic clock. */
   private dueMs = Infinity;
-  private last = { monotonicMs: 0, cpuMs: 0, timeMs: 0 };
+  private last = { monotonicMs: 0, cpuMs: 0, readerCpuMs: 0, timeMs: 0 };
+  /** When each began, oldest first. */
+  private readonly unfinished: number[] = [];
+  private failure?: unknown;
 
   constructor(private readonly options: ServiceOptions) {
     this.settings = options.readSettings();
@@ -74,13 +83,13 @@ export class Service {
   }
 
   private get isCapturing(): boolean {
-    return performance.now() < this.dueMs + OVERDUE_MS && this.failedDrains === 0;
+    return performance.now() < (this.unfinished[0] ?? this.dueMs) + OVERDUE_MS && this.failedDrains === 0;
   }
 
   private async start(): Promise<Profiler> {
     const writers = await this.prepare(this.settings);
     this.profiler = await Profiler.start({ settings: this.settings, pids: this.options.pids });
-    this.last = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), timeMs: 0 };
+    this.last = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), readerCpuMs: 0, timeMs: 0 };
     this.adopt(this.settings, writers);
     notifySystemd('READY=1', `STATUS=${this.status}`);
     return this.profiler;
@@ -92,13 +101,19 @@ export class Service {
         await this.applyReload(profiler);
         continue;
       }
-      await this.aggregate(profiler);
+      if (this.unfinished.length < MAX_UNFINISHED) this.aggregate(profiler).catch((error: unknown) => this.fail(error));
       // After a stall, the aggregations that were missed are not made up for: the next one holds their samples.
       const periodMs = this.settings.general.aggregation_period * 1000;
       this.dueMs += periodMs * Math.max(1, Math.ceil((performance.now() - this.dueMs) / periodMs));
     }
+    if (this.failure) throw this.failure;
     notifySystemd('STOPPING=1');
-    await this.aggregate(profiler);
+    await this.aggregate(profiler, STOP_PATIENCE_MS);
+  }
+
+  private fail(error: unknown): void {
+    this.failure = error;
+    this.stop();
   }
 
   private async sleep(): Promise<void> {
@@ -111,8 +126,10 @@ export class Service {
     clearTimeout(timer);
   }
 
-  private async aggregate(profiler: Profiler): Promise<void> {
-    const profiles = await profiler.collect().catch((error: unknown) => {
+  private async aggregate(profiler: Profiler, patienceMs?: number): Promise<void> {
+    this.unfinished.push(performance.now());
+    const collected = profiler.collect(patienceMs).finally(() => this.unfinished.shift());
+    const profiles = await collected.catch((error: unknown) => {
       const problem = `cannot drain the kernel's maps: ${messageOf(error)}`;
       if (++this.failedDrains >= MAX_FAILED_DRAINS || this.stopWanted) throw new Failure(problem);
       log.error(problem);
@@ -120,9 +137,11 @@ export class Service {
     if (!profiles) return;
     this.failedDrains = 0;
     returnFreedMemory();
-    const now = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), timeMs: Date.now() };
+    const { mapBytes, targetBytes, readerCpuMs, readerResidentBytes } = profiler.cost;
+    const now = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), readerCpuMs, timeMs: Date.now() };
     const wallMs = now.monotonicMs - this.last.monotonicMs;
     const cpuMs = now.cpuMs - this.last.cpuMs;
+    const readersMs = readerCpuMs - this.last.readerCpuMs;
     this.last = now;
     const kinds = statisticsByKind(profiles);
     accumulate(this.totals, kinds);
@@ -131,11 +150,14 @@ export class Service {
       kinds,
       cpu_ms: Math.round(cpuMs),
       rss_bytes: process.memoryUsage.rss(),
-      map_bytes: profiler.mapBytes,
+      reader_cpu_ms: Math.round(readersMs),
+      reader_rss_bytes: readerResidentBytes,
+      map_bytes: mapBytes,
+      target_bytes: targetBytes,
       slowdown: this.budget.slowdown,
       uploads: this.outputs.uploads,
     });
-    this.holdBudget(profiler, cpuMs, wallMs);
+    this.holdBudget(profiler, cpuMs + readersMs, wallMs);
   }
 
   private holdBudget(profiler: Profiler, cpuMs: number, wallMs: number): void {
@@ -157,7 +179,7 @@ export class Service {
     try {
       const settings = this.options.readSettings();
       const writers = await this.prepare(settings);
-      await this.aggregate(profiler);
+      await this.aggregate(profiler, RELOAD_PATIENCE_MS);
       await profiler.reconfigure(settings);
       this.reloads.applied++;
       log.info('reloaded the settings');
@@ -212,7 +234,7 @@ export class Service {
       reloads: this.reloads,
       uploads: this.outputs.uploads,
       lastUploadMs: this.outputs.lastUploadMs,
-      mapBytes: this.profiler?.mapBytes ?? 0,
+      cost: this.profiler?.cost ?? NO_COST,
       slowdown: this.budget.slowdown,
     };
   }

@@ -12,6 +12,9 @@ export interface KindStatistics {
   unmerged: number;
   frames: number;
   unnamed_frames: number;
+  unnamed_frames_by_cause: Record<string, number>;
+  /** The weight of the stacks that end in a frame without a name. */
+  unnamed: Record<string, number>;
 }
 
 export type StatisticsByKind = Partial<Record<KindName, KindStatistics>>;
@@ -30,17 +33,23 @@ export interface Statistics {
   kinds: StatisticsByKind;
   cpu_ms: number;
   rss_bytes: number;
+  /** Of the readers, which the two above leave out. */
+  reader_cpu_ms: number;
+  reader_rss_bytes: number;
   map_bytes: number;
+  /** Held on behalf of profiled programs: symbols, unwind tables and runtimes' names. */
+  target_bytes: number;
   slowdown: number;
   uploads?: UploadStatistics;
 }
 
 function kindStatistics({ tree, accounting }: CapturedProfile): KindStatistics {
-  const { samples, lost, cut, grafted, frames, unnamedFrames } = accounting;
+  const { samples, lost, cut, grafted, frames, unnamedFrames, unnamedFramesByCause, unnamed } = accounting;
   let stacks = 0;
   for (let node = 1; node < tree.size; node++) if (tree.selfOf(node) > 0) stacks++;
   const unmerged = Object.values(cut).reduce((sum, weight) => sum + weight, 0) - grafted;
-  return { samples, stacks, weight: tree.total, lost, cut, grafted, unmerged, frames, unnamed_frames: unnamedFrames };
+  const names = { frames, unnamed_frames: unnamedFrames, unnamed_frames_by_cause: unnamedFramesByCause, unnamed };
+  return { samples, stacks, weight: tree.total, lost, cut, grafted, unmerged, ...names };
 }
 
 export function statisticsByKind(profiles: CapturedProfile[]): StatisticsByKind {
@@ -69,6 +78,8 @@ export function accumulate(totals: StatisticsByKind, latest: StatisticsByKind): 
           unmerged: sum.unmerged + next.unmerged,
           frames: sum.frames + next.frames,
           unnamed_frames: sum.unnamed_frames + next.unnamed_frames,
+          unnamed_frames_by_cause: summed(sum.unnamed_frames_by_cause, next.unnamed_frames_by_cause),
+          unnamed: summed(sum.unnamed, next.unnamed),
         };
   }
 }

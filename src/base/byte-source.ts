@@ -25,6 +25,24 @@ export function bufferSource(buffer: Buffer): ByteSource {
   };
 }
 
+/** For many short reads from a few places, of bytes that do not change meanwhile. */
+export function byPages(source: ByteSource, pageBytes = 4096, maxPages = 512): ByteSource {
+  const pages = new Map<number, Buffer>();
+  return {
+    size: source.size,
+    read(offset, length) {
+      checkRange(source.size, offset, length);
+      const into = offset % pageBytes;
+      if (into + length > pageBytes) return source.read(offset, length);
+      const start = offset - into;
+      const page = pages.get(start) ?? source.read(start, Math.min(pageBytes, source.size - start));
+      if (pages.size >= maxPages) pages.clear();
+      pages.set(start, page);
+      return page.subarray(into, into + length);
+    },
+  };
+}
+
 export function descriptorSource(fd: number, size: number): ByteSource {
   const readInto = (bytes: Buffer, start: number, position: number): number => {
     try {

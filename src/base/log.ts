@@ -9,6 +9,7 @@ const REPEAT_AFTER_MS = 10 * 60_000;
 const MAX_TOPICS = 4096;
 
 const topics = new Map<string, { loggedAtMs: number; suppressed: number }>();
+const said = new Set<string>();
 const toJournal = isJournal();
 
 /** systemd.exec(5): the variable is inherited, so it counts only when it names our own standard error. */
@@ -43,6 +44,10 @@ export const log = {
   info: (message: string): void => write('info', message),
   warn: (message: string, topic: string = message): void => writeSparingly('warning', message, topic),
   error: (message: string, topic: string = message): void => writeSparingly('error', message, topic),
+  /** For advice that holds for as long as we run. */
+  once(message: string): void {
+    if (said.size < MAX_TOPICS && said.size < said.add(message).size) write('info', message);
+  },
   /** Says that a topic's trouble is over, if any was logged. */
   recovered(message: string, topic: string): void {
     if (topics.delete(topic)) write('info', message);

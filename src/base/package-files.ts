@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 
-/** The absolute path of a file that ships in the package, such as `templates/flame.svg`. */
+/** The absolute path of a file that ships in the package. Each bundle is two folders deep in it, as this file is. */
 export function packageFile(relativePath: string): string {
   return fileURLToPath(new URL(`../../${relativePath}`, import.meta.url));
 }

@@ -1,78 +1,112 @@
 import pLimit from 'p-limit';
+import { withDeadline } from '../base/deadline.js';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
+import { Pending } from '../base/pending.js';
 import type { Settings } from '../config/settings.js';
 import { Containers } from '../containers/containers.js';
 import { blockages } from '../linux/needed-calls.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
 import { WANT } from '../linux/records.js';
 import { Applications } from '../processes/applications.js';
+import { compilersBehind } from '../processes/command-files.js';
+import { Handles, handleLimit } from '../processes/handles.js';
 import type { KindName } from '../profile/kinds.js';
-import type { Sample } from '../profile/sample.js';
+import { Readers } from '../reader/readers.js';
+import type { Access } from './code/access.js';
 import { CodeFiles } from './code/code-files.js';
+import { FileTables } from './code/file-tables.js';
+import { MemoryBudget } from './code/memory-budget.js';
+import { Preloader } from './code/preloader.js';
 import { ProcessCode } from './code/process-code.js';
+import { type Drain, Drains, type SampleSink } from './drains.js';
 import { Kernel } from './kernel/kernel.js';
 import { namedOffsetsFor } from './kernel/map-sizes.js';
 import { Notices } from './kernel/notices.js';
 import { Sides } from './kernel/sides.js';
 import { checkPids, followTargets, isSelection, type Targets } from './kernel/targets.js';
-import { CountReader } from './naming/count-reader.js';
 import { FileFrames } from './naming/file-frames.js';
+import { SegmentNames } from './naming/segment-names.js';
 import { StackTable } from './naming/stack-table.js';
+import type { ProbeContext, Snapshot } from './probes/probe.js';
 import { ProbeSet } from './probes/probe-set.js';
 import { ProcessTable } from './process-table.js';
 
 /** So that maps which are far too small cost samples, and not a whole core. */
 const MIN_EARLY_SWAP_GAP_MS = 200;
+/** How long a side waits for names that are being read. A recording has no later chance. */
+const MIN_PATIENCE_MS = 3000;
+const PATIENCE_SHARE = 1 / 3;
+const RECORDING_PATIENCE_MS = 120_000;
+const MAX_CLOSING_MS = 30_000;
+const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'unwind_table_mb', 'target_memory_mb'] as const;
 
-export interface SampleSink {
-  add(sample: Sample): void;
-  /** No later sample refers to the stacks of the earlier ones. */
-  endDrain(): void;
+/** What capture takes beside the service's own process. */
+export interface CaptureCost {
+  mapBytes: number;
+  targetBytes: number;
+  readerCpuMs: number;
+  readerResidentBytes: number;
 }
 
 /** Runs the probes, and hands over what they count as named samples. */
 export class Capture {
   private readonly kernel: Kernel;
-  private readonly containers = new Containers();
+  private readonly access: Access;
+  private readonly containers: Containers;
   private readonly processes: ProcessTable;
+  private readonly tables: FileTables;
   private readonly files: CodeFiles;
   private readonly processCode: ProcessCode;
-  private readonly stacks: StackTable;
-  private readonly counts: CountReader;
+  private readonly preloader: Preloader;
   private readonly sides: Sides;
+  private readonly drains: Drains;
   private readonly notices: Notices;
   private readonly probes = new ProbeSet();
-  /** Swaps, reloads and the close take their turns. */
+  /** Aggregations, reloads and the close take their turns, and so do swaps. */
   private readonly inTurn = pLimit(1);
+  private readonly swapInTurn = pLimit(1);
   private earlySwap?: NodeJS.Timeout;
   private swappedAtMs = -Infinity;
-  /** Counts the tables and runtimes that have become ready. */
-  private improvements = 0;
+  /** Counts the tables and runtimes that have become ready, from 1. */
+  private improvements = 1;
+  private improved = new Pending();
+  private wantFlags = 0;
   private isClosed = false;
 
   private constructor(
     private settings: Settings,
     private readonly targets: Targets,
-    private readonly sink: SampleSink,
+    sink: SampleSink,
   ) {
-    this.kernel = new Kernel(settings);
-    const fileFrames = new FileFrames(settings.general.symbol_cache_mb * 2 ** 20, namedOffsetsFor(this.kernel.sizes));
-    this.processes = new ProcessTable(this.kernel, this.containers, new Applications(settings));
+    const { target_memory_mb, unwind_table_mb } = settings.general;
+    const kernel = new Kernel(settings);
+    const [handles, readers] = [new Handles(handleLimit(kernel.cpus)), new Readers()];
+    const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20) };
+    const fileFrames = new FileFrames(readers, namedOffsetsFor(kernel.sizes));
     const walkerImproved = () => {
-      this.improvements++;
+      kernel.configure({ improvements: ++this.improvements });
+      this.improved.end();
+      this.improved = new Pending();
       for (const probe of this.probes) probe.walkerImproved?.();
     };
-    this.files = new CodeFiles(this.kernel, { onForget: (file) => fileFrames.forget(file), onTable: walkerImproved });
-    this.processCode = new ProcessCode(this.kernel, this.files);
-    this.stacks = new StackTable(this.processes, this.files, fileFrames, this.processCode);
-    this.counts = new CountReader(this.processes, this.stacks, (sample) => sink.add(sample));
-    this.sides = new Sides(this.kernel, this.stacks, this.counts);
-    this.notices = new Notices(this.kernel, this.processes, this.files, this.processCode, {
+    [this.kernel, this.access] = [kernel, access];
+    this.containers = new Containers('/', () => this.processes.rejudge());
+    this.processes = new ProcessTable(kernel, handles, this.containers, new Applications(settings));
+    this.tables = new FileTables(kernel, access.budget, unwind_table_mb * 2 ** 20 || Infinity);
+    this.files = new CodeFiles(access, this.tables, kernel.sizes.files / 2, {
+      onForget: (file) => fileFrames.forget(file),
+      onTable: walkerImproved,
+    });
+    this.processCode = new ProcessCode(kernel, access, this.files, walkerImproved);
+    this.preloader = new Preloader(kernel, handles, this.files, this.processCode);
+    this.sides = new Sides(kernel);
+    const stacks = new StackTable(this.processes, new SegmentNames(this.files, fileFrames, this.processCode));
+    this.drains = new Drains(this.sides, this.processes, this.files, this.processCode, stacks, sink);
+    this.notices = new Notices(kernel, handles, this.processes, this.files, this.processCode, {
       onProcess: (process) => {
         for (const probe of this.probes) probe.processAnnounced?.(process);
       },
-      onRuntime: walkerImproved,
       onCrowding: () => this.swapSoon(),
     });
   }
@@ -97,41 +131,72 @@ export class Capture {
     return this.probes.kinds;
   }
 
-  get mapBytes(): number {
-    return this.kernel.mapBytes;
+  get cost(): CaptureCost {
+    const { cpuMs, residentBytes } = this.access.readers.cost;
+    return {
+      mapBytes: this.kernel.mapBytes + this.tables.bytes,
+      targetBytes: this.access.budget.usedBytes,
+      readerCpuMs: cpuMs,
+      readerResidentBytes: residentBytes,
+    };
   }
 
-  /** Resolves when the unwind tables asked for so far are built. */
-  tablesReady(): Promise<void> {
-    return this.files.settled();
+  /** Why a kind has measured nothing, where its probe can tell. */
+  get emptyReason(): string | undefined {
+    const met = [...this.processes];
+    if (met.length > 0 && met.every(({ isExcluded }) => isExcluded)) return 'the settings exclude every process';
+    return [...this.probes].map((probe) => probe.explainEmpty?.()).find(Boolean);
   }
 
-  commandStarting(pid: number): void {
-    for (const probe of this.probes) probe.commandStarting?.(pid);
+  /** Resolves when what the probes have met so far is read. */
+  async settled(): Promise<void> {
+    this.notices.consume();
+    await this.processCode.settled();
+    await this.files.settled();
+  }
+
+  /** `start` forks the targets' program, and nothing else. */
+  startCommand<T extends { pid?: number }>(start: () => T): T {
+    this.kernel.configure({ flags: this.wantFlags + WANT.own_children });
+    try {
+      const command = start();
+      this.targets.commandPid = command.pid;
+      return command;
+    } finally {
+      this.kernel.configure({ flags: this.wantFlags });
+    }
   }
 
   setSlowdown(factor: number): void {
     for (const probe of this.probes) probe.setSlowdown?.(factor);
   }
 
+  /** Stops the waiting for names after this long. */
+  hurry(afterMs: number): void {
+    this.drains.hurry(afterMs);
+  }
+
   /** Hands the sink everything up to now, then calls `onEnd` with that moment before any later sample can follow. */
-  endAggregation<T>(onEnd: (untilMs: number) => T): Promise<T> {
-    return this.inTurn(async () => {
-      for (const probe of this.probes) await probe.beforeSwap?.();
+  async endAggregation<T>(onEnd: (untilMs: number) => T, patienceMs: number = this.patienceMs): Promise<T> {
+    const { ended } = await this.inTurn(async () => {
+      const snapshots: Snapshot[] = [];
+      for (const probe of this.probes) {
+        await probe.beforeSwap?.();
+        if (probe.snapshot) snapshots.push(probe.snapshot());
+      }
       const untilMs = Date.now();
       this.containers.retryUnknown();
       if (this.settings.application.length > 0) this.processes.rejudge();
-      await this.swapAndDrain({ endsAggregation: true });
-      this.stacks.endAggregation();
-      return onEnd(untilMs);
+      return this.swap({ patienceMs, snapshots }, () => onEnd(untilMs));
     });
+    return ended;
   }
 
   reconfigure(settings: Settings): Promise<void> {
     return this.inTurn(async () => {
       const before = this.settings;
       const changesWalker = this.usesOwnWalker(settings) !== this.usesOwnWalker(before);
-      for (const key of ['max_stacks', 'unwind_table_mb', 'symbol_cache_mb'] as const) {
+      for (const key of FIXED_AT_START) {
         if (settings.general[key] !== before.general[key]) log.warn(`general.${key} takes effect at the next start`);
       }
       const builtTables = this.files.buildsTables;
@@ -146,16 +211,27 @@ export class Capture {
     });
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.isClosed = true;
+    // A command that goes on must not be stopped again.
+    this.kernel.configure({ flags: this.wantFlags & ~WANT.held_execs });
     clearTimeout(this.earlySwap);
-    return this.inTurn(async () => {
+    const closing = this.inTurn(async () => {
+      await this.swapInTurn(() => this.drains.close());
       this.notices.close();
+      this.access.readers.close();
       await this.probes.close();
-      await this.files.close();
+      await Promise.all([this.processCode.settled(), this.files.settled()]);
       this.processCode.close();
+      this.tables.close();
       await this.kernel.close();
     });
+    await withDeadline(closing, MAX_CLOSING_MS);
+  }
+
+  private get patienceMs(): number {
+    if (this.targets.isRecording) return RECORDING_PATIENCE_MS;
+    return Math.max(MIN_PATIENCE_MS, PATIENCE_SHARE * 1000 * this.settings.general.aggregation_period);
   }
 
   private usesOwnWalker({ general }: Settings): boolean {
@@ -164,24 +240,26 @@ export class Capture {
 
   private apply(settings: Settings): void {
     const { general, flame_name } = settings;
-    const wants: Record<keyof typeof WANT, boolean> = {
+    const wants: Partial<Record<keyof typeof WANT, boolean>> = {
       kernel_stack: general.kernel_stack,
       user_stack: general.user_stack,
       thread_names: general.thread_names,
       kernel_thread_waits: general.kernel_threads,
       runtime_c_frames: general.native_stack,
       followed_only: isSelection(this.targets),
-      own_children: this.targets.program !== undefined,
       every_start: flame_name.memleak,
+      held_execs: flame_name.memleak && this.targets.program !== undefined,
     };
-    const flags = Object.entries(WANT).reduce(
+    this.wantFlags = Object.entries(WANT).reduce(
       (sum, [name, bit]) => sum + (wants[name as keyof typeof WANT] ? bit : 0),
       0,
     );
     this.settings = settings;
-    this.kernel.configure({ flags, max_depth: general.max_depth });
+    this.kernel.configure({ flags: this.wantFlags, max_depth: general.max_depth });
     this.processes.rejudge(new Applications(settings));
     this.processCode.attachesRuntimes = this.usesOwnWalker(settings);
+    this.preloader.debugDirs = [...settings.application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir];
+    this.files.maxIdleBytes = general.symbol_cache_mb * 2 ** 20;
     // A blocked thread is walked from outside, which the kernel's walker cannot do.
     const walksBlockedThreads = this.kernel.hasOwnWalker && (flame_name.offcpu || flame_name.io);
     this.files.buildsTables = general.user_stack && (this.usesOwnWalker(settings) || walksBlockedThreads);
@@ -193,69 +271,72 @@ export class Capture {
   /** Names the targets to the kernel, and has their unwind tables and runtimes ready for the first sample. */
   private async prepareTargets(): Promise<void> {
     const { pids, program } = this.targets;
-    const family = followTargets(this.kernel, pids);
+    followTargets(this.kernel, pids);
     this.files.addVdso();
-    const withRuntime = family.filter((pid) => {
-      const { isExcluded, debugDirs } = this.processes.verdictOn(pid);
-      return !isExcluded && this.files.addProcess(pid, debugDirs).some((file) => file.runtime);
-    });
-    const { application, general } = this.settings;
-    if (program)
-      this.files.addProgram(program, [...application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir]);
-    if (withRuntime.length > 0) {
-      await this.kernel.announceTargets();
-      this.notices.consume();
-      for (const process of this.processes) if (withRuntime.includes(process.pid)) this.processCode.inspect(process);
+    for (const path of program ? [program, ...compilersBehind(program)] : []) this.preloader.loadProgram(path);
+    if (pids.length > 0) {
+      await this.announceTargets();
+      await Promise.all(
+        [...this.processes].map((process) => process.isExcluded || this.preloader.loadProcess(process)),
+      );
     }
-    await this.files.settled();
+    if (isSelection(this.targets)) await this.settled();
+  }
+
+  private async announceTargets(): Promise<void> {
+    do this.kernel.announceTargets();
+    while (
+      // A ring that was nearly full may have turned some away.
+      this.notices.consume() > 1000
+    );
+    await this.processes.settled();
   }
 
   private updateProbes(settings: Settings, replacesAll = false): Promise<void> {
-    const { kernel, targets, processes } = this;
-    const withWalker = (program: string) => (this.usesOwnWalker(settings) ? program : `${program}_kw`);
+    const { kernel, targets, processes, access, preloader } = this;
     let settledNews = this.improvements;
-    const settle = async () => {
-      this.notices.consume();
-      await this.files.settled();
-      const hadNews = this.improvements > settledNews;
-      settledNews = this.improvements;
-      return hadNews;
+    const context: ProbeContext = {
+      ...{ kernel, settings, targets, processes, access, preloader },
+      usesOwnWalker: this.usesOwnWalker(settings),
+      withWalker: (program) => (this.usesOwnWalker(settings) ? program : `${program}_kw`),
+      announceTargets: () => this.announceTargets(),
+      relieve: () => this.swapEarly(),
+      settle: async () => {
+        if (this.improvements === settledNews) await Promise.race([this.settled(), this.improved.over]);
+        const hadNews = this.improvements > settledNews;
+        settledNews = this.improvements;
+        return hadNews;
+      },
     };
-    return this.probes.update({ kernel, settings, targets, processes, withWalker, settle }, { replacesAll });
+    return this.probes.update(context, { replacesAll });
   }
 
   private swapSoon(): void {
     if (this.earlySwap || this.isClosed) return;
     const swap = async () => {
-      try {
-        if (!this.isClosed) await this.swapAndDrain({ endsAggregation: false });
-      } catch (error) {
-        log.error(`an early swap failed: ${messageOf(error)}`, 'early swap');
-      }
+      await this.swapEarly();
       this.earlySwap = undefined;
     };
-    const waitMs = this.swappedAtMs + MIN_EARLY_SWAP_GAP_MS - performance.now();
-    this.earlySwap = setTimeout(() => this.inTurn(swap), Math.max(0, waitMs));
+    this.earlySwap = setTimeout(swap, Math.max(0, this.swappedAtMs + MIN_EARLY_SWAP_GAP_MS - performance.now()));
   }
 
-  private async swapAndDrain({ endsAggregation }: { endsAggregation: boolean }): Promise<void> {
-    this.notices.consume();
-    this.processes.dropExited();
-    // All samples of a process that was gone before the swap are in the side to be drained.
-    const keepsExited = this.targets.isRecording && this.settings.flame_name.memleak;
-    const gone = keepsExited ? [] : [...this.processes].filter((process) => !this.processes.isAlive(process));
-    this.swappedAtMs = performance.now();
-    await this.sides.swap();
+  private async swapEarly(): Promise<void> {
+    const failed = (error: unknown) => log.error(`an early swap failed: ${messageOf(error)}`, 'early swap');
+    if (this.isClosed) return;
+    await this.swap({ patienceMs: this.patienceMs }, () => {}).then(({ ended }) => void ended.catch(failed), failed);
+  }
 
-    this.notices.consume();
-    this.sides.drain();
-    if (endsAggregation) for (const probe of this.probes) probe.afterDrain?.(this.counts);
-    this.stacks.endDrain();
-    this.sink.endDrain();
-    for (const process of gone) {
-      this.processCode.remove(process);
-      this.processes.remove(process);
-    }
-    await this.files.sweep();
+  /** Resolves once the side is taken, and `ended` once it is named. */
+  private swap<T>(options: Pick<Drain, 'patienceMs' | 'snapshots'>, onEnd: () => T): Promise<{ ended: Promise<T> }> {
+    return this.swapInTurn(async () => {
+      this.notices.consume();
+      this.processes.dropExited();
+      const keepsExited = this.targets.isRecording && this.settings.flame_name.memleak;
+      const gone = keepsExited ? [] : [...this.processes].filter((process) => !this.processes.isAlive(process));
+      this.swappedAtMs = performance.now();
+      const side = await this.sides.swap();
+      this.notices.consume();
+      return { ended: this.drains.add({ side, gone, ...options }, onEnd) };
+    });
   }
 }

@@ -1,12 +1,14 @@
-import { existsSync } from 'node:fs';
+import type { LimitFunction } from 'p-limit';
 import { readU64 } from '../base/byte-cursor.js';
+import { Pending } from '../base/pending.js';
 import type { Containers, Place } from '../containers/containers.js';
 import { serviceName } from '../containers/service-name.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { readProc } from '../linux/procfs.js';
 import { PROCESS, PROCESS_KEY, u32 } from '../linux/records.js';
 import type { Applications, Verdict } from '../processes/applications.js';
-import { statOf } from '../processes/family.js';
+import { hasExited } from '../processes/family.js';
+import type { Handles, Owner } from '../processes/handles.js';
 import { scriptNameOf } from '../processes/script-name.js';
 import type { ProcessLabels } from '../profile/frames.js';
 import type { SampledProcess } from '../profile/sample.js';
@@ -15,34 +17,55 @@ import type { Kernel } from './kernel/kernel.js';
 const MAX_CMDLINE_BYTES = 32 << 10;
 const EXIT_CHECK_MS = 60_000;
 const UNKNOWN_COMM = '?';
+const UNJUDGED: Verdict = { isExcluded: false, isNamed: false, debugDirs: [] };
 
-interface Description {
+/** What the probes say of a process when they first meet it. */
+export interface Announcement {
+  hostPid: number;
+  uid: number;
   comm: string;
-  words?: string[];
-  isKernelThread?: boolean;
-  place: Place;
+  isKernelThread: boolean;
+  /** Ids under /proc whose cgroups are this process's, for it may be gone already. */
+  cgroupSources: number[];
 }
 
-export class Process implements SampledProcess {
+export class Process implements SampledProcess, Owner {
   /** In the outermost PID namespace; 0 if its notice never came. */
   hostPid = 0;
+  uid = 0;
+  comm = UNKNOWN_COMM;
+  isKernelThread = false;
+  place: Place = {};
+  /** Its command line, where the settings need that. */
+  words?: string[];
+  /** Set while the command line is being read, until when the verdict may be wrong. */
+  describing?: Promise<void>;
+  verdict = UNJUDGED;
   isReplacedByExec = false;
+  calls?: LimitFunction;
   /** What its service is called outside units and containers, where that is not its own name. */
   program?: string;
 
   constructor(
     readonly id: number,
     readonly key: Buffer,
-    public description: Description,
-    public verdict: Verdict,
   ) {}
 
   get pid(): number {
     return this.key.readUInt32LE(PROCESS_KEY.pid);
   }
 
+  /** Since the boot. */
+  get startedNs(): number {
+    return readU64(this.key, PROCESS_KEY.start_ns);
+  }
+
+  get isExcluded(): boolean {
+    return this.verdict.isExcluded;
+  }
+
   get labels(): ProcessLabels {
-    const { comm, place } = this.description;
+    const { comm, place } = this;
     const { namespace, pod, container } = place;
     const service = this.verdict.service ?? serviceName(place, this.program ?? comm);
     return { pid: this.pid, comm, service, namespace, pod, container };
@@ -55,21 +78,20 @@ function idAt(bytes: Buffer, at: number): number {
   return bytes.readUInt32LE(at + PROCESS_KEY.pid) * 2 ** 30 + (life & (2 ** 30 - 1));
 }
 
-/** A zombie that is the only thread left counts. One whose other threads still run does not. */
-function hasExited(pid: number): boolean {
-  return statOf(pid)?.hasExited ?? !existsSync(`/proc/${pid}`);
-}
-
 /** The processes that the probes have met: who each is, and whether it is to be profiled. */
 export class ProcessTable {
   private readonly byId = new Map<number, Process>();
   private readonly byHostPid = new Map<number, Process>();
+  private readonly describing = new Set<Promise<void>>();
+  /** Those that the probes have been told to pass over. */
+  private readonly passedOver = new Set<Process>();
   private readonly records: BpfMap;
   private readonly excluded: BpfMap;
   private checkedExitsAtMs = performance.now();
 
   constructor(
     kernel: Pick<Kernel, 'map'>,
+    private readonly handles: Pick<Handles, 'read'>,
     private readonly containers: Containers,
     private applications: Applications,
   ) {
@@ -83,33 +105,36 @@ export class ProcessTable {
 
   /** The process whose key is at this offset. */
   at(bytes: Buffer, at: number): Process {
-    return (
-      this.byId.get(idAt(bytes, at)) ?? this.add(bytes, at, this.describe(bytes.readUInt32LE(at + PROCESS_KEY.pid)))
-    );
-  }
-
-  /** `cgroupSources` are ids under /proc whose cgroups are this process's, for it may be gone already. */
-  announced(bytes: Buffer, at: number, hostPid: number, comm: string, cgroupSources: number[]): Process {
-    const description = this.describe(bytes.readUInt32LE(at + PROCESS_KEY.pid), comm, cgroupSources);
-    const process = this.byId.get(idAt(bytes, at)) ?? this.add(bytes, at, description);
-    const before = this.byHostPid.get(hostPid);
-    if (before && before !== process) before.isReplacedByExec = before.key.compare(process.key, 0, 8, 0, 8) === 0;
-    process.hostPid = hostPid;
-    process.description = description;
-    this.byHostPid.set(hostPid, process);
-    this.judge(process);
+    const known = this.byId.get(idAt(bytes, at));
+    if (known) return known;
+    const process = this.add(bytes, at);
+    process.comm = readProc(`${process.pid}/comm`)?.slice(0, -1) ?? UNKNOWN_COMM;
+    this.describe(process, [process.pid]);
     return process;
   }
 
-  /** For a process that no probe has met yet. */
-  verdictOn(pid: number): Verdict {
-    return this.verdictFor(this.describe(pid));
+  announced(bytes: Buffer, at: number, { cgroupSources, ...facts }: Announcement): Process {
+    const process = this.byId.get(idAt(bytes, at)) ?? this.add(bytes, at);
+    const before = this.byHostPid.get(facts.hostPid);
+    if (before && before !== process) before.isReplacedByExec = before.key.compare(process.key, 0, 8, 0, 8) === 0;
+    this.byHostPid.set(facts.hostPid, Object.assign(process, facts));
+    this.describe(process, cgroupSources);
+    return process;
+  }
+
+  /** Resolves when the verdicts asked for so far are in, or have stalled. */
+  async settled(): Promise<void> {
+    await Promise.all([...this.describing, this.containers.settled()]);
   }
 
   /** Judges every process again, after new settings or once a container's name is known. */
   rejudge(applications: Applications = this.applications): void {
+    const needsWords = applications.needsCmdline && !this.applications.needsCmdline;
     this.applications = applications;
-    for (const process of this.byId.values()) this.judge(process);
+    for (const process of this.byId.values()) {
+      if (needsWords) this.readWords(process);
+      this.judge(process);
+    }
   }
 
   /** The probes drop their record when a process is gone, and change its key at an exec. */
@@ -127,7 +152,7 @@ export class ProcessTable {
     this.checkedExitsAtMs = nowMs;
     this.records.forEach((hostPids, hostPidAt, records, at) => {
       const pid = records.readUInt32LE(at + PROCESS.key + PROCESS_KEY.pid);
-      if (hasExited(pid)) this.records.delete(hostPids.subarray(hostPidAt));
+      if (hasExited(readProc(`${pid}/status`))) this.records.delete(hostPids.subarray(hostPidAt));
     });
   }
 
@@ -137,9 +162,9 @@ export class ProcessTable {
   }
 
   remove(process: Process): void {
-    this.byId.delete(process.id);
+    if (this.byId.get(process.id) === process) this.byId.delete(process.id);
     if (this.byHostPid.get(process.hostPid) === process) this.byHostPid.delete(process.hostPid);
-    if (process.verdict.isExcluded) this.excluded.delete(process.key);
+    if (this.passedOver.delete(process)) this.excluded.delete(process.key);
   }
 
   private recordOf({ hostPid, key }: Process): Buffer | undefined {
@@ -147,49 +172,59 @@ export class ProcessTable {
     return record && key.compare(record, PROCESS.key, PROCESS.key + PROCESS_KEY.bytes) === 0 ? record : undefined;
   }
 
-  private add(bytes: Buffer, at: number, description: Description): Process {
+  private add(bytes: Buffer, at: number): Process {
     // Not from the shared pool, of which one long-lived process would pin a whole slab.
-    const key = Buffer.alloc(PROCESS_KEY.bytes, bytes.subarray(at, at + PROCESS_KEY.bytes));
-    const process = new Process(idAt(bytes, at), key, description, this.verdictFor(description));
-    process.program = this.programOf(description);
+    const process = new Process(
+      idAt(bytes, at),
+      Buffer.alloc(PROCESS_KEY.bytes, bytes.subarray(at, at + PROCESS_KEY.bytes)),
+    );
     this.byId.set(process.id, process);
-    if (process.verdict.isExcluded) this.excluded.set(key, u32(1));
     return process;
   }
 
-  private describe(pid: number, knownComm?: string, cgroupSources: number[] = [pid]): Description {
-    const comm = knownComm ?? readProc(`${pid}/comm`)?.slice(0, -1) ?? UNKNOWN_COMM;
-    let place: Place = {};
+  private describe(process: Process, cgroupSources: number[]): void {
     for (const id of cgroupSources) {
       // An exiting task shows the root on cgroup v1, so an empty answer asks the next.
-      place = this.containers.placeOf((id && readProc(`${id}/cgroup`)) || '', { pid: id, comm });
-      if (place.container ?? place.unit) break;
+      process.place = this.containers.placeOf((id && readProc(`${id}/cgroup`)) || '', { pid: id, comm: process.comm });
+      if (process.place.container ?? process.place.unit) break;
     }
-    return { comm, place, words: this.wordsOf(pid), isKernelThread: comm.includes('/') && statOf(pid)?.isKernelThread };
+    if (this.applications.needsCmdline) this.readWords(process);
+    this.judge(process);
   }
 
-  private wordsOf(pid: number): string[] | undefined {
-    if (!this.applications.needsCmdline) return undefined;
-    return readProc(`${pid}/cmdline`, MAX_CMDLINE_BYTES)?.split('\0');
-  }
-
-  private programOf({ comm, words, isKernelThread }: Description): string | undefined {
-    // After the slash comes a CPU, a device or a worker's number.
-    if (isKernelThread) return comm.split('/')[0];
-    return words && this.applications.namesByScript ? scriptNameOf(words) : undefined;
-  }
-
-  private verdictFor({ comm, words, place }: Description): Verdict {
-    return this.applications.judge({ ...place, comm, cmdline: words?.join(' ').trimEnd() });
+  private readWords(process: Process): void {
+    const pending = new Pending();
+    const describing = pending.over.then(() => {
+      this.describing.delete(describing);
+      if (process.describing === describing) process.describing = undefined;
+      this.judge(process);
+    });
+    this.describing.add(describing);
+    process.describing = describing;
+    void this.handles
+      .read(process, `/proc/${process.pid}/cmdline`, MAX_CMDLINE_BYTES, pending.end)
+      .then((text) => {
+        // After an exec, it is another program's.
+        if (text && !process.isReplacedByExec) process.words = text.split('\0');
+      })
+      .catch(() => {})
+      .finally(pending.end);
   }
 
   private judge(process: Process): void {
-    const wasExcluded = process.verdict.isExcluded;
-    process.description.words ??= this.wordsOf(process.pid);
-    process.program = this.programOf(process.description);
-    process.verdict = this.verdictFor(process.description);
-    if (process.verdict.isExcluded === wasExcluded) return;
-    if (wasExcluded) this.excluded.delete(process.key);
-    else this.excluded.set(process.key, u32(1));
+    const { comm, words, place } = process;
+    const script = words && this.applications.namesByScript ? scriptNameOf(words) : undefined;
+    // After the slash comes a CPU, a device or a worker's number.
+    process.program = process.isKernelThread ? comm.split('/')[0] : script;
+    process.verdict = this.applications.judge({ ...place, comm, cmdline: words?.join(' ').trimEnd() });
+    const isPassedOver = process.isExcluded && !process.describing && this.byId.get(process.id) === process;
+    if (isPassedOver === this.passedOver.has(process)) return;
+    if (isPassedOver) {
+      this.passedOver.add(process);
+      this.excluded.set(process.key, u32(1));
+    } else {
+      this.passedOver.delete(process);
+      this.excluded.delete(process.key);
+    }
   }
 }

@@ -2,10 +2,10 @@ import { release } from 'node:os';
 import { messageOf } from '../base/errors.js';
 import { Capture } from '../capture/capture.js';
 import { Kernel } from '../capture/kernel/kernel.js';
-import { seccompKillsReturnProbes } from '../capture/probes/allocators.js';
 import type { Settings } from '../config/settings.js';
 import { blockages } from '../linux/needed-calls.js';
-import { hasCapability, PREREQUISITES } from '../linux/prerequisites.js';
+import { PREREQUISITES } from '../linux/prerequisites.js';
+import { hasCapability, TO_CHANGE_USER } from '../linux/privileges.js';
 import { readProc } from '../linux/procfs.js';
 import { OpenFile } from '../linux/target-files.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
@@ -48,7 +48,7 @@ function loads(kernel: Kernel, object: string, program: string): boolean {
 
 function kernelFindings(kernel: Kernel): Finding[] {
   const ownFile = OpenFile.open('/proc/self/exe');
-  const findsFiles = ownFile !== undefined && kernel.idOf(ownFile) !== 0;
+  const findsFiles = ownFile !== undefined && kernel.factsOfOpenFile(ownFile) !== undefined;
   ownFile?.close();
   return [
     findsFiles
@@ -66,7 +66,7 @@ function kernelFindings(kernel: Kernel): Finding[] {
     ),
     either(
       'blocked threads',
-      loads(kernel, 'blocked', 'visit_thread'),
+      loads(kernel, 'blocked', 'walk_blocked'),
       'a thread that never wakes still shows in offcpu',
       'a wait shows only once it ends. Linux 5.18 lifts this.',
     ),
@@ -96,10 +96,10 @@ function hostFindings(): Finding[] {
       `other users' processes and deleted files may go unnamed. Grant ${missing.join(' and ')}.`,
     ),
     either(
-      'seccomp',
-      !seccompKillsReturnProbes(),
-      'memleak is safe in filtered processes',
-      'memleak leaves filtered processes alone, as this kernel could kill them. Linux 6.12.14 lifts this.',
+      'readers',
+      TO_CHANGE_USER.every(hasCapability),
+      "programs' files are parsed by a user of their own, with no capabilities",
+      "programs' files are parsed as root, with no capabilities. Grant CAP_SETUID, CAP_SETGID and CAP_KILL.",
     ),
   ];
 }

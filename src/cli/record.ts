@@ -24,6 +24,13 @@ interface RecordOptions {
 const MAX_FREQUENCY_HZ = 5000;
 const MAX_DURATION_S = 7 * 24 * 3600;
 const CLEAR_LINE = '\r\x1b[K';
+const EMPTY_REASONS: Record<KindName, string> = {
+  oncpu: 'no sample found them on a CPU; raise --frequency, or try --type offcpu',
+  offcpu: 'no thread waited; try --type oncpu',
+  io: 'no thread waited for a disk; try --type offcpu',
+  mem: 'too few new pages were touched to be sampled; lower mem.sample_faults',
+  memleak: 'nothing was allocated and kept',
+};
 
 function settingsFor({ type, frequency, threads, config }: RecordOptions, hasTargets: boolean): Settings {
   const settings = loadSettings(config);
@@ -36,8 +43,10 @@ function settingsFor({ type, frequency, threads, config }: RecordOptions, hasTar
   return settings;
 }
 
-function report({ tree, kind, accounting }: CapturedProfile, trust: string[], output: string): void {
-  const what = tree.total > 0 ? [formatValue(tree.total, unitOf(kind)), ...trust].join(', ') : 'nothing was measured';
+function report(profile: CapturedProfile, output: string, emptyReason = EMPTY_REASONS[profile.kind]): void {
+  const { tree, kind, accounting } = profile;
+  const measured = () => [formatValue(tree.total, unitOf(kind)), ...describeTrust(summarize(profile))].join(', ');
+  const what = tree.total > 0 ? measured() : `nothing was measured: ${emptyReason}`;
   log.info(`${what}; wrote ${output === '-' ? 'standard output' : resolve(output)}`);
   log.debug(JSON.stringify(accounting));
 }
@@ -51,6 +60,7 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
   if (options.frequency && type !== 'oncpu') log.warn(`--frequency has no effect on ${type}`);
   // A command has the terminal to itself.
   const showsProgress = process.stderr.isTTY && words.length === 0;
+  (await import('../linux/thread-pool.js')).enlargeThreadPool();
   const { record } = await import('../agent/recording.js');
 
   const plan = {
@@ -68,11 +78,11 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
         process.stderr.write(`${CLEAR_LINE}recording ${type}: ${time}; Ctrl-C ends it and writes the profile`);
     },
   };
-  process.exitCode = await record(plan, async (profile) => {
+  process.exitCode = await record(plan, async (profile, emptyReason) => {
     if (showsProgress) process.stderr.write(CLEAR_LINE);
     await writeProfile(profile, output, { title });
-    report(profile, describeTrust(summarize(profile)), output);
-  });
+    report(profile, output, emptyReason);
+  }).finally((await import('../linux/exit.js')).exitEvenIfStuck);
 }
 
 export function define(command: Command): void {

@@ -30,6 +30,11 @@ function whole(fallback: number, min: number, max: number, unit: string) {
   return number(fallback, message, (value) => Number.isInteger(value) && value >= min && value <= max);
 }
 
+function capacity(min: number, max: number, unit: string) {
+  const message = `a whole number of ${unit} from ${min} to ${max}, or 0 to size the maps from the CPU count`;
+  return number(0, message, (value) => Number.isInteger(value) && (value === 0 || (value >= min && value <= max)));
+}
+
 function flag(fallback: boolean) {
   return v.optional(v.boolean('true or false, without quotes'), fallback);
 }
@@ -116,11 +121,9 @@ export const GROUPS = {
     kernel_threads: flag(false),
     max_depth: whole(1024, 1, 1024, 'frames'),
     unwind: choice(['auto', 'kernel']),
-    max_stacks: number(
-      0,
-      'a whole number of stacks from 16 to 4194304, or 0 to size the maps from the CPU count',
-      (value) => Number.isInteger(value) && (value === 0 || (value >= 16 && value <= 4194304)),
-    ),
+    max_stacks: capacity(16, 4194304, 'stacks'),
+    max_processes: capacity(16, 4194304, 'processes'),
+    max_threads: capacity(16, 4194304, 'threads'),
     cpu_budget_percent: number(
       // 1% of the machine, with a floor that a small host's busiest minute stays under. Most work is on one
       // thread, which must be left time to keep up.
@@ -129,7 +132,8 @@ export const GROUPS = {
       (value) => value >= 0 && value <= 10000,
     ),
     symbol_cache_mb: whole(16, 1, 4096, 'megabytes'),
-    unwind_table_mb: whole(12, 1, 1024, 'megabytes'),
+    unwind_table_mb: whole(0, 0, 1024, 'megabytes'),
+    target_memory_mb: whole(256, 1, 4096, 'megabytes'),
     pyroscope_server: server,
   }),
   flame_name: group({

@@ -1,4 +1,7 @@
 import { LRUCache } from 'lru-cache';
+import pLimit from 'p-limit';
+import { withDeadline } from '../base/deadline.js';
+import { SideProcess } from '../base/side-process.js';
 import { parseCgroups } from './cgroup.js';
 import { type ContainerNames, type ContainerSought, RuntimeFiles, SANDBOX_NAME } from './runtime-files.js';
 
@@ -14,17 +17,41 @@ const MAX_PLACES = 4096;
 /** An unknown container is looked up in each of this many rounds, and after that in one of this many. */
 const EAGER_RETRIES = 10;
 
+/** The rounds in which its processes' own clues are followed too, and how long that is waited for and may take. */
+const CLUE_ROUNDS = [0, 1, 4];
+const CLUE_PATIENCE_MS = 2000;
+const CLUE_TIMEOUT_MS = 10_000;
+/** Searches that never ended, each of which may have left a process behind. */
+const MAX_HUNG_SEARCHES = 8;
+
+interface Unknown extends ContainerSought {
+  place: Place;
+  rounds: number;
+}
+
 const NOWHERE: Place = Object.freeze({});
 
 /** Names containers from cgroups and the runtimes' own files, and remembers them after they exit. */
 export class Containers {
-  private readonly unknown = new Map<string, ContainerSought & { place: Place; rounds: number }>();
+  private readonly unknown = new Map<string, Unknown>();
+  private readonly searchInTurn = pLimit(2);
+  private readonly searches = new Set<Promise<unknown>>();
+  private hungSearches = 0;
   private readonly places = new LRUCache<string, Place>({
     max: MAX_PLACES,
     dispose: (_place, id) => this.unknown.delete(id),
   });
 
-  constructor(private readonly root = '/') {}
+  /** `onNamed` is called when a place changes by itself. */
+  constructor(
+    private readonly root = '/',
+    private readonly onNamed?: () => void,
+  ) {}
+
+  /** Resolves when the searches under way have ended, or are no longer worth waiting for. */
+  async settled(): Promise<void> {
+    await Promise.all(this.searches);
+  }
 
   /** Takes the text of a process's `/proc/PID/cgroup`. All processes of a container get the same object. */
   placeOf(cgroupFileText: string, { pid, comm }: { pid?: number; comm?: string } = {}): Place {
@@ -35,8 +62,7 @@ export class Containers {
     if (!place) {
       place = { container: id.slice(0, SHORT_ID_LENGTH) };
       this.places.set(id, place);
-      const sought = { id, podUid, pid };
-      if (!fill(place, new RuntimeFiles(this.root), sought)) this.unknown.set(id, { ...sought, place, rounds: 0 });
+      this.lookUp(new RuntimeFiles(this.root), { id, podUid, pid, place, rounds: 0 });
     }
     const unknown = this.unknown.get(id);
     if (unknown) unknown.pid = pid;
@@ -48,16 +74,46 @@ export class Containers {
   /** Looks again for the containers that lack a name, and changes their places where it finds one. */
   retryUnknown(): void {
     const files = new RuntimeFiles(this.root);
-    for (const [id, entry] of this.unknown) {
-      if (++entry.rounds > EAGER_RETRIES && entry.rounds % EAGER_RETRIES !== 0) continue;
-      if (fill(entry.place, files, entry)) this.unknown.delete(id);
+    for (const entry of this.unknown.values()) {
+      if (++entry.rounds <= EAGER_RETRIES || entry.rounds % EAGER_RETRIES === 0) this.lookUp(files, entry);
     }
   }
-}
 
-/** Returns whether nothing is left to find. */
-function fill(place: Place, files: RuntimeFiles, sought: ContainerSought): boolean {
-  const names = files.namesOf(sought);
-  for (const key of ['namespace', 'pod', 'container', 'task'] as const) if (names[key]) place[key] = names[key];
-  return names.container !== undefined && (sought.podUid === undefined || names.pod !== undefined);
+  private lookUp(files: RuntimeFiles, entry: Unknown): void {
+    const { id, podUid, pid, rounds } = entry;
+    this.unknown.set(id, entry);
+    if (this.fill(entry, files.namesOf({ id, podUid })) || !pid || !CLUE_ROUNDS.includes(rounds)) return;
+    // The kubelet's files name a Pod's containers, wherever the engine keeps its own.
+    if (podUid || this.hungSearches >= MAX_HUNG_SEARCHES) return;
+    const search = withDeadline(
+      this.searchInTurn(() => this.followClues(entry)),
+      CLUE_PATIENCE_MS,
+    ).finally(() => this.searches.delete(search));
+    this.searches.add(search);
+  }
+
+  private async followClues(entry: Unknown): Promise<void> {
+    const { id, pid } = entry;
+    if (!this.unknown.has(id)) return;
+    const finder = new SideProcess<object, ContainerNames>('dist/jobs/clue-finder.js', {
+      timeoutMs: CLUE_TIMEOUT_MS,
+      niceness: 0,
+    });
+    try {
+      if (this.fill(entry, await finder.ask({ root: this.root, sought: { id, pid } }))) this.onNamed?.();
+    } catch {
+      this.hungSearches++;
+      entry.rounds = Math.max(entry.rounds, ...CLUE_ROUNDS);
+    } finally {
+      finder.stop();
+    }
+  }
+
+  /** Returns whether nothing is left to find. */
+  private fill({ id, podUid, place }: Unknown, names: ContainerNames): boolean {
+    for (const key of ['namespace', 'pod', 'container', 'task'] as const) if (names[key]) place[key] = names[key];
+    const isNamed = names.container !== undefined && (podUid === undefined || names.pod !== undefined);
+    if (isNamed) this.unknown.delete(id);
+    return isNamed;
+  }
 }

@@ -13,7 +13,7 @@ export interface ContainerNames {
 export interface ContainerSought {
   id: string;
   podUid?: string;
-  /** One of its processes. */
+  /** One of its processes, whose clues are then followed. That may never end. */
   pid?: number;
 }
 
@@ -106,7 +106,7 @@ export class RuntimeFiles {
       yield plainName(field(entry, 'names', '0'));
     }
     for (const root of pid ? dockerRootsOf(pid) : []) yield this.fromDocker(root, id);
-    if (pid && !podUid) yield plainName(nameFromMonitor(pid, id));
+    if (pid) yield plainName(nameFromMonitor(pid, id));
     const podFolder = podUid && this.list('var/log/pods').find((name) => name.endsWith(`_${podUid}`));
     if (podFolder) yield { namespace: podFolder.split('_')[0], pod: podFolder.split('_')[1] };
   }

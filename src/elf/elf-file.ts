@@ -49,7 +49,7 @@ const MAX_SECTIONS = 4096;
 const MAX_NOTES = 16;
 const MAX_SMALL_TABLE_BYTES = 64 << 10;
 const MAX_SECTION_NAME_BYTES = 64;
-const MAX_STRING_BYTES = 4096;
+export const MAX_STRING_BYTES = 4096;
 const MAX_BUILD_ID_BYTES = 64;
 /** The most of one file that is held in memory at once. */
 export const MAX_SECTION_BYTES = 128 << 20;

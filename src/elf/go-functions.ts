@@ -1,6 +1,5 @@
 import { ByteCursor, readU64 } from '../base/byte-cursor.js';
 import { FormatError } from '../base/errors.js';
-import { lastAtOrBelow } from '../base/typed-arrays.js';
 import { type ElfFile, MAX_SECTION_BYTES } from './elf-file.js';
 import { pointerAt } from './relocations.js';
 
@@ -92,8 +91,10 @@ export class GoFunctions {
     }
   }
 
-  get bytes(): number {
-    return this.entries.byteLength + this.records.byteLength;
+  forEachRange(visit: (start: number, end: number, index: number) => void): void {
+    const { entries, textStart } = this;
+    for (let index = 0; index < this.count; index++)
+      visit(textStart + entries[index], textStart + entries[index + 1], index);
   }
 
   at(index: number): GoFunction {
@@ -110,11 +111,6 @@ export class GoFunctions {
 
   nameOf({ nameOffset }: GoFunction): string {
     return this.elf.stringAtOffset(this.namesOffset + nameOffset);
-  }
-
-  nameAt(address: number): string | undefined {
-    const index = lastAtOrBelow(this.entries, address - this.textStart);
-    return index >= 0 && index < this.count ? this.nameOf(this.at(index)) : undefined;
   }
 
   readPcTables(): Buffer {

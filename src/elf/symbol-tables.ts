@@ -1,6 +1,6 @@
 import { readU64 } from '../base/byte-cursor.js';
 import { FormatError } from '../base/errors.js';
-import type { ElfFile } from './elf-file.js';
+import { type ElfFile, MAX_SECTION_BYTES } from './elf-file.js';
 
 export interface ElfSymbol {
   address: number;
@@ -20,6 +20,7 @@ export const SYMBOL_BYTES = 24;
 const SHT_SYMTAB = 2;
 const SHT_DYNSYM = 11;
 const SHN_LORESERVE = 0xff00;
+const STT_FUNC = 2;
 const DT_HASH = 4;
 const DT_STRTAB = 5;
 const DT_SYMTAB = 6;
@@ -30,6 +31,7 @@ const MAX_SYMBOLS = 4_000_000;
 const MAX_NAMES_BYTES = 1 << 30;
 const MAX_HASH_BUCKETS = 1 << 20;
 const MAX_NAME_MATCHES = 1 << 16;
+const MAX_SHORT_NAME_BYTES = 64;
 const SYMBOLS_PER_READ = 2048;
 const NAME_BYTES_PER_READ = 64 << 10;
 
@@ -126,4 +128,28 @@ export function findSymbols(
     });
   }
   return symbols;
+}
+
+/** The functions whose names match, of those with names up to 64 bytes long. */
+export function findFunctions(elf: ElfFile, pattern: RegExp): { name: string; address: number }[] {
+  const found: { name: string; address: number }[] = [];
+  for (const table of [dynamicSymbolTable(elf), fullSymbolTable(elf)]) {
+    if (!table) continue;
+    const names = elf.source.read(table.namesOffset, Math.min(table.namesBytes, MAX_SECTION_BYTES));
+    forEachSymbol(elf, table, (nameOffset, address, _size, info) => {
+      const length =
+        info % 16 === STT_FUNC ? names.subarray(nameOffset, nameOffset + MAX_SHORT_NAME_BYTES).indexOf(0) : 0;
+      const name = length > 0 ? names.toString('latin1', nameOffset, nameOffset + length) : '';
+      if (name && pattern.test(name) && found.length < MAX_NAME_MATCHES) found.push({ name, address });
+    });
+  }
+  return found;
+}
+
+/** The name of an entry of `.dynsym`. */
+export function dynamicSymbolName(elf: ElfFile, index: number, table = dynamicSymbolTable(elf)): string | undefined {
+  if (!index || !table || index >= table.count) return undefined;
+  return elf.stringAtOffset(
+    table.namesOffset + elf.source.read(table.offset + index * SYMBOL_BYTES, 4).readUInt32LE(0),
+  );
 }

@@ -2,7 +2,7 @@ import { CallTree, ROOT } from '../profile/call-tree.js';
 import { LOST, type ProcessLabels, processFrames, RUNQUEUE, TRUNCATED, threadFrame } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { emptyAccounting, type Profile } from '../profile/profile.js';
-import type { Sample, SampledProcess, Stack } from '../profile/sample.js';
+import type { Frame, Sample, SampledProcess, Stack } from '../profile/sample.js';
 import type { Grafter } from './grafter.js';
 
 interface Owner {
@@ -35,6 +35,8 @@ export class Histogram {
     if (sample.lost) node = this.mark(node, LOST, this.accounting.lost, sample.lost, weight);
     if (sample.cut) node = this.mark(node, TRUNCATED, this.accounting.cut, sample.cut, weight);
     node = this.place(sample.kernel, this.place(sample.user, node));
+    const cause = (innermostOf(sample.kernel) ?? innermostOf(sample.user))?.cause;
+    if (cause) count(this.accounting.unnamed, cause, weight);
     if (sample.isInRunqueue) node = this.tree.child(node, RUNQUEUE);
     this.tree.add(node, weight, KINDS[this.kind].countsWaits ? sample.events : 0);
   }
@@ -71,7 +73,7 @@ export class Histogram {
   }
 
   private mark(node: number, marker: string, causes: Record<string, number>, cause: string, weight: number): number {
-    causes[cause] = (causes[cause] ?? 0) + weight;
+    count(causes, cause, weight);
     return this.tree.child(node, marker);
   }
 
@@ -83,11 +85,25 @@ export class Histogram {
     let node = this.place(stack.callers, under);
     for (const frame of stack.frames) node = tree.childById(node, frame.idIn(tree));
     this.placed.set(stack, { under, node });
-    if (!known) {
-      this.accounting.frames += stack.frames.length;
-      this.accounting.unnamedFrames += stack.unnamed;
-      if (stack.buildIds) Object.assign(this.buildIds, stack.buildIds);
-    }
+    if (!known) this.countFrames(stack.frames);
     return node;
   }
+
+  private countFrames(frames: Frame[]): void {
+    this.accounting.frames += frames.length;
+    for (const { cause, file } of frames) {
+      if (!cause) continue;
+      this.accounting.unnamedFrames++;
+      count(this.accounting.unnamedFramesByCause, cause, 1);
+      if (file) this.buildIds[file.label] = file.buildId;
+    }
+  }
+}
+
+function count(causes: Record<string, number>, cause: string, amount: number): void {
+  causes[cause] = (causes[cause] ?? 0) + amount;
+}
+
+function innermostOf(stack: Stack | undefined): Frame | undefined {
+  return stack && (stack.frames.at(-1) ?? innermostOf(stack.callers));
 }

@@ -3,11 +3,37 @@ import { constants } from 'node:os';
 import { checked, libbpf } from './libbpf.js';
 
 const BATCH_ENTRIES = 512;
+const BPF_MAP_TYPE_ARRAY = 2;
 
-/** Gets the offsets of one entry. The buffers are reused, so it must copy what it keeps. */
+/** Gets the offsets of one entry. */
 export type EntryVisitor = (keys: Buffer, keyAt: number, values: Buffer, valueAt: number) => void;
 
-/** A BPF map. Its descriptor belongs to the object that it came from. */
+/** Entries that were taken out of a map. */
+export class MapEntries {
+  private readonly batches: { keys: Buffer; values: Buffer }[] = [];
+  bytes = 0;
+
+  constructor(
+    private readonly keyBytes: number,
+    private readonly valueBytes: number,
+  ) {}
+
+  /** Keeps the buffers. */
+  add(keys: Buffer, values: Buffer): void {
+    this.batches.push({ keys, values });
+    this.bytes += keys.length + values.length;
+  }
+
+  forEach(visit: EntryVisitor): void {
+    for (const { keys, values } of this.batches) {
+      for (let keyAt = 0, valueAt = 0; keyAt < keys.length; keyAt += this.keyBytes, valueAt += this.valueBytes) {
+        visit(keys, keyAt, values, valueAt);
+      }
+    }
+  }
+}
+
+/** A BPF map. Its descriptor belongs to whoever made it. */
 export class BpfMap {
   /** Called after each `set` and `delete`. */
   onChange?: () => void;
@@ -19,6 +45,12 @@ export class BpfMap {
     private readonly keyBytes: number,
     private readonly valueBytes: number,
   ) {}
+
+  /** An array that is in no object. The caller closes its descriptor. */
+  static array(name: string, valueBytes: number, entries: number): BpfMap {
+    const fd = libbpf().createMap(BPF_MAP_TYPE_ARRAY, name, 4, valueBytes, entries, null);
+    return new BpfMap(name, checked(fd, `cannot make the BPF map ${name}`), 4, valueBytes);
+  }
 
   /** The kernel memory that the map holds. */
   get bytes(): number {
@@ -43,16 +75,26 @@ export class BpfMap {
     this.onChange?.();
   }
 
+  /** The buffers are reused, so `visit` must copy what it keeps. */
   forEach(visit: EntryVisitor): void {
-    this.readBatches(libbpf().lookupBatch, visit);
+    this.readBatches(libbpf().lookupBatch, (keys, values) => {
+      const batch = new MapEntries(this.keyBytes, this.valueBytes);
+      batch.add(keys, values);
+      batch.forEach(visit);
+    });
   }
 
-  /** Visits every entry and removes it. */
-  drain(visit: EntryVisitor): void {
-    this.readBatches(libbpf().takeBatch, visit);
+  /** Removes every entry. */
+  take(): MapEntries {
+    const entries = new MapEntries(this.keyBytes, this.valueBytes);
+    this.readBatches(libbpf().takeBatch, (keys, values) => entries.add(Buffer.from(keys), Buffer.from(values)));
+    return entries;
   }
 
-  private readBatches(readBatch: ReturnType<typeof libbpf>['takeBatch'], visit: EntryVisitor): void {
+  private readBatches(
+    readBatch: ReturnType<typeof libbpf>['takeBatch'],
+    onBatch: (keys: Buffer, values: Buffer) => void,
+  ): void {
     this.batch ??= {
       keys: Buffer.alloc(BATCH_ENTRIES * this.keyBytes),
       values: Buffer.alloc(BATCH_ENTRIES * this.valueBytes),
@@ -65,7 +107,7 @@ export class BpfMap {
       const isLast = result === -constants.errno.ENOENT;
       if (!isLast) checked(result, `cannot read the BPF map ${this.name}`);
       const entries = count.readUInt32LE();
-      for (let index = 0; index < entries; index++) visit(keys, index * this.keyBytes, values, index * this.valueBytes);
+      onBatch(keys.subarray(0, entries * this.keyBytes), values.subarray(0, entries * this.valueBytes));
       if (isLast) return;
     }
   }

@@ -1,8 +1,7 @@
-import { close, closeSync, read } from 'node:fs';
-import { promisify } from 'node:util';
+import { closeSync } from 'node:fs';
 import koffi from 'koffi';
 import pLimit from 'p-limit';
-import { codeOf, Failure, messageOf } from '../base/errors.js';
+import { Failure, messageOf } from '../base/errors.js';
 import { packageFile } from '../base/package-files.js';
 import { BpfMap } from './bpf-map.js';
 import { returnFreedMemory } from './c-heap.js';
@@ -11,6 +10,8 @@ import { callInOwnThread } from './own-thread.js';
 
 /** `struct bpf_test_run_opts`, up to the fields that we use. */
 const TEST_RUN = { bytes: 56, sz: 0, ctx_in: 32, ctx_size_in: 48 } as const;
+
+const BPF_F_NO_PREALLOC = 1;
 
 /** A large host has a link for each CPU, and the unit has a limit on threads. */
 const closing = pLimit(8);
@@ -24,27 +25,16 @@ export class BpfLink {
     return closing(() => callInOwnThread(libbpf().destroyLinkAddress, this.handle));
   }
 
-  /** Runs an iterator program over all its objects. It may sleep, so this too is done off this thread. */
-  async iterate(): Promise<void> {
-    const fd = checked(libbpf().createIterator(libbpf().linkFd(this.handle)), 'cannot start a BPF iterator');
-    const step = () =>
-      promisify(read)(fd, Buffer.alloc(8), 0, 8, null).then(
-        () => false,
-        // The kernel pauses after a million objects.
-        (error: unknown) => codeOf(error) === 'EAGAIN' || Promise.reject(error),
-      );
-    try {
-      while (await step());
-    } finally {
-      await promisify(close)(fd);
-    }
+  /** For an iterator program: a descriptor for `nextOutput`, which the caller closes. */
+  startIterator(): number {
+    return checked(libbpf().createIterator(libbpf().linkFd(this.handle)), 'cannot start a BPF iterator');
   }
 }
 
 export class BpfProgram {
   constructor(
     private readonly name: string,
-    private readonly handle: Handle,
+    readonly handle: Handle,
   ) {}
 
   /** To the event that the program's section names. */
@@ -60,11 +50,6 @@ export class BpfProgram {
       closeSync(fd);
       throw error;
     }
-  }
-
-  attachToFunction(pid: number, fileFd: number, fileOffset: number, { atReturn = false } = {}): BpfLink {
-    const link = libbpf().attachUprobe(this.handle, atReturn, pid, `/proc/self/fd/${fileFd}`, fileOffset);
-    return new BpfLink(present(link, `cannot put a uprobe in process ${pid}`));
   }
 
   /** Runs a raw tracepoint program once, in this thread. */
@@ -84,6 +69,10 @@ export interface LoadOptions {
   shared: ReadonlyMap<string, BpfMap>;
   /** The number of entries, by map name. */
   sizes: Record<string, number>;
+  /** Hash maps whose entries are allocated as they are added. */
+  growing: string[];
+  /** For the programs, in place of what their sections say. */
+  attachType?: number;
 }
 
 function* handlesOf(object: Handle, next: (object: Handle, after: Handle | null) => Handle | null): Iterable<Handle> {
@@ -96,7 +85,7 @@ export class BpfObject {
   private readonly programs = new Map<string, BpfProgram>();
   private readonly handle: Handle;
 
-  constructor(name: string, { programs, shared, sizes }: LoadOptions) {
+  constructor(name: string, { programs, shared, sizes, growing, attachType }: LoadOptions) {
     const bpf = libbpf();
     const path = packageFile(`bpf/objects/${process.arch}/${name}.bpf.o`);
     this.handle = present(bpf.openObject(path, null), `cannot open ${path}`);
@@ -104,6 +93,7 @@ export class BpfObject {
       for (const program of handlesOf(this.handle, bpf.nextProgram)) {
         const programName = bpf.programName(program);
         bpf.setAutoload(program, programs.includes(programName));
+        if (attachType !== undefined) bpf.setAttachType(program, attachType);
         this.programs.set(programName, new BpfProgram(programName, program));
       }
       for (const map of handlesOf(this.handle, bpf.nextMap)) {
@@ -111,6 +101,7 @@ export class BpfObject {
         const existing = shared.get(mapName);
         if (existing) checked(bpf.reuseMap(map, existing.fd), `cannot share the map ${mapName}`);
         else if (mapName in sizes) bpf.setMaxEntries(map, sizes[mapName]);
+        if (!existing && growing.includes(mapName)) bpf.setMapFlags(map, BPF_F_NO_PREALLOC);
       }
       const mapNames = [...handlesOf(this.handle, bpf.nextMap)].map((map) => [map, bpf.mapName(map)] as const);
       checked(bpf.loadObject(this.handle), 'the kernel answered');

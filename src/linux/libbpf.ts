@@ -52,6 +52,10 @@ function bind() {
     keyBytes: func<(map: Handle) => number>('uint32_t bpf_map__key_size(void *)'),
     valueBytes: func<(map: Handle) => number>('uint32_t bpf_map__value_size(void *)'),
     setMaxEntries: func<(map: Handle, entries: number) => number>('int bpf_map__set_max_entries(void *, uint32_t)'),
+    setMapFlags: func<(map: Handle, flags: number) => number>('int bpf_map__set_map_flags(void *, uint32_t)'),
+    createMap: func<
+      (type: number, name: string, keyBytes: number, valueBytes: number, entries: number, options: null) => number
+    >('int bpf_map_create(int, const char *, uint32_t, uint32_t, uint32_t, void *)'),
     reuseMap: func<(map: Handle, fd: number) => number>('int bpf_map__reuse_fd(void *, int)'),
 
     lookup: func<(fd: number, key: Buffer, value: Buffer) => number>('int bpf_map_lookup_elem(int, void *, void *)'),
@@ -65,15 +69,18 @@ function bind() {
     programName: func<(program: Handle) => string>('const char *bpf_program__name(void *)'),
     programFd: func<(program: Handle) => number>('int bpf_program__fd(void *)'),
     setAutoload: func<(program: Handle, isLoaded: boolean) => number>('int bpf_program__set_autoload(void *, bool)'),
+    setAttachType: func<(program: Handle, type: number) => number>(
+      'int bpf_program__set_expected_attach_type(void *, int)',
+    ),
     testRun: func<(fd: number, options: Buffer) => number>('int bpf_prog_test_run_opts(int, void *)'),
 
     attach: func<(program: Handle) => Handle | null>('void *bpf_program__attach(void *)'),
     attachPerfEvent: func<(program: Handle, fd: number) => Handle | null>(
       'void *bpf_program__attach_perf_event(void *, int)',
     ),
-    attachUprobe: func<
-      (program: Handle, atReturn: boolean, pid: number, path: string, offset: number) => Handle | null
-    >('void *bpf_program__attach_uprobe(void *, bool, int, const char *, size_t)'),
+    attachUprobe: func<(program: Handle, pid: number, path: string, offset: number, options: Buffer) => Handle | null>(
+      'void *bpf_program__attach_uprobe_opts(void *, int, const char *, size_t, void *)',
+    ),
     linkFd: func<(link: Handle) => number>('int bpf_link__fd(void *)'),
     destroyLinkAddress: library.symbol('bpf_link__destroy') as bigint,
     createIterator: func<(linkFd: number) => number>('int bpf_iter_create(int)'),

@@ -2,19 +2,15 @@ import { existsSync, readlinkSync } from 'node:fs';
 import { Failure } from '../base/errors.js';
 import { libbpf } from './libbpf.js';
 import { blockage } from './needed-calls.js';
-import { readProc, statusField, sysctl } from './procfs.js';
+import { hasCapability } from './privileges.js';
+import { readProc, sysctl } from './procfs.js';
 
-// From <linux/capability.h> and <linux/bpf.h>.
-const CAPABILITIES = { DAC_READ_SEARCH: 2, SYS_PTRACE: 19, SYS_ADMIN: 21, SYSLOG: 34, PERFMON: 38, BPF: 39 } as const;
+// From <linux/bpf.h>.
 const BPF_PROG_TYPE_PERF_EVENT = 7;
+const HELPER_GET_ATTACH_COOKIE = 174;
 const HELPER_LOOP = 181;
 /** Debian's kernels add this level, at which only CAP_SYS_ADMIN may open perf events. */
 const PARANOID_ADMIN_ONLY = 3;
-
-export function hasCapability(name: keyof typeof CAPABILITIES): boolean {
-  const [mask = '0'] = statusField(readProc('self/status'), 'CapEff');
-  return ((BigInt(`0x${mask}`) >> BigInt(CAPABILITIES[name])) & 1n) === 1n;
-}
 
 function fail(message: string): never {
   throw new Failure(message);
@@ -64,4 +60,9 @@ export function checkPrerequisites(): void {
 /** Whether our own stack walker can run: Linux 5.17, or an older kernel with `bpf_loop` added. */
 export function hasBpfLoop(): boolean {
   return libbpf().probeHelper(BPF_PROG_TYPE_PERF_EVENT, HELPER_LOOP, null) === 1;
+}
+
+/** Whether a probe can be given a number as it is attached: Linux 5.15. */
+export function hasAttachCookies(): boolean {
+  return libbpf().probeHelper(BPF_PROG_TYPE_PERF_EVENT, HELPER_GET_ATTACH_COOKIE, null) === 1;
 }

@@ -2,7 +2,10 @@ import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
 
 const chunk = Buffer.allocUnsafe(64 << 10);
 
-/** A file under /proc, up to a size; undefined if its process is gone or the file is closed to us. */
+/**
+ * A file under /proc, up to a size; undefined if its process is gone or the file is closed to us. Not for a target's
+ * `maps`, `cmdline` or `stat`, which wait for locks that it can hold for ever.
+ */
 export function readProc(path: string, maxBytes: number = chunk.length): string | undefined {
   let fd: number | undefined;
   try {

@@ -1,7 +1,7 @@
 // The layouts and numbers in bpf/records.h, which explains them. A test compares the two.
 
 export const CONTROL = {
-  bytes: 72,
+  bytes: 88,
   epoch: 0,
   flags: 4,
   pid_namespace: 8,
@@ -11,13 +11,16 @@ export const CONTROL = {
   early_swap_entries: 24,
   page_shift: 28,
   revision: 32,
+  improvements: 36,
   address_mask: 40,
   waits_from_ns: 48,
-  fault_sample_bytes: 56,
-  allocation_sample_bytes: 64,
+  unlisted_from_ns: 56,
+  unlisted_until_ns: 64,
+  fault_sample_bytes: 72,
+  allocation_sample_bytes: 80,
 } as const;
 export const PROCESS_KEY = { bytes: 16, start_ns: 0, pid: 8, exec_count: 12 } as const;
-export const PROCESS = { bytes: 64, key: 0, allocator_calls: 16 } as const;
+export const PROCESS = { bytes: 80, key: 0, allocator_calls: 16 } as const;
 export const FRAME = { bytes: 16, where: 0, offset: 8, tag: 12 } as const;
 export const SEGMENT = { bytes: 160, callers: 0, process: 8, length: 24, flags: 28, frames: 32 } as const;
 export const COUNT_KEY = {
@@ -31,6 +34,16 @@ export const COUNT_KEY = {
 } as const;
 export const COUNT = { bytes: 16, weight: 0, events: 8 } as const;
 export const ALLOCATION = { bytes: 64, stack: 0, weight: 56 } as const;
+export const MAPPING_CHANGE = {
+  bytes: 104,
+  allocation: 0,
+  start: 64,
+  end: 72,
+  since_ns: 80,
+  runtime_file: 88,
+  follows_loss: 96,
+} as const;
+export const EXIT_COOKIE = { bytes: 8, result_addend: 0, sp_addend: 4, result_word: 6, flags: 7 } as const;
 export const CODE_FILE = {
   bytes: 20,
   table_word: 0,
@@ -39,7 +52,9 @@ export const CODE_FILE = {
   pages: 12,
   state: 16,
   holds_runtime: 18,
+  wants_notice: 19,
 } as const;
+export const FILE_FACTS = { bytes: 32, id: 0, size: 8, modified_ns: 16, device: 24 } as const;
 export const RULE = {
   bytes: 32,
   cfa_offset: 0,
@@ -55,20 +70,24 @@ export const RULE = {
 } as const;
 export const RUNTIME = { bytes: 512, id: 0, layout: 8 } as const;
 export const NOTICE = {
-  bytes: 128,
+  bytes: 152,
   type: 0,
   tid: 4,
   process: 8,
   host_pid: 24,
   cgroup_peer: 28,
-  start: 32,
-  end: 40,
-  frame: 48,
-  name: 64,
+  uid: 32,
+  is_kernel_thread: 36,
+  start: 40,
+  end: 48,
+  frame: 56,
+  file: 56,
+  name: 88,
 } as const;
 
 export const NAME_BYTES = 16;
 export const TABLE_BLOCK_WORDS = 1024;
+export const TABLE_CHUNK_BLOCKS = 512;
 export const VDSO_FILE = 1;
 
 export const WANT = {
@@ -80,6 +99,7 @@ export const WANT = {
   followed_only: 32,
   own_children: 64,
   every_start: 128,
+  held_execs: 256,
 } as const;
 export const FRAME_TYPE = { file: 0, runtime_file: 1, address: 2, kernel: 3, first_runtime: 4, type_bits: 4 } as const;
 export const SEGMENT_FLAG = { lasting: 1, hides_runtime_file: 2 } as const;
@@ -87,6 +107,8 @@ export const FILE_STATE = { pending: 0, has_table: 1, no_table: 2, no_space: 3, 
 export const RULE_KIND = { none: 0, root: 1, step: 2, plt: 3, signal: 4, frame_pointer: 5, unsupported: 6 } as const;
 export const RULE_FLAG = { cfa_deref: 1, fp_at_cfa: 2, fp_at_fp: 4, fp_lost: 8 } as const;
 export const NOTICE_TYPE = { process: 0, file: 1, inspect: 2, code: 3, side_filling: 4 } as const;
+export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, early: 0x80 } as const;
+export const LOOK = { wants_walk: 0, side_crowded: 1 } as const;
 
 // Enumerations whose names users see, each in the order of its numbers.
 export const WALK_ENDS = [
@@ -104,9 +126,12 @@ export const WALK_ENDS = [
   'runtime',
   'stacks_full',
   'walker_busy',
+  'processes_full',
+  'threads_full',
+  'not_walked',
 ] as const;
 export const MEASURES = ['cpu', 'sleep', 'io', 'runqueue', 'fault', 'allocation'] as const;
-export const DROPS = ['processes_full', 'threads_full', 'allocations_full'] as const;
+export const DROPS = ['processes_full', 'threads_full', 'allocations_full', 'mapping_changes_full'] as const;
 
 export function u32(value: number): Buffer {
   const bytes = Buffer.allocUnsafe(4);

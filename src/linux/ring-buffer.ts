@@ -10,7 +10,7 @@ const DISCARD_BIT = 1 << 30;
 /** Records that come within this time of a wake-up share the next one. */
 const REST_MS = 5;
 /** A flood of records is taken in turns with the event loop's other work. */
-const RECORDS_PER_WAKE = 64;
+const RECORDS_PER_WAKE = 256;
 
 /** The reading end of a BPF ring buffer. It wakes the event loop when there are records, and costs nothing between. */
 export class RingBuffer {
@@ -27,6 +27,7 @@ export class RingBuffer {
     fd: number,
     private readonly bytes: number,
     private readonly onRecord: (record: Buffer) => void,
+    private readonly recordsPerWake = RECORDS_PER_WAKE,
   ) {
     // The kernel maps the data twice in a row, so that a record which wraps around is still in one piece.
     this.mappings = [
@@ -41,12 +42,14 @@ export class RingBuffer {
     this.poll = koffi.node.poll(fd, { readable: true }, this.wake);
   }
 
-  consume(maxRecords = Infinity): void {
+  /** Returns how many records it took. */
+  consume(maxRecords = Infinity): number {
     const end = Atomics.load(this.produced, 0);
-    for (let position = this.consumed[0], count = 0; position < end && count < maxRecords; count++) {
+    let count = 0;
+    for (let position = this.consumed[0]; position < end && count < maxRecords; count++) {
       const at = Number(position % BigInt(this.bytes));
       const header = Atomics.load(this.words, at / 4);
-      if (header & BUSY_BIT) return;
+      if (header & BUSY_BIT) break;
       const length = header & ~DISCARD_BIT;
       try {
         if (length === header) this.onRecord(this.data.subarray(at + HEADER_BYTES, at + HEADER_BYTES + length));
@@ -55,6 +58,7 @@ export class RingBuffer {
         Atomics.store(this.consumed, 0, position);
       }
     }
+    return count;
   }
 
   close(): void {
@@ -66,6 +70,6 @@ export class RingBuffer {
   private readonly wake = (): void => {
     this.poll.stop();
     this.rest = setTimeout(() => this.poll.start({ readable: true }, this.wake), REST_MS);
-    this.consume(RECORDS_PER_WAKE);
+    this.consume(this.recordsPerWake);
   };
 }

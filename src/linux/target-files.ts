@@ -1,98 +1,80 @@
+// A handle is an `O_PATH` descriptor: it holds on to a file or a folder without touching its filesystem.
 import { closeSync, constants, fstatSync, openSync } from 'node:fs';
-import { type ByteSource, descriptorSource } from '../base/byte-source.js';
-import { FormatError } from '../base/errors.js';
-import { libc, SYSCALL } from './libc.js';
+import { type ByteSource, byPages, descriptorSource } from '../base/byte-source.js';
+import { codeOf } from '../base/errors.js';
+import { libc, SYSCALL, SystemError } from './libc.js';
 
 // From <linux/fcntl.h> and <linux/openat2.h>.
-const O_PATH = 0o10000000;
+export const O_PATH = 0o10000000;
 const O_CLOEXEC = 0o2000000;
 const RESOLVE_NO_MAGICLINKS = 0x02;
 const RESOLVE_NO_SYMLINKS = 0x04;
 const RESOLVE_IN_ROOT = 0x10;
+const RESOLVE_CACHED = 0x20;
 
 const openat2: (call: number, dirFd: number, path: string, how: BigUint64Array, bytes: number) => number = libc.func(
   'long syscall(long call, long dirFd, const char *path, const void *how, size_t bytes)',
 );
 
-/** A regular file of a profiled process. It is only ever read with `pread`, so its owner cannot fault us. */
-export class OpenFile implements ByteSource {
-  size = 0;
-  private isClosed = false;
+/** The handle's own file, or a path below its folder. No path or link leads out of that folder. */
+export interface FilePlace {
+  path?: string;
+  refusesLinks?: boolean;
+}
 
-  private constructor(readonly fd: number) {
-    this.refresh();
-  }
+/** With `cachedOnly` (Linux 5.12) it never waits, and fails with EAGAIN where it would have had to. */
+export function handleBelow(
+  folder: number,
+  { path = '', refusesLinks }: FilePlace,
+  { cachedOnly = false } = {},
+): number {
+  const limits = (refusesLinks ? RESOLVE_NO_SYMLINKS : RESOLVE_NO_MAGICLINKS) | (cachedOnly ? RESOLVE_CACHED : 0);
+  const how = BigUint64Array.of(BigInt(O_PATH | O_CLOEXEC), 0n, BigInt(RESOLVE_IN_ROOT | limits));
+  const handle = openat2(SYSCALL.openat2, folder, path, how, how.byteLength);
+  if (handle < 0) throw new SystemError(path);
+  return handle;
+}
 
-  /** Opens a path that the kernel resolves for us, such as one under `/proc/PID/map_files`. */
-  static open(path: string): OpenFile | undefined {
-    try {
-      return OpenFile.fromHandle(openSync(path, O_PATH));
-    } catch {
-      return undefined;
-    }
-  }
-
-  /**
-   * Takes over an `O_PATH` handle. Opening a FIFO or a device has effects, so the type is checked first,
-   * and a file under a lease is passed over rather than waited for.
-   */
-  static fromHandle(handle: number): OpenFile | undefined {
-    try {
-      if (!fstatSync(handle).isFile()) return undefined;
-      return new OpenFile(openSync(`/proc/self/fd/${handle}`, constants.O_RDONLY | constants.O_NONBLOCK));
-    } catch {
-      return undefined;
-    } finally {
-      closeSync(handle);
-    }
-  }
-
-  /** Takes note of a file that has grown or shrunk. */
-  refresh(): void {
-    this.size = fstatSync(this.fd).size;
-  }
-
-  read(offset: number, length: number): Buffer {
-    if (this.isClosed) throw new FormatError('the file is closed');
-    return descriptorSource(this.fd, this.size).read(offset, length);
-  }
-
-  close(): void {
-    if (!this.isClosed) closeSync(this.fd);
-    this.isClosed = true;
+/**
+ * Opens a regular file to read. Opening a FIFO or a device has effects, so the type is checked first, and a file under
+ * a lease is passed over rather than waited for.
+ */
+export function openRegular(handle: number, place: FilePlace = {}): number {
+  const own = place.path === undefined ? handle : handleBelow(handle, place);
+  try {
+    if (!fstatSync(own).isFile()) throw Object.assign(new Error('it is not a regular file'), { code: 'ENOEXEC' });
+    return openSync(`/proc/self/fd/${own}`, constants.O_RDONLY | constants.O_NONBLOCK);
+  } finally {
+    if (own !== handle) closeSync(own);
   }
 }
 
-/** A process's root folder. No path or link leads out of it. */
-export class TargetRoot {
-  private constructor(private readonly fd: number) {}
+/** A regular file of a profiled process. It is only ever read with `pread`, so its owner cannot fault us. */
+export class OpenFile implements ByteSource {
+  readonly size: number;
+  readonly read: ByteSource['read'];
 
-  /** `folder` is `/proc/PID/root`, or `/` for our own. */
-  static at(folder: string): TargetRoot | undefined {
+  /** Takes over the descriptor. */
+  constructor(readonly fd: number) {
+    this.size = fstatSync(fd).size;
+    this.read = byPages(descriptorSource(fd, this.size), 16384, 64).read;
+  }
+
+  /** For a path of our own choosing. Nothing if it cannot be opened. */
+  static open(path: string): OpenFile | undefined {
+    let handle: number | undefined;
     try {
-      return new TargetRoot(openSync(folder, O_PATH | constants.O_DIRECTORY));
-    } catch {
+      handle = openSync(path, O_PATH);
+      return new OpenFile(openRegular(handle));
+    } catch (error) {
+      if (codeOf(error) === undefined) throw error;
       return undefined;
+    } finally {
+      if (handle !== undefined) closeSync(handle);
     }
-  }
-
-  open(path: string, { followLinks = true } = {}): OpenFile | undefined {
-    const handle = this.resolve(path, followLinks ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS);
-    return handle < 0 ? undefined : OpenFile.fromHandle(handle);
-  }
-
-  /** One of its folders, as a root of its own. That stays usable after its mount namespace is gone. */
-  folder(path: string): TargetRoot | undefined {
-    const handle = this.resolve(path, RESOLVE_NO_MAGICLINKS);
-    return handle < 0 ? undefined : new TargetRoot(handle);
   }
 
   close(): void {
     closeSync(this.fd);
-  }
-
-  private resolve(path: string, limits: number): number {
-    const how = BigUint64Array.of(BigInt(O_PATH | O_CLOEXEC), 0n, BigInt(RESOLVE_IN_ROOT | limits));
-    return openat2(SYSCALL.openat2, this.fd, path, how, how.byteLength);
   }
 }

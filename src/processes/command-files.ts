@@ -1,5 +1,6 @@
+import { spawnSync } from 'node:child_process';
 import { accessSync, constants, readFileSync, realpathSync, statSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
 import { OpenFile } from '../linux/target-files.js';
 
@@ -9,6 +10,14 @@ const MAX_SHEBANG_BYTES = 256;
 const SYSTEM_FOLDERS = ['/usr/lib/x86_64-linux-gnu', '/usr/lib/aarch64-linux-gnu', '/usr/lib64', '/usr/lib'].flatMap(
   (folder) => [folder, folder.replace('/usr', '')],
 );
+
+const MAX_ASKING_MS = 5000;
+/** Commands whose work is done by a far larger program, with the question that finds it and what follows the answer. */
+const COMPILERS: [RegExp, (driver: string) => string[], string][] = [
+  [/^(cargo|rustc)$/, () => ['rustc', '--print=sysroot'], '/bin/rustc'],
+  [/^gcc(-\d+)?$/, (driver) => [driver, '-print-prog-name=cc1'], ''],
+  [/^g\+\+(-\d+)?$/, (driver) => [driver, '-print-prog-name=cc1plus'], ''],
+];
 
 function isRunnable(path: string): boolean {
   try {
@@ -23,6 +32,19 @@ function isRunnable(path: string): boolean {
 export function findProgram(word: string): string | undefined {
   const folders = (process.env.PATH ?? '/usr/bin:/bin').split(':');
   return (word.includes('/') ? [word] : folders.map((folder) => join(folder || '.', word))).find(isRunnable);
+}
+
+/** The compiler that a command will run. On many cores, much of a build would be over before its tables were ready. */
+export function compilersBehind(program: string): string[] {
+  return COMPILERS.filter(([name]) => name.test(basename(program))).flatMap(([, question, ending]) => {
+    const [command, ...words] = question(program);
+    const { stdout } = spawnSync(command, words, {
+      encoding: 'utf8',
+      stdio: ['ignore', 'pipe', 'ignore'],
+      timeout: MAX_ASKING_MS,
+    });
+    return [(stdout ?? '').trim() + ending].filter(isRunnable);
+  });
 }
 
 /** The loader's cache ends in a table of strings, among them each library's path. */
@@ -57,9 +79,9 @@ function interpretersOf(file: OpenFile): string[] | undefined {
  * The files that a program will most likely map when it starts: itself, its loader and its libraries.
  * A miss costs little, since a file is also picked up when a sample first meets it.
  */
-export function startupFilesOf(program: string): string[] {
+export function startupFilesOf(program: string, environment: NodeJS.ProcessEnv = process.env): string[] {
   const cached = cachedLibraries();
-  const listIn = (variable: string) => (process.env[variable] ?? '').split(/[: ]/).filter(Boolean);
+  const listIn = (variable: string) => (environment[variable] ?? '').split(/[: ]/).filter(Boolean);
   const isNative = (path: string) => withFile(path, (file) => new ElfFile(file).machine === process.arch);
   const findLibrary = (name: string, folders: string[]): string | string[] => {
     const inFolders = [...listIn('LD_LIBRARY_PATH'), ...folders].map((folder) => join(folder, name));

@@ -1,47 +1,51 @@
-import { allPids, readProc } from '../linux/procfs.js';
+import { closeSync, openSync, readSync } from 'node:fs';
+import { allPids, readProc, statusField } from '../linux/procfs.js';
 
-export interface ProcessStat {
-  parent: number;
-  /** With the pid, this tells a process from a later one. */
-  startTicks: number;
-  hasExited: boolean;
-  isKernelThread: boolean;
+const STATUS_BYTES = 4096;
+
+/** A zombie that is the only thread left has. One whose other threads still run has not. */
+export function hasExited(status: string | undefined): boolean {
+  return !status || (statusField(status, 'State')[0] === 'Z' && Number(statusField(status, 'Threads')[0]) <= 1);
 }
 
-/** From <linux/sched.h>. */
-const PF_KTHREAD = 0x00200000;
+/** Tells whether the process that has a pid now is still running, and never takes a later one for it. */
+export class Life {
+  private fd?: number;
 
-/** Fields are counted from after the name, which may hold anything (proc_pid_stat(5)). */
-export function statOf(pid: number): ProcessStat | undefined {
-  const text = readProc(`${pid}/stat`);
-  if (!text) return undefined;
-  const fields = text.slice(text.lastIndexOf(')') + 2).split(' ');
-  const [state, parent, threads, startTicks] = [fields[0], fields[1], fields[17], fields[19]];
-  return {
-    parent: Number(parent),
-    startTicks: Number(startTicks),
-    hasExited: state === 'Z' && Number(threads) <= 1,
-    isKernelThread: (Number(fields[6]) & PF_KTHREAD) !== 0,
-  };
+  constructor(pid: number) {
+    try {
+      this.fd = openSync(`/proc/${pid}/status`, 'r');
+    } catch {
+      // It is gone already.
+    }
+  }
+
+  get isAlive(): boolean {
+    const status = Buffer.allocUnsafe(STATUS_BYTES);
+    try {
+      return (
+        this.fd !== undefined && !hasExited(status.toString('latin1', 0, readSync(this.fd, status, 0, STATUS_BYTES, 0)))
+      );
+    } catch {
+      return false;
+    }
+  }
+
+  close(): void {
+    if (this.fd !== undefined) closeSync(this.fd);
+    this.fd = undefined;
+  }
 }
 
-/** A test of whether the process that has this pid now is still running. */
-export function watchLife(pid: number): () => boolean {
-  const startTicks = statOf(pid)?.startTicks;
-  return () => {
-    const stat = statOf(pid);
-    return stat !== undefined && stat.startTicks === startTicks && !stat.hasExited;
-  };
-}
+export const parentOf = (pid: number): number => Number(statusField(readProc(`${pid}/status`), 'PPid')[0]);
 
 /** These processes and all their descendants, apart from stackprobe itself unless it is named. */
 export function withDescendants(pids: number[]): number[] {
   if (pids.length === 0) return [];
   const children = new Map<number, number[]>();
   for (const pid of allPids()) {
-    const parent = statOf(pid)?.parent;
-    if (parent === undefined || pid === process.pid) continue;
-    if (!children.get(parent)?.push(pid)) children.set(parent, [pid]);
+    const parent = parentOf(pid);
+    if (pid !== process.pid && !children.get(parent)?.push(pid)) children.set(parent, [pid]);
   }
   const family = new Set(pids);
   for (const pid of family) for (const child of children.get(pid) ?? []) family.add(child);

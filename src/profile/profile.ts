@@ -17,10 +17,22 @@ export interface Accounting {
   /** Frames in the distinct stacks seen, and those of them without a symbol. */
   frames: number;
   unnamedFrames: number;
+  /** Those without a symbol, by cause; and by the same, the weight of the stacks that end in one. */
+  unnamedFramesByCause: Record<string, number>;
+  unnamed: Record<string, number>;
 }
 
 export function emptyAccounting(): Accounting {
-  return { samples: 0, lost: {}, cut: {}, grafted: 0, frames: 0, unnamedFrames: 0 };
+  return {
+    samples: 0,
+    lost: {},
+    cut: {},
+    grafted: 0,
+    frames: 0,
+    unnamedFrames: 0,
+    unnamedFramesByCause: {},
+    unnamed: {},
+  };
 }
 
 /** Milliseconds since the Unix epoch. */

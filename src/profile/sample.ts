@@ -1,6 +1,7 @@
 import type { CallTree } from './call-tree.js';
 import { type ProcessLabels, UNKNOWN } from './frames.js';
 import type { KindName } from './kinds.js';
+import type { UnnamedCause } from './unnamed-causes.js';
 
 /** A frame's name. Stacks share one of these, which saves looking the text up in a tree for each of them. */
 export class Frame {
@@ -9,7 +10,10 @@ export class Frame {
 
   constructor(
     readonly name: string,
-    readonly hasSymbol = true,
+    /** Why it has no symbol, if it has none. */
+    readonly cause?: UnnamedCause,
+    /** The file of a frame without a symbol. */
+    readonly file?: { label: string; buildId: string },
   ) {}
 
   idIn(tree: CallTree): number {
@@ -19,15 +23,17 @@ export class Frame {
   }
 }
 
-export const UNKNOWN_FRAME = new Frame(UNKNOWN, false);
+const unknownFrames: Partial<Record<UnnamedCause, Frame>> = {};
+
+export function unknownFrame(cause: UnnamedCause): Frame {
+  unknownFrames[cause] ??= new Frame(UNKNOWN, cause);
+  return unknownFrames[cause];
+}
 
 /** A few named frames, outermost first, below those of `callers`. Stacks with the same callers share them. */
 export interface Stack {
   callers?: Stack;
   frames: Frame[];
-  /** How many of `frames` have no symbol, and the build ids of their files. */
-  unnamed: number;
-  buildIds?: Record<string, string>;
 }
 
 export interface SampledProcess {

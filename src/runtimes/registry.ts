@@ -3,3 +3,9 @@ import { PYTHON } from './python/python.js';
 import type { Runtime } from './runtime.js';
 
 export const RUNTIMES: readonly Runtime[] = [HOTSPOT, PYTHON];
+
+export function runtimeWithId(id: number): Runtime {
+  const runtime = RUNTIMES.find((candidate) => candidate.id === id);
+  if (!runtime) throw new Error(`there is no runtime ${id}`);
+  return runtime;
+}

@@ -1,5 +1,6 @@
-import { mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
+import { type FileHandle, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { withFile } from '../base/spawn-gate.js';
 
 /** Profiles show what programs are doing, so only the owner and the group may read them. */
 export const FILE_MODE = 0o640;
@@ -22,25 +23,16 @@ export async function writeAtomically(
 ): Promise<void> {
   const unique = Math.random().toString(36).slice(2);
   const temporary = join(dirname(path), `.${basename(path).slice(0, 60)}.stackprobe-${unique}.tmp`);
-  const file = await open(temporary, 'wx', mode);
-  try {
-    await writeFile(file, content);
-    if (durable) await file.datasync();
-    await rename(temporary, path);
-  } catch (error) {
-    await rm(temporary, { force: true });
-    throw error;
-  } finally {
-    await file.close();
-  }
-  if (durable && process.platform !== 'win32') await syncFolder(dirname(path));
-}
-
-async function syncFolder(path: string): Promise<void> {
-  const folder = await open(path);
-  try {
-    await folder.sync();
-  } finally {
-    await folder.close();
-  }
+  const write = async (file: FileHandle) => {
+    try {
+      await writeFile(file, content);
+      if (durable) await file.datasync();
+      await rename(temporary, path);
+    } catch (error) {
+      await rm(temporary, { force: true });
+      throw error;
+    }
+  };
+  await withFile(temporary, 'wx', write, mode);
+  if (durable && process.platform !== 'win32') await withFile(dirname(path), 'r', (folder) => folder.sync());
 }

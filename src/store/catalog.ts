@@ -1,10 +1,11 @@
-import { join } from 'node:path';
-import { codeOf, Failure, messageOf } from '../base/errors.js';
+import { basename, join } from 'node:path';
+import { codeOf, Failure, FormatError, messageOf } from '../base/errors.js';
 import type { CallTree } from '../profile/call-tree.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
-import { datesIn, namesIn } from './folder-listing.js';
+import { datesIn, misfitsIn, namesIn } from './folder-listing.js';
 import {
+  DATE_NAME,
   DAY_MS,
   DESCRIPTION,
   dayOf,
@@ -60,7 +61,13 @@ export class Catalog {
     const catalog = new Catalog(flameDir, kind);
     const isNear = (startMs: number, lengthMs: number) =>
       startMs <= range.untilMs && startMs + lengthMs + MAX_WINDOW_MS >= range.fromMs;
-    const nearDates = async (folder: string) => (await datesIn(folder)).filter((date) => isNear(startOf(date), DAY_MS));
+    const nearDates = async (folder: string) => {
+      for (const path of await misfitsIn(folder, DATE_NAME, 'folders')) {
+        if (isNear(startOf(basename(path)), DAY_MS))
+          catalog.skip(path, 'it is not a folder, and links are not followed');
+      }
+      return (await datesIn(folder)).filter((date) => isNear(startOf(date), DAY_MS));
+    };
     try {
       for (const date of await nearDates(rollUpsFolder(flameDir, kind))) await catalog.listRollUps(date);
       for (const date of await nearDates(windowsFolder(flameDir, kind))) {
@@ -114,13 +121,19 @@ export class Catalog {
     return this.exactCover(widened);
   }
 
+  private ofOurKind<T extends { kind: KindName }>(profile: T): T {
+    if (profile.kind !== this.kind) throw new FormatError(`it holds ${profile.kind}, not ${this.kind}`);
+    return profile;
+  }
+
   private add(piece: Piece): void {
-    this.pieces.push(piece);
+    this.pieces.push({ ...piece, load: async (into) => this.ofOurKind(await piece.load(into)) });
     for (const window of piece.windows) this.windows.set(window.id, window);
   }
 
   private async listRollUps(date: string): Promise<void> {
     const folder = join(rollUpsFolder(this.flameDir, this.kind), date);
+    for (const path of await misfitsIn(folder, ROLL_UP_NAME, 'files')) this.skip(path, 'it is not a regular file');
     for (const name of await namesIn(folder, 'files')) {
       const period = ROLL_UP_NAME.exec(name)?.[1];
       if (!period) continue;
@@ -132,7 +145,7 @@ export class Catalog {
           path,
           tier,
           windows: file.windows(),
-          totals: async () => file.totals(),
+          totals: async () => this.ofOurKind(file.facts()) && file.totals(),
           load: async (into) => file.profile(into),
         });
       } catch (error) {
@@ -144,11 +157,19 @@ export class Catalog {
   private async listWindows(date: string, isNear: (id: string) => boolean): Promise<void> {
     const names = new Set(await namesIn(join(windowsFolder(this.flameDir, this.kind), date), 'files'));
     for (const name of names) {
-      const id = name.endsWith(STACKS) && WINDOW_NAME.exec(name)?.[1];
+      const [, id, ending] = WINDOW_NAME.exec(name) ?? [];
       if (!id || !isNear(id)) continue;
       const base = windowPath(this.flameDir, this.kind, id);
       const path = base + STACKS;
-      const closedPart = (): StoredPart => readWindow(base, false).parts[0];
+      if (ending === DESCRIPTION && !names.has(id + STACKS) && !this.windows.has(id)) {
+        this.warnings.push(`skipped ${base}${DESCRIPTION}: ${id}${STACKS} is gone, or is not a regular file`);
+      }
+      if (ending !== STACKS) continue;
+      const closedPart = (): StoredPart => {
+        const [part] = readWindow(base, false).parts;
+        this.ofOurKind(part.record.profile);
+        return part;
+      };
       const addClosed = (span: Span) =>
         this.add({
           path,
@@ -164,6 +185,7 @@ export class Catalog {
           continue;
         }
         const { isClosed, parts } = readWindow(base, names.has(id + JOURNAL) || !names.has(id + DESCRIPTION));
+        for (const { record } of parts) this.ofOurKind(record.profile);
         if (isClosed) addClosed(parts[0].record.profile.span);
         for (const [index, { record, load }] of isClosed ? [] : parts.entries()) {
           const windows = [{ ...record.profile.span, id: `${id}#${index}` }];

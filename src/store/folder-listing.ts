@@ -1,5 +1,6 @@
 import type { Stats } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
 import { codeOf } from '../base/errors.js';
 import { DATE_NAME } from './layout.js';
 
@@ -19,6 +20,15 @@ export async function namesIn(folder: string, wanted: 'files' | 'folders'): Prom
     if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return [];
     throw error;
   }
+}
+
+/** The paths in a folder that have one of our names, but are links, FIFOs or otherwise not what that name stands for. */
+export async function misfitsIn(folder: string, name: RegExp, wanted: 'files' | 'folders'): Promise<string[]> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+  const misfits = entries.filter(
+    (entry) => name.test(entry.name) && !(wanted === 'files' ? entry.isFile() : entry.isDirectory()),
+  );
+  return misfits.map((entry) => join(folder, entry.name));
 }
 
 /** The folders named `YYYY-MM-DD`, oldest first. */

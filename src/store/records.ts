@@ -49,6 +49,8 @@ const facts = {
     resampled: v.optional(amount),
     frames: amount,
     unnamedFrames: amount,
+    unnamedFramesByCause: v.optional(v.record(v.string(), amount), () => ({})),
+    unnamed: v.optional(v.record(v.string(), amount), () => ({})),
   }),
   buildIds: v.record(v.string(), v.string()),
 };

@@ -1,6 +1,7 @@
-import { appendFile, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../base/errors.js';
+import { withFile } from '../base/spawn-gate.js';
 import type { KindName } from '../profile/kinds.js';
 import { datesIn, namesIn } from './folder-listing.js';
 import { DESCRIPTION, JOURNAL, STACKS, WINDOW_NAME, windowsFolder } from './layout.js';
@@ -37,6 +38,6 @@ export async function reopenWindow(path: string, kind: KindName): Promise<Window
   const window = new WindowWriter(path, kind);
   for (const part of parts) window.add(await part.load(), part.record.totals);
   // The journal may end in half a line, which must not swallow the next.
-  await appendFile(path + JOURNAL, '\n');
+  await withFile(path + JOURNAL, 'a', (journal) => journal.appendFile('\n'));
   return window;
 }

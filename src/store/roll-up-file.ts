@@ -47,9 +47,13 @@ export class RollUpFile {
     return parseRecord(ROLL_UP_TOTALS, this.section('totals').toString());
   }
 
+  facts(): Omit<CapturedProfile, 'tree'> {
+    return parseRecord(ROLL_UP_PROFILE, this.section('profile').toString());
+  }
+
   /** Adds the stacks to this tree, or to a new one. */
   profile(tree = new CallTree()): CapturedProfile {
-    const facts = parseRecord(ROLL_UP_PROFILE, this.section('profile').toString());
+    const facts = this.facts();
     new PackedTree(this.section('tree')).addTo(tree);
     return { ...facts, tree };
   }

@@ -1,7 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, readSync, type Stats } from 'node:fs';
-import { open } from 'node:fs/promises';
 import { gunzipSync } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
+import { withFile } from '../base/spawn-gate.js';
 
 /** For one file, and for what `gunzipStored` makes of it. */
 const MAX_STORED_BYTES = 256 * 2 ** 20;
@@ -30,14 +30,11 @@ export function readStored(path: string, offset = 0, length?: number): Buffer {
 }
 
 /** All of a regular file, or its start, for the service, which must not wait for the disk. */
-export async function readStoredAsync(path: string, length?: number): Promise<Buffer> {
-  const file = await open(path, FLAGS);
-  try {
+export function readStoredAsync(path: string, length?: number): Promise<Buffer> {
+  return withFile(path, FLAGS, async (file) => {
     const { buffer, bytesRead } = await file.read(bufferFor(await file.stat(), 0, length));
     return buffer.subarray(0, bytesRead);
-  } finally {
-    await file.close();
-  }
+  });
 }
 
 export function gunzipStored(bytes: Buffer): Buffer {

@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { constants } from 'node:fs';
-import { open, rm } from 'node:fs/promises';
+import { type FileHandle, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { createGzip } from 'node:zlib';
 import { log } from '../base/log.js';
+import { withFile } from '../base/spawn-gate.js';
 import { foldedChunks } from '../formats/folded-writer.js';
 import { ProfileSum } from '../profile/analysis/profile-sum.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
@@ -127,13 +128,8 @@ function totalsOf(profile: CapturedProfile): Totals {
 const lineOf = (record: PartRecord): string => `${JSON.stringify(record)}\n`;
 
 /** Appends durably, or leaves the file as it was. False when it does not have the size expected. */
-async function appendWhole(path: string, content: string | Buffer, expectedBytes?: number): Promise<boolean> {
-  const file = await open(
-    path,
-    constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW,
-    FILE_MODE,
-  );
-  try {
+function appendWhole(path: string, content: string | Buffer, expectedBytes?: number): Promise<boolean> {
+  const append = async (file: FileHandle) => {
     const { size } = await file.stat();
     if (expectedBytes !== undefined && size !== expectedBytes) return false;
     try {
@@ -144,9 +140,9 @@ async function appendWhole(path: string, content: string | Buffer, expectedBytes
       throw error;
     }
     return true;
-  } finally {
-    await file.close();
-  }
+  };
+  const flags = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW;
+  return withFile(path, flags, append, FILE_MODE);
 }
 
 async function encodePart(profile: CapturedProfile, totals: Totals, offset: number, level: number): Promise<Part> {

@@ -1,97 +1,79 @@
-import { bufferSource } from '../base/byte-source.js';
+import { inflateRawSync } from 'node:zlib';
 import { lastAtOrBelow } from '../base/typed-arrays.js';
-import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
-import { entryCodeBytes } from '../elf/entry-code.js';
-import { FrameSection } from '../elf/frame-section.js';
-import { GoFunctions } from '../elf/go-functions.js';
-import { pltTarget } from '../elf/plt.js';
-import { dynamicSymbolTable, fullSymbolTable } from '../elf/symbol-tables.js';
-import { unxz } from '../linux/xz.js';
-import { frameName } from '../profile/frames.js';
-import { FunctionSymbols } from './function-symbols.js';
-import { readableName } from './readable-name.js';
+import type { Segment } from '../elf/elf-file.js';
 
-const MAX_MINI_DEBUG_BYTES = 32 << 20;
+export const RUNS_PER_BLOCK = 128;
+/** Each run's text starts with one of these, unless it is empty: then no function is known there. */
+export const TAG = { symbol: 's', plain: 'p', stub: 't', unnamed: 'u' } as const;
+/** A run's text is at most a tag and a name. */
+const MAX_BLOCK_BYTES = RUNS_PER_BLOCK * 16384;
 
-/** MiniDebugInfo: a small ELF file with the symbols that `.dynsym` lacks, as Fedora and its relatives ship. */
-function miniDebugInfo(elf: ElfFile): ElfFile | undefined {
-  const section = elf.section('.gnu_debugdata');
-  if (!section) return undefined;
-  return new ElfFile(bufferSource(unxz(elf.contentsOf(section, MAX_MINI_DEBUG_BYTES), MAX_MINI_DEBUG_BYTES)));
+/** A file's code as runs of offsets, each with a text. The texts are joined by zeros, and deflated in blocks. */
+export interface SymbolDigest {
+  code: Segment[];
+  starts: Uint32Array;
+  blockEnds: Uint32Array;
+  text: Uint8Array;
 }
 
-/** Names the code of one file. A damaged table costs the names in it, and nothing is thrown. */
+export type FunctionName =
+  /** To be demangled. A stub only jumps to it. */
+  | { symbol: string; isStub: boolean }
+  | { plain: string }
+  /** Where the function starts. */
+  | { address: number };
+
+/** Finds the functions of one file. */
 export class FileSymbols {
-  private readonly tables: FunctionSymbols[] = [];
-  private readonly go?: GoFunctions;
-  private miniDebugBytes = 0;
-  private bounds?: { starts: Uint32Array; sizes: Uint32Array };
+  private lastBlock = { index: -1, texts: [''] };
 
-  /** The files must stay open: names are read from them as they are looked up. */
-  constructor(
-    private readonly elf: ElfFile | undefined,
-    debugElf: ElfFile | undefined,
-    private readonly fileName: string,
-  ) {
-    if (!elf) return;
-    const add = (file: ElfFile | undefined, find: typeof fullSymbolTable) =>
-      unlessMalformed(() => {
-        const table = file && find(file);
-        return table && this.tables.push(new FunctionSymbols(file, table, elf.codeSegments));
-      });
-    this.go = unlessMalformed(() => GoFunctions.of(elf));
-    const isWhole = add(debugElf, fullSymbolTable) ?? add(elf, fullSymbolTable);
-    add(elf, dynamicSymbolTable);
-    const mini = isWhole ? undefined : unlessMalformed(() => miniDebugInfo(elf));
-    if (add(mini, fullSymbolTable)) this.miniDebugBytes = mini?.source.size ?? 0;
+  private readonly digest: SymbolDigest;
+
+  constructor({ code, starts, blockEnds, text }: SymbolDigest) {
+    // An array from another process is a view of a whole message, which would be kept with it.
+    this.digest = { code, starts: starts.slice(), blockEnds: blockEnds.slice(), text: new Uint8Array(text) };
   }
 
-  /** The memory held. It grows with the names looked up, and when an address without one needs the functions' bounds. */
   get bytes(): number {
-    const others = this.miniDebugBytes + (this.go?.bytes ?? 0) + (this.bounds?.starts.byteLength ?? 0) * 2;
-    return this.tables.reduce((sum, table) => sum + table.bytes, others);
+    const { starts, blockEnds, text } = this.digest;
+    return starts.byteLength + blockEnds.byteLength + text.byteLength;
   }
 
-  lookup(fileOffset: number): { frame: string; named: boolean } {
-    const { elf } = this;
-    const address = elf?.addressOfOffset(fileOffset);
-    if (!elf || address === undefined) return this.unnamed(fileOffset);
-
-    const goName = unlessMalformed(() => this.go?.nameAt(address));
-    if (goName) return { frame: frameName(goName), named: true };
-    const symbol = this.firstFrame((table) => table.covering(fileOffset));
-    if (symbol) return { frame: symbol, named: true };
-    const target = unlessMalformed(() => pltTarget(elf, address));
-    if (target) return { frame: frameName(`${readableName(target)}@plt`), named: true };
-
-    // A symbol with no size names only a function that is known to start at it.
-    const start = this.functionStart(elf, fileOffset, address) ?? fileOffset;
-    const label = this.firstFrame((table) => table.startingAt(start));
-    return label ? { frame: label, named: true } : this.unnamed(address - fileOffset + start);
+  /** A number that all the offsets of a run of one function share, or -1. */
+  runAt(offset: number): number {
+    return lastAtOrBelow(this.digest.starts, offset);
   }
 
-  private firstFrame(find: (table: FunctionSymbols) => string | undefined): string | undefined {
-    for (const table of this.tables) {
-      const name = unlessMalformed(() => find(table));
-      if (name) return name;
+  /** Nothing between functions. */
+  nameOf(run: number): FunctionName | undefined {
+    const text = run < 0 ? '' : this.textOf(run);
+    const name = text.slice(1);
+    if (text === '') return undefined;
+    if (text[0] === TAG.unnamed) return { address: Number.parseInt(name, 16) };
+    return text[0] === TAG.plain ? { plain: name } : { symbol: name, isStub: text[0] === TAG.stub };
+  }
+
+  addressOf(offset: number): number {
+    const segment = this.digest.code.find((it) => offset >= it.offset && offset < it.offset + it.fileSize);
+    return segment ? offset - segment.offset + segment.address : offset;
+  }
+
+  /** Lets go of the block last read. */
+  rest(): void {
+    this.lastBlock = { index: -1, texts: [] };
+  }
+
+  private textOf(run: number): string {
+    const index = Math.floor(run / RUNS_PER_BLOCK);
+    if (index !== this.lastBlock.index) {
+      const { text, blockEnds } = this.digest;
+      const block = text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]);
+      this.lastBlock = {
+        index,
+        texts: inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES }).toString().split('\0'),
+      };
     }
-    return undefined;
-  }
-
-  private functionStart(elf: ElfFile, fileOffset: number, address: number): number | undefined {
-    if (!this.bounds) {
-      const index = unlessMalformed(() => FrameSection.ehFrameOf(elf)?.index(elf));
-      this.bounds = { starts: index?.starts ?? new Uint32Array(), sizes: index?.sizes ?? new Uint32Array() };
-    }
-    const { starts, sizes } = this.bounds;
-    const index = lastAtOrBelow(starts, fileOffset);
-    if (index >= 0 && fileOffset < starts[index] + sizes[index]) return starts[index];
-    const intoEntry = address - elf.entry;
-    const isEntry = intoEntry >= 0 && intoEntry < (unlessMalformed(() => entryCodeBytes(elf)) ?? 0);
-    return isEntry ? fileOffset - intoEntry : undefined;
-  }
-
-  private unnamed(address: number): { frame: string; named: boolean } {
-    return { frame: frameName(`${this.fileName}+0x${address.toString(16)}`), named: false };
+    // A piece of a string keeps the whole of it alive, so the name is made anew.
+    return Buffer.from(this.lastBlock.texts[run % RUNS_PER_BLOCK]).toString();
   }
 }

@@ -1,33 +1,26 @@
+import { stringAt } from '../base/byte-cursor.js';
 import { grown, lastAtOrBelow } from '../base/typed-arrays.js';
 import { ascendingOrder, reordered } from '../elf/ascending-order.js';
-import type { ElfFile, Segment } from '../elf/elf-file.js';
+import { type ElfFile, MAX_SECTION_BYTES, MAX_STRING_BYTES, type Segment } from '../elf/elf-file.js';
 import { forEachSymbol, type SymbolTable } from '../elf/symbol-tables.js';
-import { frameName } from '../profile/frames.js';
-import { preferredAlias, readableName } from './readable-name.js';
+import { preferredAlias } from './readable-name.js';
 
 /** STT_NOTYPE, which assembly often leaves on its functions, STT_FUNC and STT_GNU_IFUNC. */
 const CODE_TYPES = new Set([0, 2, 10]);
-/** How far back to look for aliases, and for a function that encloses the labels inside it. */
+/** Of the symbols at one address, and of those that enclose one another. */
 const MAX_NEIGHBOURS = 32;
 /** arm64's `$x` and `$d` mark code and data, and `.L` labels are the assembler's own. */
 const NOT_A_FUNCTION = /^(\$[xd](\.|$)|\.L)/;
-const BYTES_PER_FRAME = 80;
 
-/** One symbol table's functions by file offset. A name stays in the file until it is asked for. */
+/** One symbol table's functions, by file offset. */
 export class FunctionSymbols {
-  private readonly starts: Uint32Array;
+  readonly starts: Uint32Array;
   private readonly sizes: Uint32Array;
   private readonly nameOffsets: Uint32Array;
-  /** So that a function is read and demangled once, however many of its instructions are sampled. */
-  private readonly frames = new Map<number, string | undefined>();
-  private frameBytes = 0;
+  private readonly nameAt: (offset: number) => string;
 
   /** `code` is from the file that runs, since the segments of a debug file are empty. */
-  constructor(
-    private readonly elf: ElfFile,
-    private readonly table: SymbolTable,
-    code: Segment[],
-  ) {
+  constructor(elf: ElfFile, table: SymbolTable, code: Segment[]) {
     let starts = new Uint32Array(256);
     let sizes = new Uint32Array(256);
     let names = new Uint32Array(256);
@@ -45,41 +38,55 @@ export class FunctionSymbols {
     this.starts = reordered(starts, order);
     this.sizes = reordered(sizes, order);
     this.nameOffsets = reordered(names, order);
+    const text = table.namesBytes <= MAX_SECTION_BYTES && elf.source.read(table.namesOffset, table.namesBytes);
+    this.nameAt = (offset) =>
+      text
+        ? stringAt(text.subarray(offset, offset + MAX_STRING_BYTES), 0)
+        : elf.stringAtOffset(table.namesOffset + offset);
   }
 
-  get bytes(): number {
-    return this.starts.byteLength * 3 + this.frameBytes;
-  }
-
-  /** The frame of the innermost symbol whose size reaches this offset. */
-  covering(offset: number): string | undefined {
-    const last = lastAtOrBelow(this.starts, offset);
-    for (let index = last; index >= 0 && index > last - MAX_NEIGHBOURS; index--) {
-      const start = this.starts[index];
-      if (offset < start + this.sizes[index]) return this.frameAmong(index, start, offset - start + 1);
+  /** Visits, in order, each run of code with the index of the innermost symbol whose size reaches it. */
+  forEachRun(visit: (start: number, end: number, index: number) => void): void {
+    const { starts, sizes } = this;
+    const open: number[] = [];
+    let position = 0;
+    const advanceTo = (offset: number) => {
+      for (let top = open.at(-1); top !== undefined && position < offset; top = open.at(-1)) {
+        const end = Math.min(starts[top] + sizes[top], offset);
+        if (end > position) visit(position, end, top);
+        position = Math.max(position, end);
+        if (end < offset) open.pop();
+      }
+      position = offset;
+    };
+    for (let index = 0; index < starts.length; index++) {
+      if (sizes[index] === 0) continue;
+      advanceTo(starts[index]);
+      if (open.push(index) > MAX_NEIGHBOURS) open.shift();
     }
-    return undefined;
+    advanceTo(2 ** 32);
   }
 
-  /** The frame of a symbol at exactly this offset, even one with no size. */
-  startingAt(offset: number): string | undefined {
-    return this.frameAmong(lastAtOrBelow(this.starts, offset), offset, 0);
+  /** The best name among a symbol and its aliases: those at its address that are no smaller. */
+  nameOf(index: number, minSize: number = this.sizes[index]): string | undefined {
+    const { starts } = this;
+    const isAlone = starts[index - 1] !== starts[index] && starts[index + 1] !== starts[index];
+    const last = isAlone ? index : lastAtOrBelow(starts, starts[index]);
+    const names: string[] = [];
+    for (let at = last; at > last - MAX_NEIGHBOURS && starts[at] === starts[index]; at--) {
+      const name = this.sizes[at] >= minSize && this.nameAt(this.nameOffsets[at]);
+      if (name && !NOT_A_FUNCTION.test(name)) names.push(name);
+    }
+    return names.length > 1 ? preferredAlias(names) : names[0];
   }
 
-  private frameAmong(last: number, start: number, minSize: number): string | undefined {
-    const aliases: number[] = [];
-    for (let index = last; index > last - MAX_NEIGHBOURS && this.starts[index] === start; index--) {
-      if (this.sizes[index] >= minSize) aliases.push(this.nameOffsets[index]);
-    }
-    if (aliases.length === 0) return undefined;
-    const key = last * MAX_NEIGHBOURS + aliases.length - 1;
-    if (!this.frames.has(key)) {
-      const names = aliases.map((offset) => this.elf.stringAtOffset(this.table.namesOffset + offset));
-      const name = preferredAlias(names.filter((alias) => !NOT_A_FUNCTION.test(alias)));
-      const frame = name && frameName(readableName(name));
-      this.frames.set(key, frame);
-      this.frameBytes += BYTES_PER_FRAME + (frame?.length ?? 0);
-    }
-    return this.frames.get(key);
+  /** The name of a symbol at exactly this offset, even one with no size. */
+  labelAt(offset: number): string | undefined {
+    const index = lastAtOrBelow(this.starts, offset);
+    return this.starts[index] === offset ? this.nameOf(index, 0) : undefined;
+  }
+
+  hasSize(index: number): boolean {
+    return this.sizes[index] > 0;
   }
 }

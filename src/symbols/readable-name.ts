@@ -36,18 +36,29 @@ function withoutSignature(text: string): string {
   return depth === 0 && name !== '' ? role + name : text;
 }
 
-function demangleCpp(mangled: string): string | undefined {
-  const isSafe = mangled.length * 2 ** (mangled.match(BACK_REFERENCE)?.length ?? 0) <= MAX_EXPANDED_LENGTH;
-  const text = (isSafe ? cxaDemangle(mangled) : undefined) ?? demangleInSandbox(mangled);
-  return text && withoutSignature(text).replace(/\[abi:\w+\]/g, '');
+const isCheap = (mangled: string): boolean =>
+  mangled.length * 2 ** (mangled.match(BACK_REFERENCE)?.length ?? 0) <= MAX_EXPANDED_LENGTH;
+const tidied = (text: string): string => withoutSignature(text).replace(/\[abi:\w+\]/g, '');
+/** What follows a dot names a copy or a part that the compiler made, such as `.cold`. */
+const withoutPart = (name: string): string => name.split('.')[0];
+
+/** `readableName`, if that is sure to take little time and memory. */
+export function quickName(symbol: string): string | undefined {
+  const name = symbol.replace(DECORATION, '');
+  if (RUST.test(name)) return undefined;
+  if (!name.startsWith('_Z')) return name;
+  const text = isCheap(withoutPart(name)) && cxaDemangle(withoutPart(name));
+  return text ? tidied(text) : undefined;
 }
 
 /** A symbol as its programmer wrote it: demangled, without parameters, return type, hash or version. */
 export function readableName(symbol: string): string {
+  const quick = quickName(symbol);
+  if (quick !== undefined) return quick;
   const name = symbol.replace(DECORATION, '');
   if (RUST.test(name)) return demangleInSandbox(name) ?? name;
-  // What follows a dot names a copy or a part that the compiler made, such as `.cold`.
-  return (name.startsWith('_Z') && demangleCpp(name.split('.')[0])) || name;
+  const text = demangleInSandbox(withoutPart(name));
+  return text ? tidied(text) : name;
 }
 
 const INTERNAL_ALIAS = /^(__GI_|__ia32_|cfree$)|\.localalias/;

@@ -4,12 +4,10 @@ import { createContext, Script } from 'node:vm';
 
 // The package is the rustc-demangle and cpp_demangle crates as WebAssembly. Its own loader needs a bundler.
 const MODULE_FILE = 'gecko-profiler-demangle/index_bg.wasm';
-const TIMEOUT_MS = 250;
+const TIMEOUT_MS = 100;
 /** A name also times out when the machine is busy, so it is tried again until it has had this much of a CPU. */
-const MAX_CPU_MICROSECONDS = 500_000;
-const MAX_TRIES = 16;
-/** After a name runs out of time, so that a file full of such names cannot take over the process. */
-const PAUSE_MS = 60_000;
+const MAX_CPU_MICROSECONDS = 200_000;
+const MAX_TRIES = 32;
 const MAX_MEMORY_BYTES = 8 << 20;
 const MAX_RESULT_BYTES = 64 << 10;
 
@@ -26,13 +24,19 @@ declare const WebAssembly: {
   Instance: new (module: object, imports: object) => { exports: Exports };
 };
 
+let code: Buffer | undefined;
 let compiled: object | undefined;
 let instance: Exports | undefined;
 let timed: { script: Script; context: { run?: () => string | undefined } } | undefined;
-let pausedUntilMs = 0;
+
+/** For a process that is about to lose the right to read our own files. */
+export function loadSandbox(): Buffer {
+  code ??= readFileSync(createRequire(import.meta.url).resolve(MODULE_FILE));
+  return code;
+}
 
 function instantiate(): Exports {
-  compiled ??= new WebAssembly.Module(readFileSync(createRequire(import.meta.url).resolve(MODULE_FILE)));
+  compiled ??= new WebAssembly.Module(loadSandbox());
   return new WebAssembly.Instance(compiled, { './index_bg.js': { __wbindgen_init_externref_table() {} } }).exports;
 }
 
@@ -66,7 +70,6 @@ function callWithinLimits(name: string): string | undefined {
 
 /** Demangles Rust or C++ where it can be stopped, and where its memory can be thrown away. */
 export function demangleInSandbox(name: string): string | undefined {
-  if (performance.now() < pausedUntilMs) return undefined;
   instance ??= instantiate();
   const before = process.cpuUsage();
   for (let tries = 0; tries < MAX_TRIES && process.cpuUsage(before).user < MAX_CPU_MICROSECONDS; tries++) {
@@ -76,6 +79,5 @@ export function demangleInSandbox(name: string): string | undefined {
       if (Reflect.get(Object(error), 'code') !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') break;
     }
   }
-  pausedUntilMs = performance.now() + PAUSE_MS;
   return undefined;
 }

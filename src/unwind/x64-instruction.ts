@@ -37,6 +37,8 @@ export interface Instruction {
   /** The other operand's register, or a memory operand's base. */
   rm: number;
   isMemory: boolean;
+  /** Its operands have 64 bits. */
+  isWide: boolean;
   displacement: number;
   immediate: number;
 }
@@ -72,6 +74,7 @@ export function decode(code: Buffer, start: number): Instruction | undefined {
     reg: (byte & 7) + (rex & 1) * 8,
     rm: COMPUTED,
     isMemory: false,
+    isWide: (rex & 8) !== 0,
     displacement: 0,
     immediate: 0,
   };

@@ -2,6 +2,7 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import { messageOf, UsageError } from '../base/errors.js';
+import { answerParent } from '../base/side-process.js';
 import { ENDINGS, type Ending, encodeOutput, piecesOf } from '../formats/outputs.js';
 import { type Comparison, compare } from '../profile/analysis/comparison.js';
 import { type Filter, LABEL_NAMES } from '../profile/analysis/filter.js';
@@ -14,7 +15,6 @@ import { viewOf } from '../profile/view/view.js';
 import { Catalog } from '../store/catalog.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
 import { queryStore, spanOf } from '../store/query.js';
-import { answerParent } from '../store/side-process.js';
 import { timelineOf } from '../store/timeline.js';
 import { DEFAULT_LAST, type Parameter, type ProfileAnswer, type TimelineAnswer } from './api.js';
 

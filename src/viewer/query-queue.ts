@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { SideProcess } from '../store/side-process.js';
+import { SideProcess } from '../base/side-process.js';
 import type { QueryRequest, QueryResponse } from './queries.js';
 
 const MAX_WAITING = 16;
@@ -9,7 +9,7 @@ const IDLE_MS = 60_000;
 
 /** Runs the viewer's queries one at a time, away from the process that captures. */
 export class QueryQueue {
-  private readonly process = new SideProcess<QueryRequest, QueryResponse>('dist/viewer/queries.js', {
+  private readonly process = new SideProcess<QueryRequest, QueryResponse>('dist/jobs/queries.js', {
     timeoutMs: TIMEOUT_MS,
     niceness: 5,
   });

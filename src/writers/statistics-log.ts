@@ -1,5 +1,5 @@
-import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { withFile } from '../base/spawn-gate.js';
 import { localDate } from '../profile/local-time.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { FILE_MODE, makeFolder } from '../store/atomic-file.js';
@@ -21,6 +21,7 @@ export class StatisticsLog implements Writer {
     const timeMs = profiles.at(0)?.span.untilMs ?? Date.now();
     const line = JSON.stringify({ version: VERSION, time: new Date(timeMs).toISOString(), ...statistics });
     await makeFolder(this.logDir);
-    await appendFile(join(this.logDir, `stats-${localDate(timeMs)}.log`), `${line}\n`, { mode: FILE_MODE });
+    const path = join(this.logDir, `stats-${localDate(timeMs)}.log`);
+    await withFile(path, 'a', (file) => file.appendFile(`${line}\n`), FILE_MODE);
   }
 }

@@ -47,19 +47,22 @@ export function outputsIn(folder) {
   };
 }
 
-/** The pid, out here, of a process's only child. */
+/** With their pids out here. */
+export function childrenOf(parent) {
+  return readdirSync('/proc').flatMap((pid) => {
+    try {
+      const status = /^\d/.test(pid) ? readFileSync(`/proc/${pid}/status`, 'utf8') : '';
+      if (!status.includes(`\nPPid:\t${parent}\n`)) return [];
+      return { pid: Number(pid), status, command: readFileSync(`/proc/${pid}/cmdline`, 'utf8') };
+    } catch {
+      return [];
+    }
+  });
+}
+
+/** The pid of a process's only child. */
 export function childOf(parent) {
-  return until(`a child of ${parent}`, () =>
-    readdirSync('/proc')
-      .map(Number)
-      .find((pid) => {
-        try {
-          return readFileSync(`/proc/${pid}/status`, 'utf8').includes(`\nPPid:\t${parent}\n`);
-        } catch {
-          return false;
-        }
-      }),
-  );
+  return until(`a child of ${parent}`, () => childrenOf(parent)[0]?.pid);
 }
 
 /** Starts `run` beside one busy program, in a PID namespace of their own. `setUp` is shell code that runs there first. */

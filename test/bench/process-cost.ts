@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { childrenOf } from '../agent/running-service.js';
 
 const TICKS_PER_SECOND = 100;
 
@@ -23,20 +24,27 @@ function sumOver(pid, idKey, key) {
   );
 }
 
-/** What a process has cost so far. Its CPU time includes the kernel's work for it, ended threads and children. */
-export function costOf(pid) {
-  const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-  const ticks = stat
-    .slice(stat.lastIndexOf(')') + 2)
-    .split(' ')
-    .slice(11, 15);
-  const status = readFileSync(`/proc/${pid}/status`, 'latin1');
+/** A process's CPU time includes the kernel's work for it, ended threads, and children that it has reaped. */
+function ownCost(pid) {
+  const [stat, status] = ['stat', 'status'].map((name) => readFileSync(`/proc/${pid}/${name}`, 'latin1'));
+  const ticks = stat.split(') ').at(-1).split(' ').slice(11, 15);
+  const megabytes = (key) => field(status, key) / 1024;
   return {
-    atMs: performance.now(),
     cpuMs: (ticks.reduce((sum, value) => sum + Number(value), 0) * 1000) / TICKS_PER_SECOND,
+    residentMb: megabytes('VmRSS'),
+    privateMb: megabytes('RssAnon'),
+    peakMb: megabytes('VmHWM'),
+  };
+}
+
+/** What a process and the helpers that it has now have cost so far. */
+export function costOf(pid) {
+  const costs = [pid, ...childrenOf(pid).map((child) => child.pid)].map(ownCost);
+  const sums = Object.keys(costs[0]).map((key) => [key, costs.reduce((sum, cost) => sum + cost[key], 0)]);
+  return {
+    ...Object.fromEntries(sums),
+    atMs: performance.now(),
     bpfMs: sumOver(pid, 'prog_id', 'run_time_ns') / 1e6,
-    residentMb: field(status, 'VmRSS') / 1024,
-    peakMb: field(status, 'VmHWM') / 1024,
     mapsMb: sumOver(pid, 'map_id', 'memlock') / 2 ** 20,
   };
 }
@@ -45,6 +53,14 @@ export function costOf(pid) {
 export function costBetween(before, after) {
   const percent = (key) => (100 * (after[key] - before[key])) / (after.atMs - before.atMs);
   const [userCpuPercent, bpfCpuPercent] = [percent('cpuMs'), percent('bpfMs')];
-  const { residentMb, peakMb, mapsMb } = after;
-  return { userCpuPercent, bpfCpuPercent, totalCpuPercent: userCpuPercent + bpfCpuPercent, residentMb, peakMb, mapsMb };
+  const { residentMb, privateMb, peakMb, mapsMb } = after;
+  return {
+    userCpuPercent,
+    bpfCpuPercent,
+    totalCpuPercent: userCpuPercent + bpfCpuPercent,
+    residentMb,
+    privateMb,
+    peakMb,
+    mapsMb,
+  };
 }

@@ -2,8 +2,6 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { test } from 'node:test';
-import { mapSizesFor } from '../../src/capture/kernel/map-sizes.js';
-import { parseSettings } from '../../src/config/settings.js';
 import { startService } from '../agent/running-service.js';
 import { scratch } from '../support/cli.js';
 import { build, Stacks } from '../support/recording.js';
@@ -33,9 +31,7 @@ test(
     );
     assert.ok(named.size > 2000, `${named.size} programs were opened in time`);
     const peak = (part, key) => Math.max(...part.map((level) => level[key]));
-    // The cap on open files grows with the host, as do the perf events beside them.
-    const cap = mapSizesFor(parseSettings('')).files / 4;
-    assert.ok(peak(levels, 'files') < cap + 160 + 8 * availableParallelism());
+    assert.ok(peak(levels, 'files') < 300 + 8 * availableParallelism());
     assert.ok(peak(levels.slice(7), 'megabytes') <= peak(levels.slice(0, 7), 'megabytes') + 10);
   },
 );

@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { seccompKillsReturnProbes } from '../../src/capture/probes/allocators.js';
 import { startService } from '../agent/running-service.js';
 import { systemLibrary } from '../elf/fixtures.js';
 import { ISOLATED, STACKPROBE, scratch, start, until } from '../support/cli.js';
@@ -61,22 +60,7 @@ test('a seccomp-filtered process in other namespaces survives, and its leaks sho
   await recording.started();
   workload.child.stdin.end('\n');
   assert.equal((await workload.done).status, 0);
-  const stacks = await recording.done;
-  if (seccompKillsReturnProbes()) assert.match(stacks.stderr, /seccomp filter/);
-  else assertLeaks(t, stacks, 0);
-});
-
-test('only the kernels whose return probes trip seccomp are avoided', () => {
-  const releases = ['6.10.14', '6.11.0-9-generic', '6.12.13', '6.12.14', '6.13.2-arch1', '6.13.3', '6.14.0', '7.3.0'];
-  const avoided = releases.filter((release) => seccompKillsReturnProbes(release, 'x64'));
-  assert.deepEqual(avoided, ['6.11.0-9-generic', '6.12.13', '6.13.2-arch1']);
-  assert.equal(seccompKillsReturnProbes('6.11.0', 'arm64'), false);
-});
-
-test('a Go program is left alone, and survives', needsKernel('go'), async () => {
-  const { stdout, stderr } = await record([...LEAKS, '--', build('gopher.go')]);
-  assert.match(stdout, /survived/);
-  assert.match(stderr, /is a Go program/);
+  assertLeaks(t, await recording.done, 0);
 });
 
 test('with no process named, memleak says so and the other kinds go on', KERNEL, async (t) => {

@@ -31,7 +31,7 @@ test("the kernel's record of a process that is gone, or a zombie, is dropped", n
     record.writeUInt32LE(pid, PROCESS.key + PROCESS_KEY.pid);
     records.set(u32(pid), record);
   }
-  new ProcessTable(kernel, new Containers(), new Applications(settings)).dropExited(Infinity);
+  new ProcessTable(kernel, undefined, new Containers(), new Applications(settings)).dropExited(Infinity);
   assert.deepEqual(
     pids.map((pid) => records.get(u32(pid)) !== undefined),
     [true, true, false, false],

@@ -11,7 +11,9 @@ import { needsPrograms } from '../support/requirements.js';
 
 const records = { ...exported };
 const STRUCTS =
-  'control process_key process frame segment count_key count allocation code_file rule runtime notice'.split(' ');
+  'control process_key process frame segment count_key count allocation mapping_change exit_cookie code_file file_facts rule runtime notice'.split(
+    ' ',
+  );
 const ENUMS = {
   WANT: 'WANT',
   FRAME_TYPE: 'FRAME',
@@ -20,9 +22,11 @@ const ENUMS = {
   RULE_KIND: 'RULE',
   RULE_FLAG: 'RULE',
   NOTICE_TYPE: 'NOTICE',
+  LOOK: 'LOOK',
+  EXIT_FLAG: 'EXIT',
 };
 const LISTS = { WALK_ENDS: 'END', MEASURES: 'MEASURE', DROPS: 'DROP' };
-const NUMBERS = ['NAME_BYTES', 'TABLE_BLOCK_WORDS', 'VDSO_FILE'];
+const NUMBERS = ['NAME_BYTES', 'TABLE_BLOCK_WORDS', 'TABLE_CHUNK_BLOCKS', 'VDSO_FILE'];
 
 test('the TypeScript records have the layout of the C ones', needsPrograms('gcc'), () => {
   const facts = [

@@ -2,15 +2,15 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import fc from 'fast-check';
+import { allocatorProbesOf } from '../../src/allocators/probe-points.js';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { ElfFile, unlessMalformed } from '../../src/elf/elf-file.js';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
 import { findDebugFile } from '../../src/symbols/debug-files.js';
-import { FileSymbols } from '../../src/symbols/file-symbols.js';
 import { buildUnwindTable } from '../../src/unwind/table-builder.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { needsPrograms } from '../support/requirements.js';
-import { compile, compileGo, SMALL_PROGRAM } from './fixtures.js';
+import { compile, compileGo, framesByOffset, SMALL_PROGRAM } from './fixtures.js';
 
 /** Counts what is read, which bounds both time and memory without a clock. */
 function meteredSource(bytes) {
@@ -30,12 +30,14 @@ function meteredSource(bytes) {
 /** `unlessMalformed` lets through every error but a FormatError. */
 function readEverything(bytes, codeOffset) {
   const elf = unlessMalformed(() => new ElfFile(meteredSource(bytes)));
-  const symbols = new FileSymbols(elf, undefined, 'file');
-  for (let step = -8; step < 24; step++) assert.match(symbols.lookup(codeOffset + step * 13).frame, /^[^;\n]+$/);
+  const symbols = framesByOffset(elf);
+  for (let step = -8; step < 24; step++) assert.match(symbols(codeOffset + step * 13), /^[^;\n]+$/);
   if (!elf) return;
   assert.equal(findDebugFile(elf, '/bin/file', [{ open: () => undefined, debugDirs: ['/debug'] }]), undefined);
   unlessMalformed(() => [elf.interpreter, elf.neededLibraries(), elf.runPaths()]);
   unlessMalformed(() => findSymbols(elf, ['main', 'counter']));
+  for (const { fileOffset } of unlessMalformed(() => allocatorProbesOf(elf, true))?.points ?? [])
+    assert.ok(fileOffset >= 0);
   const table = unlessMalformed(() => buildUnwindTable(elf));
   if (!table) return;
   assert.ok(table.offsets.every((offset, row) => row === 0 || offset > table.offsets[row - 1]));
@@ -71,6 +73,16 @@ function survivesDamage(path, sectionNames, runs) {
 test('truncated and mutated ELF files give a FormatError at worst', needsPrograms('gcc'), () => {
   const sections = ['.eh_frame', '.eh_frame_hdr', '.symtab', '.strtab', '.dynamic', '.rela.plt', '.note.gnu.build-id'];
   survivesDamage(compile(SMALL_PROGRAM, ['-O2']), sections, 1500);
+});
+
+test('so does an allocator with damaged code', needsPrograms('gcc'), () => {
+  const allocator = `#include <string.h>
+    char pool[999], *next = pool;
+    void *malloc(size_t n) { while (n % 8) n++; return n > 99 ? 0 : (next += n) - n; }
+    void *calloc(size_t n, size_t m) { return memset(malloc(n * m), 1, n * m); }
+    void *realloc(void *old, size_t n) { switch (n) { case 1: case 7: return 0; case 2: return old; } return malloc(n); }
+    int main() {}`;
+  survivesDamage(compile(allocator, ['-O2', '-fno-builtin']), ['.text', '.plt', '.eh_frame', '.symtab'], 500);
 });
 
 test('so does a damaged .debug_frame, compressed or not', needsPrograms('gcc'), () => {

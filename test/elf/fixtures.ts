@@ -2,7 +2,12 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bufferSource } from '../../src/base/byte-source.js';
+import { CodeFile } from '../../src/capture/code/code-file.js';
+import { FileFrames } from '../../src/capture/naming/file-frames.js';
 import { ElfFile } from '../../src/elf/elf-file.js';
+import { Frame } from '../../src/profile/sample.js';
+import { FileSymbols } from '../../src/symbols/file-symbols.js';
+import { digestSymbols } from '../../src/symbols/symbol-digest.js';
 import { scratch } from '../support/cli.js';
 
 export const run = (command, args, options) =>
@@ -46,4 +51,15 @@ export function symbolsOf(path) {
 /** The same file as the loader sees it, with no section headers. */
 export function withoutSections(path) {
   return new ElfFile(bufferSource(readFileSync(path).fill(0, 40, 48).fill(0, 60, 64)));
+}
+
+/** Names a file's offsets as capture does, with no reader to demangle. */
+export function framesByOffset(elf, debugElf, name = 'program') {
+  const file = new CodeFile(name, { id: 0, uid: 0 }, { drain: 0 });
+  file.symbols = elf && new FileSymbols(digestSymbols(elf, debugElf));
+  const frames = new FileFrames({ ask: () => new Promise(() => {}) }, Infinity);
+  return (offset) => {
+    const found = frames.frameAt(file, offset);
+    return (found instanceof Frame ? found : frames.frameForNow(file, offset)).name;
+  };
 }

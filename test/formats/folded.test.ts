@@ -50,6 +50,21 @@ test('gzip data that is cut short is an error, not a smaller profile', async () 
   await assert.rejects(read(gzipSync(CLEAN).subarray(0, -6)), /damaged gzip/);
 });
 
+test('gzip data that expands without end is refused at the limit', async () => {
+  for (const [unit, limit] of [
+    ['\n', /over 8 lines/],
+    ['main 1\n', /over 8 lines/],
+    [`${' '.repeat(1 << 20)}\n`, /over 500 bytes/],
+  ]) {
+    const member = gzipSync(Buffer.from(unit.repeat(Math.ceil(2 ** 24 / unit.length))), { level: 9 });
+    await assert.rejects(read(Buffer.concat(Array(600).fill(member))), limit);
+  }
+});
+
+test('characters that reorder text are replaced in names', async () => {
+  assert.equal(await read('main;safe\u202egnp.exe\u2066;שלום 1\n'), 'main;safe?gnp.exe?;שלום 1\n');
+});
+
 test('a line without an end is refused at the limit', () => {
   const reader = new FoldedReader(new CallTree(), 'x');
   reader.push(Buffer.alloc(FOLDED_LIMITS.lineBytes, 'a'));

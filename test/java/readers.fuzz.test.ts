@@ -1,17 +1,17 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { closeSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
+import { descriptorSource } from '../../src/base/byte-source.js';
 import { FormatError } from '../../src/base/errors.js';
+import { unlessMalformed } from '../../src/elf/elf-file.js';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
-import { openMemory } from '../../src/processes/memory.js';
 import { javaFrame } from '../../src/profile/java-names.js';
-import { CompiledMethod } from '../../src/runtimes/hotspot/compiled-method.js';
+import { framesAt } from '../../src/runtimes/code-map.js';
 import { HOTSPOT } from '../../src/runtimes/hotspot/hotspot.js';
-import { HOTSPOT_FRAME, JvmProcess } from '../../src/runtimes/hotspot/jvm-process.js';
-import { KnownCode } from '../../src/runtimes/hotspot/known-code.js';
+import { HOTSPOT_FRAME } from '../../src/runtimes/hotspot/jvm-code.js';
 import { layoutOf } from '../../src/runtimes/hotspot/layout.js';
 import { readMethod } from '../../src/runtimes/hotspot/methods.js';
 import { readVmStructs, textAt, VM_STRUCTS_SYMBOLS, wordAt } from '../../src/runtimes/hotspot/vm-structs.js';
@@ -24,6 +24,15 @@ import { startWorkload } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 import { JDKS } from './jdks.js';
 
+function namerOf(layout, memory) {
+  return {
+    namesOf(frame) {
+      const code = unlessMalformed(() => HOTSPOT.readCode(layout, memory, frame));
+      return code ? framesAt(code, frame.offset) : [];
+    },
+  };
+}
+
 /** A real JVM that has compiled some code, and is then stopped so that its memory holds still. */
 async function stoppedJvm(t, jdk) {
   const { child, pid } = await startWorkload(t, jdk.command('demo.Deep', '600', '30'));
@@ -32,14 +41,18 @@ async function stoppedJvm(t, jdk) {
   await sleep(100);
   const [, start, path] = /^(\w+)-.* (\/.*libjvm\.so)$/m.exec(readFileSync(`/proc/${pid}/maps`, 'utf8'));
   const elf = openElf(path);
-  const memory = openMemory(pid);
-  t.after(() => memory.close());
+  const fd = openSync(`/proc/${pid}/mem`);
+  const memory = descriptorSource(fd, Number.MAX_SAFE_INTEGER);
+  t.after(() => closeSync(fd));
   const loadBias = Number(`0x${start}`);
   const symbols = findSymbols(elf, VM_STRUCTS_SYMBOLS);
   const structs = readVmStructs(memory, (name) => loadBias + symbols.get(name).address);
   const layout = layoutOf(structs, memory);
   const binary = HOTSPOT.recognize(elf, 'libjvm.so');
-  const attach = (source) => binary.attach({ pid, memory: source, loadBias });
+  const attach = (source) => {
+    const attached = HOTSPOT.attach(binary, { memory: source, loadBias });
+    return attached && namerOf(attached.state, source);
+  };
   return { memory, structs, layout, attach, fields: walkerFields(structs, layout, memory) };
 }
 
@@ -147,7 +160,7 @@ for (const jdk of JDKS) {
           if (!(error instanceof FormatError || error instanceof UnsupportedRuntime)) throw error;
         }
       };
-      const name = (source) => nameAll(new JvmProcess(Buffer.alloc(0), layout, source, new KnownCode()));
+      const name = (source) => nameAll(namerOf(layout, source));
       for (const [action, reference, runs] of [
         [attachAndName, jvm.attach, 200],
         [name, name, 600],
@@ -171,16 +184,4 @@ test('names are the same in every run', () => {
   ]) {
     assert.equal(javaFrame(className, 'run'), `${frame}.run_[j]`);
   }
-});
-
-test('known code keeps what is in use, and drops the rest', () => {
-  const known = new KnownCode(64 << 10);
-  const owner = {};
-  const addresses = Array.from({ length: 20_000 }, (_, index) => index * 64);
-  for (const where of addresses) {
-    known.add(owner, where, 1, new CompiledMethod([`method${where}`]));
-    assert.deepEqual(known.get(owner, 0, 1).framesAt(0), ['method0']);
-  }
-  assert.equal(known.get({}, 0, 1), undefined);
-  assert.ok(addresses.filter((where) => known.get(owner, where, 1)).length < 500);
 });

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { FormatError } from '../../src/base/errors.js';
 import { layoutOf } from '../../src/runtimes/python/layout.js';
-import { hashOfText, PythonProcess, shortPath } from '../../src/runtimes/python/python-process.js';
+import { hashOfText, readPythonCode, shortPath } from '../../src/runtimes/python/python-code.js';
 import { UnsupportedRuntime } from '../../src/runtimes/runtime.js';
 import { propertyRuns } from '../support/fuzz.js';
 
@@ -36,7 +36,7 @@ function codeObject(name, file) {
 
 function namesIn(memory, frame) {
   try {
-    return new PythonProcess(LAYOUT, bufferSource(memory)).namesOf(frame);
+    return readPythonCode(LAYOUT, bufferSource(memory), frame)?.frames ?? [];
   } catch (error) {
     if (error instanceof FormatError) return [];
     throw error;
@@ -47,7 +47,7 @@ test('any name is read back as one frame of text', () => {
   fc.assert(
     fc.property(fc.string({ unit: 'binary', maxLength: 100 }), (name) => {
       const { memory, frame } = codeObject(name, '/srv/shop/cart.py');
-      const expected = name.replace(/[\p{Cc}\u2028\u2029\ufffe\uffff]/gu, '?').replaceAll(';', ':');
+      const expected = name.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029\ufffe\uffff]/gu, '?').replaceAll(';', ':');
       assert.deepEqual(namesIn(memory, frame), [`${expected} (shop/cart.py)_[p]`]);
     }),
     propertyRuns(),

@@ -1,8 +1,8 @@
-// The service with every kind on and 1 s aggregations, under a fork storm, container churn, reloads and a flapping
-// receiver, in a PID namespace of its own. SOAK_MINUTES shortens or lengthens it.
+// The service with every kind on and 1 s aggregations, under a fork storm, container churn, overwritten binaries, a
+// mount that hangs, reloads and a flapping receiver, in a PID namespace of its own. SOAK_MINUTES shortens or lengthens it.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -28,6 +28,8 @@ const settings = (round) => `general = { aggregation_period = 1; period = 30; cp
   flame_name = { offcpu = true; io = true; mem = true; memleak = true };
   application = ({ comm = "^leaks$" })`;
 
+const hangFlag = join(scratch(), 'hang');
+
 function stressScript(cgroup) {
   const [bundle, folder] = [scratch(), scratch()];
   execFileSync('runc', ['spec', '-b', bundle]);
@@ -37,12 +39,19 @@ function stressScript(cgroup) {
   writeFileSync(join(bundle, 'template.json'), JSON.stringify(spec));
   mkdirSync(join(bundle, 'rootfs'));
   copyFileSync(build('recursion.c', ['-static']), join(bundle, 'rootfs/work'));
+  const [mount, app] = [scratch(), join(folder, 'app')];
+  const [first, second] = ['first', 'second'].map((leaf) => build('recursion.c', [`-DLEAF=${leaf}`]));
   return `mount -t tmpfs none /run; mount -t tmpfs none /var/log; mkdir /var/log/containers; set +e
     while :; do for i in 1 2 3 4 5 6 7 8 9 10; do /bin/true & done; wait; sleep 0.1; done &
     while :; do ${build('many-programs.c')} 20 ${folder}; sleep 1; done &
     while :; do sleep 15 | ${build('leaks.c')} wait >/dev/null; ${build('waits.c')} sync ${folder}/synced >/dev/null; done &
     (sleep 15; echo; exec sleep 1d) | ${build('leaks.c')} wait >/dev/null &
     while :; do timeout 20 /usr/bin/python3 ${join(WORKLOADS, 'shop.py')} churn 5 >/dev/null; sleep 20; done &
+    while :; do cp ${first} ${app}; ${app} 1 50; cp ${second} ${app}; sleep 1; done &
+    ${build('hanging-mount.c', ['-lfuse3'])} ${mount} ${first} ${hangFlag} &
+    while sleep 20; do
+      touch ${first}; sleep 2; ${mount}/job 1 1000 & sleep 0.02; touch ${hangFlag}; sleep 30; rm ${hangFlag}
+    done &
     n=0; while :; do
       n=$((n + 1)); id=$(printf %064d $n); link=/var/log/containers/web-$n"_"shop_app-$id.log
       sed s/CONTAINER_ID/$id/ ${bundle}/template.json >${bundle}/config.json
@@ -53,7 +62,7 @@ function stressScript(cgroup) {
 test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python3'), async (t) => {
   const [receiver, cgroup] = [await startReceiver(), `stackprobe-soak-${process.pid}`];
   const starting = startService(t, settings(0), { args: ['--pyroscope', receiver.url], setUp: stressScript(cgroup) });
-  t.after(() => removeCgroups(cgroup));
+  t.after(() => [rmSync(hangFlag, { force: true }), removeCgroups(cgroup)].at(-1));
   const service = await starting;
 
   const levels = [];
@@ -73,7 +82,11 @@ test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python
   }
   receiver.intercept = undefined;
   await receiver.down().then(receiver.up);
-  const { status, stderr } = await service.stop();
+  const stopped = service.stop();
+  // Its namespace cannot end while a process in it waits for the mount.
+  await sleep(10_000);
+  rmSync(hangFlag, { force: true });
+  const { status, stderr } = await stopped;
   assert.equal(status, 0, stderr);
   const lines = service.statistics();
   for (const line of new Set(stderr.match(/(warning|error): .*/g))) t.diagnostic(line);
@@ -101,6 +114,7 @@ test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python
   }
   assert.ok(lines.at(-1).kinds.memleak.weight > 0);
   assert.deepEqual(receiver.rejections, []);
+  assert.doesNotMatch(service.stored(), /\]app;.*;second/);
 
   const quarters = [0, 1, 2, 3].map((index) =>
     levels.slice((index * levels.length) / 4, ((index + 1) * levels.length) / 4),

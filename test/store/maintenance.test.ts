@@ -139,6 +139,29 @@ test('a damaged file is skipped with a warning, and whatever else holds its time
   assert.match(answer.warnings.at(-1), /widened/);
 });
 
+test('stacks that were removed, and files of the wrong kind, change no total without a warning', async () => {
+  const last = (folder, ending) => filesUnder(join(folder, 'offcpu'), ending).at(-1);
+  const replaced = (path, make) => [rmSync(path, { recursive: true }), make(path)];
+  const ofMemleak = (path) => cpSync(path.replace('/offcpu/', '/memleak/'), path);
+  for (const [spoil, warning] of [
+    [(store) => rmSync(last(store, '.folded.gz')), /is gone/],
+    [(store) => replaced(last(store, '.folded.gz'), mkdirSync), /not a regular file/],
+    [(store) => replaced(dirname(last(store, '.json')), (path) => symlinkSync('/', path)), /not a folder/],
+    [(store) => ['.json', '.folded.gz'].map((ending) => ofMemleak(last(store, ending))), /holds memleak, not offcpu/],
+  ]) {
+    const settings = copy();
+    rmSync(join(settings.general.flame_dir, 'rollups'), { recursive: true });
+    spoil(settings.general.flame_dir);
+    const { profile, warnings } = await query(settings, ALL_TIME);
+    assert.ok(profile.tree.total < sumOf(0, WINDOWS));
+    assert.match(warnings.join(), warning);
+  }
+  const settings = copy();
+  ofMemleak(last(join(settings.general.flame_dir, 'rollups'), '2026-03-01.rollup'));
+  const { profile, warnings } = await query(settings, ALL_TIME);
+  assert.deepEqual([profile.tree.total, warnings.length], [sumOf(0, WINDOWS), 1]);
+});
+
 test("a window's tree gives what its text does, and the text stands in for a missing, damaged or foreign one", async () => {
   const settings = copy();
   const content = async () => {

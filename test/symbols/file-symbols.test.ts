@@ -1,11 +1,19 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { TargetRoot } from '../../src/linux/target-files.js';
+import { openIfThere } from '../../src/reader/opening.js';
 import { findDebugFile } from '../../src/symbols/debug-files.js';
-import { FileSymbols } from '../../src/symbols/file-symbols.js';
-import { compile, compileGo, openElf, run, SMALL_PROGRAM, symbolsOf, systemLibrary } from '../elf/fixtures.js';
+import {
+  compile,
+  compileGo,
+  framesByOffset,
+  openElf,
+  run,
+  SMALL_PROGRAM,
+  symbolsOf,
+  systemLibrary,
+} from '../elf/fixtures.js';
 import { scratch } from '../support/cli.js';
 import { needsPrograms } from '../support/requirements.js';
 
@@ -13,8 +21,8 @@ const tools = needsPrograms('gcc', 'readelf', 'objcopy');
 
 function framesOf(path, debugElf) {
   const elf = openElf(path);
-  const symbols = new FileSymbols(elf, debugElf, 'program');
-  return (address) => symbols.lookup(elf.offsetOfAddress(address)).frame;
+  const frameAt = framesByOffset(elf, debugElf);
+  return (address) => frameAt(elf.offsetOfAddress(address));
 }
 
 function stripped(path) {
@@ -41,7 +49,7 @@ test('stripped code has one frame for each function, and PLT entries name their 
   assert.equal(frameAt(address + size - 1), `program+0x${address.toString(16)}`);
   const [, puts] = /(\w+) <puts@plt>:/.exec(run('objdump', ['-d', path]));
   assert.equal(frameAt(Number(`0x${puts}`) + 4), 'puts@plt');
-  assert.deepEqual(new FileSymbols(undefined, undefined, 'a;b').lookup(16), { frame: 'a:b+0x10', named: false });
+  assert.equal(framesByOffset(undefined, undefined, 'a;b')(16), 'a:b+0x10');
 });
 
 test('a symbol with no size names only the function that starts at it', tools, () => {
@@ -88,8 +96,8 @@ for (const [buildId, place] of [
     run('objcopy', ['--only-keep-debug', path, `${path}.debug`]);
     run('objcopy', ['--strip-all', `--add-gnu-debuglink=${path}.debug`, path, `${path}.linked`]);
     const folder = scratch();
-    const root = TargetRoot.at(folder);
-    const candidates = [{ open: (name) => root.open(name), debugDirs: ['/debug'] }];
+    const root = openSync(folder);
+    const candidates = [{ open: (path) => openIfThere(root, { path }), debugDirs: ['/debug'] }];
     const find = () => findDebugFile(openElf(`${path}.linked`), '/opt/program', candidates);
     mkdirSync(dirname(join(folder, place)), { recursive: true });
 
@@ -99,7 +107,7 @@ for (const [buildId, place] of [
     assert.ok(find());
     const frameAt = framesOf(`${path}.linked`, openElf(join(folder, place)));
     assert.equal(frameAt(symbolsOf(path).get('hidden').address + 1), 'hidden');
-    root.close();
+    closeSync(root);
   });
 }
 

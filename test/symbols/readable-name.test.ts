@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { readableName } from '../../src/symbols/readable-name.js';
 import { propertyRuns } from '../support/fuzz.js';
 
+const DIGITS = '0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ';
 const NAMES = {
   'memcpy@@GLIBC_2.14': 'memcpy',
   'work.isra.0': 'work.isra.0',
@@ -43,6 +44,18 @@ test('mutated names give some name', () => {
     }),
     propertyRuns(1000),
   );
+});
+
+test("a Rust name that expands without end stays mangled, and costs no other's", () => {
+  // Each tuple holds the one before it twice, by back references to its place after `_R`.
+  const base62 = (number) => (number >= 62 ? base62(Math.floor(number / 62)) : '') + DIGITS[number % 62];
+  let [symbol, last] = ['INvC1a1fTuuE', 8];
+  for (let level = 0; level < 60; level++)
+    [symbol, last] = [`${symbol}T${`B${base62(last - 1)}_`.repeat(2)}E`, symbol.length];
+  for (let round = 0; round < 3; round++) {
+    assert.equal(readableName(`_R${symbol}E`), `_R${symbol}E`);
+    assert.equal(readableName('_RNvNtCs1234_3app4cart5total'), 'app::cart::total');
+  }
 });
 
 test('a name that doubles at each back reference stays mangled', () => {

@@ -21,7 +21,7 @@ stackprobe install
 run() {
   name=$1
   shift
-  systemd-run --quiet --unit "$name" --uid nobody --working-directory /home/nobody -p PrivateTmp=yes "$@"
+  systemd-run --quiet --unit "$name" --uid nobody --working-directory /home/nobody -p PrivateTmp=yes -p CPUQuota=10% "$@"
 }
 shown() { node /work/files/svg-names.cjs $out/stacktrace/"$1"/*/*.svg >"/work/out/$1" && grep -q "$2" "/work/out/$1"; }
 eventually() {

@@ -66,7 +66,7 @@ test('under the shipped unit, the SVGs have every source of names, every runtime
       `missing from ${kind}`,
     );
   }
-  assert.doesNotMatch(read('warnings'), /blocked|cannot/);
+  assert.doesNotMatch(read('warnings'), /is blocked|cannot/);
   assert.match(read('doctor'), /^ok +unit /m);
   assert.match(read('strict-doctor'), /^limit +unit +the system call openat2 is blocked/m);
 });

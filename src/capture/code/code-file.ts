@@ -1,73 +1,70 @@
-import { fstatSync } from 'node:fs';
-import { ElfFile, unlessMalformed } from '../../elf/elf-file.js';
-import { type OpenFile, TargetRoot } from '../../linux/target-files.js';
-import { RUNTIMES } from '../../runtimes/registry.js';
-import type { RuntimeBinary } from '../../runtimes/runtime.js';
-import { findDebugFile } from '../../symbols/debug-files.js';
+import type { Pending } from '../../base/pending.js';
+import type { UnnamedCause } from '../../profile/unnamed-causes.js';
+import type { FileTraits } from '../../reader/file-requests.js';
+import type { FileSymbols } from '../../symbols/file-symbols.js';
+import type { Holding } from './memory-budget.js';
 
-/** Where a file was met, and so where its separate debug file may be. */
-export interface Whereabouts {
-  path: string;
-  /** A thread whose root holds `path`; our own root if absent. */
-  tid?: number;
-  debugDirs: string[];
+/** Whom a file is charged to. */
+export interface Payer {
+  readonly id: number;
+  readonly uid: number;
 }
 
-const SYSTEM_DEBUG_DIR = '/usr/lib/debug';
-
-/** An executable file that samples run in. It stays open, since its process and its path may go at any time. */
+/** What is known of an executable file that samples run in. It is read once and let go, since it may change. */
 export class CodeFile {
   /** The walker's ids for it: copies in several containers are one file here. */
   readonly ids = new Set<number>();
-  readonly buildId?: string;
-  /** The same for copies from one package or image. A build id alone is not enough: it leaves out the symbols. */
-  readonly identity?: string;
-  debugElf?: ElfFile;
-  runtime?: { id: number; binary: RuntimeBinary };
+  traits?: FileTraits;
   /** Not a program or library at all, but where a JIT compiler keeps its code. */
   isGenerated = false;
+  symbols?: FileSymbols;
+  hasDebugFile = false;
+  /** What its frames without a symbol begin with. */
+  label: string;
+  /** Why it has no `symbols`. */
+  cause: UnnamedCause = 'not_read_yet';
+  /** Set while it is being read: until its traits are known, and until all is. */
+  reading?: { identified: Pending; pending: Pending };
+  /** Reads that have failed in a row, and when the last did. */
+  failures = 0;
+  failedAtMs = 0;
+  /** What its symbols would take, when they found no room. */
+  wantedBytes = 0;
   usedAtMs = performance.now();
-  private debugFile?: OpenFile;
+  /** The drain that last needed it. */
+  usedInDrain: number;
 
-  /** Without `elf`, the file could not be opened or read. */
   constructor(
     readonly name: string,
-    readonly elf?: ElfFile,
-    private readonly file?: OpenFile,
+    readonly payer: Payer,
+    private readonly clock: { drain: number },
   ) {
-    this.buildId = elf?.buildId;
-    this.identity = this.buildId && file && `${this.buildId} ${file.size} ${fstatSync(file.fd).mtimeMs} ${name}`;
+    this.label = name;
+    this.usedInDrain = clock.drain;
   }
 
-  findRuntime(): void {
-    const { elf, name } = this;
-    for (const runtime of RUNTIMES) {
-      const binary = elf && unlessMalformed(() => runtime.recognize(elf, name));
-      if (binary) this.runtime = { id: runtime.id, binary };
-    }
+  get isIdle(): boolean {
+    return this.usedInDrain < this.clock.drain - 1 && !this.reading;
   }
 
-  /** Returns whether it found one that it did not have. */
-  findDebugFile({ path, tid, debugDirs }: Whereabouts): boolean {
-    const { elf } = this;
-    if (!elf || this.debugFile) return false;
-    const roots = [tid === undefined ? [] : `/proc/${tid}/root`, '/']
-      .flat()
-      .flatMap((folder) => TargetRoot.at(folder) ?? []);
-    const dirs = [...new Set([...debugDirs, SYSTEM_DEBUG_DIR])];
-    try {
-      const candidates = roots.map((root) => ({ open: (name: string) => root.open(name), debugDirs: dirs }));
-      const found = unlessMalformed(() => findDebugFile(elf, path, candidates));
-      this.debugFile = found;
-      this.debugElf = found && unlessMalformed(() => new ElfFile(found));
-      return found !== undefined;
-    } finally {
-      for (const root of roots) root.close();
-    }
+  /** For its table or its symbols. */
+  holding(evict: () => void): Holding {
+    const file = this;
+    return {
+      uid: this.payer.uid,
+      processId: this.payer.id,
+      get isIdle() {
+        return file.isIdle;
+      },
+      get usedAtMs() {
+        return file.usedAtMs;
+      },
+      evict,
+    };
   }
 
-  close(): void {
-    this.file?.close();
-    this.debugFile?.close();
+  use(nowMs: number = performance.now()): void {
+    this.usedAtMs = nowMs;
+    this.usedInDrain = this.clock.drain;
   }
 }

@@ -1,24 +1,29 @@
 import { basename } from 'node:path';
-import { bufferSource } from '../../base/byte-source.js';
+import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
-import { ElfFile, unlessMalformed } from '../../elf/elf-file.js';
-import { FILE_STATE, u64, VDSO_FILE } from '../../linux/records.js';
-import { OpenFile } from '../../linux/target-files.js';
-import { startupFilesOf } from '../../processes/command-files.js';
-import { codeMappingsOf, liveThreadOf, type Mapping, openMappedRange, openMapping } from '../../processes/mappings.js';
-import { openMemory } from '../../processes/memory.js';
-import type { Kernel } from '../kernel/kernel.js';
-import type { Process } from '../process-table.js';
-import { CodeFile, type Whereabouts } from './code-file.js';
-import { FileTables } from './file-tables.js';
+import { Pending } from '../../base/pending.js';
+import { VDSO_FILE } from '../../linux/records.js';
+import { reasonOf, type UnnamedCause } from '../../profile/unnamed-causes.js';
+import type { FileTraits } from '../../reader/file-requests.js';
+import { FileSymbols, type SymbolDigest } from '../../symbols/file-symbols.js';
+import type { Access } from './access.js';
+import { CodeFile } from './code-file.js';
+import { FileReading } from './file-reading.js';
+import type { FileTables } from './file-tables.js';
+import type { Holding } from './memory-budget.js';
+import { type Sighting, sightingOfVdso } from './sightings.js';
 
-/** An open file keeps its disk space and its mount busy, so one that no sample needs is let go. */
 const IDLE_MS = 10 * 60_000;
-/** A file whose process is alive, yet cannot be opened, is not asked for again and again. */
+/** A file whose process is alive, yet cannot be had, is not asked for again and again. */
 const MAX_TRIES = 16;
+const RETRY_MS = 60_000;
+/** Failures after which the very next sample may have better luck. */
+const PASSING: UnnamedCause[] = ['process_gone', 'file_changed'];
 /** A file that is copied without end would keep every copy's id. A successor lets it fall idle. */
 const MAX_COPIES = 64;
-const ELF_MAGIC = '\x7fELF';
+/** What is held for a file beside its table and symbols. */
+const FILE_BYTES = 4096;
+const MAX_IDLE_FILES = 1024;
 
 interface Listener {
   /** What was known of a file's names no longer holds. */
@@ -26,47 +31,33 @@ interface Listener {
   onTable(): void;
 }
 
-/** Every 64-bit process has the same vDSO, so ours stands for all. */
-function ownVdso(): ElfFile | undefined {
-  const mapping = codeMappingsOf('self').find(({ path }) => path === '[vdso]');
-  const memory = openMemory('self');
-  if (!mapping || !memory) return undefined;
-  try {
-    return unlessMalformed(() => new ElfFile(bufferSource(memory.read(mapping.start, mapping.end - mapping.start))));
-  } finally {
-    memory.close();
-  }
-}
-
 /** The executable files in use, by the ids that the walker gives them. */
 export class CodeFiles {
   /** The kernel's walker has no use for unwind tables. */
   buildsTables = true;
-  private readonly all = new Set<CodeFile>();
+  /** The most that the symbols of idle files may take. */
+  maxIdleBytes = Infinity;
+  private readonly all = new Map<CodeFile, Holding>();
   private readonly byId = new Map<number, CodeFile>();
   private readonly byIdentity = new Map<string, CodeFile>();
-  private readonly failedTries = new Map<CodeFile, number>();
+  private readonly byLabel = new Map<string, CodeFile>();
   private readonly runtimeNames = new Set<string>();
-  private readonly tables: FileTables;
-  /** Unknown to the walker since the last drain, but perhaps still in the side that it was filling. */
-  private retiring = new Set<CodeFile>();
-  private sweptAtMs = performance.now();
+  /** Unknown to the walker, but perhaps still in a side up to this one. */
+  private readonly retiring = new Map<CodeFile, number>();
+  private readonly clock = { drain: 0 };
+  private readonly vdso = sightingOfVdso();
   private countAtSweep = 0;
 
   constructor(
-    private readonly kernel: Kernel,
+    private readonly access: Access,
+    private readonly tables: FileTables,
+    private readonly maxIds: number,
     private readonly listener: Listener,
-  ) {
-    this.tables = new FileTables(kernel, listener.onTable);
-  }
-
-  private get maxFiles(): number {
-    return this.kernel.sizes.files / 8;
-  }
+  ) {}
 
   /** Whether so many files are new that a drain should let go of some. */
   get isCrowded(): boolean {
-    return this.all.size - this.countAtSweep > this.maxFiles / 2;
+    return this.byId.size - this.countAtSweep > this.maxIds / 4;
   }
 
   get(id: number): CodeFile | undefined {
@@ -78,150 +69,220 @@ export class CodeFiles {
     return this.runtimeNames.has(basename(path));
   }
 
-  /** Resolves when the tables asked for so far are built. */
-  settled(): Promise<void> {
-    return this.tables.settled();
+  /** Resolves when the files met so far are read, or have stalled. */
+  async settled(): Promise<void> {
+    const open = () =>
+      [...this.all.keys()].flatMap(({ reading }) => (reading?.pending.isOver === false ? reading.pending : []));
+    for (let pendings = open(); pendings.length > 0; pendings = open())
+      await Promise.all(pendings.map(({ over }) => over));
   }
 
   addVdso(): void {
-    this.register(VDSO_FILE, this.byId.get(VDSO_FILE) ?? new CodeFile('[vdso]', ownVdso()));
+    if (!this.tables.isSettled(this.byId.get(VDSO_FILE) ?? this.meet(this.vdso))) this.meet(this.vdso);
   }
 
-  /** For a file that the walker has met in a process, which may be about to exit. */
-  announced(id: number, name: string, process: Process, tid: number, start: number, end: number): void {
-    const known = this.byId.get(id);
-    if (known && !this.failedTries.has(known)) {
-      this.register(id, known);
-      return;
-    }
-    // Drains close files, and may fall behind a flood of new ones.
-    if (this.all.size - this.failedTries.size >= 2 * this.maxFiles) {
-      this.missed(id, known ?? new CodeFile(name), false);
-      return;
-    }
-    const mapped = openMappedRange(process.pid, tid, start, end);
-    if (mapped) this.add(mapped.file, { path: mapped.path, tid, debugDirs: process.verdict.debugDirs });
-    if (this.byId.get(id) === known)
-      this.missed(id, known ?? new CodeFile(name), liveThreadOf(process.pid) !== undefined);
+  /** Reads whatever is not yet known of a file. Its id may lead to another `CodeFile` once it is identified. */
+  meet(sighting: Sighting): CodeFile {
+    const { facts, name, payer } = sighting;
+    const file =
+      this.byId.get(facts.id) ?? this.add(facts.id, new CodeFile(name, { id: payer.id, uid: payer.uid }, this.clock));
+    file.use();
+    this.retiring.delete(file);
+    this.tables.publish(file);
+    const isComplete = file.isGenerated || (this.tables.isSettled(file) && (file.symbols || file.cause === 'bad_file'));
+    if (!file.reading && !isComplete) void this.read(file, sighting);
+    return file;
   }
 
-  /** The file behind one of a thread's mappings. */
-  addMapping(tid: number, mapping: Mapping, debugDirs: string[]): CodeFile | undefined {
-    const mapped = openMapping(tid, mapping);
-    return mapped && this.add(mapped.file, { path: mapped.path, tid, debugDirs });
+  /** Has the walker announce a file again, when it meets it in another process. */
+  passOver(id: number): void {
+    const file = this.byId.get(id);
+    if (file) this.tables.publish(file, { wantsNotice: true });
+    else this.tables.withdrawId(id);
   }
 
-  /** All the files that a process has mapped. */
-  addProcess(pid: number, debugDirs: string[]): CodeFile[] {
-    const tid = liveThreadOf(pid);
-    return tid === undefined
-      ? []
-      : codeMappingsOf(tid).flatMap((mapping) => this.addMapping(tid, mapping, debugDirs) ?? []);
-  }
-
-  /** The files that a program is expected to map when it starts. */
-  addProgram(program: string, debugDirs: string[]): void {
-    for (const path of startupFilesOf(program)) {
-      const file = OpenFile.open(path);
-      if (file) this.add(file, { path, debugDirs });
-    }
-  }
-
-  /** Takes over an open file. */
-  private add(opened: OpenFile, whereabouts: Whereabouts): CodeFile | undefined {
-    const id = this.kernel.idOf(opened);
-    const known = this.byId.get(id);
-    if (id === 0 || (known && !this.failedTries.has(known))) {
-      opened.close();
-      return known && this.register(id, known);
-    }
-    if (known) this.forget(known);
-
-    const elf = unlessMalformed(() => new ElfFile(opened));
-    const fresh = new CodeFile(basename(whereabouts.path), elf, opened);
-    const twin = fresh.identity ? this.byIdentity.get(fresh.identity) : undefined;
-    const file = twin && twin.ids.size < MAX_COPIES ? twin : fresh;
-    if (file === fresh) file.findRuntime();
-    else fresh.close();
-    if (file.findDebugFile(whereabouts)) this.listener.onForget(file);
-    // JIT compilers map their code from memory files; .NET does by default.
-    const isElf = elf || unlessMalformed(() => opened.read(0, ELF_MAGIC.length).toString('latin1')) === ELF_MAGIC;
-    file.isGenerated = !isElf;
-    return this.register(id, file);
-  }
-
-  /** Called after each drain, which has noted the files that it used. */
-  async sweep(): Promise<void> {
+  /** Called after each drain, which has noted the files that it used. `swaps` is how many there have been by now. */
+  sweep(drain: number, swaps: number): void {
+    for (const [file, lastDrain] of this.retiring) if (lastDrain <= drain) this.forget(file);
+    this.clock.drain = drain + 1;
     const nowMs = performance.now();
-    for (const file of this.retiring) {
-      if (file.usedAtMs < this.sweptAtMs) this.forget(file);
+    const files = [...this.all.keys()].filter(
+      (file) => !file.reading && !file.ids.has(VDSO_FILE) && !this.retiring.has(file),
+    );
+    const excessIdle = files.filter(({ isIdle }) => isIdle).length - MAX_IDLE_FILES;
+    let excessIds = Math.max(this.byId.size - this.maxIds, excessIdle);
+    let excessBytes = files.reduce(
+      (sum, file) => sum + (file.isIdle ? (file.symbols?.bytes ?? 0) : 0),
+      -this.maxIdleBytes,
+    );
+    for (const file of files.sort((one, other) => one.usedAtMs - other.usedAtMs)) {
+      if (excessIds > 0 || nowMs - file.usedAtMs > IDLE_MS || (file.isIdle && (excessBytes > 0 || !file.traits))) {
+        excessIds -= file.ids.size;
+        excessBytes -= file.symbols?.bytes ?? 0;
+        this.tables.withdraw(file);
+        this.retiring.set(file, swaps + 1);
+      } else if (!file.isIdle && this.deservesRetry(file, nowMs)) {
+        this.retry(file);
+      }
     }
-    const oldestFirst = [...this.all]
-      .filter((file) => !file.ids.has(VDSO_FILE) && !this.tables.isBuilding(file))
-      .sort((one, other) => one.usedAtMs - other.usedAtMs);
-    // Files take descriptors, and their ids take room in the kernel's map.
-    let excess = Math.max(oldestFirst.length - this.maxFiles, this.byId.size - this.kernel.sizes.files / 2);
-    this.retiring = new Set();
-    for (const file of oldestFirst) {
-      if (excess <= 0 && nowMs - file.usedAtMs <= IDLE_MS) break;
-      excess -= file.ids.size;
-      this.retiring.add(file);
-    }
-    this.tables.inUseSinceMs = this.sweptAtMs;
-    this.sweptAtMs = nowMs;
-    this.countAtSweep = this.all.size;
-    await this.tables.withdraw([...this.retiring]);
+    this.countAtSweep = this.byId.size;
+    this.tables.shrink();
     this.addVdso();
-    this.tables.retryWithoutSpace();
   }
 
   /** Has every file announced anew, as after `buildsTables` has changed. */
   async withdrawAll(): Promise<void> {
     await this.settled();
-    await this.tables.withdraw([...this.all]);
+    for (const file of this.all.keys()) this.tables.withdraw(file);
     this.addVdso();
   }
 
-  async close(): Promise<void> {
-    await this.settled();
-    for (const file of this.all) file.close();
-  }
-
-  private register(id: number, file: CodeFile): CodeFile {
-    this.remember(id, file);
-    if (file.isGenerated) this.tables.offer(file, FILE_STATE.generated_code);
-    else this.tables.offer(file, file.elf && this.buildsTables ? FILE_STATE.pending : FILE_STATE.no_table);
+  private add(id: number, file: CodeFile): CodeFile {
+    file.ids.add(id);
+    this.byId.set(id, file);
+    if (!this.all.has(file))
+      this.all.set(
+        file,
+        file.holding(() => this.dropSymbols(file, 'memory_budget')),
+      );
     return file;
   }
 
-  private remember(id: number, file: CodeFile): void {
-    file.ids.add(id);
-    file.usedAtMs = performance.now();
-    this.all.add(file);
-    this.byId.set(id, file);
-    if (file.identity && file.ids.size === 1) this.byIdentity.set(file.identity, file);
-    if (file.runtime) this.runtimeNames.add(file.name);
+  private async read(met: CodeFile, sighting: Sighting): Promise<void> {
+    let file = met;
+    const progress = { identified: new Pending(), pending: new Pending() };
+    const end = () => [progress.identified.end(), progress.pending.end()];
+    file.reading = progress;
+    let reading: FileReading | undefined;
+    try {
+      reading = await FileReading.begin(this.access, sighting, () => {
+        if (!file.symbols) file.cause = 'slow_target';
+        end();
+      });
+      if (!file.traits) file = this.identify(file, await reading.traits(this.buildsTables));
+      progress.identified.end();
+      if (file.reading !== progress && file.reading) return;
+      file.reading = progress;
+      if (file.traits) await this.readContents(file, file.traits, reading);
+      file.failures = 0;
+    } catch (error) {
+      await this.failed(file, error);
+    } finally {
+      reading?.close();
+      if (file.reading === progress) file.reading = undefined;
+      end();
+    }
   }
 
-  /** Keeps the file's name for its frames, and lets the next sample in it announce it again. */
-  private missed(id: number, file: CodeFile, countsAsTry: boolean): void {
-    const tries = (this.failedTries.get(file) ?? 0) + Number(countsAsTry);
-    this.failedTries.set(file, tries);
-    this.remember(id, file);
-    if (tries < MAX_TRIES) {
-      this.kernel.map('files').delete(u64(id));
+  private identify(file: CodeFile, traits: FileTraits | undefined): CodeFile {
+    const twin = traits && this.byIdentity.get(traits.identity);
+    if (twin && twin.ids.size < MAX_COPIES && !this.retiring.has(twin)) {
+      this.tables.withdraw(file);
+      for (const id of file.ids) this.add(id, twin);
+      file.ids.clear();
+      this.forget(file);
+      twin.use();
+      this.tables.publish(twin);
+      return twin;
+    }
+    file.traits = traits;
+    file.isGenerated = !traits;
+    if (!traits) file.cause = 'generated_code';
+    else this.register(file, traits, twin);
+    this.tables.publish(file);
+    return file;
+  }
+
+  private register(file: CodeFile, { identity, buildId, runtime }: FileTraits, twin: CodeFile | undefined): void {
+    this.byIdentity.set(identity, file);
+    if (runtime) this.runtimeNames.add(file.name);
+    // Two programs of one name must not share the frames that are only that name and an address.
+    const namesake = this.byLabel.get(file.name);
+    const isSame = !namesake || namesake === twin || (buildId !== undefined && buildId === namesake.traits?.buildId);
+    if (!namesake) this.byLabel.set(file.name, file);
+    if (!isSame)
+      file.label =
+        twin?.label ?? `${file.name}@${(buildId ?? Buffer.from(identity, 'base64').toString('hex')).slice(0, 8)}`;
+  }
+
+  private async readContents(file: CodeFile, traits: FileTraits, reading: FileReading): Promise<void> {
+    const place = async (table: Awaited<ReturnType<FileReading['table']>>) => {
+      if (await this.tables.place(file, table)) this.listener.onTable();
+    };
+    const lackedTable = !this.tables.isSettled(file);
+    if (lackedTable) await place(this.buildsTables ? await reading.table() : undefined);
+    if (!file.symbols) this.setSymbols(file, await reading.symbols());
+    if (traits.hasAllSymbols || (file.hasDebugFile && !lackedTable) || !file.symbols) return;
+    const debug = await reading.debugFile(this.buildsTables).catch((error: unknown) => log.debug(messageOf(error)));
+    if (!debug) return;
+    this.setSymbols(file, debug.symbols);
+    file.hasDebugFile = true;
+    if (debug.table) await place(debug.table);
+  }
+
+  private setSymbols(file: CodeFile, digest: SymbolDigest): void {
+    const symbols = new FileSymbols(digest);
+    const holding = this.all.get(file);
+    this.dropSymbols(file, 'memory_budget');
+    if (holding && this.access.budget.claim(holding, FILE_BYTES + symbols.bytes)) {
+      file.symbols = symbols;
       return;
     }
-    log.warn(`cannot open ${file.name} from its processes, so it has no names; see \`stackprobe doctor\``, 'open file');
-    this.register(id, file);
+    file.wantedBytes = FILE_BYTES + symbols.bytes;
+    log.warn(`${file.name} has no names, as its symbols have no room; raise general.target_memory_mb`, 'symbol space');
+  }
+
+  private dropSymbols(file: CodeFile, cause: UnnamedCause): void {
+    const holding = this.all.get(file);
+    if (holding) this.access.budget.release(holding);
+    // One that comes back into use is read again at once, if there is room.
+    if (file.symbols && file.isIdle) this.tables.publish(file, { wantsNotice: true });
+    Object.assign(file, {
+      wantedBytes: FILE_BYTES + (file.symbols?.bytes ?? 0),
+      symbols: undefined,
+      hasDebugFile: false,
+      cause,
+    });
+    this.listener.onForget(file);
+  }
+
+  private async failed(file: CodeFile, error: unknown): Promise<void> {
+    const cause = reasonOf(error);
+    log.debug(`cannot read ${file.name}: ${messageOf(error)}`);
+    Object.assign(file, { cause, failedAtMs: performance.now(), failures: file.failures + 1 });
+    if (PASSING.includes(cause) && file.failures < MAX_TRIES) {
+      this.tables.withdraw(file);
+      return;
+    }
+    if (cause === 'open_files') log.warn(`some code has no names, as ${messageOf(error)}`, cause);
+    else if (cause === 'slow_target')
+      log.warn(`${file.name} has no names, as reading it does not end; is its mount hung?`, cause);
+    else if (cause === 'no_access')
+      log.warn(`cannot open ${file.name}, so it has no names; see \`stackprobe doctor\``, cause);
+    if (!this.tables.isSettled(file)) await this.tables.place(file, undefined);
+  }
+
+  private deservesRetry(file: CodeFile, nowMs: number): boolean {
+    const holding = this.all.get(file);
+    if (file.failures > 0)
+      return file.cause !== 'bad_file' && (file.cause === 'open_files' || nowMs - file.failedAtMs > RETRY_MS);
+    if (file.cause === 'memory_budget' && !file.symbols && holding)
+      return this.access.budget.hasRoom(holding, file.wantedBytes);
+    return this.tables.couldNowFit(file);
+  }
+
+  private retry(file: CodeFile): void {
+    if (file.failures > 0 || this.tables.couldNowFit(file)) this.tables.withdraw(file);
+    else this.tables.publish(file, { wantsNotice: true });
   }
 
   private forget(file: CodeFile): void {
-    void this.tables.withdraw([file]);
     for (const id of file.ids) this.byId.delete(id);
-    if (file.identity && this.byIdentity.get(file.identity) === file) this.byIdentity.delete(file.identity);
-    for (const holder of [this.all, this.retiring, this.failedTries]) holder.delete(file);
-    this.listener.onForget(file);
-    file.close();
+    file.ids.clear();
+    this.dropSymbols(file, 'process_gone');
+    if (file.traits && this.byIdentity.get(file.traits.identity) === file) this.byIdentity.delete(file.traits.identity);
+    if (this.byLabel.get(file.name) === file) this.byLabel.delete(file.name);
+    this.all.delete(file);
+    this.retiring.delete(file);
   }
 }

@@ -1,58 +1,98 @@
-import { fstatSync } from 'node:fs';
 import { uptime } from 'node:os';
-import { unlessMalformed } from '../../elf/elf-file.js';
+import { codeOf } from '../../base/errors.js';
+import { Batches, type Pending } from '../../base/pending.js';
 import { readProc, statusField } from '../../linux/procfs.js';
-import { type OpenFile, TargetRoot } from '../../linux/target-files.js';
-import { PerfMap } from '../../symbols/perf-map.js';
+import { type FilePlace, handleBelow } from '../../linux/target-files.js';
+import type { Handle } from '../../processes/handles.js';
+import { Frame, unknownFrame } from '../../profile/sample.js';
+import { reasonOf } from '../../profile/unnamed-causes.js';
+import type { Process } from '../process-table.js';
+import type { Access } from './access.js';
 
 /** File times and the uptime are both coarse. */
 const CLOCK_SLACK_MS = 2000;
 
 /** A process's /tmp/perf-PID.map, which may appear at any time, even as the process exits. */
 export class PerfMapFile {
-  private readonly tmp?: TargetRoot;
-  private readonly path: string;
+  /** Its /tmp, which stays usable after its mount namespace is gone, or else its root. */
+  private readonly folder: Handle;
+  private readonly place: FilePlace;
   private readonly owners: number[];
-  private readonly startedAtMs: number;
-  private file?: OpenFile;
-  private map?: PerfMap;
+  private readonly writtenSinceMs: number;
+  private file?: Handle;
+  private isOnTmpfs = false;
+  /** For the drain under way. */
+  private frames = new Map<number, Frame>();
+  private mayExist?: boolean;
+  private readonly lookups = new Batches<number, number>((addresses, onStall) => this.lookUp(addresses, onStall));
 
-  constructor(tid: number, sinceBootNs: number) {
+  /** Takes over the handle of the process's root. */
+  constructor(
+    private readonly access: Access,
+    private readonly process: Process,
+    tid: number,
+    root: Handle,
+  ) {
     const status = readProc(`${tid}/status`);
-    const root = TargetRoot.at(`/proc/${tid}/root`);
-    this.tmp = root?.folder('/tmp');
-    root?.close();
-    this.path = `perf-${statusField(status, 'NStgid').at(-1)}.map`;
+    const tmp = this.cached(root, { path: '/tmp' });
+    if (typeof tmp !== 'string') root.close();
+    this.folder = typeof tmp === 'string' ? root : tmp;
+    const name = `perf-${statusField(status, 'NStgid').at(-1)}.map`;
+    this.place = { path: this.folder === root ? `/tmp/${name}` : name, refusesLinks: true };
     this.owners = [0, ...statusField(status, 'Uid').map(Number)];
-    this.startedAtMs = Date.now() - uptime() * 1000 + sinceBootNs / 1e6;
+    this.writtenSinceMs = Date.now() - uptime() * 1000 + process.startedNs / 1e6 - CLOCK_SLACK_MS;
   }
 
-  /** Reads what is new. */
-  update(): void {
-    if (!this.file || fstatSync(this.file.fd).nlink === 0) this.open();
-    unlessMalformed(() => this.map?.update());
+  /** Takes hold of the file if it is there, so that deleting it costs nothing. False if it is certain not to be. */
+  look(): boolean {
+    const found = this.cached(this.folder, this.place);
+    if (typeof found !== 'string') {
+      this.file?.close();
+      this.file = found;
+    }
+    // Every file of a tmpfs is in the kernel's cache. A file that is missing from another is, after one try.
+    return this.file !== undefined || !(found === 'ENOENT' || (found === 'EAGAIN' && this.isOnTmpfs));
   }
 
-  lookup(address: number): string | undefined {
-    return unlessMalformed(() => this.map?.lookup(address));
+  /** Code may have been replaced since the last drain. */
+  forgetFrames(): void {
+    if (this.frames.size > 0) this.frames = new Map();
+    this.mayExist = undefined;
+  }
+
+  frameAt(address: number): Frame | Pending {
+    this.mayExist ??= this.look();
+    if (!this.mayExist) return unknownFrame('generated_code');
+    return this.frames.get(address) ?? this.lookups.add(address, address);
   }
 
   close(): void {
     this.file?.close();
-    this.tmp?.close();
+    this.folder.close();
   }
 
-  /** Anyone can write to /tmp, and an earlier process may have had this pid. */
-  private open(): void {
-    const file = this.tmp?.open(this.path, { followLinks: false });
-    if (!file) return;
-    const { uid, mtimeMs } = fstatSync(file.fd);
-    if (!this.owners.includes(uid) || mtimeMs < this.startedAtMs - CLOCK_SLACK_MS) {
-      file.close();
-      return;
+  private cached(folder: Handle, place: FilePlace): Handle | string {
+    try {
+      return this.access.handles.adopt(this.process.uid, () => handleBelow(folder.fd, place, { cachedOnly: true }));
+    } catch (error) {
+      return codeOf(error) ?? '';
     }
-    this.file?.close();
-    this.file = file;
-    this.map = new PerfMap(file);
+  }
+
+  private async lookUp(wanted: number[], onStall: () => void): Promise<void> {
+    const { process, owners, writtenSinceMs, file } = this;
+    const addresses = Float64Array.from(wanted).sort();
+    const asker = { uid: process.uid, source: `/tmp of ${process.id}`, handles: [file ?? this.folder], onStall };
+    try {
+      const search = { addresses, owners, writtenSinceMs, ...(file ? {} : this.place) };
+      const { frames, isOnTmpfs } = await this.access.readers.ask('perfMap', search, asker);
+      this.isOnTmpfs ||= isOnTmpfs && !this.place.path?.startsWith('/');
+      const shared = new Map(frames.map((name) => [name, name ? new Frame(name) : undefined]));
+      for (const [index, address] of addresses.entries()) {
+        this.frames.set(address, shared.get(frames[index]) ?? unknownFrame('generated_code'));
+      }
+    } catch (error) {
+      for (const address of addresses) this.frames.set(address, unknownFrame(reasonOf(error)));
+    }
   }
 }

@@ -1,25 +1,37 @@
+import { constants } from 'node:fs';
+import { basename } from 'node:path';
 import { readU64 } from '../../base/byte-cursor.js';
+import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
-import { unlessMalformed } from '../../elf/elf-file.js';
+import { Pending } from '../../base/pending.js';
 import type { BpfMap } from '../../linux/bpf-map.js';
-import { FRAME, FRAME_TYPE, PROCESS_KEY, RUNTIME } from '../../linux/records.js';
-import { codeMappingsOf, liveThreadOf, type Mapping } from '../../processes/mappings.js';
-import { openMemory, type ProcessMemory } from '../../processes/memory.js';
-import { type RuntimeFrame, type RuntimeProcess, UnsupportedRuntime } from '../../runtimes/runtime.js';
+import { FRAME, FRAME_TYPE, RUNTIME } from '../../linux/records.js';
+import { type Mapping, readMappings } from '../../processes/mappings.js';
+import { type Frame, unknownFrame } from '../../profile/sample.js';
+import { reasonOf, type UnnamedCause } from '../../profile/unnamed-causes.js';
+import type { FileTraits } from '../../reader/file-requests.js';
+import { runtimeWithId } from '../../runtimes/registry.js';
+import type { RuntimeFrame } from '../../runtimes/runtime.js';
 import type { Kernel } from '../kernel/kernel.js';
 import type { Process } from '../process-table.js';
-import type { CodeFile } from './code-file.js';
+import type { Access } from './access.js';
 import type { CodeFiles } from './code-files.js';
 import { PerfMapFile } from './perf-map-file.js';
+import { RuntimeCode } from './runtime-code.js';
+import { type Sighting, sightingInProcess } from './sightings.js';
 
 /** The files worth opening before any sample has been in them: a JVM's samples may never get as far as its own code. */
 const LIKELY_RUNTIME = /\/libjvm\.so$|\/(lib)?python[^/]*$/;
 
 interface Inspected {
-  perfMap: PerfMapFile;
-  isPerfMapCurrent: boolean;
-  memory?: ProcessMemory;
-  runtime?: RuntimeProcess;
+  /** Set while it is being inspected. */
+  pending?: Pending;
+  perfMap?: PerfMapFile;
+  code?: RuntimeCode;
+  /** Its runtime can never be read. That says nothing about another process of the same program. */
+  isUnsupported?: boolean;
+  /** Why it has no `perfMap`. */
+  cause: UnnamedCause;
 }
 
 function runtimeFrameAt(bytes: Buffer, at: number): RuntimeFrame {
@@ -32,6 +44,13 @@ function runtimeFrameAt(bytes: Buffer, at: number): RuntimeFrame {
   };
 }
 
+function loadBiasOf({ code }: FileTraits, { start, end, fileOffset }: Mapping): number | undefined {
+  const segment = code.find(
+    ({ offset, fileSize }) => offset < fileOffset + end - start && offset + fileSize > fileOffset,
+  );
+  return segment && start - fileOffset - (segment.address - segment.offset);
+}
+
 /** The code that belongs to one process rather than to a file: its runtime's, and what its perf map names. */
 export class ProcessCode {
   /** The kernel's walker cannot use a runtime's layout. */
@@ -40,95 +59,144 @@ export class ProcessCode {
   private readonly layouts: BpfMap;
 
   constructor(
-    kernel: Pick<Kernel, 'map'>,
+    private readonly kernel: Pick<Kernel, 'map' | 'factsAt'>,
+    private readonly access: Access,
     private readonly files: CodeFiles,
+    private readonly onRuntime: () => void,
   ) {
     this.layouts = kernel.map('runtimes');
   }
 
-  /** For a process that runs generated code, or a runtime's file. Returns whether it attached to a runtime. */
-  inspect(process: Process): boolean {
-    const tid = liveThreadOf(process.pid);
-    if (tid === undefined || process.verdict.isExcluded) return false;
-    const state = this.inspected.get(process) ?? {
-      perfMap: new PerfMapFile(tid, readU64(process.key, PROCESS_KEY.start_ns)),
-      isPerfMapCurrent: false,
-    };
+  /** Nothing for a mapping that is no file's, or is gone. */
+  sightingOf(process: Process, tid: number, { start, end, path }: Mapping): Sighting | undefined {
+    const facts = path.startsWith('/') ? this.kernel.factsAt(process.hostPid, start) : undefined;
+    return facts && sightingInProcess(this.access.handles, process, facts, basename(path), { tid, start, end });
+  }
+
+  /** For a process that runs generated code, or a runtime's file. Resolves when that is done, or has stalled. */
+  inspect(process: Process, tid: number = process.pid): Promise<void> {
+    const state = this.inspected.get(process) ?? { cause: 'generated_code' };
+    if (state.pending || process.isExcluded) return state.pending?.over ?? Promise.resolve();
+    const pending = new Pending();
+    state.pending = pending;
     this.inspected.set(process, state);
-    if (!this.attachesRuntimes || state.runtime) return false;
+    void this.examine(process, tid, state, pending.end)
+      .catch((error: unknown) => {
+        state.cause = reasonOf(error);
+        log.debug(`cannot inspect process ${process.pid}: ${messageOf(error)}`);
+      })
+      .finally(() => {
+        state.pending = undefined;
+        pending.end();
+        if (!this.inspected.has(process)) this.release(process, state);
+      });
+    return pending.over;
+  }
 
-    for (const mapping of codeMappingsOf(tid)) {
-      if (!LIKELY_RUNTIME.test(mapping.path) && !this.files.holdsRuntime(mapping.path)) continue;
-      const file = this.files.addMapping(tid, mapping, process.verdict.debugDirs);
-      if (!file?.runtime) continue;
-      state.memory ??= openMemory(tid);
-      state.runtime = state.memory && this.attach(process, state.memory, file, mapping);
-      if (state.runtime) return true;
+  async settled(): Promise<void> {
+    await Promise.all([...this.inspected.values()].map(({ pending }) => pending?.over));
+  }
+
+  /** Code that is new is read now, while the process lives. */
+  runtimeFrames(process: Process, bytes: Buffer, frameAt: number): readonly Frame[] | Pending {
+    return (
+      this.inspected.get(process)?.code?.framesOf(runtimeFrameAt(bytes, frameAt)) ?? [unknownFrame('process_gone')]
+    );
+  }
+
+  perfMapFrame(process: Process, address: number): Frame | Pending {
+    const { perfMap, pending, cause = 'generated_code' } = this.inspected.get(process) ?? {};
+    return perfMap?.frameAt(address) ?? pending ?? unknownFrame(cause);
+  }
+
+  endDrain(): void {
+    for (const { perfMap, code } of this.inspected.values()) {
+      perfMap?.forgetFrames();
+      code?.endDrain();
     }
-    return false;
-  }
-
-  /** Has the runtime read a new frame's names now, while the process lives. */
-  prepare(process: Process, bytes: Buffer, frameAt: number): void {
-    unlessMalformed(() => this.inspected.get(process)?.runtime?.prepare(runtimeFrameAt(bytes, frameAt)));
-  }
-
-  runtimeNames(process: Process, bytes: Buffer, frameAt: number): readonly string[] {
-    return unlessMalformed(() => this.inspected.get(process)?.runtime?.namesOf(runtimeFrameAt(bytes, frameAt))) ?? [];
-  }
-
-  /** Has each perf map read again when it is next needed. */
-  expirePerfMaps(): void {
-    for (const state of this.inspected.values()) state.isPerfMapCurrent = false;
-  }
-
-  perfMapName(process: Process, address: number): string | undefined {
-    const state = this.inspected.get(process);
-    if (!state) return undefined;
-    if (!state.isPerfMapCurrent) state.perfMap.update();
-    state.isPerfMapCurrent = true;
-    return state.perfMap.lookup(address);
   }
 
   remove(process: Process): void {
     const state = this.inspected.get(process);
-    if (!state) return;
     this.inspected.delete(process);
-    if (state.runtime) this.layouts.delete(process.key);
-    state.perfMap.close();
-    state.memory?.close();
+    if (state) this.release(process, state);
   }
 
   close(): void {
     for (const process of this.inspected.keys()) this.remove(process);
   }
 
-  private attach(
+  private release(process: Process, state: Inspected): void {
+    if (state.code) this.layouts.delete(process.key);
+    state.perfMap?.close();
+    state.code?.close();
+    Object.assign(state, { perfMap: undefined, code: undefined });
+  }
+
+  private async examine(process: Process, sampledTid: number, state: Inspected, onStall: () => void): Promise<void> {
+    const { handles } = this.access;
+    const findPerfMap = async (tid: number) => {
+      state.perfMap ??= new PerfMapFile(
+        this.access,
+        process,
+        tid,
+        await handles.open(process, `/proc/${tid}/root`, onStall),
+      );
+      state.perfMap.look();
+    };
+    await findPerfMap(sampledTid).catch(async () => findPerfMap((await readMappings(handles, process, onStall)).tid));
+    if (!this.attachesRuntimes || state.code || state.isUnsupported) return;
+
+    const { tid, mappings } = await readMappings(handles, process, onStall);
+    for (const mapping of mappings) {
+      const isLikely = LIKELY_RUNTIME.test(mapping.path) || this.files.holdsRuntime(mapping.path);
+      const sighting = isLikely && this.sightingOf(process, tid, mapping);
+      if (!sighting) continue;
+      await (this.files.get(sighting.facts.id) ?? this.files.meet(sighting)).reading?.identified.over;
+      const traits = this.files.get(sighting.facts.id)?.traits;
+      if (traits?.runtime) await this.attach(process, tid, state, traits, mapping, onStall);
+      if (state.code) return;
+    }
+  }
+
+  private async attach(
     process: Process,
-    memory: ProcessMemory,
-    file: CodeFile,
+    tid: number,
+    state: Inspected,
+    traits: FileTraits,
     mapping: Mapping,
-  ): RuntimeProcess | undefined {
-    const mappedUntil = mapping.fileOffset + mapping.end - mapping.start;
-    const segment = file.elf?.codeSegments.find(
-      ({ offset, fileSize }) => offset < mappedUntil && offset + fileSize > mapping.fileOffset,
-    );
-    if (!segment || !file.runtime) return undefined;
-    const { id, binary } = file.runtime;
-    const loadBias = mapping.start - mapping.fileOffset - (segment.address - segment.offset);
+    onStall: () => void,
+  ) {
+    const loadBias = loadBiasOf(traits, mapping);
+    if (loadBias === undefined || !traits.runtime) return;
+    const { id } = traits.runtime;
+    const memory = await this.access.handles.open(process, `/proc/${tid}/mem`, onStall, constants.O_RDONLY);
     try {
-      const runtime = unlessMalformed(() => binary.attach({ pid: process.pid, memory, loadBias }));
-      if (!runtime) return undefined;
+      const asker = {
+        uid: process.uid,
+        source: `process ${process.id}`,
+        handles: [memory],
+        pace: 'urgent' as const,
+        onStall,
+      };
+      const found = await this.access.readers.ask('attach', { ...traits.runtime, loadBias }, asker);
+      if (!found) return;
+      if ('unsupported' in found) {
+        log.warn(`${mapping.path} in process ${process.pid}: ${found.unsupported}`, mapping.path + found.unsupported);
+        state.isUnsupported = true;
+        return;
+      }
       const record = Buffer.alloc(RUNTIME.bytes);
       record.writeUInt32LE(id, RUNTIME.id);
-      runtime.layout.copy(record, RUNTIME.layout);
-      if (this.layouts.set(process.key, record)) return runtime;
-      log.warn('there are more Java and Python processes than the walker has room for; some keep native frames only');
-    } catch (error) {
-      if (!(error instanceof UnsupportedRuntime)) throw error;
-      log.warn(`${mapping.path} in process ${process.pid}: ${error.message}`);
-      file.runtime = undefined;
+      record.set(found.layout, RUNTIME.layout);
+      if (!this.layouts.set(process.key, record)) {
+        log.warn('there are more processes with a runtime than the walker has room for; some keep native frames only');
+        return;
+      }
+      state.code = new RuntimeCode(this.access, process, runtimeWithId(id), found.state, memory);
+      this.onRuntime();
+    } finally {
+      if (!state.code) memory.close();
     }
-    return undefined;
   }
 }

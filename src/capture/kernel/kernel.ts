@@ -1,6 +1,7 @@
-import { statSync } from 'node:fs';
+import { closeSync, statSync } from 'node:fs';
 import { readU64 } from '../../base/byte-cursor.js';
 import type { Settings } from '../../config/settings.js';
+import { nextOutput } from '../../linux/bpf-iterator.js';
 import type { BpfMap } from '../../linux/bpf-map.js';
 import { type BpfLink, BpfObject } from '../../linux/bpf-object.js';
 import { libbpf } from '../../linux/libbpf.js';
@@ -8,11 +9,28 @@ import { PAGE_BYTES } from '../../linux/libc.js';
 import { Mapped, PROTECTION } from '../../linux/mmap.js';
 import { hasBpfLoop } from '../../linux/prerequisites.js';
 import { readProc, sysctl } from '../../linux/procfs.js';
-import { CONTROL, u32, u64 } from '../../linux/records.js';
+import { CONTROL, FILE_FACTS, u32, u64 } from '../../linux/records.js';
 import type { OpenFile } from '../../linux/target-files.js';
-import { type MapSizes, mapSizesFor } from './map-sizes.js';
+import { GROWING_MAPS, type MapSizes, mapSizesFor } from './map-sizes.js';
 
 type ControlField = Exclude<keyof typeof CONTROL, 'bytes' | 'revision'>;
+
+/** `struct file_facts` in bpf/records.h. */
+export interface FileFacts {
+  id: number;
+  size: number;
+  modifiedNs: bigint;
+  device: number;
+}
+
+export function fileFactsAt(bytes: Buffer, at: number): FileFacts {
+  return {
+    id: readU64(bytes, at + FILE_FACTS.id),
+    size: readU64(bytes, at + FILE_FACTS.size),
+    modifiedNs: bytes.readBigInt64LE(at + FILE_FACTS.modified_ns),
+    device: readU64(bytes, at + FILE_FACTS.device),
+  };
+}
 
 const LIFECYCLE_HOOKS = ['on_fork', 'on_exec', 'on_free'];
 /** Every object has its own of these. */
@@ -40,6 +58,7 @@ export class Kernel {
   private readonly links: BpfLink[] = [];
   private readonly control = Buffer.alloc(CONTROL.bytes);
   private revision = 0;
+  private announcer?: BpfLink;
 
   constructor(settings: Settings) {
     this.sizes = mapSizesFor(settings);
@@ -52,6 +71,7 @@ export class Kernel {
     this.configure({
       pid_namespace: this.pidNamespace,
       own_pid: process.pid,
+      improvements: 1,
       kernel_walker_depth: Math.min(sysctl('kernel/perf_event_max_stack') ?? Infinity, DEFAULT_KERNEL_WALKER_DEPTH),
       early_swap_entries: this.sizes.stacks_a / 2,
       page_shift: Math.log2(PAGE_BYTES),
@@ -68,11 +88,18 @@ export class Kernel {
     for (const name of LIFECYCLE_HOOKS) this.links.push(this.lifecycle.program(name).attach());
   }
 
-  /** Has a notice sent for each target there is now. */
-  async announceTargets(): Promise<void> {
-    const link = this.lifecycle.program('announce_targets').attach();
-    this.links.push(link);
-    await link.iterate();
+  /** Has a notice sent for each target that has not had one, as far as there is room for notices. */
+  announceTargets(): void {
+    if (!this.announcer) {
+      this.announcer = this.lifecycle.program('announce_targets').attach();
+      this.links.push(this.announcer);
+    }
+    const fd = this.announcer.startIterator();
+    try {
+      nextOutput(fd);
+    } finally {
+      closeSync(fd);
+    }
   }
 
   map(name: string): BpfMap {
@@ -90,9 +117,16 @@ export class Kernel {
   }
 
   /** Loads a probe's object, wired to the shared maps and to any others given. */
-  load(name: string, programs: string[], sizes: Record<string, number> = {}, alsoShared: BpfMap[] = []): BpfObject {
+  load(
+    name: string,
+    programs: string[],
+    sizes: Record<string, number> = {},
+    alsoShared: BpfMap[] = [],
+    attachType?: number,
+  ): BpfObject {
     const shared = new Map([...this.shared, ...alsoShared.map((map) => [map.name, map] as const)]);
-    const object = new BpfObject(name, { programs, shared, sizes: { walks: this.cpus, ...sizes } });
+    const allSizes = { walks: this.cpus, ...sizes };
+    const object = new BpfObject(name, { programs, shared, sizes: allSizes, growing: GROWING_MAPS, attachType });
     this.objects.add(object);
     return object;
   }
@@ -101,18 +135,26 @@ export class Kernel {
     if (this.objects.delete(object)) object.close();
   }
 
-  /** The id under which the walker knows this file, or 0. The file is mapped for a moment, and never touched. */
-  idOf(file: OpenFile): number {
+  /** The file mapped at an address of a target, or of our own for a pid of 0. It takes no lock, so it cannot wait. */
+  factsAt(hostPid: number, address: number): FileFacts | undefined {
+    const argument = Buffer.alloc(16);
+    u64(address).copy(argument);
+    argument.writeUInt32LE(hostPid, 8);
+    this.lifecycle.program('identify_file').run(argument);
+    const answer = this.map('answer').get(u32(0));
+    return answer && readU64(answer) !== 0 ? fileFactsAt(answer, 0) : undefined;
+  }
+
+  /** The file is mapped for a moment, and never touched. */
+  factsOfOpenFile(file: OpenFile): FileFacts | undefined {
     let mapped: Mapped;
     try {
       mapped = new Mapped(file.fd, 0, PAGE_BYTES, PROTECTION.none);
     } catch {
-      return 0;
+      return undefined;
     }
     try {
-      this.lifecycle.program('identify_file').run(u64(mapped.address));
-      const answer = this.map('answer').get(u32(0));
-      return answer ? readU64(answer) : 0;
+      return this.factsAt(0, mapped.address);
     } finally {
       mapped.close();
     }

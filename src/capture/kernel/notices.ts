@@ -1,16 +1,17 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
-import { FRAME, NAME_BYTES, NOTICE, NOTICE_TYPE, readText } from '../../linux/records.js';
+import { NAME_BYTES, NOTICE, NOTICE_TYPE, readText } from '../../linux/records.js';
 import { RingBuffer } from '../../linux/ring-buffer.js';
+import type { Handles } from '../../processes/handles.js';
 import type { CodeFiles } from '../code/code-files.js';
 import type { ProcessCode } from '../code/process-code.js';
+import { sightingInProcess } from '../code/sightings.js';
 import type { Process, ProcessTable } from '../process-table.js';
-import type { Kernel } from './kernel.js';
+import { fileFactsAt, type Kernel } from './kernel.js';
 
 interface Listener {
   onProcess(process: Process): void;
-  onRuntime(): void;
   /** Something is filling up that a drain would relieve. */
   onCrowding(): void;
 }
@@ -21,6 +22,7 @@ export class Notices {
 
   constructor(
     kernel: Kernel,
+    private readonly handles: Handles,
     private readonly processes: ProcessTable,
     private readonly files: CodeFiles,
     private readonly processCode: ProcessCode,
@@ -35,8 +37,9 @@ export class Notices {
     });
   }
 
-  consume(): void {
-    this.ring.consume();
+  /** Returns how many there were. */
+  consume(): number {
+    return this.ring.consume();
   }
 
   close(): void {
@@ -45,27 +48,35 @@ export class Notices {
 
   private handle(notice: Buffer): void {
     const tid = notice.readUInt32LE(NOTICE.tid);
-    const process = () => this.processes.at(notice, NOTICE.process);
+    const process = () =>
+      Object.assign(this.processes.at(notice, NOTICE.process), { uid: notice.readUInt32LE(NOTICE.uid) });
     switch (notice.readUInt32LE(NOTICE.type)) {
       case NOTICE_TYPE.process: {
-        const comm = readText(notice, NOTICE.name, NAME_BYTES);
-        const cgroupSources = [tid, notice.readUInt32LE(NOTICE.cgroup_peer)];
-        const hostPid = notice.readUInt32LE(NOTICE.host_pid);
-        this.listener.onProcess(this.processes.announced(notice, NOTICE.process, hostPid, comm, cgroupSources));
+        const announced = this.processes.announced(notice, NOTICE.process, {
+          hostPid: notice.readUInt32LE(NOTICE.host_pid),
+          uid: notice.readUInt32LE(NOTICE.uid),
+          comm: readText(notice, NOTICE.name, NAME_BYTES),
+          isKernelThread: notice.readUInt32LE(NOTICE.is_kernel_thread) !== 0,
+          cgroupSources: [tid, notice.readUInt32LE(NOTICE.cgroup_peer)],
+        });
+        if (announced.describing) void announced.describing.then(() => this.listener.onProcess(announced));
+        else this.listener.onProcess(announced);
         break;
       }
       case NOTICE_TYPE.file: {
-        const id = readU64(notice, NOTICE.frame + FRAME.where);
         const name = readText(notice, NOTICE.name, NOTICE.bytes - NOTICE.name);
-        this.files.announced(id, name, process(), tid, readU64(notice, NOTICE.start), readU64(notice, NOTICE.end));
+        const range = { tid, start: readU64(notice, NOTICE.start), end: readU64(notice, NOTICE.end) };
+        const sighting = sightingInProcess(this.handles, process(), fileFactsAt(notice, NOTICE.file), name, range);
+        if (process().isExcluded && !process().describing) this.files.passOver(sighting.facts.id);
+        else this.files.meet(sighting);
         if (this.files.isCrowded) this.listener.onCrowding();
         break;
       }
       case NOTICE_TYPE.inspect:
-        if (this.processCode.inspect(process())) this.listener.onRuntime();
+        void this.processCode.inspect(process(), tid);
         break;
       case NOTICE_TYPE.code:
-        this.processCode.prepare(process(), notice, NOTICE.frame);
+        this.processCode.runtimeFrames(process(), notice, NOTICE.frame);
         break;
       case NOTICE_TYPE.side_filling:
         this.listener.onCrowding();

@@ -10,6 +10,8 @@ export interface Targets {
   pids: number[];
   /** The path of a program that stackprobe is about to start; it and its descendants. */
   program?: string;
+  /** Once it has been started. */
+  commandPid?: number;
   /** For a single recording: what a process had not freed when it exited stays in the profile. */
   isRecording?: boolean;
 }
@@ -26,13 +28,11 @@ export function checkPids(pids: number[]): void {
   }
 }
 
-/** Has the kernel follow these processes and their descendants, and returns those that there are now. */
-export function followTargets(kernel: Kernel, pids: number[]): number[] {
+/** Has the kernel follow these processes and their descendants. */
+export function followTargets(kernel: Kernel, pids: number[]): void {
   const name = (pid: number) => kernel.map('named_pids').set(u32(pid), u32(1));
   // In this order, a child is either there to be listed or is seen being forked.
   for (const pid of pids) name(pid);
   kernel.watchProcesses();
-  const family = withDescendants(pids);
-  for (const pid of family) name(pid);
-  return family;
+  for (const pid of withDescendants(pids)) name(pid);
 }

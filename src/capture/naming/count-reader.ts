@@ -23,13 +23,13 @@ export class CountReader {
   constructor(
     private readonly processes: ProcessTable,
     private readonly stacks: StackTable,
-    private readonly onSample: (sample: Sample) => void,
+    readonly onSample: (sample: Sample) => void,
   ) {}
 
-  /** For the `struct count_key` at this offset. */
-  read(bytes: Buffer, at: number, weight: number, events: number): void {
+  /** For the `struct count_key` at this offset. `onSample` may take the samples in place of the usual listener. */
+  read(bytes: Buffer, at: number, weight: number, events: number, onSample = this.onSample): void {
     const process = this.processes.at(bytes, at + COUNT_KEY.process);
-    if (process.verdict.isExcluded) return;
+    if (process.isExcluded) return;
     const measure = bytes.readUInt32LE(at + COUNT_KEY.measure);
     const end = bytes.readUInt32LE(at + COUNT_KEY.end);
     const userHash = readU64(bytes, at + COUNT_KEY.user_stack);
@@ -42,7 +42,7 @@ export class CountReader {
 
     const { kinds, scale } = USES[MEASURES[measure]];
     for (const kind of kinds) {
-      this.onSample({
+      onSample({
         kind,
         process,
         thread,

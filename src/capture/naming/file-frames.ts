@@ -1,85 +1,109 @@
-import { ByteCappedCache } from '../../base/byte-capped-cache.js';
+import { Batches, type Pending } from '../../base/pending.js';
 import { Uint32Map } from '../../base/uint32-map.js';
-import { Frame, type Stack, UNKNOWN_FRAME } from '../../profile/sample.js';
-import { FileSymbols } from '../../symbols/file-symbols.js';
+import { frameName } from '../../profile/frames.js';
+import { Frame } from '../../profile/sample.js';
+import type { UnnamedCause } from '../../profile/unnamed-causes.js';
+import type { Readers } from '../../reader/readers.js';
+import type { FileSymbols } from '../../symbols/file-symbols.js';
+import { quickName } from '../../symbols/readable-name.js';
 import type { CodeFile } from '../code/code-file.js';
 
-interface Blank {
-  stack: Stack;
-  index: number;
-  offset: number;
+export function unnamedFrame({ label, traits }: CodeFile, address: number, cause: UnnamedCause): Frame {
+  const buildId = traits?.buildId;
+  return new Frame(frameName(`${label}+0x${address.toString(16)}`), cause, buildId ? { label, buildId } : undefined);
 }
 
 /** The offsets named in one file. All those in a function share one frame. */
 class NamedOffsets {
-  private readonly frames = [UNKNOWN_FRAME];
+  private readonly frames: Frame[] = [];
   private readonly byOffset = new Uint32Map();
-  private readonly byName = new Map<string, number>();
+  private readonly byRun = new Map<number, number>();
+  /** For names that may take long to demangle. */
+  private readonly demangling: Batches<number, { run: number; symbol: string; isStub: boolean }>;
+
+  constructor(
+    private readonly file: CodeFile,
+    private readonly symbols: FileSymbols,
+    readers: Pick<Readers, 'ask'>,
+  ) {
+    this.demangling = new Batches(async (wanted, onStall) => {
+      const mangled = wanted.map(({ symbol }) => symbol);
+      const asker = { uid: file.payer.uid, source: `names of ${file.name}`, onStall };
+      const names = await readers.ask('demangle', { symbols: mangled }, asker).catch(() => mangled);
+      for (const [index, { run, isStub }] of wanted.entries()) this.name(run, names[index], isStub);
+    });
+  }
 
   get size(): number {
     return this.byOffset.size;
   }
 
-  get(offset: number): Frame | undefined {
-    const index = this.byOffset.get(offset);
-    return index === 0 ? undefined : this.frames[index];
+  frameAt(offset: number): Frame | Pending {
+    const known = this.byOffset.get(offset);
+    if (known !== 0) return this.frames[known - 1];
+    const run = this.symbols.runAt(offset);
+    const found = this.byRun.get(run) ?? this.lookUp(run, offset);
+    if (typeof found !== 'number') return found;
+    this.byOffset.set(offset, found);
+    return this.frames[found - 1];
   }
 
-  lookUp(offset: number, symbols: FileSymbols): Frame {
-    const { frame, named } = symbols.lookup(offset);
-    const index = this.byName.get(frame) ?? this.frames.push(new Frame(frame, named)) - 1;
-    this.byName.set(frame, index);
-    this.byOffset.set(offset, index);
-    return this.frames[index];
+  /** Returns the frame's place, from 1. */
+  private lookUp(run: number, offset: number): number | Pending {
+    const found = this.symbols.nameOf(run);
+    if (!found) return this.frames.push(unnamedFrame(this.file, this.symbols.addressOf(offset), 'no_symbol'));
+    if ('address' in found) return this.keep(run, unnamedFrame(this.file, found.address, 'no_symbol'));
+    if ('plain' in found) return this.name(run, found.plain, false);
+    const name = quickName(found.symbol);
+    return name === undefined ? this.demangling.add(run, { run, ...found }) : this.name(run, name, found.isStub);
+  }
+
+  private name(run: number, name: string, isStub: boolean): number {
+    return this.keep(run, new Frame(frameName(isStub ? `${name}@plt` : name)));
+  }
+
+  private keep(run: number, frame: Frame): number {
+    this.byRun.set(run, this.frames.push(frame));
+    return this.frames.length;
   }
 }
 
 /** Names the frames that are in files. Each distinct offset is looked up once. */
 export class FileFrames {
-  private readonly symbols: ByteCappedCache<CodeFile, FileSymbols>;
   private readonly named = new Map<CodeFile, NamedOffsets>();
-  private readonly blanks = new Map<CodeFile, Blank[]>();
 
   /** Past `maxOffsets`, they are all looked up afresh. */
   constructor(
-    symbolBytes: number,
+    private readonly readers: Pick<Readers, 'ask'>,
     private readonly maxOffsets: number,
-  ) {
-    this.symbols = new ByteCappedCache(symbolBytes);
-  }
+  ) {}
 
-  /** Adds a frame to a stack. One that is new stays blank until `fillBlanks`. */
-  append(stack: Stack, file: CodeFile, offset: number): void {
-    const index = stack.frames.push(UNKNOWN_FRAME) - 1;
-    const frame = this.named.get(file)?.get(offset);
-    if (frame) this.fill(stack, index, file, frame);
-    else if (!this.blanks.get(file)?.push({ stack, index, offset })) this.blanks.set(file, [{ stack, index, offset }]);
-  }
-
-  /** A file at a time, so that its symbols are read at most once even when they do not all fit in the cache. */
-  fillBlanks(): void {
-    if ([...this.named.values()].reduce((sum, { size }) => sum + size, 0) > this.maxOffsets) this.named.clear();
-    for (const [file, blanks] of this.blanks) {
-      const symbols = this.symbols.get(file) ?? new FileSymbols(file.elf, file.debugElf, file.name);
-      const named = this.named.get(file) ?? new NamedOffsets();
-      for (const { stack, index, offset } of blanks) {
-        this.fill(stack, index, file, named.get(offset) ?? named.lookUp(offset, symbols));
-      }
+  frameAt(file: CodeFile, offset: number): Frame | Pending {
+    const { reading, symbols } = file;
+    if (reading && !reading.pending.isOver) return reading.pending;
+    if (!symbols) return unnamedFrame(file, offset, file.cause);
+    let named = this.named.get(file);
+    if (!named) {
+      named = new NamedOffsets(file, symbols, this.readers);
       this.named.set(file, named);
-      this.symbols.set(file, symbols, symbols.bytes);
     }
-    this.blanks.clear();
+    return named.frameAt(offset);
+  }
+
+  /** The best that can be said of an offset whose frame is still pending. */
+  frameForNow(file: CodeFile, offset: number): Frame {
+    const found = file.symbols?.nameOf(file.symbols.runAt(offset));
+    if (found && !('address' in found))
+      return new Frame(frameName('plain' in found ? found.plain : (quickName(found.symbol) ?? found.symbol)));
+    return unnamedFrame(file, found?.address ?? offset, file.symbols ? 'not_read_yet' : file.cause);
+  }
+
+  endDrain(): void {
+    for (const file of this.named.keys()) file.symbols?.rest();
+    if ([...this.named.values()].reduce((sum, { size }) => sum + size, 0) > this.maxOffsets) this.named.clear();
   }
 
   forget(file: CodeFile): void {
     this.named.delete(file);
-    this.symbols.delete(file);
-  }
-
-  private fill(stack: Stack, index: number, file: CodeFile, frame: Frame): void {
-    stack.frames[index] = frame;
-    if (frame.hasSymbol) return;
-    stack.unnamed++;
-    if (file.buildId) stack.buildIds = { ...stack.buildIds, [file.name]: file.buildId };
   }
 }

@@ -1,209 +1,241 @@
-import { readU64 } from '../../base/byte-cursor.js';
+import { withDeadline } from '../../base/deadline.js';
 import { Failure, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import { isHelper } from '../../base/side-process.js';
 import type { Settings } from '../../config/settings.js';
-import type { BpfObject } from '../../linux/bpf-object.js';
-import { allPids } from '../../linux/procfs.js';
-import { ALLOCATION, COUNT_KEY } from '../../linux/records.js';
-import { startupFilesOf } from '../../processes/command-files.js';
-import { withDescendants } from '../../processes/family.js';
-import { threadCapacity } from '../kernel/map-sizes.js';
+import { reasonOf } from '../../profile/unnamed-causes.js';
 import { isSelection } from '../kernel/targets.js';
-import type { CountReader } from '../naming/count-reader.js';
+import { letGo, whileHeld } from '../leaks/held-exec.js';
+import { LeakPrograms } from '../leaks/leak-programs.js';
+import { Levels } from '../leaks/levels.js';
+import { WatchedProcess, Watching } from '../leaks/watched-process.js';
 import type { Process } from '../process-table.js';
-import { ENTRY_PROGRAMS } from './allocators.js';
-import type { Probe, ProbeContext, ProbeType } from './probe.js';
-import { WatchedProcess } from './watched-process.js';
+import type { Probe, ProbeContext, ProbeType, Snapshot } from './probe.js';
 
-/** As in bpf/memleak.bpf.c. */
-const WALKS_PER_CPU = 4;
 /** Attaching takes milliseconds, so a process that lives less than a tick is left alone. */
 const TICK_MS = 250;
-/** A process's mappings are read at each of its first ticks, while it loads its libraries, then at each aggregation. */
+/** A process's mappings are read at each of its first ticks, while it loads its libraries, and then more rarely. */
 const STARTUP_TICKS = 4;
-const TICKS_PER_RATE_CHECK = 4;
-/** Each takes about twenty perf events. */
+const TICKS_PER_LOOK = 32;
+const TICKS_PER_CHECK = 4;
 const MAX_PROCESSES = 256;
+/** How long a start or a stop waits for a process that holds its own locks. */
+const PATIENCE_MS = 5000;
+const RECORDING_PATIENCE_MS = 60_000;
 
 interface Watch {
   watched: WatchedProcess;
-  /** Known once a probe has fired in it. */
-  process?: Process;
   ticks: number;
   calls: number;
+  isBusy: boolean;
   /** It stays here until it exits, so that it is not attached to again. */
-  isDropped: boolean;
+  droppedFor?: string;
 }
 
 class LeakProbe implements Probe {
-  private readonly object: BpfObject;
+  private readonly watching: Watching;
+  private readonly levels: Levels;
   private readonly watches = new Map<number, Watch>();
-  private readonly candidates = new Map<number, Process | undefined>();
-  /** By the bytes of their `struct count_key`. */
-  private readonly levels = new Map<string, { bytes: number; allocations: number }>();
-  private detaching: Promise<void> = Promise.resolve();
+  private readonly candidates = new Set<Process>();
+  private readonly detaching = new Set<Promise<void>>();
   private settings: Settings;
   private timer?: NodeJS.Timeout;
   private checkedAtMs = performance.now();
   private ticks = 0;
+  private isClosed = false;
+  private emptyReason = 'no process was there to be watched';
+  private hasSeenAllocator = false;
 
   constructor(private readonly context: ProbeContext) {
-    const { kernel, settings, targets, withWalker } = context;
+    const { settings, targets } = context;
     if (!isSelection(targets) && !settings.application.some((entry) => entry.switch === 'on')) {
       throw new Failure('it probes only the processes that you name: give --pid, a command, or an `application` entry');
     }
     this.settings = settings;
-    this.object = kernel.load('memleak', [...ENTRY_PROGRAMS, withWalker('returned')], {
-      walks: kernel.cpus * WALKS_PER_CPU,
-      calls: threadCapacity(),
-      // Only the buckets are allocated up front. At the default interval, this is 8 GB of live memory.
-      allocations: settings.memleak.sample_bytes >= 16384 ? 1 << 17 : 1 << 20,
-    });
+    this.watching = new Watching(context, new LeakPrograms(context));
+    this.levels = new Levels(context, this.watching.programs);
+  }
+
+  prepare(): Promise<void> {
+    return this.reconfigure(this.settings);
   }
 
   begin(): void {
-    this.reconfigure(this.settings);
-    const { targets } = this.context;
-    if (this.watches.size === 0 && !targets.program)
-      log.info('memleak: none of the processes that you named is running yet');
+    const isWaiting = this.watches.size === 0 && !this.context.targets.program;
+    if (isWaiting) log.info('memleak: none of the processes that you named is running yet');
     this.timer = setInterval(() => this.tick(), TICK_MS);
   }
 
-  reconfigure(settings: Settings): void {
-    const { kernel, targets, processes } = this.context;
+  async reconfigure(settings: Settings): Promise<void> {
+    const { kernel, processes, announceTargets } = this.context;
     this.settings = settings;
     kernel.configure({ allocation_sample_bytes: settings.memleak.sample_bytes });
-    const pids = isSelection(targets) ? withDescendants(targets.pids) : allPids();
-    const isWanted = (pid: number) => this.isWanted(pid, processes.verdictOn(pid));
-    for (const [pid, watch] of this.watches) if (!isWanted(pid)) this.remove(pid, watch);
-    for (const pid of pids) if (isWanted(pid)) this.candidates.set(pid, undefined);
-    this.attachCandidates();
-  }
-
-  commandStarting(pid: number): void {
-    const { program } = this.context.targets;
-    if (program) this.attempt(this.watch(pid), (watched) => watched.anticipate(startupFilesOf(program)));
+    await announceTargets();
+    for (const watch of this.watches.values()) if (!this.isWanted(watch.watched.process)) this.remove(watch);
+    for (const process of processes) if (this.isWanted(process)) this.candidates.add(process);
+    await withDeadline(this.attachCandidates(), this.patienceMs);
   }
 
   processAnnounced(process: Process): void {
-    const watch = this.watches.get(process.pid);
-    if (!watch?.watched.isAlive()) {
-      if (this.isWanted(process.pid, process.verdict)) this.candidates.set(process.pid, process);
-    } else if (watch.process !== process) {
-      // The uprobes stay through an exec, and the new program may be one that must not have them.
-      Object.assign(watch, { process, ticks: 0 });
-      this.attempt(watch, (watched) => watched.followMappings());
+    const { pid } = process;
+    const watch = this.watches.get(pid);
+    const isSameLife = watch?.watched.process.startedNs === process.startedNs;
+    if (this.isClosed || watch?.watched.process === process) return;
+    if (watch && isSameLife) [watch.watched.process, watch.ticks] = [process, 0];
+    if (pid === this.context.targets.commandPid && (!watch || isSameLife)) {
+      void this.attachToCommand(process, watch);
+    } else if (watch && isSameLife) {
+      void this.attempt(watch, () => watch.watched.follow());
+    } else if (this.isWanted(process)) {
+      this.candidates.add(process);
     }
   }
 
-  /** The allocations are read before the swap, so that each one's stack is in a side that has been drained. */
-  beforeSwap(): void {
+  /** In the service, an exit clears a process's level. An exec always does. */
+  snapshot(): Snapshot {
     const { processes, targets } = this.context;
-    const allocations = this.object.map('allocations');
-    const verdicts = new Map<Process, boolean>();
-    const stillCounts = (process: Process): boolean => {
-      const watch = this.watches.get(process.pid);
-      if (process.isReplacedByExec || watch?.isDropped) return false;
-      return targets.isRecording === true || (watch?.watched.isAlive() === true && processes.isAlive(process));
-    };
-    allocations.forEach((keys, keyAt, values, valueAt) => {
-      const stackAt = valueAt + ALLOCATION.stack;
-      const process = processes.at(values, stackAt + COUNT_KEY.process);
-      if (!verdicts.has(process)) verdicts.set(process, stillCounts(process));
-      if (!verdicts.get(process)) {
-        allocations.delete(keys.subarray(keyAt));
-        return;
-      }
-      const stack = values.toString('latin1', stackAt, stackAt + COUNT_KEY.bytes);
-      const level = this.levels.get(stack) ?? { bytes: 0, allocations: 0 };
-      level.bytes += readU64(values, valueAt + ALLOCATION.weight);
-      level.allocations++;
-      this.levels.set(stack, level);
+    this.checkProbes();
+    return this.levels.snapshot((process) => {
+      const { watched, droppedFor } = this.watches.get(process.pid) ?? {};
+      if (process.isReplacedByExec || droppedFor) return false;
+      return targets.isRecording === true || (watched?.life.isAlive === true && processes.isAlive(process));
     });
-    for (const watch of this.watches.values()) this.attempt(watch, (watched) => watched.followMappings());
   }
 
-  afterDrain(counts: CountReader): void {
-    for (const [stack, { bytes, allocations }] of this.levels)
-      counts.read(Buffer.from(stack, 'latin1'), 0, bytes, allocations);
-    this.levels.clear();
+  explainEmpty(): string {
+    return this.emptyReason;
   }
 
   async close(): Promise<void> {
+    this.isClosed = true;
     clearInterval(this.timer);
-    for (const [pid, watch] of this.watches) this.remove(pid, watch);
-    await this.detaching;
-    this.context.kernel.unload(this.object);
+    const { commandPid = 0 } = this.context.targets;
+    if (this.watches.get(commandPid)?.watched.life.isAlive) letGo(commandPid);
+    for (const watch of this.watches.values()) this.remove(watch);
+    this.levels.close();
+    const detached = Promise.all(this.detaching).then(() => this.watching.programs.close());
+    await withDeadline(detached, this.patienceMs);
+  }
+
+  private get patienceMs(): number {
+    return this.context.targets.isRecording ? RECORDING_PATIENCE_MS : PATIENCE_MS;
+  }
+
+  private describeSampling(): string {
+    const { sample_bytes } = this.settings.memleak;
+    return sample_bytes > 0 ? `, or is too little to be sampled (memleak.sample_bytes = ${sample_bytes})` : '';
   }
 
   /** Under a selection, the kernel announces only the processes that are followed. */
-  private isWanted(pid: number, { isExcluded, isNamed }: Process['verdict']): boolean {
-    return pid !== process.pid && !isExcluded && (isNamed || isSelection(this.context.targets));
+  private isWanted({ pid, isKernelThread, verdict }: Process): boolean {
+    if (isKernelThread || verdict.isExcluded || !(verdict.isNamed || isSelection(this.context.targets))) return false;
+    return pid !== process.pid && !isHelper(pid);
+  }
+
+  private async attachToCommand(process: Process, known: Watch | undefined): Promise<void> {
+    const watch = known ?? this.watch(process);
+    await whileHeld(this.context, process.pid, async (expected) => {
+      if (!process.isExcluded) await this.attempt(watch, () => watch.watched.follow(expected));
+    }).catch((error: unknown) => log.debug(`cannot prepare the command: ${messageOf(error)}`));
   }
 
   private tick(): void {
-    const checksRates = ++this.ticks % TICKS_PER_RATE_CHECK === 0;
+    for (const watch of this.watches.values()) {
+      const isDue = ++watch.ticks <= STARTUP_TICKS || watch.ticks % TICKS_PER_LOOK === 0;
+      if (isDue && !watch.isBusy && !watch.watched.process.isExcluded)
+        void this.attempt(watch, () => watch.watched.follow());
+    }
+    if (++this.ticks % TICKS_PER_CHECK === 0) {
+      this.checkProbes();
+      this.checkRates();
+    }
+    void this.attachCandidates();
+  }
+
+  private checkProbes(): void {
+    for (const watch of this.watches.values()) {
+      const { watched } = watch;
+      if (!watched.life.isAlive && !(this.context.targets.isRecording && watch.droppedFor)) this.remove(watch);
+      if (!watched.hasLostItsProbes || watch.isBusy) continue;
+      log.warn(
+        `memleak starts afresh on process ${watched.process.pid}, as the thread that its probes hung on has exited`,
+      );
+      this.levels.keepOnly((process) => process !== watched.process);
+      void this.attempt(watch, () => watched.detach().then(() => watched.follow()));
+    }
+  }
+
+  private checkRates(): void {
     const seconds = (performance.now() - this.checkedAtMs) / 1000;
-    if (checksRates) this.checkedAtMs = performance.now();
-    for (const [pid, watch] of this.watches) {
-      if (watch.ticks++ < STARTUP_TICKS) this.attempt(watch, (watched) => watched.followMappings());
-      if (!checksRates) continue;
-      if (watch.watched.isAlive()) this.attempt(watch, () => this.checkRate(watch, seconds));
-      else if (!this.context.targets.isRecording || !watch.isDropped) this.remove(pid, watch);
-    }
-    this.attachCandidates();
-  }
-
-  private checkRate(watch: Watch, seconds: number): void {
     const limit = this.context.targets.isRecording ? 0 : this.settings.memleak.max_calls_per_second;
-    const calls = watch.process ? this.context.processes.allocatorCallsOf(watch.process) : 0;
-    const rate = Math.round((calls - watch.calls) / seconds);
-    watch.calls = calls;
-    if (limit > 0 && rate > limit) {
-      throw new Failure(`it calls its allocator ${rate} times a second, over memleak.max_calls_per_second (${limit})`);
+    this.checkedAtMs = performance.now();
+    for (const watch of limit > 0 ? this.watches.values() : []) {
+      const calls = this.context.processes.allocatorCallsOf(watch.watched.process);
+      const rate = Math.round((calls - watch.calls) / seconds);
+      watch.calls = calls;
+      if (rate > limit)
+        this.drop(watch, `it calls its allocator ${rate} times a second, over memleak.max_calls_per_second (${limit})`);
     }
   }
 
-  private attachCandidates(): void {
-    for (const [pid, process] of this.candidates) {
-      const known = this.watches.get(pid);
-      if (known?.watched.isAlive() || (process && !this.context.processes.isAlive(process))) continue;
-      if (known) this.remove(pid, known);
-      if (this.watches.size >= MAX_PROCESSES)
+  private async attachCandidates(): Promise<void> {
+    const attaching: Promise<void>[] = [];
+    for (const process of this.candidates) {
+      const known = this.watches.get(process.pid);
+      if (known?.watched.life.isAlive || !this.context.processes.isAlive(process)) continue;
+      if (known) this.remove(known);
+      if (this.watches.size >= MAX_PROCESSES) {
         log.warn(`memleak watches at most ${MAX_PROCESSES} processes; name fewer`);
-      else this.attempt(this.watch(pid, process), (watched) => watched.followMappings());
+        continue;
+      }
+      const watch = this.watch(process);
+      attaching.push(this.attempt(watch, () => watch.watched.follow()));
     }
     this.candidates.clear();
+    await Promise.all(attaching);
   }
 
-  private watch(pid: number, process?: Process): Watch {
-    const watched = new WatchedProcess(pid, this.object, this.context.withWalker('returned'));
-    const known = process ?? [...this.context.processes].findLast((candidate) => candidate.pid === pid);
-    const watch = { watched, process: known, ticks: 0, calls: 0, isDropped: false };
-    this.watches.set(pid, watch);
+  private watch(process: Process): Watch {
+    const calls = this.context.processes.allocatorCallsOf(process);
+    const watch = { watched: new WatchedProcess(this.watching, process), ticks: 0, calls, isBusy: false };
+    this.watches.set(process.pid, watch);
     return watch;
   }
 
   /** A process that cannot be watched in full is not watched at all: without its frees, everything would leak. */
-  private attempt(watch: Watch, action: (watched: WatchedProcess) => void): void {
-    const { watched } = watch;
+  private async attempt(watch: Watch, action: () => Promise<void>): Promise<void> {
+    if (watch.droppedFor) return;
+    watch.isBusy = true;
     try {
-      if (!watch.isDropped) action(watched);
+      await action();
     } catch (error) {
-      if (!watched.isAlive()) return;
-      log.warn(`memleak leaves process ${watched.pid} alone: ${messageOf(error)}`);
-      watch.isDropped = true;
-      this.detach(watched);
+      if (watch.watched.life.isAlive && reasonOf(error) !== 'process_gone') this.drop(watch, messageOf(error));
     }
+    watch.isBusy = false;
+    if (watch.droppedFor || this.hasSeenAllocator) return;
+    this.hasSeenAllocator = watch.watched.hasAllocator;
+    this.emptyReason = this.hasSeenAllocator
+      ? `all that was allocated meanwhile was freed again${this.describeSampling()}`
+      : 'no allocator was found to watch: a static program needs its symbols, and Go has no malloc';
   }
 
-  private remove(pid: number, { watched }: Watch): void {
-    this.watches.delete(pid);
-    this.detach(watched);
+  private drop(watch: Watch, reason: string): void {
+    if (watch.droppedFor) return;
+    watch.droppedFor = reason;
+    this.emptyReason = `memleak leaves process ${watch.watched.process.pid} alone: ${reason}`;
+    log.warn(this.emptyReason);
+    this.detach(watch);
   }
 
-  private detach(watched: WatchedProcess): void {
-    this.detaching = this.detaching.then(() => watched.detach());
+  private remove(watch: Watch): void {
+    this.watches.delete(watch.watched.process.pid);
+    watch.watched.life.close();
+    this.detach(watch);
+  }
+
+  private detach({ watched }: Watch): void {
+    const detached = watched.close().finally(() => this.detaching.delete(detached));
+    this.detaching.add(detached);
   }
 }
 

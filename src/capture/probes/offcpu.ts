@@ -1,31 +1,45 @@
+import { closeSync } from 'node:fs';
+import pLimit from 'p-limit';
+import { withDeadline } from '../../base/deadline.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import { Pending } from '../../base/pending.js';
+import { nextOutput } from '../../linux/bpf-iterator.js';
 import type { BpfLink, BpfObject } from '../../linux/bpf-object.js';
+import { LOOK } from '../../linux/records.js';
+import { Handle } from '../../processes/handles.js';
 import { threadCapacity } from '../kernel/map-sizes.js';
 import type { Probe, ProbeContext, ProbeType } from './probe.js';
 
 /** Each look at the blocked threads gets one file further along their stacks. A busy host never runs out of files. */
 const MAX_FIRST_LOOKS_MS = 2000;
-/** Reading a blocked thread's stack can itself block, if its pages are on a hung disk. */
-const LOOK_TIMEOUT_MS = 2000;
+/** How long a swap waits for their stacks to be walked, which may never end if one's pages are on a hung disk. */
+const WALK_PATIENCE_MS = 500;
+const RECORDING_WALK_PATIENCE_MS = 10_000;
 /** Limits on the looks between swaps. */
 const MIN_LOOK_GAP_MS = 20;
 const MAX_LOOKING_SHARE = 0.02;
+/** As in bpf/blocked.bpf.c. */
+const OUTSIDE_WALKS = 8;
+const ITERATORS = ['book_walked', 'book_all', 'walk_blocked'] as const;
 
 class WaitProbe implements Probe {
   private readonly scheduler: BpfObject;
   private readonly blocked?: BpfObject;
   private readonly links: BpfLink[] = [];
-  private iterator?: BpfLink;
-  private looking?: Promise<void>;
+  private iterators?: Record<(typeof ITERATORS)[number], BpfLink>;
+  private readonly bookInTurn = pLimit(1);
+  private bookedUntilNs = 0n;
+  private walking?: Pending;
+  private walks = 0;
   private lookTookMs = 0;
   private secondLook?: NodeJS.Timeout;
 
   constructor(private readonly context: ProbeContext) {
-    const { kernel, withWalker } = context;
-    this.scheduler = kernel.load('offcpu', [withWalker('switched'), 'woken'], { threads: threadCapacity() });
+    const { kernel, settings, withWalker } = context;
+    this.scheduler = kernel.load('offcpu', [withWalker('switched'), 'woken'], { threads: threadCapacity(settings) });
     try {
-      this.blocked = kernel.load('blocked', ['visit_thread'], {}, [this.scheduler.map('threads')]);
+      this.blocked = kernel.load('blocked', [...ITERATORS], { walks: OUTSIDE_WALKS }, [this.scheduler.map('threads')]);
     } catch (error) {
       log.debug(messageOf(error));
       log.warn('this kernel cannot look at blocked threads (it takes Linux 5.18), so a wait shows only once it ends');
@@ -36,15 +50,22 @@ class WaitProbe implements Probe {
     const { kernel, withWalker, settle } = this.context;
     kernel.configure({ waits_from_ns: 0 });
     for (const name of ['woken', withWalker('switched')]) this.links.push(this.scheduler.program(name).attach());
-    this.iterator = this.blocked?.program('visit_thread').attach();
-    for (const untilMs = performance.now() + MAX_FIRST_LOOKS_MS; performance.now() < untilMs; ) {
-      await this.beforeSwap();
-      if (!(await settle())) break;
-    }
+    if (!this.blocked) return;
+    for (const name of ITERATORS) this.links.push(this.blocked.program(name).attach());
+    const [book_walked, book_all, walk_blocked] = this.links.slice(-ITERATORS.length);
+    this.iterators = { book_walked, book_all, walk_blocked };
+    const looking = async () => {
+      for (const untilMs = performance.now() + MAX_FIRST_LOOKS_MS; performance.now() < untilMs; ) {
+        await this.look();
+        if (!(await settle())) break;
+      }
+    };
+    await (this.context.targets.isRecording ? looking() : withDeadline(looking(), MAX_FIRST_LOOKS_MS));
   }
 
   begin(): void {
-    this.context.kernel.configure({ waits_from_ns: process.hrtime.bigint() });
+    this.bookedUntilNs = process.hrtime.bigint();
+    this.context.kernel.configure({ waits_from_ns: this.bookedUntilNs });
   }
 
   /** A thread that blocked before its table was ready may wake before the next swap, with its stack still cut. */
@@ -58,38 +79,75 @@ class WaitProbe implements Probe {
     );
   }
 
-  async beforeSwap(): Promise<void> {
-    // A look that is under way has passed some threads already.
-    if (this.looking) await this.look();
-    await this.look();
-  }
-
   /** Books the waits that are still going on, after another walk of the stacks that were cut or borrowed. */
-  private async look(): Promise<void> {
-    const startMs = performance.now();
-    this.looking ??= this.iterator
-      ?.iterate()
-      .catch((error: unknown) => log.warn(`cannot look at blocked threads: ${messageOf(error)}`))
-      .finally(() => {
-        this.looking = undefined;
-        this.lookTookMs = performance.now() - startMs;
-      });
-    let timer: NodeJS.Timeout | undefined;
-    const timeout = new Promise((resolve) => {
-      timer = setTimeout(resolve, LOOK_TIMEOUT_MS);
-    });
-    await Promise.race([this.looking, timeout]);
-    clearTimeout(timer);
-    if (this.looking) log.warn('looking at blocked threads is slow; some waits will be booked late');
+  async beforeSwap(): Promise<void> {
+    if ((await this.book('book_walked')) === 0) return;
+    await withDeadline(this.walk(), this.context.targets.isRecording ? RECORDING_WALK_PATIENCE_MS : WALK_PATIENCE_MS);
+    await this.book('book_all');
   }
 
   async close(): Promise<void> {
-    const links = [...this.links, this.iterator];
-    this.iterator = undefined;
+    this.iterators = undefined;
     clearTimeout(this.secondLook);
-    await Promise.all(links.map((link) => link?.close()));
+    await this.bookInTurn(() => Promise.all(this.links.map((link) => link.close())));
     this.context.kernel.unload(this.scheduler);
     if (this.blocked) this.context.kernel.unload(this.blocked);
+  }
+
+  private async look(): Promise<void> {
+    try {
+      if ((await this.book('book_walked')) > 0) await this.walk();
+    } catch (error) {
+      log.warn(`cannot look at blocked threads: ${messageOf(error)}`);
+    }
+  }
+
+  /** Returns how many threads it left, because their stacks want a walk. */
+  private book(program: 'book_walked' | 'book_all'): Promise<number> {
+    return this.bookInTurn(async () => {
+      if (!this.iterators) return 0;
+      const startMs = performance.now();
+      const [fromNs, untilNs] = [this.bookedUntilNs, process.hrtime.bigint()];
+      this.context.kernel.configure({ unlisted_from_ns: fromNs, unlisted_until_ns: untilNs });
+      this.bookedUntilNs = untilNs;
+      const fd = this.iterators[program].startIterator();
+      let left = 0;
+      try {
+        for (let output = nextOutput(fd); output !== undefined; output = nextOutput(fd)) {
+          if (output === LOOK.wants_walk) left++;
+          else await this.context.relieve();
+        }
+      } finally {
+        closeSync(fd);
+      }
+      this.lookTookMs = performance.now() - startMs;
+      return left;
+    });
+  }
+
+  /** Resolves when a walk that began after the call has ended or stalled. The next passes over what this is stuck in. */
+  private async walk(): Promise<void> {
+    // One that is under way has passed some threads already.
+    if (this.walking?.isOver === false) await this.walking.over;
+    if (this.walking?.isOver !== false) {
+      const walking = new Pending();
+      this.walking = walking;
+      void this.walkInReader(walking.end)
+        .catch((error: unknown) => log.debug(`cannot walk blocked threads: ${messageOf(error)}`))
+        .finally(walking.end);
+    }
+    await this.walking?.over;
+  }
+
+  private async walkInReader(onStall: () => void): Promise<void> {
+    if (!this.iterators) return;
+    const iterator = new Handle(this.iterators.walk_blocked.startIterator());
+    const asker = { uid: 0, source: `walk ${++this.walks}`, handles: [iterator], pace: 'urgent' as const, onStall };
+    try {
+      while ((await this.context.access.readers.ask('iterate', {}, asker)) !== undefined) await this.context.relieve();
+    } finally {
+      iterator.close();
+    }
   }
 }
 

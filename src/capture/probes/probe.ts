@@ -1,5 +1,7 @@
 import type { Settings } from '../../config/settings.js';
 import type { KindName } from '../../profile/kinds.js';
+import type { Access } from '../code/access.js';
+import type { Preloader } from '../code/preloader.js';
 import type { Kernel } from '../kernel/kernel.js';
 import type { Targets } from '../kernel/targets.js';
 import type { CountReader } from '../naming/count-reader.js';
@@ -10,11 +12,21 @@ export interface ProbeContext {
   settings: Settings;
   targets: Targets;
   processes: ProcessTable;
+  access: Access;
+  preloader: Preloader;
+  usesOwnWalker: boolean;
+  /** Makes every target there is now known to `processes`. */
+  announceTargets(): Promise<void>;
+  /** Swaps a side that is filling up. */
+  relieve(): Promise<void>;
   /** The name of a program's build for the walker in use. */
   withWalker(program: string): string;
-  /** Handles the notices so far and waits for the tables that they ask for. Returns whether the walker has improved since the last call. */
+  /** Waits for the next of the tables that the notices so far ask for. Returns whether the walker has improved since the last call. */
   settle(): Promise<boolean>;
 }
+
+/** Hands over what a probe counted by itself, once the stacks of the aggregation are known. */
+export type Snapshot = (counts: CountReader) => void;
 
 /** The BPF programs behind one or more kinds, and the owner of their links. */
 export interface Probe {
@@ -23,18 +35,18 @@ export interface Probe {
   /** Starts to measure. */
   begin(): void;
   /** Takes new settings in place, without a gap. */
-  reconfigure?(settings: Settings): void;
+  reconfigure?(settings: Settings): void | Promise<void>;
   /** Multiplies the sampling period. */
   setSlowdown?(factor: number): void;
   processAnnounced?(process: Process): void;
   /** A table or a runtime has become ready, so a walk that was cut may now get further. */
   walkerImproved?(): void;
-  /** Called with the pid of the targets' program, before that runs. */
-  commandStarting?(pid: number): void;
   /** Called before each aggregation's last swap. */
   beforeSwap?(): void | Promise<void>;
-  /** Called after that swap, once its stacks are known. */
-  afterDrain?(counts: CountReader): void;
+  /** Likewise, so that each stack that it refers to is in a side that will have been drained. */
+  snapshot?(): Snapshot;
+  /** Why it has measured nothing. */
+  explainEmpty?(): string;
   close(): Promise<void>;
 }
 

@@ -97,6 +97,7 @@ function shareOf(accounting: Accounting, share: number): Accounting {
     samples: Math.round(accounting.samples * share),
     lost: scaled(accounting.lost),
     cut: scaled(accounting.cut),
+    unnamed: scaled(accounting.unnamed),
     grafted: Math.round(accounting.grafted * share),
     resampled: Math.round((accounting.resampled ?? 0) * share),
   };

@@ -88,7 +88,7 @@ export class ProfileSum {
 function addAccounting(sum: Accounting, more: Accounting): void {
   for (const counter of ['samples', 'grafted', 'frames', 'unnamedFrames'] as const) sum[counter] += more[counter];
   if (more.resampled) sum.resampled = (sum.resampled ?? 0) + more.resampled;
-  for (const group of ['lost', 'cut'] as const) {
+  for (const group of ['lost', 'cut', 'unnamed', 'unnamedFramesByCause'] as const) {
     for (const [cause, weight] of Object.entries(more[group])) sum[group][cause] = (sum[group][cause] ?? 0) + weight;
   }
 }

@@ -1,7 +1,7 @@
 import { ByteCursor, readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
-import { lastAtOrBelow } from '../../base/typed-arrays.js';
+import { type CodeMap, oneFrame } from '../code-map.js';
 import { BLOB_HEADER_BYTES, type Layout, type NmethodPart } from './layout.js';
 import { CHECK_MASK } from './methods.js';
 import { wordAt } from './vm-structs.js';
@@ -10,36 +10,6 @@ const MAX_DEBUG_INFO_BYTES = 4 << 20;
 const MAX_INLINING_DEPTH = 128;
 const MAX_METHODS = 4096;
 const MAX_CALL_PATHS = 65_535;
-const NO_NUMBERS: readonly number[] = [];
-
-/** What one compilation's code offsets mean, copied out of the JVM so that it outlives the code. */
-export class CompiledMethod {
-  /**
-   * Call paths form a tree: path 0 is the compiled method itself, and each other is an inlined frame below its parent.
-   * Row `n` gives the path of the code that ends at `ends[n]`.
-   */
-  constructor(
-    readonly frames: string[],
-    private readonly parents = NO_NUMBERS,
-    private readonly ends = NO_NUMBERS,
-    private readonly paths = NO_NUMBERS,
-  ) {}
-
-  /** The memory held, apart from the names. */
-  get bytes(): number {
-    return 160 + (this.frames.length + this.ends.length) * 16;
-  }
-
-  /** Outermost first. Offset 0 stands for the method alone. */
-  framesAt(codeOffset: number): readonly string[] {
-    if (this.frames.length === 1) return this.frames;
-    const frames: string[] = [];
-    let path = codeOffset === 0 ? 0 : (this.paths[lastAtOrBelow(this.ends, codeOffset - 1) + 1] ?? 0);
-    for (; path > 0; path = this.parents[path]) frames.push(this.frames[path]);
-    frames.push(this.frames[0]);
-    return frames.reverse();
-  }
-}
 
 /** UNSIGNED5, from OpenJDK's utilities/unsigned5.hpp. From JDK 20 it leaves out the zero byte. */
 function readUnsigned5(cursor: ByteCursor, layout: Layout): number {
@@ -68,7 +38,7 @@ export function readCompiledMethod(
   layout: Layout,
   { address, check }: { address: number; check: number },
   nameOf: (method: number) => string,
-): CompiledMethod {
+): CodeMap {
   const header = liveHeader(memory, layout, address, check);
   const addressOf = ({ base, offset, shortOffset }: NmethodPart) =>
     (base === undefined ? address : readU64(header, base)) +
@@ -128,7 +98,5 @@ export function readCompiledMethod(
   }
   // The JVM ran on meanwhile. What was read holds only if the code outlived the reading.
   liveHeader(memory, layout, address, check);
-  if (frames.length === 1) return new CompiledMethod(frames);
-  // Copies, since an array that has grown keeps room to spare.
-  return new CompiledMethod(frames.slice(), parents.slice(), ends.slice(), paths.slice());
+  return frames.length === 1 ? oneFrame(frames[0]) : { frames, parents, ends, paths };
 }

@@ -1,39 +1,40 @@
 import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
-import { type Runtime, type RuntimeBinary, type RuntimeTarget, UnsupportedRuntime } from '../runtime.js';
-import { JvmProcess } from './jvm-process.js';
-import { KnownCode } from './known-code.js';
-import { layoutOf, UnknownLayout } from './layout.js';
+import { type Attachment, type Runtime, type RuntimeTarget, UnsupportedRuntime } from '../runtime.js';
+import { readJvmCode } from './jvm-code.js';
+import { type Layout, layoutOf, UnknownLayout } from './layout.js';
 import { readVmStructs, VM_STRUCTS_SYMBOLS } from './vm-structs.js';
 import { encodeWalkerFields, hasStarted, walkerFields } from './walker-layout.js';
 
-const knownCode = new KnownCode();
+type JvmLibrary = Map<string, ElfSymbol>;
 
-class JvmLibrary implements RuntimeBinary {
-  constructor(private readonly symbols: Map<string, ElfSymbol>) {}
-
-  attach({ memory, loadBias }: RuntimeTarget): JvmProcess | undefined {
-    try {
-      const structs = readVmStructs(memory, (name) => {
-        const symbol = this.symbols.get(name);
-        if (!symbol) throw new UnknownLayout(`it does not export ${name}`);
-        return loadBias + symbol.address;
-      });
-      if (!structs || !hasStarted(structs, memory)) return undefined;
-      const layout = layoutOf(structs, memory);
-      return new JvmProcess(encodeWalkerFields(walkerFields(structs, layout, memory)), layout, memory, knownCode);
-    } catch (error) {
-      if (!(error instanceof UnknownLayout)) throw error;
-      throw new UnsupportedRuntime(
-        `cannot read this JVM, as ${error.message}; for Java frames, start it with -XX:+PreserveFramePointer ` +
-          'and write its perf map with `jcmd PID Compiler.perfmap`',
-      );
-    }
+function attach(symbols: JvmLibrary, { memory, loadBias }: RuntimeTarget): Attachment<Layout> | undefined {
+  try {
+    const structs = readVmStructs(memory, (name) => {
+      const symbol = symbols.get(name);
+      if (!symbol) throw new UnknownLayout(`it does not export ${name}`);
+      return loadBias + symbol.address;
+    });
+    if (!structs || !hasStarted(structs, memory)) return undefined;
+    const layout = layoutOf(structs, memory);
+    return { layout: encodeWalkerFields(walkerFields(structs, layout, memory)), state: layout };
+  } catch (error) {
+    if (!(error instanceof UnknownLayout)) throw error;
+    throw new UnsupportedRuntime(
+      `cannot read this JVM, as ${error.message}; for Java frames, start it with -XX:+PreserveFramePointer ` +
+        'and write its perf map with `jcmd PID Compiler.perfmap`',
+    );
   }
 }
 
 /** OpenJDK's virtual machine, whatever program has loaded it. */
-export const HOTSPOT: Runtime = {
+export const HOTSPOT: Runtime<JvmLibrary, Layout> = {
   id: 1,
-  recognize: (elf, fileName) =>
-    fileName.startsWith('libjvm.so') ? new JvmLibrary(findSymbols(elf, VM_STRUCTS_SYMBOLS)) : undefined,
+  pools: {
+    frame: '[JVM heap and pools]',
+    advice: 'a heap dump, by `jcmd PID GC.heap_dump`, shows which objects are kept',
+  },
+  recognize: (elf, fileName) => (fileName.startsWith('libjvm.so') ? findSymbols(elf, VM_STRUCTS_SYMBOLS) : undefined),
+  attach,
+  readCode: readJvmCode,
+  keyOf: ({ where }) => where,
 };

@@ -1,5 +1,5 @@
 import { readU64, stringAt } from '../../base/byte-cursor.js';
-import type { ByteSource } from '../../base/byte-source.js';
+import { type ByteSource, byPages } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 
 // libjvm.so describes its own structures for debuggers: OpenJDK's src/hotspot/share/runtime/vmStructs.cpp.
@@ -15,7 +15,6 @@ export const VM_STRUCTS_SYMBOLS = [...symbolsOf('Struct', STRUCT_COLUMNS), ...sy
 const MAX_ENTRIES = 8192;
 const MAX_ENTRY_BYTES = 256;
 const MAX_TEXT_BYTES = 128;
-const MAX_PAGES = 512;
 const SMALLEST_PAGE_BYTES = 4096;
 
 export const wordAt = (memory: ByteSource, address: number): number => readU64(memory.read(address, 8), 0);
@@ -24,21 +23,6 @@ export const wordAt = (memory: ByteSource, address: number): number => readU64(m
 export function textAt(memory: ByteSource, address: number): string {
   const inPage = memory.read(address, Math.min(MAX_TEXT_BYTES, SMALLEST_PAGE_BYTES - (address % SMALLEST_PAGE_BYTES)));
   return stringAt(inPage.includes(0) ? inPage : memory.read(address, MAX_TEXT_BYTES), 0);
-}
-
-/** The tables and their texts are thousands of short reads from a few dozen pages. */
-function byPages(memory: ByteSource): ByteSource {
-  const pages = new Map<number, Buffer>();
-  return {
-    size: memory.size,
-    read(address, length) {
-      const into = address % SMALLEST_PAGE_BYTES;
-      if (into + length > SMALLEST_PAGE_BYTES || pages.size >= MAX_PAGES) return memory.read(address, length);
-      const page = pages.get(address - into) ?? memory.read(address - into, SMALLEST_PAGE_BYTES);
-      pages.set(address - into, page);
-      return page.subarray(into, into + length);
-    },
-  };
 }
 
 /** A table's rows, up to the one with no type name. Undefined until the library's initializers have run. */
@@ -63,7 +47,8 @@ export type VmStructs = Map<string, number>;
 
 /** `addressOf` gives where each of `VM_STRUCTS_SYMBOLS` is in the process. Undefined early in start-up. */
 export function readVmStructs(source: ByteSource, addressOf: (symbol: string) => number): VmStructs | undefined {
-  const memory = byPages(source);
+  // The tables and their texts are thousands of short reads from a few dozen pages.
+  const memory = byPages(source, SMALLEST_PAGE_BYTES);
   const fields = readTable(memory, symbolsOf('Struct', STRUCT_COLUMNS).map(addressOf));
   const types = fields && readTable(memory, symbolsOf('Type', TYPE_COLUMNS).map(addressOf));
   if (!fields || !types) return undefined;

@@ -1,10 +1,10 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ElfFile } from '../../elf/elf-file.js';
 import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
-import type { Runtime, RuntimeBinary, RuntimeTarget } from '../runtime.js';
+import type { Attachment, Runtime, RuntimeTarget } from '../runtime.js';
 import { coldPartOf } from './evaluation-loop.js';
-import { layoutOf, unsupported } from './layout.js';
-import { PythonProcess } from './python-process.js';
+import { type Layout, layoutOf, unsupported } from './layout.js';
+import { readPythonCode } from './python-code.js';
 
 const LOOP = '_PyEval_EvalFrameDefault';
 /** A function, since a program that only links to Python may hold copies of its data. */
@@ -16,41 +16,50 @@ const ONLY_WITH_TRACE_REFS = '_Py_ForgetReference';
 const FIRST_TO_STATE_OFFSETS = 13;
 const SYMBOLS = [LOOP, `${LOOP}.cold`, ONLY_WITH_TRACE_REFS, '_PyRuntime', 'Py_Version', ...Object.keys(ADDED_IN)];
 
-class PythonBinary implements RuntimeBinary {
-  private readonly minor?: number;
+interface PythonBinary {
+  symbols: Map<string, ElfSymbol>;
+  minor?: number;
   /** Only 3.9 needs these. */
-  private readonly loop: (ElfSymbol | undefined)[] = [];
+  loop: (ElfSymbol | undefined)[];
+}
 
-  constructor(
-    elf: ElfFile,
-    private readonly symbols: Map<string, ElfSymbol>,
-  ) {
-    const [version, hot] = [symbols.get('Py_Version'), symbols.get(LOOP)];
-    // PY_VERSION_HEX has the minor version in its third byte.
-    this.minor = version
-      ? elf.bytesAt(version.address, 4)[2]
-      : Object.entries(ADDED_IN).find(([name]) => symbols.has(name))?.[1];
-    if (this.minor === 9 && hot) this.loop = [hot, symbols.get(`${LOOP}.cold`) ?? coldPartOf(elf, hot)];
-  }
+function recognize(elf: ElfFile): PythonBinary | undefined {
+  if (findSymbols(elf, [DEFINED_BY_PYTHON], { exportedOnly: !elf.section('.PyRuntime') }).size === 0) return undefined;
+  const symbols = findSymbols(elf, SYMBOLS);
+  const [version, hot] = [symbols.get('Py_Version'), symbols.get(LOOP)];
+  // PY_VERSION_HEX has the minor version in its third byte.
+  const minor = version
+    ? elf.bytesAt(version.address, 4)[2]
+    : Object.entries(ADDED_IN).find(([name]) => symbols.has(name))?.[1];
+  return { symbols, minor, loop: minor === 9 && hot ? [hot, symbols.get(`${LOOP}.cold`) ?? coldPartOf(elf, hot)] : [] };
+}
 
-  attach({ memory, loadBias }: RuntimeTarget): PythonProcess | undefined {
-    const layout = layoutOf(this.minor, memory, loadBias + (this.symbols.get('_PyRuntime')?.address ?? Number.NaN));
-    if (readU64(memory.read(layout.firstInterpreterAddress, 8)) === 0) return undefined;
-    if ((this.minor ?? 0) < FIRST_TO_STATE_OFFSETS && this.symbols.has(ONLY_WITH_TRACE_REFS)) {
-      throw unsupported('this Python was built with Py_TRACE_REFS');
-    }
-    const [[loopStart, loopEnd], [coldStart, coldEnd]] = [this.loop[0], this.loop[1]].map((part) =>
-      part ? [loadBias + part.address, loadBias + part.address + part.size] : [0, 0],
-    );
-    return new PythonProcess({ ...layout, loopStart, loopEnd, coldStart, coldEnd }, memory);
+function attach(
+  { symbols, minor, loop }: PythonBinary,
+  { memory, loadBias }: RuntimeTarget,
+): Attachment<Layout> | undefined {
+  const layout = layoutOf(minor, memory, loadBias + (symbols.get('_PyRuntime')?.address ?? Number.NaN));
+  if (readU64(memory.read(layout.firstInterpreterAddress, 8)) === 0) return undefined;
+  if ((minor ?? 0) < FIRST_TO_STATE_OFFSETS && symbols.has(ONLY_WITH_TRACE_REFS)) {
+    throw unsupported('this Python was built with Py_TRACE_REFS');
   }
+  const [[loopStart, loopEnd], [coldStart, coldEnd]] = [loop[0], loop[1]].map((part) =>
+    part ? [loadBias + part.address, loadBias + part.address + part.size] : [0, 0],
+  );
+  const state = { ...layout, loopStart, loopEnd, coldStart, coldEnd };
+  return { layout: new Uint8Array(BigUint64Array.from(Object.values(state), BigInt).buffer), state };
 }
 
 /** CPython, as a program or as a library, under any name. */
-export const PYTHON: Runtime = {
+export const PYTHON: Runtime<PythonBinary, Layout> = {
   id: 2,
-  recognize(elf) {
-    const isPython = findSymbols(elf, [DEFINED_BY_PYTHON], { exportedOnly: !elf.section('.PyRuntime') }).size > 0;
-    return isPython ? new PythonBinary(elf, findSymbols(elf, SYMBOLS)) : undefined;
+  pools: {
+    frame: '[Python object pools]',
+    advice: 'run it with PYTHONMALLOC=malloc to see which functions keep objects',
   },
+  recognize,
+  attach,
+  readCode: readPythonCode,
+  // A frame is known by the hashes of its names, so it keeps them after its code object is gone.
+  keyOf: ({ offset }) => offset,
 };

@@ -1,11 +1,11 @@
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import { answerParent } from '../../base/side-process.js';
 import type { Settings } from '../../config/settings.js';
 import { KIND_NAMES } from '../../profile/kinds.js';
 import { formatValue } from '../../profile/units.js';
 import { DAY_MS } from '../../store/layout.js';
 import { rollUp } from '../../store/roll-ups.js';
-import { answerParent } from '../../store/side-process.js';
 import { writeDailySvgs } from './daily-svgs.js';
 import { IndexPage } from './index-page.js';
 import { applyRetention } from './retention.js';

@@ -1,8 +1,8 @@
 import { schedule } from 'node-cron';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import { SideProcess } from '../../base/side-process.js';
 import type { Settings } from '../../config/settings.js';
-import { SideProcess } from '../../store/side-process.js';
 import type { MaintenanceRequest } from './maintenance-job.js';
 
 /** Each roll-up is kept as it is finished, so the next run carries on from where a slow one was stopped. */
@@ -23,7 +23,7 @@ interface MaintenanceOptions {
 /** Writes roll-ups and daily SVGs, then applies retention, in a process of its own at low priority. It never rejects. */
 export async function maintain(settings: Settings, options: MaintenanceOptions = {}): Promise<void> {
   const { nowMs = Date.now(), signal, onFailure } = options;
-  const job = new SideProcess<MaintenanceRequest, void>('dist/writers/disk/maintenance-job.js', {
+  const job = new SideProcess<MaintenanceRequest, void>('dist/jobs/maintenance.js', {
     timeoutMs: TIMEOUT_MS,
     niceness: 15,
   });

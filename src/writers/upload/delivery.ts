@@ -157,7 +157,7 @@ export class Delivery {
 
   private async drop(entry: SpoolEntry, cause: 'refused' | 'unreadable', why: string): Promise<undefined> {
     this.history.dropped[cause]++;
-    log.warn(`dropped an upload; ${why}`, `upload ${cause}`);
+    log.warn(`dropped an upload; ${why}`, `upload ${cause} ${this.protocol.address}`);
     await this.spool.remove(entry);
   }
 

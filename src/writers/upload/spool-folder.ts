@@ -1,10 +1,11 @@
-import { open, readdir, stat, unlink } from 'node:fs/promises';
+import { readdir, stat, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { LATE, withDeadline } from '../../base/deadline.js';
 import { codeOf, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { ReusedBuffer } from '../../base/reused-buffer.js';
+import { withFile } from '../../base/spawn-gate.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
 
 /** After this long on one file, the disk counts as hung until that call returns. */
@@ -34,16 +35,13 @@ export class SpoolFolder {
   }
 
   read(file: string, into: ReusedBuffer, maxBytes: number): Promise<Buffer> {
-    return this.onDisk(async () => {
-      const handle = await open(join(this.path, file));
-      try {
+    return this.onDisk(() =>
+      withFile(join(this.path, file), 'r', async (handle) => {
         const { size } = await handle.stat();
         const { buffer, bytesRead } = await handle.read(into.take(Math.min(size, maxBytes)));
         return buffer.subarray(0, bytesRead);
-      } finally {
-        await handle.close();
-      }
-    });
+      }),
+    );
   }
 
   /** A write that hangs leaves no file, since the caller then keeps the upload in memory. */

@@ -1,0 +1,93 @@
+import { openSync } from 'node:fs';
+import { messageOf } from '../../base/errors.js';
+import { log } from '../../base/log.js';
+import { O_PATH } from '../../linux/target-files.js';
+import type { Handle } from '../../processes/handles.js';
+import type { CaughtFile } from '../../processes/mappings.js';
+import { reasonOf } from '../../profile/unnamed-causes.js';
+import type { FileThatRan } from '../../reader/opening.js';
+import type { Asker } from '../../reader/readers.js';
+import type { AnswerOf } from '../../reader/requests.js';
+import type { EncodedTable } from '../../unwind/table-encoding.js';
+import type { Access } from './access.js';
+import { fileThatRan, type Sighting } from './sightings.js';
+
+/** Smaller files take milliseconds. */
+const LONG_FROM_BYTES = 8 << 20;
+const MAX_WHOLE_BYTES = 256 << 10;
+const SYSTEM_DEBUG_DIR = '/usr/lib/debug';
+
+/** The questions that can be asked of one file, while it is held. Each rejects with `Unreadable`. */
+export class FileReading {
+  readonly file: FileThatRan;
+  readonly asker: Asker;
+  private whole?: AnswerOf<'whole'>;
+
+  private constructor(
+    private readonly access: Access,
+    private readonly sighting: Sighting,
+    readonly caught: CaughtFile | undefined,
+    onStall?: () => void,
+  ) {
+    const { facts, payer } = sighting;
+    this.file = fileThatRan(sighting, caught);
+    this.asker = {
+      uid: payer.uid,
+      source: `device ${facts.device}`,
+      handles: caught ? [caught.handle] : [],
+      pace: facts.size >= LONG_FROM_BYTES ? 'long' : undefined,
+      onStall,
+    };
+  }
+
+  static async begin(access: Access, sighting: Sighting, onStall?: () => void): Promise<FileReading> {
+    return new FileReading(access, sighting, await sighting.catch?.(onStall), onStall);
+  }
+
+  async traits(wantsTable: boolean): Promise<AnswerOf<'traits'>> {
+    const file = { ...this.file, name: this.sighting.name, wantsTable };
+    if (file.size <= MAX_WHOLE_BYTES) this.whole = await this.access.readers.ask('whole', file, this.asker);
+    return this.whole?.traits ?? this.access.readers.ask('traits', file, this.asker);
+  }
+
+  /** Nothing if its unwind data is missing or unusable. */
+  async table(): Promise<EncodedTable | undefined> {
+    if (this.whole?.table) return this.whole.table;
+    return this.access.readers.ask('table', this.file, this.asker).catch((error: unknown) => {
+      if (reasonOf(error) !== 'bad_file') throw error;
+      log.warn(
+        `stacks end at ${this.sighting.name}, whose unwind data is unusable: ${messageOf(error)}`,
+        'unwind data',
+      );
+      return undefined;
+    });
+  }
+
+  async symbols(): Promise<AnswerOf<'symbols'>> {
+    return this.whole?.symbols ?? this.access.readers.ask('symbols', this.file, this.asker);
+  }
+
+  /** Looks in the process's root and then in ours. Either may hang, which says nothing about the file's own mount. */
+  async debugFile(wantsTable: boolean): Promise<AnswerOf<'debugFile'>> {
+    const { caught, sighting, access } = this;
+    if (!caught) return undefined;
+    const ourRoot = access.handles.adopt(0, () => openSync('/', O_PATH));
+    const roots = [caught.root, ourRoot].filter((root): root is Handle => root !== undefined);
+    const debugDirs = [...new Set([...sighting.debugDirs, SYSTEM_DEBUG_DIR])];
+    const asker = { ...this.asker, source: `root of ${sighting.payer.id}`, handles: [caught.handle, ...roots] };
+    try {
+      return await access.readers.ask(
+        'debugFile',
+        { ...this.file, pathInRoot: caught.pathInRoot, debugDirs, wantsTable },
+        asker,
+      );
+    } finally {
+      ourRoot.close();
+    }
+  }
+
+  close(): void {
+    this.caught?.handle.close();
+    this.caught?.root?.close();
+  }
+}

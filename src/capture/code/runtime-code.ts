@@ -1,0 +1,137 @@
+import { Batches, type Pending } from '../../base/pending.js';
+import type { Handle } from '../../processes/handles.js';
+import { Frame, unknownFrame } from '../../profile/sample.js';
+import { reasonOf, type UnnamedCause } from '../../profile/unnamed-causes.js';
+import { type CodeMap, framesAt } from '../../runtimes/code-map.js';
+import type { Runtime, RuntimeFrame } from '../../runtimes/runtime.js';
+import type { Process } from '../process-table.js';
+import type { Access } from './access.js';
+import type { Holding } from './memory-budget.js';
+
+/** For each of a process's two generations. */
+const GENERATION_BYTES = 4 << 20;
+const ENTRY_BYTES = 256;
+const NAME_BYTES = 128;
+const ROW_BYTES = 16;
+
+interface Entry {
+  key: number;
+  check: number;
+  code: CodeMap<Frame>;
+}
+
+class Generation {
+  bytes = 0;
+  readonly entries = new Map<number, Entry>();
+  readonly frames = new Map<string, Frame>();
+}
+
+/** One number for both, which spares a string for each frame. The rare two that collide displace each other. */
+const slotOf = (key: number, check: number): number => key + check * 2 ** 24;
+
+/**
+ * The code that has been read from one process's runtime. When the young generation is full it becomes the old one,
+ * and whatever was not used during its time is dropped; that costs a lookup less than keeping the exact order of use.
+ */
+export class RuntimeCode implements Holding {
+  isIdle = false;
+  usedAtMs = 0;
+  private young = new Generation();
+  private old = new Generation();
+  /** For the drain under way and the time until it, by `where` and `check`. */
+  private failures = new Map<number, UnnamedCause>();
+  private readonly reads = new Batches<number, RuntimeFrame>((frames, onStall) => this.read(frames, onStall));
+
+  constructor(
+    private readonly access: Pick<Access, 'readers' | 'budget'>,
+    private readonly process: Pick<Process, 'id' | 'uid'>,
+    private readonly runtime: Runtime,
+    private readonly state: unknown,
+    private readonly memory: Handle,
+    private readonly generationBytes = GENERATION_BYTES,
+  ) {}
+
+  get uid(): number {
+    return this.process.uid;
+  }
+
+  get processId(): number {
+    return this.process.id;
+  }
+
+  /** Outermost first. Code that is new is read. */
+  framesOf(frame: RuntimeFrame): readonly Frame[] | Pending {
+    const key = this.runtime.keyOf(frame);
+    const code = this.find(this.young, key, frame.check) ?? this.promote(key, frame.check);
+    if (code) return framesAt(code, frame.offset);
+    const place = slotOf(frame.where, frame.check);
+    const failure = this.failures.get(place);
+    return failure ? [unknownFrame(failure)] : this.reads.add(place, frame);
+  }
+
+  endDrain(): void {
+    if (this.failures.size > 0) this.failures = new Map();
+  }
+
+  evict(): void {
+    [this.young, this.old] = [new Generation(), new Generation()];
+  }
+
+  close(): void {
+    this.access.budget.release(this);
+    this.memory.close();
+  }
+
+  private find({ entries }: Generation, key: number, check: number): CodeMap<Frame> | undefined {
+    const entry = entries.get(slotOf(key, check));
+    return entry?.key === key && entry.check === check ? entry.code : undefined;
+  }
+
+  private promote(key: number, check: number): CodeMap<Frame> | undefined {
+    const code = this.find(this.old, key, check);
+    if (code) this.keep(key, check, { ...code, frames: code.frames.map(({ name }) => name) });
+    return code;
+  }
+
+  /** Returns false if there is no room. */
+  private keep(key: number, check: number, code: CodeMap): boolean {
+    if (this.young.bytes > this.generationBytes) {
+      this.access.budget.release(this, this.old.bytes);
+      [this.old, this.young] = [this.young, new Generation()];
+    }
+    const { young } = this;
+    // A method is inlined into many others, which all share one copy of its name.
+    const newNames = new Set(code.frames.filter((name) => !young.frames.has(name)));
+    let bytes = ENTRY_BYTES + ROW_BYTES * (code.frames.length + code.ends.length);
+    for (const name of newNames) bytes += NAME_BYTES + 2 * name.length;
+    if (this.memory.fd < 0 || !this.access.budget.claim(this, bytes)) return false;
+    young.bytes += bytes;
+    for (const name of newNames) young.frames.set(name, new Frame(name));
+    const frames = code.frames.map((name) => young.frames.get(name) as Frame);
+    young.entries.set(slotOf(key, check), { key, check, code: { ...code, frames } });
+    return true;
+  }
+
+  private async read(frames: RuntimeFrame[], onStall: () => void): Promise<void> {
+    const { runtime, state, process } = this;
+    const fail = ({ where, check }: RuntimeFrame, cause: UnnamedCause) =>
+      this.failures.set(slotOf(where, check), cause);
+    const asker = {
+      uid: process.uid,
+      source: `process ${process.id}`,
+      handles: [this.memory],
+      pace: 'urgent' as const,
+      onStall,
+    };
+    try {
+      const codes = await this.access.readers.ask('code', { id: runtime.id, state, frames }, asker);
+      for (const [index, frame] of frames.entries()) {
+        const code = codes[index];
+        if (!code) fail(frame, 'code_gone');
+        else if (!this.keep(runtime.keyOf(frame), frame.check, code)) fail(frame, 'memory_budget');
+      }
+    } catch (error) {
+      for (const frame of frames) fail(frame, reasonOf(error));
+    }
+  }
+}

@@ -1,0 +1,69 @@
+import { closeSync, openSync, readFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import { descriptorSource } from '../../base/byte-source.js';
+import { VDSO_FILE } from '../../linux/records.js';
+import { OpenFile } from '../../linux/target-files.js';
+import type { Handles, Owner } from '../../processes/handles.js';
+import { type CaughtFile, catchFile, codeMappingsIn, type MappedRange } from '../../processes/mappings.js';
+import type { FileThatRan } from '../../reader/opening.js';
+import type { FileFacts, Kernel } from '../kernel/kernel.js';
+import type { Process } from '../process-table.js';
+import type { Payer } from './code-file.js';
+
+/** A file that was seen, and the way to get hold of it. */
+export interface Sighting {
+  facts: FileFacts;
+  name: string;
+  payer: Payer;
+  debugDirs: string[];
+  /** Its contents, where it is no file. */
+  bytes?: Uint8Array;
+  catch?(onStall?: () => void): Promise<CaughtFile>;
+}
+
+/** For what is no target's. */
+export const OURSELVES: Payer & Owner = { id: 0, uid: 0 };
+
+export function fileThatRan({ facts, bytes }: Sighting, caught: CaughtFile | undefined): FileThatRan {
+  return { size: facts.size, modifiedNs: facts.modifiedNs, bytes, ...caught?.place };
+}
+
+export function sightingInProcess(
+  handles: Handles,
+  process: Process,
+  facts: FileFacts,
+  name: string,
+  range: MappedRange,
+): Sighting {
+  const { debugDirs } = process.verdict;
+  return { facts, name, payer: process, debugDirs, catch: (onStall) => catchFile(handles, process, range, onStall) };
+}
+
+/** For the files of a command that the user has asked us to run. */
+export function sightingAtPath(
+  handles: Handles,
+  kernel: Kernel,
+  path: string,
+  debugDirs: string[],
+): Sighting | undefined {
+  const file = OpenFile.open(path);
+  const facts = file && kernel.factsOfOpenFile(file);
+  file?.close();
+  const caught = async () => ({ handle: await handles.open(OURSELVES, path), place: {}, pathInRoot: path });
+  return facts && { facts, name: basename(path), payer: OURSELVES, debugDirs, catch: caught };
+}
+
+/** Every 64-bit process has the same vDSO, so ours stands for all. */
+export function sightingOfVdso(): Sighting {
+  const name = '[vdso]';
+  const { start = 0, end = 0 } =
+    codeMappingsIn(readFileSync('/proc/self/maps', 'utf8')).find(({ path }) => path === name) ?? {};
+  const fd = openSync('/proc/self/mem', 'r');
+  try {
+    const bytes = descriptorSource(fd, Number.MAX_SAFE_INTEGER).read(start, end - start);
+    const facts = { id: VDSO_FILE, size: bytes.length, modifiedNs: 0n, device: 0 };
+    return { facts, name, payer: OURSELVES, debugDirs: [], bytes };
+  } finally {
+    closeSync(fd);
+  }
+}

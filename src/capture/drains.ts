@@ -1,0 +1,95 @@
+import pLimit from 'p-limit';
+import { Pending } from '../base/pending.js';
+import type { Sample } from '../profile/sample.js';
+import type { CodeFiles } from './code/code-files.js';
+import type { ProcessCode } from './code/process-code.js';
+import { readCounts, type Side, type Sides } from './kernel/sides.js';
+import { CountReader } from './naming/count-reader.js';
+import type { StackTable } from './naming/stack-table.js';
+import type { Snapshot } from './probes/probe.js';
+import type { Process, ProcessTable } from './process-table.js';
+
+/** Of the sides that wait for names. Past it, they wait no longer. */
+const MAX_WAITING_BYTES = 32 << 20;
+
+export interface SampleSink {
+  add(sample: Sample): void;
+  /** No later sample refers to the stacks of the earlier ones. */
+  endDrain(): void;
+}
+
+export interface Drain {
+  side: Side;
+  /** The processes that were gone before the swap, so that all their samples are in this side. */
+  gone: Process[];
+  /** How long to wait for names that are being read. */
+  patienceMs: number;
+  /** For the last of an aggregation. */
+  snapshots?: Snapshot[];
+}
+
+/** Names the sides that have been taken, one after another. No swap waits for this. */
+export class Drains {
+  private readonly inTurn = pLimit(1);
+  private readonly counts: CountReader;
+  /** With the bytes of each side. */
+  private readonly waiting = new Map<Pending, number>();
+
+  constructor(
+    private readonly sides: Pick<Sides, 'swaps'>,
+    private readonly processes: ProcessTable,
+    private readonly files: CodeFiles,
+    private readonly processCode: ProcessCode,
+    private readonly stacks: StackTable,
+    private readonly sink: SampleSink,
+  ) {
+    this.counts = new CountReader(processes, stacks, (sample) => sink.add(sample));
+  }
+
+  /** Calls `onEnd` after the side's last sample, and before any of the next. */
+  add<T>(drain: Drain, onEnd: () => T): Promise<T> {
+    const patience = new Pending();
+    const timer = setTimeout(patience.end, drain.patienceMs);
+    this.waiting.set(patience, drain.side.stacks.bytes + drain.side.counts.bytes);
+    if (this.waiting.size > 1 && [...this.waiting.values()].reduce((sum, bytes) => sum + bytes) > MAX_WAITING_BYTES) {
+      this.hurry();
+    }
+    return this.inTurn(async () => {
+      try {
+        await this.name(drain, patience);
+        return onEnd();
+      } finally {
+        clearTimeout(timer);
+        this.waiting.delete(patience);
+      }
+    });
+  }
+
+  /** Has the sides that wait make do with the names there are, after this long. */
+  hurry(afterMs = 0): void {
+    for (const { end } of this.waiting.keys()) {
+      if (afterMs === 0) end();
+      else setTimeout(end, afterMs).unref();
+    }
+  }
+
+  async close(): Promise<void> {
+    this.hurry();
+    await this.inTurn(() => {});
+  }
+
+  private async name({ side, gone, snapshots }: Drain, patience: Pending): Promise<void> {
+    await Promise.race([this.processes.settled(), patience.over]);
+    await this.stacks.load(side.stacks, patience);
+    readCounts(side, this.counts);
+    for (const snapshot of snapshots ?? []) snapshot(this.counts);
+    this.stacks.endDrain();
+    this.sink.endDrain();
+    if (snapshots) this.stacks.endAggregation();
+    for (const process of gone) {
+      this.processCode.remove(process);
+      this.processes.remove(process);
+    }
+    this.files.sweep(side.number, this.sides.swaps);
+  }
+}

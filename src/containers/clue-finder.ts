@@ -1,0 +1,7 @@
+// A process that follows a container's own clues to its name. They may lead to a user's folder, which may be hung.
+import { answerParent } from '../base/side-process.js';
+import { type ContainerSought, RuntimeFiles } from './runtime-files.js';
+
+answerParent(async ({ root, sought }: { root: string; sought: ContainerSought }) =>
+  new RuntimeFiles(root).namesOf(sought),
+);

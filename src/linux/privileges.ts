@@ -1,0 +1,58 @@
+import { constants } from 'node:os';
+import { libc, SystemError } from './libc.js';
+import { readProc, statusField } from './procfs.js';
+
+// From <linux/capability.h> and <linux/prctl.h>.
+const CAPABILITIES = {
+  DAC_READ_SEARCH: 2,
+  KILL: 5,
+  SETGID: 6,
+  SETUID: 7,
+  SYS_PTRACE: 19,
+  SYS_ADMIN: 21,
+  SYSLOG: 34,
+  PERFMON: 38,
+  BPF: 39,
+} as const;
+const CAPABILITY_VERSION_3 = 0x20080522;
+const PR_SET_PDEATHSIG = 1;
+const PR_SET_NO_NEW_PRIVS = 38;
+/** Unlike `nobody`, it runs nothing else that could signal or trace us. systemd's UIDS-GIDS.md leaves it unused. */
+const UNUSED_ID = 65533;
+
+const prctl = libc.func('int prctl(int, long, long, long, long)');
+
+type Capability = keyof typeof CAPABILITIES;
+
+export function hasCapability(name: Capability): boolean {
+  const [mask = '0'] = statusField(readProc('self/status'), 'CapEff');
+  return ((BigInt(`0x${mask}`) >> BigInt(CAPABILITIES[name])) & 1n) === 1n;
+}
+
+/** A helper changes its user only if the service could still stop it afterwards. */
+export const TO_CHANGE_USER = ['SETUID', 'SETGID', 'KILL'] as const;
+
+/** For the calling thread only, as the kernel keeps them. */
+export function keepOnlyCapabilities(...kept: Capability[]): void {
+  const mask = kept.filter(hasCapability).reduce((bits, name) => bits | (1 << CAPABILITIES[name]), 0);
+  const capset = libc.func('int capset(void *header, void *sets)');
+  if (capset(Uint32Array.of(CAPABILITY_VERSION_3, 0), Uint32Array.of(mask, mask, 0, 0, 0, 0)) < 0) {
+    throw new SystemError('capset');
+  }
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
+/** A change of user is the one way to take the capabilities of all threads. */
+export function dropPrivileges(): void {
+  if (TO_CHANGE_USER.every(hasCapability)) {
+    process.setgroups?.([]);
+    process.setgid?.(UNUSED_ID);
+    process.setuid?.(UNUSED_ID);
+  }
+  keepOnlyCapabilities();
+}
+
+/** A change of user undoes this. */
+export function dieWithParent(): void {
+  prctl(PR_SET_PDEATHSIG, constants.signals.SIGKILL, 0, 0, 0);
+}

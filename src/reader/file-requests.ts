@@ -1,0 +1,107 @@
+import { createHash } from 'node:crypto';
+import type { ByteSource } from '../base/byte-source.js';
+import { ElfFile, type Segment, unlessMalformed } from '../elf/elf-file.js';
+import { FrameSection } from '../elf/frame-section.js';
+import { fullSymbolTable } from '../elf/symbol-tables.js';
+import { RUNTIMES } from '../runtimes/registry.js';
+import { findDebugFile } from '../symbols/debug-files.js';
+import type { SymbolDigest } from '../symbols/file-symbols.js';
+import { readableName } from '../symbols/readable-name.js';
+import { digestSymbols } from '../symbols/symbol-digest.js';
+import { buildUnwindTable } from '../unwind/table-builder.js';
+import { type EncodedTable, encodeTable } from '../unwind/table-encoding.js';
+import { type FileThatRan, openIfThere, withFileThatRan } from './opening.js';
+
+/** What names and unwind tables are made from. Debug sections can be gigabytes, and code tells nothing new. */
+const NOT_HASHED = /^\.(z?debug_|text$|rodata$|data$)/;
+const BYTES_PER_READ = 1 << 20;
+/** Of a file's symbols that need the sandbox. Those left over stay mangled. */
+const MAX_DEMANGLING_MICROSECONDS = 2e6;
+
+export interface FileTraits {
+  buildId?: string;
+  /** The same for copies. A build id is not enough: it leaves out the symbols, and anyone can claim another's. */
+  identity: string;
+  code: Segment[];
+  hasAllSymbols: boolean;
+  runtime?: { id: number; binary: unknown };
+}
+
+function identityOf(elf: ElfFile, name: string): string {
+  const { source, sections, segments } = elf;
+  const hash = createHash('sha256').update(JSON.stringify([name, source.size, segments, sections]));
+  const parts = sections.filter((section) => !NOT_HASHED.test(section.name) && elf.section(section.name));
+  let room = source.size;
+  for (const { offset, size } of sections.length > 0 ? parts : [{ offset: 0, size: source.size }]) {
+    const end = Math.min(offset + size, offset + room, source.size);
+    for (let at = offset; at < end; at += BYTES_PER_READ)
+      hash.update(source.read(at, Math.min(BYTES_PER_READ, end - at)));
+    room -= Math.max(0, end - offset);
+  }
+  return hash.digest('base64');
+}
+
+function traitsOf(source: ByteSource, name: string): FileTraits {
+  const elf = new ElfFile(source);
+  const runtimes = RUNTIMES.map(({ id, recognize }) => ({ id, binary: unlessMalformed(() => recognize(elf, name)) }));
+  return {
+    buildId: elf.buildId,
+    identity: identityOf(elf, name),
+    code: elf.codeSegments,
+    hasAllSymbols: fullSymbolTable(elf) !== undefined,
+    runtime: runtimes.find(({ binary }) => binary),
+  };
+}
+
+interface DebugSearch extends FileThatRan {
+  /** In the roots, whose handles follow the file's. */
+  pathInRoot: string;
+  debugDirs: string[];
+  wantsTable: boolean;
+}
+
+function readDebugFile(elf: ElfFile, { pathInRoot, debugDirs, wantsTable }: DebugSearch, roots: number[]) {
+  const candidates = roots.map((root) => ({ open: (path: string) => openIfThere(root, { path }), debugDirs }));
+  const file = findDebugFile(elf, pathInRoot, candidates);
+  if (!file) return undefined;
+  try {
+    const debugElf = new ElfFile(file);
+    const addsRules = wantsTable && unlessMalformed(() => FrameSection.debugFrameOf(debugElf));
+    const table = addsRules ? unlessMalformed(() => encodeTable(buildUnwindTable(elf, debugElf))) : undefined;
+    return { symbols: digestSymbols(elf, debugElf), table };
+  } finally {
+    file.close();
+  }
+}
+
+export const FILE_REQUESTS = {
+  /** Nothing if it is no program or library at all, but where a JIT compiler keeps its code. */
+  traits: (file: FileThatRan & { name: string }, [handle]: number[]): FileTraits | undefined =>
+    withFileThatRan(file, handle, (source) => (source.size > 0 ? traitsOf(source, file.name) : undefined)),
+
+  /** All three answers at once, for a file so small that asking costs more than reading. Nothing if any fails. */
+  whole: (file: FileThatRan & { name: string; wantsTable: boolean }, [handle]: number[]) =>
+    withFileThatRan(file, handle, (source) =>
+      unlessMalformed(() => {
+        const elf = new ElfFile(source);
+        const table = file.wantsTable ? encodeTable(buildUnwindTable(elf)) : undefined;
+        return { traits: traitsOf(source, file.name), table, symbols: digestSymbols(elf) };
+      }),
+    ),
+
+  table: (file: FileThatRan, [handle]: number[]): EncodedTable | undefined =>
+    withFileThatRan(file, handle, (source) => encodeTable(buildUnwindTable(new ElfFile(source)))),
+
+  symbols: (file: FileThatRan, [handle]: number[]): SymbolDigest =>
+    withFileThatRan(file, handle, (source) => digestSymbols(new ElfFile(source))),
+
+  debugFile: (file: DebugSearch, [handle, ...roots]: number[]) =>
+    withFileThatRan(file, handle, (source) => readDebugFile(new ElfFile(source), file, roots)),
+
+  demangle({ symbols }: { symbols: string[] }): string[] {
+    const before = process.cpuUsage();
+    return symbols.map((symbol) =>
+      process.cpuUsage(before).user < MAX_DEMANGLING_MICROSECONDS ? readableName(symbol) : symbol,
+    );
+  },
+};

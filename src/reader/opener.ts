@@ -1,0 +1,31 @@
+// A process that opens, for one reader, the files that are closed to it. It parses nothing, and gives out only
+// programs, libraries, debug files and perf maps. The service cannot do this itself: an open may never return.
+import { closeSync, readlinkSync, readSync } from 'node:fs';
+import { codeOf } from '../base/errors.js';
+import { ignoreGroupSignals } from '../base/side-process.js';
+import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
+import { dieWithParent, keepOnlyCapabilities } from '../linux/privileges.js';
+import { type FilePlace, openRegular } from '../linux/target-files.js';
+import { CHANNEL, PERF_MAP_NAME } from './channels.js';
+
+function isGivenOut(fd: number): boolean {
+  const magic = Buffer.alloc(4);
+  readSync(fd, magic, 0, magic.length, 0);
+  return magic.toString('latin1') === '\x7fELF' || PERF_MAP_NAME.test(readlinkSync(`/proc/self/fd/${fd}`));
+}
+
+keepOnlyCapabilities('DAC_READ_SEARCH');
+dieWithParent();
+ignoreGroupSignals();
+for (let request = receiveDescriptors(CHANNEL.opener); request; request = receiveDescriptors(CHANNEL.opener)) {
+  const { fds } = request;
+  try {
+    const fd = openRegular(fds[0], JSON.parse(request.note) as FilePlace);
+    fds.push(fd);
+    if (isGivenOut(fd)) sendDescriptors(CHANNEL.opener, 'opened', [fd]);
+    else sendDescriptors(CHANNEL.opener, 'ENOEXEC', []);
+  } catch (error) {
+    sendDescriptors(CHANNEL.opener, codeOf(error) ?? 'EINVAL', []);
+  }
+  for (const fd of fds) closeSync(fd);
+}

@@ -1,0 +1,70 @@
+import { fstatSync } from 'node:fs';
+import { type ByteSource, bufferSource } from '../base/byte-source.js';
+import { codeOf, messageOf } from '../base/errors.js';
+import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
+import { type FilePlace, OpenFile, openRegular } from '../linux/target-files.js';
+import { Unreadable } from '../profile/unnamed-causes.js';
+import { CHANNEL } from './channels.js';
+
+/** A file that code ran from: where it is, by the request's first handle, and what the kernel saw of it then. */
+export interface FileThatRan extends FilePlace {
+  size: number;
+  modifiedNs: bigint;
+  /** For the vDSO, which is in no file. */
+  bytes?: Uint8Array;
+}
+
+function openThroughOpener(handle: number, { path, refusesLinks }: FilePlace): number {
+  sendDescriptors(CHANNEL.opener, JSON.stringify({ path, refusesLinks }), [handle]);
+  const { note = 'EACCES', fds = [] } = receiveDescriptors(CHANNEL.opener) ?? {};
+  if (fds.length === 0) throw Object.assign(new Error(`cannot open it: ${note}`), { code: note });
+  return fds[0];
+}
+
+export function openTargetFile(handle: number, place: FilePlace): OpenFile {
+  try {
+    return new OpenFile(openRegular(handle, place));
+  } catch (error) {
+    if (codeOf(error) !== 'EACCES') throw error;
+    return new OpenFile(openThroughOpener(handle, place));
+  }
+}
+
+/** For a file that may well not be there. */
+export function openIfThere(handle: number, place: FilePlace): OpenFile | undefined {
+  try {
+    return openTargetFile(handle, place);
+  } catch (error) {
+    if (codeOf(error) === undefined) throw error;
+    return undefined;
+  }
+}
+
+/** Fails unless what `use` read is what ran. A file that is no regular one, or no ELF file, may come as empty. */
+export function withFileThatRan<T>(wanted: FileThatRan, handle: number, use: (source: ByteSource) => T): T {
+  const { bytes, size, modifiedNs } = wanted;
+  if (bytes) return use(bufferSource(Buffer.from(bytes)));
+  let file: OpenFile;
+  try {
+    file = openTargetFile(handle, wanted);
+  } catch (error) {
+    if (codeOf(error) === 'ENOEXEC') return use(bufferSource(Buffer.alloc(0)));
+    throw new Unreadable(codeOf(error) === 'ENOENT' ? 'file_changed' : 'no_access', messageOf(error));
+  }
+  const check = () => {
+    const stats = fstatSync(file.fd, { bigint: true });
+    if (stats.size !== BigInt(size) || stats.mtimeNs !== modifiedNs) throw new Unreadable('file_changed');
+  };
+  try {
+    // A file that a JIT compiler keeps its code in changes all the time.
+    if (file.size >= 4 && file.read(0, 4).toString('latin1') !== '\x7fELF') return use(bufferSource(Buffer.alloc(0)));
+    check();
+    try {
+      return use(file);
+    } finally {
+      check();
+    }
+  } finally {
+    file.close();
+  }
+}

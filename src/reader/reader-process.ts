@@ -1,0 +1,122 @@
+import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process';
+import { closeSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import { createInterface } from 'node:readline';
+import { messageOf } from '../base/errors.js';
+import { log } from '../base/log.js';
+import { packageFile } from '../base/package-files.js';
+import { asHelper } from '../base/side-process.js';
+import { whenSafeToSpawn } from '../base/spawn-gate.js';
+import { onceReadable, openChannel, sendDescriptors } from '../linux/descriptor-channel.js';
+import { readProc } from '../linux/procfs.js';
+import type { Reply, Request } from './requests.js';
+
+const NODE_FLAGS = ['--max-old-space-size=256', '--max-semi-space-size=2', '--v8-pool-size=1'];
+
+function start(script: string, channels: Extract<StdioOptions, unknown[]>): ChildProcess {
+  const { LD_LIBRARY_PATH, STACKPROBE_DEBUG } = process.env;
+  const child = spawn(process.execPath, [...NODE_FLAGS, packageFile(`dist/jobs/${script}.js`)], {
+    cwd: '/',
+    env: { LD_LIBRARY_PATH, STACKPROBE_DEBUG },
+    serialization: 'advanced',
+    // One that outlives us must not hold our own standard error open.
+    stdio: ['ignore', 'ignore', 'pipe', ...channels],
+  });
+  child.unref();
+  child.channel?.unref();
+  if (child.stderr) {
+    (child.stderr as Socket).unref();
+    createInterface(child.stderr).on('line', (line) => {
+      const warning = /^stackprobe: warning: (.*)/.exec(line)?.[1];
+      if (warning) log.warn(warning);
+      else log.debug(`${script}: ${line}`);
+    });
+  }
+  return asHelper(child);
+}
+
+/** Its state and CPU ticks; see proc_pid_stat(5). */
+function activityOf(child: ChildProcess | undefined): { isRunnable: boolean; ticks: number } {
+  const fields = (child?.pid && readProc(`${child.pid}/stat`)?.split(') ').at(-1)?.split(' ')) || [];
+  return { isRunnable: fields[0] === 'R', ticks: Number(fields[11] ?? 0) + Number(fields[12] ?? 0) };
+}
+
+interface Listener {
+  onReply(reply: Reply): void;
+  /** It is gone, and so is any call that it was stuck in. */
+  onExit(how: string): void;
+}
+
+/** The service's end of one reader, and of the opener that is started when it first needs one. */
+export class ReaderProcess {
+  private readonly reader: ChildProcess;
+  private opener?: ChildProcess;
+  private readonly handles: number;
+  private readonly openerEnd: number;
+  private readonly stopWaitingForOpener: () => void;
+  private alive = 0;
+  private ticks = 0;
+  private isStopped = false;
+
+  constructor(private readonly listener: Listener) {
+    const fds: number[] = [];
+    try {
+      fds.push(...openChannel());
+      fds.push(...openChannel());
+      this.reader = this.watched(start('reader', ['ipc', fds[1], fds[3]]));
+    } catch (error) {
+      for (const fd of fds) closeSync(fd);
+      throw error;
+    }
+    for (const theirs of [fds[1], fds[3]]) closeSync(theirs);
+    [this.handles, , this.openerEnd] = fds;
+    this.reader.on('message', (reply) => this.isStopped || listener.onReply(reply as Reply));
+    this.stopWaitingForOpener = onceReadable(this.openerEnd, () => whenSafeToSpawn(() => this.startOpener()));
+  }
+
+  /** Whether it has done anything since the last call, or wants to and is kept waiting for a CPU. */
+  get isProgressing(): boolean {
+    const activities = [this.reader, this.opener].map(activityOf);
+    const before = this.ticks;
+    this.ticks = activities[0].ticks + activities[1].ticks;
+    return this.ticks !== before || activities.some(({ isRunnable }) => isRunnable);
+  }
+
+  /** A failure shows as the reader's exit. */
+  send(request: Request, fds: number[]): void {
+    try {
+      sendDescriptors(this.handles, request.name, fds);
+      this.reader.send(request);
+    } catch (error) {
+      log.debug(`cannot ask a reader: ${messageOf(error)}`);
+      this.stop();
+    }
+  }
+
+  stop(): void {
+    if (this.isStopped) return;
+    this.isStopped = true;
+    this.stopWaitingForOpener();
+    for (const child of [this.reader, this.opener]) child?.kill('SIGKILL');
+    for (const fd of [this.handles, this.openerEnd]) closeSync(fd);
+  }
+
+  private startOpener(): void {
+    if (this.isStopped) return;
+    try {
+      this.opener = this.watched(start('opener', ['ignore', 'ignore', this.openerEnd]));
+    } catch {
+      this.stop();
+    }
+  }
+
+  private watched(child: ChildProcess): ChildProcess {
+    this.alive++;
+    const onExit = (how: string) => {
+      this.stop();
+      if (--this.alive === 0) this.listener.onExit(how);
+    };
+    child.on('exit', (status, signal) => onExit(signal ?? `status ${status}`));
+    return child.on('error', (error) => (child.pid === undefined ? onExit(error.message) : this.stop()));
+  }
+}

@@ -1,0 +1,37 @@
+// A process that parses targets' files and memory for the service. It has no privileges, and the service may abandon
+// it at any moment, since a read from a hung mount cannot be killed.
+import { closeSync } from 'node:fs';
+import { FormatError, messageOf } from '../base/errors.js';
+import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
+import { keepOneCHeap } from '../linux/c-heap.js';
+import { receiveDescriptors } from '../linux/descriptor-channel.js';
+import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
+import { reasonOf } from '../profile/unnamed-causes.js';
+import { loadSandbox } from '../symbols/sandboxed-demangler.js';
+import { CHANNEL } from './channels.js';
+import { REQUESTS, type Reply, type Request } from './requests.js';
+
+function answer({ name, argument }: Request) {
+  const { fds = [] } = receiveDescriptors(CHANNEL.handles) ?? {};
+  try {
+    return { answer: (REQUESTS[name] as (argument: unknown, fds: number[]) => unknown)(argument, fds) };
+  } catch (error) {
+    return { reason: error instanceof FormatError ? 'bad_file' : reasonOf(error), message: messageOf(error) };
+  } finally {
+    for (const fd of fds) closeSync(fd);
+  }
+}
+
+loadSandbox();
+keepOneCHeap();
+giveWay(0);
+dropPrivileges();
+dieWithParent();
+ignoreGroupSignals();
+process.on('disconnect', () => process.exit());
+process.on('message', (request) => {
+  const result = answer(request as Request);
+  const { user, system } = process.cpuUsage();
+  const reply: Reply = { ...result, cpuMs: (user + system) / 1000, residentBytes: process.memoryUsage.rss() };
+  process.send?.(reply);
+});

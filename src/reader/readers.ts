@@ -1,0 +1,234 @@
+import { messageOf } from '../base/errors.js';
+import { log } from '../base/log.js';
+import { isSafeToSpawn, whenSafeToSpawn } from '../base/spawn-gate.js';
+import type { Handle } from '../processes/handles.js';
+import { Unreadable } from '../profile/unnamed-causes.js';
+import { ReaderProcess } from './reader-process.js';
+import type { AnswerOf, ArgumentOf, Reply, Request, RequestName } from './requests.js';
+
+/** Readers that are getting on with their work. No user has more than two, so one is always left for the others. */
+const MAX_WORKING = 3;
+const MAX_WORKING_FOR_USER = 2;
+/** Readers that wait for a target, or were abandoned and cannot die. Each holds about 12 MB. */
+const MAX_STUCK = 16;
+const MAX_STUCK_FOR_USER = 4;
+/** Another reader is worth its start once each of those at work has taken this long. */
+const SLOW_MS = 150;
+/** Without progress for this long, a request is no longer waited for, and after the longer time it is given up. */
+const STALL_MS = 1000;
+const HUNG_MS = 10_000;
+const MAX_REQUEST_MS = 120_000;
+const IDLE_MS = 10_000;
+const MAX_TRIES = 3;
+
+export interface Asker {
+  /** Whose target is being read. */
+  uid: number;
+  /** The mount or the process that is read. While one request waits for it, no other is sent there. */
+  source: string;
+  handles?: Handle[];
+  /** `urgent` goes first, as its answer may soon be gone. A user has one `long` request under way at most. */
+  pace?: 'urgent' | 'long';
+  /** The answer may never come, so nothing should wait for it. */
+  onStall?(): void;
+}
+
+interface Job extends Request, Asker {
+  tries: number;
+  resolve(answer: unknown): void;
+  reject(error: Unreadable): void;
+}
+
+interface Reader {
+  process: ReaderProcess;
+  job?: Job;
+  state: 'ready' | 'stalled' | 'abandoned';
+  /** When it last began or ended a job, and when it last made progress. */
+  sinceMs: number;
+  activeAtMs: number;
+  cpuMs: number;
+  residentBytes: number;
+}
+
+/** Hands requests to reader processes, which it starts when they are needed and ends when they are idle. */
+export class Readers {
+  private readonly readers = new Set<Reader>();
+  private queue: Job[] = [];
+  private timer?: NodeJS.Timeout;
+  private atGateSinceMs?: number;
+  private isClosed = false;
+  private endedCpuMs = 0;
+  private lastUid = -1;
+  private checkedAtMs = 0;
+
+  /** Of all readers so far, and of those there are now. */
+  get cost(): { cpuMs: number; residentBytes: number } {
+    const sum = (key: 'cpuMs' | 'residentBytes') => [...this.readers].reduce((total, reader) => total + reader[key], 0);
+    return { cpuMs: this.endedCpuMs + sum('cpuMs'), residentBytes: sum('residentBytes') };
+  }
+
+  /** Rejects with `Unreadable`. */
+  ask<Name extends RequestName>(name: Name, argument: ArgumentOf<Name>, asker: Asker): Promise<AnswerOf<Name>> {
+    return new Promise((resolve, reject) => {
+      const job: Job = { ...asker, name, argument, tries: 0, resolve: resolve as Job['resolve'], reject };
+      const firstCalm = job.pace === 'urgent' ? this.queue.findIndex(({ pace }) => pace !== 'urgent') : -1;
+      this.queue.splice(firstCalm < 0 ? this.queue.length : firstCalm, 0, job);
+      this.dispatch();
+    });
+  }
+
+  close(): void {
+    this.isClosed = true;
+    for (const reader of this.readers) this.abandon(reader);
+    this.dispatch();
+  }
+
+  private dispatch(): void {
+    const stuck = [...this.readers].filter(({ state, job }) => state !== 'ready' && job);
+    if (stuck.length > 0 || this.isClosed) this.queue = this.queue.filter((job) => this.survives(job, stuck));
+    for (let job = this.nextJob(); job; job = this.nextJob()) {
+      const reader = this.freeReader();
+      if (!reader) break;
+      this.queue.splice(this.queue.indexOf(job), 1);
+      this.run(reader, job);
+    }
+    this.watch();
+  }
+
+  private survives(job: Job, stuck: Reader[]): boolean {
+    const atSource = stuck.filter((reader) => reader.job?.source === job.source);
+    const isOverShare =
+      job.uid !== 0 && stuck.filter((reader) => reader.job?.uid === job.uid).length >= MAX_STUCK_FOR_USER;
+    if (
+      this.isClosed ||
+      isOverShare ||
+      stuck.length >= MAX_STUCK ||
+      atSource.some(({ state }) => state === 'abandoned')
+    ) {
+      job.reject(new Unreadable('slow_target'));
+      return false;
+    }
+    if (atSource.length > 0) job.onStall?.();
+    return true;
+  }
+
+  /** The first that may run, of the users with the least under way. */
+  private nextJob(): Job | undefined {
+    const busy = [...this.readers].flatMap(({ job, state }) => (job ? { job, state } : []));
+    let best: { job: Job; load: number } | undefined;
+    for (const job of this.queue) {
+      if (busy.some((other) => other.state !== 'ready' && other.job.source === job.source)) continue;
+      const own = busy.filter((other) => other.state === 'ready' && other.job.uid === job.uid);
+      if (own.length >= MAX_WORKING_FOR_USER || (job.pace === 'long' && own.some((other) => other.job.pace === 'long')))
+        continue;
+      const load = own.length + Number(job.uid === this.lastUid && job.pace !== 'urgent');
+      if (!best || load < best.load) best = { job, load };
+      if (load === 0) break;
+    }
+    return best?.job;
+  }
+
+  private freeReader(): Reader | undefined {
+    const working = [...this.readers].filter(({ state }) => state === 'ready');
+    const idle = working.find(({ job }) => !job);
+    const isSlow = ({ job, sinceMs }: Reader) => job?.pace === 'long' || performance.now() - sinceMs >= SLOW_MS;
+    if (idle || working.length >= MAX_WORKING || !working.every(isSlow)) return idle;
+    if (isSafeToSpawn()) return this.start();
+    if (this.atGateSinceMs === undefined) {
+      this.atGateSinceMs = performance.now();
+      whenSafeToSpawn(() => {
+        this.atGateSinceMs = undefined;
+        this.dispatch();
+      });
+    }
+    return undefined;
+  }
+
+  private start(): Reader | undefined {
+    try {
+      const process = new ReaderProcess({
+        onReply: (reply) => this.answered(reader, reply),
+        onExit: (how) => this.exited(reader, how),
+      });
+      const reader: Reader = { process, state: 'ready', sinceMs: 0, activeAtMs: 0, cpuMs: 0, residentBytes: 0 };
+      this.readers.add(reader);
+      return reader;
+    } catch (error) {
+      log.error(`cannot start a reader, so new code has no names: ${messageOf(error)}`, 'reader');
+      if (this.readers.size === 0) for (const job of this.queue.splice(0)) job.reject(new Unreadable('reader_failed'));
+      return undefined;
+    }
+  }
+
+  private run(reader: Reader, job: Job): void {
+    const fds = (job.handles ?? []).map(({ fd }) => fd);
+    if (fds.includes(-1)) {
+      job.reject(new Unreadable('process_gone'));
+      return;
+    }
+    this.lastUid = job.uid;
+    Object.assign(reader, { job, sinceMs: performance.now(), activeAtMs: performance.now() });
+    reader.process.send({ name: job.name, argument: job.argument }, fds);
+  }
+
+  private answered(reader: Reader, reply: Reply): void {
+    const { job } = reader;
+    const { cpuMs, residentBytes } = reply;
+    log.debug(`${job?.name} in ${job?.source} took ${Math.round(performance.now() - reader.sinceMs)} ms`);
+    Object.assign(reader, { job: undefined, state: 'ready', sinceMs: performance.now(), cpuMs, residentBytes });
+    if ('reason' in reply) job?.reject(new Unreadable(reply.reason, reply.message));
+    else job?.resolve(reply.answer);
+    this.dispatch();
+  }
+
+  private exited(reader: Reader, how: string): void {
+    const { job, state } = reader;
+    this.readers.delete(reader);
+    this.endedCpuMs += reader.cpuMs;
+    if (job && state !== 'abandoned') {
+      if (++job.tries < MAX_TRIES) this.queue.unshift(job);
+      else {
+        log.warn(`a reader keeps ending with ${how}, so some code has no names`, 'reader');
+        job.reject(new Unreadable('reader_failed'));
+      }
+    }
+    this.dispatch();
+  }
+
+  private abandon(reader: Reader): void {
+    reader.state = 'abandoned';
+    reader.job?.reject(new Unreadable('slow_target'));
+    reader.process.stop();
+  }
+
+  /** The timer is also what keeps this process alive while it waits for an answer. */
+  private watch(): void {
+    clearTimeout(this.timer);
+    const living = [...this.readers].filter(({ state }) => state !== 'abandoned');
+    if (this.queue.length > 0 || living.some(({ job }) => job)) {
+      this.timer = setTimeout(() => this.check(), Math.max(0, this.checkedAtMs + SLOW_MS - performance.now()));
+    } else if (living.length > 0) {
+      const idleSinceMs = Math.min(...living.map(({ sinceMs }) => sinceMs));
+      this.timer = setTimeout(() => this.check(), idleSinceMs + IDLE_MS + 1 - performance.now()).unref();
+    }
+  }
+
+  private check(): void {
+    const nowMs = performance.now();
+    this.checkedAtMs = nowMs;
+    for (const reader of this.readers) {
+      const { job, state, sinceMs } = reader;
+      if (state === 'abandoned') continue;
+      if (job && reader.process.isProgressing) reader.activeAtMs = nowMs;
+      const quietMs = nowMs - reader.activeAtMs;
+      if (job ? quietMs >= HUNG_MS || nowMs - sinceMs >= MAX_REQUEST_MS : nowMs - sinceMs >= IDLE_MS) {
+        this.abandon(reader);
+      } else if (job && quietMs >= STALL_MS) {
+        reader.state = 'stalled';
+        job.onStall?.();
+      }
+    }
+    if (nowMs - (this.atGateSinceMs ?? nowMs) >= STALL_MS) for (const job of this.queue) job.onStall?.();
+    this.dispatch();
+  }
+}
