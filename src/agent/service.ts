@@ -157,7 +157,7 @@ export class Service {
       slowdown: this.budget.slowdown,
       uploads: this.outputs.uploads,
     });
-    this.holdBudget(profiler, cpuMs + readersMs, wallMs);
+    this.holdBudget(profiler, cpuMs, wallMs);
   }
 
   private holdBudget(profiler: Profiler, cpuMs: number, wallMs: number): void {

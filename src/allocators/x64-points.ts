@@ -77,7 +77,10 @@ export function viewsBefore(
   ];
   for (const view of open) {
     if (open.length > MAX_VISITS || flow.tabled.has(view.address) || isForbidden(view.address)) return undefined;
-    for (const address of flow.predecessors.get(view.address) ?? []) {
+    // Failures are rare, and the test that leads to one is passed by every call.
+    const isFailure = view.result.register === undefined;
+    if (isFailure) views.push(view);
+    for (const address of isFailure ? [] : (flow.predecessors.get(view.address) ?? [])) {
       const step = flow.steps.get(address) as Step;
       const earlier = step.kind === 'next' ? viewBefore(view, address, step) : undefined;
       if (earlier) open.push(earlier);

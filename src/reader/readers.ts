@@ -105,7 +105,7 @@ export class Readers {
       stuck.length >= MAX_STUCK ||
       atSource.some(({ state }) => state === 'abandoned')
     ) {
-      job.reject(new Unreadable('slow_target'));
+      job.reject(new Unreadable(this.isClosed ? 'not_read_yet' : 'slow_target'));
       return false;
     }
     if (atSource.length > 0) job.onStall?.();
@@ -197,7 +197,7 @@ export class Readers {
 
   private abandon(reader: Reader): void {
     reader.state = 'abandoned';
-    reader.job?.reject(new Unreadable('slow_target'));
+    reader.job?.reject(new Unreadable(this.isClosed ? 'not_read_yet' : 'slow_target'));
     reader.process.stop();
   }
 

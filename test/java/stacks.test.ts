@@ -1,7 +1,14 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { closeSync, openSync, readFileSync, writeSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { readU64 } from '../../src/base/byte-cursor.js';
+import { descriptorSource } from '../../src/base/byte-source.js';
+import { findSymbols } from '../../src/elf/symbol-tables.js';
+import { u64 } from '../../src/linux/records.js';
+import { VM_STRUCTS_SYMBOLS } from '../../src/runtimes/hotspot/vm-structs.js';
+import { openElf } from '../elf/fixtures.js';
 import { build, record, startWorkload } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 import { JDKS, MAIN_THREAD, NAMED, WHOLE_DEEP } from './jdks.js';
@@ -39,6 +46,29 @@ for (const jdk of JDKS) {
       stacks.only(MAIN_THREAD).assertShare(WHOLE_DEEP, 80);
       stacks.assertShare(NAMED, 95);
       assert.match(stacks.text, /\[Thread\]C[12] Compiler\w*;[^;]+;start_thread;/);
+    });
+
+    test('a JVM that cannot be read says nothing about another of the same library', async (t) => {
+      const start = () => startWorkload(t, jdk.command('demo.Deep', '120', '3'));
+      const [odd, sound] = [await start(), await start()];
+      const [, base, path] = /^(\w+)-.* (\/.*libjvm\.so)$/m.exec(readFileSync(`/proc/${odd.pid}/maps`, 'utf8'));
+      // Its table of types then holds only its last entry.
+      const memory = openSync(`/proc/${odd.pid}/mem`, 'r+');
+      const wordAt = (address) => readU64(descriptorSource(memory, Infinity).read(address, 8));
+      const symbols = findSymbols(openElf(path), VM_STRUCTS_SYMBOLS);
+      const [table, stride] = ['s', 'EntryArrayStride'].map(
+        (name) => Number(`0x${base}`) + symbols.get(`gHotSpotVMType${name}`).address,
+      );
+      let last = wordAt(table);
+      while (wordAt(last + wordAt(stride)) !== 0) last += wordAt(stride);
+      writeSync(memory, u64(last), 0, 8, table);
+      closeSync(memory);
+      const stacks = await record([...SAMPLING, '--pid', odd.pid, '--pid', sound.pid, '--duration', 1]);
+      assert.match(stacks.stderr, new RegExp(`in process ${odd.pid}: cannot read this JVM`));
+      stacks
+        .only(new RegExp(`^\\[${sound.pid}\\]`))
+        .only(MAIN_THREAD)
+        .assertShare(/demo.Deep.main_\[j\]/, 95);
     });
 
     test('a JVM in another program has one stack through JNI and into the kernel', async (t) => {

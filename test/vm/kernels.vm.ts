@@ -1,10 +1,12 @@
 // Every probe on other kernels and on the other architecture, with the guest's own stock programs.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { assertNear, Stacks, WORKLOADS } from '../support/recording.js';
+import { scratch } from '../support/cli.js';
+import { assertNear, build, Stacks, WORKLOADS } from '../support/recording.js';
 import { runInGuest } from './guest.js';
+import { run } from './images.js';
 
 // Starting stackprobe is the slow part under emulation, so one service run covers every kind.
 const SCRIPT = `set -e
@@ -23,6 +25,54 @@ timeout 12 cat /dev/urandom >&3 || true
 kill $service; wait $service; cat log
 for kind in oncpu offcpu mem memleak; do zcat store/flamegraph/$kind/*/*.folded.gz >/work/out/$kind; done
 cat store/flamegraph/offcpu/*/*.json >/work/out/description`;
+
+const WAYS = ['signal-stack', 'preempted', 'yielding', 'longjmp'];
+const HARMLESS = `set -e
+for way in ${WAYS.join(' ')}; do stackprobe record --type memleak -o /work/out/$way.folded -- ./switching $way; done
+stackprobe record --type memleak -o /work/out/tcmalloc.folded -- env LD_PRELOAD=libtcmalloc_minimal.so.4 ./throws
+stackprobe record --type memleak -o /work/out/cgo.folded -- ./cgo
+stackprobe record --type memleak -o other.folded -- node -e 'console.log("ok")'
+stackprobe record --type memleak -o other.folded -- /usr/lib/jvm/java-17-openjdk-*/bin/java -cp . Ok`;
+
+for (const guest of [
+  { arch: 'x64', kernel: '6.1' },
+  { arch: 'arm64', kernel: '6.1' },
+]) {
+  test(`memleak harms no program on Linux ${guest.kernel}, ${guest.arch}`, async () => {
+    const [prefix, GOARCH] = guest.arch === 'x64' ? ['x86_64-linux-gnu-', 'amd64'] : ['aarch64-linux-gnu-', 'arm64'];
+    const folder = scratch();
+    writeFileSync(
+      join(folder, 'Ok.java'),
+      'class Ok { public static void main(String[] words) { System.out.println("ok"); } }',
+    );
+    run('javac', ['--release', '17', 'Ok.java'], { cwd: folder });
+    const env = { ...process.env, GOARCH, CGO_ENABLED: '1', CC: `${prefix}gcc` };
+    run('go', ['build', '-o', join(folder, 'cgo'), join(WORKLOADS, 'cgo/main.go')], { env });
+    build('switching.c', [], { compiler: `${prefix}gcc`, folder });
+    build('throws.cpp', [], { compiler: `${prefix}g++`, folder });
+    const files = Object.fromEntries(
+      ['switching', 'throws', 'cgo', 'Ok.class'].map((name) => [name, join(folder, name)]),
+    );
+    const packages = ['libtcmalloc-minimal4', 'openjdk-17-jre-headless'];
+    const { status, output, outDir } = await runInGuest(HARMLESS, {
+      ...guest,
+      cpus: 1,
+      files,
+      packages,
+      timeoutMs: 3e6,
+    });
+    assert.equal(status, 0, output);
+    assert.equal(output.match(/^ok$/gm).length, WAYS.length + 4, output);
+    for (const name of [...WAYS, 'tcmalloc', 'cgo']) {
+      assertNear(
+        new Stacks(readFileSync(join(outDir, `${name}.folded`), 'utf8')).weight(/;leaks;/),
+        40 * 2 ** 20,
+        0,
+        name,
+      );
+    }
+  });
+}
 
 for (const guest of [
   { arch: 'x64', kernel: '5.10' },
