@@ -41,7 +41,7 @@ static __always_inline int tell(struct bpf_iter__task *ctx, enum look look)
 static __always_inline int pause_if_crowded(struct bpf_iter__task *ctx, const struct control *settings)
 {
 	u64 *used = element(&entries, settings->epoch & 1);
-	return used && *used >= settings->early_swap_entries ? tell(ctx, LOOK_SIDE_CROWDED) : 0;
+	return (used && *used >= settings->early_swap_entries) || is_log_crowded(settings->epoch) ? tell(ctx, LOOK_SIDE_CROWDED) : 0;
 }
 
 __noinline int book_so_far(u64 task)

@@ -15,6 +15,8 @@ enum capture_option {
 	CAPTURE_AT_RETURN = 4,
 	// The key is about to be booked as it is, so a count for it shows that its stack is stored.
 	CAPTURE_FOR_COUNT = 8,
+	// Whatever the settings say.
+	CAPTURE_KERNEL_STACK = 16,
 };
 
 // A process is inspected again after 16 ms, then ever more rarely, down to about once a minute.
@@ -170,6 +172,20 @@ static __always_inline void begin_walk(struct walk *walk, const struct control *
 	recall_process(&walk->recent, process->key.pid, stamp);
 }
 
+static __always_inline void capture_kernel_stack(void *ctx, struct walk *walk, u32 slot, struct task_struct *task, u32 flags)
+{
+#ifdef READS_OTHER_TASKS
+	long bytes = bpf_get_task_stack(task, walk->addresses, sizeof(walk->addresses), 0);
+#else
+	long bytes = bpf_get_stack(ctx, walk->addresses, sizeof(walk->addresses), 0);
+#endif
+	push_kernel_addresses(slot, addresses_in(bytes));
+	walk->segment.process = (struct process_key){};
+	walk->segment.flags = flags;
+	walk->key.kernel_stack = hash_frames(walk, slot);
+	store_stack(walk, slot);
+}
+
 // Follows `begin_walk`.
 static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, const struct control *settings,
 				    struct task_struct *task, struct process *process, enum unwinder unwinder,
@@ -203,23 +219,13 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 		walk->segment.flags |= SEGMENT_HIDES_RUNTIME_FILE;
 	walk->key.user_stack = hash_frames(walk, slot);
 
-	bool wants_kernel_stack = (settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY);
+	bool wants_kernel_stack = (options & CAPTURE_KERNEL_STACK) || ((settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY));
 	if ((options & CAPTURE_FOR_COUNT) && !wants_kernel_stack && count_for(walk->epoch, &walk->key))
 		return;
 	store_stack(walk, slot);
 
-	if (wants_kernel_stack && walk->key.end != END_STACKS_FULL) {
-#ifdef READS_OTHER_TASKS
-		long bytes = bpf_get_task_stack(task, walk->addresses, sizeof(walk->addresses), 0);
-#else
-		long bytes = bpf_get_stack(ctx, walk->addresses, sizeof(walk->addresses), 0);
-#endif
-		push_kernel_addresses(slot, addresses_in(bytes));
-		walk->segment.process = (struct process_key){};
-		walk->segment.flags = lasting;
-		walk->key.kernel_stack = hash_frames(walk, slot);
-		store_stack(walk, slot);
-	}
+	if (wants_kernel_stack && walk->key.end != END_STACKS_FULL)
+		capture_kernel_stack(ctx, walk, slot, task, lasting);
 }
 
 static __always_inline struct task_struct *current_task(enum unwinder unwinder)
@@ -250,8 +256,10 @@ static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enu
 	}
 	begin_walk(walk, settings, address, task, process, unwinder);
 	walk->key.measure = measure;
+	if (measure == MEASURE_CPU)
+		walk->key.thread_id = unwinder == OWN_WALKER ? task->pid : (u32)bpf_get_current_pid_tgid();
 	capture(ctx, walk, slot, settings, task, process, unwinder, options | CAPTURE_FOR_COUNT);
-	book(walk->epoch, &walk->key, weight, 1);
+	book_sample(slot, weight);
 	return 0;
 }
 

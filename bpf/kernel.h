@@ -20,10 +20,11 @@ typedef _Bool bool;
 enum { BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_ARRAY = 2, BPF_MAP_TYPE_PERCPU_ARRAY = 6, BPF_MAP_TYPE_LRU_HASH = 9 };
 enum { BPF_MAP_TYPE_ARRAY_OF_MAPS = 12, BPF_MAP_TYPE_RINGBUF = 27 };
 enum { BPF_ANY = 0, BPF_NOEXIST = 1 };
+enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_AVAIL_DATA = 0, BPF_RB_RING_SIZE = 1 };
 enum { BPF_F_NO_PREALLOC = 1, BPF_F_USER_STACK = 1 << 8 };
 
 // From <linux/sched.h>, <linux/mm.h> and <errno.h>.
-enum { TASK_RUNNING = 0, TASK_DEAD = 0x80, PF_KTHREAD = 0x00200000, MAX_PID_NS_LEVEL = 32 };
+enum { TASK_RUNNING = 0, TASK_DEAD = 0x80, TASK_WAKING = 0x200, PF_KTHREAD = 0x00200000, MAX_PID_NS_LEVEL = 32 };
 enum { VM_EXEC = 4 };
 enum { EEXIST = 17, SIGSTOP = 19 };
 enum bpf_func_id { BPF_FUNC_get_attach_cookie = 174 };

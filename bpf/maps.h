@@ -29,10 +29,19 @@ MAP(stacks_a, BPF_MAP_TYPE_HASH, u64, struct segment, SIZED_AT_LOAD);
 MAP(stacks_b, BPF_MAP_TYPE_HASH, u64, struct segment, SIZED_AT_LOAD);
 MAP(counts_a, BPF_MAP_TYPE_HASH, struct count_key, struct count, SIZED_AT_LOAD);
 MAP(counts_b, BPF_MAP_TYPE_HASH, struct count_key, struct count, SIZED_AT_LOAD);
+#define RING(name)                                   \
+	struct {                                     \
+		__uint(type, BPF_MAP_TYPE_RINGBUF);  \
+		__uint(max_entries, 1 << 16);        \
+	} name SEC(".maps")
+RING(times_a);
+RING(times_b);
+// How many counts each CPU has made.
+MAP(serials, BPF_MAP_TYPE_PERCPU_ARRAY, u32, u32, 1);
 // By side: the entries put into its two maps.
 MAP(entries, BPF_MAP_TYPE_ARRAY, u32, u64, 2);
 // By side and measure: everything measured. What the counts lack of it is the weight lost.
-MAP(measured, BPF_MAP_TYPE_PERCPU_ARRAY, u32, struct count, 2 * MEASURES);
+MAP(measured, BPF_MAP_TYPE_PERCPU_ARRAY, u32, struct total, 2 * MEASURES);
 MAP(drops, BPF_MAP_TYPE_ARRAY, u32, u64, DROPS);
 
 MAP(processes, BPF_MAP_TYPE_HASH, u32, struct process, SIZED_AT_LOAD);
@@ -59,10 +68,7 @@ struct {
 	__array(values, struct table_chunk);
 } tables SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << 16);
-} notices SEC(".maps");
+RING(notices);
 
 static __always_inline void *element(void *array, u32 index)
 {

@@ -16,10 +16,7 @@ struct {
 	__uint(max_entries, SIZED_AT_LOAD);
 } allocations SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 1 << 16);
-} mapping_changes SEC(".maps");
+RING(mapping_changes);
 
 static __always_inline struct allocation_key key_of(u64 address)
 {
@@ -200,7 +197,7 @@ ENTRY(munmap)
 	return 0;
 }
 
-// An exception leaves the call by none of its exits.
+// An exception or a longjmp leaves the call by none of its exits.
 ENTRY(throw)
 {
 	struct call *call = current_call();

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Off-CPU time, from the scheduler's tracepoints. Every wait is timed, so a thread's total is exact. Only its
 // stack is sampled: a thread that switches often borrows the stack last walked at the same place.
-#include "waits.h"
+#include "wakers.h"
 
 // A thread earns one walk for each 200 µs that passes, and can save up for a burst of 1,000.
 #define WALK_PRICE_NS 200000
@@ -61,7 +61,7 @@ static __always_inline void switch_out(u64 *ctx, struct task_struct *task, bool 
 	if (!thread && !(judge(address) == TARGET && (thread = add_thread(address))))
 		return;
 
-	enum measure measure = measure_of(task, is_preempted || state == TASK_RUNNING);
+	enum measure measure = measure_of(task, is_preempted || state == TASK_RUNNING || state == TASK_WAKING);
 	u32 fingerprint = fingerprint_of(task, measure, unwinder);
 	int index = find_site(thread, fingerprint, settings->epoch);
 	if (!earns_walk(thread, now_ns) && index >= 0) {
@@ -125,12 +125,19 @@ static __always_inline int on_switch(u64 *ctx, enum unwinder unwinder)
 
 WITH_EACH_UNWINDER("tp_btf/sched_switch", switched, u64 *, on_switch)
 
-SEC("raw_tp/sched_wakeup")
-int woken(u64 *args)
+// This runs in the waker, or in whatever an interrupt found running.
+static __always_inline int on_waking(u64 *ctx, enum unwinder unwinder)
 {
-	u64 task = args[0];
-	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
-	if (thread && !thread->ready_ns)
-		thread->ready_ns = now_for_waits();
+	struct task_struct *task = (void *)ctx[0];
+	u64 address = address_of(task);
+	struct thread *thread = bpf_map_lookup_elem(&threads, &address);
+	struct control *settings = element(&control, 0);
+	if (!thread || !settings || thread->ready_ns || (thread->since_ns & IS_RUNNING))
+		return 0;
+	thread->ready_ns = now_for_waits();
+	if (settings->long_wait_ns && settings->waits_from_ns && thread->ready_ns - thread->switched_out_ns >= settings->long_wait_ns)
+		log_long_wait(ctx, settings, thread, task->pid, unwinder);
 	return 0;
 }
+
+WITH_EACH_UNWINDER("tp_btf/sched_waking", woken, u64 *, on_waking)

@@ -10,6 +10,11 @@
 #define TABLE_CHUNK_BLOCKS 512
 #define RUNTIME_LAYOUT_BYTES 504
 #define VDSO_FILE 1
+#define TICK_NS 100000000
+#define TICKS_PER_SECOND 10
+#define MAX_SLOT 65535
+// A runtime's frame has an address in the low bits of `where`, and above them a position that gives its line.
+#define FRAME_ADDRESS_BITS 48
 
 // Written by user space alone.
 struct control {
@@ -29,6 +34,7 @@ struct control {
 	u32 revision;
 	// Rises whenever a table or a runtime becomes ready, after which a walk that was cut may get further.
 	u32 improvements;
+	u32 cpus;
 	// The bits of a code address; the others hold arm64's pointer authentication.
 	u64 address_mask;
 	// No wait is booked from before this time; none at all while it is zero.
@@ -38,6 +44,14 @@ struct control {
 	u64 unlisted_until_ns;
 	u64 fault_sample_bytes;
 	u64 allocation_sample_bytes;
+	// By side: a whole second of the wall clock, from which its times count.
+	u64 origin_a_ns;
+	u64 origin_b_ns;
+	// A wait this long keeps its waker. 0 is none.
+	u64 long_wait_ns;
+	// The kernel's function that runs timers, if its address is known.
+	u64 timer_code_start;
+	u64 timer_code_end;
 };
 
 enum control_flag {
@@ -140,22 +154,55 @@ enum walk_end {
 	END_NOT_WALKED,
 };
 
-enum measure { MEASURE_CPU, MEASURE_SLEEP, MEASURE_IO, MEASURE_RUNQUEUE, MEASURE_FAULT, MEASURE_ALLOCATION, MEASURES };
+enum measure { MEASURE_CPU, MEASURE_SLEEP, MEASURE_IO, MEASURE_RUNQUEUE, MEASURE_FAULT, MEASURE_ALLOCATION,
+	       // The stack of a waker, which has no weight.
+	       MEASURE_WAKER, MEASURES };
 
 struct count_key {
 	struct process_key process;
 	u64 user_stack;
 	u64 kernel_stack;
 	char thread[NAME_BYTES];
-	u32 measure;
-	u32 end;
+	u16 measure;
+	u16 end;
+	// For on-CPU time, in the outermost namespace.
+	u32 thread_id;
 };
 
-struct count {
+struct total {
 	// Nanoseconds or bytes.
 	u64 weight;
 	// Samples, or waits.
 	u64 events;
+};
+
+struct count {
+	// Of what fell within single slots of time. Each later slot than the first begins with a TIME_SLOT in the log.
+	u64 weight;
+	u64 events;
+	// Of the waits that are in the log as a TIME_STRETCH.
+	u64 stretched_weight;
+	u32 id;
+	u16 first_slot;
+	u16 last_slot;
+};
+
+enum time_type { TIME_SLOT, TIME_STRETCH, TIME_WAKE };
+
+// A TIME_SLOT ends before `until_ns`, and a TIME_STRETCH before `waker`. Times count from the side's origin.
+struct time_entry {
+	u32 id;
+	u16 type;
+	u16 slot;
+	union {
+		u64 weight_before;
+		s64 from_ns;
+	};
+	s64 until_ns;
+	// The id of the waker's count, or 0 for a timer.
+	u32 waker;
+	u32 waker_thread_id;
+	u32 thread_id;
 };
 
 struct allocation_key {
@@ -191,7 +238,7 @@ struct exit_cookie {
 enum exit_flag { EXIT_CONDITIONAL = 0x10, EXIT_FROM_FP = 0x20, EXIT_EARLY = 0x80 };
 
 // Records that found no room.
-enum drop { DROP_PROCESSES_FULL, DROP_THREADS_FULL, DROP_ALLOCATIONS_FULL, DROP_MAPPING_CHANGES_FULL, DROPS };
+enum drop { DROP_PROCESSES_FULL, DROP_THREADS_FULL, DROP_ALLOCATIONS_FULL, DROP_MAPPING_CHANGES_FULL, DROP_TIMES_FULL, DROPS };
 
 // What the iterators over threads write for their reader, a byte each.
 enum look { LOOK_WANTS_WALK, LOOK_SIDE_CROWDED };

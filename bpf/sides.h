@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Stores stacks and counts on the side that is being filled.
 #pragma once
+#include "times.h"
 #include "walk.h"
 
 static __always_inline void *stacks_of(u32 epoch)
@@ -29,13 +30,8 @@ __noinline int count_new_entry(u32 epoch)
 	if (!settings || !used)
 		return 0;
 	atomic_add(used, 1);
-	if (*used < settings->early_swap_entries || *used % 64)
-		return 0;
-	struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
-	if (notice) {
-		notice->type = NOTICE_SIDE_FILLING;
-		bpf_ringbuf_submit(notice, 0);
-	}
+	if (*used >= settings->early_swap_entries && *used % 64 == 0)
+		ask_for_swap();
 	return 0;
 }
 
@@ -47,7 +43,7 @@ __noinline int announce_code(u32 slot, u32 index)
 		return 0;
 	struct frame *frame = &walk->segment.frames[bounded(index, SEGMENT_FRAMES)];
 	struct process_key *process = &walk->key.process;
-	struct code_key key = { frame->where, frame->tag, process->start_ns + process->pid + process->exec_count };
+	struct code_key key = { frame->where & ((1ull << FRAME_ADDRESS_BITS) - 1), frame->tag, process->start_ns + process->pid + process->exec_count };
 	if (frame->tag % (1 << FRAME_TYPE_BITS) < FRAME_FIRST_RUNTIME || bpf_map_lookup_elem(&announced_code, &key))
 		return 0;
 	struct notice *notice = begin_notice(NOTICE_CODE, walk->task, process);
@@ -177,27 +173,58 @@ __noinline int store_frames(u32 slot, u32 segments)
 	return true;
 }
 
-// Adds weight to a stack. If the side has no room, `measured` still has the weight, and it shows as lost.
-static __always_inline void book(u32 epoch, const struct count_key *key, u64 weight, u64 events)
+// NULL if the side has no room for it.
+static __always_inline struct count *count_or_new(const struct control *settings, u32 epoch, const struct count_key *key, s32 slot)
 {
-	struct count *total = element(&measured, (epoch & 1) * MEASURES + key->measure);
+	struct count *count = count_for(epoch, key);
+	u32 *serial = count ? NULL : element(&serials, 0);
+	if (!serial)
+		return count;
+	struct count first = { .id = ++*serial * settings->cpus + bpf_get_smp_processor_id() };
+	first.first_slot = first.last_slot = slot < 0 ? 0 : slot;
+	if (!bpf_map_update_elem(counts_of(epoch), key, &first, BPF_NOEXIST))
+		count_new_entry(epoch);
+	return count_for(epoch, key);
+}
+
+// Adds weight to a stack: a wait that ended at `until_ns`, or with `is_wait` false an amount at that moment. If the side
+// has no room, `measured` still has the weight, and it shows as lost.
+static __always_inline void book(const struct control *settings, u32 epoch, const struct count_key *key, u64 weight,
+				 u64 events, u64 until_ns, bool is_wait)
+{
+	struct total *total = element(&measured, (epoch & 1) * MEASURES + key->measure);
 	if (total) {
 		atomic_add(&total->weight, weight);
 		atomic_add(&total->events, events);
 	}
-	struct count *count = count_for(epoch, key);
-	if (!count) {
-		struct count first = { weight, events };
-		if (!bpf_map_update_elem(counts_of(epoch), key, &first, BPF_NOEXIST)) {
-			count_new_entry(epoch);
-			return;
-		}
-		count = count_for(epoch, key);
+	s64 until = since_origin(settings, epoch, until_ns);
+	s32 slot = slot_at(until, key->measure);
+	struct count *count = count_or_new(settings, epoch, key, slot);
+	if (!count)
+		return;
+	atomic_add(&count->events, events);
+	if (is_wait && (slot < count->last_slot || slot_at(until - weight, key->measure) != slot)) {
+		struct time_entry entry = { .id = count->id, .type = TIME_STRETCH, .from_ns = until - weight, .until_ns = until };
+		atomic_add(&count->stretched_weight, weight);
+		log_time(epoch, &entry, __builtin_offsetof(struct time_entry, waker));
+		return;
 	}
-	if (count) {
-		atomic_add(&count->weight, weight);
-		atomic_add(&count->events, events);
+	if (slot > count->last_slot) {
+		struct time_entry entry = { .id = count->id, .type = TIME_SLOT, .slot = slot, .weight_before = count->weight };
+		count->last_slot = slot;
+		log_time(epoch, &entry, __builtin_offsetof(struct time_entry, until_ns));
 	}
+	atomic_add(&count->weight, weight);
+}
+
+// Books the key of a walk, now.
+__noinline int book_sample(u32 slot, u64 weight)
+{
+	struct walk *walk = element(&walks, slot);
+	struct control *settings = element(&control, 0);
+	if (walk && settings)
+		book(settings, walk->epoch, &walk->key, weight, 1, bpf_ktime_get_ns(), false);
+	return 0;
 }
 
 // Adds weight to a task's process, with no stack and the reason for that.
@@ -206,6 +233,6 @@ __noinline int book_lost(u64 task, u32 measure, u32 end, u64 weight, u64 events)
 	struct control *settings = element(&control, 0);
 	struct count_key key = { .process = key_of_process(task), .measure = measure, .end = end };
 	if (settings)
-		book(settings->epoch, &key, weight, events);
+		book(settings, settings->epoch, &key, weight, events, bpf_ktime_get_ns(), measure != MEASURE_CPU && measure != MEASURE_FAULT);
 	return 0;
 }

@@ -103,12 +103,12 @@ static __always_inline void book_wait(const struct control *settings, struct cou
 	if (!ready_ns || ready_ns > until_ns)
 		ready_ns = until_ns;
 	if (ready_ns > from_ns) {
-		book(epoch, key, ready_ns - from_ns, waits);
+		book(settings, epoch, key, ready_ns - from_ns, waits, ready_ns, true);
 		from_ns = ready_ns;
 		waits = 0;
 	}
 	if (until_ns > from_ns) {
 		key->measure = MEASURE_RUNQUEUE;
-		book(epoch, key, until_ns - from_ns, waits);
+		book(settings, epoch, key, until_ns - from_ns, waits, until_ns, true);
 	}
 }

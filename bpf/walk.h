@@ -23,7 +23,7 @@ enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 #define MAX_SEGMENTS (MAX_USER_FRAMES / SEGMENT_FRAMES + 1)
 // The next power of two.
 #define SEGMENT_HASHES 256
-#define RUNTIME_STATE_WORDS 32
+#define RUNTIME_STATE_WORDS 48
 #define SCRATCH_BYTES 512
 // What a step returns, instead of an `enum walk_end`, when there is a caller.
 #define WALK_ON (-1)

@@ -19,7 +19,7 @@ enum python_style {
 
 // FRAME_OWNED_BY_CSTACK in 3.12 and 3.13, FRAME_OWNED_BY_INTERPRETER in 3.14.
 #define PYTHON_FIRST_ENTRY_OWNER 3
-#define PYTHON_BUFFER_BYTES 128
+#define PYTHON_BUFFER_BYTES 256
 // Of a name, its length and this many of its last bytes make up the check value.
 #define PYTHON_HASHED_BYTES 64
 
@@ -52,6 +52,10 @@ struct python_layout {
 	// `is_entry` or `owner`.
 	u64 frame_entry;
 	u64 frame_bytes;
+	// An index of the last instruction before 3.11, and then its address.
+	u64 frame_position;
+	u64 code_instructions;
+	u64 code_first_line;
 	u64 code_name;
 	u64 code_filename;
 	u64 string_length;
@@ -60,6 +64,7 @@ struct python_layout {
 	u64 compact_data;
 	// In 3.9, the evaluation loop's code, and the part of it that the compiler moved away as cold.
 	u64 loop_start, loop_end, cold_start, cold_end;
+	// The rest is for user space.
 };
 
 enum python_phase {
@@ -202,23 +207,36 @@ static __always_inline u32 hash_string(const struct walker *walker, const struct
 	return hash;
 }
 
-// Returns false at the depth limit.
+// 1 for a code object's first two bytes of instructions, and so on; 0 if they are elsewhere, as in a free-threaded build.
+static __always_inline u64 python_position(const struct python_state *state, const struct python_layout *layout, u64 code)
+{
+	u64 position = buffered_word(state, layout->frame_position);
+	if (layout->code_instructions)
+		position = (s64)(position - code - layout->code_instructions) >> 1;
+	else
+		position = layout->loop_end ? (s32)position >> 1 : (s32)position;
+	return position + 1 < 1 << (64 - FRAME_ADDRESS_BITS) ? position + 1 : 0;
+}
+
+// For the frame in the buffer. Returns false at the depth limit.
 static __always_inline bool push_python_frame(const struct walker *walker, const struct python_layout *layout, u64 code)
 {
 	struct python_state *state = python_state_of(walker->walk);
+	u64 where = code | python_position(state, layout, code) << FRAME_ADDRESS_BITS;
 	if (code != state->last_code) {
-		u64 name = word_or_zero(walker, code + layout->code_name);
-		u64 filename = word_or_zero(walker, code + layout->code_filename);
+		read_user(walker, state->bytes, bounded(layout->code_name + sizeof(u64), PYTHON_BUFFER_BYTES), code);
+		u64 name = buffered_word(state, layout->code_name), filename = buffered_word(state, layout->code_filename);
+		u32 first_line = state->quarters[bounded(layout->code_first_line / sizeof(u32), PYTHON_BUFFER_BYTES / sizeof(u32))];
 		// The interpreter's own stand-in frames, such as the one above `__init__`, have one string for both.
 		if (name == filename && name)
 			return true;
 		state->last_code = code;
-		state->hashes[0] = hash_string(walker, layout, name);
+		state->hashes[0] = hash_string(walker, layout, name) + first_line;
 		if (filename != state->last_filename)
 			state->hashes[1] = hash_string(walker, layout, filename);
 		state->last_filename = filename;
 	}
-	return push_runtime_frame(walker->walk, FRAME_PYTHON, code, state->hashes[0], state->hashes[0] ^ state->hashes[1]);
+	return push_runtime_frame(walker->walk, FRAME_PYTHON, where, state->hashes[0], state->hashes[0] ^ state->hashes[1]);
 }
 
 static __always_inline int next_python_frame(const struct walker *walker, const struct python_layout *layout)

@@ -7,7 +7,7 @@ import type { Settings } from '../config/settings.js';
 import { Grafter } from '../histogram/grafter.js';
 import { Histogram } from '../histogram/histogram.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
-import type { CapturedProfile } from '../profile/profile.js';
+import type { CapturedProfile, Span } from '../profile/profile.js';
 import type { Sample } from '../profile/sample.js';
 import { SpanClock } from './span-clock.js';
 
@@ -28,9 +28,9 @@ class Histograms implements SampleSink {
     for (const histogram of this.open.values()) histogram.forgetStacks();
   }
 
-  finish(kinds: KindName[]): ReturnType<Histogram['finish']>[] {
+  finish(kinds: KindName[], span: Span): ReturnType<Histogram['finish']>[] {
     const profiles = [...this.grafters].flatMap(([kind, grafter]) =>
-      kinds.includes(kind) ? this.of(kind).finish(grafter) : [],
+      kinds.includes(kind) ? this.of(kind).finish(grafter, span) : [],
     );
     this.open.clear();
     return profiles;
@@ -75,7 +75,7 @@ export class Profiler {
     if (patienceMs !== undefined) this.capture.hurry(patienceMs);
     return this.capture.endAggregation((untilMs) => {
       const span = this.clock.spanUntil(untilMs);
-      return this.histograms.finish(this.capture.kinds).map((profile) => ({ ...profile, host: hostname(), span }));
+      return this.histograms.finish(this.capture.kinds, span).map((profile) => ({ ...profile, host: hostname() }));
     }, patienceMs);
   }
 
@@ -96,6 +96,10 @@ export class Profiler {
   /** Multiplies the on-CPU sampling period. Each sample carries its own period, so times stay right. */
   setSlowdown(factor: number): void {
     this.capture.setSlowdown(factor);
+  }
+
+  lookForDebugFile(buildId: string): void {
+    this.capture.lookForDebugFile(buildId);
   }
 
   /** `start` forks the targets' program, and nothing else. */

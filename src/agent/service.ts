@@ -1,11 +1,13 @@
 import { Failure, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
+import { nameSourcesOf } from '../debuginfo/sources.js';
 import { returnFreedMemory } from '../linux/c-heap.js';
 import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
 import { KIND_NAMES } from '../profile/kinds.js';
 import type { Writer } from '../writers/writer.js';
 import { CpuBudget } from './cpu-budget.js';
+import { DebugFetcher } from './debug-fetcher.js';
 import { ListenerSlot } from './listener-slot.js';
 import type { Health } from './metrics-server.js';
 import { Outputs } from './outputs.js';
@@ -44,6 +46,7 @@ export class Service {
   private readonly reloads = { applied: 0, refused: 0 };
   private settings: Settings;
   private profiler?: Profiler;
+  private debugFetcher?: DebugFetcher;
   private status = '';
   private stopWanted = false;
   private reloadWanted = false;
@@ -158,6 +161,7 @@ export class Service {
       uploads: this.outputs.uploads,
     });
     this.holdBudget(profiler, cpuMs, wallMs);
+    if (!this.stopWanted) void this.debugFetcher?.consider(profiles);
   }
 
   private holdBudget(profiler: Profiler, cpuMs: number, wallMs: number): void {
@@ -209,13 +213,17 @@ export class Service {
     });
     await this.viewer.set(http.listen, async (address) => {
       const { startViewer } = await import('../viewer/server.js');
-      return startViewer(address, () => this.settings.general.flame_dir);
+      return startViewer(address, () => ({
+        flameDir: this.settings.general.flame_dir,
+        names: nameSourcesOf(this.settings, [], { isService: true }),
+      }));
     });
   }
 
   private adopt(settings: Settings, writers: Writer[]): void {
     this.settings = settings;
     this.outputs.use(writers);
+    this.debugFetcher = new DebugFetcher(settings, (buildId) => this.profiler?.lookForDebugFile(buildId));
     this.dueMs = performance.now() + settings.general.aggregation_period * 1000;
     if (settings.pyroscope.url && settings.general.pyroscope_server) {
       log.info('pyroscope.url overrides general.pyroscope_server, so uploads are named by service');

@@ -1,3 +1,4 @@
+import { flattened } from '../profile/analysis/flatten.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 
@@ -43,7 +44,8 @@ export interface Statistics {
   uploads?: UploadStatistics;
 }
 
-function kindStatistics({ tree, accounting }: CapturedProfile): KindStatistics {
+function kindStatistics(profile: CapturedProfile): KindStatistics {
+  const { tree, accounting } = flattened(profile);
   const { samples, lost, cut, grafted, frames, unnamedFrames, unnamedFramesByCause, unnamed } = accounting;
   let stacks = 0;
   for (let node = 1; node < tree.size; node++) if (tree.selfOf(node) > 0) stacks++;

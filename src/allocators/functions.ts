@@ -36,14 +36,14 @@ const SYSTEM: [Role, RegExp][] = [
   ['mmap', /^mmap(64)?$/],
   ['mremap', /^mremap$/],
   ['munmap', /^munmap$/],
-  ['throw', /^_Unwind_RaiseException$/],
+  ['throw', /^(_Unwind_RaiseException|(_|sig)?longjmp|__longjmp_chk)$/],
 ];
 /** An allocator's own `new` and `delete` never reach `malloc` and `free`. libstdc++'s do. */
 const OPERATORS: [Role, RegExp][] = [
   ['malloc', /^(_Zn[wa]m(St11align_val_t)?(RKSt9nothrow_t)?|mi_new(_aligned)?(_nothrow)?)$/],
   ['free', /^_Zd[la]Pvm?(St11align_val_t)?(RKSt9nothrow_t)?$/],
 ];
-const CANDIDATE = /alloc|free|align|map|^_Z[nd]|^mi_new|^_Unwind_R/;
+const CANDIDATE = /alloc|free|align|map|^_Z[nd]|^mi_new|^_Unwind_R|longjmp/;
 const MAX_PREFIXES = 8;
 
 export interface AllocatorFunction {

@@ -67,7 +67,14 @@ export class ByteCursor {
   }
 
   uleb(): number {
+    if (this.position < this.end && this.bytes[this.position] < 0x80) return this.bytes[this.position++];
     return this.leb(false);
+  }
+
+  /** See `ByteWriter`. */
+  zigzag(): number {
+    const doubled = this.uleb();
+    return doubled % 2 ? -(doubled + 1) / 2 : doubled / 2;
   }
 
   sleb(): number {

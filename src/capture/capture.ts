@@ -13,12 +13,14 @@ import { compilersBehind } from '../processes/command-files.js';
 import { Handles, handleLimit } from '../processes/handles.js';
 import type { KindName } from '../profile/kinds.js';
 import { Readers } from '../reader/readers.js';
+import { KernelSymbols } from '../symbols/kernel-symbols.js';
 import type { Access } from './code/access.js';
 import { CodeFiles } from './code/code-files.js';
 import { FileTables } from './code/file-tables.js';
 import { MemoryBudget } from './code/memory-budget.js';
 import { Preloader } from './code/preloader.js';
 import { ProcessCode } from './code/process-code.js';
+import { refinder } from './code/refinder.js';
 import { type Drain, Drains, type SampleSink } from './drains.js';
 import { Kernel } from './kernel/kernel.js';
 import { namedOffsetsFor } from './kernel/map-sizes.js';
@@ -38,6 +40,10 @@ const MIN_EARLY_SWAP_GAP_MS = 200;
 const MIN_PATIENCE_MS = 3000;
 const PATIENCE_SHARE = 1 / 3;
 const RECORDING_PATIENCE_MS = 120_000;
+const MIN_LINE_PATIENCE_MS = 500;
+const LINE_PATIENCE_SHARE = 1 / 10;
+/** A side's times reach to 109 minutes, and a recording may be longer. */
+const MAX_SIDE_MS = 3600_000;
 const MAX_CLOSING_MS = 30_000;
 const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'unwind_table_mb', 'target_memory_mb'] as const;
 
@@ -63,6 +69,8 @@ export class Capture {
   private readonly drains: Drains;
   private readonly notices: Notices;
   private readonly probes = new ProbeSet();
+  private readonly kernelSymbols = new KernelSymbols();
+  private readonly hourlySwap = setInterval(() => this.swapSoon(), MAX_SIDE_MS).unref();
   /** Aggregations, reloads and the close take their turns, and so do swaps. */
   private readonly inTurn = pLimit(1);
   private readonly swapInTurn = pLimit(1);
@@ -83,7 +91,7 @@ export class Capture {
     const kernel = new Kernel(settings);
     const [handles, readers] = [new Handles(handleLimit(kernel.cpus)), new Readers()];
     const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20) };
-    const fileFrames = new FileFrames(readers, namedOffsetsFor(kernel.sizes));
+    const fileFrames = new FileFrames(access, namedOffsetsFor(kernel.sizes));
     const walkerImproved = () => {
       kernel.configure({ improvements: ++this.improvements });
       this.improved.end();
@@ -101,8 +109,17 @@ export class Capture {
     this.processCode = new ProcessCode(kernel, access, this.files, walkerImproved);
     this.preloader = new Preloader(kernel, handles, this.files, this.processCode);
     this.sides = new Sides(kernel);
-    const stacks = new StackTable(this.processes, new SegmentNames(this.files, fileFrames, this.processCode));
-    this.drains = new Drains(this.sides, this.processes, this.files, this.processCode, stacks, sink);
+    this.files.keepsHold = Boolean(targets.isRecording) && isSelection(targets);
+    const stacks = new StackTable(
+      this.processes,
+      new SegmentNames(this.kernelSymbols, this.files, fileFrames, this.processCode),
+    );
+    const lines = {
+      isEager: Boolean(targets.isRecording),
+      isWanted: () => fileFrames.wantsLines,
+      read: () => fileFrames.readLines(refinder(handles, this.processes, this.processCode)),
+    };
+    this.drains = new Drains(this.sides, this.processes, this.files, this.processCode, stacks, lines, sink);
     this.notices = new Notices(kernel, handles, this.processes, this.files, this.processCode, {
       onProcess: (process) => {
         for (const probe of this.probes) probe.processAnnounced?.(process);
@@ -167,6 +184,11 @@ export class Capture {
     }
   }
 
+  /** For one that has just arrived. */
+  lookForDebugFile(buildId: string): void {
+    this.files.readAgain(buildId);
+  }
+
   setSlowdown(factor: number): void {
     for (const probe of this.probes) probe.setSlowdown?.(factor);
   }
@@ -216,6 +238,7 @@ export class Capture {
     // A command that goes on must not be stopped again.
     this.kernel.configure({ flags: this.wantFlags & ~WANT.held_execs });
     clearTimeout(this.earlySwap);
+    clearInterval(this.hourlySwap);
     const closing = this.inTurn(async () => {
       await this.swapInTurn(() => this.drains.close());
       this.notices.close();
@@ -223,6 +246,8 @@ export class Capture {
       await this.probes.close();
       await Promise.all([this.processCode.settled(), this.files.settled()]);
       this.processCode.close();
+      this.files.close();
+      this.sides.close();
       this.tables.close();
       await this.kernel.close();
     });
@@ -232,6 +257,11 @@ export class Capture {
   private get patienceMs(): number {
     if (this.targets.isRecording) return RECORDING_PATIENCE_MS;
     return Math.max(MIN_PATIENCE_MS, PATIENCE_SHARE * 1000 * this.settings.general.aggregation_period);
+  }
+
+  private get linePatienceMs(): number {
+    if (this.targets.isRecording) return RECORDING_PATIENCE_MS;
+    return Math.max(MIN_LINE_PATIENCE_MS, LINE_PATIENCE_SHARE * 1000 * this.settings.general.aggregation_period);
   }
 
   private usesOwnWalker({ general }: Settings): boolean {
@@ -256,6 +286,7 @@ export class Capture {
     );
     this.settings = settings;
     this.kernel.configure({ flags: this.wantFlags, max_depth: general.max_depth });
+    this.drains.counts.keepsKernelStacks = general.kernel_stack;
     this.processes.rejudge(new Applications(settings));
     this.processCode.attachesRuntimes = this.usesOwnWalker(settings);
     this.preloader.debugDirs = [...settings.application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir];
@@ -300,6 +331,7 @@ export class Capture {
       usesOwnWalker: this.usesOwnWalker(settings),
       withWalker: (program) => (this.usesOwnWalker(settings) ? program : `${program}_kw`),
       announceTargets: () => this.announceTargets(),
+      kernelFunction: (name) => this.kernelSymbols.rangeOf(name),
       relieve: () => this.swapEarly(),
       settle: async () => {
         if (this.improvements === settledNews) await Promise.race([this.settled(), this.improved.over]);
@@ -336,7 +368,7 @@ export class Capture {
       this.swappedAtMs = performance.now();
       const side = await this.sides.swap();
       this.notices.consume();
-      return { ended: this.drains.add({ side, gone, ...options }, onEnd) };
+      return { ended: this.drains.add({ side, gone, linePatienceMs: this.linePatienceMs, ...options }, onEnd) };
     });
   }
 }

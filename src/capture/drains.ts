@@ -1,9 +1,10 @@
 import pLimit from 'p-limit';
+import { withDeadline } from '../base/deadline.js';
 import { Pending } from '../base/pending.js';
 import type { Sample } from '../profile/sample.js';
 import type { CodeFiles } from './code/code-files.js';
 import type { ProcessCode } from './code/process-code.js';
-import { readCounts, type Side, type Sides } from './kernel/sides.js';
+import type { Side, Sides } from './kernel/sides.js';
 import { CountReader } from './naming/count-reader.js';
 import type { StackTable } from './naming/stack-table.js';
 import type { Snapshot } from './probes/probe.js';
@@ -11,6 +12,9 @@ import type { Process, ProcessTable } from './process-table.js';
 
 /** Of the sides that wait for names. Past it, they wait no longer. */
 const MAX_WAITING_BYTES = 32 << 20;
+/** Reading lines starts a reader, so it waits until they are missing from this share of the weight, or for this long. */
+const MAX_PROVISIONAL_SHARE = 0.005;
+const MAX_PROVISIONAL_MS = 300_000;
 
 export interface SampleSink {
   add(sample: Sample): void;
@@ -24,14 +28,25 @@ export interface Drain {
   gone: Process[];
   /** How long to wait for names that are being read. */
   patienceMs: number;
+  /** The same for lines and inlined functions. */
+  linePatienceMs: number;
   /** For the last of an aggregation. */
   snapshots?: Snapshot[];
+}
+
+/** Reads the lines of the functions that a drain has met without them. */
+export interface LineReading {
+  /** For a recording, which has no later drain. */
+  isEager: boolean;
+  isWanted(): boolean;
+  read(): Promise<void>;
 }
 
 /** Names the sides that have been taken, one after another. No swap waits for this. */
 export class Drains {
   private readonly inTurn = pLimit(1);
-  private readonly counts: CountReader;
+  readonly counts: CountReader;
+  private linesReadAtMs = -Infinity;
   /** With the bytes of each side. */
   private readonly waiting = new Map<Pending, number>();
 
@@ -41,6 +56,7 @@ export class Drains {
     private readonly files: CodeFiles,
     private readonly processCode: ProcessCode,
     private readonly stacks: StackTable,
+    private readonly lines: LineReading,
     private readonly sink: SampleSink,
   ) {
     this.counts = new CountReader(processes, stacks, (sample) => sink.add(sample));
@@ -78,10 +94,22 @@ export class Drains {
     await this.inTurn(() => {});
   }
 
-  private async name({ side, gone, snapshots }: Drain, patience: Pending): Promise<void> {
+  private deservesLines({ side, snapshots = [] }: Drain): boolean {
+    const isDue =
+      this.lines.isEager || snapshots.length > 0 || performance.now() - this.linesReadAtMs > MAX_PROVISIONAL_MS;
+    return this.lines.isWanted() && (isDue || this.counts.provisionalShareOf(side) >= MAX_PROVISIONAL_SHARE);
+  }
+
+  private async name(drain: Drain, patience: Pending): Promise<void> {
+    const { side, gone, snapshots } = drain;
     await Promise.race([this.processes.settled(), patience.over]);
     await this.stacks.load(side.stacks, patience);
-    readCounts(side, this.counts);
+    if (this.deservesLines(drain)) {
+      this.linesReadAtMs = performance.now();
+      await withDeadline(Promise.race([this.lines.read(), patience.over]), drain.linePatienceMs);
+      this.stacks.refine();
+    }
+    this.counts.readSide(side);
     for (const snapshot of snapshots ?? []) snapshot(this.counts);
     this.stacks.endDrain();
     this.sink.endDrain();

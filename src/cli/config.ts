@@ -3,6 +3,7 @@ import { maskedUrl } from '../config/addresses.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings } from '../config/settings.js';
 
 function shown(key: string, value: unknown): unknown {
+  if (key === 'debuginfod_urls') return (value as string[]).map(maskedUrl);
   const isServer = key === 'url' || key === 'pyroscope_server';
   return isServer && typeof value === 'string' ? maskedUrl(value) : (value ?? null);
 }

@@ -1,24 +1,29 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { type Comparison, changesOf, compare, type FunctionChange } from '../profile/analysis/comparison.js';
+import { changesOf, regressionOf, resolutionOf } from '../profile/analysis/changes.js';
+import { type Comparison, compareShaped, overlapOf } from '../profile/analysis/comparison.js';
+import { describeFilter } from '../profile/analysis/filter.js';
+import { describeShape } from '../profile/analysis/shape.js';
 import { summarize } from '../profile/analysis/summary.js';
 import type { Profile } from '../profile/profile.js';
-import { parseRange } from '../profile/time-text.js';
-import { formatShare, formatValue, signed, unitOf } from '../profile/units.js';
+import { formatShare, formatValue, unitOf } from '../profile/units.js';
 import { checkOutputPath, writeProfile } from '../writers/profile-file.js';
-import { defineSelectionOptions, readFiles, readRange, type SourceOptions } from './source.js';
-import { parseLimit, summaryJson, summaryLine } from './summary-output.js';
-import { textTable } from './text-table.js';
+import { changeBy, diffText, listedOf, type Measure } from './diff-text.js';
+import { defineSelectionOptions, rangeOf, readFiles, readRange, type SourceOptions } from './source.js';
+import { leadingShapeOf, OWN_FRAMES_HINT, parseLimit, summaryJson } from './summary-output.js';
+import { filterOf, hasView, shapeOf } from './view-options.js';
 
 const DEFAULT_ROWS = 10;
 const REGRESSION_STATUS = 3;
 const RANGE = /^([^/]*)\.\.([^/]*)$/;
+/** Without a gate, there are too few samples if chance alone may move a function by this percentage. */
+const USEFUL_PERCENT = 10;
 
 interface DiffOptions extends SourceOptions {
-  output?: string;
+  sort: Measure;
   title?: string;
   json?: boolean;
   limit?: number;
@@ -41,44 +46,30 @@ function checkSides(sides: string[]): void {
   if (sides.every((side) => side === '-')) throw new UsageError('only one of BEFORE and AFTER can be standard input');
 }
 
+const rangeIn = (side: string) => (existsSync(side) ? null : RANGE.exec(side));
+
 function readSide(side: string, options: DiffOptions, nowMs: number): Promise<Profile> {
-  const range = existsSync(side) ? undefined : RANGE.exec(side);
-  return range ? readRange(parseRange(range[1], range[2], nowMs), options) : readFiles([side], options);
+  const range = rangeIn(side);
+  return range ? readRange(rangeOf({ from: range[1], until: range[2] }, nowMs), options) : readFiles([side], options);
 }
 
-/** What grew by more than this percentage of the earlier total: one function's self weight, or else the total. */
-function regressionOf(comparison: Comparison, [most]: FunctionChange[], percent: number): string | undefined {
+function describeRegression(comparison: Comparison, { failAbove, own }: DiffOptions): string | undefined {
   const earlier = comparison.baseline.total * comparison.scale;
-  const candidates = [most, { name: 'the total', change: comparison.tree.total - earlier }];
-  const found = candidates.find((each) => each && each.change > earlier * (percent / 100 + 1e-9));
+  const found = failAbove === undefined ? undefined : regressionOf(comparison, failAbove / 100, own);
   const share = found && earlier > 0 ? `, ${formatShare(found.change, earlier)} of the earlier total` : '';
   return found && `${found.name} grew by ${formatValue(found.change, unitOf(comparison.kind))}${share}`;
 }
 
-function textOf(comparison: Comparison, changes: FunctionChange[], limit: number): string {
-  const { baseline, scale, tree, kind } = comparison;
-  const earlier = baseline.total * scale;
-  const amount = (weight: number) => formatValue(weight, unitOf(kind));
-  const row = ({ name, change, selfBefore, selfAfter }: Omit<FunctionChange, 'totalBefore' | 'totalAfter'>) => [
-    signed(change, amount(change)),
-    earlier > 0 ? signed(change, formatShare(change, earlier)) : '-',
-    amount(selfBefore),
-    amount(selfAfter),
-    name,
-  ];
-  const grew = changes.filter(({ change }) => change > 0).slice(0, limit);
-  const shrank = changes.filter(({ change }) => change < 0).slice(-limit);
-  const all = { name: '(all)', change: tree.total - earlier, selfBefore: earlier, selfAfter: tree.total };
-  return [
-    `before: ${summaryLine(baseline)}\n`,
-    `after:  ${summaryLine(summarize(comparison))}\n`,
-    scale === 1 ? '\n' : `weights before are multiplied by ${Number(scale.toPrecision(4))}, to match\n\n`,
-    textTable([['CHANGE', 'OF TOTAL', 'BEFORE', 'AFTER', 'FUNCTION (SELF)'], ...[...grew, ...shrank, all].map(row)]),
-  ].join('');
+function warnOfFewSamples(comparison: Comparison, failAbove = USEFUL_PERCENT): void {
+  const percent = 100 * resolutionOf(comparison);
+  if (percent <= failAbove) return;
+  log.warn(
+    `there are few samples: chance alone may move a heavy function by ${percent.toFixed(1)}% of the total. Record for longer, or raise --frequency.`,
+  );
 }
 
 async function diff(sides: string[], options: DiffOptions): Promise<void> {
-  const { output, title, json, limit = json ? Number.POSITIVE_INFINITY : DEFAULT_ROWS, failAbove } = options;
+  const { output, title, json, limit = json ? Number.POSITIVE_INFINITY : DEFAULT_ROWS, failAbove, sort } = options;
   checkSides(sides);
   if (output !== undefined) checkOutputPath(output);
   if (output === '-' && json) throw new UsageError('-o - and --json both want standard output; choose one');
@@ -87,15 +78,22 @@ async function diff(sides: string[], options: DiffOptions): Promise<void> {
   const after = await readSide(sides[1], options, nowMs);
   if (before.kind && after.kind && before.kind !== after.kind)
     throw new UsageError(`cannot compare ${before.kind} with ${after.kind}`);
-  if (before.span && after.span && before.span.fromMs < after.span.untilMs && after.span.fromMs < before.span.untilMs) {
-    log.warn('the two sides overlap in time; the store keeps whole windows, so a shorter range is widened to one');
-  }
+  const overlap = overlapOf(before, after);
+  if (overlap?.isWhole && sides.every(rangeIn)) throw new UsageError(overlap.message);
+  if (overlap) log.warn(overlap.message);
 
-  const comparison = compare(before, after, { byShare: options.normalize });
-  const changes = changesOf(comparison);
-  const regression = failAbove === undefined ? undefined : regressionOf(comparison, changes, failAbove);
+  // The gate and the file do not depend on whether a person is watching.
+  const subject = { profile: after, before, byShare: options.normalize };
+  const comparison = compareShaped(subject, shapeOf(options));
+  const regression = describeRegression(comparison, options);
   if (regression) process.exitCode = REGRESSION_STATUS;
-  if (output !== undefined) await writeProfile(comparison, output, { title });
+  warnOfFewSamples(comparison, failAbove);
+  if (output !== undefined)
+    await writeProfile(subject, output, { title, shape: shapeOf(options), filter: filterOf(options) });
+
+  const shape = leadingShapeOf(options);
+  const shown = shape.frames === options.frames ? comparison : compareShaped(subject, shape);
+  const changes = changesOf(shown, { own: options.own }).sort((a, b) => changeBy(sort, b) - changeBy(sort, a));
   if (json) {
     const functions = changes.filter((_, rank) => rank < limit || rank >= changes.length - limit);
     const sidesJson = { before: summaryJson(comparison.baseline), after: summaryJson(summarize(comparison)) };
@@ -103,7 +101,17 @@ async function diff(sides: string[], options: DiffOptions): Promise<void> {
       `${JSON.stringify({ ...sidesJson, scale: comparison.scale, regression: regression ?? null, functions }, null, 2)}\n`,
     );
   } else if (output !== '-') {
-    process.stdout.write(textOf(comparison, changes, limit));
+    const isDetailed = hasView(shape);
+    const listing = {
+      limit,
+      sort,
+      isDetailed,
+      notes: isDetailed ? [...describeFilter(filterOf(options)), ...describeShape(shape)] : [],
+    };
+    process.stdout.write(diffText(shown, changes, listing) + (shown === comparison ? '' : OWN_FRAMES_HINT));
+    const doubtful = isDetailed ? [] : listedOf(changes, listing).filter(({ mayBeChance }) => mayBeChance[sort]);
+    if (doubtful.length > 0)
+      log.info(`chance could explain the change of ${doubtful.map(({ name }) => name).join(', ')}`);
   }
   if (output !== undefined && output !== '-') log.info(`wrote ${resolve(output)}`);
   if (regression) log.error(`regression: ${regression}, which is over --fail-above ${failAbove}`);
@@ -113,10 +121,7 @@ export function define(command: Command): void {
   command
     .description('show what grew and what shrank between two profiles')
     .usage('[options] BEFORE AFTER')
-    .argument(
-      '[profiles...]',
-      'BEFORE and AFTER: each a folded file, or a range of the store such as -2h..-1h or 03:10..now',
-    )
+    .argument('[profiles...]', 'BEFORE and AFTER: each a file, or a range of the store such as -2h..-1h or 03:10..now')
     .option('-o, --output <file>', 'also write a red and blue graph (.svg, .html), two-count .folded text or a .pb.gz')
     .option('--title <text>', 'the heading of the graph')
     .option('--json', 'print JSON')
@@ -125,10 +130,11 @@ export function define(command: Command): void {
       `how many functions each way, or 0 for all (default: ${DEFAULT_ROWS}, and all in JSON)`,
       parseLimit,
     )
+    .addOption(new Option('--sort <weight>', 'whose change to rank by').choices(['self', 'total']).default('self'))
     .option('--normalize', 'scale BEFORE to the total of AFTER, to compare shares')
     .option(
       '--fail-above <percent>',
-      "exit 3 if the total, or a function's self weight, grew by more than this share of the earlier total",
+      'exit 3 if the total or a function grew by more than this share of the earlier total, and by more than chance',
       parsePercent,
     )
     .allowUnknownOption();

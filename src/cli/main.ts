@@ -17,6 +17,7 @@ const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   render: () => import('./render.js'),
   top: () => import('./top.js'),
   diff: () => import('./diff.js'),
+  explain: () => import('./explain.js'),
   serve: () => import('./serve.js'),
   config: () => import('./config.js'),
   doctor: () => import('./doctor.js'),

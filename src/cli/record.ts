@@ -2,6 +2,8 @@ import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { log } from '../base/log.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings, type Settings } from '../config/settings.js';
+import { adviceOnNames } from '../profile/analysis/advice.js';
+import { filtered } from '../profile/analysis/filter.js';
 import { describeTrust, summarize } from '../profile/analysis/summary.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
@@ -9,8 +11,19 @@ import type { CapturedProfile } from '../profile/profile.js';
 import { formatValue, unitOf } from '../profile/units.js';
 import { checkOutputPath, writeProfile } from '../writers/profile-file.js';
 import { addPid, numberBetween } from './arguments.js';
+import {
+  checkKind,
+  collect,
+  defineViewOptions,
+  lateNamesFor,
+  shapeOf,
+  type ViewOptions,
+  warnOfEmptyViews,
+} from './view-options.js';
 
-interface RecordOptions {
+interface RecordOptions extends ViewOptions {
+  service?: string[];
+  hideIdle?: boolean;
   type: KindName;
   duration?: number;
   frequency?: number;
@@ -48,6 +61,8 @@ function report(profile: CapturedProfile, output: string, emptyReason = EMPTY_RE
   const measured = () => [formatValue(tree.total, unitOf(kind)), ...describeTrust(summarize(profile))].join(', ');
   const what = tree.total > 0 ? measured() : `nothing was measured: ${emptyReason}`;
   log.info(`${what}; wrote ${output === '-' ? 'standard output' : resolve(output)}`);
+  const advice = adviceOnNames(profile);
+  if (advice) log.info(advice);
   log.debug(JSON.stringify(accounting));
 }
 
@@ -56,7 +71,9 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
   const nowMs = Date.now();
   const output = options.output ?? `${type}-${localDate(nowMs)}-${localClock(nowMs).replaceAll(':', '-')}.svg`;
   checkOutputPath(output);
+  checkKind(options, type);
   const settings = settingsFor(options, pids.length + words.length > 0);
+  const late = await lateNamesFor(settings, options);
   if (options.frequency && type !== 'oncpu') log.warn(`--frequency has no effect on ${type}`);
   // A command has the terminal to itself.
   const showsProgress = process.stderr.isTTY && words.length === 0;
@@ -78,10 +95,13 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
         process.stderr.write(`${CLEAR_LINE}recording ${type}: ${time}; Ctrl-C ends it and writes the profile`);
     },
   };
-  process.exitCode = await record(plan, async (profile, emptyReason) => {
+  process.exitCode = await record(plan, async (whole, emptyReason) => {
     if (showsProgress) process.stderr.write(CLEAR_LINE);
-    await writeProfile(profile, output, { title });
-    report(profile, output, emptyReason);
+    const filter = { service: options.service, hideIdle: options.hideIdle };
+    const profile = filtered((await late?.name(whole, log.warn)) ?? whole, filter);
+    warnOfEmptyViews(profile, options);
+    await writeProfile({ profile }, output, { title, shape: shapeOf(options), filter });
+    report(profile, output, whole.tree.total > 0 ? 'the filters leave nothing' : emptyReason);
   }).finally((await import('../linux/exit.js')).exitEvenIfStuck);
 }
 
@@ -110,5 +130,6 @@ export function define(command: Command): void {
       'ends in .svg, .html, .folded or .pb.gz; - prints folded text (default: KIND-TIME.svg)',
     )
     .option('--title <text>', 'the heading of the graph')
-    .action(recordProfile);
+    .option('--service <name>', 'keep only this service; may be repeated', collect);
+  defineViewOptions(command).action(recordProfile);
 }

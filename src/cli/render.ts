@@ -3,14 +3,16 @@ import type { Command } from 'commander';
 import { log } from '../base/log.js';
 import { checkOutputPath, printProfile, writeProfile } from '../writers/profile-file.js';
 import { defineSource, readSource, type SourceOptions } from './source.js';
+import { filterOf, shapeOf } from './view-options.js';
 
 const DEFAULT_OUTPUT = 'flamegraph.svg';
 
-async function render(files: string[], options: SourceOptions & { output?: string; title?: string }): Promise<void> {
+async function render(files: string[], options: SourceOptions & { title?: string }): Promise<void> {
   const { output = process.stdout.isTTY ? DEFAULT_OUTPUT : undefined, title } = options;
-  if (output === undefined) return printProfile(await readSource(files, options), '.svg', title);
+  const view = { title, shape: shapeOf(options), filter: filterOf(options) };
+  if (output === undefined) return printProfile({ profile: await readSource(files, options) }, '.svg', view);
   checkOutputPath(output);
-  await writeProfile(await readSource(files, options), output, { title });
+  await writeProfile({ profile: await readSource(files, options) }, output, view);
   if (output !== '-') log.info(`wrote ${resolve(output)}`);
 }
 

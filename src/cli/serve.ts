@@ -2,16 +2,24 @@ import type { Command } from 'commander';
 import { UsageError } from '../base/errors.js';
 import { parseListenAddress } from '../config/addresses.js';
 import { loadSettings, withOutputDir } from '../config/settings.js';
+import { nameSourcesOf } from '../debuginfo/sources.js';
 import { startViewer } from '../viewer/server.js';
 import { defineStoreOptions, type StoreOptions } from './source.js';
+import { defineDebugDir } from './view-options.js';
 
 const DEFAULT_LISTEN = '127.0.0.1:7070';
 
-async function serve({ config, outputDir, listen }: StoreOptions & { listen?: string }): Promise<void> {
+async function serve({
+  config,
+  outputDir,
+  listen,
+  debugDir = [],
+}: StoreOptions & { listen?: string; debugDir?: string[] }): Promise<void> {
   if (listen !== undefined && !parseListenAddress(listen))
     throw new UsageError(`--listen must be HOST:PORT, such as ${DEFAULT_LISTEN}, not "${listen}"`);
-  const { general, http } = withOutputDir(loadSettings(config), outputDir);
-  const viewer = await startViewer(listen ?? http.listen ?? DEFAULT_LISTEN, () => general.flame_dir);
+  const settings = withOutputDir(loadSettings(config), outputDir);
+  const store = { flameDir: settings.general.flame_dir, names: nameSourcesOf(settings, debugDir) };
+  const viewer = await startViewer(listen ?? settings.http.listen ?? DEFAULT_LISTEN, () => store);
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => viewer.close());
 }
 
@@ -22,5 +30,5 @@ export function define(command: Command): void {
       '--listen <host:port>',
       `where to listen; port 0 is any free one (default: http.listen, or ${DEFAULT_LISTEN})`,
     );
-  defineStoreOptions(command).action(serve);
+  defineStoreOptions(defineDebugDir(command)).action(serve);
 }

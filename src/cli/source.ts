@@ -1,24 +1,41 @@
 import { type Command, Option } from 'commander';
 import { Failure, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { type Filter, filtered } from '../profile/analysis/filter.js';
+import type { Settings } from '../config/settings.js';
+import { adviceOnNames } from '../profile/analysis/advice.js';
+import { filtered } from '../profile/analysis/filter.js';
+import { lacksOf, mayGainLines } from '../profile/analysis/renamed.js';
+import { detailFor } from '../profile/detail.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
-import { formatSpan } from '../profile/local-time.js';
+import { formatSpan, localDate } from '../profile/local-time.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { parseRange } from '../profile/time-text.js';
 import { readProfileFiles } from '../store/profile-files.js';
-import { addPid } from './arguments.js';
+import {
+  checkKind,
+  defineFilterOptions,
+  defineViewOptions,
+  type FilterOptions,
+  filterOf,
+  lateNamesFor,
+  type ViewOptions,
+  warnOfEmptyViews,
+} from './view-options.js';
 
 export interface StoreOptions {
   config?: string;
   outputDir?: string;
 }
 
-export interface SourceOptions extends StoreOptions, Omit<Filter, 'pids'> {
-  type?: KindName;
+export interface RangeOptions {
   from?: string;
   until?: string;
-  pid?: number[];
+}
+
+export interface SourceOptions extends StoreOptions, RangeOptions, FilterOptions, ViewOptions {
+  type?: KindName;
+  /** Some formats hold more than the view shows. */
+  output?: string;
 }
 
 export function defineStoreOptions(command: Command): Command {
@@ -28,60 +45,79 @@ export function defineStoreOptions(command: Command): Command {
 }
 
 export function defineSelectionOptions(command: Command): Command {
-  command
-    .addOption(
-      new Option('--type <kind>', 'the kind to read from the store (default: oncpu), or that files hold').choices(
-        KIND_NAMES,
-      ),
-    )
-    .option('--namespace <name>', 'only this Kubernetes namespace; in any name, * stands for anything')
-    .option('--pod <name>', 'only this Pod')
-    .option('--container <name>', 'only this container')
-    .option('--comm <name>', 'only processes of this name')
-    .option('--pid <pid>', 'only this process; may be repeated', addPid)
-    .option('--hide-idle', 'leave out the offcpu waits of threads that had nothing to do');
-  return defineStoreOptions(command);
+  command.addOption(
+    new Option('--type <kind>', 'the kind to read from the store (default: oncpu), or that files hold').choices(
+      KIND_NAMES,
+    ),
+  );
+  return defineStoreOptions(defineViewOptions(defineFilterOptions(command)));
 }
 
 /** The argument and the options of a command that reads one SOURCE. */
 export function defineSource(command: Command): Command {
   command
-    .argument('[files...]', 'folded text, plain or gzip, or - for standard input; without any, the store is read')
-    .option('--from <time>', "such as -15m, 03:10 or 2026-03-01T03:10:00Z (default: the store's start)")
+    .argument(
+      '[files...]',
+      'folded text or pprof, plain or gzip, or - for standard input; without any, the store is read',
+    )
+    .option('--from <time>', "such as -15m, 03:10:05.2 or 2026-03-01T03:10:00Z (default: the store's start)")
     .option('--until <time>', "such as now or -5m (default: the store's end)");
   return defineSelectionOptions(command);
 }
 
+export async function settingsFor({ config, outputDir }: StoreOptions): Promise<Settings> {
+  const { loadSettings, withOutputDir } = await import('../config/settings.js');
+  return withOutputDir(loadSettings(config), outputDir);
+}
+
+export function rangeOf({ from, until }: RangeOptions, nowMs: number): Span {
+  const range = parseRange(from, until, nowMs);
+  if (range.fromMs !== range.untilMs || !/^\d{4}-\d\d-\d\d$/.test(until?.trim() ?? '')) return range;
+  throw new Failure(
+    `the range is empty, as a date means the start of its day; for all of that day, end it at ${localDate(range.fromMs + 36 * 3600_000)}`,
+  );
+}
+
+/** Filtered and named, but not yet shaped. */
 export function readSource(files: string[], options: SourceOptions): Promise<Profile> {
-  if (files.length === 0) return readRange(parseRange(options.from, options.until, Date.now()), options);
+  if (files.length === 0) return readRange(rangeOf(options, Date.now()), options);
   if (options.from || options.until)
     throw new UsageError('--from and --until select from the store, so they cannot be used with files');
   return readFiles(files, options);
 }
 
-function filterOf({ namespace, pod, container, comm, pid, hideIdle }: SourceOptions, kind?: KindName): Filter {
-  if (hideIdle && kind !== 'offcpu') throw new UsageError('--hide-idle needs --type offcpu');
-  return { namespace, pod, container, comm, pids: pid, hideIdle };
-}
-
 export async function readFiles(files: string[], options: SourceOptions): Promise<Profile> {
-  const whole = await readProfileFiles(files, options.type);
+  const whole = await readProfileFiles(files, options.type, detailFor(options, options.output, mayGainLines));
   if (whole.tree.size === 1 && !whole.span) {
     throw new Failure(
       `there are no stacks in ${files.map((file) => (file === '-' ? 'standard input' : file)).join(', ')}`,
     );
   }
-  return warnIfEmpty(filtered(whole, filterOf(options, whole.kind)));
+  checkKind(options, whole.kind);
+  const hasBuildIds = lacksOf(whole).some(({ buildId }) => buildId);
+  if (options.debugDir && !hasBuildIds && lacksOf(whole).length > 0)
+    log.warn('--debug-dir needs build ids, which the store and pprof have, and folded text has not');
+  const late = hasBuildIds ? await lateNamesFor(await settingsFor(options), options) : undefined;
+  return checked(filtered((await late?.name(whole, log.warn)) ?? whole, filterOf(options)), options);
 }
 
 export async function readRange(range: Span, options: SourceOptions): Promise<Profile> {
-  const { loadSettings, withOutputDir } = await import('../config/settings.js');
   const { queryStore } = await import('../store/query.js');
-  const { flame_dir } = withOutputDir(loadSettings(options.config), options.outputDir).general;
+  const settings = await settingsFor(options);
+  const { flame_dir } = settings.general;
   const kind = options.type ?? 'oncpu';
-  const { profile, warnings } = await queryStore(flame_dir, { kind, range, filter: filterOf(options, kind) });
+  checkKind(options, kind);
+  const late = await lateNamesFor(settings, options);
+  const detail = detailFor(options, options.output, late?.wantsAddresses);
+  const { profile, warnings } = await queryStore(flame_dir, {
+    kind,
+    range,
+    filter: filterOf(options),
+    detail,
+    names: late,
+  });
   for (const warning of warnings) log.warn(warning);
-  if (profile.span) return warnIfEmpty(profile);
+  if (profile.span) return checked(profile, options);
 
   const { storedKinds, storedSpan } = await import('../store/extent.js');
   const span = await storedSpan(flame_dir, kind);
@@ -94,7 +130,15 @@ export async function readRange(range: Span, options: SourceOptions): Promise<Pr
   throw new Failure(`there are no ${kind} profiles in ${flame_dir}; ${fix}`);
 }
 
-function warnIfEmpty(profile: Profile): Profile {
-  if (profile.tree.total === 0) log.warn('no stack was selected; names in filters must match whole, or hold a *');
+function checked(profile: Profile, options: SourceOptions): Profile {
+  const isFiltered = Object.values(filterOf(options)).some((value) => value !== undefined);
+  if (profile.tree.total === 0) {
+    log.warn(
+      `no stack was selected${isFiltered ? '; names in filters must match whole, or hold a *' : ', as nothing was measured then'}`,
+    );
+  }
+  warnOfEmptyViews(profile, options);
+  const advice = profile.host && adviceOnNames(profile);
+  if (advice) log.info(advice);
   return profile;
 }

@@ -1,10 +1,21 @@
 import { InvalidArgumentError } from 'commander';
 import { printable } from '../base/text.js';
+import type { Shape } from '../profile/analysis/shape.js';
 import { describeScope, describeTrust, type Summary } from '../profile/analysis/summary.js';
 import { unitOf } from '../profile/units.js';
+import { shapeOf, type ViewOptions } from './view-options.js';
 
-export function summaryLine(summary: Summary): string {
-  return printable(`${describeScope(summary).join(', ')} (${describeTrust(summary).join(', ')})`);
+export const OWN_FRAMES_HINT =
+  '\nEach stack is charged to your own innermost function; --frames all shows every frame.\n';
+
+/** A person at a terminal gets their own code first. A script gets every frame. */
+export function leadingShapeOf(options: ViewOptions & { json?: boolean }): Shape {
+  const isForPerson = process.stdout.isTTY && !options.json && !options.focus;
+  return { ...shapeOf(options), frames: options.frames ?? (isForPerson ? 'own' : undefined) };
+}
+
+export function summaryLine(summary: Summary, notes: string[] = []): string {
+  return printable(`${[...describeScope(summary), ...notes].join(', ')} (${describeTrust(summary).join(', ')})`);
 }
 
 /** What `--json` says about a profile. Facts that folded text lacks are null. */

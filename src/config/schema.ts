@@ -92,6 +92,7 @@ function isSchedule(value: string): boolean {
   );
 }
 
+const URLS = 'http:// or https:// URLs: in one string with spaces between them, or in [ ]';
 const CRON = `a cron expression such as "${HOURLY}"`;
 const file = text("a file's path in double quotes");
 const server = text('"host:port" or an http:// or https:// URL without a query', (value) => !!parseServerUrl(value));
@@ -111,6 +112,19 @@ export const GROUPS = {
     flame_dir: folder(folders.flame_dir),
     log_dir: folder(folders.log_dir),
     debug_dir: folder('/usr/lib/debug'),
+    debuginfod_urls: v.optional(
+      v.pipe(
+        v.union([v.string(), v.array(v.string())], URLS),
+        v.transform((value) => [value].flat().flatMap((urls) => urls.split(/\s+/).filter(Boolean))),
+        v.check((urls) => urls.every((url) => /^https?:\/\//.test(url) && !!parseServerUrl(url)), URLS),
+      ),
+      // The variable is other tools' too, so what is wrong in it is no error of ours.
+      () =>
+        (process.env.DEBUGINFOD_URLS ?? '')
+          .split(/\s+/)
+          .filter((url) => /^https?:\/\//.test(url) && parseServerUrl(url)),
+    ),
+    debuginfod_cache_mb: whole(1024, 1, 1048576, 'megabytes'),
     whitelist_enable: flag(false),
     multi_instance: flag(false),
     thread_names: flag(false),
@@ -143,6 +157,7 @@ export const GROUPS = {
     mem: flag(false),
     memleak: flag(false),
   }),
+  offcpu: group({ long_wait_ms: whole(10, 0, 3_600_000, 'milliseconds') }),
   mem: group({ sample_faults: whole(64, 1, 1048576, 'page faults') }),
   memleak: group({
     sample_bytes: whole(65536, 0, 1073741824, 'bytes'),
@@ -203,6 +218,7 @@ export const SCHEMA = v.object({
   general: v.optional(GROUPS.general, {}),
   flame_name: v.optional(GROUPS.flame_name, {}),
   application: v.optional(v.array(APPLICATION, 'a list of groups: ( { comm = "redis"; }, … )'), () => []),
+  offcpu: v.optional(GROUPS.offcpu, {}),
   mem: v.optional(GROUPS.mem, {}),
   memleak: v.optional(GROUPS.memleak, {}),
   pyroscope: v.optional(GROUPS.pyroscope, {}),

@@ -1,7 +1,7 @@
-import { inflateSync } from 'node:zlib';
 import { readU64, stringAt } from '../base/byte-cursor.js';
 import type { ByteSource } from '../base/byte-source.js';
-import { FormatError, messageOf } from '../base/errors.js';
+import { FormatError } from '../base/errors.js';
+import { decompressInto } from '../linux/decompress.js';
 
 export type Machine = 'x64' | 'arm64';
 
@@ -11,6 +11,7 @@ export interface Segment {
   offset: number;
   address: number;
   fileSize: number;
+  memorySize: number;
   alignment: number;
 }
 
@@ -28,7 +29,7 @@ export interface Section {
 const HEADER_BYTES = 64;
 const SEGMENT_BYTES = 56;
 const SECTION_BYTES = 64;
-const COMPRESSION_HEADER_BYTES = 24;
+export const COMPRESSION_HEADER_BYTES = 24;
 const MACHINES: Record<number, Machine | undefined> = { 62: 'x64', 183: 'arm64' };
 const PT_LOAD = 1;
 const PT_DYNAMIC = 2;
@@ -37,7 +38,6 @@ const PT_NOTE = 4;
 const SHT_NOTE = 7;
 const SHT_NOBITS = 8;
 const SHF_COMPRESSED = 0x800;
-const ELFCOMPRESS_ZLIB = 1;
 const NT_GNU_BUILD_ID = 3;
 const DT_NEEDED = 1;
 const DT_STRTAB = 5;
@@ -53,6 +53,15 @@ export const MAX_STRING_BYTES = 4096;
 const MAX_BUILD_ID_BYTES = 64;
 /** The most of one file that is held in memory at once. */
 export const MAX_SECTION_BYTES = 128 << 20;
+
+export function addressAt(segments: Segment[], fileOffset: number): number | undefined {
+  for (const { offset, address, fileSize } of segments) {
+    if (fileOffset >= offset && fileOffset < offset + fileSize) return fileOffset - offset + address;
+  }
+  return undefined;
+}
+
+export const isCompressed = ({ flags }: Section): boolean => (flags & SHF_COMPRESSED) !== 0;
 
 /** A 64-bit little-endian ELF file. Only its headers are read until more is asked for. */
 export class ElfFile {
@@ -82,6 +91,7 @@ export class ElfFile {
         offset: readU64(table, at + 8),
         address: readU64(table, at + 16),
         fileSize: readU64(table, at + 32),
+        memorySize: readU64(table, at + 40),
         alignment: readU64(table, at + 48),
       });
     }
@@ -129,19 +139,15 @@ export class ElfFile {
     if (size > maxBytes) throw new FormatError(`${name} has ${size} bytes, over the limit of ${maxBytes}`);
     const bytes = this.source.read(offset, size);
     if (!(flags & SHF_COMPRESSED)) return bytes;
-    if (bytes[0] !== ELFCOMPRESS_ZLIB) throw new FormatError(`${name} is compressed, and not with zlib`);
-    try {
-      return inflateSync(bytes.subarray(COMPRESSION_HEADER_BYTES), { maxOutputLength: maxBytes });
-    } catch (error) {
-      throw new FormatError(`cannot inflate ${name}: ${messageOf(error)}`);
-    }
+    const inflatedBytes = size < COMPRESSION_HEADER_BYTES ? Infinity : readU64(bytes, 8);
+    if (inflatedBytes > maxBytes) throw new FormatError(`${name} inflates to over the limit of ${maxBytes} bytes`);
+    const inflated = Buffer.alloc(inflatedBytes);
+    decompressInto(bytes[0], bytes.subarray(COMPRESSION_HEADER_BYTES), inflated);
+    return inflated;
   }
 
   addressOfOffset(fileOffset: number): number | undefined {
-    for (const { offset, address, fileSize } of this.loads) {
-      if (fileOffset >= offset && fileOffset < offset + fileSize) return fileOffset - offset + address;
-    }
-    return undefined;
+    return addressAt(this.loads, fileOffset);
   }
 
   offsetOfAddress(address: number): number | undefined {

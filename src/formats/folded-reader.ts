@@ -44,11 +44,11 @@ export class FoldedReader {
   private readonly lastFrameEnds = [0];
   private readonly lastNodes = [ROOT];
 
-  /** `waits` holds a count for each stack, in order. */
+  /** `events` holds a count for each stack, in order, or says how many each unit of weight stands for. */
   constructor(
     readonly tree: CallTree,
     private readonly sourceName: string,
-    private readonly waits: readonly number[] = [],
+    private readonly events: readonly number[] | number = 0,
   ) {
     this.scanner = scanners.get(tree) ?? new FrameScanner(tree);
     scanners.set(tree, this.scanner);
@@ -117,8 +117,8 @@ export class FoldedReader {
     if (before < countStart - 1 && before > start && isBlank(bytes[before - 1])) this.stacksWithTwoCounts++;
 
     const node = this.readStack(bytes, view, start, countStart - 1);
-    const waits = this.stacks < this.waits.length ? this.waits[this.stacks] : 0;
-    this.tree.add(node === ROOT ? this.tree.child(ROOT, UNKNOWN) : node, count, waits);
+    const events = typeof this.events === 'number' ? this.events * count : (this.events[this.stacks] ?? 0);
+    this.tree.add(node === ROOT ? this.tree.child(ROOT, UNKNOWN) : node, count, events);
     this.stacks++;
     if (this.tree.size > FOLDED_LIMITS.frames) this.fail('the profile has over 32 million distinct frames');
     if (this.scanner.nameBytes > FOLDED_LIMITS.nameBytes || this.tree.names.length > FOLDED_LIMITS.names) {

@@ -67,7 +67,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     }
     pathNodes[++depth] = node;
     pathEnds[depth] = end;
-    if (tree.selfOf(node) === 0 && tree.waitsOf(node) === 0 && !before?.[node]) continue;
+    if (tree.selfOf(node) === 0 && tree.eventsOf(node) === 0 && !before?.[node]) continue;
 
     let used = line + end;
     if (before) used = writeAscii(chunk, used, `${Number(before[node].toFixed(3))} `);

@@ -1,8 +1,9 @@
-import { type Comparison, describeBaseline, differenceOf } from '../profile/analysis/comparison.js';
+import { describeBaseline, differenceOf, type Subject, shapedSubject } from '../profile/analysis/comparison.js';
+import { describeFilter, type Filter } from '../profile/analysis/filter.js';
+import { describeShape, type Shape } from '../profile/analysis/shape.js';
 import { summarize, titleOf } from '../profile/analysis/summary.js';
-import type { Profile } from '../profile/profile.js';
-import { unitOf } from '../profile/units.js';
 import { flameGraphOf } from '../profile/view/flame-graph.js';
+import { invertedGraphOf } from '../profile/view/inverted.js';
 import { foldedChunks } from './folded-writer.js';
 
 export const ENDINGS = ['.svg', '.folded', '.html', '.pb.gz'] as const;
@@ -14,22 +15,48 @@ export function piecesOf(encoded: Encoded): Iterable<string | Buffer> {
   return typeof encoded === 'string' || Buffer.isBuffer(encoded) ? [encoded] : encoded;
 }
 
+export interface Presentation {
+  title?: string;
+  shape?: Shape;
+  /** What has been applied already, for the heading. */
+  filter?: Filter;
+  /** Whether a graph has the innermost frames at its root. */
+  isInverted?: boolean;
+}
+
 /** A profile or a comparison, in the format that a file ending stands for. Each format's code loads when it is used. */
-export async function encodeOutput(subject: Profile | Comparison, ending: Ending, title?: string): Promise<Encoded> {
-  const comparison = 'baseline' in subject ? subject : undefined;
-  const heading = title ?? `${titleOf(subject.kind)}${comparison ? ', compared' : ''}`;
+export async function encodeOutput(
+  subject: Subject,
+  ending: Ending,
+  presentation: Presentation = {},
+): Promise<Encoded> {
+  const { shape = {}, filter = {}, isInverted } = presentation;
+  const title =
+    presentation.title ??
+    `${titleOf(subject.profile.kind ?? subject.before?.kind)}${subject.before ? ', compared' : ''}`;
+  if (ending === '.html') return (await import('./html.js')).renderHtml(subject, { ...presentation, title });
+  const shown = shapedSubject(subject, { ...shape, keepsRows: ending === '.pb.gz' });
+  const comparison = 'baseline' in shown ? shown : undefined;
+  const notes = [...describeFilter(filter), ...describeShape(shape)];
   switch (ending) {
     case '.folded':
-      return foldedChunks(subject.tree, { before: comparison?.before });
-    case '.html':
-      return (await import('./html.js')).renderHtml(subject, heading);
+      return foldedChunks(shown.tree, { before: comparison?.before });
     case '.pb.gz':
-      return (await import('./pprof.js')).encodePprof(comparison ? differenceOf(comparison) : subject);
+      return (await import('./pprof.js')).encodePprof(comparison ? differenceOf(comparison) : shown, { notes });
     case '.svg': {
       const { FULL_DETAIL, renderGraphSvg } = await import('./svg.js');
-      const graph = flameGraphOf(subject.tree, unitOf(subject.kind), FULL_DETAIL.listedFrames, comparison?.before);
-      const note = comparison && describeBaseline(comparison.baseline, comparison.scale);
-      return renderGraphSvg(graph, summarize(subject), { title: heading, note });
+      const graph = (isInverted ? invertedGraphOf : flameGraphOf)(
+        shown.tree,
+        shown.kind,
+        FULL_DETAIL.listedFrames,
+        comparison?.before,
+      );
+      const note = [
+        ...notes,
+        isInverted && 'inverted',
+        comparison && describeBaseline(comparison.baseline, comparison.scale),
+      ];
+      return renderGraphSvg(graph, summarize(shown), { title, note: note.filter(Boolean).join(' · ') });
     }
   }
 }

@@ -1,8 +1,8 @@
 // The names of a packed tree, each after its length. They are sorted, and files that follow each other share most of
 // them, so one file's are matched by going down the last one's beside them. Only the others become strings.
 import type { ByteCursor } from '../base/byte-cursor.js';
-import { printable } from '../base/text.js';
 import type { CallTree } from '../profile/call-tree.js';
+import { printableKey } from '../profile/frame-table.js';
 import { commonPrefix } from './frame-scanner.js';
 
 const lastInterned = new WeakMap<CallTree, { names: PackedNames; ids: Int32Array }>();
@@ -45,7 +45,7 @@ export class PackedNames {
   }
 
   private textOf(index: number): string {
-    return printable(this.bytes.toString('utf8', this.starts[index], this.starts[index] + this.lengths[index]));
+    return printableKey(this.bytes.toString('utf8', this.starts[index], this.starts[index] + this.lengths[index]));
   }
 
   private compare(index: number, other: PackedNames, otherIndex: number): number {

@@ -1,58 +1,79 @@
 // A call tree in a few bytes a frame. Folded text repeats every caller on every line, and is many times slower to merge.
 import { ByteCursor } from '../base/byte-cursor.js';
+import { ByteWriter } from '../base/byte-writer.js';
 import { FormatError } from '../base/errors.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
+import { type PlaceChoice, wantsPlaces } from '../profile/detail.js';
 import { FOLDED_LIMITS } from './folded-reader.js';
 import { PackedNames } from './packed-names.js';
 
-/** A node starts with its name's index, above these flags for the fields that follow. */
-const HAS = { distance: 1, weight: 2, waits: 4 };
+/** A node starts with its function's index, above these flags for the fields that follow. */
+const HAS = { distance: 1, weight: 2, events: 4 };
 const FLAG_BITS = 3;
-const MAX_NUMBER_BYTES = 5;
-const MAX_NODE_BYTES = 2 * MAX_NUMBER_BYTES + 16;
 
-function writeNumber(bytes: Buffer, start: number, number: number): number {
-  let at = start;
-  let rest = number;
-  for (; rest >= 0x80; rest >>>= 7) bytes[at++] = rest | 0x80;
-  bytes[at] = rest;
-  return at + 1;
-}
-
+/** Its functions, stacks and amounts. `packPlaces` has the rest. */
 export function packTree(tree: CallTree): Buffer {
-  const { names } = tree;
-  const sortedIds = Array.from(names.keys()).sort((a, b) => (names[a] < names[b] ? -1 : 1));
-  const nameBytes = names.map((name) => Buffer.byteLength(name));
-  const nameRoom = nameBytes.reduce((sum, length) => sum + MAX_NUMBER_BYTES + length, 0);
-  let bytes = Buffer.allocUnsafe(2 * MAX_NUMBER_BYTES + nameRoom + 4 * tree.size);
-  let at = writeNumber(bytes, writeNumber(bytes, 0, names.length), tree.size);
-  const indexes = new Int32Array(names.length);
-  for (const [index, id] of sortedIds.entries()) {
+  const { frames } = tree;
+  const indexes = new Int32Array(tree.names.length);
+  const used = [ROOT];
+  for (let node = ROOT + 1; node < tree.size; node++) {
+    const id = frames.functionOf(tree.nameIdOf(node));
+    indexes[id] ||= used.push(id);
+  }
+  const writer = new ByteWriter(64 * used.length + 8 * tree.size);
+  writer.uleb(used.length);
+  writer.uleb(tree.size);
+  for (const [index, id] of used.sort((a, b) => (frames.keyOf(a) < frames.keyOf(b) ? -1 : 1)).entries()) {
     indexes[id] = index;
-    at = writeNumber(bytes, at, nameBytes[id]);
-    at += bytes.write(names[id], at);
+    writer.text(frames.keyOf(id));
   }
   for (let node = ROOT + 1; node < tree.size; node++) {
-    if (at + MAX_NODE_BYTES > bytes.length) bytes = Buffer.concat([bytes], 2 * (at + MAX_NODE_BYTES));
     const distance = node - tree.parentOf(node);
     const weight = tree.selfOf(node);
-    const waits = tree.waitsOf(node);
-    const flags = (distance > 1 ? HAS.distance : 0) | (weight > 0 ? HAS.weight : 0) | (waits > 0 ? HAS.waits : 0);
-    at = writeNumber(bytes, at, (indexes[tree.nameIdOf(node)] << FLAG_BITS) | flags);
-    if (distance > 1) at = writeNumber(bytes, at, distance);
-    if (weight > 0) at = bytes.writeDoubleLE(weight, at);
-    if (waits > 0) at = bytes.writeDoubleLE(waits, at);
+    const events = tree.eventsOf(node);
+    const flags = (distance > 1 ? HAS.distance : 0) | (weight > 0 ? HAS.weight : 0) | (events > 0 ? HAS.events : 0);
+    writer.uleb((indexes[frames.functionOf(tree.nameIdOf(node))] << FLAG_BITS) | flags);
+    if (distance > 1) writer.uleb(distance);
+    if (weight > 0) writer.f64(weight);
+    if (events > 0) writer.f64(events);
   }
-  return bytes.subarray(0, at);
+  return writer.bytes;
+}
+
+/** Each node's line and address, as changes from those of the last node in the same function. Empty if none has any. */
+export function packPlaces(tree: CallTree): Buffer {
+  const { frames } = tree;
+  const writer = new ByteWriter();
+  const last = new Float64Array(2 * tree.names.length);
+  for (let node = ROOT + 1; frames.hasPlaces && node < tree.size; node++) {
+    const id = tree.nameIdOf(node);
+    const at = 2 * frames.functionOf(id);
+    writer.zigzag(frames.lineOf(id) - last[at]);
+    writer.zigzag(frames.addressOf(id) - last[at + 1]);
+    last[at] = frames.lineOf(id);
+    last[at + 1] = frames.addressOf(id);
+  }
+  return writer.bytes;
+}
+
+export interface Unpacking {
+  places?: PlaceChoice;
+  /** What `packPlaces` gave, asked for only if it is needed. */
+  packedPlaces?(): Buffer | undefined;
+  /** For a tree that has no events of its own: their total, to be shared out by weight. */
+  events?: number;
 }
 
 /** A packed tree that has been checked, under the limits of folded text. */
 export class PackedTree {
+  readonly size: number;
   private readonly names: PackedNames;
   private readonly parents: Int32Array;
   private readonly nameIndexes: Int32Array;
-  /** Runs of three: a node, its weight and its waits. */
+  /** Runs of three: a node, its weight and its events. */
   private readonly amounts: number[] = [];
+  private total = 0;
+  private events = 0;
 
   constructor(bytes: Buffer) {
     const cursor = new ByteCursor(bytes);
@@ -60,6 +81,7 @@ export class PackedTree {
     if (nameCount > FOLDED_LIMITS.names || size > FOLDED_LIMITS.frames || nameCount + size > bytes.length) {
       throw new FormatError('its tree has more names or frames than it can hold');
     }
+    this.size = size;
     this.names = new PackedNames(cursor, nameCount);
     this.parents = new Int32Array(size);
     this.nameIndexes = new Int32Array(size);
@@ -67,32 +89,71 @@ export class PackedTree {
     if (!cursor.atEnd) throw new FormatError('its tree goes on past its last node');
   }
 
-  addTo(tree: CallTree): void {
+  forEachWeight(visit: (node: number, weight: number) => void): void {
     const { amounts } = this;
-    const places = this.placeNodes(tree, this.names.internInto(tree));
-    for (let at = 0; at < amounts.length; at += 3) tree.add(places[amounts[at]], amounts[at + 1], amounts[at + 2]);
+    for (let at = 0; at < amounts.length; at += 3) if (amounts[at + 1] > 0) visit(amounts[at], amounts[at + 1]);
+  }
+
+  /** Returns where each node went. If it fails, no weight has been added. */
+  addTo(tree: CallTree, unpacking: Unpacking = {}): Int32Array {
+    const { amounts, parents, nameIndexes } = this;
+    const functionIds = this.names.internInto(tree);
+    const placedIds = this.placedIds(tree, functionIds, unpacking);
+    const places = new Int32Array(parents.length);
+    for (let node = ROOT + 1; node < places.length; node++) {
+      places[node] = tree.childById(
+        places[parents[node]],
+        placedIds ? placedIds[node] : functionIds[nameIndexes[node]],
+      );
+    }
+    const eventsPerWeight = this.events === 0 && this.total > 0 ? (unpacking.events ?? 0) / this.total : 0;
+    for (let at = 0; at < amounts.length; at += 3) {
+      tree.add(places[amounts[at]], amounts[at + 1], amounts[at + 2] + eventsPerWeight * amounts[at + 1]);
+    }
+    return places;
   }
 
   private readNode(cursor: ByteCursor, node: number): void {
     const head = cursor.uleb();
     const distance = head & HAS.distance ? cursor.uleb() : 1;
     const weight = head & HAS.weight ? cursor.f64() : 0;
-    const waits = head & HAS.waits ? cursor.f64() : 0;
-    const hasAmounts = weight >= 0 && waits >= 0 && weight + waits <= FOLDED_LIMITS.count;
+    const events = head & HAS.events ? cursor.f64() : 0;
+    const hasAmounts = weight >= 0 && events >= 0 && weight + events <= FOLDED_LIMITS.count;
     if (!(head < this.names.count << FLAG_BITS && distance >= 1 && distance <= node && hasAmounts)) {
       throw new FormatError(`node ${node} of its tree is invalid`);
     }
     this.parents[node] = node - distance;
     this.nameIndexes[node] = head >>> FLAG_BITS;
-    if (weight + waits > 0) this.amounts.push(node, weight, waits);
+    if (weight + events === 0) return;
+    this.amounts.push(node, weight, events);
+    this.total += weight;
+    this.events += events;
   }
 
-  private placeNodes(tree: CallTree, nameIds: Int32Array): Int32Array {
-    const { parents, nameIndexes } = this;
-    const places = new Int32Array(parents.length);
-    for (let node = ROOT + 1; node < places.length; node++) {
-      places[node] = tree.childById(places[parents[node]], nameIds[nameIndexes[node]]);
+  private placedIds(
+    { frames }: CallTree,
+    functionIds: Int32Array,
+    { places, packedPlaces }: Unpacking,
+  ): Int32Array | undefined {
+    if (!places) return undefined;
+    const isKept = Uint8Array.from(functionIds, (id) =>
+      Number(places === true || wantsPlaces(places, frames.rowOf(id))),
+    );
+    const bytes = isKept.includes(1) ? packedPlaces?.() : undefined;
+    if (!bytes?.length) return undefined;
+    const cursor = new ByteCursor(bytes);
+    const last = new Float64Array(2 * functionIds.length);
+    const ids = new Int32Array(this.size);
+    for (let node = ROOT + 1; node < ids.length; node++) {
+      const index = this.nameIndexes[node];
+      const line = last[2 * index] + cursor.zigzag();
+      const address = last[2 * index + 1] + cursor.zigzag();
+      if (!(line >= 0 && line < 2 ** 32 && address >= 0 && address < 2 ** 52))
+        throw new FormatError(`node ${node} has an invalid place`);
+      last[2 * index] = line;
+      last[2 * index + 1] = address;
+      ids[node] = isKept[index] ? frames.placeIn(functionIds[index], line, address) : functionIds[index];
     }
-    return places;
+    return ids;
   }
 }

@@ -1,64 +1,150 @@
 import { gzipSync } from 'node:zlib';
-import { Profile as Pprof, type SampleInput, StringTable } from 'pprof-format';
+import {
+  type FunctionInput,
+  type LocationInput,
+  type MappingInput,
+  Profile as Pprof,
+  type SampleInput,
+  StringTable,
+} from 'pprof-format';
+import { speller } from '../profile/analysis/flatten.js';
 import { describeScope, describeTrust, summarize } from '../profile/analysis/summary.js';
-import { ROOT } from '../profile/call-tree.js';
-import type { KindName } from '../profile/kinds.js';
+import { CallTree, ROOT } from '../profile/call-tree.js';
+import { FrameTable } from '../profile/frame-table.js';
+import { KINDS } from '../profile/kinds.js';
+import { processRoots } from '../profile/process-roots.js';
 import type { Profile } from '../profile/profile.js';
+import { OURS, SAMPLE_TYPES } from './pprof-types.js';
 
-interface SampleTypes {
-  value: [type: string, unit: string];
-  /** From the profile's unit to pprof's. */
-  scale: number;
-  waits?: string;
-  period: [type: string, unit: string];
+/** A location is a frame with those inlined in it. Its mapping spans all addresses, so that each is one of the file's own. */
+class Locations {
+  readonly mappings = new Map<string, MappingInput>();
+  readonly functions = new Map<number, FunctionInput>();
+  readonly locations = new Map<number, LocationInput>();
+  /** Each location is a path in this. */
+  private readonly chains = new CallTree();
+  private readonly chainOf: Int32Array;
+  /** For each node, the one that ends the location before its own. */
+  private readonly callers: Int32Array;
+  private readonly texts = new FrameTable();
+  private readonly textOf: (id: number) => number;
+
+  constructor(
+    private readonly tree: CallTree,
+    private readonly strings: StringTable,
+    private readonly namesModules: boolean,
+  ) {
+    this.textOf = speller(tree.frames, this.texts);
+    [this.chainOf, this.callers] = [new Int32Array(tree.size), new Int32Array(tree.size)];
+    for (let node = 1; node < tree.size; node++) {
+      const parent = tree.parentOf(node);
+      const isJoined =
+        tree.rowOf(node).isInlined &&
+        tree.rowOf(node).module === tree.rowOf(parent).module &&
+        tree.frames.addressOf(tree.nameIdOf(parent)) === 0;
+      this.chainOf[node] = this.chains.childById(isJoined ? this.chainOf[parent] : ROOT, tree.nameIdOf(node));
+      this.callers[node] = isJoined ? this.callers[parent] : parent;
+    }
+  }
+
+  /** Innermost first. */
+  idsOf(end: number): number[] {
+    const ids: number[] = [];
+    for (let node = end; node !== ROOT; node = this.callers[node]) {
+      if (!this.locations.has(this.chainOf[node])) this.add(this.chainOf[node]);
+      ids.push(this.chainOf[node]);
+    }
+    return ids;
+  }
+
+  private add(id: number): void {
+    const { chains, strings } = this;
+    const { frames } = this.tree;
+    const line: { functionId: number; line: number }[] = [];
+    for (let at = id; at !== ROOT; at = chains.parentOf(at)) {
+      const functionId = frames.functionOf(chains.nameIdOf(at));
+      const name = strings.dedup(this.texts.names[this.textOf(functionId)]);
+      this.functions.set(functionId, {
+        id: functionId,
+        name,
+        filename: strings.dedup(frames.rowOf(functionId).file ?? ''),
+      });
+      line.push({ functionId, line: frames.lineOf(chains.nameIdOf(at)) });
+    }
+    const { kind, file, ...row } = frames.rowOf(chains.nameIdOf(id));
+    const { module = '', buildId = '' } = this.namesModules ? row : {};
+    const mapping = this.mappings.get(`${module}\0${buildId}`) ?? {
+      id: this.mappings.size + 1,
+      filename: strings.dedup(module),
+      buildId: strings.dedup(buildId),
+      hasFunctions: true,
+    };
+    this.mappings.set(`${module}\0${buildId}`, mapping);
+    // pprof names a mapping by itself only if it claims none of these.
+    mapping.hasFunctions &&= kind !== 'unnamed' || module === '';
+    const hasLines = mapping.hasFunctions && (mapping.hasLineNumbers || !!file);
+    Object.assign(mapping, { hasFilenames: hasLines, hasLineNumbers: hasLines, hasInlineFrames: hasLines });
+    this.locations.set(id, { id, mappingId: mapping.id, address: frames.addressOf(chains.nameIdOf(id)), line });
+  }
 }
 
-/** The names that Go's own profiles use, where it has the like. */
-const SAMPLE_TYPES: Record<KindName | 'foreign', SampleTypes> = {
-  oncpu: { value: ['cpu', 'nanoseconds'], scale: 1000, period: ['cpu', 'nanoseconds'] },
-  offcpu: { value: ['wall', 'nanoseconds'], scale: 1000, waits: 'waits', period: ['wall', 'nanoseconds'] },
-  io: { value: ['delay', 'nanoseconds'], scale: 1000, waits: 'contentions', period: ['contentions', 'count'] },
-  mem: { value: ['alloc_space', 'bytes'], scale: 1, period: ['space', 'bytes'] },
-  memleak: { value: ['inuse_space', 'bytes'], scale: 1, period: ['space', 'bytes'] },
-  foreign: { value: ['samples', 'count'], scale: 1, period: ['samples', 'count'] },
-};
+/** pprof takes the first for the program itself. */
+const mappingRank = (key: string): number => (key[0] === '\0' ? 2 : /\.so[.\0]|^\[/.test(key) ? 1 : 0);
 
-/** A gzipped profile.proto. It holds whole numbers only, so fractional counts are rounded, keeping their sum. */
-export function encodePprof(profile: Profile): Buffer {
-  const { tree, span } = profile;
-  const types = SAMPLE_TYPES[profile.kind ?? 'foreign'];
+/**
+ * A gzipped profile.proto. It holds whole numbers only, so fractional counts are rounded, keeping their sum.
+ * `isBare` is for Pyroscope, which would make a series of the samples' count, and try to name frames by itself.
+ */
+export function encodePprof(profile: Profile, { isBare = false, notes = [] as string[] } = {}): Buffer {
+  const { tree, span, kind, host } = profile;
+  const types = SAMPLE_TYPES[kind ?? 'foreign'];
+  const events = kind && (KINDS[kind].countsWaits || (!isBare && tree.eventTotals())) ? types.events : undefined;
   const strings = new StringTable();
   const valueType = ([type, unit]: [string, string]) => ({ type: strings.dedup(type), unit: strings.dedup(unit) });
+  const locations = new Locations(tree, strings, !isBare);
+  const labels: SampleInput['label'][] = [];
+  for (const [node, { service, namespace }] of processRoots(profile)) {
+    labels[node] = Object.entries({ service, namespace }).flatMap(([key, text]) =>
+      text ? { key: strings.dedup(key), str: strings.dedup(text) } : [],
+    );
+  }
 
-  // A name id serves as the id of both the function and its one location.
   const sample: SampleInput[] = [];
-  const used = new Set<number>();
+  const owners = new Int32Array(tree.size);
   let remainder = 0;
   for (let node = 1; node < tree.size; node++) {
-    if (tree.selfOf(node) === 0 && tree.waitsOf(node) === 0) continue;
-    const locationId: number[] = [];
-    for (let at = node; at !== ROOT; at = tree.parentOf(at)) locationId.push(tree.nameIdOf(at));
-    for (const id of locationId) used.add(id);
+    owners[node] = labels[node] ? node : owners[tree.parentOf(node)];
+    if (tree.selfOf(node) === 0 && tree.eventsOf(node) === 0) continue;
     const exact = tree.selfOf(node) * types.scale + remainder;
     const whole = Math.round(exact) || 0;
     remainder = exact - whole;
     const value = Number.isSafeInteger(whole) ? whole : BigInt(whole);
-    sample.push({ locationId, value: types.waits ? [value, Math.round(tree.waitsOf(node))] : [value] });
+    sample.push({
+      locationId: locations.idsOf(node),
+      value: events ? [value, Math.round(tree.eventsOf(node))] : [value],
+      label: labels[owners[node]],
+    });
   }
 
   const summary = summarize(profile);
+  const comments = [
+    describeScope(summary).join(', '),
+    describeTrust(summary).join(', '),
+    ...notes,
+    OURS + (host ?? ''),
+  ];
   const encoded = new Pprof({
-    sampleType: [valueType(types.value), ...(types.waits ? [valueType([types.waits, 'count'])] : [])],
+    sampleType: [valueType(types.value), ...(events ? [valueType([events, 'count'])] : [])],
     defaultSampleType: strings.dedup(types.value[0]),
     periodType: valueType(types.period),
     period: 1,
     sample,
-    mapping: [{ id: 1, hasFunctions: true }],
-    location: [...used].map((id) => ({ id, mappingId: 1, line: [{ functionId: id }] })),
-    function: [...used].map((id) => ({ id, name: strings.dedup(tree.names[id]) })),
+    mapping: [...locations.mappings].sort(([a], [b]) => mappingRank(a) - mappingRank(b)).map(([, mapping]) => mapping),
+    location: [...locations.locations.values()],
+    function: [...locations.functions.values()],
     timeNanos: span && BigInt(Math.round(span.fromMs)) * 1_000_000n,
     durationNanos: BigInt(Math.max(0, Math.round(summary.measuredMs))) * 1_000_000n,
-    comment: [describeScope(summary), describeTrust(summary)].map((parts) => strings.dedup(parts.join(', '))),
+    comment: comments.map((comment) => strings.dedup(comment)),
     stringTable: strings,
   }).encode();
   return gzipSync(encoded);

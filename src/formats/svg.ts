@@ -2,7 +2,6 @@ import { deflateSync } from 'node:zlib';
 import { describeScope, describeTrust, type Summary, summarize, titleOf } from '../profile/analysis/summary.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { heaviestNodes } from '../profile/tree-order.js';
-import { unitOf } from '../profile/units.js';
 import { colouring, legendOf } from '../profile/view/colours.js';
 import { describeFrame, type FlameGraph, flameGraphOf, startsOf } from '../profile/view/flame-graph.js';
 import { fittedLabel, SVG_LAYOUT, svgHeight } from './svg-layout.js';
@@ -58,7 +57,7 @@ export interface SvgOptions {
 }
 
 export function renderSvg(profile: Profile, options: SvgOptions = {}): string {
-  const graph = flameGraphOf(profile.tree, unitOf(profile.kind), (options.detail ?? FULL_DETAIL).listedFrames);
+  const graph = flameGraphOf(profile.tree, profile.kind, (options.detail ?? FULL_DETAIL).listedFrames);
   return renderGraphSvg(graph, summarize(profile), options);
 }
 

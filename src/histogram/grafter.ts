@@ -1,4 +1,5 @@
 import { CallTree, ROOT } from '../profile/call-tree.js';
+import type { Places } from '../profile/copy-tree.js';
 import { TRUNCATED, UNKNOWN } from '../profile/frames.js';
 
 /** A process, or one of its threads. Its key is the same in every period. */
@@ -20,6 +21,13 @@ interface Anchor {
   isAmbiguous: boolean;
 }
 
+interface Grafted {
+  tree: CallTree;
+  grafted: number;
+  /** Absent when nothing was grafted, and the tree is the one given. */
+  placeOf?: Places;
+}
+
 const NONE = -1;
 const MAX_PERIODS = 3;
 const MAX_REMEMBERED_BYTES = 4 << 20;
@@ -36,7 +44,7 @@ function indexOf(periods: Period[], wantedKeys: Set<string>): CallTree {
     for (let node = 1; node < tree.size; node++) {
       const parent = nodes[tree.parentOf(node)];
       if (parent <= ROOT || nodes[node] !== 0 || tree.nameOf(node) === TRUNCATED) continue;
-      nameIds[tree.nameIdOf(node)] ||= index.intern(tree.nameOf(node));
+      nameIds[tree.nameIdOf(node)] ||= index.frames.intern(tree.nameOf(node), tree.rowOf(node));
       nodes[node] = index.childById(parent, nameIds[tree.nameIdOf(node)]);
     }
   }
@@ -99,11 +107,11 @@ function findAnchors(tree: CallTree, cuts: Map<number, StackRoot>, index: CallTr
 }
 
 /** A copy of the tree with the anchored fragments moved. Nodes are made on demand, so none is left empty. */
-function regrow(period: Period, index: CallTree, anchors: Map<number, Anchor>): { tree: CallTree; grafted: number } {
+function regrow(period: Period, index: CallTree, anchors: Map<number, Anchor>): Grafted {
   const { tree, roots } = period;
   const result = new CallTree();
   const totals = tree.totals();
-  const nameIds = tree.names.map((name, id) => (id === 0 ? 0 : result.intern(name)));
+  const nameIds = tree.names.map((_, id) => (id === 0 ? 0 : result.frames.adopt(tree.frames, id)));
   const copies = new Int32Array(tree.size).fill(NONE, 1);
   const indexCopies = new Int32Array(index.size).fill(NONE);
   const rootNodes = new Map(roots.map(({ key, node }) => [key, node]));
@@ -113,7 +121,9 @@ function regrow(period: Period, index: CallTree, anchors: Map<number, Anchor>): 
       const parent = index.parentOf(node);
       const name = index.nameOf(node);
       indexCopies[node] =
-        parent === ROOT ? copyOf(rootNodes.get(name) ?? ROOT) : result.child(copyOfIndexed(parent), name);
+        parent === ROOT
+          ? copyOf(rootNodes.get(name) ?? ROOT)
+          : result.childById(copyOfIndexed(parent), result.frames.internRow(index.rowOf(node)));
     }
     return indexCopies[node];
   };
@@ -130,12 +140,12 @@ function regrow(period: Period, index: CallTree, anchors: Map<number, Anchor>): 
   };
 
   for (let node = ROOT; node < tree.size; node++) {
-    if (tree.selfOf(node) !== 0 || tree.waitsOf(node) !== 0)
-      result.add(copyOf(node), tree.selfOf(node), tree.waitsOf(node));
+    if (tree.selfOf(node) !== 0 || tree.eventsOf(node) !== 0)
+      result.add(copyOf(node), tree.selfOf(node), tree.eventsOf(node));
   }
   let grafted = 0;
   for (const node of anchors.keys()) grafted += totals[node];
-  return { tree: result, grafted };
+  return { tree: result, grafted, placeOf: copyOf };
 }
 
 /**
@@ -147,7 +157,7 @@ export class Grafter {
   private recent: Period[] = [];
 
   /** Cut stacks sit below a `[truncated]` child of their root. The tree is kept, and must not change afterwards. */
-  apply(tree: CallTree, roots: StackRoot[]): { tree: CallTree; grafted: number } {
+  apply(tree: CallTree, roots: StackRoot[]): Grafted {
     const periods = [{ tree, roots }, ...this.recent];
     let bytes = 0;
     this.recent = periods.slice(0, MAX_PERIODS).filter((period) => {

@@ -1,7 +1,7 @@
 // The layouts and numbers in bpf/records.h, which explains them. A test compares the two.
 
 export const CONTROL = {
-  bytes: 88,
+  bytes: 136,
   epoch: 0,
   flags: 4,
   pid_namespace: 8,
@@ -12,12 +12,18 @@ export const CONTROL = {
   page_shift: 28,
   revision: 32,
   improvements: 36,
-  address_mask: 40,
-  waits_from_ns: 48,
-  unlisted_from_ns: 56,
-  unlisted_until_ns: 64,
-  fault_sample_bytes: 72,
-  allocation_sample_bytes: 80,
+  cpus: 40,
+  address_mask: 48,
+  waits_from_ns: 56,
+  unlisted_from_ns: 64,
+  unlisted_until_ns: 72,
+  fault_sample_bytes: 80,
+  allocation_sample_bytes: 88,
+  origin_a_ns: 96,
+  origin_b_ns: 104,
+  long_wait_ns: 112,
+  timer_code_start: 120,
+  timer_code_end: 128,
 } as const;
 export const PROCESS_KEY = { bytes: 16, start_ns: 0, pid: 8, exec_count: 12 } as const;
 export const PROCESS = { bytes: 80, key: 0, allocator_calls: 16 } as const;
@@ -30,9 +36,23 @@ export const COUNT_KEY = {
   kernel_stack: 24,
   thread: 32,
   measure: 48,
-  end: 52,
+  end: 50,
+  thread_id: 52,
 } as const;
-export const COUNT = { bytes: 16, weight: 0, events: 8 } as const;
+export const TOTAL = { bytes: 16, weight: 0, events: 8 } as const;
+export const COUNT = { bytes: 32, weight: 0, events: 8, stretched_weight: 16, id: 24, first_slot: 28 } as const;
+export const TIME_ENTRY = {
+  bytes: 40,
+  id: 0,
+  type: 4,
+  slot: 6,
+  weight_before: 8,
+  from_ns: 8,
+  until_ns: 16,
+  waker: 24,
+  waker_thread_id: 28,
+  thread_id: 32,
+} as const;
 export const ALLOCATION = { bytes: 64, stack: 0, weight: 56 } as const;
 export const MAPPING_CHANGE = {
   bytes: 104,
@@ -89,6 +109,8 @@ export const NAME_BYTES = 16;
 export const TABLE_BLOCK_WORDS = 1024;
 export const TABLE_CHUNK_BLOCKS = 512;
 export const VDSO_FILE = 1;
+export const TICK_NS = 100_000_000;
+export const FRAME_ADDRESS_BITS = 48;
 
 export const WANT = {
   kernel_stack: 1,
@@ -108,6 +130,7 @@ export const RULE_KIND = { none: 0, root: 1, step: 2, plt: 3, signal: 4, frame_p
 export const RULE_FLAG = { cfa_deref: 1, fp_at_cfa: 2, fp_at_fp: 4, fp_lost: 8 } as const;
 export const NOTICE_TYPE = { process: 0, file: 1, inspect: 2, code: 3, side_filling: 4 } as const;
 export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, early: 0x80 } as const;
+export const TIME_TYPE = { slot: 0, stretch: 1, wake: 2 } as const;
 export const LOOK = { wants_walk: 0, side_crowded: 1 } as const;
 
 // Enumerations whose names users see, each in the order of its numbers.
@@ -130,8 +153,14 @@ export const WALK_ENDS = [
   'threads_full',
   'not_walked',
 ] as const;
-export const MEASURES = ['cpu', 'sleep', 'io', 'runqueue', 'fault', 'allocation'] as const;
-export const DROPS = ['processes_full', 'threads_full', 'allocations_full', 'mapping_changes_full'] as const;
+export const MEASURES = ['cpu', 'sleep', 'io', 'runqueue', 'fault', 'allocation', 'waker'] as const;
+export const DROPS = [
+  'processes_full',
+  'threads_full',
+  'allocations_full',
+  'mapping_changes_full',
+  'times_full',
+] as const;
 
 export function u32(value: number): Buffer {
   const bytes = Buffer.allocUnsafe(4);

@@ -12,6 +12,15 @@ const REST_MS = 5;
 /** A flood of records is taken in turns with the event loop's other work. */
 const RECORDS_PER_WAKE = 256;
 
+/** Visits the offset of each record that `take` gave. */
+export function forEachRecord(records: Buffer, visit: (at: number) => void): void {
+  for (let at = 0; at < records.length; ) {
+    const length = records.readInt32LE(at) & ~(BUSY_BIT | DISCARD_BIT);
+    visit(at + HEADER_BYTES);
+    at += HEADER_BYTES + Math.ceil(length / 8) * 8;
+  }
+}
+
 /** The reading end of a BPF ring buffer. It wakes the event loop when there are records, and costs nothing between. */
 export class RingBuffer {
   private readonly mappings: Mapped[];
@@ -19,14 +28,14 @@ export class RingBuffer {
   private readonly produced: BigUint64Array;
   private readonly words: Int32Array;
   private readonly data: Buffer;
-  private readonly poll: ReturnType<typeof koffi.node.poll>;
+  private readonly poll?: ReturnType<typeof koffi.node.poll>;
   private rest?: NodeJS.Timeout;
 
-  /** `onRecord` must copy what it keeps. */
+  /** `onRecord` must copy what it keeps. Without it, records wait for `take`. */
   constructor(
     fd: number,
     private readonly bytes: number,
-    private readonly onRecord: (record: Buffer) => void,
+    private readonly onRecord?: (record: Buffer) => void,
     private readonly recordsPerWake = RECORDS_PER_WAKE,
   ) {
     // The kernel maps the data twice in a row, so that a record which wraps around is still in one piece.
@@ -39,7 +48,7 @@ export class RingBuffer {
     this.produced = new BigUint64Array(theirs, 0, 1);
     this.words = new Int32Array(theirs, PAGE_BYTES);
     this.data = Buffer.from(theirs, PAGE_BYTES);
-    this.poll = koffi.node.poll(fd, { readable: true }, this.wake);
+    if (onRecord) this.poll = koffi.node.poll(fd, { readable: true }, this.wake);
   }
 
   /** Returns how many records it took. */
@@ -52,7 +61,7 @@ export class RingBuffer {
       if (header & BUSY_BIT) break;
       const length = header & ~DISCARD_BIT;
       try {
-        if (length === header) this.onRecord(this.data.subarray(at + HEADER_BYTES, at + HEADER_BYTES + length));
+        if (length === header) this.onRecord?.(this.data.subarray(at + HEADER_BYTES, at + HEADER_BYTES + length));
       } finally {
         position += BigInt(HEADER_BYTES + Math.ceil(length / 8) * 8);
         Atomics.store(this.consumed, 0, position);
@@ -61,15 +70,24 @@ export class RingBuffer {
     return count;
   }
 
+  /** A copy of all the records, for `forEachRecord`. No program may be writing any. */
+  take(): Buffer {
+    const [start, end] = [this.consumed[0], Atomics.load(this.produced, 0)];
+    const at = Number(start % BigInt(this.bytes));
+    const records = Buffer.from(this.data.subarray(at, at + Number(end - start)));
+    Atomics.store(this.consumed, 0, end);
+    return records;
+  }
+
   close(): void {
     clearTimeout(this.rest);
-    this.poll.close();
+    this.poll?.close();
     for (const mapping of this.mappings) mapping.close();
   }
 
   private readonly wake = (): void => {
-    this.poll.stop();
-    this.rest = setTimeout(() => this.poll.start({ readable: true }, this.wake), REST_MS);
+    this.poll?.stop();
+    this.rest = setTimeout(() => this.poll?.start({ readable: true }, this.wake), REST_MS);
     this.consume(this.recordsPerWake);
   };
 }

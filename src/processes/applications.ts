@@ -1,5 +1,5 @@
 import { MATCHERS } from '../config/schema.js';
-import type { Settings } from '../config/settings.js';
+import { type Settings, serviceCacheOf } from '../config/settings.js';
 
 /** What the matchers are tried on. A process outside a container has no namespace, Pod or container. */
 export type Traits = Partial<Record<(typeof MATCHERS)[number] | 'task', string>>;
@@ -31,7 +31,8 @@ export class Applications {
   }
 
   judge(traits: Traits): Verdict {
-    const { whitelist_enable, debug_dir } = this.settings.general;
+    const { whitelist_enable, debug_dir, debuginfod_urls } = this.settings.general;
+    const cache = debuginfod_urls.length > 0 ? [serviceCacheOf(this.settings)] : [];
     const valuesOf = (trait: keyof Traits) => [traits[trait], trait === 'container' ? traits.task : undefined];
     const matching = this.entries.filter(({ tests }) =>
       tests.every(({ trait, pattern }) => valuesOf(trait).some((value) => value !== undefined && pattern.test(value))),
@@ -40,7 +41,7 @@ export class Applications {
     return {
       isNamed,
       isExcluded: !isNamed && (whitelist_enable || matching.length > 0),
-      debugDirs: [...matching.flatMap(({ debugDir }) => debugDir ?? []), debug_dir],
+      debugDirs: [...matching.flatMap(({ debugDir }) => debugDir ?? []), debug_dir, ...cache],
       service: matching.find(({ service }) => service)?.service,
     };
   }

@@ -1,4 +1,6 @@
 import { grown } from '../base/typed-arrays.js';
+import { FrameTable } from './frame-table.js';
+import type { FunctionRow } from './frames.js';
 
 /** The node above every stack's first frame. */
 export const ROOT = 0;
@@ -15,18 +17,19 @@ let treesMade = 0;
 export class CallTree {
   /** Tells trees apart without keeping one alive. */
   readonly serial = ++treesMade;
-  /** Distinct frame names, by name id. The root's is 0. */
-  readonly names: string[] = [''];
+  readonly frames = new FrameTable();
+  /** The text of each frame, by its id, which a node has as its name id. */
+  readonly names = this.frames.names;
   /** The number of nodes, the root included. */
   size = 1;
   /** The sum of all weights. */
   total = Number.NaN;
 
-  private readonly nameIds = new Map<string, number>();
   private parents = new Int32Array(INITIAL_NODES);
   private nodeNames = new Int32Array(INITIAL_NODES);
   private weights = new Float64Array(INITIAL_NODES);
-  private waits?: Float64Array;
+  /** Samples, waits or allocations. */
+  private events?: Float64Array;
   /**
    * A stack's new frames are made one after another, so most nodes come right after their parent and are found there.
    * This finds the others: open addressing from (parent, name id) to a node. 0 is free, as the root is nobody's child.
@@ -40,12 +43,7 @@ export class CallTree {
   }
 
   intern(name: string): number {
-    let id = this.nameIds.get(name);
-    if (id === undefined) {
-      id = this.names.push(name) - 1;
-      this.nameIds.set(name, id);
-    }
-    return id;
+    return this.frames.intern(name);
   }
 
   /** The child with this name, made if it is new. */
@@ -75,7 +73,7 @@ export class CallTree {
   find(frames: readonly string[], from: number = ROOT): number | undefined {
     let node = from;
     for (const frame of frames) {
-      const nameId = this.nameIds.get(frame);
+      const nameId = this.frames.find(frame);
       if (nameId === undefined) return undefined;
       node = this.isFollowedBy(node, nameId) ? node + 1 : this.branches[this.slotOf(node, nameId)];
       if (node === 0) return undefined;
@@ -84,12 +82,12 @@ export class CallTree {
   }
 
   /** Adds to the stack that ends at this node. */
-  add(node: number, weight: number, waits = 0): void {
+  add(node: number, weight: number, events = 0): void {
     this.weights[node] += weight;
     this.total += weight;
-    if (waits === 0) return;
-    this.waits ??= new Float64Array(this.parents.length);
-    this.waits[node] += waits;
+    if (events === 0) return;
+    this.events ??= new Float64Array(this.parents.length);
+    this.events[node] += events;
   }
 
   parentOf(node: number): number {
@@ -104,13 +102,17 @@ export class CallTree {
     return this.names[this.nodeNames[node]];
   }
 
+  rowOf(node: number): FunctionRow {
+    return this.frames.rowOf(this.nodeNames[node]);
+  }
+
   /** The weight of the stack that ends at this node. */
   selfOf(node: number): number {
     return this.weights[node];
   }
 
-  waitsOf(node: number): number {
-    return this.waits?.[node] ?? 0;
+  eventsOf(node: number): number {
+    return this.events?.[node] ?? 0;
   }
 
   /** The frames down to this node, outermost first, starting below `from`. */
@@ -125,19 +127,20 @@ export class CallTree {
     return this.summedUp(this.weights);
   }
 
-  /** The same for waits, if the tree has any. */
-  waitTotals(): Float64Array | undefined {
-    return this.waits && this.summedUp(this.waits);
+  /** The same for events, if the tree has any. */
+  eventTotals(): Float64Array | undefined {
+    return this.events && this.summedUp(this.events);
   }
 
-  /** Adds every stack of another tree below a node of this one. */
-  merge(other: CallTree, under: number = ROOT): void {
-    const nameIds = other.names.map((name, id) => (id === 0 ? 0 : this.intern(name)));
+  /** Adds every stack of another tree below a node of this one. Returns where each node went. */
+  merge(other: CallTree, under: number = ROOT): Int32Array {
+    const nameIds = other.names.map((_, id) => (id === 0 ? 0 : this.frames.adopt(other.frames, id)));
     const nodes = new Int32Array(other.size);
     for (let node = ROOT; node < other.size; node++) {
       nodes[node] = node === ROOT ? under : this.childById(nodes[other.parents[node]], nameIds[other.nodeNames[node]]);
-      this.add(nodes[node], other.weights[node], other.waitsOf(node));
+      this.add(nodes[node], other.weights[node], other.eventsOf(node));
     }
+    return nodes;
   }
 
   /** The same for any values by node. */
@@ -171,7 +174,7 @@ export class CallTree {
     this.parents = grown(this.parents);
     this.nodeNames = grown(this.nodeNames);
     this.weights = grown(this.weights);
-    this.waits &&= grown(this.waits);
+    this.events &&= grown(this.events);
   }
 
   private growBranches(): void {

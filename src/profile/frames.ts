@@ -1,21 +1,98 @@
+// What a frame is, and how it is spelled.
 import { printable } from '../base/text.js';
 
 export const LOST = '[lost]';
 export const TRUNCATED = '[truncated]';
 export const RUNQUEUE = '[runqueue]';
+export const WOKEN_BY = '[woken by]';
 /** Code in no file and in no perf map. */
 export const UNKNOWN = '[unknown]';
 
-export const KERNEL_SUFFIX = '_[k]';
-export const JIT_SUFFIX = '_[j]';
-export const PYTHON_SUFFIX = '_[p]';
+/** Each kind's suffix. An owner is a Pod, container, process or thread; `jit` is a name from a perf map. */
+export const SUFFIXES = {
+  owner: '',
+  marker: '',
+  native: '',
+  unnamed: '',
+  kernel: '_[k]',
+  java: '_[j]',
+  jit: '_[j]',
+  python: '_[p]',
+  javascript: '_[js]',
+  ruby: '_[rb]',
+  php: '_[php]',
+  dotnet: '_[net]',
+} as const;
+export type FrameKind = keyof typeof SUFFIXES;
+export const FRAME_KINDS = Object.keys(SUFFIXES) as FrameKind[];
 
+/** Their names are not unique without their file. */
+const SPELLED_WITH_FILE: FrameKind[] = ['python', 'javascript', 'ruby', 'php'];
+/** Where a language keeps importable code. What follows is the module's own path. */
+const LIBRARY_FOLDER =
+  /^.*\/(?:site-packages|dist-packages|lib(?:64)?\/python3[\d.]*t?|node_modules|vendor|gems|lib\/ruby\/[\d.]+)\//;
 const MAX_NAME_LENGTH = 1024;
+
+/** What the frames of one function have in common. Each of them adds a line and an address, where those are known. */
+export interface FunctionRow {
+  kind: FrameKind;
+  /** For unnamed code, the file's label and where the function starts. */
+  name: string;
+  /** The source file. */
+  file?: string;
+  /** The executable file, by its path in the process's root. */
+  module?: string;
+  buildId?: string;
+  isInlined?: boolean;
+  /** It is a language runtime's own native code. */
+  isRuntime?: boolean;
+}
+
+export const isLanguage = (kind: FrameKind): boolean => SUFFIXES[kind] !== '' && kind !== 'kernel';
 
 /** Turns a name from a profiled program into one frame of folded text. */
 export function frameName(name: string): string {
   const bounded = name.length > MAX_NAME_LENGTH ? `${name.slice(0, MAX_NAME_LENGTH - 1)}…` : name;
   return printable(bounded).replaceAll(';', ':');
+}
+
+/** A module's path within its library, or else the file and its folder. */
+export function shortPath(path: string): string {
+  const inLibrary = path.replace(LIBRARY_FOLDER, '');
+  return inLibrary === path ? path.split('/').filter(Boolean).slice(-2).join('/') : inLibrary;
+}
+
+/** With a line, if one is given and its file is known. */
+export function spell({ kind, name, file }: FunctionRow, line = 0): string {
+  const showsFile = file && kind !== 'dotnet' && (line > 0 || SPELLED_WITH_FILE.includes(kind));
+  return frameName(showsFile ? `${name} (${shortPath(file)}${line > 0 ? `:${line}` : ''})` : name) + SUFFIXES[kind];
+}
+
+const MARKER = /^\[(lost|truncated|runqueue|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools)\]$/;
+const KIND_BY_SUFFIX = new Map(Object.entries(SUFFIXES).map(([kind, suffix]) => [suffix as string, kind as FrameKind]));
+
+/** As much as a frame's text says of it, for folded text and for version 1 of the store, which have nothing else. */
+export function rowOfText(text: string): FunctionRow {
+  const suffix = text.endsWith(']') ? text.slice(text.lastIndexOf('_[')) : '';
+  const kind = suffix === '' ? undefined : KIND_BY_SUFFIX.get(suffix);
+  if (kind) {
+    const name = text.slice(0, -suffix.length);
+    const fileAt = SPELLED_WITH_FILE.includes(kind) && name.endsWith(')') ? name.lastIndexOf(' (') : -1;
+    return fileAt > 0 ? { kind, name: name.slice(0, fileAt), file: name.slice(fileAt + 2, -1) } : { kind, name };
+  }
+  if (text === UNKNOWN || startOfUnnamed(text)) return { kind: 'unnamed', name: text };
+  if (text[0] !== '[') return { kind: 'native', name: text };
+  if (MARKER.test(text)) return { kind: 'marker', name: text };
+  return { kind: /^\[(Pod|Con|Thread|Process|Service|\d+)\]/.test(text) ? 'owner' : 'native', name: text };
+}
+
+export const unnamedName = (label: string, start: number): string => `${label}+0x${start.toString(16)}`;
+
+/** Undoes `unnamedName`. */
+export function startOfUnnamed(name: string): { label: string; address: number } | undefined {
+  const at = name.lastIndexOf('+0x');
+  const digits = at < 0 ? '' : name.slice(at + 3);
+  return /^[0-9a-f]+$/.test(digits) ? { label: name.slice(0, at), address: Number.parseInt(digits, 16) } : undefined;
 }
 
 export function threadFrame(name: string): string {
@@ -36,22 +113,4 @@ export interface ProcessLabels {
 export function processFrames({ pod, container, pid, comm }: ProcessLabels): string[] {
   const frames = [pod && `[Pod]${pod}`, container && `[Con]${container}`, `[${pid}]${comm}`];
   return frames.flatMap((frame) => (frame ? [frameName(frame)] : []));
-}
-
-export type FrameClass = 'owner' | 'marker' | 'kernel' | 'jit' | 'python' | 'unnamed' | 'native';
-
-const MARKERS = new Set([LOST, TRUNCATED, RUNQUEUE]);
-
-export function isUnnamed(frame: string): boolean {
-  return frame === UNKNOWN || (frame.includes('+') && /\+0x[0-9a-f]+$/.test(frame));
-}
-
-/** What a frame stands for, by its spelling. An owner is a Pod, container, process or thread. */
-export function classOf(frame: string): FrameClass {
-  if (frame.endsWith(KERNEL_SUFFIX)) return 'kernel';
-  if (frame.endsWith(JIT_SUFFIX)) return 'jit';
-  if (frame.endsWith(PYTHON_SUFFIX)) return 'python';
-  if (MARKERS.has(frame)) return 'marker';
-  if (/^\[(Pod|Con|Thread|Process|\d+)\]/.test(frame)) return 'owner';
-  return isUnnamed(frame) ? 'unnamed' : 'native';
 }

@@ -1,19 +1,24 @@
 export const KIND_NAMES = ['oncpu', 'offcpu', 'io', 'mem', 'memleak'] as const;
 export type KindName = (typeof KIND_NAMES)[number];
 
+/** 10 ms becomes 10.309 ms, or 97 Hz, so that sampling never falls in step with a program's own timer. */
+export const PERIOD_OFFSET = 1.0309;
+
 export interface Kind {
   title: string;
   unit: 'microseconds' | 'bytes';
   /** A level is a snapshot: it is never summed over time. */
   isLevel: boolean;
-  /** Whether each stack also carries its number of waits. */
+  /** Whether its events are waits, which outputs show beside the time. */
   countsWaits: boolean;
+  /** How finely the time of its events is kept. A level has none. */
+  slotMs: number;
 }
 
 export const KINDS: Readonly<Record<KindName, Kind>> = {
-  oncpu: { title: 'On-CPU time', unit: 'microseconds', isLevel: false, countsWaits: false },
-  offcpu: { title: 'Off-CPU time', unit: 'microseconds', isLevel: false, countsWaits: true },
-  io: { title: 'I/O wait time', unit: 'microseconds', isLevel: false, countsWaits: true },
-  mem: { title: 'Memory first touched', unit: 'bytes', isLevel: false, countsWaits: false },
-  memleak: { title: 'Memory not yet freed', unit: 'bytes', isLevel: true, countsWaits: false },
+  oncpu: { title: 'On-CPU time', unit: 'microseconds', isLevel: false, countsWaits: false, slotMs: 100 },
+  offcpu: { title: 'Off-CPU time', unit: 'microseconds', isLevel: false, countsWaits: true, slotMs: 1000 },
+  io: { title: 'I/O wait time', unit: 'microseconds', isLevel: false, countsWaits: true, slotMs: 1000 },
+  mem: { title: 'Memory first touched', unit: 'bytes', isLevel: false, countsWaits: false, slotMs: 1000 },
+  memleak: { title: 'Memory not yet freed', unit: 'bytes', isLevel: true, countsWaits: false, slotMs: 0 },
 };

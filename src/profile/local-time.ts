@@ -26,5 +26,9 @@ export function localZone(timeMs: number): string {
 export function formatSpan({ fromMs, untilMs }: Span): string {
   const fromZone = localZone(fromMs) === localZone(untilMs) ? '' : ` ${localZone(fromMs)}`;
   const untilDate = localDate(fromMs) === localDate(untilMs) ? '' : `${localDate(untilMs)} `;
-  return `${localDate(fromMs)} ${localClock(fromMs)}${fromZone} to ${untilDate}${localClock(untilMs)} ${localZone(untilMs)}`;
+  // A range that was cut to tenths of a second says so. A window's own odd milliseconds do not matter.
+  const hasTenths =
+    [fromMs, untilMs].every((timeMs) => timeMs % 100 === 0) && (fromMs % 1000 > 0 || untilMs % 1000 > 0);
+  const clock = (timeMs: number) => localClock(timeMs) + (hasTenths ? `.${(timeMs % 1000) / 100}` : '');
+  return `${localDate(fromMs)} ${clock(fromMs)}${fromZone} to ${untilDate}${clock(untilMs)} ${localZone(untilMs)}`;
 }

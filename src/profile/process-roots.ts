@@ -3,13 +3,23 @@ import { type ProcessLabels, processFrames } from './frames.js';
 import type { Profile } from './profile.js';
 
 /** Each process by the node of its `[pid]comm` frame. */
-export function processRoots({ tree, processes }: Profile): Map<number, ProcessLabels> {
+export function processRoots({ tree, processes }: Pick<Profile, 'tree' | 'processes'>): Map<number, ProcessLabels> {
   const roots = new Map<number, ProcessLabels>();
   for (const labels of processes) {
     const node = tree.find(processFrames(labels));
     if (node !== undefined) roots.set(node, labels);
   }
   return roots;
+}
+
+/** Gives the process that a node is in. */
+export function ownersOf(profile: Pick<Profile, 'tree' | 'processes'>): (node: number) => ProcessLabels | undefined {
+  const { tree } = profile;
+  const roots = processRoots(profile);
+  const owners = new Int32Array(tree.size);
+  for (const node of roots.keys()) owners[node] = node;
+  for (let node = 1; node < tree.size; node++) owners[node] ||= owners[tree.parentOf(node)];
+  return (node) => roots.get(owners[node]);
 }
 
 /** As much as folded text alone says about its processes: all but the namespace and the systemd service. */

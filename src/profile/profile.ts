@@ -1,6 +1,9 @@
 import { CallTree } from './call-tree.js';
+import type { Places } from './copy-tree.js';
 import type { ProcessLabels } from './frames.js';
 import type { KindName } from './kinds.js';
+import { Times } from './times.js';
+import type { Wakes } from './wakes.js';
 
 /** How much of a profile to trust. Weights are in the profile's unit. */
 export interface Accounting {
@@ -14,6 +17,8 @@ export interface Accounting {
   grafted: number;
   /** Weight in stacks so light that they were sampled again, to keep a long range within memory. */
   resampled?: number;
+  /** Weight in stacks with a file whose inlined functions and lines were not read in time. */
+  withoutLines?: number;
   /** Frames in the distinct stacks seen, and those of them without a symbol. */
   frames: number;
   unnamedFrames: number;
@@ -35,6 +40,14 @@ export function emptyAccounting(): Accounting {
   };
 }
 
+/** The weight of the stacks that are less than whole and named. */
+export interface Flaws {
+  lost: number;
+  truncated: number;
+  /** Stacks whose innermost frame has no symbol. */
+  unnamed: number;
+}
+
 /** Milliseconds since the Unix epoch. */
 export interface Span {
   fromMs: number;
@@ -54,8 +67,12 @@ export interface Profile {
   tree: CallTree;
   processes: ProcessLabels[];
   accounting: Accounting;
-  /** Build ids by file name, for the files behind `file+0x…` frames. */
+  /** Build ids by file name, for `file+0x…` frames that are only text. Empty where two files had the name. */
   buildIds: Record<string, string>;
+  /** As they were before a view took frames out. */
+  flaws?: Flaws;
+  times?: Times;
+  wakes?: Wakes;
 }
 
 /** A profile that stackprobe captured, so that everything about it is known. Its weights are whole numbers. */
@@ -68,4 +85,22 @@ export function emptyProfile(kind?: KindName): Profile {
 /** How long the profile measured for; 0 when that is not known. */
 export function measuredMs({ coveredMs, span }: Pick<Profile, 'coveredMs' | 'span'>): number {
   return coveredMs ?? (span ? Math.max(0, span.untilMs - span.fromMs) : 0);
+}
+
+/** The profile with a reshaped tree, to which its times and long waits follow. */
+export function withTree<P extends Profile>(profile: P, tree: CallTree, placeOf: Places): P {
+  const { times, wakes } = profile;
+  return {
+    ...profile,
+    tree,
+    times: times && new Times(times.slotMs).merge(times, placeOf),
+    wakes: wakes?.moved(placeOf),
+  };
+}
+
+/** Reshapes the wakers' stacks in the same way as the profile's own. */
+export function reshaped<P extends Profile>(profile: P, reshape: (source: CallTree, target: CallTree) => Places): P {
+  const [tree, wakers] = [new CallTree(), new CallTree()];
+  const wakes = profile.wakes?.withWakers(wakers, reshape(profile.wakes.wakers, wakers));
+  return withTree({ ...profile, wakes }, tree, reshape(profile.tree, tree));
 }

@@ -4,7 +4,7 @@ import type { Span } from './profile.js';
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3600_000, d: 86_400_000, w: 604_800_000 };
 const DURATION = /^(\d+(\.\d+)?[smhdw])+$/;
 const DATE_TIME = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(z|utc|(?:utc)?[+-]\d\d(?::?\d\d)?)?)?$/;
-const CLOCK = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?$/;
+const CLOCK = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$/;
 
 /** `90s`, `15m` or `1h30m`; NaN for anything else. */
 export function parseDuration(text: string): number {
@@ -21,7 +21,7 @@ function parseDateTime([, date, clock = '00:00', zone = '']: RegExpExecArray): n
 
 function lastTimeOfDay([, hours, minutes, seconds = '0']: RegExpExecArray, nowMs: number): number {
   const time = new Date(nowMs);
-  time.setHours(Number(hours), Number(minutes), Number(seconds), 0);
+  time.setHours(Number(hours), Number(minutes), 0, Math.round(Number(seconds) * 1000));
   return time.getTime() > nowMs ? time.setDate(time.getDate() - 1) : time.getTime();
 }
 
@@ -29,6 +29,7 @@ function timeOf(text: string, nowMs: number): number {
   if (text === 'now') return nowMs;
   if (/^(now)?-/.test(text)) return nowMs - parseDuration(text.replace(/^(now)?-/, ''));
   if (/^\d{10}(\d{3})?$/.test(text)) return Number(text.padEnd(13, '0'));
+  if (/^\d{10}\.\d+$/.test(text)) return Math.round(Number(text) * 1000);
   const [dateTime, clock] = [DATE_TIME.exec(text), CLOCK.exec(text)];
   if (dateTime) return parseDateTime(dateTime);
   return clock ? lastTimeOfDay(clock, nowMs) : Number.NaN;

@@ -4,19 +4,17 @@ import { ElfFile, type Segment, unlessMalformed } from '../elf/elf-file.js';
 import { FrameSection } from '../elf/frame-section.js';
 import { fullSymbolTable } from '../elf/symbol-tables.js';
 import { RUNTIMES } from '../runtimes/registry.js';
-import { findDebugFile } from '../symbols/debug-files.js';
+import { findDebugFile, hasDwarf } from '../symbols/debug-files.js';
 import type { SymbolDigest } from '../symbols/file-symbols.js';
-import { readableName } from '../symbols/readable-name.js';
+import { readableNames } from '../symbols/readable-name.js';
 import { digestSymbols } from '../symbols/symbol-digest.js';
 import { buildUnwindTable } from '../unwind/table-builder.js';
 import { type EncodedTable, encodeTable } from '../unwind/table-encoding.js';
-import { type FileThatRan, openIfThere, withFileThatRan } from './opening.js';
+import { type DebugSearch, type FileThatRan, placesOf, withFileThatRan } from './opening.js';
 
 /** What names and unwind tables are made from. Debug sections can be gigabytes, and code tells nothing new. */
 const NOT_HASHED = /^\.(z?debug_|text$|rodata$|data$)/;
 const BYTES_PER_READ = 1 << 20;
-/** Of a file's symbols that need the sandbox. Those left over stay mangled. */
-const MAX_DEMANGLING_MICROSECONDS = 2e6;
 
 export interface FileTraits {
   buildId?: string;
@@ -24,6 +22,7 @@ export interface FileTraits {
   identity: string;
   code: Segment[];
   hasAllSymbols: boolean;
+  hasLines: boolean;
   runtime?: { id: number; binary: unknown };
 }
 
@@ -49,29 +48,18 @@ function traitsOf(source: ByteSource, name: string): FileTraits {
     identity: identityOf(elf, name),
     code: elf.codeSegments,
     hasAllSymbols: fullSymbolTable(elf) !== undefined,
+    hasLines: elf.isGo || hasDwarf(elf),
     runtime: runtimes.find(({ binary }) => binary),
   };
 }
 
-interface DebugSearch extends FileThatRan {
-  /** In the roots, whose handles follow the file's. */
-  pathInRoot: string;
-  debugDirs: string[];
-  wantsTable: boolean;
-}
-
-function readDebugFile(elf: ElfFile, { pathInRoot, debugDirs, wantsTable }: DebugSearch, roots: number[]) {
-  const candidates = roots.map((root) => ({ open: (path: string) => openIfThere(root, { path }), debugDirs }));
-  const file = findDebugFile(elf, pathInRoot, candidates);
-  if (!file) return undefined;
-  try {
+function readDebugFile(elf: ElfFile, search: DebugSearch & { wantsTable: boolean }, roots: number[]) {
+  return findDebugFile(elf, placesOf(search, roots), fullSymbolTable, (file) => {
     const debugElf = new ElfFile(file);
-    const addsRules = wantsTable && unlessMalformed(() => FrameSection.debugFrameOf(debugElf));
+    const addsRules = search.wantsTable && unlessMalformed(() => FrameSection.debugFrameOf(debugElf));
     const table = addsRules ? unlessMalformed(() => encodeTable(buildUnwindTable(elf, debugElf))) : undefined;
     return { symbols: digestSymbols(elf, debugElf), table };
-  } finally {
-    file.close();
-  }
+  });
 }
 
 export const FILE_REQUESTS = {
@@ -95,13 +83,8 @@ export const FILE_REQUESTS = {
   symbols: (file: FileThatRan, [handle]: number[]): SymbolDigest =>
     withFileThatRan(file, handle, (source) => digestSymbols(new ElfFile(source))),
 
-  debugFile: (file: DebugSearch, [handle, ...roots]: number[]) =>
+  debugFile: (file: FileThatRan & DebugSearch & { wantsTable: boolean }, [handle, ...roots]: number[]) =>
     withFileThatRan(file, handle, (source) => readDebugFile(new ElfFile(source), file, roots)),
 
-  demangle({ symbols }: { symbols: string[] }): string[] {
-    const before = process.cpuUsage();
-    return symbols.map((symbol) =>
-      process.cpuUsage(before).user < MAX_DEMANGLING_MICROSECONDS ? readableName(symbol) : symbol,
-    );
-  },
+  demangle: ({ symbols }: { symbols: string[] }): string[] => readableNames(symbols),
 };

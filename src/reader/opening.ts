@@ -4,6 +4,7 @@ import { codeOf, messageOf } from '../base/errors.js';
 import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
 import { type FilePlace, OpenFile, openRegular } from '../linux/target-files.js';
 import { Unreadable } from '../profile/unnamed-causes.js';
+import type { DebugPlaces } from '../symbols/debug-files.js';
 import { CHANNEL } from './channels.js';
 
 /** A file that code ran from: where it is, by the request's first handle, and what the kernel saw of it then. */
@@ -12,6 +13,17 @@ export interface FileThatRan extends FilePlace {
   modifiedNs: bigint;
   /** For the vDSO, which is in no file. */
   bytes?: Uint8Array;
+}
+
+/** For a request whose last handles are root folders. */
+export interface DebugSearch {
+  pathInRoot: string;
+  debugDirs: string[];
+  sharedPath?: string;
+}
+
+export function placesOf({ pathInRoot, debugDirs, sharedPath }: DebugSearch, roots: number[]): DebugPlaces {
+  return { path: pathInRoot, debugDirs, sharedPath, roots: roots.map((root) => (path) => openIfThere(root, { path })) };
 }
 
 function openThroughOpener(handle: number, { path, refusesLinks }: FilePlace): number {

@@ -4,7 +4,7 @@ import { unlessMalformed } from '../elf/elf-file.js';
 import { nextOutput } from '../linux/bpf-iterator.js';
 import { isTmpfs } from '../linux/filesystems.js';
 import type { FilePlace } from '../linux/target-files.js';
-import type { CodeMap } from '../runtimes/code-map.js';
+import type { CodeMap } from '../profile/code-map.js';
 import { runtimeWithId } from '../runtimes/registry.js';
 import { type Attachment, type RuntimeFrame, UnsupportedRuntime } from '../runtimes/runtime.js';
 import { perfMapFrames } from '../symbols/perf-map.js';

@@ -13,6 +13,9 @@ import type { Reply, Request } from './requests.js';
 
 const NODE_FLAGS = ['--max-old-space-size=256', '--max-semi-space-size=2', '--v8-pool-size=1'];
 
+/** Readers warn only of libraries that are missing, and each new one would do so again. */
+const warned = new Set<string>();
+
 function start(script: string, channels: Extract<StdioOptions, unknown[]>): ChildProcess {
   const { LD_LIBRARY_PATH, STACKPROBE_DEBUG } = process.env;
   const child = spawn(process.execPath, [...NODE_FLAGS, packageFile(`dist/jobs/${script}.js`)], {
@@ -28,7 +31,7 @@ function start(script: string, channels: Extract<StdioOptions, unknown[]>): Chil
     (child.stderr as Socket).unref();
     createInterface(child.stderr).on('line', (line) => {
       const warning = /^stackprobe: warning: (.*)/.exec(line)?.[1];
-      if (warning) log.warn(warning);
+      if (warning && warned.size < warned.add(warning).size) log.warn(warning);
       else log.debug(`${script}: ${line}`);
     });
   }

@@ -5,12 +5,14 @@
 // Any method may throw a `FormatError`: the process's memory is untrusted, and may be gone.
 import type { ByteSource } from '../base/byte-source.js';
 import type { ElfFile } from '../elf/elf-file.js';
-import type { CodeMap } from './code-map.js';
+import type { CodeMap } from '../profile/code-map.js';
 
 /** What the walker gave `push_runtime_frame`. `check` keeps its low 28 bits. */
 export interface RuntimeFrame {
   type: number;
   where: number;
+  /** The bits of the walker's `where` that are above an address. */
+  detail: number;
   offset: number;
   check: number;
 }
@@ -46,6 +48,8 @@ export interface Runtime<Binary = unknown, State = unknown> {
   readCode(state: State, memory: ByteSource, frame: RuntimeFrame): CodeMap | undefined;
   /** With its `check`, this tells a frame's code from any other in its process. Called in the service. */
   keyOf(frame: RuntimeFrame): number;
+  /** Where a frame is in its `CodeMap`, or -1 if that is not known. Called in the service. */
+  positionOf(frame: RuntimeFrame): number;
 }
 
 /** The message is logged, and that process keeps its native frames. */

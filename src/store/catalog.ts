@@ -1,6 +1,7 @@
 import { basename, join } from 'node:path';
 import { codeOf, Failure, FormatError, messageOf } from '../base/errors.js';
 import type { CallTree } from '../profile/call-tree.js';
+import type { Detail } from '../profile/detail.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import { datesIn, misfitsIn, namesIn } from './folder-listing.js';
@@ -30,7 +31,7 @@ export interface Piece {
   tier: 'day' | 'hour' | 'window' | 'aggregation';
   windows: WindowSpan[];
   totals(): Promise<Totals>;
-  load(into: CallTree): Promise<CapturedProfile>;
+  load(into: CallTree, detail?: Detail): Promise<CapturedProfile>;
 }
 
 export const ALL_TIME: Span = { fromMs: 0, untilMs: Number.POSITIVE_INFINITY };
@@ -87,12 +88,19 @@ export class Catalog {
   }
 
   /** The windows whose middle is in the range, so that ranges side by side share none; else those that touch it. */
-  windowsIn({ fromMs, untilMs }: Span): WindowSpan[] {
+  windowsIn({ fromMs, untilMs }: Span, takesTouching = true): WindowSpan[] {
     const endMs = Math.max(untilMs, fromMs + 1);
     const touching = [...this.windows.values()].filter((window) => window.fromMs < endMs && window.untilMs > fromMs);
     const middleOf = (window: Span) => (window.fromMs + window.untilMs) / 2;
     const inside = touching.filter((window) => middleOf(window) >= fromMs && middleOf(window) < untilMs);
-    return inside.length > 0 ? inside : touching;
+    return inside.length > 0 || !takesTouching ? inside : touching;
+  }
+
+  /** The piece that holds this window alone. */
+  ownPieceOf(id: string): Piece | undefined {
+    return this.pieces.find(
+      ({ tier, windows }) => (tier === 'window' || tier === 'aggregation') && windows[0].id === id,
+    );
   }
 
   /** The fewest pieces that hold these windows once each and no others, as far as there are such pieces. */
@@ -127,7 +135,7 @@ export class Catalog {
   }
 
   private add(piece: Piece): void {
-    this.pieces.push({ ...piece, load: async (into) => this.ofOurKind(await piece.load(into)) });
+    this.pieces.push({ ...piece, load: async (into, detail) => this.ofOurKind(await piece.load(into, detail)) });
     for (const window of piece.windows) this.windows.set(window.id, window);
   }
 
@@ -146,7 +154,7 @@ export class Catalog {
           tier,
           windows: file.windows(),
           totals: async () => this.ofOurKind(file.facts()) && file.totals(),
-          load: async (into) => file.profile(into),
+          load: async (into, detail) => file.profile(into, detail?.places),
         });
       } catch (error) {
         this.skip(path, error);
@@ -176,7 +184,7 @@ export class Catalog {
           tier: 'window',
           windows: [{ ...span, id }],
           totals: async () => closedPart().record.totals,
-          load: async (into) => closedPart().load(into),
+          load: async (into, detail) => closedPart().load(into, detail),
         });
       try {
         const rolledUp = this.windows.get(id);

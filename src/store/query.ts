@@ -1,39 +1,123 @@
-import type { Filter } from '../profile/analysis/filter.js';
+import { type Filter, filtered } from '../profile/analysis/filter.js';
 import { joinedSpan, ProfileSum, type SizeLimits } from '../profile/analysis/profile-sum.js';
+import { sliced } from '../profile/analysis/slice.js';
+import { CallTree } from '../profile/call-tree.js';
+import type { Detail } from '../profile/detail.js';
+import type { FunctionRow } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
-import type { Profile, Span } from '../profile/profile.js';
+import type { CapturedProfile, Profile, Span } from '../profile/profile.js';
+import { inWholeSlots } from '../profile/times.js';
 import { Catalog, type Piece } from './catalog.js';
 import type { WindowSpan } from './roll-up-file.js';
 
 /** A tree of this many frames takes about 50 MB. */
 const QUERY_LIMITS: SizeLimits = { frames: 2_000_000, processes: 50_000 };
+const WAKERS_AHEAD_MS = 10 * 60_000;
+
+/** Of the windows whose times or wakers are read without being asked for. */
+const MAX_OPTIONAL_MS = 2 * 3600_000;
+
+/** Names frames from debug files. */
+export interface Names {
+  wantsAddresses(row: FunctionRow): boolean;
+  name(profile: Profile, warn: (message: string) => void): Promise<Profile>;
+}
 
 export interface Selection {
   kind: KindName;
   range: Span;
   filter: Filter;
+  detail?: Detail;
+  names?: Names;
+  /** Takes each window whole or not at all, even where its times are kept. */
+  inWholeWindows?: boolean;
 }
 
 export interface Answer {
-  /** Its span is what was merged, which is whole windows. It has none when nothing is stored in the range. */
+  /** Its span is what was merged. It has none when nothing is stored in the range. */
   profile: Profile;
   warnings: string[];
 }
 
 /** The one way from the store to a profile, for the commands, the viewer and the daily SVGs alike. */
-export async function queryStore(flameDir: string, { kind, range, filter }: Selection): Promise<Answer> {
-  const catalog = await Catalog.read(flameDir, kind, range);
-  const wanted = catalog.windowsIn(range);
-  const { sum, windows } = await mergeWindows(catalog, wanted, (missing) => catalog.cover(missing), filter);
-  const { profile } = sum;
+export async function queryStore(flameDir: string, selection: Selection): Promise<Answer> {
+  const { kind, filter, names, inWholeWindows = selection.range.fromMs === selection.range.untilMs } = selection;
+  const detail = {
+    wakersAheadMs: WAKERS_AHEAD_MS,
+    ...selection.detail,
+    wakes: selection.detail?.wakes && KINDS[kind].countsWaits,
+  };
+  const slotMs = inWholeWindows ? 0 : KINDS[kind].slotMs;
+  const range = slotMs > 0 ? inWholeSlots(selection.range, slotMs) : selection.range;
+  const catalog = await Catalog.read(flameDir, kind, {
+    ...range,
+    untilMs: range.untilMs + (detail.wakes ? detail.wakersAheadMs : 0),
+  });
+  const storedMs = catalog.windowsIn(range).reduce((sum, { fromMs, untilMs }) => sum + untilMs - fromMs, 0);
+  if (detail.isOptional && storedMs > MAX_OPTIONAL_MS) Object.assign(detail, { times: false, wakes: false });
+  const { slices, slicedIds, hasCoarseEdges } = await edgesOf(catalog, range, slotMs, detail);
+  const wanted = catalog.windowsIn(range, slices.length === 0).filter(({ id }) => !slicedIds.has(id));
+  const prefer = detail.times || detail.wakes ? 'detail' : 'roll-ups';
+  const { sum, windows } = await mergeWindows(
+    catalog,
+    wanted,
+    (missing) => catalog.cover(missing, prefer),
+    filter,
+    detail,
+  );
+  const merged = new Set(windows.map(({ id }) => id));
+  for (const { id, profile } of slices) if (!merged.has(id)) sum.add(profile, { adopt: true });
+  if (sum.profile.span && detail.wakes) await addLaterWakes(catalog, sum, sum.profile.span, detail);
+
+  const { warnings } = catalog;
+  // Names tell which waits are idle.
+  const picked = filtered(sum.profile, { ...filter, hideIdle: false });
+  const profile = filtered((await names?.name(picked, (message) => warnings.push(message))) ?? picked, {
+    hideIdle: filter.hideIdle,
+  });
   const wantedIds = new Set(wanted.map(({ id }) => id));
-  if (profile.span && windows.some(({ id }) => !wantedIds.has(id))) {
-    catalog.warnings.push(
-      `only roll-ups are left of part of this range, so it was widened to ${formatSpan(profile.span)}`,
+  const span = profile.span && formatSpan(profile.span);
+  if (span && windows.some(({ id }) => !wantedIds.has(id))) {
+    warnings.push(`only roll-ups are left of part of this range, so it was widened to ${span}`);
+  } else if (span && hasCoarseEdges) {
+    warnings.push(
+      `the times within windows are not kept here, so the range was widened or narrowed to whole ones: ${span}`,
     );
   }
-  return { profile, warnings: catalog.warnings };
+  if (span && detail.wakes && !detail.isOptional && sum.lacksWakes)
+    warnings.push('wakers are not kept for some or all of this range');
+  return { profile, warnings };
+}
+
+/** The part in the range of each window that reaches out of it, where its times are kept. */
+async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: Detail) {
+  const slices: { id: string; profile: CapturedProfile }[] = [];
+  let hasCoarseEdges = false;
+  for (const { id, fromMs, untilMs } of slotMs > 0 ? catalog.windows.values() : []) {
+    const startMs = fromMs - (fromMs % slotMs);
+    if (startMs >= range.untilMs || untilMs <= range.fromMs || (startMs >= range.fromMs && untilMs <= range.untilMs))
+      continue;
+    // If it is damaged and wanted, the merge says so.
+    const whole = await catalog
+      .ownPieceOf(id)
+      ?.load(new CallTree(), { ...detail, times: true })
+      .catch(() => undefined);
+    if (whole?.times) slices.push({ id, profile: sliced(whole, range, detail.times) });
+    else hasCoarseEdges = true;
+  }
+  return { slices, slicedIds: new Set(slices.map(({ id }) => id)), hasCoarseEdges };
+}
+
+async function addLaterWakes(catalog: Catalog, sum: ProfileSum, { untilMs }: Span, detail: Detail): Promise<void> {
+  for (const window of catalog.windows.values()) {
+    if (window.fromMs < untilMs || window.fromMs > untilMs + (detail.wakersAheadMs ?? 0)) continue;
+    const later = await catalog
+      .ownPieceOf(window.id)
+      ?.load(new CallTree(), { ...detail, times: false })
+      .catch(() => undefined);
+    if (later) sum.addWaitsBegunBefore(later, untilMs);
+  }
 }
 
 /** Merges what `cover` picks for the windows. A damaged file is skipped, and others that hold the same stand in. */
@@ -41,19 +125,25 @@ export async function mergeWindows(
   catalog: Catalog,
   wanted: WindowSpan[],
   cover: (missing: WindowSpan[]) => Piece[],
-  filter: Filter = {},
+  filter: Filter,
+  detail: Detail,
 ): Promise<{ sum: ProfileSum; windows: WindowSpan[]; pieces: Piece[] }> {
   const endOf = (piece: Piece) => spanOf(piece.windows).untilMs;
   for (;;) {
     const pieces = cover(wanted).sort((a, b) => endOf(b) - endOf(a));
     // Part of a damaged file may be in the sum by the time it fails, so the merge starts over without it.
-    const sum = await sumOf(catalog, pieces, filter);
+    const sum = await sumOf(catalog, pieces, filter, detail);
     if (sum) return { sum, windows: pieces.flatMap((piece) => piece.windows), pieces };
   }
 }
 
 /** `pieces` are newest first. Gives nothing if any is damaged, and the catalog then lacks all of those. */
-async function sumOf(catalog: Catalog, pieces: Piece[], filter: Filter): Promise<ProfileSum | undefined> {
+async function sumOf(
+  catalog: Catalog,
+  pieces: Piece[],
+  filter: Filter,
+  detail: Detail,
+): Promise<ProfileSum | undefined> {
   const sum = new ProfileSum(catalog.kind);
   let isWhole = true;
   for (const piece of pieces) {
@@ -61,14 +151,30 @@ async function sumOf(catalog: Catalog, pieces: Piece[], filter: Filter): Promise
       for (const window of piece.windows) sum.addEarlier(window);
       continue;
     }
-    const profile = await piece.load(sum.tree).catch((error: unknown) => catalog.skip(piece.path, error));
+    const wanted = { ...detail, places: sum.keepsPlaces && detail.places };
+    const profile = await piece.load(sum.tree, wanted).catch((error: unknown) => catalog.skip(piece.path, error));
     if (profile) sum.add(profile, { adopt: true });
     else isWhole = false;
     if (!sum.isWithin(QUERY_LIMITS)) sum.keepOnly(filter);
     sum.shrinkTo(QUERY_LIMITS);
   }
-  sum.keepOnly(filter);
   return isWhole ? sum : undefined;
+}
+
+/** The profile of each window or roll-up in a range by itself, oldest first. It may reach beyond the range. */
+export async function* piecesIn(
+  catalog: Catalog,
+  range: Span,
+  detail: Detail,
+  prefer: 'roll-ups' | 'detail',
+): AsyncGenerator<CapturedProfile> {
+  const wanted = [...catalog.windows.values()].filter(
+    ({ fromMs, untilMs }) => fromMs < range.untilMs && untilMs > range.fromMs,
+  );
+  for (const piece of catalog.cover(wanted, prefer).sort((a, b) => a.windows[0].fromMs - b.windows[0].fromMs)) {
+    const profile = await piece.load(new CallTree(), detail).catch((error: unknown) => catalog.skip(piece.path, error));
+    if (profile) yield profile;
+  }
 }
 
 /** From the first of these to the last. There is at least one. */

@@ -5,7 +5,7 @@ import { type CapturedProfile, measuredMs } from '../profile/profile.js';
 import { FIELDS_PER_SERIES } from './totals.js';
 
 /** Raised when a field changes its meaning or goes. A reader ignores fields that it does not know. */
-export const STORE_VERSION = 1;
+export const STORE_VERSION = 2;
 
 /** A file from a later stackprobe, which this one must neither read nor replace. */
 export class NewerFormatError extends FormatError {}
@@ -34,19 +34,22 @@ const totals = v.pipe(
   ),
 );
 
+export const PROCESSES = v.array(v.object({ pid: amount, ...series }));
+
 /** All of a profile but its tree. */
 const facts = {
   kind: v.picklist(KIND_NAMES),
   host: v.string(),
   span: v.object(span),
   coveredMs: amount,
-  processes: v.array(v.object({ pid: amount, ...series })),
+  processes: PROCESSES,
   accounting: v.object({
     samples: amount,
     lost: v.record(v.string(), amount),
     cut: v.record(v.string(), amount),
     grafted: amount,
     resampled: v.optional(amount),
+    withoutLines: v.optional(amount),
     frames: amount,
     unnamedFrames: amount,
     unnamedFramesByCause: v.optional(v.record(v.string(), amount), () => ({})),
@@ -55,7 +58,7 @@ const facts = {
   buildIds: v.record(v.string(), v.string()),
 };
 
-const version = v.literal(STORE_VERSION);
+const version = v.picklist([1, STORE_VERSION]);
 
 /** Describes one gzip member of a window's stacks. */
 export const PART = v.object({

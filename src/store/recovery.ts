@@ -2,9 +2,10 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../base/errors.js';
 import { withFile } from '../base/spawn-gate.js';
+import { ALL_DETAIL } from '../profile/detail.js';
 import type { KindName } from '../profile/kinds.js';
 import { datesIn, namesIn } from './folder-listing.js';
-import { DESCRIPTION, JOURNAL, STACKS, WINDOW_NAME, windowsFolder } from './layout.js';
+import { DESCRIPTION, JOURNAL, STACKS, TREE, WINDOW_NAME, windowsFolder } from './layout.js';
 import { readStoredAsync } from './stored-file.js';
 import { openParts } from './window-reader.js';
 import { WindowWriter } from './window-writer.js';
@@ -34,9 +35,10 @@ export async function reopenWindow(path: string, kind: KindName): Promise<Window
     await rm(path + JOURNAL, { force: true });
     return undefined;
   }
-  const parts = openParts((await readStoredAsync(path + JOURNAL)).toString(), stacks);
+  const trees = await readStoredAsync(path + TREE).catch(() => Buffer.alloc(0));
+  const parts = openParts((await readStoredAsync(path + JOURNAL)).toString(), stacks, () => trees);
   const window = new WindowWriter(path, kind);
-  for (const part of parts) window.add(await part.load(), part.record.totals);
+  for (const part of parts) window.add(await part.load(undefined, ALL_DETAIL), part.record.totals);
   // The journal may end in half a line, which must not swallow the next.
   await withFile(path + JOURNAL, 'a', (journal) => journal.appendFile('\n'));
   return window;

@@ -1,13 +1,15 @@
 import { gzipSync } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
-import { PackedTree, packTree } from '../formats/packed-tree.js';
+import { PackedTree, packPlaces, packTree } from '../formats/packed-tree.js';
 import { CallTree } from '../profile/call-tree.js';
+import type { PlaceChoice } from '../profile/detail.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import { factsOf, parseRecord, ROLL_UP_INDEX, ROLL_UP_PROFILE, ROLL_UP_TOTALS, STORE_VERSION } from './records.js';
 import { gunzipStored, readStored } from './stored-file.js';
 import type { Totals } from './totals.js';
 
-// After the magic come the lengths of four gzipped sections, so each can be read without the others.
+// After the magic come the lengths of four gzipped sections, so each can be read without the others. From version 2,
+// the places follow as a fifth.
 const MAGIC = 'SPROLLUP';
 const SECTIONS = ['index', 'totals', 'profile', 'tree'] as const;
 const HEADER_BYTES = MAGIC.length + 4 * SECTIONS.length;
@@ -25,7 +27,7 @@ export function encodeRollUp(profile: CapturedProfile, windows: WindowSpan[], to
   ].map((section) => gzipSync(section, { level: 3 }));
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
   for (const [index, section] of sections.entries()) header.writeUInt32LE(section.length, MAGIC.length + 4 * index);
-  return Buffer.concat([header, ...sections]);
+  return Buffer.concat([header, ...sections, gzipSync(packPlaces(profile.tree), { level: 3 })]);
 }
 
 /** Reads a roll-up's sections as they are asked for. */
@@ -52,16 +54,21 @@ export class RollUpFile {
   }
 
   /** Adds the stacks to this tree, or to a new one. */
-  profile(tree = new CallTree()): CapturedProfile {
+  profile(tree = new CallTree(), places?: PlaceChoice): CapturedProfile {
     const facts = this.facts();
-    new PackedTree(this.section('tree')).addTo(tree);
+    new PackedTree(this.section('tree')).addTo(tree, {
+      places,
+      packedPlaces: () => this.section('places'),
+      events: facts.accounting.samples,
+    });
     return { ...facts, tree };
   }
 
-  private section(name: (typeof SECTIONS)[number]): Buffer {
+  private section(name: (typeof SECTIONS)[number] | 'places'): Buffer {
     const lengthOf = (index: number) => this.header.readUInt32LE(MAGIC.length + 4 * index);
     let offset = HEADER_BYTES;
-    for (let index = 0; SECTIONS[index] !== name; index++) offset += lengthOf(index);
-    return gunzipStored(readStored(this.path, offset, lengthOf(SECTIONS.indexOf(name))));
+    for (let index = 0; index < SECTIONS.length && SECTIONS[index] !== name; index++) offset += lengthOf(index);
+    const bytes = readStored(this.path, offset, name === 'places' ? undefined : lengthOf(SECTIONS.indexOf(name)));
+    return name === 'places' && bytes.length === 0 ? bytes : gunzipStored(bytes);
   }
 }

@@ -52,7 +52,13 @@ async function writeRollUp(
   const present = catalog.pieces.find((piece) => piece.path === path);
   if (present?.windows.length === wanted.length || catalog.newerPaths.has(path)) return;
 
-  const { sum, windows, pieces } = await mergeWindows(catalog, wanted, (missing) => catalog.exactCover(missing));
+  const { sum, windows, pieces } = await mergeWindows(
+    catalog,
+    wanted,
+    (missing) => catalog.exactCover(missing),
+    {},
+    { places: true },
+  );
   if (pieces.every((piece) => piece === present)) return;
   const totals = new TotalsBuilder();
   for (const piece of pieces) {

@@ -42,7 +42,7 @@ export class TotalsBuilder implements Totals {
     }
     const point: Point = { ...profile.span, coveredMs: measuredMs(profile), weights: [] };
     weights.forEach((weight, owner) => {
-      if (weight > 0) point.weights.push(owner === 0 ? this.indexOf(NO_PROCESS) : owner - 1, weight, idle[owner]);
+      if (weight > 0) point.weights.push(owner === 0 ? this.indexOf() : owner - 1, weight, idle[owner]);
     });
     this.points.push(point);
   }
@@ -71,12 +71,20 @@ export class TotalsBuilder implements Totals {
     return { series: this.series, points };
   }
 
-  private indexOf({ service, comm, namespace, pod, container }: Series): number {
+  /** Adds the series if it is new. Without one, it is that of weight that has no process. */
+  indexOf({ service, comm, namespace, pod, container }: Series = NO_PROCESS): number {
     const key = [service, comm, namespace, pod, container].join('\0');
     const index = this.indexes.get(key) ?? this.series.push({ service, comm, namespace, pod, container }) - 1;
     this.indexes.set(key, index);
     return index;
   }
+}
+
+export function totalOf({ points }: Totals): number {
+  return points.reduce(
+    (sum, { weights }) => weights.reduce((all, value, at) => all + (at % FIELDS_PER_SERIES === 1 ? value : 0), sum),
+    0,
+  );
 }
 
 /** Slack for a clock that is being slewed, and for the moment that a reload takes. */

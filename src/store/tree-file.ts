@@ -1,36 +1,93 @@
-// A closed window's stacks again, as a packed tree. It only saves time: the folded text stays the record, and is read
-// whenever this file is missing, damaged, of another version, or was made from other bytes.
+// A window's stacks again, with what folded text cannot hold: frames as rows, counts, times and wakers. The folded text
+// stays the record of the totals, and is read whenever this file is missing, damaged or was made from other bytes.
 import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
-import { messageOf } from '../base/errors.js';
-import { log } from '../base/log.js';
-import { PackedTree, packTree } from '../formats/packed-tree.js';
-import type { CallTree } from '../profile/call-tree.js';
-import { writeAtomically } from './atomic-file.js';
-import { STORE_VERSION } from './records.js';
-import { gunzipStored, readStored } from './stored-file.js';
+import { FormatError } from '../base/errors.js';
+import { packTimes, packWaits, unpackTimes, unpackWaits } from '../formats/packed-times.js';
+import { PackedTree, packPlaces, packTree } from '../formats/packed-tree.js';
+import { CallTree } from '../profile/call-tree.js';
+import type { Detail } from '../profile/detail.js';
+import type { Profile } from '../profile/profile.js';
+import { Times } from '../profile/times.js';
+import { Wakes } from '../profile/wakes.js';
+import { type PartRecord, PROCESSES, parseRecord, STORE_VERSION } from './records.js';
+import { gunzipStored } from './stored-file.js';
 
-function headerFor(stacks: Buffer): Buffer {
-  return Buffer.from(`SPTREE ${STORE_VERSION} ${createHash('sha256').update(stacks).digest('hex')}\n`);
-}
+const SECTIONS = ['tree', 'places', 'times', 'waits', 'wakers', 'wakerPlaces', 'wakerProcesses'] as const;
+type Sections = Partial<Record<(typeof SECTIONS)[number], Buffer>>;
+const MAX_HEADER_BYTES = 256;
 
-/** `stacks` is the content of the window's `.folded.gz`. A window can do without the file, so a failure is let pass. */
-export async function writeTreeFile(path: string, stacks: Buffer, tree: CallTree): Promise<void> {
-  const packed = await promisify(gzip)(packTree(tree), { level: 1, chunkSize: 256 * 1024 });
-  await writeAtomically(path, [headerFor(stacks), packed], { durable: false }).catch((error: unknown) =>
-    log.debug(`cannot write ${path}: ${messageOf(error)}`),
-  );
-}
+export type Stacks = Pick<Profile, 'tree' | 'times' | 'wakes'>;
 
-/** Nothing if the file cannot stand in for these stacks. */
-export function readTreeFile(path: string, stacks: Buffer): PackedTree | undefined {
-  try {
-    const [bytes, header] = [readStored(path), headerFor(stacks)];
-    if (!header.equals(bytes.subarray(0, header.length))) return undefined;
-    return new PackedTree(gunzipStored(bytes.subarray(header.length)));
-  } catch (error) {
-    log.debug(`cannot use ${path}: ${messageOf(error)}`);
-    return undefined;
+const tieOf = ({ offset, trailer }: PartRecord): string => `SPTREE ${STORE_VERSION} ${offset} ${trailer} `;
+
+/** The part of the file that stands for one gzip member of the window's folded text. */
+export async function encodeTreePart({ tree, times, wakes }: Stacks, record: PartRecord): Promise<Buffer> {
+  const sections: Sections = {
+    tree: packTree(tree),
+    places: packPlaces(tree),
+    times: times && packTimes(tree, times),
+    ...(wakes && {
+      waits: packWaits(wakes),
+      wakers: packTree(wakes.wakers),
+      wakerPlaces: packPlaces(wakes.wakers),
+      wakerProcesses: Buffer.from(JSON.stringify(wakes.processes)),
+    }),
+  };
+  const packed: Buffer[] = [];
+  for (const name of SECTIONS) {
+    const bytes = sections[name];
+    packed.push(bytes?.length ? await promisify(gzip)(bytes, { level: 1, chunkSize: 64 * 1024 }) : Buffer.alloc(0));
   }
+  return Buffer.concat([Buffer.from(`${tieOf(record)}${packed.map(({ length }) => length).join(' ')}\n`), ...packed]);
+}
+
+function sectionsFor(file: Buffer, record: PartRecord): Sections {
+  for (let at = 0; ; ) {
+    const [header, , lengths] =
+      /^(SPTREE \d+ \d+ [0-9a-f]+ )([\d ]+)\n/.exec(file.toString('latin1', at, at + MAX_HEADER_BYTES)) ?? [];
+    if (!header) throw new FormatError('it was not made from these stacks');
+    const sections: Sections = {};
+    at += header.length;
+    for (const [index, length] of lengths.split(' ').map(Number).entries()) {
+      if (length > 0 && index < SECTIONS.length) sections[SECTIONS[index]] = file.subarray(at, at + length);
+      at += length;
+    }
+    if (header.startsWith(tieOf(record))) return sections;
+  }
+}
+
+/** Adds a part's stacks to a tree. If it fails, no weight has been added. */
+export function readTreePart(file: Buffer, record: PartRecord, tree: CallTree, { places, ...wanted }: Detail): Stacks {
+  const sections = sectionsFor(file, record);
+  const read = (name: keyof Sections) => sections[name] && gunzipStored(sections[name]);
+  const needed = (name: keyof Sections) => read(name) ?? Buffer.alloc(0);
+  const packed = new PackedTree(needed('tree'));
+  const times = wanted.times && sections.times ? unpackTimes(needed('times'), packed) : undefined;
+  let wakes: Wakes | undefined;
+  if (wanted.wakes && sections.waits) {
+    wakes = new Wakes(new CallTree(), parseRecord(PROCESSES, needed('wakerProcesses').toString()));
+    const wakerPlaces = new PackedTree(needed('wakers')).addTo(wakes.wakers, {
+      places,
+      packedPlaces: () => read('wakerPlaces'),
+    });
+    unpackWaits(
+      needed('waits'),
+      wakes,
+      new Int32Array(packed.size).map((_, node) => node),
+      wakerPlaces,
+    );
+  }
+  const nodes = packed.addTo(tree, { places, packedPlaces: () => read('places') });
+  const placeOf = (node: number) => nodes[node];
+  return { tree, times: times && new Times(times.slotMs).merge(times, placeOf), wakes: wakes?.moved(placeOf) };
+}
+
+/** In version 1 the file is one packed tree, after the hash of the folded text's file. */
+export function readFirstTreeFile(file: Buffer, stacks: Buffer, tree: CallTree, events: number): Stacks {
+  const header = Buffer.from(`SPTREE 1 ${createHash('sha256').update(stacks).digest('hex')}\n`);
+  if (!header.equals(file.subarray(0, header.length))) throw new FormatError('it was not made from these stacks');
+  new PackedTree(gunzipStored(file.subarray(header.length))).addTo(tree, { events });
+  return { tree };
 }

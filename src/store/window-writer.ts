@@ -3,9 +3,11 @@ import { constants } from 'node:fs';
 import { type FileHandle, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { createGzip } from 'node:zlib';
+import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { withFile } from '../base/spawn-gate.js';
 import { foldedChunks } from '../formats/folded-writer.js';
+import { flattened } from '../profile/analysis/flatten.js';
 import { ProfileSum } from '../profile/analysis/profile-sum.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
@@ -14,17 +16,20 @@ import { statIfThere } from './folder-listing.js';
 import { DESCRIPTION, JOURNAL, STACKS, TREE, windowId, windowPath } from './layout.js';
 import { factsOf, type PartRecord, STORE_VERSION } from './records.js';
 import { type Totals, TotalsBuilder } from './totals.js';
-import { writeTreeFile } from './tree-file.js';
+import { encodeTreePart } from './tree-file.js';
 
 /** An aggregation is rewritten within minutes. For a window, zlib's default would triple the time to save a sixth. */
 const FAST_GZIP = 1;
 const THOROUGH_GZIP = 3;
 /** Of the call tree in memory. Only a host with tens of busy cores fills a window. */
 const FULL_FRAMES = 2_000_000;
+const APPEND = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW;
 
 interface Part {
   stacks: Buffer;
   record: PartRecord;
+  /** Its part of the `.tree` file. */
+  detail: Buffer;
 }
 
 /**
@@ -39,6 +44,7 @@ export class WindowWriter {
   private savedAggregations = 0;
   private savedBytes = 0;
   private merged?: Part;
+  private latest?: CapturedProfile;
 
   /** `path` has no ending. */
   constructor(
@@ -58,7 +64,8 @@ export class WindowWriter {
 
   /** Everything added so far, which is at least one aggregation. */
   get profile(): CapturedProfile {
-    return this.sum.profile as CapturedProfile;
+    this.latest ??= this.sum.profile as CapturedProfile;
+    return this.latest;
   }
 
   get isFull(): boolean {
@@ -68,6 +75,7 @@ export class WindowWriter {
   /** Adds to the window in memory. Returns the totals, for `save`. */
   add(profile: CapturedProfile, totals: Totals = totalsOf(profile)): Totals {
     this.sum.add(profile);
+    this.latest = undefined;
     this.totals.add(totals);
     this.aggregations++;
     return totals;
@@ -92,22 +100,23 @@ export class WindowWriter {
   /** Marks a merged window as closed. */
   async close(): Promise<void> {
     if (!this.merged) return;
-    await writeTreeFile(this.path + TREE, this.merged.stacks, this.profile.tree);
     await writeAtomically(this.path + DESCRIPTION, lineOf(this.merged.record));
     await rm(this.path + JOURNAL, { force: true });
   }
 
   /** False when the files are no longer as they were left. */
-  private async append({ stacks, record }: Part): Promise<boolean> {
+  private async append({ stacks, record, detail }: Part): Promise<boolean> {
     if (!(await statIfThere(this.path + STACKS)) || !(await statIfThere(this.path + JOURNAL))) return false;
     await appendWhole(this.path + JOURNAL, lineOf(record));
     if (!(await appendWhole(this.path + STACKS, stacks, record.offset))) return false;
     this.savedBytes += stacks.length;
+    await withFile(this.path + TREE, APPEND, (file) => file.appendFile(detail), FILE_MODE).catch(lacksDetail);
     return true;
   }
 
   private async replace(gzipLevel: number): Promise<Part> {
-    const { stacks, record } = await encodePart(this.profile, this.totals.totals(), 0, gzipLevel);
+    const part = await encodePart(this.profile, this.totals.totals(), 0, gzipLevel);
+    const { stacks, record } = part;
     if (this.savedBytes > 0 && !(await statIfThere(this.path + STACKS))) {
       log.warn(`${this.path}${STACKS} was deleted, and is written again from memory`, 'deleted window');
     }
@@ -115,7 +124,8 @@ export class WindowWriter {
     await appendWhole(this.path + JOURNAL, lineOf(record));
     await writeAtomically(this.path + STACKS, stacks);
     this.savedBytes = stacks.length;
-    return { stacks, record };
+    await writeAtomically(this.path + TREE, part.detail, { durable: false }).catch(lacksDetail);
+    return part;
   }
 }
 
@@ -124,6 +134,9 @@ function totalsOf(profile: CapturedProfile): Totals {
   builder.addAggregation(profile);
   return builder.totals();
 }
+
+/** A window can do without its tree, so a failure is let pass. */
+const lacksDetail = (error: unknown) => log.warn(`a window has no lines or times: ${messageOf(error)}`, 'tree file');
 
 const lineOf = (record: PartRecord): string => `${JSON.stringify(record)}\n`;
 
@@ -141,14 +154,13 @@ function appendWhole(path: string, content: string | Buffer, expectedBytes?: num
     }
     return true;
   };
-  const flags = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW;
-  return withFile(path, flags, append, FILE_MODE);
+  return withFile(path, APPEND, append, FILE_MODE);
 }
 
 async function encodePart(profile: CapturedProfile, totals: Totals, offset: number, level: number): Promise<Part> {
-  const { tree, kind } = profile;
+  const { tree, kind } = flattened(profile);
   const waits: number[] | undefined = KINDS[kind].countsWaits ? [] : undefined;
-  const onLine = waits && ((node: number) => void waits.push(tree.waitsOf(node)));
+  const onLine = waits && ((node: number) => void waits.push(tree.eventsOf(node)));
   const compressed: Buffer[] = [];
   const gzip = createGzip({ level, chunkSize: 64 * 1024 }).on('data', (piece: Buffer) => compressed.push(piece));
   for (const piece of foldedChunks(tree, { order: 'creation', onLine, reusePieces: true })) {
@@ -157,8 +169,14 @@ async function encodePart(profile: CapturedProfile, totals: Totals, offset: numb
   await once(gzip.end(), 'end');
   const stacks = Buffer.concat(compressed);
   const trailer = stacks.toString('hex', stacks.length - 8);
-  return {
-    stacks,
-    record: { version: STORE_VERSION, profile: factsOf(profile), totals, offset, bytes: stacks.length, trailer, waits },
+  const record: PartRecord = {
+    version: STORE_VERSION,
+    profile: factsOf(profile),
+    totals,
+    offset,
+    bytes: stacks.length,
+    trailer,
+    waits,
   };
+  return { stacks, record, detail: await encodeTreePart(profile, record) };
 }

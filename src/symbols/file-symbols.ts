@@ -1,6 +1,7 @@
 import { inflateRawSync } from 'node:zlib';
 import { lastAtOrBelow } from '../base/typed-arrays.js';
-import type { Segment } from '../elf/elf-file.js';
+import { addressAt, type Segment } from '../elf/elf-file.js';
+import type { CodeRange } from './native-code.js';
 
 export const RUNS_PER_BLOCK = 128;
 /** Each run's text starts with one of these, unless it is empty: then no function is known there. */
@@ -54,8 +55,14 @@ export class FileSymbols {
   }
 
   addressOf(offset: number): number {
-    const segment = this.digest.code.find((it) => offset >= it.offset && offset < it.offset + it.fileSize);
-    return segment ? offset - segment.offset + segment.address : offset;
+    return addressAt(this.digest.code, offset) ?? offset;
+  }
+
+  /** For a run that has a name. */
+  rangeOf(run: number): CodeRange {
+    const { starts } = this.digest;
+    const start = this.addressOf(starts[run]);
+    return { start, end: start + starts[run + 1] - starts[run] };
   }
 
   /** Lets go of the block last read. */

@@ -2,7 +2,8 @@ import { closeSync, openSync, readSync } from 'node:fs';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { grown, lastAtOrBelow } from '../base/typed-arrays.js';
-import { frameName, KERNEL_SUFFIX, UNKNOWN } from '../profile/frames.js';
+import { UNKNOWN } from '../profile/frames.js';
+import { Frame } from '../profile/sample.js';
 import { preferredAlias } from './readable-name.js';
 
 // A line is 16 hexadecimal digits, a type letter and a name, and then a tab and a module if it has one.
@@ -24,6 +25,7 @@ const REREAD_FOR_UNKNOWN_MS = 60_000;
 const REREAD_FOR_LOADED_MS = 600_000;
 /** About 2 MB. */
 const MAX_CORE_FRAMES = 16_384;
+const UNKNOWN_FRAME = new Frame({ kind: 'kernel', name: UNKNOWN }, 'kernel_symbols');
 
 interface Table {
   addresses: Float64Array;
@@ -104,15 +106,13 @@ function readTable(path: string): Table {
   addresses = addresses.subarray(0, count);
   nameOffsets = nameOffsets.subarray(0, count);
   sortInPlace(addresses, nameOffsets);
-  const text = Buffer.from(names.buffer, 0, namesBytes);
-  const addressOf = (name: string) => addresses[nameOffsets.indexOf(text.indexOf(`\n${name}\n`) + 1)];
-  return {
-    addresses,
-    nameOffsets,
-    names: text,
-    coreStart: addressOf('_stext'),
-    coreEnd: addressOf('_etext'),
-  };
+  const table = { addresses, nameOffsets, names: Buffer.from(names.buffer, 0, namesBytes) };
+  return { ...table, coreStart: addresses[indexOf(table, '_stext')], coreEnd: addresses[indexOf(table, '_etext')] };
+}
+
+function indexOf({ nameOffsets, names }: Pick<Table, 'nameOffsets' | 'names'>, name: string): number {
+  const at = names.indexOf(`\n${name}\n`);
+  return at < 0 && names.indexOf(`${name}\n`) !== 0 ? -1 : nameOffsets.indexOf(at + 1);
 }
 
 function nameIn({ addresses, nameOffsets, names }: Table, address: number): string | undefined {
@@ -129,7 +129,8 @@ function nameIn({ addresses, nameOffsets, names }: Table, address: number): stri
 export class KernelSymbols {
   private table?: Table;
   /** For the kernel's own code, which never moves. */
-  private readonly coreFrames = new Map<number, string>();
+  private readonly coreFrames = new Map<number, Frame>();
+  private readonly byName = new Map<string, Frame>();
   private readAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -137,8 +138,17 @@ export class KernelSymbols {
     private readonly nowMs = () => performance.now(),
   ) {}
 
-  /** The frame for an address. */
-  lookup(addressHigh32: number, addressLow32: number): string {
+  /** Where a function starts and ends, or zeros. */
+  rangeOf(name: string): [bigint, bigint] {
+    if (this.readAtMs < 0) this.read();
+    const { addresses = [] } = this.table ?? {};
+    const start = addresses[this.table ? indexOf(this.table, name) : -1];
+    const end = addresses[lastAtOrBelow(addresses, start) + 1];
+    const whole = (key: number) => (0xfffn << 52n) + BigInt(key);
+    return start && end ? [whole(start), whole(end)] : [0n, 0n];
+  }
+
+  lookup(addressHigh32: number, addressLow32: number): Frame {
     const address = keyOf(addressHigh32, addressLow32);
     const known = this.coreFrames.get(address);
     if (known) return known;
@@ -149,8 +159,10 @@ export class KernelSymbols {
       this.read();
       name = this.table && nameIn(this.table, address);
     }
-    const frame = frameName(name ?? UNKNOWN) + KERNEL_SUFFIX;
-    if (this.coreFrames.size >= MAX_CORE_FRAMES) this.coreFrames.clear();
+    if (!name) return UNKNOWN_FRAME;
+    for (const kept of [this.coreFrames, this.byName]) if (kept.size >= MAX_CORE_FRAMES) kept.clear();
+    const frame = this.byName.get(name) ?? new Frame({ kind: 'kernel', name });
+    this.byName.set(name, frame);
     if (isCore) this.coreFrames.set(address, frame);
     return frame;
   }

@@ -1,7 +1,6 @@
 import type { ByteSource } from '../base/byte-source.js';
 import { lastAtOrBelow } from '../base/typed-arrays.js';
-import { frameName, JIT_SUFFIX } from '../profile/frames.js';
-import { javaFrame } from '../profile/java-names.js';
+import { javaName } from '../profile/java-names.js';
 
 const MAX_LINE_BYTES = 2048;
 /** Of a longer file, only the newest part is read. */
@@ -20,8 +19,7 @@ const DIGITS = Int8Array.from({ length: 256 }, (_, byte) =>
 
 function frameOf(name: string): string {
   const java = JAVA_METHOD.exec(name);
-  if (java) return javaFrame(java[1] ?? java[3], java[2] ?? java[4]);
-  return frameName(name.replace(V8_TIER, '')) + JIT_SUFFIX;
+  return java ? javaName(java[1] ?? java[3], java[2] ?? java[4]) : name.replace(V8_TIER, '');
 }
 
 /** Reads a line's numbers without making a string of it. */
@@ -44,7 +42,7 @@ class LineReader {
 }
 
 /**
- * The frames that a JIT compiler's `/tmp/perf-PID.map` gives these addresses, which are ascending and distinct. The
+ * The names that a JIT compiler's `/tmp/perf-PID.map` gives these addresses, which are ascending and distinct. The
  * newest whole line for an address wins, so the file is read from its end, and only until all are found.
  */
 export function perfMapFrames(file: ByteSource, addresses: Float64Array): (string | undefined)[] {

@@ -1,6 +1,9 @@
 import { cxaDemangle } from '../linux/demangle.js';
 import { demangleInSandbox } from './sandboxed-demangler.js';
 
+/** Of the names in one call that need the sandbox. Those left over stay mangled. */
+const MAX_DEMANGLING_MICROSECONDS = 2e6;
+const MICROSECONDS_PER_NAME = 500;
 const RUST = /^(_R[A-Z]|_ZN.*17h[0-9a-f]{16}E)/;
 /** A symbol's version, or the hash that link-time optimization adds. */
 const DECORATION = /(?<=.)(@.*|\.llvm\.\d+)$/;
@@ -59,6 +62,16 @@ export function readableName(symbol: string): string {
   if (RUST.test(name)) return demangleInSandbox(name) ?? name;
   const text = demangleInSandbox(withoutPart(name));
   return text ? tidied(text) : name;
+}
+
+export function readableNames(symbols: string[]): string[] {
+  const before = process.cpuUsage();
+  const names = new Map<string, string>();
+  for (const symbol of new Set(symbols)) {
+    const hasTime = process.cpuUsage(before).user < MAX_DEMANGLING_MICROSECONDS + MICROSECONDS_PER_NAME * names.size;
+    names.set(symbol, hasTime ? readableName(symbol) : symbol);
+  }
+  return symbols.map((symbol) => names.get(symbol) ?? symbol);
 }
 
 const INTERNAL_ALIAS = /^(__GI_|__ia32_|cfree$)|\.localalias/;

@@ -2,7 +2,7 @@
 import { deflateRawSync } from 'node:zlib';
 import { bufferSource } from '../base/byte-source.js';
 import { FormatError } from '../base/errors.js';
-import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
+import { ElfFile, type Segment, unlessMalformed } from '../elf/elf-file.js';
 import { entryCodeBytes } from '../elf/entry-code.js';
 import { FrameSection } from '../elf/frame-section.js';
 import { GoFunctions } from '../elf/go-functions.js';
@@ -34,11 +34,11 @@ function miniDebugInfo(elf: ElfFile): ElfFile | undefined {
   return new ElfFile(bufferSource(unxz(elf.contentsOf(section, MAX_MINI_DEBUG_BYTES), MAX_MINI_DEBUG_BYTES)));
 }
 
-function tablesOf(elf: ElfFile, debugElf: ElfFile | undefined): FunctionSymbols[] {
+function tablesOf(elf: ElfFile, debugElf: ElfFile | undefined, code: Segment[]): FunctionSymbols[] {
   const read = (file: ElfFile | undefined, find: typeof fullSymbolTable) =>
     unlessMalformed(() => {
       const table = file && find(file);
-      return table && new FunctionSymbols(file, table, elf.codeSegments);
+      return table && new FunctionSymbols(file, table, code);
     });
   const whole = read(debugElf, fullSymbolTable) ?? read(elf, fullSymbolTable);
   const mini = whole ? undefined : unlessMalformed(() => miniDebugInfo(elf));
@@ -90,8 +90,8 @@ function boundsSources(elf: ElfFile, tables: FunctionSymbols[]): Source[] {
 }
 
 /** The most trusted first. */
-function sourcesOf(elf: ElfFile, debugElf: ElfFile | undefined): Source[] {
-  const tables = tablesOf(elf, debugElf);
+function sourcesOf(elf: ElfFile, debugElf: ElfFile | undefined, code: Segment[]): Source[] {
+  const tables = tablesOf(elf, debugElf, code);
   const sized = (table: FunctionSymbols): Source => ({
     forEach: (visit) => table.forEachRun(visit),
     textOf: (index) => tagged(TAG.symbol, table.nameOf(index)),
@@ -105,8 +105,8 @@ function sourcesOf(elf: ElfFile, debugElf: ElfFile | undefined): Source[] {
 }
 
 /** A damaged table costs the names in it. Only too much text is a `FormatError`. */
-export function digestSymbols(elf: ElfFile, debugElf?: ElfFile): SymbolDigest {
-  const sources = sourcesOf(elf, debugElf);
+export function digestSymbols(elf: ElfFile, debugElf?: ElfFile, code: Segment[] = elf.codeSegments): SymbolDigest {
+  const sources = sourcesOf(elf, debugElf, code);
   const ranges = sources.reduce((above, source, rank) => {
     const own = new Ranges();
     unlessMalformed(() =>
@@ -139,5 +139,5 @@ export function digestSymbols(elf: ElfFile, debugElf?: ElfFile): SymbolDigest {
   }
   const blockEnds = Uint32Array.from(blocks, ({ length }) => length);
   for (let index = 1; index < blockEnds.length; index++) blockEnds[index] += blockEnds[index - 1];
-  return { code: elf.codeSegments, starts: starts.slice(0, count), blockEnds, text: Buffer.concat(blocks) };
+  return { code, starts: starts.slice(0, count), blockEnds, text: Buffer.concat(blocks) };
 }

@@ -37,7 +37,7 @@ export function forEachGoRule(elf: ElfFile, visit: RuleVisitor): void {
   const pcTables = functions.readPcTables();
   const largestDelta = (func: GoFunction): number => {
     let largest = 0;
-    functions.forEachSpDelta(pcTables, func, (_start, _end, delta) => {
+    functions.forEachValue(pcTables, func, func.pcsp, (_start, _end, delta) => {
       largest = Math.max(largest, delta);
     });
     return largest;
@@ -55,7 +55,7 @@ export function forEachGoRule(elf: ElfFile, visit: RuleVisitor): void {
     } else if (func.writesSp && largestDelta(func) === 0) {
       visit(func.start, func.end, elf.machine === 'x64' ? FRAME_POINTER : unwindRule('unsupported'));
     } else {
-      functions.forEachSpDelta(pcTables, func, (start, end, delta) => {
+      functions.forEachValue(pcTables, func, func.pcsp, (start, end, delta) => {
         if (delta >= 0 && delta < 2 ** 30) visit(start, end, frameRule(elf.machine, delta, func.writesSp));
       });
     }

@@ -1,26 +1,62 @@
+import type { LineWeights, Neighbours, Share } from '../profile/analysis/neighbours.js';
+import type { Finding } from '../profile/findings/finding.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
 import type { ProfileView, Timeline } from '../profile/view/view.js';
 
 /** What the page and the server agree on. The page's own URL uses the same names, and adds those that only it needs. */
-export const FILTER_PARAMETERS = ['type', 'namespace', 'pod', 'container', 'comm', 'pid', 'hide-idle'] as const;
+export const FILTER_PARAMETERS = [
+  'type',
+  'service',
+  'namespace',
+  'pod',
+  'container',
+  'comm',
+  'pid',
+  'hide-idle',
+] as const;
+export const SHAPE_PARAMETERS = ['frames', 'own', 'lines', 'focus', 'wakers', 'group'] as const;
 export const RANGE_PARAMETERS = ['from', 'until', 'base-from', 'base-until'] as const;
-export const TIMELINE_PARAMETERS = ['last', 'shown-from', 'shown-until'] as const;
+/** `last` counts back from `at`, which is by default the newest profile. */
+export const TIMELINE_PARAMETERS = ['last', 'at', 'shown-from', 'shown-until'] as const;
 export type Parameter =
-  (typeof FILTER_PARAMETERS | typeof RANGE_PARAMETERS | typeof TIMELINE_PARAMETERS)[number] | 'inverted' | 'format';
+  | (typeof FILTER_PARAMETERS | typeof SHAPE_PARAMETERS | typeof RANGE_PARAMETERS | typeof TIMELINE_PARAMETERS)[number]
+  | ('inverted' | 'format' | 'zone' | 'search' | 'function');
 
 export const DEFAULT_LAST = '1h';
 
-export interface TimelineAnswer {
-  kinds: KindName[];
-  kind: KindName;
-  /** Absent when nothing of the kind is stored. */
-  ranges?: { shown: Span; selected: Span; baseline?: Span };
-  timeline: Timeline;
-  warnings: string[];
+/** The weight in each step of time. Null was not measured. */
+export interface HeatMap {
+  fromMs: number;
+  stepMs: number;
+  values: (number | null)[];
 }
 
-export interface ProfileAnswer {
-  view: ProfileView;
-  warnings: string[];
+/** What the waker of some waits was doing during them. */
+export interface Work extends Share {
+  isWaiting: boolean;
+  /** Its innermost frame outside the kernel. */
+  leaf: string;
 }
+
+export interface Answers {
+  timeline: {
+    kinds: KindName[];
+    kind: KindName;
+    /** Absent when nothing of the kind is stored. */
+    ranges?: { shown: Span; selected: Span; baseline?: Span; atMs: number };
+    timeline: Timeline;
+    /** Whether it comes from the samples' own times, and so heeds a pid. */
+    isFine?: boolean;
+    heatMap?: HeatMap;
+  };
+  profile: { view: ProfileView; notes: string[] };
+  /** When the functions that are searched for ran, as rates. */
+  activity: HeatMap;
+  function: Neighbours & { lines: LineWeights[]; wakers?: Share[]; work?: Work[] };
+  findings: { findings: Finding[] };
+}
+
+export type Route = keyof Answers;
+export type Answer<Name extends Route> = Answers[Name] & { warnings: string[] };
+export type TimelineAnswer = Answer<'timeline'>;

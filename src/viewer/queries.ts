@@ -1,35 +1,48 @@
+// The process that answers the served page from the store.
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import { messageOf, UsageError } from '../base/errors.js';
 import { answerParent } from '../base/side-process.js';
+import type { NameSources } from '../debuginfo/sources.js';
 import { ENDINGS, type Ending, encodeOutput, piecesOf } from '../formats/outputs.js';
-import { type Comparison, compare } from '../profile/analysis/comparison.js';
-import { type Filter, LABEL_NAMES } from '../profile/analysis/filter.js';
-import { resampled } from '../profile/analysis/shrink.js';
-import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import { withinFrames } from '../profile/analysis/profile-sum.js';
+import { detailFor, wantsPlaces } from '../profile/detail.js';
+import type { FunctionRow } from '../profile/frames.js';
+import type { KindName } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
-import type { Profile, Span } from '../profile/profile.js';
-import { parseDuration, parseRange } from '../profile/time-text.js';
-import { viewOf } from '../profile/view/view.js';
+import type { Span } from '../profile/profile.js';
 import { Catalog } from '../store/catalog.js';
+import { explainRange } from '../store/explain.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
-import { queryStore, spanOf } from '../store/query.js';
-import { timelineOf } from '../store/timeline.js';
-import { DEFAULT_LAST, type Parameter, type ProfileAnswer, type TimelineAnswer } from './api.js';
+import { type Names, piecesIn, queryStore } from '../store/query.js';
+import { totalsIn } from '../store/timeline.js';
+import { activity, profile, type Source, subjectOf, timeline } from './answers.js';
+import type { Answers, Route } from './api.js';
+import { functionAnswer } from './function-answer.js';
+import { Query } from './query.js';
+import { MAX_POINTS } from './timeline.js';
 
 /** A download passes through the server's memory, which inside `run` is the service's. */
 const MAX_DOWNLOAD_FRAMES = 500_000;
+/** Of a timeline whose search is drawn from windows rather than roll-ups, and whose findings are looked for. */
+const MAX_DETAILED_MS = 3 * 3600_000;
+const DEBUGINFOD_PATIENCE_MS = 10_000;
 const CONTENT_TYPES: Record<Ending, string> = {
   '.svg': 'image/svg+xml',
   '.folded': 'text/plain; charset=utf-8',
   '.html': 'text/html; charset=utf-8',
   '.pb.gz': 'application/octet-stream',
 };
+const OWN_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
-export interface QueryRequest {
+export interface ViewedStore {
   flameDir: string;
-  route: 'timeline' | 'profile' | 'download';
+  names?: NameSources;
+}
+
+export interface QueryRequest extends ViewedStore {
+  route: Route | 'download';
   query: string;
 }
 
@@ -39,114 +52,75 @@ export interface QueryResponse {
   gzippedBody: Uint8Array;
 }
 
-/** One request's parameters, checked as they are read. */
-class Query {
-  private readonly parameters: URLSearchParams;
-  private readonly nowMs = Date.now();
-
-  constructor(
-    readonly flameDir: string,
-    query: string,
-  ) {
-    this.parameters = new URLSearchParams(query);
-  }
-
-  get(name: Parameter): string | undefined {
-    return this.parameters.get(name) || undefined;
-  }
-
-  kind(fallback: KindName = 'oncpu'): KindName {
-    const kind = KIND_NAMES.find((name) => name === (this.get('type') ?? fallback));
-    if (!kind) throw new UsageError(`type must be one of ${KIND_NAMES.join(', ')}`);
-    return kind;
-  }
-
-  range(prefix: '' | 'base-' | 'shown-'): Span | undefined {
-    const [from, until] = [this.get(`${prefix}from`), this.get(`${prefix}until`)];
-    return from || until ? parseRange(from, until, this.nowMs) : undefined;
-  }
-
-  filter(): Filter {
-    const pid = this.get('pid');
-    if (pid && !/^\d+(,\d+)*$/.test(pid)) throw new UsageError('pid must be a number, or several with commas between');
-    const labels = Object.fromEntries(LABEL_NAMES.map((name) => [name, this.get(name)]));
-    return { ...labels, pids: pid?.split(',').map(Number), hideIdle: !!this.get('hide-idle') };
-  }
-}
-
-/** `last` counts back from the newest profile, so a store that was copied or has stopped still opens on its data. */
-function rangesOf(query: Query, stored: Span): NonNullable<TimelineAnswer['ranges']> {
-  const closed = (range?: Span) =>
-    range && {
-      fromMs: range.fromMs || Math.min(stored.fromMs, range.untilMs),
-      untilMs: Number.isFinite(range.untilMs) ? range.untilMs : Math.max(stored.untilMs, range.fromMs),
-    };
-  const last = query.get('last') ?? DEFAULT_LAST;
-  const lastMs = last === 'all' ? Number.POSITIVE_INFINITY : parseDuration(last);
-  if (!(lastMs > 0)) throw new UsageError('last must be "all", or a duration such as 15m, 6h or 7d');
-  const asked = closed(query.range('shown-')) ?? {
-    ...stored,
-    fromMs: Math.max(stored.fromMs, stored.untilMs - lastMs),
+function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source {
+  const catalogs: Catalog[] = [];
+  const catalogOf = async (kind: KindName, range: Span) => {
+    catalogs[0] ??= await Catalog.read(flameDir, kind, range);
+    return catalogs[0];
   };
-  const [selected = asked, baseline] = [closed(query.range('')), closed(query.range('base-'))];
-  return { shown: spanOf([asked, selected, baseline ?? asked]), selected, baseline };
-}
-
-async function timeline(query: Query): Promise<TimelineAnswer> {
-  const kinds = await storedKinds(query.flameDir);
-  const kind = query.kind(kinds[0]);
-  const stored = await storedSpan(query.flameDir, kind);
-  const ranges = stored && rangesOf(query, stored);
-  const shown = ranges?.shown ?? { fromMs: 0, untilMs: Number.POSITIVE_INFINITY };
-  const catalog = await Catalog.read(query.flameDir, kind, shown);
   return {
-    kinds,
-    kind,
-    ranges,
-    timeline: await timelineOf(catalog, shown, query.filter()),
-    warnings: catalog.warnings,
+    kinds: () => storedKinds(flameDir),
+    spanOf: (kind) => storedSpan(flameDir, kind),
+    async totalsIn(kind, range) {
+      const totals = await totalsIn(await catalogOf(kind, range), range, MAX_POINTS);
+      warnings.push(...catalogs[0].warnings);
+      return totals;
+    },
+    async *piecesIn(kind, range) {
+      yield* piecesIn(
+        await catalogOf(kind, range),
+        range,
+        { times: true },
+        range.untilMs - range.fromMs <= MAX_DETAILED_MS ? 'detail' : 'roll-ups',
+      );
+    },
+    async read(kind, range, filter, { places, ...rest }) {
+      if (!range) throw new UsageError('from or until is needed');
+      const isWanted = (row: FunctionRow) => wantsPlaces(places, row) || wantsPlaces(names?.wantsAddresses, row);
+      const detail = { ...rest, places: places === true || isWanted };
+      const answer = await queryStore(flameDir, { kind, range, filter, detail, names });
+      warnings.push(...answer.warnings);
+      return answer.profile;
+    },
   };
 }
 
-async function subjectOf(
-  query: Query,
-  maxFrames = Number.POSITIVE_INFINITY,
-): Promise<{ subject: Profile | Comparison; warnings: string[] }> {
-  const warnings: string[] = [];
-  const read = async (range: Span) => {
-    const { profile, warnings: more } = await queryStore(query.flameDir, {
-      kind: query.kind(),
-      range,
-      filter: query.filter(),
-    });
-    warnings.push(...more);
-    return profile.tree.size > maxFrames ? resampled(profile, maxFrames / 2) : profile;
+async function findings(flameDir: string, query: Query, names?: Names): Promise<Answers['findings']> {
+  const ranges = [query.range('shown-'), query.range('')];
+  const range = ranges.find((each) => each && each.untilMs - each.fromMs <= MAX_DETAILED_MS);
+  if (!range) return { findings: [] };
+  const inquiry = {
+    kinds: await storedKinds(flameDir),
+    range,
+    filter: { ...query.filter(), hideIdle: false },
+    own: query.shape().own,
+    names,
   };
-  const [range, baseline] = [query.range(''), query.range('base-')];
-  if (!range) throw new UsageError('from or until is needed');
-  const profile = await read(range);
-  if (!baseline) return { subject: profile, warnings };
-  const before = await read(baseline);
-  if (!before.span) warnings.push('nothing is stored in the earlier range, so everything shows as growth');
-  return { subject: compare(before, profile), warnings };
+  return { findings: (await explainRange(flameDir, inquiry)).findings };
 }
 
-async function profile(query: Query): Promise<ProfileAnswer> {
-  const { subject, warnings } = await subjectOf(query);
-  return { view: viewOf(subject, !!query.get('inverted')), warnings };
-}
-
-async function download(query: Query): Promise<QueryResponse> {
+async function download(source: Source, query: Query): Promise<QueryResponse> {
   const ending = ENDINGS.find((known) => known === `.${query.get('format')}`);
   if (!ending) throw new UsageError(`format must be one of ${ENDINGS.map((known) => known.slice(1)).join(', ')}`);
-  const { subject } = await subjectOf(query, MAX_DOWNLOAD_FRAMES);
-  const { span, kind } = subject;
+  const shape = query.shape();
+  const { profile: whole, before } = await subjectOf(source, query, detailFor(shape, ending));
+  const subject = {
+    profile: withinFrames(whole, MAX_DOWNLOAD_FRAMES),
+    before: before && withinFrames(before, MAX_DOWNLOAD_FRAMES),
+  };
+  const { span, kind } = whole;
   const time = span ? `-${localDate(span.fromMs)}-${localClock(span.fromMs).replaceAll(':', '-')}` : '';
   const headers = {
     'Content-Type': CONTENT_TYPES[ending],
     'Content-Disposition': `attachment; filename="${kind}${time}${ending}"`,
   };
-  return respond(200, headers, piecesOf(await encodeOutput(subject, ending)));
+  return respond(
+    200,
+    headers,
+    piecesOf(
+      await encodeOutput(subject, ending, { shape, filter: query.filter(), isInverted: !!query.get('inverted') }),
+    ),
+  );
 }
 
 async function respond(
@@ -157,12 +131,31 @@ async function respond(
   return { status, headers, gzippedBody: await buffer(Readable.from(pieces).pipe(createGzip({ level: 1 }))) };
 }
 
-answerParent(async ({ flameDir, route, query: text }: QueryRequest): Promise<QueryResponse> => {
-  const query = new Query(flameDir, text);
+/** Queries come one at a time, so each can have the page's own zone. */
+function useZone(timeZone = OWN_ZONE): void {
   try {
-    if (route === 'download') return await download(query);
-    const answer = await (route === 'timeline' ? timeline(query) : profile(query));
-    return await respond(200, { 'Content-Type': 'application/json' }, [JSON.stringify(answer)]);
+    process.env.TZ = Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
+  } catch {
+    throw new UsageError('zone must be the name of a time zone, such as Europe/Paris');
+  }
+}
+
+answerParent(async ({ flameDir, names: sources, route, query: text }: QueryRequest): Promise<QueryResponse> => {
+  const query = new Query(text);
+  try {
+    useZone(query.get('zone'));
+    const wantsNames = sources && process.platform === 'linux' && route !== 'timeline' && route !== 'activity';
+    const names = wantsNames
+      ? new (await import('../debuginfo/late-names.js')).LateNames(sources, DEBUGINFOD_PATIENCE_MS)
+      : undefined;
+    const source = sourceOf(flameDir, query, names);
+    if (route === 'download') return await download(source, query);
+    const answer = await (route === 'findings'
+      ? findings(flameDir, query, names)
+      : { timeline, profile, activity, function: functionAnswer }[route](source, query));
+    return await respond(200, { 'Content-Type': 'application/json' }, [
+      JSON.stringify({ ...answer, warnings: query.warnings }),
+    ]);
   } catch (error) {
     return respond(error instanceof UsageError ? 400 : 500, { 'Content-Type': CONTENT_TYPES['.folded'] }, [
       `${messageOf(error)}\n`,

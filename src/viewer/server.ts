@@ -6,8 +6,9 @@ import { createGunzip } from 'node:zlib';
 import { codeOf, Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { parseListenAddress } from '../config/addresses.js';
+import { pageParts } from '../formats/html.js';
 import { fillTemplate, packageText } from '../formats/template.js';
-import type { QueryRequest } from './queries.js';
+import type { QueryRequest, ViewedStore } from './queries.js';
 import { QueryQueue } from './query-queue.js';
 
 const MAX_CONNECTIONS = 64;
@@ -25,17 +26,13 @@ const HEADERS = {
 
 /** All that is ever served: no part of a request becomes the path of a file. */
 const ASSETS = new Map<string, [type: string, read: () => string]>([
-  [
-    '/',
-    [
-      'text/html',
-      () => fillTemplate('viewer/viewer.html.template', { panel: packageText('templates/viewer/panel.html.template') }),
-    ],
-  ],
+  ['/', ['text/html', () => fillTemplate('viewer/viewer.html.template', pageParts())]],
   ['/viewer.js', ['text/javascript', () => packageText('dist/pages/viewer.js')]],
   ['/viewer.css', ['text/css', () => packageText('dist/pages/viewer.css')]],
 ]);
-const ROUTES: QueryRequest['route'][] = ['timeline', 'profile', 'download'];
+const ROUTES: QueryRequest['route'][] = ['timeline', 'profile', 'download', 'activity', 'function', 'findings'];
+/** These only add to a view, which must not wait for them. */
+const SIDE_ROUTES = ROUTES.slice(3);
 
 export interface Viewer {
   url: string;
@@ -58,8 +55,8 @@ function send(response: ServerResponse, status: number, body: string, type = 'te
 async function answer(
   request: IncomingMessage,
   response: ServerResponse,
-  queries: QueryQueue,
-  flameDir: string,
+  queues: QueryQueue[],
+  store: ViewedStore,
 ): Promise<void> {
   const [, path, query = ''] = /^([^?]*)(?:\?(.*))?$/s.exec(request.url ?? '') ?? [];
   const asset = ASSETS.get(path);
@@ -70,9 +67,10 @@ async function answer(
   if (request.headers['sec-fetch-site'] === 'cross-site' && request.headers['sec-fetch-dest'] !== 'document') {
     return send(response, 403, 'other sites may not query the viewer\n');
   }
+  const queries = queues[Number(SIDE_ROUTES.includes(route))];
   if (queries.isFull) return send(response, 503, 'too many queries are waiting; try again in a moment\n');
 
-  const result = await queries.run({ flameDir, route, query }, () => !request.socket.destroyed);
+  const result = await queries.run({ ...store, route, query }, () => !request.socket.destroyed);
   if (!result) return;
   const takesGzip = /\bgzip\b/.test(request.headers['accept-encoding'] ?? '');
   response.writeHead(result.status, {
@@ -85,10 +83,10 @@ async function answer(
   else pipeline(Readable.from([result.gzippedBody]), createGunzip(), response, () => {});
 }
 
-/** Serves the viewer at `HOST:PORT`. The store's folder is asked for at each request, as a reload may move it. */
-export async function startViewer(listen: string, flameDir: () => string): Promise<Viewer> {
+/** Serves the viewer at `HOST:PORT`. The store is asked for at each request, as a reload may move it. */
+export async function startViewer(listen: string, store: () => ViewedStore): Promise<Viewer> {
   const address = parseListenAddress(listen);
-  const queries = new QueryQueue();
+  const queues = [new QueryQueue(), new QueryQueue()];
   const server = createServer((request, response) => {
     if (!isOwnHost(request.headers.host, address?.host)) {
       return send(
@@ -97,7 +95,7 @@ export async function startViewer(listen: string, flameDir: () => string): Promi
         'unknown Host: use localhost, an IP address or the host name; a proxy must send one of those\n',
       );
     }
-    answer(request, response, queries, flameDir()).catch((error: unknown) => {
+    answer(request, response, queues, store()).catch((error: unknown) => {
       if (!request.socket.destroyed)
         send(response, 503, `the query did not finish: ${messageOf(error)}. Try a shorter range.\n`);
     });
@@ -121,7 +119,7 @@ export async function startViewer(listen: string, flameDir: () => string): Promi
     close() {
       server.close();
       server.closeAllConnections();
-      queries.close();
+      for (const queue of queues) queue.close();
     },
   };
 }

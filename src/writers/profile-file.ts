@@ -2,9 +2,8 @@ import { once } from 'node:events';
 import { accessSync, constants, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { codeOf, Failure, messageOf, UsageError } from '../base/errors.js';
-import { ENDINGS, type Ending, encodeOutput, piecesOf } from '../formats/outputs.js';
-import type { Comparison } from '../profile/analysis/comparison.js';
-import type { Profile } from '../profile/profile.js';
+import { ENDINGS, type Ending, encodeOutput, type Presentation, piecesOf } from '../formats/outputs.js';
+import type { Subject } from '../profile/analysis/comparison.js';
 import { writeAtomically } from '../store/atomic-file.js';
 
 function endingOf(path: string): Ending {
@@ -32,13 +31,9 @@ export function checkOutputPath(path: string): void {
 }
 
 /** The ending of the path picks the format, and `-` prints folded text. The file's mode is left to the umask. */
-export async function writeProfile(
-  subject: Profile | Comparison,
-  path: string,
-  { title }: { title?: string } = {},
-): Promise<void> {
-  if (path === '-') return printProfile(subject, '.folded');
-  const content = await encodeOutput(subject, endingOf(path), title);
+export async function writeProfile(subject: Subject, path: string, presentation: Presentation = {}): Promise<void> {
+  if (path === '-') return printProfile(subject, '.folded', presentation);
+  const content = await encodeOutput(subject, endingOf(path), presentation);
   try {
     await writeAtomically(path, content, { mode: 0o666, durable: false });
   } catch (error) {
@@ -46,8 +41,8 @@ export async function writeProfile(
   }
 }
 
-export async function printProfile(subject: Profile | Comparison, ending: Ending, title?: string): Promise<void> {
-  for (const piece of piecesOf(await encodeOutput(subject, ending, title))) {
+export async function printProfile(subject: Subject, ending: Ending, presentation: Presentation): Promise<void> {
+  for (const piece of piecesOf(await encodeOutput(subject, ending, presentation))) {
     if (!process.stdout.write(piece)) await once(process.stdout, 'drain');
   }
 }

@@ -10,6 +10,7 @@ import {
   nameMatcher,
   startsOf,
 } from '../../src/profile/view/flame-graph.js';
+import { inflatedJson } from '../inflate.js';
 import { byId, setHeaderAsHtml } from './header.js';
 
 const MIN_FRAME_WIDTH = 0.3;
@@ -135,11 +136,6 @@ function start(loaded: FlameGraph): void {
   scrollTo(0, height);
 }
 
-function inflated(base64: string): Promise<FlameGraph> {
-  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('deflate'))).json();
-}
-
 const data = byId('graph').textContent;
 if (data.startsWith('{')) start(JSON.parse(data));
-else void inflated(data).then(start);
+else void inflatedJson<FlameGraph>(data).then(start);

@@ -2,94 +2,100 @@ import { LABEL_NAMES } from '../../src/profile/analysis/filter.js';
 import { KINDS } from '../../src/profile/kinds.js';
 import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
-import { DEFAULT_LAST, type TimelineAnswer } from '../../src/viewer/api.js';
-import { byId, element, refill } from './dom.js';
+import type { TimelineAnswer } from '../../src/viewer/api.js';
+import { byId, element, isEdited, showValue } from './dom.js';
 import type { UrlState } from './url-state.js';
 
-const PRESETS = ['15m', '1h', '6h', '24h', '7d', 'all'];
 const DAY_MS = 86_400_000;
-
-type Prefix = '' | 'base-' | 'shown-';
+const MIN_SHOWN_MS = 2000;
 
 /** A range as parameters, or their removal. */
-export function rangeParameters(prefix: Prefix, range?: Span): Record<string, string> {
+export function rangeParameters(prefix: '' | 'base-' | 'shown-', range?: Span): Record<string, string> {
   const text = (timeMs?: number) => (timeMs === undefined ? '' : new Date(timeMs).toISOString().replace('.000Z', 'Z'));
   return { [`${prefix}from`]: text(range?.fromMs), [`${prefix}until`]: text(range?.untilMs) };
 }
 
 const shifted = ({ fromMs, untilMs }: Span, ms: number): Span => ({ fromMs: fromMs + ms, untilMs: untilMs + ms });
+const justBefore = (span: Span): Span => shifted(span, span.fromMs - span.untilMs);
+const widened = ({ fromMs, untilMs }: Span, ms: number): Span => ({
+  fromMs: Math.round(fromMs - ms),
+  untilMs: Math.round(untilMs + ms),
+});
 const input = (id: string) => byId<HTMLInputElement>(id);
-const inputTime = (timeMs: number) => `${localDate(timeMs)}T${localClock(timeMs)}`;
+const inputTime = (timeMs: number) =>
+  `${localDate(timeMs)}T${localClock(timeMs)}${timeMs % 1000 >= 100 ? `.${Math.floor((timeMs % 1000) / 100)}` : ''}`;
 
-/** The kind, filters and ranges above the timeline. They only ever change the URL. */
+/** Nothing unless one of its two fields has been typed in. */
+function typedRange(prefix: '' | 'base-'): Span | undefined {
+  const fields = ['from', 'until'].map((end) => input(prefix + end));
+  const [a, b] = fields.map(({ value }) => new Date(value).getTime());
+  return fields.some(isEdited) && a >= 0 && b >= 0 ? { fromMs: Math.min(a, b), untilMs: Math.max(a, b) } : undefined;
+}
+
+/** The filters and ranges around the timeline. They only ever change the URL. */
 export class Controls {
+  /** What the selection came to, which is whole windows where their times are gone. */
+  merged?: Span;
   private ranges: TimelineAnswer['ranges'];
 
   constructor(private readonly state: UrlState) {
     for (const name of [...LABEL_NAMES, 'pid'] as const)
       input(name).onchange = () => state.set({ [name]: input(name).value.trim() });
-    input('hide-idle').onchange = () => state.set({ 'hide-idle': input('hide-idle').checked ? '1' : '' });
-    for (const prefix of ['', 'base-'] as const) {
-      byId(`${prefix}range`).onsubmit = (event) => {
-        event.preventDefault();
-        const [a, b] = ['from', 'until'].map((end) => new Date(input(prefix + end).value).getTime());
-        this.pick(prefix, { fromMs: Math.min(a, b), untilMs: Math.max(a, b) });
-      };
-    }
-    const withRanges = (id: string, act: (selected: Span, baseline?: Span) => void) => {
-      byId(id).onclick = () => this.ranges && act(this.ranges.selected, this.ranges.baseline);
+    // Whichever button is pressed, what was typed in either form counts.
+    const withRanges = (act: (selected: Span, baseline?: Span) => Record<string, string>) => (event: Event) => {
+      event.preventDefault();
+      if (!this.ranges) return;
+      const [selected, baseline] = [
+        typedRange('') ?? this.ranges.selected,
+        typedRange('base-') ?? this.ranges.baseline,
+      ];
+      state.set({
+        ...rangeParameters('', selected),
+        ...rangeParameters('base-', baseline),
+        ...act(selected, baseline),
+      });
     };
-    withRanges('compare', (selected, baseline) =>
-      baseline ? state.set(rangeParameters('base-')) : this.startComparing(selected),
-    );
-    withRanges('just-before', (selected) => this.pick('base-', shifted(selected, selected.fromMs - selected.untilMs)));
-    withRanges('day-before', (selected) => this.pick('base-', shifted(selected, -DAY_MS)));
-    withRanges('zoom-in', ({ fromMs, untilMs }) => {
-      const marginMs = Math.max(5000, (untilMs - fromMs) / 4);
-      state.set(rangeParameters('shown-', { fromMs: fromMs - marginMs, untilMs: untilMs + marginMs }));
+    const coveredBy = (selected: Span) =>
+      selected === this.ranges?.selected && this.merged && this.merged.fromMs < selected.fromMs
+        ? this.merged
+        : selected;
+    byId('range').onsubmit = byId('base-range').onsubmit = withRanges(() => ({}));
+    byId('compare').onclick = withRanges((selected, baseline) => {
+      if (baseline) return rangeParameters('base-');
+      if (typedRange('') || state.get('from') || state.get('until'))
+        return rangeParameters('base-', justBefore(coveredBy(selected)));
+      const middleMs = Math.round((selected.fromMs + selected.untilMs) / 2);
+      return {
+        ...rangeParameters('base-', { ...selected, untilMs: middleMs }),
+        ...rangeParameters('', { ...selected, fromMs: middleMs }),
+      };
     });
+    byId('just-before').onclick = withRanges((selected) => rangeParameters('base-', justBefore(coveredBy(selected))));
+    byId('day-before').onclick = withRanges((selected) => rangeParameters('base-', shifted(selected, -DAY_MS)));
+    byId('zoom-in').onclick = withRanges((selected) => {
+      const lengthMs = selected.untilMs - selected.fromMs;
+      return rangeParameters('shown-', widened(selected, Math.max(lengthMs / 4, (MIN_SHOWN_MS - lengthMs) / 2)));
+    });
+    byId('zoom-out').onclick = () => state.set(rangeParameters('shown-'));
     byId('clear-range').onclick = () => state.set({ ...rangeParameters(''), ...rangeParameters('base-') });
   }
 
-  /** Pins the timeline too, so that the link shows the same when it is opened later. */
-  pick(prefix: '' | 'base-', range: Span): void {
-    const { shown, selected } = this.ranges ?? {};
-    this.state.set({
-      last: '',
-      ...rangeParameters('shown-', shown),
-      ...rangeParameters('', selected),
-      ...rangeParameters(prefix, range),
-    });
+  pick(range: Span, isBaseline: boolean): void {
+    const selected = isBaseline ? this.ranges?.selected : range;
+    this.state.set({ ...rangeParameters('', selected), ...(isBaseline && rangeParameters('base-', range)) });
   }
 
-  show({ kinds, kind, ranges, timeline }: TimelineAnswer): void {
+  show({ kind, ranges, timeline }: TimelineAnswer): void {
     const { state } = this;
     this.ranges = ranges;
-    const button = (value: string, isOn: boolean, onclick: () => void, title = '') =>
-      element('button', { type: 'button', value, ariaPressed: String(isOn), title, onclick }, value);
-    refill(
-      byId('kinds'),
-      kinds.map((name) =>
-        button(name, name === kind, () => state.set({ type: name, zoom: '', function: '' }), KINDS[name].title),
-      ),
-    );
-    const last = state.get('shown-from') ? '' : state.get('last') || DEFAULT_LAST;
-    const cleared = { ...rangeParameters(''), ...rangeParameters('base-'), ...rangeParameters('shown-') };
-    refill(
-      byId('presets'),
-      PRESETS.map((name) => button(name, name === last, () => state.set({ ...cleared, last: name }))),
-    );
-
-    for (const name of [...LABEL_NAMES, 'pid'] as const) input(name).value = state.get(name);
-    for (const name of LABEL_NAMES) {
+    this.merged = undefined;
+    for (const name of [...LABEL_NAMES, 'pid'] as const) showValue(input(name), state.get(name));
+    for (const name of LABEL_NAMES)
       byId(`${name}-choices`).replaceChildren(...timeline.choices[name].map((value) => element('option', { value })));
-    }
-    input('hide-idle').checked = !!state.get('hide-idle');
-    byId('idle-switch').hidden = kind !== 'offcpu';
     byId('timeline-title').textContent = KINDS[kind].title;
 
-    const hasSelection = !!(state.get('from') || state.get('until'));
-    byId('zoom-in').hidden = byId('clear-range').hidden = !hasSelection;
+    byId('zoom-in').hidden = byId('clear-range').hidden = !(state.get('from') || state.get('until'));
+    byId('zoom-out').hidden = !state.get('shown-from');
     byId('compare').ariaPressed = String(!!ranges?.baseline);
     byId('base-range').hidden = !ranges?.baseline;
     byId('range-label').textContent = ranges?.baseline ? 'After' : 'Range';
@@ -98,22 +104,8 @@ export class Controls {
       ['', ranges?.selected],
       ['base-', ranges?.baseline],
     ] as const) {
-      input(`${prefix}from`).value = range ? inputTime(range.fromMs) : '';
-      input(`${prefix}until`).value = range ? inputTime(range.untilMs) : '';
-    }
-  }
-
-  /** With the time just before the selection; without a selection, the timeline's two halves. */
-  private startComparing(selected: Span): void {
-    const { fromMs, untilMs } = selected;
-    const middleMs = Math.round((fromMs + untilMs) / 2);
-    if (this.state.get('from') || this.state.get('until')) this.pick('base-', shifted(selected, fromMs - untilMs));
-    else {
-      const halves = {
-        ...rangeParameters('base-', { fromMs, untilMs: middleMs }),
-        ...rangeParameters('', { fromMs: middleMs, untilMs }),
-      };
-      this.state.set({ last: '', ...rangeParameters('shown-', selected), ...halves });
+      showValue(input(`${prefix}from`), range ? inputTime(range.fromMs) : '');
+      showValue(input(`${prefix}until`), range ? inputTime(range.untilMs) : '');
     }
   }
 }

@@ -28,6 +28,54 @@ export function refill(parent: HTMLElement, children: Node[]): void {
   [...parent.querySelectorAll('button')].find(({ value }) => value === focused)?.focus({ preventScroll: true });
 }
 
+/** One of a row of buttons, of which one is on. */
+export function choice(value: string, isOn: boolean, onclick: () => void, title = ''): HTMLElement {
+  return element('button', { type: 'button', value, ariaPressed: String(isOn), title, onclick }, value);
+}
+
+/** For each field: the value that it was last given, and what it made of that. */
+const given = new WeakMap<HTMLInputElement, { value: string; shown: string }>();
+
+export const isEdited = (field: HTMLInputElement): boolean => field.value !== (given.get(field)?.shown ?? '');
+
+/** Leaves alone what is being typed, and what was typed in a field whose value has not changed meanwhile. */
+export function showValue(field: HTMLInputElement, value: string): void {
+  const isTyping =
+    field === document.activeElement &&
+    isEdited(field) &&
+    field.type === 'search' &&
+    field.value.startsWith(value) &&
+    value !== '';
+  if (value === (given.get(field)?.value ?? '') || isTyping) {
+    if (isTyping) given.set(field, { value, shown: value });
+    return;
+  }
+  field.value = value;
+  given.set(field, { value, shown: field.value });
+}
+
+interface DragListener {
+  move(start: PointerEvent, now: PointerEvent): void;
+  drop(start: PointerEvent, end: PointerEvent): void;
+  /** After a drop too. */
+  leave(): void;
+}
+
+/** Pointer events bring touch as well as the mouse. */
+export function onDrag(target: HTMLElement, listener: DragListener): void {
+  target.onpointerdown = (start) => {
+    if (start.button !== 0 || start.target instanceof HTMLButtonElement) return;
+    target.setPointerCapture(start.pointerId);
+    target.onpointermove = (event) => listener.move(start, event);
+    target.onpointerup = (event) => listener.drop(start, event);
+    target.onlostpointercapture = () => {
+      target.onpointermove = null;
+      target.onpointerup = null;
+      listener.leave();
+    };
+  };
+}
+
 /** Calls back when the element's width changes. */
 export function onResize(target: HTMLElement, redraw: () => void): void {
   let width = target.clientWidth;

@@ -1,40 +1,13 @@
-import type { FunctionChange } from '../../src/profile/analysis/comparison.js';
-import { classOf } from '../../src/profile/frames.js';
-import { formatShare, formatValue, signed } from '../../src/profile/units.js';
+import { type FunctionChange, leadingChangeOf } from '../../src/profile/analysis/changes.js';
+import { formatValue, signed } from '../../src/profile/units.js';
 import { nameMatcher } from '../../src/profile/view/flame-graph.js';
 import type { ProfileView } from '../../src/profile/view/view.js';
 import { byId, element, refill } from './dom.js';
+import { functionRow, table, weightCell } from './tables.js';
 import type { UrlState } from './url-state.js';
 
 const MAX_ROWS = 200;
 const SORTS = { name: 'Function', self: 'Self', total: 'Total' } as const;
-
-function table(id: string, head: HTMLElement[], rows: HTMLElement[], emptyText: string): HTMLElement {
-  const body =
-    rows.length > 0 ? rows : [element('tr', {}, element('td', { colSpan: head.length, className: 'none' }, emptyText))];
-  const made = element(
-    'table',
-    { id },
-    element('thead', {}, element('tr', {}, ...head)),
-    element('tbody', {}, ...body),
-  );
-  return element('div', { className: 'scroller' }, made);
-}
-
-/** A name and its figures. The name is a button that highlights the function in the graph. */
-function row(state: UrlState, name: string, barShare: number, ...cells: HTMLElement[]): HTMLElement {
-  const isPicked = state.get('function') === name;
-  const onclick = () => state.set({ function: isPicked ? '' : name });
-  const button = element(
-    'button',
-    { type: 'button', value: `function ${name}`, title: name, ariaPressed: String(isPicked), onclick },
-    element('bdi', { dir: 'ltr' }, name),
-  );
-  button.classList.toggle('qualified', classOf(name) === 'jit' || name.includes('::'));
-  const made = element('tr', {}, element('td', {}, button), ...cells);
-  made.style.setProperty('--bar', `${100 * barShare}%`);
-  return made;
-}
 
 function weightsTable(
   { functions, summary, graph }: ProfileView,
@@ -55,36 +28,59 @@ function weightsTable(
       element('button', { type: 'button', value: `sort ${key}`, onclick }, label),
     );
   });
-  const cell = (weight: number) =>
-    element('td', {}, formatValue(weight, graph.unit), element('small', {}, formatShare(weight, summary.total)));
+  const cell = (weight: number) => weightCell(weight, graph.unit, summary.total);
   const rows = (isReversed ? sorted.reverse() : sorted)
     .slice(0, MAX_ROWS)
     .map(({ name, self, total }) =>
-      row(state, name, (sort === 'total' ? total : self) / summary.total, cell(self), cell(total)),
+      functionRow(state, name, (sort === 'total' ? total : self) / summary.total, cell(self), cell(total)),
     );
   return table('functions', head, rows, 'No function matches.');
 }
 
+/** Those that only hold a change, and do not explain it, are listed for a search or by total. What may be chance is last. */
 function changeTables({ graph }: ProfileView, changes: FunctionChange[], state: UrlState): HTMLElement[] {
-  const largest = changes.reduce((most, { change }) => Math.max(most, Math.abs(change)), 0);
-  const cell = (weight: number) => element('td', {}, formatValue(weight, graph.unit));
-  const lists = {
-    Grew: changes.filter(({ change }) => change > 0),
-    Shrank: changes.filter(({ change }) => change < 0).reverse(),
-  };
+  const isByTotal = state.get('sort') === 'total';
+  const byTotal = ({ totalAfter, totalBefore, mayBeChance }: FunctionChange) => ({
+    change: totalAfter - totalBefore,
+    mayBeChance: mayBeChance.total,
+    isTotal: false,
+  });
+  const leads = changes
+    .map((each) => ({ ...each, ...(isByTotal ? byTotal(each) : leadingChangeOf(each)) }))
+    .filter(({ isTotal }) => !isTotal || state.get('search').trim());
+  const tierOf = ({ mayBeChance, isTotal }: (typeof leads)[number]) => 2 * Number(mayBeChance) + Number(isTotal);
+  leads.sort((a, b) => tierOf(a) - tierOf(b) || Math.abs(b.change) - Math.abs(a.change));
+  const largest = leads.reduce((most, { change }) => Math.max(most, Math.abs(change)), 0);
+  const cell = (weight: number) => element('td', { className: 'side' }, formatValue(weight, graph.unit));
+  const lists = { Grew: leads.filter(({ change }) => change > 0), Shrank: leads.filter(({ change }) => change < 0) };
   return Object.entries(lists).map(([title, list]) => {
-    const rows = list.slice(0, MAX_ROWS).map(({ name, change, selfBefore, selfAfter }) => {
-      const changeCell = element('td', { className: 'change' }, signed(change, formatValue(change, graph.unit)));
-      return row(state, name, Math.abs(change) / largest, cell(selfBefore), cell(selfAfter), changeCell);
+    const rows = list.slice(0, MAX_ROWS).map(({ name, change, totalBefore, totalAfter, mayBeChance, isTotal }) => {
+      const why = mayBeChance
+        ? 'Chance could explain this'
+        : isTotal
+          ? 'It is all in functions that this one calls'
+          : '';
+      const text = `${mayBeChance ? '~' : ''}${signed(change, formatValue(change, graph.unit))}`;
+      const changeCell = element('td', { className: why ? 'change doubtful' : 'change', title: why }, text);
+      return functionRow(state, name, Math.abs(change) / largest, cell(totalBefore), cell(totalAfter), changeCell);
     });
-    const head = [`${title} (self)`, 'Before', 'After', 'Change'].map((label) => element('th', {}, label));
+    const onclick = () => state.set({ sort: isByTotal ? '' : 'total' });
+    const switchText = isByTotal ? 'Change of total' : 'Change';
+    const sorter = element(
+      'button',
+      { type: 'button', value: `sort ${title}`, title: 'Rank by what each explains, or by its total', onclick },
+      switchText,
+    );
+    const head = [title, 'Total before', 'after', sorter].map((label, column) =>
+      element('th', { className: column % 3 ? 'side' : '' }, label),
+    );
     return table(title.toLowerCase(), head, rows, `Nothing ${title.toLowerCase()}.`);
   });
 }
 
 /** Self and total by function, or in a comparison what grew and what shrank. The search narrows the lists. */
 export function showFunctionTables(view: ProfileView, state: UrlState): void {
-  const isListed = state.get('search') ? nameMatcher(state.get('search')) : () => true;
+  const isListed = state.get('search').trim() ? nameMatcher(state.get('search')) : () => true;
   const changes = view.comparison?.changes.filter(({ name }) => isListed(name));
   const box = byId('tables');
   const scrolled = [...box.children].map((scroller) => scroller.scrollTop);

@@ -55,10 +55,13 @@ export class GraphView {
     this.box.addEventListener('focus', () => this.moveCursor(this.cursor));
   }
 
-  show(shown: Shown): void {
+  /** Returns the name of the frame that is zoomed into, if one is. */
+  show(shown: Shown): string {
     if (shown.graph !== this.shown?.graph) this.keys = pathKeys(shown.graph);
     this.shown = shown;
     this.draw();
+    const zoomed = this.keys.indexOf(Number.parseInt(shown.zoom, 36));
+    return zoomed > 0 ? shown.graph.names[shown.graph.nameIds[zoomed]] : '';
   }
 
   private draw(): void {
@@ -82,7 +85,7 @@ export class GraphView {
       .onHover(({ data }) => byId('frame-details').replaceChildren(describeFrame(graph, data.index)));
     this.box.replaceChildren();
     chart(select(this.box).datum(root));
-    this.frames().classed('fade', ({ data }) => data.index < zoomed);
+    this.frames().classed('caller', ({ data }) => data.index < zoomed);
     this.moveCursor(top);
   }
 

@@ -1,27 +1,47 @@
 import { describeBaseline } from '../../src/profile/analysis/comparison.js';
+import { FRAME_CHOICES } from '../../src/profile/analysis/shape.js';
 import { describeScope, describeTrust } from '../../src/profile/analysis/summary.js';
-import { formatShare } from '../../src/profile/units.js';
+import { KINDS } from '../../src/profile/kinds.js';
+import { formatShare, type Unit } from '../../src/profile/units.js';
 import { legendOf } from '../../src/profile/view/colours.js';
 import { matchedWeight, nameMatcher } from '../../src/profile/view/flame-graph.js';
-import type { ProfileView } from '../../src/profile/view/view.js';
-import { byId, element, swatch } from './dom.js';
+import type { Answers } from '../../src/viewer/api.js';
+import { byId, choice, element, refill, showValue, swatch } from './dom.js';
 import { showFunctionTables } from './function-tables.js';
 import { GraphView } from './graph-view.js';
 import type { UrlState } from './url-state.js';
 
-/** The header, graph and tables of one profile: the lower half of the viewer, and all of a saved page. */
+const SWITCHES = ['lines', 'group', 'inverted', 'wakers', 'hide-idle'] as const;
+const FRAME_TITLES = {
+  all: 'Every frame',
+  user: "Without the kernel's and the runtime's own",
+  own: 'Each stack ends in your own code',
+};
+/** Of the total. */
+const USEFUL_RESOLUTION = 0.1;
+
+/** The header, graph and tables of one profile. */
 export class ProfilePanel {
+  unit: Unit = 'samples';
   private readonly search = byId<HTMLInputElement>('search');
-  private readonly inverted = byId<HTMLInputElement>('inverted');
+  private readonly own = byId<HTMLInputElement>('own');
   private readonly graph: GraphView;
 
   constructor(private readonly state: UrlState) {
-    const { search, inverted } = this;
-    const reset = () => state.set({ zoom: '', search: '', function: '' });
+    const { search, own } = this;
+    const reset = () => state.set({ zoom: '', search: '', function: '', focus: '' });
     this.graph = new GraphView((zoom) => state.set({ zoom }));
     search.oninput = () =>
       state.set({ search: search.value, function: '' }, state.get('search') ? 'replaceState' : 'pushState');
-    inverted.onchange = () => state.set({ inverted: inverted.checked ? '1' : '', zoom: '' });
+    own.onchange = () => state.set({ own: own.value.trim() });
+    for (const name of SWITCHES) {
+      const box = byId<HTMLInputElement>(name);
+      box.onchange = () =>
+        state.set({
+          [name]: box.checked ? (box.getAttribute('value') ?? '1') : '',
+          ...(name === 'inverted' && { zoom: '' }),
+        });
+    }
     byId('reset').onclick = reset;
     addEventListener('keydown', (event) => {
       const isTyping = event.target instanceof HTMLInputElement;
@@ -33,13 +53,32 @@ export class ProfilePanel {
     });
   }
 
-  show(view: ProfileView, emptyText: string): void {
+  /** Returns the function that is chosen: in a table, or else by a zoom. */
+  show({ view, notes }: Answers['profile']): string {
     const { state } = this;
     const { summary, graph, comparison } = view;
     const [search, picked] = [state.get('search'), state.get('function')];
     if (this.search.value !== search) this.search.value = search;
-    this.inverted.checked = !!state.get('inverted');
-    byId<HTMLButtonElement>('reset').disabled = !(search || picked || state.get('zoom'));
+    this.unit = graph.unit;
+    for (const name of SWITCHES)
+      byId<HTMLInputElement>(name).checked = !!state.get(name) && state.get(name) !== 'process';
+    const frames = state.get('frames') || 'all';
+    refill(
+      byId('frames'),
+      FRAME_CHOICES.map((name) =>
+        choice(name, name === frames, () => state.set({ frames: name === 'all' ? '' : name }), FRAME_TITLES[name]),
+      ),
+    );
+    showValue(this.own, state.get('own'));
+    this.own.hidden = frames !== 'own';
+    byId('idle-switch').hidden = summary.kind !== 'offcpu';
+    byId('wakers-switch').hidden = !(summary.kind && KINDS[summary.kind].countsWaits);
+    byId<HTMLButtonElement>('reset').disabled = !(search || picked || state.get('zoom') || state.get('focus'));
+    const hasFewSamples = comparison && comparison.resolution > USEFUL_RESOLUTION;
+    byId('notes').textContent = [
+      ...notes,
+      ...(hasFewSamples ? ['there are few samples, so only large changes are more than chance'] : []),
+    ].join(' · ');
 
     byId('scope').textContent = describeScope(summary).join(' · ');
     byId('scope').dataset.total = String(summary.total);
@@ -51,14 +90,20 @@ export class ProfilePanel {
       ...legendOf(graph, summary.kind).map(({ label, colour }) => element('span', {}, swatch(colour), label)),
     );
 
+    const emptyText =
+      notes.length > 0 && (summary.span || !summary.kind)
+        ? 'No stack matches in this range. Filters match whole names; * stands for anything.'
+        : `Nothing ${summary.span || !summary.kind ? 'was measured' : 'is stored'} in this range.`;
     const isEmpty = summary.total === 0 && !comparison?.changes.length;
     byId('empty').textContent = isEmpty ? emptyText : '';
     byId('results').hidden = isEmpty;
     const matches = graph.names.map(picked ? (name) => name === picked : nameMatcher(search));
     const exact = view.functions.find(({ name }) => name === picked)?.total;
     const share = formatShare(exact ?? matchedWeight(graph, matches), summary.total);
-    byId('matched').textContent = (search || picked) && `Matched ${graph.isWhole || exact ? '' : 'at least '}${share}`;
-    this.graph.show({ graph, kind: summary.kind, matches, zoom: state.get('zoom') });
+    byId('matched').textContent =
+      (search.trim() || picked) && `Matched ${graph.isWhole || exact ? '' : 'at least '}${share}`;
+    const zoomed = this.graph.show({ graph, kind: summary.kind, matches, zoom: state.get('zoom') });
     showFunctionTables(view, state);
+    return picked || zoomed;
   }
 }

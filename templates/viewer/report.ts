@@ -1,20 +1,53 @@
-// The script of a saved page, `-o x.html`.
-import type { FlameGraph } from '../../src/profile/view/flame-graph.js';
-import type { ProfileView } from '../../src/profile/view/view.js';
+// The script of a saved page, `-o x.html`. It answers the viewer's questions from the profile that is in it.
+import { fromPortable, type SavedPage } from '../../src/formats/portable.js';
+import { filtered } from '../../src/profile/analysis/filter.js';
+import { sliced } from '../../src/profile/analysis/slice.js';
+import { inWholeSlots } from '../../src/profile/times.js';
+import { activity, profile, type Source, timeline } from '../../src/viewer/answers.js';
+import type { Answers, Route } from '../../src/viewer/api.js';
+import { functionAnswer } from '../../src/viewer/function-answer.js';
+import { Query } from '../../src/viewer/query.js';
+import { inflatedJson } from '../inflate.js';
 import { byId } from './dom.js';
-import { ProfilePanel } from './profile-panel.js';
-import { UrlState } from './url-state.js';
-import './panel.css';
+import { Page } from './page.js';
 
-const { view, invertedGraph } = JSON.parse(byId('report').textContent) as {
-  view: ProfileView;
-  invertedGraph: FlameGraph;
-};
-const state = new UrlState('hash', show);
-const panel = new ProfilePanel(state);
-
-function show(): void {
-  panel.show(state.get('inverted') ? { ...view, graph: invertedGraph } : view, 'Nothing was measured in this profile.');
+function sourceOf(saved: SavedPage): Source {
+  const whole = fromPortable(saved.profile);
+  const { kind, span, times } = whole;
+  return {
+    fixed: { before: saved.before && fromPortable(saved.before), byShare: saved.byShare },
+    kinds: async () => (kind ? [kind] : []),
+    spanOf: async () => times && span,
+    totalsIn: async () => undefined,
+    async *piecesIn() {
+      yield whole;
+    },
+    async read(_kind, range, filter) {
+      const isPart = times && span && range && (range.fromMs > span.fromMs || range.untilMs < span.untilMs);
+      return filtered(isPart ? sliced(whole, inWholeSlots(range, times.slotMs)) : whole, filter);
+    },
+  };
 }
 
-show();
+void inflatedJson<SavedPage>(byId('report').textContent).then((saved) => {
+  const source = sourceOf(saved);
+  const routes: { [Name in Route]: (source: Source, query: Query) => Promise<Answers[Name]> } = {
+    timeline,
+    profile,
+    activity,
+    function: functionAnswer,
+    findings: async () => ({ findings: [] }),
+  };
+  const page = new Page({
+    part: 'hash',
+    async ask<Name extends Route>(route: Name, text: string) {
+      const query = new Query(`${text}&last=all`);
+      const answer = await routes[route](source, query);
+      if ('notes' in answer) answer.notes.unshift(...saved.notes);
+      return { ...answer, warnings: query.warnings };
+    },
+  });
+  byId('day-before').hidden = true;
+  if (location.hash === '' && saved.view) history.replaceState(null, '', `#${saved.view}`);
+  void page.update();
+});

@@ -1,22 +1,26 @@
 import uPlot from 'uplot';
+import type { Finding } from '../../src/profile/findings/finding.js';
 import { KINDS, type KindName } from '../../src/profile/kinds.js';
 import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
 import { parseDuration } from '../../src/profile/time-text.js';
 import { formatRate } from '../../src/profile/units.js';
+import { MATCH_COLOUR } from '../../src/profile/view/colours.js';
 import type { Timeline } from '../../src/profile/view/view.js';
+import type { HeatMap } from '../../src/viewer/api.js';
 import { byId, element, onResize, swatch } from './dom.js';
+import { TimelinePicker } from './timeline-picker.js';
 
 const HEIGHT = 170;
-const COLOURS = ['#4c8edb', '#f2a03d', '#55b37a', '#e0675f', '#9d7fd6', '#45b8c4', '#d67fb1', '#98a1ad'];
-/** A shorter drag is a click. */
-const MIN_DRAG_PIXELS = 4;
+const COLOURS = ['#4c8edb', '#f2a03d', '#55b37a', '#e0675f', '#9d7fd6', '#45b8c4', '#d67fb1'];
+const OTHERS_COLOUR = '#98a1ad';
 /** Steps that give round numbers of KiB, MiB and so on. */
 const BYTE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
 /** uPlot's own go from one minute to five, which can leave a narrow chart without a tick. */
-const TIME_STEPS = '1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 4d 7d 14d 30d 60d 120d 365d 1825d'
-  .split(' ')
-  .map(parseDuration);
+const TIME_STEPS =
+  '0.1s 0.2s 0.5s 1s 2s 5s 10s 15s 30s 1m 2m 5m 10m 15m 30m 1h 2h 3h 6h 12h 1d 2d 4d 7d 14d 30d 60d 120d 365d 1825d'
+    .split(' ')
+    .map(parseDuration);
 
 interface Shown {
   kind: KindName;
@@ -24,8 +28,12 @@ interface Shown {
   range: Span;
 }
 
+const colourOf = ({ rank }: Timeline['services'][number]): string =>
+  rank < 0 ? OTHERS_COLOUR : (COLOURS[rank] ?? `hsl(${(rank * 137.5) % 360} 45% 58%)`);
+
 function tickLabel(timeMs: number, stepMs: number): string {
   const clock = localClock(timeMs);
+  if (stepMs < 1000) return `${clock}.${Math.round((timeMs % 1000) / 100)}`;
   return clock === '00:00:00' || stepMs >= 86_400_000
     ? localDate(timeMs).slice(5)
     : clock.slice(0, stepMs < 60_000 ? 8 : 5);
@@ -43,21 +51,28 @@ function withClosedSteps({ timesMs, services }: Timeline): Omit<Timeline, 'choic
   const isGap = (at: number) => services[0]?.values[at] === null;
   return {
     timesMs: timesMs.flatMap((timeMs, at) => (isGap(at) ? [timeMs - 0.5, timeMs] : timeMs)),
-    services: services.map(({ name, values }) => ({
-      name,
+    services: services.map(({ values, ...rest }) => ({
+      ...rest,
       values: values.flatMap((value, at) => (isGap(at) ? [values[at - 1], null] : value)),
     })),
   };
 }
 
-/** Services stacked over time. Dragging picks a range, and a click the moment under the pointer. */
+/** Services stacked over time, with what is searched for as a line, and with the findings. */
 export class TimelineChart {
   private readonly box = byId('timeline');
+  private readonly picker: TimelinePicker;
   private shown?: Shown;
   private plot?: uPlot;
+  private activity?: HeatMap & { name: string };
+  private markers: { finding: Finding; button: HTMLElement }[] = [];
   private marks: { selected?: Span; baseline?: Span } = {};
 
-  constructor(private readonly onPick: (range: Span, withShift: boolean) => void) {
+  constructor(onPick: (range: Span, withShift: boolean) => void) {
+    this.picker = new TimelinePicker(this.box, onPick, (span, atMs) => {
+      this.placeBand('dragged', span);
+      if (atMs !== undefined) this.drawLegend(atMs);
+    });
     onResize(this.box, () => this.draw());
     matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.draw());
   }
@@ -65,6 +80,30 @@ export class TimelineChart {
   show(shown: Shown): void {
     this.shown = shown;
     this.draw();
+  }
+
+  showActivity(activity?: HeatMap & { name: string }): void {
+    if (activity?.values === this.activity?.values) return;
+    this.activity = activity;
+    this.plot?.redraw(false);
+    this.drawLegend();
+  }
+
+  /** Those of other kinds are fainter. */
+  showFindings(findings: Finding[], kind: string, open: (index: number) => void): void {
+    for (const { button } of this.markers) button.remove();
+    this.markers = findings.map((finding, index) => {
+      const className = finding.kind === kind ? 'finding' : 'finding elsewhere';
+      return {
+        finding,
+        button: element(
+          'button',
+          { type: 'button', className, title: finding.summary, tabIndex: -1, onclick: () => open(index) },
+          String(index + 1),
+        ),
+      };
+    });
+    this.drawMarks();
   }
 
   mark(selected?: Span, baseline?: Span): void {
@@ -82,9 +121,10 @@ export class TimelineChart {
     // Each layer is the sum up to its service, and the tallest is painted first.
     const { timesMs, services } = withClosedSteps(timeline);
     let sums = timesMs.map((): number | null => 0);
-    const layers = services.map(({ values }, index) => {
+    const layers = services.map((service) => {
+      const { values } = service;
       sums = sums.map((sum, at) => (values[at] === null ? null : (sum ?? 0) + values[at]));
-      return { sums, fill: COLOURS[index] };
+      return { sums, fill: colourOf(service) };
     });
     layers.reverse();
     const paths = uPlot.paths.stepped?.({ align: 1, alignGaps: 1 });
@@ -112,24 +152,52 @@ export class TimelineChart {
         },
       ],
       series: [{}, ...layers.map(({ fill }) => ({ fill, width: 0, paths, points: { show: false } }))],
-      hooks: { setCursor: [() => this.drawLegend()], ready: [() => this.drawMarks()] },
+      hooks: {
+        setCursor: [() => this.drawLegend()],
+        ready: [() => this.drawMarks()],
+        draw: [(plot) => this.drawActivity(plot)],
+      },
     };
     this.plot?.destroy();
     this.plot = new uPlot(options, [timesMs, ...layers.map((layer) => layer.sums)], this.box);
     this.plot.over.append(
       ...['baseline', 'selected', 'dragged'].map((name) => element('div', { className: `band ${name}`, hidden: true })),
     );
-    this.plot.over.onpointerdown = (event) => this.drag(event, range);
+    this.picker.attach(this.plot.over, range, timeline.timesMs, KINDS[kind].slotMs || 1);
     this.drawLegend();
   }
 
+  private drawActivity(plot: uPlot): void {
+    if (!this.activity) return;
+    const { fromMs, stepMs, values } = this.activity;
+    const { ctx, bbox } = plot;
+    ctx.save();
+    ctx.beginPath();
+    ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
+    ctx.clip();
+    ctx.fillStyle = `${getComputedStyle(document.body).getPropertyValue('--card')}`;
+    ctx.globalAlpha = 0.55;
+    ctx.fillRect(bbox.left, bbox.top, bbox.width, bbox.height);
+    ctx.globalAlpha = 1;
+    ctx.fillStyle = MATCH_COLOUR;
+    values.forEach((value, step) => {
+      if (!value) return;
+      const [left, right] = [step, step + 1].map((edge) =>
+        Math.round(plot.valToPos(fromMs + edge * stepMs, 'x', true)),
+      );
+      const top = Math.min(plot.valToPos(value, 'y', true), bbox.top + bbox.height - 2);
+      ctx.fillRect(left, top, Math.max(1, right - left), bbox.top + bbox.height - top);
+    });
+    ctx.restore();
+  }
+
   /** Each service's value under the pointer, or else its mean. */
-  private drawLegend(): void {
+  private drawLegend(keyedMs?: number): void {
     if (!this.shown || !this.plot) return;
     const { kind, timeline } = this.shown;
     const { timesMs } = timeline;
     const { left = -1 } = this.plot.cursor;
-    const pointedMs = left >= 0 ? this.plot.posToVal(left, 'x') : undefined;
+    const pointedMs = left >= 0 ? this.plot.posToVal(left, 'x') : keyedMs;
     const at = pointedMs === undefined ? -1 : timesMs.findLastIndex((timeMs) => timeMs <= pointedMs);
     const meanOf = (values: (number | null)[]) => {
       const lengths = values.map((value, index) => (value === null ? 0 : timesMs[index + 1] - timesMs[index]));
@@ -138,17 +206,28 @@ export class TimelineChart {
         lengths.reduce((sum, ms) => sum + ms, 0)
       );
     };
-    const entries = timeline.services.map(({ name, values }, index) => {
+    const entries = timeline.services.map((service) => {
+      const { name, values } = service;
       const value = pointedMs === undefined ? meanOf(values) : (values[at] ?? null);
       const amount = element('small', {}, value === null ? 'no data' : formatRate(kind, value));
       return element(
         'span',
         { title: name },
-        swatch(COLOURS[index]),
+        swatch(colourOf(service)),
         element('b', { className: 'name' }, name),
         amount,
       );
     });
+    const { activity } = this;
+    if (activity)
+      entries.unshift(
+        element(
+          'span',
+          { id: 'activity', title: activity.name },
+          swatch(MATCH_COLOUR),
+          element('b', { className: 'name' }, activity.name),
+        ),
+      );
     const heading = pointedMs === undefined ? 'Mean' : `${localDate(pointedMs)} ${localClock(pointedMs)}`;
     byId('services').replaceChildren(
       element('span', {}, entries.length > 0 ? heading : 'Nothing was measured here.'),
@@ -159,37 +238,24 @@ export class TimelineChart {
   private drawMarks(): void {
     this.placeBand('selected', this.marks.selected);
     this.placeBand('baseline', this.marks.baseline);
+    for (const { finding, button } of this.markers) {
+      this.plot?.over.append(button);
+      this.place(button, finding);
+    }
   }
 
   private placeBand(name: string, span?: Span): void {
     const band = this.box.querySelector<HTMLElement>(`.band.${name}`);
-    if (!band || !this.shown) return;
-    band.hidden = !span;
-    if (!span) return;
+    if (band) this.place(band, span);
+  }
+
+  private place(band: HTMLElement, span?: Span): void {
+    if (!this.shown) return;
     const { fromMs, untilMs } = this.shown.range;
+    band.hidden = !span || span.untilMs < fromMs || span.fromMs > untilMs;
+    if (!span) return;
     const percent = (timeMs: number) => Math.min(100, Math.max(0, (100 * (timeMs - fromMs)) / (untilMs - fromMs)));
     band.style.left = `${percent(span.fromMs)}%`;
     band.style.width = `${percent(span.untilMs) - percent(span.fromMs)}%`;
-  }
-
-  /** uPlot's own dragging knows only the mouse; pointer events also bring touch. */
-  private drag(start: PointerEvent, range: Span): void {
-    if (start.button !== 0) return;
-    const over = start.currentTarget as HTMLElement;
-    const { left, width } = over.getBoundingClientRect();
-    const timeAt = (x: number) =>
-      Math.round(range.fromMs + Math.min(1, Math.max(0, (x - left) / width)) * (range.untilMs - range.fromMs));
-    const spanTo = ({ clientX }: PointerEvent): Span => {
-      const endX = Math.abs(clientX - start.clientX) < MIN_DRAG_PIXELS ? start.clientX : clientX;
-      return { fromMs: timeAt(Math.min(start.clientX, endX)), untilMs: timeAt(Math.max(start.clientX, endX)) };
-    };
-    over.setPointerCapture(start.pointerId);
-    over.onpointermove = (event) => this.placeBand('dragged', spanTo(event));
-    over.onpointerup = (event) => this.onPick(spanTo(event), event.shiftKey);
-    over.onlostpointercapture = () => {
-      over.onpointermove = null;
-      over.onpointerup = null;
-      this.placeBand('dragged');
-    };
   }
 }

@@ -18,6 +18,12 @@ export class UrlState {
 
   /** An empty value removes its key. Typing replaces the history's last entry rather than adding one a letter. */
   set(changes: Partial<Record<Key, string>>, how: 'pushState' | 'replaceState' = 'pushState'): void {
+    this.write(changes, how);
+    this.onChange();
+  }
+
+  /** The same, for a change that leaves the view as it is. */
+  write(changes: Partial<Record<Key, string>>, how: 'pushState' | 'replaceState'): void {
     const parameters = this.parameters();
     for (const [key, value] of Object.entries(changes)) {
       if (value) parameters.set(key, value);
@@ -26,12 +32,16 @@ export class UrlState {
     const url = new URL(location.href);
     url[this.part] = parameters.toString().replaceAll('%3A', ':');
     if (url.href !== location.href) history[how](null, '', url);
-    this.onChange();
   }
 
   /** These keys, where they are set. */
-  pick(keys: readonly Key[]): Record<string, string> {
-    return Object.fromEntries(keys.flatMap((key) => (this.get(key) ? [[key, this.get(key)]] : [])));
+  pick(keys: readonly Key[]): [string, string][] {
+    return keys.flatMap((key) =>
+      this.parameters()
+        .getAll(key)
+        .filter(Boolean)
+        .map((value): [string, string] => [key, value]),
+    );
   }
 
   private parameters(): URLSearchParams {

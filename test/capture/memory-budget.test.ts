@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { MemoryBudget } from '../../src/capture/code/memory-budget.js';
 import { RuntimeCode } from '../../src/capture/code/runtime-code.js';
 import { Handle, Handles } from '../../src/processes/handles.js';
-import { oneFrame } from '../../src/runtimes/code-map.js';
+import { oneFrame } from '../../src/profile/code-map.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 function budgetOf(maxBytes) {
@@ -53,13 +53,14 @@ test("one user's open files leave room for another's", () => {
 
 test("a runtime's code that is in use is kept, and the rest is dropped", async () => {
   const [budget, asked] = [new MemoryBudget(Infinity), []];
-  const ask = async (_, { frames }) => frames.map(({ where }) => asked.push(where) && oneFrame(`method${where}`));
-  const runtime = { id: 1, keyOf: ({ where }) => where };
+  const ask = async (_, { frames }) =>
+    frames.map(({ where }) => asked.push(where) && oneFrame({ kind: 'java', name: `method${where}` }));
+  const runtime = { id: 1, keyOf: ({ where }) => where, positionOf: () => -1 };
   const code = new RuntimeCode({ budget, readers: { ask } }, { id: 1, uid: 0 }, runtime, {}, new Handle(0), 64 << 10);
   const at = (where) => code.framesOf({ type: 4, where, offset: 0, check: 1 });
   for (let where = 0; where < 5000; where++) {
     await at(where).over;
-    assert.equal(at(0)[0].name, 'method0');
+    assert.equal(at(0)[0].row.name, 'method0');
   }
   assert.equal(asked.length, 5000);
   assert.ok(budget.usedBytes < 200 << 10);

@@ -11,7 +11,7 @@ import { needsPrograms } from '../support/requirements.js';
 
 const records = { ...exported };
 const STRUCTS =
-  'control process_key process frame segment count_key count allocation mapping_change exit_cookie code_file file_facts rule runtime notice'.split(
+  'control process_key process frame segment count_key total count time_entry allocation mapping_change exit_cookie code_file file_facts rule runtime notice'.split(
     ' ',
   );
 const ENUMS = {
@@ -23,10 +23,11 @@ const ENUMS = {
   RULE_FLAG: 'RULE',
   NOTICE_TYPE: 'NOTICE',
   LOOK: 'LOOK',
+  TIME_TYPE: 'TIME',
   EXIT_FLAG: 'EXIT',
 };
 const LISTS = { WALK_ENDS: 'END', MEASURES: 'MEASURE', DROPS: 'DROP' };
-const NUMBERS = ['NAME_BYTES', 'TABLE_BLOCK_WORDS', 'TABLE_CHUNK_BLOCKS', 'VDSO_FILE'];
+const NUMBERS = ['NAME_BYTES', 'TABLE_BLOCK_WORDS', 'TABLE_CHUNK_BLOCKS', 'VDSO_FILE', 'TICK_NS', 'FRAME_ADDRESS_BITS'];
 
 test('the TypeScript records have the layout of the C ones', needsPrograms('gcc'), () => {
   const facts = [

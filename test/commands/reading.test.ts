@@ -13,6 +13,7 @@ writeFileSync(
   '[Pod]a;[1]app;main;parse 600\n[Pod]a;[1]app;main;encode 300\n[2]db;main;gone 100\n',
 );
 writeFileSync(join(cwd, 'after.gz'), gzipSync('[Pod]b;[7]app;main;parse 600\n[Pod]b;[7]app;main;encode 380\n'));
+writeFileSync(join(cwd, 'many.folded'), 'main;parse 60001\nmain;encode 29999\ngone 10000\n');
 const run = (args, input) => stackprobe(args.split(' '), { cwd, input });
 
 test('render merges files and standard input, and filters them by their frames', async () => {
@@ -32,22 +33,25 @@ test('top lists self and total', async () => {
 });
 
 test('diff ranks changes across pids and Pods, and exits 3 only over the limit', async () => {
-  const { status, stdout, stderr } = await run('diff before.folded after.gz --fail-above 7.9 -o diff.svg');
-  assert.equal(status, 3);
+  const { stdout } = await run('diff before.folded after.gz -o diff.svg');
   assert.match(stdout, /\+80 samples +\+8.00% .* encode\n *-100 samples +-10.00% .* gone\n *-20 samples .* \(all\)\n$/);
-  assert.match(stderr, /regression: encode grew by 80 samples, 8.00% of the earlier total/);
   assert.match(readFileSync(join(cwd, 'diff.svg'), 'utf8'), /encode \(380 samples, 38.78%, change \+80 samples\)/);
-  assert.equal((await run('diff before.folded after.gz --fail-above 8')).status, 0);
   assert.match(
     (await run('diff before.folded after.gz -o -')).stdout,
     /^\[Process\]app;main;encode 300 380\n.*\n\[Process\]db;main;gone 100 0\n$/,
   );
+
+  const slower = 'main;parse 60001\nmain;encode 37999\n';
+  const { status, stderr } = await run('diff many.folded - --fail-above 7.9', slower);
+  assert.equal(status, 3);
+  assert.match(stderr, /regression: encode grew by 8,000 samples, 8.00% of the earlier total/);
+  assert.equal((await run('diff many.folded - --fail-above 8', slower)).status, 0);
 });
 
 test('diff fails on growth spread over many functions, unless it compares shares', async () => {
-  const larger = '[1]app;main;parse 660\n[1]app;main;encode 330\n[2]db;main;gone 110\n';
-  assert.match((await run('diff before.folded - --fail-above 8', larger)).stderr, /the total grew/);
-  assert.equal((await run('diff before.folded - --fail-above 0 --normalize', larger)).status, 0);
+  const larger = 'main;parse 66001\nmain;encode 32999\ngone 11000\n';
+  assert.match((await run('diff many.folded - --fail-above 9.5', larger)).stderr, /the total grew/);
+  assert.equal((await run('diff many.folded - --fail-above 0 --normalize', larger)).status, 0);
 });
 
 test('times relative to now select from the store', async () => {

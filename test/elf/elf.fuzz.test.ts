@@ -5,8 +5,10 @@ import fc from 'fast-check';
 import { allocatorProbesOf } from '../../src/allocators/probe-points.js';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { ElfFile, unlessMalformed } from '../../src/elf/elf-file.js';
+import { GoFunctions } from '../../src/elf/go-functions.js';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
-import { findDebugFile } from '../../src/symbols/debug-files.js';
+import { findDebugFile, hasDwarf } from '../../src/symbols/debug-files.js';
+import { goLines } from '../../src/symbols/go-lines.js';
 import { buildUnwindTable } from '../../src/unwind/table-builder.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { needsPrograms } from '../support/requirements.js';
@@ -33,7 +35,18 @@ function readEverything(bytes, codeOffset) {
   const symbols = framesByOffset(elf);
   for (let step = -8; step < 24; step++) assert.match(symbols(codeOffset + step * 13), /^[^;\n]+$/);
   if (!elf) return;
-  assert.equal(findDebugFile(elf, '/bin/file', [{ open: () => undefined, debugDirs: ['/debug'] }]), undefined);
+  assert.equal(
+    findDebugFile(elf, { path: '/bin/file', roots: [() => undefined], debugDirs: ['/debug'] }, hasDwarf, assert.fail),
+    undefined,
+  );
+  unlessMalformed(() => {
+    const go = GoFunctions.of(elf);
+    if (go)
+      goLines(
+        go,
+        [0, 40, go.count - 1].map((index) => go.at(Math.max(0, Math.min(index, go.count - 1)))),
+      );
+  });
   unlessMalformed(() => [elf.interpreter, elf.neededLibraries(), elf.runPaths()]);
   unlessMalformed(() => findSymbols(elf, ['main', 'counter']));
   for (const { fileOffset } of unlessMalformed(() => allocatorProbesOf(elf, true))?.points ?? [])

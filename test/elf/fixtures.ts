@@ -5,7 +5,7 @@ import { bufferSource } from '../../src/base/byte-source.js';
 import { CodeFile } from '../../src/capture/code/code-file.js';
 import { FileFrames } from '../../src/capture/naming/file-frames.js';
 import { ElfFile } from '../../src/elf/elf-file.js';
-import { Frame } from '../../src/profile/sample.js';
+import { spell } from '../../src/profile/frames.js';
 import { FileSymbols } from '../../src/symbols/file-symbols.js';
 import { digestSymbols } from '../../src/symbols/symbol-digest.js';
 import { scratch } from '../support/cli.js';
@@ -57,9 +57,11 @@ export function withoutSections(path) {
 export function framesByOffset(elf, debugElf, name = 'program') {
   const file = new CodeFile(name, { id: 0, uid: 0 }, { drain: 0 });
   file.symbols = elf && new FileSymbols(digestSymbols(elf, debugElf));
-  const frames = new FileFrames({ ask: () => new Promise(() => {}) }, Infinity);
+  file.mayHaveLines = false;
+  const namer = new FileFrames({ readers: { ask: () => new Promise(() => {}) } }, Infinity);
   return (offset) => {
-    const found = frames.frameAt(file, offset);
-    return (found instanceof Frame ? found : frames.frameForNow(file, offset)).name;
+    const frames = [];
+    namer.addFrames(frames, file, offset);
+    return spell((frames[0] ?? namer.frameForNow(file, offset)).row);
   };
 }

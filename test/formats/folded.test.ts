@@ -3,9 +3,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { readFoldedFile } from '../../src/formats/folded-file.js';
 import { FOLDED_LIMITS, FoldedReader } from '../../src/formats/folded-reader.js';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
+import { readSourceFile } from '../../src/formats/source-file.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { scratch } from '../support/cli.js';
 import { parseFolded } from '../support/profiles.js';
@@ -16,7 +16,7 @@ async function read(bytes) {
   const path = join(scratch(), 'stacks');
   writeFileSync(path, bytes);
   const tree = new CallTree();
-  await readFoldedFile(path, tree);
+  await readSourceFile(path, tree);
   return encodeFolded(tree).toString();
 }
 

@@ -4,10 +4,10 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { renderSvg } from '../../src/formats/svg.js';
-import { compare } from '../../src/profile/analysis/comparison.js';
+import { fittedLabel } from '../../src/formats/svg-layout.js';
 import { emptyProfile } from '../../src/profile/profile.js';
 import { writeProfile } from '../../src/writers/profile-file.js';
-import { BROWSER, openPage } from '../support/browser.js';
+import { BROWSER, openPage, settled } from '../support/browser.js';
 import { scratch } from '../support/cli.js';
 import { aggregation, DB, parseFolded, WEB } from '../support/profiles.js';
 import { needsPrograms } from '../support/requirements.js';
@@ -41,9 +41,9 @@ const hostile = () =>
     ]),
   );
 
-async function saved(profile, ending, title) {
+async function saved(profile, ending, title, before) {
   const path = join(scratch(), `profile${ending}`);
-  await writeProfile(profile, path, { title });
+  await writeProfile({ profile, before }, path, { title });
   return path;
 }
 
@@ -61,17 +61,18 @@ test('the SVG states what it shows and how far to trust it, and draws frames to 
   );
 });
 
-test('a Java frame that is too narrow for its name loses the package first', () => {
-  const labelOf = (name, share) =>
-    /<text[^>]*>([^<]*)</.exec(
-      renderSvg(foreign(`${name} ${share}\n~ ${100 - share}\n`)).split(`<title>${name}`)[1],
-    )[1];
-  const java = 'java.util.stream.AbstractPipeline.copyInto_[j]';
-  assert.deepEqual(
-    [50, 20, 10].map((share) => labelOf(java, share)),
-    [java, 'AbstractPipeline.copyInto_[j]', 'AbstractPipelin…'],
-  );
-  assert.equal(labelOf('net.http.Server.Serve', 10), 'net.http.Server…');
+test("a function's own name is the last part of a label to go", () => {
+  const labels = (name) =>
+    [...new Set([600, 330, 240, 170, 120, 90, 70].map((width) => fittedLabel(name, width)))].slice(1);
+  for (const [name, ...shorter] of [
+    ['java.util.stream.AbstractPipeline.copyInto_[j]', 'AbstractPipeline.copyInto_[j]', 'copyInto'],
+    ['Cart.total (shop/models/cart.py:42)_[p]', 'Cart.total (cart.py:42)_[p]', 'Cart.total:42', 'total:42'],
+    ['shop::Cart<std::vector<int, std::allocator<int> > >::total', 'shop::Cart<…>::total', 'Cart<…>::total', 'total'],
+    ['github.com/acme/shop/cart.(*Cart).Total', '(*Cart).Total', 'Total'],
+    ['std::less<std::basic_string<char> >::operator()', 'std::less<…>::operator()', 'operator()', 'operator…'],
+  ]) {
+    assert.deepEqual(labels(name), shorter);
+  }
 });
 
 test('a frame has the same colour in every graph of a kind, and kernel frames another', () => {
@@ -140,6 +141,7 @@ test('zooming a large graph reveals frames that were too thin to draw', BROWSER,
 for (const ending of ['.svg', '.html']) {
   test(`names stay text in a ${ending} file`, BROWSER, async (t) => {
     const page = await openPage(t, `file://${await saved(hostile(), ending, HOSTILE[1])}`);
+    await page.waitForSelector('g > rect');
     const titles = await page.locator('g > title').allTextContents();
     for (const name of HOSTILE.slice(0, 7)) assert.ok(titles.includes(`${name} (1 sample, 10.00%)`), name);
     assert.deepEqual([await page.title(), await page.locator('img').count()], [HOSTILE[1], 0]);
@@ -151,6 +153,7 @@ test('a saved page inverts, highlights and survives a reload', BROWSER, async (t
   await page.check('#inverted');
   await page.click('#functions button[title="read"]');
   await page.reload();
+  await settled(page);
   assert.equal(await page.textContent('#matched'), 'Matched 60.00%');
   assert.match(await page.getAttribute('g[name="schedule_[k]"]', 'transform'), /,19\)$/);
 });
@@ -162,7 +165,7 @@ test('go tool pprof reads the same totals, waits and differences', needsPrograms
   assert.match(top(path), /of 10s total.* 6s +60.00% +schedule_\[k\]/s);
   assert.match(top(path, '-sample_index=waits'), /of 1204 total/);
   assert.match(top(await saved(foreign('a 0.5\nb 0.5\nc 0.5\nd 0.5'), '.pb.gz')), /of 2 total/);
-  assert.match(top(await saved(compare(foreign('a 7\nb 1'), foreign('a 2\nb 4')), '.pb.gz')), /-5 .* a\n +3 .* b\n/);
+  assert.match(top(await saved(foreign('a 2\nb 4'), '.pb.gz', '', foreign('a 7\nb 1'))), /-5 .* a\n +3 .* b\n/);
 });
 
 test('a write that fails leaves what was there', async () => {
@@ -170,6 +173,6 @@ test('a write that fails leaves what was there', async () => {
   writeFileSync(path, 'old');
   const profile = offcpu();
   profile.tree.selfOf = () => assert.fail('out of room');
-  await assert.rejects(writeProfile(profile, path), /cannot write .*out of room/);
+  await assert.rejects(writeProfile({ profile }, path), /cannot write .*out of room/);
   assert.equal(readFileSync(path, 'utf8'), 'old');
 });

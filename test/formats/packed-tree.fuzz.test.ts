@@ -22,7 +22,7 @@ function treeOf(rows) {
 const rowsOf = (tree) =>
   Array.from(
     { length: tree.size },
-    (_, node) => `${tree.framesOf(node).join(';')} ${tree.selfOf(node)} ${tree.waitsOf(node)}`,
+    (_, node) => `${tree.framesOf(node).join(';')} ${tree.selfOf(node)} ${tree.eventsOf(node)}`,
   ).sort();
 
 test('packed trees merge into the tree that their stacks would make', () => {

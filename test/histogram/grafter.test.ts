@@ -17,7 +17,7 @@ function graft(stacks, grafter = new Grafter()) {
   const folded = {};
   const totals = tree.totals();
   for (let node = 1; node < tree.size; node++) {
-    assert.equal(tree.waitsOf(node), tree.selfOf(node));
+    assert.equal(tree.eventsOf(node), tree.selfOf(node));
     assert.ok(totals[node] > 0);
     if (tree.selfOf(node)) folded[tree.framesOf(node).join(';')] = tree.selfOf(node);
   }

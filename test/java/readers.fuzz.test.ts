@@ -8,8 +8,9 @@ import { descriptorSource } from '../../src/base/byte-source.js';
 import { FormatError } from '../../src/base/errors.js';
 import { unlessMalformed } from '../../src/elf/elf-file.js';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
-import { javaFrame } from '../../src/profile/java-names.js';
-import { framesAt } from '../../src/runtimes/code-map.js';
+import { forEachFrameAt } from '../../src/profile/code-map.js';
+import { spell } from '../../src/profile/frames.js';
+import { javaName } from '../../src/profile/java-names.js';
 import { HOTSPOT } from '../../src/runtimes/hotspot/hotspot.js';
 import { HOTSPOT_FRAME } from '../../src/runtimes/hotspot/jvm-code.js';
 import { layoutOf } from '../../src/runtimes/hotspot/layout.js';
@@ -28,7 +29,9 @@ function namerOf(layout, memory) {
   return {
     namesOf(frame) {
       const code = unlessMalformed(() => HOTSPOT.readCode(layout, memory, frame));
-      return code ? framesAt(code, frame.offset) : [];
+      const names = [];
+      if (code) forEachFrameAt(code, HOTSPOT.positionOf(frame), (row, line) => names.push(spell(row, line)));
+      return names;
     },
   };
 }
@@ -138,7 +141,12 @@ for (const jdk of JDKS) {
       const named = jvm.attach(memory);
       const compiled = compiledFrames(jvm).find((frame) => named.namesOf(frame).length > 0);
       const where = wordAt(memory, compiled.where + layout.nmethodMethod);
-      const interpreted = { type: HOTSPOT_FRAME.interpreted, where, check: readMethod(memory, layout, where).check };
+      const interpreted = {
+        type: HOTSPOT_FRAME.interpreted,
+        where,
+        offset: 0,
+        check: readMethod(memory, layout, where).check,
+      };
       assert.deepEqual(named.namesOf(interpreted), named.namesOf({ ...compiled, offset: 0 }));
       for (const frame of [compiled, interpreted])
         assert.deepEqual(named.namesOf({ ...frame, check: frame.check ^ 1 }), []);
@@ -182,6 +190,6 @@ test('names are the same in every run', () => {
     ['jdk/proxy2/$Proxy37', 'jdk.proxy.$Proxy'],
     ['jdk/internal/reflect/GeneratedMethodAccessor5', 'jdk.internal.reflect.GeneratedMethodAccessor'],
   ]) {
-    assert.equal(javaFrame(className, 'run'), `${frame}.run_[j]`);
+    assert.equal(javaName(className, 'run'), `${frame}.run`);
   }
 });

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { changesOf, compare } from '../../src/profile/analysis/comparison.js';
+import { changesOf } from '../../src/profile/analysis/changes.js';
+import { compare } from '../../src/profile/analysis/comparison.js';
 import { filtered, splitByProcess } from '../../src/profile/analysis/filter.js';
 import { functionsOf } from '../../src/profile/analysis/functions.js';
 import { ProfileSum } from '../../src/profile/analysis/profile-sum.js';
@@ -28,7 +29,7 @@ const holds = (name, property) => test(name, () => fc.assert(fc.property(rows, p
 
 holds('self, total, search and the inverted graph agree with counting stacks', (list) => {
   const { tree } = profileOf(list);
-  const [graph, inverted] = [flameGraphOf, invertedGraphOf].map((build) => build(tree, 'samples', 10_000));
+  const [graph, inverted] = [flameGraphOf, invertedGraphOf].map((build) => build(tree, 'offcpu', 10_000));
   for (const { name, self, total } of functionsOf(tree)) {
     assert.equal(
       self,
@@ -55,7 +56,7 @@ holds('self, total, search and the inverted graph agree with counting stacks', (
 
 holds('a graph cut to a few frames keeps its total and stays connected', (list) => {
   for (const build of [flameGraphOf, invertedGraphOf]) {
-    const { depths, totals } = build(profileOf(list).tree, 'samples', 9);
+    const { depths, totals } = build(profileOf(list).tree, 'offcpu', 9);
     assert.ok(depths.length <= 10 && depths.every((depth, at) => at === 0 || depth <= depths[at - 1] + 1));
     assert.equal(totals[0], weightOf(list));
   }
@@ -64,14 +65,14 @@ holds('a graph cut to a few frames keeps its total and stays connected', (list) 
 holds('filters and the split by process keep exactly their stacks', (list) => {
   const profile = profileOf(list);
   assert.equal(
-    filtered(profile, { pod: '*-1', comm: 'p0' }).tree.total,
+    filtered(profile, { pod: ['*-1'], comm: ['p0'] }).tree.total,
     weightOf(list, ([{ pid }]) => pid === 5),
   );
   assert.equal(
     filtered(profile, { pids: [1, 2] }).tree.total,
     weightOf(list, ([{ pid }]) => pid <= 2),
   );
-  assert.equal(filtered(profile, { pod: 'pod' }).tree.total, 0);
+  assert.equal(filtered(profile, { pod: ['pod'] }).tree.total, 0);
   for (const part of splitByProcess(profile, 10).parts) {
     assert.equal(
       part.tree.total,
@@ -87,10 +88,10 @@ holds('shrinking bounds the size, and keeps the weight and the waits of every la
     sum.shrinkTo({ frames: 20, processes: 2 });
   }
   assert.ok(sum.profile.tree.size <= 1 + 9 * (processes.length + 1));
-  assert.equal(sum.profile.tree.waitTotals()?.[0] ?? 0, 2 * list.reduce((waits, row) => waits + row[3], 0));
+  assert.equal(sum.profile.tree.eventTotals()?.[0] ?? 0, 2 * list.reduce((waits, row) => waits + row[3], 0));
   for (const { comm, pod } of processes) {
     assert.equal(
-      filtered(sum.profile, { comm, pod }).tree.total,
+      filtered(sum.profile, { comm: [comm], pod: [pod] }).tree.total,
       2 * weightOf(list, ([labels]) => labels.comm === comm && labels.pod === pod),
     );
   }
@@ -104,9 +105,7 @@ holds('the same work under new pids and Pod names, for three times as long, is n
   ]);
   const comparison = compare(profileOf(list), profileOf(later, 3000));
   assert.ok(changesOf(comparison).every(({ change }) => change === 0));
-  assert.ok(
-    flameGraphOf(comparison.tree, 'samples', 10_000, comparison.before).changes.every((change) => change === 0),
-  );
+  assert.ok(flameGraphOf(comparison.tree, 'offcpu', 10_000, comparison.before).changes.every((change) => change === 0));
 });
 
 test('resampling to a third of the frames keeps the share of every function within a fifth of a point', () => {

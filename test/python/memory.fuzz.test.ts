@@ -3,8 +3,9 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { FormatError } from '../../src/base/errors.js';
+import { shortPath, spell } from '../../src/profile/frames.js';
 import { layoutOf } from '../../src/runtimes/python/layout.js';
-import { hashOfText, readPythonCode, shortPath } from '../../src/runtimes/python/python-code.js';
+import { hashOfText, readPythonCode } from '../../src/runtimes/python/python-code.js';
 import { UnsupportedRuntime } from '../../src/runtimes/runtime.js';
 import { propertyRuns } from '../support/fuzz.js';
 
@@ -36,7 +37,7 @@ function codeObject(name, file) {
 
 function namesIn(memory, frame) {
   try {
-    return readPythonCode(LAYOUT, bufferSource(memory), frame)?.frames ?? [];
+    return readPythonCode(LAYOUT, bufferSource(memory), frame)?.functions.map((row) => spell(row)) ?? [];
   } catch (error) {
     if (error instanceof FormatError) return [];
     throw error;
@@ -69,12 +70,12 @@ test('changed memory gives the right name or none', () => {
 });
 
 test('any table of offsets is refused, or keeps the walker within its buffer', () => {
-  const words = fc.array(fc.oneof(fc.nat(140), fc.nat()), { minLength: 80, maxLength: 80 });
+  const words = fc.array(fc.oneof(fc.nat(280), fc.nat()), { minLength: 80, maxLength: 80 });
   fc.assert(
     fc.property(fc.constantFrom(13, 14), words, (minor, values) => {
       const table = Buffer.concat([Buffer.from('xdebugpy'), Buffer.from(BigUint64Array.from(values, BigInt).buffer)]);
       try {
-        assert.ok(layoutOf(minor, bufferSource(table), 0).frameBytes < 128);
+        assert.ok(layoutOf(minor, bufferSource(table), 0).frameBytes < 256);
       } catch (error) {
         assert.ok(error instanceof UnsupportedRuntime, error);
       }

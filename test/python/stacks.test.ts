@@ -10,10 +10,8 @@ import { compile, openElf } from '../elf/fixtures.js';
 import { ISOLATED, scratch } from '../support/cli.js';
 import { record, Stacks, startRecord, startWorkload, WORKLOADS } from '../support/recording.js';
 import { needsKernel, needsPrograms } from '../support/requirements.js';
+import { PYTHONS, SYSTEM_PYTHON } from './pythons.js';
 
-const SYSTEM_PYTHON = '/usr/bin/python3';
-/** Other interpreters go through the same tests when this lists them, separated by colons. */
-const PYTHONS = (process.env.STACKPROBE_TEST_PYTHONS ?? SYSTEM_PYTHON).split(':');
 const KERNEL = needsKernel(...PYTHONS);
 const SHOP = join(WORKLOADS, 'shop.py');
 

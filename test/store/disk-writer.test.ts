@@ -35,7 +35,7 @@ test('the store holds every aggregation once, and a window ends as one merged fi
     await writer.write([nth(index, 'offcpu')]);
     assert.equal(storedTotal(settings.dir), sumOfFirst(index + 1));
     const { tree } = await stored(settings, 'offcpu');
-    assert.deepEqual([tree.total, tree.waitTotals()[0]], [sumOfFirst(index + 1), 3 * (index + 1)]);
+    assert.deepEqual([tree.total, tree.eventTotals()[0]], [sumOfFirst(index + 1), 3 * (index + 1)]);
   }
   await writer.flush();
   assert.deepEqual(

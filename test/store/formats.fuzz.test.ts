@@ -3,14 +3,13 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
+import { ALL_TIME } from '../../src/store/catalog.js';
 import { DAY_MS } from '../../src/store/layout.js';
 import { queryStore } from '../../src/store/query.js';
 import { rollUp } from '../../src/store/roll-ups.js';
-import { timelineOf } from '../../src/store/timeline.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { propertyRuns } from '../support/fuzz.js';
-import { aggregation, DB, filesUnder, scratchSettings, WEB } from '../support/profiles.js';
+import { aggregation, DB, filesUnder, scratchSettings, storedTimeline, WEB } from '../support/profiles.js';
 
 const START = Date.parse('2026-03-01T23:58:00Z');
 
@@ -60,11 +59,7 @@ test('no damage to one stored file stops a query or a timeline, or makes a windo
         assert.ok(
           isUnchecked ? Number.isFinite(profile.tree.total) : profile.tree.total >= 80 && profile.tree.total <= 110,
         );
-        const { timesMs } = await timelineOf(
-          await Catalog.read(flame_dir, 'offcpu'),
-          { fromMs: START, untilMs: START + DAY_MS },
-          {},
-        );
+        const { timesMs } = await storedTimeline(flame_dir, 'offcpu', { fromMs: START, untilMs: START + DAY_MS }, {});
         assert.ok(timesMs.length > 1 && timesMs.every((timeMs, index) => index === 0 || timeMs > timesMs[index - 1]));
       } finally {
         writeFileSync(path, original);

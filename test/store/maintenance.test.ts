@@ -14,10 +14,11 @@ import {
 import { basename, dirname, join } from 'node:path';
 import { before, test } from 'node:test';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
+import { CallTree } from '../../src/profile/call-tree.js';
 import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
 import { DAY_MS, HOUR_MS } from '../../src/store/layout.js';
 import { queryStore } from '../../src/store/query.js';
-import { readTreeFile } from '../../src/store/tree-file.js';
+import { readTreePart } from '../../src/store/tree-file.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
 import { scratch } from '../support/cli.js';
@@ -74,9 +75,9 @@ test('every range gives the total of its windows, through whichever roll-ups fit
   ]) {
     const { profile, warnings } = await query(original, rangeOf(from, until));
     assert.deepEqual([profile.tree.total, profile.span, warnings], [sumOf(from, until), rangeOf(from, until), []]);
-    assert.equal(profile.tree.waitTotals()[0], 2 * (until - from));
+    assert.equal(profile.tree.eventTotals()[0], 2 * (until - from));
     assert.equal(
-      (await query(original, rangeOf(from, until), 'offcpu', { comm: 'post*' })).profile.tree.total,
+      (await query(original, rangeOf(from, until), 'offcpu', { comm: ['post*'] })).profile.tree.total,
       5 * (until - from),
     );
     assert.equal((await query(original, rangeOf(from, until), 'memleak')).profile.tree.total, sumOf(until - 1, until));
@@ -121,13 +122,14 @@ test('a damaged file is skipped with a warning, and whatever else holds its time
   const settings = copy();
   const damage = (ending) => {
     const path = filesUnder(settings.general.flame_dir, ending).at(-1);
-    truncateSync(path, statSync(path).size - 9);
+    truncateSync(path, Math.floor(statSync(path).size / 2));
   };
   damage('2026-03-01.rollup');
   damage('2026-03-01T17.rollup');
   let answer = await query(settings, ALL_TIME);
   assert.deepEqual([answer.profile.tree.total, answer.warnings.length], [sumOf(0, WINDOWS), 2]);
 
+  damage('17-10-00.000Z.tree');
   damage('17-10-00.000Z.folded.gz');
   answer = await query(settings, ALL_TIME);
   assert.equal(answer.profile.tree.total, sumOf(0, WINDOWS) - sumOf(1, 2));
@@ -166,23 +168,26 @@ test("a window's tree gives what its text does, and the text stands in for a mis
   const settings = copy();
   const content = async () => {
     const { profile, warnings } = await query(settings, rangeOf(1, 5));
-    return [encodeFolded(profile.tree).toString(), profile.tree.waitTotals()[0], warnings];
+    return [encodeFolded(profile.tree).toString(), profile.tree.eventTotals()[0], warnings];
   };
   const trees = filesUnder(join(settings.general.flame_dir, 'offcpu'), '.tree');
-  for (const path of trees) assert.ok(readTreeFile(path, readFileSync(path.replace(/tree$/, 'folded.gz'))));
+  for (const path of trees) {
+    const record = JSON.parse(readFileSync(path.replace(/tree$/, 'json')));
+    assert.ok(readTreePart(readFileSync(path), record, new CallTree(), {}).tree.total > 0);
+  }
   const expected = await content();
   rmSync(trees[1]);
   truncateSync(trees[2], statSync(trees[2]).size - 9);
   cpSync(trees[0], trees[3]);
-  writeFileSync(trees[4], readFileSync(trees[4], 'latin1').replace('SPTREE 1', 'SPTREE 2'), 'latin1');
+  writeFileSync(trees[4], readFileSync(trees[4], 'latin1').replace('SPTREE 2', 'SPTREE 3'), 'latin1');
   assert.deepEqual(await content(), expected);
 });
 
 test('a file in a later format is named as such', async () => {
   const settings = copy();
   rmSync(join(settings.general.flame_dir, 'rollups'), { recursive: true });
-  writeFileSync(filesUnder(settings.general.flame_dir, '.json').at(-1), '{"version":2}');
-  assert.match((await query(settings, ALL_TIME)).warnings[0], /version 2 of the format; upgrade/);
+  writeFileSync(filesUnder(settings.general.flame_dir, '.json').at(-1), '{"version":3}');
+  assert.match((await query(settings, ALL_TIME)).warnings[0], /version 3 of the format; upgrade/);
 });
 
 test('age deletes our files, statistics logs and leftovers included, and nothing else', async () => {

@@ -1,16 +1,19 @@
-// `version-1/` is a store as that version of the formats wrote it: a closed window with its tree and roll-ups, a window
-// that a kill left open, and a spool. Hosts hold files like these, so never write it again; a new version gets its own.
+// Each `version-N/` is a store as that version of the formats wrote it: a closed window with its tree and roll-ups, and
+// a window that a kill left open. Hosts hold files like these, so never write one again; a new version gets its own.
 import assert from 'node:assert/strict';
 import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
-import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
+import { shaped } from '../../src/profile/analysis/shape.js';
+import { detailFor } from '../../src/profile/detail.js';
+import { ALL_TIME } from '../../src/store/catalog.js';
 import { queryStore } from '../../src/store/query.js';
-import { timelineOf } from '../../src/store/timeline.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { Spool } from '../../src/writers/upload/spool.js';
-import { DB, filesUnder, scratchSettings, svgTotal, WEB } from '../support/profiles.js';
+import { DB, filesUnder, scratchSettings, storedTimeline, svgTotal, WEB } from '../support/profiles.js';
+
+process.env.TZ = 'UTC';
 
 function storeWithout(...endings) {
   const settings = scratchSettings();
@@ -30,7 +33,7 @@ async function assertWhole({ general: { flame_dir } }) {
     '[Pod]web-0;[Con]web;[10]nginx;main;größe;read 10000',
     '[lost] 4',
   ]);
-  assert.equal(tree.waitsOf(tree.path(['[Pod]web-0', '[Con]web', '[10]nginx', 'main', 'größe', 'read'])), 8);
+  assert.equal(tree.eventsOf(tree.path(['[Pod]web-0', '[Con]web', '[10]nginx', 'main', 'größe', 'read'])), 8);
   assert.deepEqual(
     [host, span, processes, buildIds],
     [
@@ -41,7 +44,7 @@ async function assertWhole({ general: { flame_dir } }) {
     ],
   );
   assert.deepEqual([accounting.samples, accounting.lost, accounting.unnamedFrames], [16, { counts_full: 4 }, 4]);
-  const { services } = await timelineOf(await Catalog.read(flame_dir, 'offcpu'), span, {});
+  const { services } = await storedTimeline(flame_dir, 'offcpu', span, {});
   assert.deepEqual(
     services.map(({ name }) => name),
     ['shop/web', 'postgresql', '[lost]'],
@@ -63,6 +66,56 @@ test('an open window of version 1 is closed and drawn', async () => {
   assert.deepEqual(filesUnder(settings.dir, '.open.jsonl'), []);
   assert.equal(svgTotal(join(settings.general.svg_dir, 'offcpu/latest.svg')), 7072);
   await assertWhole(settings);
+});
+
+const SECOND_START = Date.parse('2026-03-02T23:59Z');
+const READ = '[Pod]web-0;[Con]web;[10]nginx;main (src/web.c:12);größe (src/size.h:3);read';
+
+function withVersion2(settings = scratchSettings()) {
+  cpSync(join(import.meta.dirname, 'version-2'), settings.general.flame_dir, { recursive: true });
+  return settings;
+}
+
+async function folded({ general }, range, shape) {
+  const { profile, warnings } = await queryStore(general.flame_dir, {
+    kind: 'offcpu',
+    range,
+    filter: {},
+    detail: detailFor(shape),
+  });
+  return [...encodeFolded(shaped(profile, shape).tree).toString().trim().split('\n'), ...warnings];
+}
+
+test('a store of version 2 opens whole, with its lines, times and wakers, before and after its open window is closed', async () => {
+  const settings = withVersion2();
+  for (const step of [() => {}, () => new DiskWriter(settings).recover()]) {
+    await step();
+    assert.deepEqual(await folded(settings, ALL_TIME, { lines: true }), [
+      '[20]postgres;main;libpq.so+0x10 4000',
+      `${READ} 6000000`,
+    ]);
+    for (const startMs of [SECOND_START, SECOND_START + 60_000]) {
+      assert.deepEqual(
+        await folded(settings, { fromMs: startMs + 2000, untilMs: startMs + 3000 }, { lines: true, wakers: true }),
+        [`${READ};[woken by];[20]postgres;commit (db/commit.py:7)_[p] 500000`],
+      );
+    }
+  }
+});
+
+test('versions 1 and 2 add up in one range, and version 1 says that it has no seconds', async () => {
+  const settings = withVersion2(storeWithout());
+  assert.deepEqual(await folded(settings, ALL_TIME, {}), [
+    '[20]postgres;main;libpq.so+0x10 4000',
+    '[20]postgres;main;libpq.so+0x10;[runqueue] 100',
+    '[Pod]web-0;[Con]web;[10]nginx;main;größe;read 6010000',
+    '[lost] 4',
+  ]);
+  const fromMs = Date.parse('2026-03-01T23:59:10Z');
+  assert.match(
+    (await folded(settings, { fromMs, untilMs: fromMs + 1000 }, {})).at(-1),
+    /times within windows are not kept.*23:59:00 to/,
+  );
 });
 
 test('a spool of version 1 gives back its uploads, in order', async () => {

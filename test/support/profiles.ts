@@ -3,9 +3,15 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { parseSettings, withOutputDir } from '../../src/config/settings.js';
 import { FoldedReader } from '../../src/formats/folded-reader.js';
+import { Grafter } from '../../src/histogram/grafter.js';
+import { Histogram } from '../../src/histogram/histogram.js';
 import { CallTree } from '../../src/profile/call-tree.js';
-import { processFrames } from '../../src/profile/frames.js';
+import { processFrames, rowOfText } from '../../src/profile/frames.js';
 import { emptyProfile } from '../../src/profile/profile.js';
+import { Frame } from '../../src/profile/sample.js';
+import { Catalog } from '../../src/store/catalog.js';
+import { totalsIn } from '../../src/store/timeline.js';
+import { MAX_POINTS, timelineOf } from '../../src/viewer/timeline.js';
 import { scratch } from './cli.js';
 
 export const WEB = { pid: 10, comm: 'nginx', service: 'shop/web', namespace: 'shop', pod: 'web-0', container: 'web' };
@@ -19,6 +25,30 @@ export function aggregation(kind, fromMs, lengthMs, rows) {
     profile.tree.add(profile.tree.path([...(labels ? processFrames(labels) : []), ...stack.split(';')]), weight, waits);
   }
   return profile;
+}
+
+/** A stack of frames, innermost last, from rows of the frame table with their `line` and `address`. */
+export function stackOf(...frames) {
+  const rowOf = ({ line, address, ...row }) => new Frame({ kind: 'native', ...row }).at(line ?? 0, address);
+  return { frames: frames.map((frame) => (typeof frame === 'string' ? new Frame(rowOfText(frame)) : rowOf(frame))) };
+}
+
+/** An aggregation as capture makes it, from samples whose `process` is its labels. */
+export function captured(kind, fromMs, lengthMs, samples) {
+  const histogram = new Histogram(kind);
+  const own = (runner) => ({
+    ...runner,
+    process: runner.process && { id: runner.process.pid, labels: runner.process },
+  });
+  for (const sample of samples) {
+    histogram.add({
+      kind,
+      events: 1,
+      ...own(sample),
+      longWaits: sample.longWaits?.map((wait) => ({ ...wait, waker: own(wait.waker) })),
+    });
+  }
+  return { ...histogram.finish(new Grafter(), { fromMs, untilMs: fromMs + lengthMs }), host: 'test-host' };
 }
 
 /** Settings whose folders lie in a new scratch folder, which is `dir`. */
@@ -54,4 +84,9 @@ export function parseFolded(text, sourceName = 'folded text') {
   reader.push(Buffer.from(text));
   reader.end();
   return reader.tree;
+}
+
+/** As the viewer draws a long range. */
+export async function storedTimeline(flameDir, kind, range, filter = {}) {
+  return timelineOf(kind, await totalsIn(await Catalog.read(flameDir, kind, range), range, MAX_POINTS), filter);
 }

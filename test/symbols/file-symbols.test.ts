@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { closeSync, mkdirSync, openSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { openIfThere } from '../../src/reader/opening.js';
+import { placesOf } from '../../src/reader/opening.js';
 import { findDebugFile } from '../../src/symbols/debug-files.js';
 import {
   compile,
@@ -97,8 +97,14 @@ for (const [buildId, place] of [
     run('objcopy', ['--strip-all', `--add-gnu-debuglink=${path}.debug`, path, `${path}.linked`]);
     const folder = scratch();
     const root = openSync(folder);
-    const candidates = [{ open: (path) => openIfThere(root, { path }), debugDirs: ['/debug'] }];
-    const find = () => findDebugFile(openElf(`${path}.linked`), '/opt/program', candidates);
+    const places = placesOf({ pathInRoot: '/opt/program', debugDirs: ['/debug'] }, [root]);
+    const find = () =>
+      findDebugFile(
+        openElf(`${path}.linked`),
+        places,
+        () => true,
+        () => true,
+      );
     mkdirSync(dirname(join(folder, place)), { recursive: true });
 
     renameSync(compile('int main() {}'), join(folder, place));

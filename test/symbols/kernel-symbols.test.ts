@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { spell } from '../../src/profile/frames.js';
 import { KernelSymbols } from '../../src/symbols/kernel-symbols.js';
 import { scratch } from '../support/cli.js';
 
@@ -23,7 +24,7 @@ function kallsyms(text) {
   writeFileSync(path, text);
   const clock = { nowMs: 0 };
   const symbols = new KernelSymbols(path, () => clock.nowMs);
-  return { path, clock, at: (low) => symbols.lookup(0xffffffff, low) };
+  return { path, clock, symbols, at: (low) => spell(symbols.lookup(0xffffffff, low).row) };
 }
 
 test('names the kernel and its modules, and nothing past their end', () => {
@@ -36,6 +37,17 @@ test('names the kernel and its modules, and nothing past their end', () => {
     'xfs_read_[k]',
   ]);
   for (const address of [0x80000000, 0x81000310, 0x82000000, 0xc0300000]) assert.equal(at(address), '[unknown]_[k]');
+});
+
+test("a function's range ends where the next begins", () => {
+  const { symbols } = kallsyms(CORE);
+  assert.deepEqual(
+    [symbols.rangeOf('vfs_read'), symbols.rangeOf('read')],
+    [
+      [0xffffffff81000100n, 0xffffffff81000200n],
+      [0n, 0n],
+    ],
+  );
 });
 
 test('modules may lie below the kernel, as on arm64', () => {

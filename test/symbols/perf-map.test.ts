@@ -17,10 +17,10 @@ test("jcmd's and Node's names become frames", () => {
     ['Lcom/example/Cart;::total', 'com.example.Cart.total'],
     ['Interpreter', 'Interpreter'],
     ['JS:*hot /srv/app.js:3:13', 'hot /srv/app.js:3:13'],
-    ['a;b\x1b\r', 'a:b?'],
+    ['a;b\x1b\r', 'a;b\x1b'],
   ]) {
     const line = `0x00007f0000001000 0x0000000000000020 ${name}\n`;
-    assert.deepEqual(framesIn(line, 0x7f000000101f, 0x7f0000001020), [`${frame}_[j]`, undefined]);
+    assert.deepEqual(framesIn(line, 0x7f000000101f, 0x7f0000001020), [`${frame}`, undefined]);
   }
 });
 
@@ -32,7 +32,7 @@ test('the newest whole line for an address wins', () => {
       const frames = framesIn([text, '0 100 cut_short'.slice(0, unfinished)], ...Array(145).keys());
       for (let address = 0; address < 145; address++) {
         const id = ranges.findLastIndex(([start, size]) => address >= start && address < start + size);
-        assert.equal(frames[address], id < 0 ? undefined : `f${id}_[j]`);
+        assert.equal(frames[address], id < 0 ? undefined : `f${id}`);
       }
     }),
     propertyRuns(),
@@ -44,8 +44,8 @@ test('junk and endless lines cost only themselves', () => {
   fc.assert(
     fc.property(fc.array(junk, { maxLength: 3 }), (pieces) => {
       assert.deepEqual(framesIn(['f0000000000 10 first\n', ...pieces, '\n1000 10 good\n'], 0x1008, 0xf0000000001), [
-        'good_[j]',
-        'first_[j]',
+        'good',
+        'first',
       ]);
     }),
     propertyRuns(100),
@@ -59,5 +59,5 @@ test('a long map is read whole, across the pieces that it is read in', () => {
     bufferSource(Buffer.from(text)),
     Float64Array.from(ids, (id) => id * 16),
   );
-  assert.ok(frames.every((frame, id) => frame === `f${id}_[j]`));
+  assert.ok(frames.every((frame, id) => frame === `f${id}`));
 });

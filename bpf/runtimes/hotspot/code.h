@@ -36,6 +36,9 @@ struct hotspot_layout {
 	u64 sender_sp_register;
 	// Clears the reference count in the first four bytes of a Symbol, leaving its length and random hash.
 	u64 symbol_mask;
+	// Below an interpreted frame's frame pointer.
+	u64 bytecode_slot;
+	u64 const_method_bytes;
 	// The rest are offsets of fields.
 	u64 blob_name;
 	u64 blob_size;
@@ -83,6 +86,7 @@ struct hotspot_state {
 	struct hotspot_blob blob;
 	u64 method;
 	u64 method_check;
+	u64 bytecodes;
 	// The frame before this one was a Java method's, rather than a stub's or native code's.
 	u64 is_after_java;
 	struct frame_extent extent;

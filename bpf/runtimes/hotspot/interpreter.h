@@ -5,7 +5,7 @@
 
 // The JVM reuses memory, so each frame has a check value that src/runtimes/hotspot/ must find there again.
 enum hotspot_frame {
-	// `where` is a Method. The check is a hash of its name and its class's.
+	// `where` is a Method, and `offset` is its bytecode's index plus 1, or 0. The check is a hash of its name and its class's.
 	FRAME_INTERPRETED = FRAME_FIRST_RUNTIME,
 	// `where` is an nmethod, and `offset` is into its code, or 0 outside its frame. The check is its compile id.
 	FRAME_COMPILED,
@@ -19,15 +19,18 @@ enum { SENDER_SP_SLOT = 8, LAST_SP_SLOT = 16, METHOD_SLOT = 24 };
 #define RECORD_BYTES 16
 // A method has at most 65,535 locals, and as many operands.
 #define MAX_INTERPRETED_FRAME_BYTES (1 << 20)
+#define MAX_METHOD_BYTECODES 65535
 // Arguments and locals lie between a frame and its caller's; this covers all but freak methods.
 #define MAX_ARGUMENT_BYTES 4096
 
 #if defined(__TARGET_ARCH_x86)
 #define REG_METHOD REG_BX
+#define REG_BYTECODE REG_R13
 #define BUILDS_FRAME_BY_PUSHES true
 #define SENDER_SP_OVERHANG 0
 #else
 #define REG_METHOD 12
+#define REG_BYTECODE 22
 #define BUILDS_FRAME_BY_PUSHES false
 // A callee's frame goes into the unused part of its caller's operand stack, so it can lie above the caller's sp.
 #define SENDER_SP_OVERHANG MAX_ARGUMENT_BYTES
@@ -76,6 +79,7 @@ static __always_inline bool identify_method(const struct walker *walker, u64 met
 		return false;
 	u64 mask = layout->symbol_mask | 0xffffffff00000000ull;
 	state->method = method;
+	state->bytecodes = const_method + layout->const_method_bytes;
 	state->method_check = mix_check(mix_check(0, class_name & mask), name & mask);
 	return true;
 }
@@ -126,7 +130,7 @@ static __always_inline int step_interpreted(const struct walker *walker)
 {
 	struct walk *walk = walker->walk;
 	struct hotspot_state *state = hotspot_state_of(walk);
-	u64 sp = walk->regs[REG_SP], fp = walk->regs[REG_FP], method;
+	u64 sp = walk->regs[REG_SP], fp = walk->regs[REG_FP], method, bytecode = 0;
 	bool has_frame = (walk->known & REGISTER_BIT(REG_FP)) && is_just_above(fp, sp, MAX_INTERPRETED_FRAME_BYTES);
 	bool is_being_built = BUILDS_FRAME_BY_PUSHES && walk->is_interrupted && fp - sp < METHOD_SLOT;
 	// This slot is set only while the frame's method calls another, so then the frame is not the running one.
@@ -145,6 +149,9 @@ static __always_inline int step_interpreted(const struct walker *walker)
 		if (!has_frame)
 			return END_RUNTIME;
 		method = is_being_built ? walk->regs[REG_METHOD] : stack_word_or_zero(walker, fp - METHOD_SLOT);
+		// The running method has it in a register, and saves it only for a call.
+		bytecode = walk->is_interrupted ? walk->regs[REG_BYTECODE] :
+						  stack_word_or_zero(walker, fp - hotspot_layout_of(walker)->bytecode_slot);
 		u64 sender_sp = is_being_built && fp == sp ? sender_sp_register(walker) :
 							     stack_word_or_zero(walker, fp - SENDER_SP_SLOT);
 		if (!method || sender_sp + SENDER_SP_OVERHANG <= fp || leave_by_record(walker, sender_sp) != WALK_ON)
@@ -154,5 +161,6 @@ static __always_inline int step_interpreted(const struct walker *walker)
 		return WALK_ON;
 	if (!identify_method(walker, method))
 		return END_RUNTIME;
-	return push_runtime_frame(walk, FRAME_INTERPRETED, method, 0, state->method_check) ? WALK_ON : END_DEPTH_LIMIT;
+	u32 offset = bytecode - state->bytecodes < MAX_METHOD_BYTECODES ? bytecode - state->bytecodes + 1 : 0;
+	return push_runtime_frame(walk, FRAME_INTERPRETED, method, offset, state->method_check) ? WALK_ON : END_DEPTH_LIMIT;
 }

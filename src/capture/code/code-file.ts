@@ -1,7 +1,9 @@
 import type { Pending } from '../../base/pending.js';
+import type { CaughtFile } from '../../processes/mappings.js';
 import type { UnnamedCause } from '../../profile/unnamed-causes.js';
 import type { FileTraits } from '../../reader/file-requests.js';
 import type { FileSymbols } from '../../symbols/file-symbols.js';
+import type { FileFacts } from '../kernel/kernel.js';
 import type { Holding } from './memory-budget.js';
 
 /** Whom a file is charged to. */
@@ -19,6 +21,10 @@ export class CodeFile {
   isGenerated = false;
   symbols?: FileSymbols;
   hasDebugFile = false;
+  /** Until it is known to have none. */
+  mayHaveLines = true;
+  /** Where it was last found. A recording keeps hold of it, since its program may delete it. */
+  origin?: { facts: FileFacts; path: string; kept?: CaughtFile };
   /** What its frames without a symbol begin with. */
   label: string;
   /** Why it has no `symbols`. */

@@ -35,12 +35,15 @@ interface Listener {
 export class CodeFiles {
   /** The kernel's walker has no use for unwind tables. */
   buildsTables = true;
+  /** Whether to keep hold of the files that have lines. That keeps their mounts busy, so it is for a recording alone. */
+  keepsHold = false;
   /** The most that the symbols of idle files may take. */
   maxIdleBytes = Infinity;
   private readonly all = new Map<CodeFile, Holding>();
   private readonly byId = new Map<number, CodeFile>();
   private readonly byIdentity = new Map<string, CodeFile>();
   private readonly byLabel = new Map<string, CodeFile>();
+  private readonly stale = new WeakSet<CodeFile>();
   private readonly runtimeNames = new Set<string>();
   /** Unknown to the walker, but perhaps still in a side up to this one. */
   private readonly retiring = new Map<CodeFile, number>();
@@ -90,8 +93,17 @@ export class CodeFiles {
     this.retiring.delete(file);
     this.tables.publish(file);
     const isComplete = file.isGenerated || (this.tables.isSettled(file) && (file.symbols || file.cause === 'bad_file'));
-    if (!file.reading && !isComplete) void this.read(file, sighting);
+    if (!file.reading && (!isComplete || this.stale.delete(file))) void this.read(file, sighting);
     return file;
+  }
+
+  /** Has the files with this build id read once more, when they are next sampled. */
+  readAgain(buildId: string): void {
+    for (const file of this.all.keys()) {
+      if (file.traits?.buildId !== buildId || this.retiring.has(file)) continue;
+      this.stale.add(file);
+      this.tables.publish(file, { wantsNotice: true });
+    }
   }
 
   /** Has the walker announce a file again, when it meets it in another process. */
@@ -137,6 +149,10 @@ export class CodeFiles {
     this.addVdso();
   }
 
+  close(): void {
+    for (const file of this.all.keys()) this.forget(file);
+  }
+
   private add(id: number, file: CodeFile): CodeFile {
     file.ids.add(id);
     this.byId.set(id, file);
@@ -160,6 +176,12 @@ export class CodeFiles {
         end();
       });
       if (!file.traits) file = this.identify(file, await reading.traits(this.buildsTables));
+      const { caught } = reading;
+      file.mayHaveLines &&= caught !== undefined;
+      if (caught && !file.origin?.kept) {
+        const kept = this.keepsHold && file.traits?.hasLines ? caught : undefined;
+        file.origin = { facts: sighting.facts, path: caught.pathInRoot, kept };
+      }
       progress.identified.end();
       if (file.reading !== progress && file.reading) return;
       file.reading = progress;
@@ -168,7 +190,7 @@ export class CodeFiles {
     } catch (error) {
       await this.failed(file, error);
     } finally {
-      reading?.close();
+      if (!reading?.caught || reading.caught !== file.origin?.kept) reading?.close();
       if (file.reading === progress) file.reading = undefined;
       end();
     }
@@ -214,6 +236,7 @@ export class CodeFiles {
     if (!file.symbols) this.setSymbols(file, await reading.symbols());
     if (traits.hasAllSymbols || (file.hasDebugFile && !lackedTable) || !file.symbols) return;
     const debug = await reading.debugFile(this.buildsTables).catch((error: unknown) => log.debug(messageOf(error)));
+    file.mayHaveLines = traits.hasLines || debug !== undefined;
     if (!debug) return;
     this.setSymbols(file, debug.symbols);
     file.hasDebugFile = true;
@@ -280,6 +303,8 @@ export class CodeFiles {
     for (const id of file.ids) this.byId.delete(id);
     file.ids.clear();
     this.dropSymbols(file, 'process_gone');
+    file.origin?.kept?.handle.close();
+    file.origin?.kept?.root?.close();
     if (file.traits && this.byIdentity.get(file.traits.identity) === file) this.byIdentity.delete(file.traits.identity);
     if (this.byLabel.get(file.name) === file) this.byLabel.delete(file.name);
     this.all.delete(file);

@@ -5,9 +5,11 @@ import { O_PATH } from '../../linux/target-files.js';
 import type { Handle } from '../../processes/handles.js';
 import type { CaughtFile } from '../../processes/mappings.js';
 import { reasonOf } from '../../profile/unnamed-causes.js';
-import type { FileThatRan } from '../../reader/opening.js';
+import type { DebugSearch, FileThatRan } from '../../reader/opening.js';
 import type { Asker } from '../../reader/readers.js';
 import type { AnswerOf } from '../../reader/requests.js';
+import { SYSTEM_DEBUG_DIR } from '../../symbols/debug-files.js';
+import type { CodeRange } from '../../symbols/native-code.js';
 import type { EncodedTable } from '../../unwind/table-encoding.js';
 import type { Access } from './access.js';
 import { fileThatRan, type Sighting } from './sightings.js';
@@ -15,7 +17,6 @@ import { fileThatRan, type Sighting } from './sightings.js';
 /** Smaller files take milliseconds. */
 const LONG_FROM_BYTES = 8 << 20;
 const MAX_WHOLE_BYTES = 256 << 10;
-const SYSTEM_DEBUG_DIR = '/usr/lib/debug';
 
 /** The questions that can be asked of one file, while it is held. Each rejects with `Unreadable`. */
 export class FileReading {
@@ -67,8 +68,18 @@ export class FileReading {
     return this.whole?.symbols ?? this.access.readers.ask('symbols', this.file, this.asker);
   }
 
-  /** Looks in the process's root and then in ours. Either may hang, which says nothing about the file's own mount. */
-  async debugFile(wantsTable: boolean): Promise<AnswerOf<'debugFile'>> {
+  debugFile(wantsTable: boolean): Promise<AnswerOf<'debugFile'>> {
+    return this.withRoots((search, asker) => this.access.readers.ask('debugFile', { ...search, wantsTable }, asker));
+  }
+
+  lines(ranges: CodeRange[]): Promise<AnswerOf<'lines'>> {
+    return this.withRoots((search, asker) => this.access.readers.ask('lines', { ...search, ranges }, asker));
+  }
+
+  /** The process's root and then ours. Either may hang, which says nothing about the file's own mount. */
+  private async withRoots<T>(
+    ask: (search: FileThatRan & DebugSearch, asker: Asker) => Promise<T>,
+  ): Promise<T | undefined> {
     const { caught, sighting, access } = this;
     if (!caught) return undefined;
     const ourRoot = access.handles.adopt(0, () => openSync('/', O_PATH));
@@ -76,17 +87,14 @@ export class FileReading {
     const debugDirs = [...new Set([...sighting.debugDirs, SYSTEM_DEBUG_DIR])];
     const asker = { ...this.asker, source: `root of ${sighting.payer.id}`, handles: [caught.handle, ...roots] };
     try {
-      return await access.readers.ask(
-        'debugFile',
-        { ...this.file, pathInRoot: caught.pathInRoot, debugDirs, wantsTable },
-        asker,
-      );
+      return await ask({ ...this.file, pathInRoot: caught.pathInRoot, debugDirs }, asker);
     } finally {
       ourRoot.close();
     }
   }
 
   close(): void {
+    if (this.sighting.isBorrowed) return;
     this.caught?.handle.close();
     this.caught?.root?.close();
   }

@@ -87,7 +87,7 @@ export class PerfMapFile {
       const search = { addresses, owners, writtenSinceMs, ...(file ? {} : this.place) };
       const { frames, isOnTmpfs } = await this.access.readers.ask('perfMap', search, asker);
       this.isOnTmpfs ||= isOnTmpfs && !this.place.path?.startsWith('/');
-      const shared = new Map(frames.map((name) => [name, name ? new Frame(name) : undefined]));
+      const shared = new Map(frames.map((name) => [name, name ? new Frame({ kind: 'jit', name }) : undefined]));
       for (const [index, address] of addresses.entries()) {
         this.frames.set(address, shared.get(frames[index]) ?? unknownFrame('generated_code'));
       }

@@ -1,11 +1,10 @@
 import { constants } from 'node:fs';
 import { basename } from 'node:path';
-import { readU64 } from '../../base/byte-cursor.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { Pending } from '../../base/pending.js';
 import type { BpfMap } from '../../linux/bpf-map.js';
-import { FRAME, FRAME_TYPE, RUNTIME } from '../../linux/records.js';
+import { FRAME, FRAME_ADDRESS_BITS, FRAME_TYPE, RUNTIME } from '../../linux/records.js';
 import { type Mapping, readMappings } from '../../processes/mappings.js';
 import { type Frame, unknownFrame } from '../../profile/sample.js';
 import { reasonOf, type UnnamedCause } from '../../profile/unnamed-causes.js';
@@ -38,7 +37,8 @@ function runtimeFrameAt(bytes: Buffer, at: number): RuntimeFrame {
   const tag = bytes.readUInt32LE(at + FRAME.tag);
   return {
     type: tag % (1 << FRAME_TYPE.type_bits),
-    where: readU64(bytes, at + FRAME.where),
+    where: bytes.readUIntLE(at + FRAME.where, FRAME_ADDRESS_BITS / 8),
+    detail: bytes.readUInt16LE(at + FRAME.where + FRAME_ADDRESS_BITS / 8),
     offset: bytes.readUInt32LE(at + FRAME.offset),
     check: tag >>> FRAME_TYPE.type_bits,
   };

@@ -1,18 +1,16 @@
 import { Batches, type Pending } from '../../base/pending.js';
 import type { Handle } from '../../processes/handles.js';
-import { Frame, unknownFrame } from '../../profile/sample.js';
+import { bytesOfCode, type CodeMap, forEachFrameAt, mappedCode } from '../../profile/code-map.js';
+import { type Frame, unknownFrame } from '../../profile/sample.js';
 import { reasonOf, type UnnamedCause } from '../../profile/unnamed-causes.js';
-import { type CodeMap, framesAt } from '../../runtimes/code-map.js';
 import type { Runtime, RuntimeFrame } from '../../runtimes/runtime.js';
 import type { Process } from '../process-table.js';
 import type { Access } from './access.js';
 import type { Holding } from './memory-budget.js';
+import { SharedFrames } from './shared-frames.js';
 
 /** For each of a process's two generations. */
 const GENERATION_BYTES = 4 << 20;
-const ENTRY_BYTES = 256;
-const NAME_BYTES = 128;
-const ROW_BYTES = 16;
 
 interface Entry {
   key: number;
@@ -23,7 +21,7 @@ interface Entry {
 class Generation {
   bytes = 0;
   readonly entries = new Map<number, Entry>();
-  readonly frames = new Map<string, Frame>();
+  readonly frames = new SharedFrames();
 }
 
 /** One number for both, which spares a string for each frame. The rare two that collide displace each other. */
@@ -63,7 +61,11 @@ export class RuntimeCode implements Holding {
   framesOf(frame: RuntimeFrame): readonly Frame[] | Pending {
     const key = this.runtime.keyOf(frame);
     const code = this.find(this.young, key, frame.check) ?? this.promote(key, frame.check);
-    if (code) return framesAt(code, frame.offset);
+    if (code) {
+      const frames: Frame[] = [];
+      forEachFrameAt(code, this.runtime.positionOf(frame), (of, line) => frames.push(of.at(line)));
+      return frames;
+    }
     const place = slotOf(frame.where, frame.check);
     const failure = this.failures.get(place);
     return failure ? [unknownFrame(failure)] : this.reads.add(place, frame);
@@ -89,7 +91,7 @@ export class RuntimeCode implements Holding {
 
   private promote(key: number, check: number): CodeMap<Frame> | undefined {
     const code = this.find(this.old, key, check);
-    if (code) this.keep(key, check, { ...code, frames: code.frames.map(({ name }) => name) });
+    if (code) this.keep(key, check, { ...code, functions: code.functions.map(({ row }) => row) });
     return code;
   }
 
@@ -100,15 +102,11 @@ export class RuntimeCode implements Holding {
       [this.old, this.young] = [this.young, new Generation()];
     }
     const { young } = this;
-    // A method is inlined into many others, which all share one copy of its name.
-    const newNames = new Set(code.frames.filter((name) => !young.frames.has(name)));
-    let bytes = ENTRY_BYTES + ROW_BYTES * (code.frames.length + code.ends.length);
-    for (const name of newNames) bytes += NAME_BYTES + 2 * name.length;
+    const shared = young.frames.plan(code.functions);
+    const bytes = bytesOfCode(code) + shared.newBytes;
     if (this.memory.fd < 0 || !this.access.budget.claim(this, bytes)) return false;
     young.bytes += bytes;
-    for (const name of newNames) young.frames.set(name, new Frame(name));
-    const frames = code.frames.map((name) => young.frames.get(name) as Frame);
-    young.entries.set(slotOf(key, check), { key, check, code: { ...code, frames } });
+    young.entries.set(slotOf(key, check), { key, check, code: mappedCode(code, shared.frameFor) });
     return true;
   }
 

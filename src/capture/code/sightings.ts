@@ -19,6 +19,8 @@ export interface Sighting {
   /** Its contents, where it is no file. */
   bytes?: Uint8Array;
   catch?(onStall?: () => void): Promise<CaughtFile>;
+  /** What `catch` gives is another's to close. */
+  isBorrowed?: boolean;
 }
 
 /** For what is no target's. */

@@ -72,6 +72,7 @@ export class Kernel {
       pid_namespace: this.pidNamespace,
       own_pid: process.pid,
       improvements: 1,
+      cpus: this.cpus,
       kernel_walker_depth: Math.min(sysctl('kernel/perf_event_max_stack') ?? Infinity, DEFAULT_KERNEL_WALKER_DEPTH),
       early_swap_entries: this.sizes.stacks_a / 2,
       page_shift: Math.log2(PAGE_BYTES),

@@ -25,6 +25,7 @@ export function mapSizesFor({ general }: Settings, cpus: number = onlineCpus().l
   // A side that fills is swapped early, so this has to hold a second or two of samples and not a whole aggregation.
   const side = general.max_stacks || clamp(2048 * cpus, 16384, 131072);
   const processes = general.max_processes || Math.max(32768, (CAN_GROW ? 2048 : 512) * cpus, 2 * threadsNow());
+  const timesBytes = 2 ** clamp(17 + Math.ceil(Math.log2(cpus)), 19, 24);
   const chunkMb = (4 * TABLE_BLOCK_WORDS * TABLE_CHUNK_BLOCKS) / 2 ** 20;
   return {
     stacks_a: side,
@@ -40,7 +41,9 @@ export function mapSizesFor({ general }: Settings, cpus: number = onlineCpus().l
     files: clamp(512 * cpus, 8192, 32768),
     /** In chunks, with room for the gaps between tables and for those that are on their way out. */
     tables: Math.ceil((2 * (general.unwind_table_mb || general.target_memory_mb)) / chunkMb),
-    /** In bytes, and a power of two. */
+    /** These are in bytes, and powers of two. */
+    times_a: timesBytes,
+    times_b: timesBytes,
     notices: 2 ** clamp(16 + Math.ceil(Math.log2(cpus)), 19, 23),
   };
 }

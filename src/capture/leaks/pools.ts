@@ -1,6 +1,6 @@
 // A pool grows in whichever call happens to find it empty, so its mappings say nothing about that caller.
 import { log } from '../../base/log.js';
-import { Frame, type Sample, type Stack } from '../../profile/sample.js';
+import { framesIn, markerFrame, type Sample } from '../../profile/sample.js';
 import { runtimeWithId } from '../../runtimes/registry.js';
 import type { Runtime } from '../../runtimes/runtime.js';
 
@@ -12,21 +12,16 @@ const GO_POOLS = {
   frame: '[Go heap and pools]',
   advice: "Go's own heap profile, by runtime/pprof, shows what is kept",
 };
-/** `mmap` and its nearest callers. */
+/** `mmap` and its nearest callers, not counting those that were inlined. */
 const TELLING_FRAMES = 4;
-
-function innermostNames(stack: Stack | undefined): string[] {
-  const names: string[] = [];
-  for (let part = stack; part && names.length < TELLING_FRAMES; part = part.callers) {
-    names.push(...part.frames.map(({ name }) => name).reverse());
-  }
-  return names.slice(0, TELLING_FRAMES);
-}
 
 /** For the samples of one stack's mappings. `runtimeId` is that of the file which called `mmap`, if it has one. */
 export function withPoolsApart(onSample: (sample: Sample) => void, runtimeId?: number): (sample: Sample) => void {
   return (sample) => {
-    const names = innermostNames(sample.user);
+    const names = framesIn(sample.user)
+      .flatMap(({ row }) => (row.isInlined ? [] : row.name))
+      .reverse()
+      .slice(0, TELLING_FRAMES);
     const isGo = names.some((name) => GO.test(name));
     const pools: Runtime['pools'] | undefined = runtimeId
       ? runtimeWithId(runtimeId).pools
@@ -35,7 +30,7 @@ export function withPoolsApart(onSample: (sample: Sample) => void, runtimeId?: n
         : undefined;
     if (pools) {
       if (pools.advice) log.once(`memleak cannot tell who has the memory in ${pools.frame}; ${pools.advice}`);
-      onSample({ ...sample, user: { frames: [new Frame(pools.frame)] }, cut: undefined, lost: undefined });
+      onSample({ ...sample, user: { frames: [markerFrame(pools.frame)] }, cut: undefined, lost: undefined });
     } else if (!names.slice(1).some((name) => ALLOCATOR.test(name))) {
       onSample(sample);
     }

@@ -1,16 +1,16 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import { Pending } from '../../base/pending.js';
 import { FRAME, FRAME_TYPE, SEGMENT, SEGMENT_FLAG } from '../../linux/records.js';
-import { KERNEL_SUFFIX, UNKNOWN } from '../../profile/frames.js';
 import { Frame, unknownFrame } from '../../profile/sample.js';
-import { KernelSymbols } from '../../symbols/kernel-symbols.js';
+import type { KernelSymbols } from '../../symbols/kernel-symbols.js';
 import type { CodeFiles } from '../code/code-files.js';
 import type { ProcessCode } from '../code/process-code.js';
 import type { Process } from '../process-table.js';
 import type { FileFrames } from './file-frames.js';
 
 /** What the scheduler calls from here on is its tracepoint, and our own program. */
-export const LAST_FRAME_OF_A_WAIT = `__schedule${KERNEL_SUFFIX}`;
+export const endsWait = (frame: Frame | undefined): boolean =>
+  frame?.row.kind === 'kernel' && frame.row.name === '__schedule';
 
 /** A `struct segment`, and its process unless it is the kernel's. */
 export interface RawSegment {
@@ -21,10 +21,10 @@ export interface RawSegment {
 
 /** Turns a segment's addresses into frames. */
 export class SegmentNames {
-  private readonly kernelSymbols = new KernelSymbols();
   private nowMs = 0;
 
   constructor(
+    private readonly kernelSymbols: KernelSymbols,
     private readonly files: Pick<CodeFiles, 'get'>,
     private readonly fileFrames: FileFrames,
     private readonly processCode: Pick<ProcessCode, 'runtimeFrames' | 'perfMapFrame' | 'endDrain'>,
@@ -53,9 +53,8 @@ export class SegmentNames {
         waitingFor = this.addUserFrames(frames, process, flags, bytes, frameAt, isLastTry) ?? waitingFor;
         continue;
       }
-      const name = this.kernelSymbols.lookup(bytes.readUInt32LE(frameAt + 4), bytes.readUInt32LE(frameAt));
-      frames.push(new Frame(name, name.startsWith(UNKNOWN) ? 'kernel_symbols' : undefined));
-      if (flags & SEGMENT_FLAG.lasting && name === LAST_FRAME_OF_A_WAIT) break;
+      frames.push(this.kernelSymbols.lookup(bytes.readUInt32LE(frameAt + 4), bytes.readUInt32LE(frameAt)));
+      if (flags & SEGMENT_FLAG.lasting && endsWait(frames.at(-1))) break;
     }
     return waitingFor ?? frames;
   }
@@ -75,12 +74,13 @@ export class SegmentNames {
     file?.use(this.nowMs);
     if (type === FRAME_TYPE.runtime_file && flags & SEGMENT_FLAG.hides_runtime_file) return undefined;
 
-    let found: Frame | readonly Frame[] | Pending;
-    if (file) found = this.fileFrames.frameAt(file, offset);
+    let found: Frame | readonly Frame[] | Pending | undefined;
+    if (file) found = this.fileFrames.addFrames(frames, file, offset, process);
     else if (type >= FRAME_TYPE.first_runtime) found = this.processCode.runtimeFrames(process, bytes, at);
     else if (type === FRAME_TYPE.address) found = this.processCode.perfMapFrame(process, where);
     else found = unknownFrame('process_gone');
 
+    if (!found) return undefined;
     if (found instanceof Frame) frames.push(found);
     else if (!(found instanceof Pending)) frames.push(...found);
     else if (!isLastTry && !found.isOver) return found;

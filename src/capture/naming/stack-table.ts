@@ -5,7 +5,7 @@ import { PROCESS_KEY, SEGMENT, SEGMENT_FLAG } from '../../linux/records.js';
 import type { Stack } from '../../profile/sample.js';
 import type { UnnamedCause } from '../../profile/unnamed-causes.js';
 import type { ProcessTable } from '../process-table.js';
-import { LAST_FRAME_OF_A_WAIT, type RawSegment, type SegmentNames } from './segment-names.js';
+import { endsWait, type RawSegment, type SegmentNames } from './segment-names.js';
 
 /** Below this many, lasting stacks are kept even when idle: an old kernel reports a wait only when it ends. */
 const IDLE_STACKS_KEPT = 4096;
@@ -22,6 +22,8 @@ interface Segment extends Stack {
   callers?: Segment;
   callersHash: number;
   isLasting: boolean;
+  /** One of its own frames is. */
+  isProvisional: boolean;
   usedInAggregation: number;
 }
 
@@ -33,7 +35,9 @@ export class StackTable {
   private readonly passing = new Map<number, Segment>();
   /** Those that a wait or an allocation may refer to long after, and those of them that may yet get better names. */
   private readonly lasting = new Map<number, Segment>();
-  private unfinished: Unnamed[] = [];
+  private unfinished = new Map<Segment, RawSegment>();
+  /** Those of either sort that this drain has named without their lines. */
+  private provisional: Unnamed[] = [];
   private aggregation = 0;
 
   constructor(
@@ -41,12 +45,16 @@ export class StackTable {
     private readonly names: SegmentNames,
   ) {}
 
+  get hasProvisional(): boolean {
+    return this.provisional.length > 0;
+  }
+
   /** Adds a side's stacks. It waits for the names that are being read, until `patience` is over. */
   async load(stacks: MapEntries, patience: Pending): Promise<void> {
     const loaded: Segment[] = [];
     const waiting = new Map<Pending, Unnamed[]>();
-    const retried = this.unfinished.filter(([{ usedInAggregation }]) => usedInAggregation >= this.aggregation - 1);
-    this.unfinished = [];
+    const retried = [...this.unfinished].filter(([{ usedInAggregation }]) => usedInAggregation >= this.aggregation - 1);
+    this.unfinished = new Map();
     this.names.beginDrain();
     const name = (segment: Segment, raw: RawSegment) => {
       const found = this.names.framesOf(raw, patience.isOver);
@@ -64,6 +72,7 @@ export class StackTable {
         callersHash: readU64(bytes, at + SEGMENT.callers),
         frames: [],
         isLasting: (bytes.readUInt32LE(at + SEGMENT.flags) & SEGMENT_FLAG.lasting) !== 0,
+        isProvisional: false,
         usedInAggregation: this.aggregation,
       };
       (segment.isLasting ? this.lasting : this.passing).set(readU64(hashes, hashAt), segment);
@@ -80,9 +89,23 @@ export class StackTable {
 
     for (const segment of loaded) {
       const callers = this.lasting.get(segment.callersHash);
-      if (callers?.frames.at(-1)?.name === LAST_FRAME_OF_A_WAIT) segment.frames = [];
+      if (endsWait(callers?.frames.at(-1))) segment.frames = [];
       segment.callers = callers ?? this.passing.get(segment.callersHash);
     }
+  }
+
+  /** Names the provisional stacks again, now that more lines have been read. */
+  refine(): void {
+    for (const [segment, raw] of this.provisional.splice(0)) {
+      const found = this.names.framesOf(raw, true);
+      if (!(found instanceof Pending)) this.fill(segment, raw, found);
+    }
+  }
+
+  isProvisional(hash: number): boolean {
+    let segment = this.passing.get(hash) ?? this.lasting.get(hash);
+    while (segment && !segment.isProvisional) segment = segment.callers;
+    return segment !== undefined;
   }
 
   /** Undefined if the stack, or any of its callers, is not known. */
@@ -98,6 +121,7 @@ export class StackTable {
 
   endDrain(): void {
     this.passing.clear();
+    this.provisional = [];
     this.names.endDrain();
   }
 
@@ -110,12 +134,18 @@ export class StackTable {
     this.aggregation++;
   }
 
-  private fill(segment: Segment, { process, bytes, at }: RawSegment, frames: Segment['frames']): void {
+  private fill(segment: Segment, raw: RawSegment, frames: Segment['frames']): void {
+    const { process, bytes, at } = raw;
     segment.frames = frames;
-    if (!segment.isLasting || !frames.some(({ cause }) => PASSING.includes(cause))) return;
-    this.unfinished.push([
-      segment,
-      { process, bytes: Buffer.alloc(SEGMENT.bytes, bytes.subarray(at, at + SEGMENT.bytes)), at: 0 },
-    ]);
+    segment.isProvisional = frames.some(({ isProvisional }) => isProvisional);
+    if (segment.isProvisional) this.provisional.push([segment, raw]);
+    if (!segment.isLasting) return;
+    if (!segment.isProvisional && !frames.some(({ cause }) => PASSING.includes(cause))) this.unfinished.delete(segment);
+    else
+      this.unfinished.set(segment, {
+        process,
+        bytes: Buffer.alloc(SEGMENT.bytes, bytes.subarray(at, at + SEGMENT.bytes)),
+        at: 0,
+      });
   }
 }

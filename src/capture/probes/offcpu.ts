@@ -4,6 +4,7 @@ import { withDeadline } from '../../base/deadline.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { Pending } from '../../base/pending.js';
+import type { Settings } from '../../config/settings.js';
 import { nextOutput } from '../../linux/bpf-iterator.js';
 import type { BpfLink, BpfObject } from '../../linux/bpf-object.js';
 import { LOOK } from '../../linux/records.js';
@@ -37,7 +38,9 @@ class WaitProbe implements Probe {
 
   constructor(private readonly context: ProbeContext) {
     const { kernel, settings, withWalker } = context;
-    this.scheduler = kernel.load('offcpu', [withWalker('switched'), 'woken'], { threads: threadCapacity(settings) });
+    this.scheduler = kernel.load('offcpu', ['switched', 'woken'].map(withWalker), {
+      threads: threadCapacity(settings),
+    });
     try {
       this.blocked = kernel.load('blocked', [...ITERATORS], { walks: OUTSIDE_WALKS }, [this.scheduler.map('threads')]);
     } catch (error) {
@@ -47,9 +50,11 @@ class WaitProbe implements Probe {
   }
 
   async prepare(): Promise<void> {
-    const { kernel, withWalker, settle } = this.context;
-    kernel.configure({ waits_from_ns: 0 });
-    for (const name of ['woken', withWalker('switched')]) this.links.push(this.scheduler.program(name).attach());
+    const { kernel, withWalker, settle, kernelFunction } = this.context;
+    const [timer_code_start, timer_code_end] = kernelFunction('__hrtimer_run_queues');
+    kernel.configure({ waits_from_ns: 0, timer_code_start, timer_code_end });
+    this.reconfigure(this.context.settings);
+    for (const name of ['woken', 'switched'].map(withWalker)) this.links.push(this.scheduler.program(name).attach());
     if (!this.blocked) return;
     for (const name of ITERATORS) this.links.push(this.blocked.program(name).attach());
     const [book_walked, book_all, walk_blocked] = this.links.slice(-ITERATORS.length);
@@ -66,6 +71,10 @@ class WaitProbe implements Probe {
   begin(): void {
     this.bookedUntilNs = process.hrtime.bigint();
     this.context.kernel.configure({ waits_from_ns: this.bookedUntilNs });
+  }
+
+  reconfigure({ offcpu }: Settings): void {
+    this.context.kernel.configure({ long_wait_ns: offcpu.long_wait_ms * 1e6 });
   }
 
   /** A thread that blocked before its table was ready may wake before the next swap, with its stack still cut. */

@@ -1,8 +1,6 @@
+import { PERIOD_OFFSET } from '../../profile/kinds.js';
 import type { ProbeType } from './probe.js';
 import { Sampler } from './sampler.js';
-
-/** 10 ms becomes 10.309 ms, or 97 Hz, so that sampling never falls in step with a program's own timer. */
-const PERIOD_OFFSET = 1.0309;
 
 export const ON_CPU: ProbeType = {
   kinds: ['oncpu'],

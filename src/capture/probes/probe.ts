@@ -17,6 +17,8 @@ export interface ProbeContext {
   usesOwnWalker: boolean;
   /** Makes every target there is now known to `processes`. */
   announceTargets(): Promise<void>;
+  /** Its start and end, or zeros. */
+  kernelFunction(name: string): [bigint, bigint];
   /** Swaps a side that is filling up. */
   relieve(): Promise<void>;
   /** The name of a program's build for the walker in use. */

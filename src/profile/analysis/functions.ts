@@ -1,5 +1,4 @@
 import { type CallTree, ROOT } from '../call-tree.js';
-import { classOf } from '../frames.js';
 import { preorder } from '../tree-order.js';
 
 export interface FunctionWeights {
@@ -28,6 +27,9 @@ export function functionsOf(tree: CallTree, weights?: Float64Array): FunctionWei
   }
   return tree.names
     .map((name, id) => ({ name, self: selves[id], total: totals[id] }))
-    .filter(({ name, self, total }) => self > 0 || (total > 0 && classOf(name) !== 'owner'))
+    .filter(
+      ({ name, self, total }, id) =>
+        self > 0 || (total > 0 && !(name[0] === '[' && tree.frames.kindOf(id) === 'owner')),
+    )
     .sort((a, b) => b.self - a.self || b.total - a.total || (a.name < b.name ? -1 : 1));
 }

@@ -1,8 +1,8 @@
 import { CallTree } from '../call-tree.js';
 import { copyTree, DROP } from '../copy-tree.js';
-import { classOf, LOST, processFrames, TRUNCATED } from '../frames.js';
+import { LOST, processFrames, TRUNCATED } from '../frames.js';
 import { processRoots } from '../process-roots.js';
-import type { Profile } from '../profile.js';
+import { type Profile, withTree } from '../profile.js';
 import { preorder } from '../tree-order.js';
 
 /** The pid of processes that were pooled by name. */
@@ -17,14 +17,14 @@ export function withPooledProcesses<P extends Profile>(profile: P, keptProcesses
     ranked.slice(0, keptProcesses).map(([, labels]) => [processFrames(labels).join(';'), labels]),
   );
   const tree = new CallTree();
-  copyTree(profile.tree, tree, (node, _parent, same) => {
+  const places = copyTree(profile.tree, tree, (node, _parent, same) => {
     const labels = light.get(node);
     if (!labels) return same();
     const pooled = { ...labels, pid: POOLED_PID };
     processes.set(processFrames(pooled).join(';'), pooled);
     return tree.path(processFrames(pooled));
   });
-  return { ...profile, tree, processes: [...processes.values()] };
+  return { ...withTree(profile, tree, (node) => places[node]), processes: [...processes.values()] };
 }
 
 /**
@@ -47,13 +47,15 @@ export function resampled<P extends Profile>(profile: P, maxFrames: number): P {
     for (const node of stacks) if (weights[node] > 0) tree.add(places[node], weights[node], waits[node]);
     // Weight that is sampled twice is mostly the same light weight, so the larger of the two is the nearer figure.
     const accounting = { ...profile.accounting, resampled: Math.max(lightWeight, profile.accounting.resampled ?? 0) };
-    return { ...profile, tree, accounting };
+    return { ...profile, tree, accounting, times: undefined, wakes: profile.wakes?.moved((node) => places[node]) };
   }
 }
 
 /** For each node, the process or thread that it is in, or the `[lost]` or `[truncated]` directly under one. */
 function groupsOf(tree: CallTree): Int32Array {
-  const startsGroup = tree.names.map((name) => name === LOST || name === TRUNCATED || classOf(name) === 'owner');
+  const startsGroup = tree.names.map(
+    (name, id) => name === LOST || name === TRUNCATED || (name[0] === '[' && tree.frames.kindOf(id) === 'owner'),
+  );
   const groups = new Int32Array(tree.size);
   for (let node = 1; node < tree.size; node++) {
     const parent = tree.parentOf(node);
@@ -71,14 +73,14 @@ function sampleOf(tree: CallTree, stacks: Int32Array, groups: Int32Array, quantu
   for (const node of stacks) {
     if (tree.selfOf(node) >= quantum) {
       weights[node] = tree.selfOf(node);
-      waits[node] = tree.waitsOf(node);
+      waits[node] = tree.eventsOf(node);
       continue;
     }
     const bucket = buckets.get(groups[node]) ?? { weight: 0, waits: 0, last: node };
     buckets.set(groups[node], bucket);
     lightWeight += tree.selfOf(node);
     bucket.weight += tree.selfOf(node);
-    bucket.waits += tree.waitsOf(node);
+    bucket.waits += tree.eventsOf(node);
     bucket.last = node;
     if (bucket.weight < quantum) continue;
     weights[node] = quantum;

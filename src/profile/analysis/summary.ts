@@ -1,35 +1,32 @@
-import { isUnnamed, LOST, TRUNCATED } from '../frames.js';
+import { LOST, TRUNCATED } from '../frames.js';
 import { KINDS, type KindName } from '../kinds.js';
 import { formatSpan } from '../local-time.js';
-import { measuredMs, type Profile, type Span } from '../profile.js';
+import { type Flaws, measuredMs, type Profile, type Span } from '../profile.js';
 import { formatShare, formatValue, unitOf } from '../units.js';
 
 /** What the header of every output says. Weights are in the profile's unit. */
-export interface Summary {
+export interface Summary extends Flaws {
   kind?: KindName;
   host?: string;
   span?: Span;
   measuredMs: number;
   total: number;
-  lost: number;
-  truncated: number;
   grafted: number;
-  /** Stacks whose innermost frame has no symbol. */
-  unnamed: number;
   resampled: number;
+  withoutLines: number;
 }
 
 const MARKS = { [LOST]: 1, [TRUNCATED]: 2 };
 const UNNAMED = 4;
 
-function markOf(name: string): number {
-  if (name === LOST || name === TRUNCATED) return MARKS[name];
-  return isUnnamed(name) ? UNNAMED : 0;
-}
-
-export function summarize(profile: Profile): Summary {
-  const { kind, host, span, tree, accounting } = profile;
-  const markOfName = tree.names.map(markOf);
+export function flawsOf({ tree, flaws }: Profile): Flaws {
+  if (flaws) return flaws;
+  // Only a text with one of these in it can be unnamed, which spares a row for each of the others.
+  const isUnnamed = (name: string, id: number) =>
+    (name[0] === '[' || name.includes('+0x')) && tree.frames.kindOf(id) === 'unnamed';
+  const markOfName = tree.names.map((name, id) =>
+    name === LOST || name === TRUNCATED ? MARKS[name] : isUnnamed(name, id) ? UNNAMED : 0,
+  );
   const marksAbove = new Uint8Array(tree.size);
   let [lost, truncated, unnamed] = [0, 0, 0];
   for (let node = 1; node < tree.size; node++) {
@@ -41,7 +38,13 @@ export function summarize(profile: Profile): Summary {
     if (seen & MARKS[TRUNCATED]) truncated += self;
     if (markOfName[tree.nameIdOf(node)] === UNNAMED) unnamed += self;
   }
-  const { grafted, resampled = 0 } = accounting;
+  return { lost, truncated, unnamed };
+}
+
+export function summarize(profile: Profile): Summary {
+  const { kind, host, span, tree, accounting } = profile;
+  const { grafted, resampled = 0, withoutLines = 0 } = accounting;
+  const { lost, truncated, unnamed } = flawsOf(profile);
   return {
     kind,
     host,
@@ -53,6 +56,7 @@ export function summarize(profile: Profile): Summary {
     grafted,
     unnamed,
     resampled,
+    withoutLines,
   };
 }
 
@@ -76,5 +80,10 @@ export function describeScope({ kind, host, span, total }: Summary): string[] {
 export function describeTrust(summary: Summary): string[] {
   return (['lost', 'truncated', 'grafted', 'unnamed', 'resampled'] as const)
     .filter((flaw) => flaw !== 'resampled' || summary.resampled > 0)
-    .map((flaw) => `${flaw} ${formatShare(summary[flaw], summary.total)}`);
+    .map((flaw) => `${flaw} ${formatShare(summary[flaw], summary.total)}`)
+    .concat(
+      summary.withoutLines > summary.total / 100
+        ? `lines not read ${formatShare(summary.withoutLines, summary.total)}`
+        : [],
+    );
 }

@@ -1,11 +1,15 @@
 import { type CallTree, ROOT } from '../call-tree.js';
+import { FRAME_KINDS } from '../frames.js';
+import { KINDS, type KindName } from '../kinds.js';
 import { heaviestNodes, preorder } from '../tree-order.js';
-import { formatCount, formatShare, formatValue, signed, type Unit } from '../units.js';
+import { formatCount, formatShare, formatValue, signed, type Unit, unitOf } from '../units.js';
 
 /** The frames to draw, as columns of plain numbers. Frame 0 is the root, and each is followed by its callees. */
 export interface FlameGraph {
   unit: Unit;
   names: string[];
+  /** For each name, an index into `FRAME_KINDS`. */
+  kinds: number[];
   nameIds: number[];
   depths: number[];
   /** Callees included, also those too light to be listed. */
@@ -18,13 +22,19 @@ export interface FlameGraph {
 }
 
 /** `before` holds each node's earlier weight, for a comparison. */
-export function flameGraphOf(tree: CallTree, unit: Unit, maxFrames: number, before?: Float64Array): FlameGraph {
+export function flameGraphOf(
+  tree: CallTree,
+  kind: KindName | undefined,
+  maxFrames: number,
+  before?: Float64Array,
+): FlameGraph {
   const totals = tree.totals();
   const chosen = heaviestNodes(totals, maxFrames);
   const nodes = preorder(tree, 'name', chosen);
   const graph: FlameGraph = {
-    unit,
+    unit: unitOf(kind),
     names: ['all'],
+    kinds: [FRAME_KINDS.indexOf('owner')],
     nameIds: [0],
     depths: [0],
     totals: [totals[ROOT]],
@@ -36,11 +46,12 @@ export function flameGraphOf(tree: CallTree, unit: Unit, maxFrames: number, befo
     const node = nodes[i];
     while (path[path.length - 1] !== tree.parentOf(node)) path.pop();
     listedIds[tree.nameIdOf(node)] ||= graph.names.push(tree.nameOf(node)) - 1;
+    graph.kinds[listedIds[tree.nameIdOf(node)]] ??= FRAME_KINDS.indexOf(tree.rowOf(node).kind);
     graph.nameIds.push(listedIds[tree.nameIdOf(node)]);
     graph.depths.push(path.push(node) - 1);
     graph.totals.push(totals[node]);
   }
-  const waits = tree.waitTotals();
+  const waits = kind && KINDS[kind].countsWaits && tree.eventTotals();
   if (waits) graph.waits = Array.from(nodes, (node) => waits[node]);
   const earlier = before && tree.summedUp(before);
   if (earlier) graph.changes = Array.from(nodes, (node) => totals[node] - earlier[node]);
@@ -80,7 +91,8 @@ export function describeFrame({ unit, names, nameIds, totals, waits, changes }: 
 }
 
 /** Tests names against typed text, in any case: as it stands, since names hold `[`, `+` and `(`, or as a pattern. */
-export function nameMatcher(text: string): (name: string) => boolean {
+export function nameMatcher(typed: string): (name: string) => boolean {
+  const text = typed.trim();
   const literal = text.toLowerCase();
   let pattern: RegExp | undefined;
   try {

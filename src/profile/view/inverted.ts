@@ -1,5 +1,5 @@
 import { CallTree, ROOT } from '../call-tree.js';
-import type { Unit } from '../units.js';
+import type { KindName } from '../kinds.js';
 import { type FlameGraph, flameGraphOf } from './flame-graph.js';
 
 /** Stacks that agree from their leaf up to some caller. */
@@ -18,7 +18,7 @@ interface Group {
  */
 export function invertedGraphOf(
   source: CallTree,
-  unit: Unit,
+  kind: KindName | undefined,
   maxFrames: number,
   sourceBefore?: Float64Array,
 ): FlameGraph {
@@ -27,7 +27,7 @@ export function invertedGraphOf(
   const join = (group: Group, end: number, caller: number) => {
     group.cursors.push(end, caller);
     group.weight += source.selfOf(end);
-    group.waits += source.waitsOf(end);
+    group.waits += source.eventsOf(end);
     group.before += sourceBefore?.[end] ?? 0;
   };
   for (let end = 1; end < source.size; end++) if (source.selfOf(end) > 0 || sourceBefore?.[end]) join(all, end, end);
@@ -51,7 +51,7 @@ export function invertedGraphOf(
         if (group.weight < minWeight || tree.size > 10 * maxFrames) isWhole = false;
         else if (group.weight > 0) {
           // The weight moves from the callee to the caller, so totals stay as they are.
-          group.node = tree.child(node, source.names[nameId]);
+          group.node = tree.childById(node, tree.frames.adopt(source.frames, nameId));
           tree.add(node, -group.weight, -group.waits);
           tree.add(group.node, group.weight, group.waits);
           before[node] -= group.before;
@@ -62,6 +62,6 @@ export function invertedGraphOf(
     }
     row = nextRow;
   }
-  const graph = flameGraphOf(tree, unit, maxFrames, sourceBefore && Float64Array.from(before));
+  const graph = flameGraphOf(tree, kind, maxFrames, sourceBefore && Float64Array.from(before));
   return { ...graph, isWhole: graph.isWhole && isWhole };
 }

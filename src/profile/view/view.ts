@@ -1,9 +1,9 @@
-import { type Comparison, changesOf, type FunctionChange } from '../analysis/comparison.js';
+import { changesOf, type FunctionChange, leadingChangeOf, resolutionOf } from '../analysis/changes.js';
+import type { Comparison } from '../analysis/comparison.js';
 import type { LabelName } from '../analysis/filter.js';
 import { type FunctionWeights, functionsOf } from '../analysis/functions.js';
 import { type Summary, summarize } from '../analysis/summary.js';
 import type { Profile } from '../profile.js';
-import { unitOf } from '../units.js';
 import { type FlameGraph, flameGraphOf } from './flame-graph.js';
 import { invertedGraphOf } from './inverted.js';
 
@@ -17,29 +17,37 @@ export interface ProfileView {
   graph: FlameGraph;
   /** Empty in a comparison. */
   functions: FunctionWeights[];
-  comparison?: { baseline: Summary; scale: number; changes: FunctionChange[] };
+  /** `resolution` is the share of the total by which chance may move a heavy function. */
+  comparison?: { baseline: Summary; scale: number; changes: FunctionChange[]; resolution: number };
 }
 
 export interface Timeline {
   /** Each value holds from its time to the next. Null is a gap, and the last is always one. */
   timesMs: number[];
-  /** Heaviest first. Values are as `rateOf` gives them. */
-  services: { name: string; values: (number | null)[] }[];
+  /** Heaviest first. Values are as `rateOf` gives them. `rank` is among all services, whatever the filter. */
+  services: { name: string; values: (number | null)[]; rank: number }[];
   /** The values that each label takes under the filter's other labels, heaviest first. */
   choices: Record<LabelName, string[]>;
 }
 
-export function viewGraphOf(subject: Profile | Comparison, isInverted: boolean): FlameGraph {
+/** Of a subject that has been shaped. */
+export function viewOf(subject: Profile | Comparison, isInverted = false, own?: string[]): ProfileView {
   const before = 'baseline' in subject ? subject.before : undefined;
-  return (isInverted ? invertedGraphOf : flameGraphOf)(subject.tree, unitOf(subject.kind), MAX_FRAMES, before);
-}
-
-export function viewOf(subject: Profile | Comparison, isInverted = false): ProfileView {
-  const view = { summary: summarize(subject), graph: viewGraphOf(subject, isInverted) };
+  const view = {
+    summary: summarize(subject),
+    graph: (isInverted ? invertedGraphOf : flameGraphOf)(subject.tree, subject.kind, MAX_FRAMES, before),
+  };
   if ('baseline' in subject) {
-    const all = changesOf(subject).filter(({ change }) => change !== 0);
-    const changes = all.filter((_, rank) => rank < MAX_ROWS || rank >= all.length - MAX_ROWS);
-    return { ...view, functions: [], comparison: { baseline: subject.baseline, scale: subject.scale, changes } };
+    const all = changesOf(subject, { own }).map((each) => ({ each, ...leadingChangeOf(each) }));
+    const ranked = all.filter(({ change }) => change !== 0).sort((a, b) => b.change - a.change);
+    const changes = ranked
+      .filter((_, rank) => rank < MAX_ROWS || rank >= ranked.length - MAX_ROWS)
+      .map(({ each }) => each);
+    return {
+      ...view,
+      functions: [],
+      comparison: { baseline: subject.baseline, scale: subject.scale, changes, resolution: resolutionOf(subject) },
+    };
   }
   const bySelf = functionsOf(subject.tree);
   const byTotal = bySelf.toSorted((a, b) => b.total - a.total);

@@ -1,26 +1,16 @@
 import { ByteCursor, readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
-import { type CodeMap, oneFrame } from '../code-map.js';
+import { lastAtOrBelow } from '../../base/typed-arrays.js';
+import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
 import { BLOB_HEADER_BYTES, type Layout, type NmethodPart } from './layout.js';
-import { CHECK_MASK } from './methods.js';
+import { CHECK_MASK, type Method } from './methods.js';
+import { readUnsigned5 } from './unsigned5.js';
 import { wordAt } from './vm-structs.js';
 
 const MAX_DEBUG_INFO_BYTES = 4 << 20;
 const MAX_INLINING_DEPTH = 128;
 const MAX_METHODS = 4096;
-const MAX_CALL_PATHS = 65_535;
-
-/** UNSIGNED5, from OpenJDK's utilities/unsigned5.hpp. From JDK 20 it leaves out the zero byte. */
-function readUnsigned5(cursor: ByteCursor, layout: Layout): number {
-  const excluded = layout.jdk >= 20 ? 1 : 0;
-  let sum = 0;
-  for (let index = 0; ; index++) {
-    const byte = cursor.u8();
-    sum += (byte - excluded) * 64 ** index;
-    if (byte < 192 || index === 4) return sum;
-  }
-}
 
 /** The nmethod's header, if that is still the compilation which the walker saw and its classes are still loaded. */
 function liveHeader(memory: ByteSource, layout: Layout, address: number, check: number): Buffer {
@@ -32,12 +22,12 @@ function liveHeader(memory: ByteSource, layout: Layout, address: number, check: 
   throw new FormatError('the compiled code is gone');
 }
 
-/** Reads the nmethod at an address. `nameOf` gives the frame for a Method. */
+/** Reads the nmethod at an address. `methodAt` reads a Method. */
 export function readCompiledMethod(
   memory: ByteSource,
   layout: Layout,
   { address, check }: { address: number; check: number },
-  nameOf: (method: number) => string,
+  methodAt: (address: number) => Method,
 ): CodeMap {
   const header = liveHeader(memory, layout, address, check);
   const addressOf = ({ base, offset, shortOffset }: NmethodPart) =>
@@ -52,51 +42,37 @@ export function readCompiledMethod(
   const pcs = between(layout.pcs, layout.pcsEnd);
   const scopes = between(layout.scopes, layout.scopesEnd);
 
-  const frames = [nameOf(readU64(header, layout.nmethodMethod))];
-  const parents = [0];
+  const own = methodAt(readU64(header, layout.nmethodMethod));
+  const code = new CodeMapBuilder(own.row);
   const pathsByScope = new Map<number, number>();
-  const pathsByCall = new Map<number, number>();
-  const namesByIndex = new Map<number, string>();
+  const methodsByIndex = new Map<number, Method>();
 
-  // A scope starts with its caller's scope, or 0, and the index of its method, which counts from 1.
+  // A scope starts with its caller's scope or 0, the index of its method, and that of its bytecode. Both count from 1.
   const pathOf = (scope: number, depth: number): number => {
     const known = pathsByScope.get(scope);
     if (known !== undefined) return known;
     const cursor = new ByteCursor(scopes, scope);
-    const caller = readUnsigned5(cursor, layout);
-    const index = readUnsigned5(cursor, layout);
-    if (caller === 0) return 0;
-    if (
-      caller < 0 ||
-      index < 1 ||
-      index >= MAX_METHODS ||
-      depth > MAX_INLINING_DEPTH ||
-      frames.length > MAX_CALL_PATHS
-    ) {
+    const [caller, index, bytecode] = [0, 0, 0].map(() => readUnsigned5(() => cursor.u8(), layout.jdk));
+    if (caller < 0 || (caller > 0 && (index < 1 || index >= MAX_METHODS)) || depth > MAX_INLINING_DEPTH) {
       throw new FormatError('inlined methods pass their limits');
     }
-    const parent = pathOf(caller, depth + 1);
-    let path = pathsByCall.get(parent * MAX_METHODS + index);
-    if (path === undefined) {
-      const name = namesByIndex.get(index) ?? nameOf(wordAt(memory, addressOf(layout.methods) + (index - 1) * 8));
-      namesByIndex.set(index, name);
-      path = frames.push(name) - 1;
-      parents.push(parent);
-      pathsByCall.set(parent * MAX_METHODS + index, path);
-    }
+    const method =
+      caller === 0
+        ? own
+        : (methodsByIndex.get(index) ?? methodAt(wordAt(memory, addressOf(layout.methods) + (index - 1) * 8)));
+    if (caller > 0) methodsByIndex.set(index, method);
+    // The code that enters a method has no bytecode, and goes with the first.
+    const line = method.lines[lastAtOrBelow(method.starts, Math.max(0, bytecode - 1))] ?? 0;
+    const path = code.path(caller === 0 ? OUTERMOST : pathOf(caller, depth + 1), method.row, line);
     pathsByScope.set(scope, path);
     return path;
   };
 
-  const ends: number[] = [];
-  const paths: number[] = [];
   for (let at = 0; at + layout.pcDescBytes <= pcs.length; at += layout.pcDescBytes) {
     const scope = pcs.readInt32LE(at + layout.pcDescScope);
-    const path = scope > 0 ? pathOf(scope, 0) : 0;
-    if (path !== paths.at(-1)) paths.push(path);
-    ends[paths.length - 1] = pcs.readInt32LE(at + layout.pcDescOffset);
+    code.until(pcs.readInt32LE(at + layout.pcDescOffset), scope > 0 ? pathOf(scope, 0) : 0);
   }
   // The JVM ran on meanwhile. What was read holds only if the code outlived the reading.
   liveHeader(memory, layout, address, check);
-  return frames.length === 1 ? oneFrame(frames[0]) : { frames, parents, ends, paths };
+  return code.build();
 }

@@ -37,4 +37,5 @@ export const HOTSPOT: Runtime<JvmLibrary, Layout> = {
   attach,
   readCode: readJvmCode,
   keyOf: ({ where }) => where,
+  positionOf: ({ offset }) => offset - 1,
 };

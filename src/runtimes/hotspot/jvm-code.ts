@@ -1,7 +1,6 @@
-import type { ByteSource } from '../../base/byte-source.js';
+import { type ByteSource, byPages } from '../../base/byte-source.js';
 import { FRAME_TYPE } from '../../linux/records.js';
-import { frameName } from '../../profile/frames.js';
-import { type CodeMap, oneFrame } from '../code-map.js';
+import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import type { RuntimeFrame } from '../runtime.js';
 import { readCompiledMethod } from './compiled-method.js';
 import type { Layout } from './layout.js';
@@ -21,12 +20,18 @@ export function readJvmCode(
   memory: ByteSource,
   { type, where, check }: RuntimeFrame,
 ): CodeMap | undefined {
+  const metadata = byPages(memory);
   if (type === HOTSPOT_FRAME.compiled) {
-    return readCompiledMethod(memory, layout, { address: where, check }, (at) => readMethod(memory, layout, at).frame);
+    return readCompiledMethod(memory, layout, { address: where, check }, (at) => readMethod(metadata, layout, at));
   }
-  const found =
-    type === HOTSPOT_FRAME.interpreted
-      ? readMethod(memory, layout, where)
-      : { frame: frameName(textAt(memory, where)), check: mixCheck(0, memory.read(where, 8)) & CHECK_MASK };
-  return found.check === check && found.frame !== '' ? oneFrame(found.frame) : undefined;
+  if (type === HOTSPOT_FRAME.stub) {
+    const name = textAt(memory, where);
+    const isSame = (mixCheck(0, memory.read(where, 8)) & CHECK_MASK) === check;
+    return isSame && name !== '' ? oneFrame({ kind: 'native', name, isRuntime: true }) : undefined;
+  }
+  const { row, starts, lines, check: found } = readMethod(metadata, layout, where);
+  const code = new CodeMapBuilder(row);
+  for (const [index, line] of lines.entries())
+    code.until(starts[index + 1] ?? 2 ** 16, code.path(OUTERMOST, row, line));
+  return found === check ? code.build() : undefined;
 }

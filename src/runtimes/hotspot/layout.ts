@@ -109,6 +109,12 @@ export function layoutOf(structs: VmStructs, memory: ByteSource) {
     methodConst: field('Method::_constMethod'),
     constPool: field('ConstMethod::_constants'),
     constNameIndex: field('ConstMethod::_name_index'),
+    constMethodBytes: field('ConstMethod'),
+    constCodeSize: field('ConstMethod::_code_size'),
+    constFlags: field('ConstMethod::_flags', 'ConstMethod::_flags._flags'),
+    // JDK 15 moved it from the class to its constant pool.
+    sourceFileIndex: field('ConstantPool::_source_file_name_index', 'InstanceKlass::_source_file_name_index'),
+    isSourceFileInPool: structs.has('ConstantPool::_source_file_name_index'),
     poolHolder: field('ConstantPool::_pool_holder'),
     poolEntries: field('ConstantPool'),
     className: field('Klass::_name'),

@@ -1,10 +1,16 @@
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
-import { javaFrame } from '../../profile/java-names.js';
+import { unlessMalformed } from '../../elf/elf-file.js';
+import type { FunctionRow } from '../../profile/frames.js';
+import { javaName } from '../../profile/java-names.js';
 import type { Layout } from './layout.js';
+import { readUnsigned5 } from './unsigned5.js';
 import { wordAt } from './vm-structs.js';
 
 const MAX_NAME_BYTES = 1024;
+const HAS_LINE_TABLE = 1;
+const LONG_FORM = 0xff;
+const MAX_LINES = 65_535;
 /** A frame's tag has this much room for a check value. */
 export const CHECK_MASK = 2 ** 28 - 1;
 
@@ -32,17 +38,49 @@ function readSymbol(memory: ByteSource, layout: Layout, address: number): { head
   return { head, text: decodeModifiedUtf8(memory.read(address + layout.symbolBody, length)) };
 }
 
-/** The frame for the Method at an address, and the check value that the walker takes of the same names. */
-export function readMethod(memory: ByteSource, layout: Layout, method: number): { frame: string; check: number } {
+export interface Method {
+  row: FunctionRow;
+  /** What the walker takes of the same names. */
+  check: number;
+  /** The indexes of the bytecodes at which lines start, ascending, and those lines. */
+  starts: number[];
+  lines: number[];
+}
+
+/** The pairs that follow a method's bytecodes; see `CompressedLineNumberReadStream` in OpenJDK's oops/method.cpp. */
+function readLineTable(memory: ByteSource, layout: Layout, constMethod: number): [start: number, line: number][] {
+  if (!(memory.read(constMethod + layout.constFlags, 1)[0] & HAS_LINE_TABLE)) return [];
+  let at = constMethod + layout.constMethodBytes + memory.read(constMethod + layout.constCodeSize, 2).readUInt16LE(0);
+  const nextByte = () => memory.read(at++, 1)[0];
+  const signed = (value = readUnsigned5(nextByte, layout.jdk)) => (value >>> 1) ^ -(value & 1);
+  const pairs: [number, number][] = [];
+  for (let [byte, start, line] = [nextByte(), 0, 0]; byte !== 0 && pairs.length < MAX_LINES; byte = nextByte()) {
+    start += byte === LONG_FORM ? signed() : byte >> 3;
+    line += byte === LONG_FORM ? signed() : byte & 7;
+    pairs.push([start, line]);
+  }
+  return pairs.sort(([a], [b]) => a - b);
+}
+
+export function readMethod(memory: ByteSource, layout: Layout, method: number): Method {
   const constMethod = wordAt(memory, method + layout.methodConst);
   const pool = wordAt(memory, constMethod + layout.constPool);
-  const nameIndex = memory.read(constMethod + layout.constNameIndex, 2).readUInt16LE(0);
-  const name = readSymbol(memory, layout, wordAt(memory, pool + layout.poolEntries + nameIndex * 8));
-  const holder = readSymbol(
-    memory,
-    layout,
-    wordAt(memory, wordAt(memory, pool + layout.poolHolder) + layout.className),
+  const holderClass = wordAt(memory, pool + layout.poolHolder);
+  const symbolAt = (indexAt: number) => {
+    const index = memory.read(indexAt, 2).readUInt16LE(0);
+    return index === 0 ? undefined : readSymbol(memory, layout, wordAt(memory, pool + layout.poolEntries + index * 8));
+  };
+  const name = symbolAt(constMethod + layout.constNameIndex);
+  if (!name) throw new FormatError('a method in the JVM has no name');
+  const holder = readSymbol(memory, layout, wordAt(memory, holderClass + layout.className));
+  const file = unlessMalformed(
+    () => symbolAt((layout.isSourceFileInPool ? pool : holderClass) + layout.sourceFileIndex)?.text,
   );
-  const check = mixCheck(mixCheck(0, holder.head, layout.symbolMask), name.head, layout.symbolMask);
-  return { frame: javaFrame(holder.text, name.text), check: check & CHECK_MASK };
+  const pairs = (file && unlessMalformed(() => readLineTable(memory, layout, constMethod))) || [];
+  return {
+    row: { kind: 'java', name: javaName(holder.text, name.text), file },
+    check: mixCheck(mixCheck(0, holder.head, layout.symbolMask), name.head, layout.symbolMask) & CHECK_MASK,
+    starts: pairs.map(([start]) => start),
+    lines: pairs.map(([, line]) => line),
+  };
 }

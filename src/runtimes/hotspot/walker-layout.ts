@@ -48,6 +48,9 @@ export function walkerFields(structs: VmStructs, layout: Layout, memory: ByteSou
     hasEntryOffset: Number(layout.hasEntryOffset),
     senderSpRegister,
     symbolMask: layout.symbolMask,
+    // `interpreter_frame_bcp_offset`, from each architecture's frame header.
+    bytecodeSlot: 8 * (layout.jdk === 8 ? 7 : process.arch === 'arm64' ? 9 : 8),
+    constMethodBytes: layout.constMethodBytes,
     blobName: layout.blobName,
     blobSize: layout.blobSize,
     blobCode: layout.blobCode,

@@ -7,7 +7,7 @@ const STYLE = { oneFrame: 0, flaggedEntry: 1, entryFrame: 2 };
 const FIRST_MINOR = 9;
 const LAST_MINOR = 14;
 /** What the walker reads of a frame at once. */
-const MAX_FRAME_BYTES = 127;
+const MAX_FRAME_BYTES = 255;
 
 /** Offsets in CPython's own structures, in the order of `struct python_layout` in bpf/runtimes/python.h. */
 const PYTHON_3_9 = {
@@ -24,7 +24,10 @@ const PYTHON_3_9 = {
   framePrevious: 24,
   frameCode: 32,
   frameEntry: 0,
-  frameBytes: 40,
+  frameBytes: 112,
+  framePosition: 104,
+  codeInstructions: 0,
+  codeFirstLine: 40,
   codeName: 112,
   codeFilename: 104,
   stringLength: 16,
@@ -35,10 +38,14 @@ const PYTHON_3_9 = {
   loopEnd: 0,
   coldStart: 0,
   coldEnd: 0,
+  minor: 9,
+  codeLines: 120,
+  bytesLength: 16,
+  bytesData: 32,
 };
 export type Layout = typeof PYTHON_3_9;
 
-const PYTHON_3_10: Layout = { ...PYTHON_3_9, threadCframe: 48, cframePrevious: 8 };
+const PYTHON_3_10: Layout = { ...PYTHON_3_9, threadCframe: 48, cframePrevious: 8, framePosition: 96 };
 
 /** From here on, `codeName` is the qualified name. */
 const PYTHON_3_11: Layout = {
@@ -54,6 +61,10 @@ const PYTHON_3_11: Layout = {
   framePrevious: 48,
   frameEntry: 68,
   frameBytes: 69,
+  framePosition: 56,
+  codeInstructions: 184,
+  codeFirstLine: 72,
+  codeLines: 136,
   codeName: 128,
   codeFilename: 112,
 };
@@ -69,6 +80,8 @@ const PYTHON_3_12: Layout = {
   frameCode: 0,
   frameEntry: 70,
   frameBytes: 71,
+  codeInstructions: 192,
+  codeFirstLine: 68,
   asciiData: 40,
   compactData: 56,
 };
@@ -108,6 +121,13 @@ function statedLayout(minor: number, table: Buffer): Layout {
     frameCode: word(frame, 2),
     frameEntry: word(frame, 5),
     frameBytes: word(frame, 5) + 1,
+    framePosition: word(frame, 3),
+    codeInstructions: word(code, 9),
+    codeFirstLine: word(code, 5),
+    codeLines: word(code, 4),
+    // Each follows the header that every object has.
+    bytesLength: word(string, 2),
+    bytesData: word(string, 2) + 16,
     codeName: word(code, 3),
     codeFilename: word(code, 1),
     stringLength: word(string, 2),
@@ -118,8 +138,9 @@ function statedLayout(minor: number, table: Buffer): Layout {
   const isSound =
     table.toString('latin1', 0, 8) === DEBUG_COOKIE &&
     word(string, 1) === layout.stringLength + 16 &&
-    Math.max(layout.framePrevious + 8, layout.frameCode + 8) <= layout.frameBytes &&
-    layout.frameBytes <= MAX_FRAME_BYTES &&
+    Math.max(layout.framePrevious + 8, layout.frameCode + 8, layout.framePosition + 8) <= layout.frameBytes &&
+    Math.max(layout.codeFirstLine, layout.codeFilename) < layout.codeName &&
+    Math.max(layout.frameBytes, layout.codeName + 8) <= MAX_FRAME_BYTES &&
     Object.values(layout).every((offset) => offset < 2 ** 20);
   if (!isSound) throw unsupported(`this build of Python 3.${minor} has an unknown table of offsets`);
   return layout;
@@ -135,5 +156,5 @@ export function layoutOf(minor: number | undefined, memory: ByteSource, runtimeA
   if (minor === undefined) throw unsupported(`this Python is older than 3.${FIRST_MINOR}`);
   if (minor < FIRST_MINOR || minor > LAST_MINOR) throw unsupported(`this is Python 3.${minor}`);
   const layout = FIXED_LAYOUTS[minor] ?? statedLayout(minor, memory.read(runtimeAddress, DEBUG_OFFSETS_BYTES));
-  return { ...layout, firstInterpreterAddress: runtimeAddress + layout.firstInterpreterAddress };
+  return { ...layout, minor, firstInterpreterAddress: runtimeAddress + layout.firstInterpreterAddress };
 }

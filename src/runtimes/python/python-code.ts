@@ -1,11 +1,13 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
+import { unlessMalformed } from '../../elf/elf-file.js';
 import { FRAME_TYPE } from '../../linux/records.js';
-import { frameName, PYTHON_SUFFIX, TRUNCATED } from '../../profile/frames.js';
-import { type CodeMap, oneFrame } from '../code-map.js';
+import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
+import { type FunctionRow, TRUNCATED } from '../../profile/frames.js';
 import type { RuntimeFrame } from '../runtime.js';
 import type { Layout } from './layout.js';
+import { forEachLine } from './line-table.js';
 
 // As in bpf/runtimes/python.h.
 const FRAME_GAP = FRAME_TYPE.first_runtime + 1;
@@ -14,8 +16,7 @@ const CHECK_MASK = 2 ** 28 - 1;
 
 const MAX_TEXT_CHARACTERS = 4096;
 const MAX_CODE_POINT = 0x10ffff;
-/** Where importable code is kept. What follows is the module's own path. */
-const LIBRARY_FOLDER = /^.*\/(?:site-packages|dist-packages|lib(?:64)?\/python3[\d.]*t?)\//;
+const MAX_LINE_TABLE_BYTES = 1 << 20;
 
 interface Text {
   text: string;
@@ -40,12 +41,6 @@ function decode(bytes: Buffer, characterBytes: number): string {
   return String.fromCodePoint(...codePoints.map((codePoint) => Math.min(codePoint, MAX_CODE_POINT)));
 }
 
-/** A module's path within its library, or else the file and its folder. */
-export function shortPath(path: string): string {
-  const inLibrary = path.replace(LIBRARY_FOLDER, '');
-  return inLibrary === path ? path.split('/').filter(Boolean).slice(-2).join('/') : inLibrary;
-}
-
 /** Reads a compact `str`, which is what the compiler makes of every name. */
 function textAt(
   { stringLength, stringKindBit, asciiData, compactData }: Layout,
@@ -64,10 +59,21 @@ function textAt(
 }
 
 export function readPythonCode(layout: Layout, memory: ByteSource, frame: RuntimeFrame): CodeMap | undefined {
-  if (frame.type === FRAME_GAP) return oneFrame(TRUNCATED);
+  if (frame.type === FRAME_GAP) return oneFrame({ kind: 'marker', name: TRUNCATED });
   const [name, file] = [layout.codeName, layout.codeFilename].map((field) =>
     textAt(layout, memory, readU64(memory.read(frame.where + field, 8))),
   );
-  if (name.hash !== frame.offset || ((name.hash ^ file.hash) & CHECK_MASK) !== frame.check) return undefined;
-  return oneFrame(frameName(`${name.text} (${shortPath(file.text)})`) + PYTHON_SUFFIX);
+  const firstLine = memory.read(frame.where + layout.codeFirstLine, 4).readInt32LE(0);
+  const hash = (name.hash + firstLine) >>> 0;
+  if (hash !== frame.offset || ((hash ^ file.hash) & CHECK_MASK) !== frame.check) return undefined;
+
+  const row: FunctionRow = { kind: 'python', name: name.text, file: file.text };
+  const code = new CodeMapBuilder(row);
+  unlessMalformed(() => {
+    const table = readU64(memory.read(frame.where + layout.codeLines, 8));
+    const length = Math.min(readU64(memory.read(table + layout.bytesLength, 8)), MAX_LINE_TABLE_BYTES);
+    const bytes = memory.read(table + layout.bytesData, length);
+    forEachLine(layout.minor, bytes, firstLine, (end, line) => code.until(end, code.path(OUTERMOST, row, line)));
+  });
+  return code.build();
 }

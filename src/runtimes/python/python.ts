@@ -62,4 +62,5 @@ export const PYTHON: Runtime<PythonBinary, Layout> = {
   readCode: readPythonCode,
   // A frame is known by the hashes of its names, so it keeps them after its code object is gone.
   keyOf: ({ offset }) => offset,
+  positionOf: ({ detail }) => detail - 1,
 };

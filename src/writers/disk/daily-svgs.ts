@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Settings } from '../../config/settings.js';
 import { renderSvg } from '../../formats/svg.js';
+import { flattened } from '../../profile/analysis/flatten.js';
 import { titleOf } from '../../profile/analysis/summary.js';
 import type { KindName } from '../../profile/kinds.js';
 import { localDate } from '../../profile/local-time.js';
@@ -29,14 +30,14 @@ export async function writeDailySvgs(
     const path = join(folder, `${date}.svg`);
     const drawn = await readSvgFacts(path);
     if (drawn ? drawn.untilMs >= spanOf(windows).untilMs : existsSync(path)) continue;
-    const { profile } = await queryStore(general.flame_dir, { kind, range, filter: {} });
+    const { profile } = await queryStore(general.flame_dir, { kind, range, filter: {}, inWholeWindows: true });
     if (!profile.span) continue;
     const days = (await namesIn(folder, 'files')).flatMap((name) =>
       DAILY_SVG_NAME.test(name) ? join(folder, name) : [],
     );
     const neighbours = neighboursIn(days, path);
     const links = linksOf(path, general.svg_dir, neighbours);
-    await writeSvg(path, renderSvg(profile, { title: `${titleOf(kind)} on ${date}`, links }));
+    await writeSvg(path, renderSvg(flattened(profile), { title: `${titleOf(kind)} on ${date}`, links }));
     await linkBack(path, neighbours);
   }
 }

@@ -2,6 +2,7 @@ import pLimit from 'p-limit';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
+import { flattened } from '../../profile/analysis/flatten.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
 import type { CapturedProfile, Span } from '../../profile/profile.js';
 import { reopenWindow, unclosedWindows } from '../../store/recovery.js';
@@ -139,7 +140,7 @@ export class DiskWriter implements Writer {
   private async draw({ profile }: WindowWriter, isRecovered: boolean): Promise<void> {
     const { svg_dir, multi_instance } = this.general;
     await this.attempt(`${profile.kind} SVGs in ${svg_dir}`, () =>
-      writeWindowSvgs(svg_dir, profile, { perProcess: multi_instance, isRecovered }),
+      writeWindowSvgs(svg_dir, flattened(profile), { perProcess: multi_instance, isRecovered }),
     );
   }
 

@@ -122,7 +122,7 @@ class PartBuilder {
           node = this.part.path(shortened([...rootFrames, ...this.source.framesOf(stack, top)]));
           this.bytes += allNewBytes;
         }
-        this.part.add(node, this.source.selfOf(stack) * this.scale, this.source.waitsOf(stack));
+        this.part.add(node, this.source.selfOf(stack) * this.scale, this.source.eventsOf(stack));
         this.bytes += knownBytes;
         this.stacks++;
       }

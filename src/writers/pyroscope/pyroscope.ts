@@ -1,6 +1,7 @@
 import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Settings } from '../../config/settings.js';
 import { encodeFolded } from '../../formats/folded-writer.js';
+import { flattened } from '../../profile/analysis/flatten.js';
 import { KINDS } from '../../profile/kinds.js';
 import { type CapturedProfile, emptyProfile } from '../../profile/profile.js';
 import { HttpClient } from '../upload/http-client.js';
@@ -43,7 +44,12 @@ export class Pyroscope implements Protocol {
     const { units, scale } = INGEST_TYPES[kind];
     const pprof = format === 'pprof' ? await import('../../formats/pprof.js') : undefined;
     const spanOf = this.times.claim(kind, profile.span);
-    for (const { series, index, tree, maxBytes } of splitProfile(profile, this.naming, !pprof, pprof ? 1 : scale)) {
+    for (const { series, index, tree, maxBytes } of splitProfile(
+      flattened(profile),
+      this.naming,
+      !pprof,
+      pprof ? 1 : scale,
+    )) {
       const span = spanOf(index);
       const parameters = {
         name: series,
@@ -58,7 +64,7 @@ export class Pyroscope implements Protocol {
         aggregationType: KINDS[kind].isLevel ? 'average' : 'sum',
       };
       const body = pprof
-        ? pprof.encodePprof({ ...emptyProfile(kind), host, span, tree })
+        ? pprof.encodePprof({ ...emptyProfile(kind), host, span, tree }, { isBare: true })
         : encodeFolded(tree, { order: 'creation', into: this.bodies.take(maxBytes) });
       yield { query: new URLSearchParams(parameters).toString(), body };
     }

@@ -1,0 +1,46 @@
+import type { Settings } from '../config/settings.js';
+import type { LateFiles } from '../debuginfo/late-files.js';
+import { lacksOf } from '../profile/analysis/renamed.js';
+import type { Profile } from '../profile/profile.js';
+
+/** Of a profile's weight, that must be unnamed in one file for it to be asked for. */
+const MIN_SHARE = 0.01;
+
+/** Asks debuginfod for the files that the service cannot name, behind its back: no aggregation waits for this. */
+export class DebugFetcher {
+  private files?: Promise<LateFiles>;
+  private isBusy = false;
+  private readonly found = new Set<string>();
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly onFound: (buildId: string) => void,
+  ) {}
+
+  /** Never rejects. */
+  async consider(profiles: Profile[]): Promise<void> {
+    if (this.isBusy || this.settings.general.debuginfod_urls.length === 0) return;
+    this.isBusy = true;
+    const lacking = profiles.filter(
+      ({ accounting, tree }) => (accounting.unnamed.no_symbol ?? 0) > MIN_SHARE * tree.total,
+    );
+    const wanted = lacking.flatMap((profile) =>
+      lacksOf(profile).filter(({ unnamedWeight }) => unnamedWeight > MIN_SHARE * profile.tree.total),
+    );
+    for (const { buildId } of wanted) {
+      this.files ??= this.load();
+      if (!buildId || !(await (await this.files).find(buildId))) continue;
+      // One that has not helped is not read again and again.
+      if (this.found.size < this.found.add(buildId).size) this.onFound(buildId);
+    }
+    this.isBusy = false;
+  }
+
+  private async load(): Promise<LateFiles> {
+    const [{ LateFiles }, { nameSourcesOf }] = [
+      await import('../debuginfo/late-files.js'),
+      await import('../debuginfo/sources.js'),
+    ];
+    return new LateFiles(nameSourcesOf(this.settings, [], { isService: true }), { looksInFolders: false });
+  }
+}

@@ -1,0 +1,42 @@
+/** Writes what `ByteCursor` reads, into a buffer that grows. */
+export class ByteWriter {
+  private buffer: Buffer;
+  private at = 0;
+
+  constructor(expectedBytes = 1024) {
+    this.buffer = Buffer.allocUnsafe(expectedBytes);
+  }
+
+  get bytes(): Buffer {
+    return this.buffer.subarray(0, this.at);
+  }
+
+  /** A whole number from 0 to 2^53. */
+  uleb(number: number): void {
+    const buffer = this.room(8);
+    let rest = number;
+    for (; rest >= 0x80; rest = Math.floor(rest / 0x80)) buffer[this.at++] = (rest % 0x80) | 0x80;
+    buffer[this.at++] = rest;
+  }
+
+  /** Twice its size, less one if it is negative. */
+  zigzag(number: number): void {
+    this.uleb(number < 0 ? -2 * number - 1 : 2 * number);
+  }
+
+  f64(number: number): void {
+    this.at = this.room(8).writeDoubleLE(number, this.at);
+  }
+
+  /** After its length in bytes. */
+  text(text: string): void {
+    const length = Buffer.byteLength(text);
+    this.uleb(length);
+    this.at += this.room(length).write(text, this.at);
+  }
+
+  private room(bytes: number): Buffer {
+    if (this.at + bytes > this.buffer.length) this.buffer = Buffer.concat([this.bytes], 2 * (this.at + bytes));
+    return this.buffer;
+  }
+}

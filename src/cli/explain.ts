@@ -1,0 +1,119 @@
+import type { Command } from 'commander';
+import { Option } from 'commander';
+import { Failure } from '../base/errors.js';
+import { log } from '../base/log.js';
+import { printable } from '../base/text.js';
+import { type Finding, viewOfFinding } from '../profile/findings/finding.js';
+import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import { formatSpan } from '../profile/local-time.js';
+import { unitOf } from '../profile/units.js';
+import { explainRange } from '../store/explain.js';
+import { storedKinds, storedSpan } from '../store/extent.js';
+import { spanOf } from '../store/query.js';
+import { defineStoreOptions, type RangeOptions, rangeOf, type StoreOptions, settingsFor } from './source.js';
+import {
+  defineDebugDir,
+  defineFilterOptions,
+  defineOwn,
+  type FilterOptions,
+  filterOf,
+  lateNamesFor,
+  type ViewOptions,
+} from './view-options.js';
+
+const DEFAULT_MS = 3600_000;
+
+interface ExplainOptions extends StoreOptions, RangeOptions, FilterOptions, ViewOptions {
+  type?: KindName;
+  json?: boolean;
+}
+
+const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+function commandFor(finding: Finding, { config, outputDir, own = [], debugDir = [] }: ExplainOptions): string {
+  const flags = Object.entries<string | string[] | true | undefined>({
+    ...viewOfFinding(finding),
+    own,
+    'debug-dir': debugDir,
+    config,
+    'output-dir': outputDir,
+  });
+  const words = flags.flatMap(([name, value]) =>
+    value === true ? `--${name}` : [value ?? []].flat().flatMap((text) => [`--${name}`, quoted(String(text))]),
+  );
+  return `stackprobe top ${words.join(' ')}`;
+}
+
+async function explain(options: ExplainOptions): Promise<void> {
+  const settings = await settingsFor(options);
+  const { flame_dir } = settings.general;
+  const kinds = (await storedKinds(flame_dir)).filter((kind) => kind === (options.type ?? kind));
+  const spans = (await Promise.all(kinds.map((kind) => storedSpan(flame_dir, kind)))).filter(
+    (span) => span !== undefined,
+  );
+  if (spans.length === 0)
+    throw new Failure(
+      `there are no ${options.type ? `${options.type} ` : ''}profiles in ${flame_dir}; find the store with -c or --output-dir`,
+    );
+  const stored = spanOf(spans);
+  const asked = rangeOf(options, Date.now());
+  // A store that was copied, or has stopped, still has a last hour.
+  const untilMs = Math.min(asked.untilMs, stored.untilMs);
+  const range = { fromMs: Math.max(stored.fromMs, options.from ? asked.fromMs : untilMs - DEFAULT_MS), untilMs };
+  if (range.fromMs >= range.untilMs)
+    throw new Failure(`nothing is stored in that range; the store covers ${formatSpan(stored)}`);
+
+  const names = await lateNamesFor(settings, options);
+  const { findings, warnings } = await explainRange(flame_dir, {
+    kinds,
+    range,
+    filter: filterOf(options),
+    own: options.own,
+    names,
+  });
+  for (const warning of warnings) log.warn(warning);
+  const iso = (timeMs: number) => new Date(timeMs).toISOString();
+  if (options.json) {
+    const listed = findings.map((finding) => {
+      const { kind, pattern, fromMs, untilMs: endMs, service, name, weight, summary, file, line, waker } = finding;
+      return {
+        ...{
+          kind,
+          pattern,
+          from: iso(fromMs),
+          until: iso(endMs),
+          service,
+          function: name,
+          weight,
+          unit: unitOf(kind),
+          summary,
+          file,
+          line,
+        },
+        waker: waker && { service: waker.service, function: waker.name },
+        command: commandFor(finding, options),
+      };
+    });
+    process.stdout.write(
+      `${JSON.stringify({ from: iso(range.fromMs), until: iso(range.untilMs), kinds, findings: listed }, null, 2)}\n`,
+    );
+    return;
+  }
+  const heading = `${formatSpan(range)}, in ${kinds.join(', ')}`;
+  const paragraphs = findings.map(
+    (finding) => `${printable(finding.summary)}\n  ${printable(commandFor(finding, options))}\n`,
+  );
+  process.stdout.write(
+    findings.length > 0 ? `${heading}\n\n${paragraphs.join('\n')}` : `Nothing was unusual from ${heading}.\n`,
+  );
+}
+
+export function define(command: Command): void {
+  command
+    .description('say what was unusual in a range of the store: bursts, steps, stalls and growing memory')
+    .option('--from <time>', 'such as -6h or 03:10 (default: an hour before the end)')
+    .option('--until <time>', "such as now or -5m (default: the store's end)")
+    .addOption(new Option('--type <kind>', 'look only at this kind (default: all that are stored)').choices(KIND_NAMES))
+    .option('--json', 'print JSON');
+  defineStoreOptions(defineDebugDir(defineOwn(defineFilterOptions(command)))).action(explain);
+}

@@ -1,0 +1,166 @@
+import { basename } from 'node:path';
+import { Profile as Pprof } from 'pprof-format';
+import { FormatError } from '../base/errors.js';
+import { CallTree, ROOT } from '../profile/call-tree.js';
+import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '../profile/frames.js';
+import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import { ownersOf, processesInFrames } from '../profile/process-roots.js';
+import { emptyProfile, type Profile } from '../profile/profile.js';
+import { FOLDED_LIMITS } from './folded-reader.js';
+import { OURS, SAMPLE_TYPES } from './pprof-types.js';
+
+const MICROSECONDS: Record<string, number | undefined> = {
+  nanoseconds: 1e-3,
+  microseconds: 1,
+  milliseconds: 1e3,
+  seconds: 1e6,
+};
+/** The year 9999. */
+const MAX_TIME_MS = 253402300799999;
+
+function decoded(bytes: Buffer): Pprof {
+  try {
+    const pprof = Pprof.decode(bytes);
+    if (pprof.sampleType.length > 0 && pprof.stringTable.strings[0] === '') return pprof;
+  } catch {
+    // The library's own message says nothing to a user.
+  }
+  throw new FormatError('it is binary data, and neither folded text nor a whole pprof profile');
+}
+
+/** The column of the kind asked for, or else the one that pprof itself would show. */
+function columnsOf(
+  pprof: Pprof,
+  text: (index: number | bigint) => string,
+  wanted: KindName | undefined,
+  isOurs: boolean,
+) {
+  const types = pprof.sampleType.map(({ type }) => text(type));
+  const asked = wanted ? types.indexOf(SAMPLE_TYPES[wanted].value[0]) : -1;
+  const column =
+    [asked, types.indexOf(text(pprof.defaultSampleType)), types.length - 1].find((index) => index >= 0) ?? 0;
+  const unit = text(pprof.sampleType[column].unit);
+  const named = KIND_NAMES.find((kind) => SAMPLE_TYPES[kind].value[0] === types[column]);
+  const isTime = Object.hasOwn(MICROSECONDS, unit);
+  const byUnit = isTime
+    ? /cpu|clock/i.test(types[column])
+      ? 'oncpu'
+      : 'offcpu'
+    : unit === 'bytes'
+      ? 'mem'
+      : undefined;
+  // Go's `delay` is any blocking.
+  const kind: KindName | undefined = byUnit && (named === 'io' && !isOurs ? 'offcpu' : (named ?? byUnit));
+  const events = kind
+    ? types.findIndex((type, index) => index !== column && ['samples', 'waits', 'contentions'].includes(type))
+    : -1;
+  return { kind, column, events, scale: isTime ? (MICROSECONDS[unit] ?? 1) : 1 };
+}
+
+function rowOf(name: string, file: string, isOurs: boolean): FunctionRow {
+  const row: FunctionRow = isOurs ? rowOfText(name) : { kind: 'native', name };
+  if (!file) return row;
+  return {
+    ...row,
+    kind: row.kind === 'jit' ? 'java' : row.kind,
+    file: row.file && row.file !== shortPath(file) ? row.file : file,
+  };
+}
+
+/** The ids of each location's frames, outermost first. */
+function locationsOf(
+  pprof: Pprof,
+  text: (index: number | bigint) => string,
+  { frames }: CallTree,
+  isOurs: boolean,
+): Map<number | bigint, number[]> {
+  const mappings = new Map(pprof.mapping.map((mapping) => [mapping.id, mapping]));
+  const functions = new Map(pprof.function.map((entry) => [entry.id, entry]));
+  const within = (value: number, limit: number) => (value > 0 && value < limit ? value : 0);
+  return new Map(
+    pprof.location.map(({ id, mappingId, address, line }) => {
+      const { filename = 0, buildId: buildIdAt = 0, memoryStart = 0, fileOffset = 0 } = mappings.get(mappingId) ?? {};
+      const module = text(filename) || undefined;
+      // Another tool's addresses are those in its process, and only the file could say what they are in it.
+      const [buildId, own] = isOurs ? [text(buildIdAt) || undefined, within(Number(address), 2 ** 52)] : [undefined, 0];
+      const ids = line.toReversed().flatMap(({ functionId, line: number }, depth) => {
+        const { name = 0, filename: source = 0 } = functions.get(functionId) ?? {};
+        if (!text(name)) return [];
+        const row = { ...rowOf(text(name), text(source), isOurs), module, buildId, isInlined: depth > 0 };
+        return frames.placeIn(
+          frames.internRow(row),
+          within(Number(number), 2 ** 31),
+          depth === line.length - 1 ? own : 0,
+        );
+      });
+      const offset = within(Number(BigInt(address) - BigInt(memoryStart) + BigInt(fileOffset)), 2 ** 53);
+      return [
+        id,
+        ids.length > 0
+          ? ids
+          : [
+              frames.internRow({
+                kind: 'unnamed',
+                name: module ? unnamedName(basename(module), offset) : UNKNOWN,
+                module,
+              }),
+            ],
+      ];
+    }),
+  );
+}
+
+/** Reads a profile.proto that is no longer gzipped. `wanted` picks among several sorts of values. */
+export function readPprof(bytes: Buffer, wanted?: KindName): Profile {
+  const pprof = decoded(bytes);
+  const text = (index: number | bigint) => pprof.stringTable.strings[Number(index)] ?? '';
+  const host = pprof.comment
+    .map(text)
+    .find((comment) => comment.startsWith(OURS))
+    ?.slice(OURS.length);
+  const { kind, column, events, scale } = columnsOf(pprof, text, wanted, host !== undefined);
+  const tree = new CallTree();
+  const locations = locationsOf(pprof, text, tree, host !== undefined);
+  const labelled = new Map<number, Pprof['sample'][number]['label']>();
+  let samples = 0;
+  for (const { locationId, value, label } of pprof.sample) {
+    const [amount, count] = [Number(value[column] ?? 0), Math.max(0, Number(value[events] ?? 0))];
+    if (amount < 0 || amount >= 2 ** 63)
+      throw new FormatError(
+        'it has negative values, as a difference of two profiles does; give both to "stackprobe diff"',
+      );
+    if (amount === 0 && count === 0) continue;
+    let node = ROOT;
+    for (const id of locationId.toReversed()) {
+      const ids = locations.get(id);
+      if (!ids) throw new FormatError(`a sample refers to location ${id}, which is missing`);
+      for (const frame of ids) node = tree.childById(node, frame);
+      if (tree.size > FOLDED_LIMITS.frames) throw new FormatError('it has over 32 million distinct frames');
+    }
+    tree.add(
+      node === ROOT ? tree.child(ROOT, UNKNOWN) : node,
+      scale < 1 ? amount / Math.round(1 / scale) : amount * scale,
+      count,
+    );
+    samples += count;
+    if (label.length > 0) labelled.set(node, label);
+  }
+
+  const profile = { ...emptyProfile(kind), tree, processes: processesInFrames(tree), host: host || undefined };
+  const ownerOf = ownersOf(profile);
+  for (const [node, label] of labelled) {
+    const known = label
+      .map(({ key, str }) => [text(key), text(str)])
+      .filter(([key]) => key === 'service' || key === 'namespace');
+    Object.assign(ownerOf(node) ?? {}, Object.fromEntries(known));
+  }
+  const [fromMs, lengthMs] = [pprof.timeNanos, pprof.durationNanos].map((nanoseconds) =>
+    Number(BigInt(nanoseconds) / 1_000_000n),
+  );
+  const isTimed = kind && fromMs > 0 && lengthMs > 0 && fromMs + lengthMs < MAX_TIME_MS;
+  return {
+    ...profile,
+    span: isTimed ? { fromMs, untilMs: fromMs + lengthMs } : undefined,
+    accounting: { ...profile.accounting, samples },
+  };
+}

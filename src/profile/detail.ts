@@ -1,0 +1,32 @@
+import type { Shape } from './analysis/shape.js';
+import type { FunctionRow } from './frames.js';
+
+/** Which functions' lines and addresses to read. Without them, a tree has far fewer nodes. */
+export type PlaceChoice = boolean | ((row: FunctionRow) => boolean);
+
+export const wantsPlaces = (choice: PlaceChoice | undefined, row: FunctionRow): boolean =>
+  typeof choice === 'function' ? choice(row) : !!choice;
+
+/** What to read of a stored profile beside its functions and their amounts. */
+export interface Detail {
+  places?: PlaceChoice;
+  times?: boolean;
+  wakes?: boolean;
+  /** A wait's waker is stored where the wait ends. This is how far past the range to look. */
+  wakersAheadMs?: number;
+  /** Times and wakers are then left out of a long range, and not missed where they are gone. */
+  isOptional?: boolean;
+}
+
+export const ALL_DETAIL: Detail = { places: true, times: true, wakes: true };
+
+/** What a view needs. pprof also holds every line, and a page everything. `wantsAddresses` is for late naming. */
+export function detailFor({ lines, wakers }: Shape, output = '', wantsAddresses: PlaceChoice = false): Detail {
+  const [isPage, isPprof] = ['.html', '.pb.gz'].map((ending) => output.toLowerCase().endsWith(ending));
+  return {
+    places: lines || isPage || isPprof || wantsAddresses,
+    times: isPage,
+    wakes: wakers || isPage,
+    isOptional: isPage && !wakers,
+  };
+}

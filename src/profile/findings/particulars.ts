@@ -1,0 +1,63 @@
+import { stacksWhere } from '../analysis/filter.js';
+import { idleWaits } from '../analysis/idle-waits.js';
+import { linesOf } from '../analysis/neighbours.js';
+import { ranksOf } from '../analysis/ownership.js';
+import { mostTelling } from '../analysis/shape.js';
+import { waitedUs } from '../analysis/wakers.js';
+import { shortPath } from '../frames.js';
+import { ownersOf } from '../process-roots.js';
+import type { Profile, Span } from '../profile.js';
+import { TIME } from '../times.js';
+import { WAKE } from '../wakes.js';
+import { chargesOf } from './activity.js';
+import type { Candidate } from './detect.js';
+
+/** Of the time stalled, for a waker to be named. */
+const MIN_WAKER_SHARE = 0.3;
+
+function wakerOf(profile: Profile, own?: string[]): Candidate['waker'] {
+  const { wakes, tree } = profile;
+  if (!wakes) return undefined;
+  const ownerOf = ownersOf({ tree: wakes.wakers, processes: wakes.processes });
+  const cuts = mostTelling(wakes.wakers, ranksOf(wakes.wakers.frames, own));
+  const weights = new Map<string, { service: string; name: string; weight: number }>();
+  for (let row = 0; row < wakes.count; row++) {
+    const name = wakes.wakers.nameOf(cuts[wakes.get(row, WAKE.waker)]);
+    const service = ownerOf(wakes.get(row, WAKE.waker))?.service ?? name;
+    const sum = weights.get(`${service};${name}`) ?? { service, name, weight: 0 };
+    weights.set(`${service};${name}`, sum);
+    sum.weight += waitedUs(profile, row);
+  }
+  const [most] = [...weights.values()].sort((a, b) => b.weight - a.weight);
+  return most?.weight >= MIN_WAKER_SHARE * tree.total ? { service: most.service, name: most.name } : undefined;
+}
+
+/** A brief burst's start and end, to the slot. */
+function exactSpanOf({ times }: Profile, { fromMs, untilMs, usual, weight }: Candidate): Span {
+  if (!times || usual > weight / 10) return { fromMs, untilMs };
+  const span = { fromMs: untilMs, untilMs: fromMs };
+  for (let row = 0; row < times.count; row++) {
+    span.fromMs = Math.min(span.fromMs, times.get(row, TIME.atMs));
+    span.untilMs = Math.max(span.untilMs, times.get(row, TIME.atMs) + times.slotMs);
+  }
+  return span.fromMs < span.untilMs ? span : { fromMs, untilMs };
+}
+
+/** Adds the line and the waker, from a profile of the candidate's service and time. */
+export function withParticulars(candidate: Candidate, profile: Profile, own?: string[]): Candidate {
+  const [chargeOf, isIdle] = [chargesOf(profile, own), profile.kind === 'offcpu' ? idleWaits(profile.tree) : undefined];
+  const part = stacksWhere(
+    profile,
+    (node) =>
+      chargeOf(node)?.name === candidate.name && chargeOf(node)?.service === candidate.service && !isIdle?.(node),
+  );
+  // In a recursion, the line that matters is the innermost.
+  const [hottest] = linesOf(part.tree, candidate.name).sort((a, b) => b.total - a.total || b.self - a.self);
+  const place = hottest && { file: shortPath(hottest.file), line: hottest.line };
+  return {
+    ...candidate,
+    ...(candidate.pattern === 'burst' && exactSpanOf(part, candidate)),
+    ...place,
+    waker: wakerOf(part, own),
+  };
+}

@@ -1,0 +1,163 @@
+// Finds where a series of weights, one for each bin of time, rose above what is usual for it.
+
+export interface Rise {
+  /** Bins. */
+  start: number;
+  end: number;
+  /** For each bin. */
+  usual: number;
+  /** In all, beyond that. */
+  excess: number;
+}
+
+/** Weights are for one bin. */
+export interface Limits {
+  /** What one sample weighs, which sets the least noise. */
+  sample: number;
+  /** The least rise that matters, if it is brief and if it lasts, and the least weight that a brief one must add. */
+  burst: number;
+  step: number;
+  excess: number;
+  /** The fewest bins that make a step, and that must come before it. */
+  lasting: number;
+}
+
+const BURST_SIGMAS = 5;
+const STEP_SIGMAS = 6;
+const MIN_STEP_RATIO = 1.5;
+const MAX_BLOCKS = 120;
+/** Work that was held up is made up for afterwards, which is no burst. */
+const CATCH_UP_BINS = 10;
+/** So many bursts of one size are a habit. */
+const HABIT = 4;
+const OUTSTANDING_RATIO = 2.5;
+
+function sumsOf(values: Float64Array): Float64Array {
+  const sums = new Float64Array(values.length + 1);
+  for (let bin = 0; bin < values.length; bin++) sums[bin + 1] = sums[bin] + values[bin];
+  return sums;
+}
+
+export function quantile(values: Float64Array, share: number): number {
+  return values.toSorted()[Math.floor(share * (values.length - 1))] ?? 0;
+}
+
+/** The stretch that stands highest above all that came before it, judged by blocks so that a rhythm averages out. */
+function stepIn(values: Float64Array, limits: Limits): Rise | undefined {
+  const size = Math.max(Math.ceil(limits.lasting / 4), Math.ceil(values.length / MAX_BLOCKS));
+  const least = Math.max(3, Math.floor(limits.lasting / size));
+  const sums = sumsOf(values);
+  const count = Math.floor(values.length / size);
+  const meanOf = (start: number, end: number) => (sums[end] - sums[start]) / (end - start);
+  const blocks = Float64Array.from({ length: count }, (_, block) => meanOf(block * size, (block + 1) * size));
+  let [first, last, best] = [0, 0, 0];
+  for (let start = least; start + least <= count; start++) {
+    for (let end = start + least; end <= count; end++) {
+      const inside = sums[end * size] - sums[start * size];
+      const rise = inside / (end - start) - (sums[count * size] - inside) / (count - end + start);
+      const score = rise * Math.sqrt(((end - start) * (count - end + start)) / count);
+      if (score > best) [first, last, best] = [start, end, score];
+    }
+  }
+  if (best === 0) return undefined;
+
+  const [earlier, during] = [blocks.subarray(0, first), blocks.subarray(first, last)];
+  const [usual, high] = [quantile(earlier, 0.5), quantile(during, 0.5)];
+  const deviation =
+    1.4826 *
+    quantile(
+      earlier.map((block) => Math.abs(block - usual)),
+      0.5,
+    );
+  const noise =
+    Math.max(deviation, Math.sqrt((high * limits.sample) / size)) * Math.sqrt(1 / earlier.length + 1 / during.length);
+  const isClear = high >= MIN_STEP_RATIO * usual && high - usual >= Math.max(limits.step, STEP_SIGMAS * noise);
+  if (!isClear || quantile(during, 0.2) <= Math.max(quantile(earlier, 0.85), (usual + high) / 2)) return undefined;
+
+  // Each edge goes where it best parts the bins nearer to one level from those nearer to the other.
+  const edgeNear = (bin: number, sign: number) => {
+    const lead = (at: number) => sign * (sums[at] - (at * (usual + high)) / 2);
+    let edge = bin;
+    for (let at = Math.max(0, bin - 2 * size); at <= Math.min(values.length, bin + 2 * size); at++)
+      if (lead(at) > lead(edge)) edge = at;
+    return edge;
+  };
+  const [start, end] = [edgeNear(first * size, -1), last === count ? values.length : edgeNear(last * size, 1)];
+  const level = meanOf(0, Math.max(1, start));
+  return end > start
+    ? {
+        start,
+        end,
+        usual: Math.min(level, usual * 1.2),
+        excess: sums[end] - sums[start] - Math.min(level, usual * 1.2) * (end - start),
+      }
+    : undefined;
+}
+
+function burstsIn(values: Float64Array, from: number, until: number, limits: Limits): Rise[] {
+  const part = values.subarray(from, until);
+  const usual = quantile(part, 0.5);
+  const deviation =
+    1.4826 *
+    quantile(
+      part.map((value) => Math.abs(value - usual)),
+      0.5,
+    );
+  const margin = Math.max(limits.burst, usual, BURST_SIGMAS * Math.max(deviation, Math.sqrt(usual * limits.sample)));
+  const rises: Rise[] = [];
+  for (let bin = from; bin < until; bin++) {
+    if (values[bin] <= usual + margin) continue;
+    // Its first and last bins are only partly its own.
+    const isPart = (at: number) => at >= from && at < until && values[at] > usual + margin / 2;
+    const start = isPart(bin - 1) ? bin - 1 : bin;
+    while (isPart(bin + 1) || (isPart(bin + 2) && values[bin + 2] > usual + margin)) bin++;
+    const excessFrom = (first: number, end: number) =>
+      values.subarray(first, end).reduce((sum, value) => sum + value - usual, 0);
+    const [excess, owed] = [
+      excessFrom(start, bin + 1),
+      -Math.min(0, excessFrom(Math.max(from, start - CATCH_UP_BINS), start)),
+    ];
+    if (owed < excess / 2) rises.push({ start, end: bin + 1, usual, excess });
+  }
+  return rises;
+}
+
+/** In the order of time. Bursts that keep coming are a habit, and are left out. */
+export function risesIn(values: Float64Array, limits: Limits): Rise[] {
+  const step = stepIn(values, limits);
+  const edges = step ? [0, step.start, step.end, values.length] : [0, values.length];
+  const bursts = edges.slice(1).flatMap((until, index) => burstsIn(values, edges[index], until, limits));
+  const isLike = (a: Rise, b: Rise) => a.excess < OUTSTANDING_RATIO * b.excess;
+  const unusual = bursts.filter(
+    (burst) => burst.excess >= limits.excess && bursts.filter((other) => isLike(burst, other)).length < HABIT,
+  );
+  return [...(step ? [step] : []), ...unusual].sort((a, b) => a.start - b.start);
+}
+
+/** The last stretch over which a level kept growing, by indexes of its snapshots. One that has levelled off does not count. */
+export function growthIn(
+  timesMs: number[],
+  levels: number[],
+  minBytes: number,
+): { first: number; last: number } | undefined {
+  const last = levels.indexOf(Math.max(...levels));
+  const growthFrom = (first: number) => levels[last] - levels[first];
+  for (let first = 0; first + 3 <= last; first++) {
+    const steps = levels.slice(first + 1, last + 1).map((level, index) => level - levels[first + index]);
+    const rate = growthFrom(first) / (timesMs[last] - timesMs[first]);
+    const rateOf = (start: number, end: number) => (levels[end] - levels[start]) / (timesMs[end] - timesMs[start]);
+    const third = Math.ceil(steps.length / 3);
+    const isSteady =
+      steps.filter((step) => step > 0).length >= 0.75 * steps.length &&
+      Math.max(...steps) < 0.6 * growthFrom(first) &&
+      [rateOf(first, first + 1), rateOf(first, first + third), rateOf(last - third, last)].every(
+        (each) => each > rate / 2,
+      );
+    // What is given back within the range was no leak, unless its process is gone.
+    const isKept = levels.slice(last).every((level) => level === 0 || level > levels[last] - growthFrom(first) / 4);
+    const isLong = last - first >= (levels.findLastIndex((level) => level > 0) - last) * 4;
+    if (isSteady && isKept && isLong && growthFrom(first) >= Math.max(minBytes, levels[first] / 20))
+      return { first, last };
+  }
+  return undefined;
+}

@@ -1,0 +1,174 @@
+import { type Filter, filtered, matchesLabels, stacksWhere } from '../profile/analysis/filter.js';
+import { functionsOf } from '../profile/analysis/functions.js';
+import { shaped } from '../profile/analysis/shape.js';
+import { Activity, chargesOf } from '../profile/findings/activity.js';
+import { type Candidate, detect, distinct, importanceOf, sharedMs } from '../profile/findings/detect.js';
+import { type Finding, summaryOf } from '../profile/findings/finding.js';
+import { withParticulars } from '../profile/findings/particulars.js';
+import { growthIn } from '../profile/findings/rises.js';
+import { type FunctionRow, spell } from '../profile/frames.js';
+import { KINDS, type KindName } from '../profile/kinds.js';
+import type { Profile, Span } from '../profile/profile.js';
+import { Catalog } from './catalog.js';
+import { HOUR_MS } from './layout.js';
+import { type Names, piecesIn, queryStore } from './query.js';
+import { totalsIn } from './timeline.js';
+import { FIELDS_PER_SERIES } from './totals.js';
+
+/** A shorter range is judged against the time before it too. */
+const MIN_CONTEXT_MS = 30 * 60_000;
+const MAX_BINS = 7200;
+/** A longer range is read from its roll-ups, which show steps but no bursts. */
+const MAX_DETAILED_MS = 25 * HOUR_MS;
+const MAX_FINDINGS = 10;
+/** A finding's line and waker come from this much of it. */
+const MAX_SAMPLE_MS = 60_000;
+const MAX_SNAPSHOTS = 120;
+const MIN_GROWTH_BYTES = 2 << 20;
+
+export interface Inquiry {
+  kinds: KindName[];
+  range: Span;
+  filter: Filter;
+  own?: string[];
+  names?: Names;
+}
+
+async function risesOf(catalog: Catalog, context: Span, { filter, own }: Inquiry): Promise<Candidate[]> {
+  const lengthMs = context.untilMs - context.fromMs;
+  const binMs = 1000 * Math.ceil(lengthMs / 1000 / MAX_BINS);
+  const activity = new Activity({ ...context, fromMs: context.fromMs - (context.fromMs % binMs) }, binMs, own);
+  const isDetailed = lengthMs <= MAX_DETAILED_MS;
+  for await (const profile of piecesIn(catalog, context, { times: true }, isDetailed ? 'detail' : 'roll-ups'))
+    activity.add(filtered(profile, filter));
+  if (activity.isCoarse) {
+    catalog.warnings.push(
+      isDetailed
+        ? 'the times within windows are not kept for some of this range, so brief events there may be missed'
+        : 'brief events are not looked for in a range of over a day',
+    );
+  }
+  return detect(catalog.kind, activity);
+}
+
+/** A window keeps only its last snapshot, but the totals of all. So those find the growth, and snapshots its function. */
+async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }: Inquiry): Promise<Candidate[]> {
+  const { series, points } = await totalsIn(catalog, context, MAX_SNAPSHOTS);
+  const timesMs = points.map(({ untilMs }) => untilMs);
+  const levels = new Map<string, number[]>();
+  points.forEach(({ weights }, index) => {
+    for (let at = 0; at < weights.length; at += FIELDS_PER_SERIES) {
+      const labels = series[weights[at]];
+      if (!matchesLabels(filter, labels)) continue;
+      const ofService = levels.get(labels.service) ?? timesMs.map(() => 0);
+      ofService[index] += weights[at + 1];
+      levels.set(labels.service, ofService);
+    }
+  });
+  const candidates: Candidate[] = [];
+  for (const [service, ofService] of levels) {
+    const growth = growthIn(timesMs, ofService, MIN_GROWTH_BYTES);
+    if (!growth) continue;
+    const span = { fromMs: timesMs[growth.first], untilMs: timesMs[growth.last] };
+    const snapshotAt = async (timeMs: number) =>
+      (
+        await queryStore(catalog.flameDir, {
+          kind: catalog.kind,
+          range: { fromMs: timeMs - 1, untilMs: timeMs - 1 },
+          filter,
+          names,
+        })
+      ).profile;
+    const [before, after] = [await snapshotAt(span.fromMs), await snapshotAt(span.untilMs)];
+    const grown = new Map<string, number>();
+    const add = (profile: Profile, sign: number) => {
+      const chargeOf = chargesOf(profile, own);
+      for (let node = 1; node < profile.tree.size; node++) {
+        const charge = profile.tree.selfOf(node) > 0 ? chargeOf(node) : undefined;
+        if (charge?.service === service)
+          grown.set(charge.name, (grown.get(charge.name) ?? 0) + sign * profile.tree.selfOf(node));
+      }
+    };
+    add(after, 1);
+    if (before.span?.untilMs !== after.span?.untilMs) add(before, -1);
+    const [[name] = ['[unknown]']] = [...grown].sort((a, b) => b[1] - a[1]);
+    const [weight, isOngoing] = [ofService[growth.last] - ofService[growth.first], ofService.at(-1) !== 0];
+    candidates.push({
+      kind: catalog.kind,
+      pattern: 'growth',
+      ...span,
+      isOngoing,
+      service,
+      name,
+      weight,
+      usual: ofService[growth.first],
+    });
+  }
+  return candidates;
+}
+
+async function particularsOf(
+  flameDir: string,
+  candidate: Candidate,
+  { filter, own, names }: Inquiry,
+): Promise<Candidate> {
+  const { kind, fromMs, untilMs, service, name, pattern } = candidate;
+  const range = KINDS[kind].isLevel
+    ? { fromMs: untilMs - 1, untilMs: untilMs - 1 }
+    : { fromMs, untilMs: Math.min(untilMs, fromMs + MAX_SAMPLE_MS) };
+  const detail = {
+    places: (row: FunctionRow) => spell(row) === name,
+    times: pattern === 'burst',
+    wakes: true,
+    wakersAheadMs: MAX_SAMPLE_MS,
+  };
+  const { profile } = await queryStore(flameDir, { kind, range, filter: { ...filter, service: [service] }, detail });
+  if (!names || !name.includes('+0x')) return withParticulars(candidate, profile, own);
+  // The search went by what was stored. Only what it found is worth naming from debug files.
+  const chargeOf = chargesOf(profile, own);
+  const named = await names.name(
+    stacksWhere(profile, (node) => chargeOf(node)?.name === name),
+    () => {},
+  );
+  const [most] = functionsOf(shaped(named, { frames: 'own', own }).tree);
+  return withParticulars({ ...candidate, name: most?.name ?? name }, named, own);
+}
+
+/** What was unusual in a range, most important first. */
+export async function explainRange(
+  flameDir: string,
+  inquiry: Inquiry,
+): Promise<{ findings: Finding[]; warnings: string[] }> {
+  const { range, kinds } = inquiry;
+  const context = {
+    fromMs: Math.min(range.fromMs, range.untilMs - MIN_CONTEXT_MS),
+    untilMs: range.untilMs + MAX_SAMPLE_MS,
+  };
+  const [found, warnings]: [Candidate[], string[]] = [[], []];
+  // Every I/O wait is in offcpu too.
+  for (const kind of kinds.filter((each) => each !== 'io' || !kinds.includes('offcpu'))) {
+    const catalog = await Catalog.read(flameDir, kind, context);
+    found.push(...(await (KINDS[kind].isLevel ? growthsOf : risesOf)(catalog, context, inquiry)));
+    warnings.push(...catalog.warnings);
+  }
+  const inRange = found
+    .filter((candidate) => sharedMs(candidate, range) > 0)
+    .sort((a, b) => importanceOf(b) - importanceOf(a));
+  // Which of a service's stalls is the cause of the others shows only in their wakers.
+  const isKept = (candidate: Candidate) =>
+    candidate.pattern === 'stall' ||
+    distinct(inRange.filter(({ kind }) => kind === candidate.kind)).includes(candidate);
+  const candidates: Candidate[] = [];
+  for (const candidate of inRange
+    .slice(0, 10 * MAX_FINDINGS)
+    .filter(isKept)
+    .slice(0, 2 * MAX_FINDINGS))
+    candidates.push(await particularsOf(flameDir, candidate, inquiry));
+  const all = distinct(candidates);
+  if (all.length > MAX_FINDINGS)
+    warnings.push(`there is more than these ${MAX_FINDINGS} findings; narrow the range, or give --service`);
+  return {
+    findings: all.slice(0, MAX_FINDINGS).map((candidate) => ({ ...candidate, summary: summaryOf(candidate) })),
+    warnings: [...new Set(warnings)],
+  };
+}

@@ -1,0 +1,38 @@
+import { formatShare, formatValue, type Unit } from '../../src/profile/units.js';
+import { partsOfName } from '../../src/profile/view/labels.js';
+import { element } from './dom.js';
+import type { UrlState } from './url-state.js';
+
+export function table(id: string, head: HTMLElement[], rows: HTMLElement[], emptyText: string): HTMLElement {
+  const body =
+    rows.length > 0 ? rows : [element('tr', {}, element('td', { colSpan: head.length, className: 'none' }, emptyText))];
+  const made = element(
+    'table',
+    { id },
+    element('thead', {}, element('tr', {}, ...head)),
+    element('tbody', {}, ...body),
+  );
+  return element('div', { className: 'scroller' }, made);
+}
+
+export const weightCell = (weight: number, unit: Unit, whole: number): HTMLElement =>
+  element('td', {}, formatValue(weight, unit), element('small', {}, formatShare(weight, whole)));
+
+export function barRow(label: HTMLElement, barShare: number, ...cells: HTMLElement[]): HTMLElement {
+  const made = element('tr', {}, element('td', {}, label), ...cells);
+  made.style.setProperty('--bar', `${100 * barShare}%`);
+  return made;
+}
+
+/** The name is a button that chooses the function. Where it does not fit, all but the function's own name gives way. */
+export function functionRow(state: UrlState, name: string, barShare: number, ...cells: HTMLElement[]): HTMLElement {
+  const isPicked = state.get('function') === name;
+  const onclick = () => state.set({ function: isPicked ? '' : name });
+  const parts = partsOfName(name).map((part) => element('span', {}, element('bdi', { dir: 'ltr' }, part)));
+  const button = element(
+    'button',
+    { type: 'button', value: `function ${name}`, title: name, ariaPressed: String(isPicked), onclick },
+    ...parts,
+  );
+  return barRow(button, barShare, ...cells);
+}

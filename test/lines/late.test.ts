@@ -1,0 +1,173 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { chmodSync, copyFileSync, cpSync, mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { dirname, join } from 'node:path';
+import { test } from 'node:test';
+import { withElfAt } from '../../src/debuginfo/debug-folders.js';
+import { Debuginfod } from '../../src/debuginfo/debuginfod.js';
+import { startService } from '../agent/running-service.js';
+import { STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';
+import { filesUnder } from '../support/profiles.js';
+import { build, configFile, Stacks } from '../support/recording.js';
+import { needsKernel, needsPrograms } from '../support/requirements.js';
+import { addressesIn, agreement } from './oracle.js';
+
+const KERNEL = needsKernel('g++', 'objcopy', 'unshare', 'setpriv', 'debuginfod', 'ip', 'llvm-addr2line');
+const buildIdOf = (path) => withElfAt(path, (elf) => elf.buildId);
+
+/** A stripped program called `app`. Its debug file goes into the folder, under a name that says nothing. */
+function stripped(source, debugDir) {
+  const program = build(source, ['-g'], { name: 'app' });
+  const debugFile = join(debugDir, `${source}.symbols`);
+  execFileSync('objcopy', ['--only-keep-debug', program, debugFile]);
+  execFileSync('strip', [program]);
+  return { program, debugFile };
+}
+
+async function serveFiles(t, answer) {
+  const asked = [];
+  const server = createServer((request, response) => {
+    asked.push(request.url);
+    answer(/^\/buildid\/(\w+)\/debuginfo$/.exec(request.url)?.[1], response);
+  });
+  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+  t.after(() => server.close().closeAllConnections());
+  return { asked, url: `http://127.0.0.1:${server.address().port}` };
+}
+
+test('stripped programs that are gone get their functions and lines later', KERNEL, async (t) => {
+  const debugDir = scratch();
+  const [cart, shares] = ['inlined.cpp', 'shares.c'].map((source) => stripped(source, debugDir));
+  const service = await startService(t, 'general = { aggregation_period = 1; period = 2; };');
+  // One after the other, so that the service gives both the same label.
+  for (const { program } of [cart, shares]) {
+    await start(['nsenter', '-t', String(service.pid), '-p', program, '1.5']).done;
+    rmSync(program);
+  }
+  await service.stop();
+  const selection = ['--comm', 'app', '--output-dir', service.folder];
+  const assertNamed = ({ stdout, stderr }) => {
+    const stacks = new Stacks(stdout);
+    assert.doesNotMatch(stderr, /warning|no symbol/);
+    stacks.assertShare(/;main \(workloads\/inlined\.cpp:\d+\);shop::Cart::sixty \(workloads\/inlined\.cpp:\d+\);/, 22);
+    stacks.assertShare(
+      /;main \(workloads\/shares\.c:\d+\);sixty \(workloads\/shares\.c:6\);spin_ms \(workloads\/spin\.h:\d+\)/,
+      22,
+    );
+    assert.doesNotMatch(stdout, /app(@\w+)?\+0x|inlined\.cpp.*shares\.c|shares\.c.*inlined\.cpp/);
+  };
+
+  await t.test('until then, the output says how to', async () => {
+    const { stdout, stderr } = await stackprobe(['top', ...selection]);
+    assert.match(stdout, /app(@\w+)?\+0x/);
+    assert.match(
+      stderr,
+      new RegExp(`${dirname(cart.program)}/app \\(.*build id ${buildIdOf(cart.debugFile)}.*--debug-dir`),
+    );
+  });
+
+  await t.test('from --debug-dir, in a copy of the store, without root', async () => {
+    const copy = scratch();
+    for (const part of ['dist', 'templates', 'package.json', 'node_modules'])
+      execFileSync('cp', ['-al', join(dirname(STACKPROBE[1]), '../..', part), copy]);
+    cpSync(service.folder, join(copy, 'store'), { recursive: true });
+    copyFileSync(process.execPath, join(copy, 'node'));
+    execFileSync('chmod', ['-R', 'a+rX', join(copy, 'store'), debugDir]);
+    chmodSync(copy, 0o755);
+    const command = [
+      join(copy, 'node'),
+      join(copy, 'dist/cli/main.js'),
+      'render',
+      '-c',
+      '/dev/null',
+      '--comm',
+      'app',
+      '--output-dir',
+      join(copy, 'store'),
+    ];
+    assertNamed(
+      await start([
+        'setpriv',
+        '--reuid=65534',
+        '--regid=65534',
+        '--clear-groups',
+        ...command,
+        '--lines',
+        '--debug-dir',
+        debugDir,
+        '-o',
+        '-',
+      ]).done,
+    );
+  });
+
+  await t.test('from debug_dir, and as llvm-addr2line would, also by way of pprof', async () => {
+    const [bare, named] = ['bare.pb.gz', 'named.pb.gz'].map((name) => join(scratch(), name));
+    const config = configFile(`general = { debug_dir = "${debugDir}" }`);
+    assertNamed(await stackprobe(['render', ...selection, '-c', config, '--lines', '-o', '-']));
+    await stackprobe(['render', ...selection, '-o', bare]);
+    await stackprobe(['render', bare, '--debug-dir', debugDir, '--focus', 'shop::Cart::sixty', '-o', named]);
+    const { percent, differences } = agreement(addressesIn(named, 'app'), cart.debugFile);
+    assert.ok(percent >= 99, differences);
+  });
+
+  await t.test("from elfutils' debuginfod", async () => {
+    // It listens on every interface, so it gets a network of its own.
+    const script = `ip link set lo up; DEBUGINFOD_URLS= debuginfod -p 8002 -d "$0/index" -F "$1" >/dev/null 2>&1 & server=$!; trap 'kill $server' EXIT; ready=$2; shift 2
+      "$1" -e "$ready" && "$@"`;
+    const ready = `const ids = ${JSON.stringify([cart, shares].map(({ debugFile }) => buildIdOf(debugFile)))};
+      const ask = (id) => fetch('http://127.0.0.1:8002/buildid/' + id + '/debuginfo').then(({ ok }) => ok, () => false);
+      setInterval(async () => (await Promise.all(ids.map(ask))).every(Boolean) && process.exit(0), 200); setTimeout(process.exit, 60000, 1)`;
+    const env = { ...process.env, DEBUGINFOD_URLS: 'http://127.0.0.1:8002', XDG_CACHE_HOME: scratch() };
+    const command = [...STACKPROBE, 'render', ...selection, '--lines', '-o', '-'];
+    assertNamed(
+      await start(['unshare', '--net', 'sh', '-c', script, scratch(), debugDir, ready, ...command], { env }).done,
+    );
+  });
+});
+
+test(
+  'the service names a running program from debuginfod, and does not wait for a server that hangs',
+  KERNEL,
+  async (t) => {
+    const debugDir = scratch();
+    const [cart, shares] = ['inlined.cpp', 'shares.c'].map((source) => stripped(source, debugDir));
+    const { url, asked } = await serveFiles(
+      t,
+      (id, response) => id === buildIdOf(cart.debugFile) && response.end(readFileSync(cart.debugFile)),
+    );
+    const service = await startService(
+      t,
+      `general = { aggregation_period = 1; period = 1; debuginfod_urls = "${url}"; };`,
+      { setUp: `${cart.program} 99 &` },
+    );
+    await service.aggregations(6);
+    assert.match(service.stored(), /;main;shop::Cart::sixty;/);
+    start(['nsenter', '-t', String(service.pid), '-p', shares.program, '4']);
+    await service.aggregations(5);
+    assert.ok(asked.includes(`/buildid/${buildIdOf(shares.debugFile)}/debuginfo`));
+    assert.equal((await service.stop()).status, 0);
+  },
+);
+
+test('the cache checks build ids, remembers misses, and keeps to its cap', needsPrograms('gcc'), async (t) => {
+  const files = [1, 2, 3].map((id) => build('shares.c', [`-Wl,--build-id=0x0${id}0${id}`, '-static']));
+  const { url, asked } = await serveFiles(t, (id, response) => {
+    const file = { '0101': files[0], '0202': files[1], '0303': files[2], '0404': files[0] }[id];
+    if (file) response.end(readFileSync(file));
+    else response.writeHead(404).end();
+  });
+  const cacheFolder = join(scratch(), 'cache');
+  mkdirSync(cacheFolder);
+  const cacheMb = (2.5 * statSync(files[0]).size) / 2 ** 20;
+  const find = (id, urls = [url]) => new Debuginfod({ urls, cacheFolder, cacheMb }).find(id);
+  assert.equal(await find('0101', []), undefined);
+  for (const id of ['0404', '0505', '0404', '0505', '../x']) assert.equal(await find(id), undefined);
+  for (const id of ['0101', '0202', '0101', '0303']) assert.equal(buildIdOf(await find(id)), id);
+  assert.deepEqual(
+    asked.map((path) => path.split('/')[2]),
+    ['0404', '0505', '0101', '0202', '0303'],
+  );
+  assert.deepEqual(filesUnder(cacheFolder).map(buildIdOf).filter(Boolean), ['0101', '0303']);
+});
