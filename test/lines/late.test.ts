@@ -133,10 +133,10 @@ test(
   async (t) => {
     const debugDir = scratch();
     const [cart, shares] = ['inlined.cpp', 'shares.c'].map((source) => stripped(source, debugDir));
-    const { url, asked } = await serveFiles(
-      t,
-      (id, response) => id === buildIdOf(cart.debugFile) && response.end(readFileSync(cart.debugFile)),
-    );
+    const { url, asked } = await serveFiles(t, (id, response) => {
+      if (id === buildIdOf(cart.debugFile)) response.end(readFileSync(cart.debugFile));
+      else if (id !== buildIdOf(shares.debugFile)) response.writeHead(404).end();
+    });
     const service = await startService(
       t,
       `general = { aggregation_period = 1; period = 1; debuginfod_urls = "${url}"; };`,

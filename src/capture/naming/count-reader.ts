@@ -4,6 +4,7 @@ import type { KindName } from '../../profile/kinds.js';
 import type { Runner, Sample } from '../../profile/sample.js';
 import type { Side } from '../kernel/sides.js';
 import type { ProcessTable } from '../process-table.js';
+import { Rechecks } from './rechecks.js';
 import type { StackTable } from './stack-table.js';
 import { TimeLog } from './time-log.js';
 import { TIMER, wakerOf } from './waker-causes.js';
@@ -30,6 +31,7 @@ const weightAt = (counts: Buffer, at: number) =>
 export class CountReader {
   /** A waker's is taken whatever the settings say. */
   keepsKernelStacks = true;
+  private readonly rechecks = new Rechecks();
 
   constructor(
     private readonly processes: ProcessTable,
@@ -83,6 +85,7 @@ export class CountReader {
     const runner = kinds.length > 0 ? this.runnerAt(bytes, at) : undefined;
     if (!runner) return;
     const { process, thread, user, kernel, cut, lost } = runner;
+    const longWaits = when?.longWaits && this.rechecks.joined(when.longWaits, user);
     for (const kind of kinds) {
       onSample({
         kind,
@@ -94,7 +97,7 @@ export class CountReader {
         lost,
         threadId: bytes.readUInt32LE(at + COUNT_KEY.thread_id),
         moments: when?.moments,
-        longWaits: when?.longWaits,
+        longWaits,
         isInRunqueue: !lost && measure === 'runqueue',
         isProvisional:
           this.stacks.hasProvisional && this.stacks.isProvisional(readU64(bytes, at + COUNT_KEY.user_stack)),

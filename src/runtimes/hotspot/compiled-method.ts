@@ -11,6 +11,10 @@ import { wordAt } from './vm-structs.js';
 const MAX_DEBUG_INFO_BYTES = 4 << 20;
 const MAX_INLINING_DEPTH = 128;
 const MAX_METHODS = 4096;
+/** A loop ends with a safepoint poll and a jump back. Those follow its last record, and yet belong to it. */
+const LOOP_END_BYTES = 5;
+/** Closer records are those of `DebugNonSafepoints`, which are exact. */
+const SPARSE_BYTES = 16;
 
 /** The nmethod's header, if that is still the compilation which the walker saw and its classes are still loaded. */
 function liveHeader(memory: ByteSource, layout: Layout, address: number, check: number): Buffer {
@@ -70,7 +74,10 @@ export function readCompiledMethod(
 
   for (let at = 0; at + layout.pcDescBytes <= pcs.length; at += layout.pcDescBytes) {
     const scope = pcs.readInt32LE(at + layout.pcDescScope);
-    code.until(pcs.readInt32LE(at + layout.pcDescOffset), scope > 0 ? pathOf(scope, 0) : 0);
+    const offset = pcs.readInt32LE(at + layout.pcDescOffset);
+    const hasNext = at + 2 * layout.pcDescBytes <= pcs.length;
+    const isSparse = hasNext && pcs.readInt32LE(at + layout.pcDescBytes + layout.pcDescOffset) - offset >= SPARSE_BYTES;
+    code.until(offset + (isSparse && scope > 0 ? LOOP_END_BYTES : 0), scope > 0 ? pathOf(scope, 0) : 0);
   }
   // The JVM ran on meanwhile. What was read holds only if the code outlived the reading.
   liveHeader(memory, layout, address, check);
