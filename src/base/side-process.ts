@@ -2,20 +2,11 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { setPriority } from 'node:os';
 import { Failure, messageOf } from './errors.js';
+import { asHelper } from './own-processes.js';
 import { packageFile } from './package-files.js';
 import { whenSafeToSpawn } from './spawn-gate.js';
 
 type Reply<Answer> = { answer: Answer } | { failure: string };
-
-const helpers = new Set<number | undefined>();
-
-/** Notes a process as one of stackprobe's own, for as long as it lives. */
-export function asHelper(child: ChildProcess): ChildProcess {
-  helpers.add(child.pid);
-  return child.on('exit', () => helpers.delete(child.pid));
-}
-
-export const isHelper = (pid: number): boolean => helpers.has(pid);
 
 export interface SideProcessOptions {
   timeoutMs: number;

@@ -1,5 +1,6 @@
 import type { LimitFunction } from 'p-limit';
 import { readU64 } from '../base/byte-cursor.js';
+import { isOwnProcess, OWN_SERVICE } from '../base/own-processes.js';
 import { Pending } from '../base/pending.js';
 import type { Containers, Place } from '../containers/containers.js';
 import { serviceName } from '../containers/service-name.js';
@@ -45,6 +46,7 @@ export class Process implements SampledProcess, Owner {
   calls?: LimitFunction;
   /** What its service is called outside units and containers, where that is not its own name. */
   program?: string;
+  isOurs = false;
 
   constructor(
     readonly id: number,
@@ -67,7 +69,7 @@ export class Process implements SampledProcess, Owner {
   get labels(): ProcessLabels {
     const { comm, place } = this;
     const { namespace, pod, container } = place;
-    const service = this.verdict.service ?? serviceName(place, this.program ?? comm);
+    const service = this.verdict.service ?? serviceName(place, this.isOurs ? OWN_SERVICE : (this.program ?? comm));
     return { pid: this.pid, comm, service, namespace, pod, container };
   }
 }
@@ -178,6 +180,7 @@ export class ProcessTable {
       idAt(bytes, at),
       Buffer.alloc(PROCESS_KEY.bytes, bytes.subarray(at, at + PROCESS_KEY.bytes)),
     );
+    process.isOurs = isOwnProcess(process.pid);
     this.byId.set(process.id, process);
     return process;
   }

@@ -33,6 +33,7 @@ export function formatValue(value: number, unit: Unit): string {
   if (unit === 'samples') return `${formatCount(value)} ${Math.abs(value) === 1 ? 'sample' : 'samples'}`;
   const [size, symbol] = STEPS[unit].find(([step]) => Math.abs(value) >= step) ?? STEPS[unit][STEPS[unit].length - 1];
   const scaled = value / size;
+  if (size === 1e3 && Math.abs(scaled) >= 999.95) return formatValue(Math.sign(value) * 1e6, unit);
   return `${scaled.toFixed(size === 1 || Math.abs(scaled) >= 1000 ? 0 : Math.abs(scaled) >= 100 ? 1 : 2)} ${symbol}`;
 }
 

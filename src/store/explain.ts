@@ -1,3 +1,4 @@
+import { OWN_SERVICE } from '../base/own-processes.js';
 import { type Filter, filtered, matchesLabels, stacksWhere } from '../profile/analysis/filter.js';
 import { functionsOf } from '../profile/analysis/functions.js';
 import { shaped } from '../profile/analysis/shape.js';
@@ -153,6 +154,8 @@ export async function explainRange(
   }
   const inRange = found
     .filter((candidate) => sharedMs(candidate, range) > 0)
+    // Our own roll-ups and readers come in bursts by design.
+    .filter(({ service }) => service.split('/').at(-1) !== OWN_SERVICE || inquiry.filter.service?.length)
     .sort((a, b) => importanceOf(b) - importanceOf(a));
   // Which of a service's stalls is the cause of the others shows only in their wakers.
   const isKept = (candidate: Candidate) =>

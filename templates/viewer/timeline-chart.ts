@@ -238,7 +238,9 @@ export class TimelineChart {
   private drawMarks(): void {
     this.placeBand('selected', this.marks.selected);
     this.placeBand('baseline', this.marks.baseline);
-    for (const { finding, button } of this.markers) {
+    // The briefest go on top, so that a lasting one hides none.
+    const lengthOf = ({ finding }: (typeof this.markers)[number]) => finding.untilMs - finding.fromMs;
+    for (const { finding, button } of this.markers.toSorted((a, b) => lengthOf(b) - lengthOf(a))) {
       this.plot?.over.append(button);
       this.place(button, finding);
     }

@@ -14,6 +14,7 @@ import {
 import { encodeRollUp, RollUpFile } from '../../src/store/roll-up-file.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
+import { applyRetention } from '../../src/writers/disk/retention.js';
 import { STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { filesUnder, scratchSettings } from '../support/profiles.js';
 import { generatedProfile, seededRandom } from './generated-profiles.js';
@@ -83,7 +84,33 @@ export async function generateHistory(dir, { days = 7, stacks = 2000 } = {}) {
     svgs: days * megabytes(filesUnder(svg_dir, '.svg')),
   };
   const total = sizesMb.windows + sizesMb.trees + sizesMb.rollUps + sizesMb.svgs;
-  return { days, stacks, writeCpuMsPerAggregation, maintenanceSecondsPerHour, sizesMb: { ...sizesMb, total } };
+  const [tree] = filesUnder(flame_dir, TREE);
+  // The third of the lengths that end its first line is that of the times.
+  const timeBytesPerSample = Number(readFileSync(tree, 'latin1').split(' ', 7)[6]) / (6 * stacks);
+  return {
+    days,
+    stacks,
+    writeCpuMsPerAggregation,
+    maintenanceSecondsPerHour,
+    timeBytesPerSample,
+    sizesMb: { ...sizesMb, total },
+  };
+}
+
+/** What is left of the week under the default cap. Only the first day has its SVGs, so the others' room is set aside. */
+async function underDefaultCap(dir, { days, sizesMb }) {
+  const missingMb = Math.round((sizesMb.svgs * (days - 1)) / days);
+  const settings = scratchSettings(
+    `retention = { days = 99; max_mb = ${scratchSettings().retention.max_mb - missingMb}; };`,
+    dir,
+  );
+  await applyRetention(settings, START_MS + days * DAY_MS);
+  const daysOf = (ending) => Number((filesUnder(dir, ending).length / (DAY_MS / (6 * AGGREGATION_MS))).toFixed(2));
+  return {
+    totalMb: megabytes(filesUnder(dir)) + missingMb,
+    daysOfWindows: daysOf(STACKS),
+    daysOfSeconds: daysOf(TREE),
+  };
 }
 
 /** Each request goes to a viewer that has just started, so none gains from an earlier one. */
@@ -111,6 +138,7 @@ export async function measureQueries(dir, { runs = 5 } = {}) {
   const requests = {
     timeline: 'api/timeline?last=all',
     tenthOfTimeline: `api/timeline?last=${(7 * 24 * 60) / 10}m`,
+    minute: `api/profile?from=${iso(fromMs + 150_000)}&until=${iso(fromMs + 210_000)}`,
     hour: `api/profile?${range(HOUR_MS)}`,
     tenthOfDay: `api/profile?${range(DAY_MS / 10)}`,
     day: `api/profile?${range(DAY_MS)}`,
@@ -123,11 +151,23 @@ export async function measureQueries(dir, { runs = 5 } = {}) {
     results[name] = spreadOf(measured);
   }
   const top = [...STACKPROBE, 'top', '--output-dir', dir, '--from', iso(fromMs), '--until', iso(fromMs + DAY_MS)];
-  return { ...results, topOfDay: spreadOf(Array.from({ length: runs }, () => measureCommand(top))) };
+  const explain = [
+    ...STACKPROBE,
+    'explain',
+    '--output-dir',
+    dir,
+    '--from',
+    iso(fromMs),
+    '--until',
+    iso(fromMs + HOUR_MS),
+  ];
+  const timed = (command) => spreadOf(Array.from({ length: runs }, () => measureCommand(command)));
+  return { ...results, topOfDay: timed(top), explainOfHour: timed(explain) };
 }
 
 /** A generated week: what it takes to write and to keep, and how fast it answers. Takes several minutes. */
 export async function benchmarkHistory(options = {}) {
   const dir = scratch();
-  return { ...(await generateHistory(dir, options)), queries: await measureQueries(dir, options) };
+  const history = await generateHistory(dir, options);
+  return { ...history, queries: await measureQueries(dir, options), capped: await underDefaultCap(dir, history) };
 }

@@ -1,26 +1,28 @@
 // Replays one SVG period of a large host through the real drain, naming, histogram, store, SVG and upload. The kernel's
 // maps are stood in for by buffers with the same records; the frames are real offsets in Node's own binary.
 
+import { Pending } from '../../dist/base/pending.js';
 import { CodeFile } from '../../dist/capture/code/code-file.js';
 import { mapSizesFor, namedOffsetsFor } from '../../dist/capture/kernel/map-sizes.js';
-import { Sides } from '../../dist/capture/kernel/sides.js';
 import { CountReader } from '../../dist/capture/naming/count-reader.js';
 import { FileFrames } from '../../dist/capture/naming/file-frames.js';
+import { SegmentNames } from '../../dist/capture/naming/segment-names.js';
 import { StackTable } from '../../dist/capture/naming/stack-table.js';
-import { ProcessTable } from '../../dist/capture/process-table.js';
+import { Process } from '../../dist/capture/process-table.js';
 import { parseSettings, withOutputDir } from '../../dist/config/settings.js';
-import { Containers } from '../../dist/containers/containers.js';
-import { ElfFile } from '../../dist/elf/elf-file.js';
 import { Grafter } from '../../dist/histogram/grafter.js';
 import { Histogram } from '../../dist/histogram/histogram.js';
-import { COUNT, COUNT_KEY, FRAME, PROCESS_KEY, SEGMENT } from '../../dist/linux/records.js';
-import { OpenFile } from '../../dist/linux/target-files.js';
-import { Applications } from '../../dist/processes/applications.js';
+import { MapEntries } from '../../dist/linux/bpf-map.js';
+import { COUNT, COUNT_KEY, FRAME, MEASURES, PROCESS_KEY, SEGMENT } from '../../dist/linux/records.js';
+import { FileSymbols } from '../../dist/symbols/file-symbols.js';
+import { readableNames } from '../../dist/symbols/readable-name.js';
+import { digestSymbols } from '../../dist/symbols/symbol-digest.js';
 import { DiskWriter } from '../../dist/writers/disk/disk-writer.js';
 import { Pyroscope } from '../../dist/writers/pyroscope/pyroscope.js';
 import { UploadTimes } from '../../dist/writers/pyroscope/upload-times.js';
 import { UploadHistory } from '../../dist/writers/upload/upload-history.js';
 import { UploadWriter } from '../../dist/writers/upload/upload-writer.js';
+import { openElf } from '../elf/fixtures.js';
 import { scratch, start, until } from '../support/cli.js';
 import { seededRandom } from './generated-profiles.js';
 
@@ -52,18 +54,20 @@ class ReplayedMap {
     return [this.keys.get(id) * this.keyBytes, this.keys.get(id) * this.valueBytes, isNew];
   }
 
-  drain(visit) {
-    for (let index = 0; index < this.keys.size; index++)
-      visit(this.keyData, index * this.keyBytes, this.values, index * this.valueBytes);
+  take() {
+    const entries = new MapEntries(this.keyBytes, this.valueBytes);
+    const copyOf = (data, bytes) => Buffer.from(data.subarray(0, this.keys.size * bytes));
+    entries.add(copyOf(this.keyData, this.keyBytes), copyOf(this.values, this.valueBytes));
     this.keys.clear();
     this.values.fill(0);
+    return entries;
   }
 }
 
 const mix = (hash, value) => (Math.imul(hash ^ value, 0x9e3779b1) ^ (hash >>> 13)) >>> 0;
 
 /** Stores one sample as the probes would: a walk down a call graph that branches more towards its leaves. */
-function addSample(stacks, counts, pid, random, code) {
+function addSample(stacks, counts, pid, random, code, slot) {
   let [callee, hash, callers] = [pid % SERVICES, pid, 0];
   for (let depth = 0, length = 0; depth < DEPTH; depth += length) {
     length = Math.min(SEGMENT_FRAMES, DEPTH - 1 - depth) || 1;
@@ -86,7 +90,8 @@ function addSample(stacks, counts, pid, random, code) {
     }
     callers = id;
   }
-  const [keyAt, at] = counts.entry(callers);
+  const [keyAt, at, isNew] = counts.entry(callers);
+  if (isNew) counts.values.writeUInt16LE(slot, at + COUNT.first_slot);
   counts.keyData.writeUInt32LE(pid, keyAt + COUNT_KEY.process + PROCESS_KEY.pid);
   counts.keyData.writeUIntLE(callers, keyAt + COUNT_KEY.user_stack, 6);
   for (const [field, amount] of [
@@ -107,19 +112,23 @@ async function replay(cores, processCount) {
     stacks: new ReplayedMap(8, SEGMENT.bytes, sideEntries),
     counts: new ReplayedMap(COUNT_KEY.bytes, COUNT.bytes, sideEntries),
   };
-  const kernel = { cpus: cores, configure() {}, map: (name) => maps[name.split('_')[0]] ?? { get() {}, set() {} } };
-  const elf = new ElfFile(OpenFile.open(process.execPath));
-  const file = new CodeFile('node', elf);
-  const processes = new ProcessTable(kernel, new Containers(), new Applications(settings));
-  for (let pid = 1; pid <= processCount; pid++) {
+  const elf = openElf(process.execPath);
+  const file = new CodeFile('node', { id: 0, uid: 0 }, { drain: 0 });
+  Object.assign(file, { symbols: new FileSymbols(digestSymbols(elf)), mayHaveLines: false });
+  const known = Array.from({ length: processCount + 1 }, (_, pid) => {
     const key = Buffer.alloc(PROCESS_KEY.bytes);
     key.writeUInt32LE(pid, PROCESS_KEY.pid);
-    processes.announced(key, 0, pid, `service-${pid % SERVICES}`, []);
-  }
+    return Object.assign(new Process(pid, key), { comm: `service-${pid % SERVICES}` });
+  });
+  const processes = { at: (bytes, at) => known[bytes.readUInt32LE(at + PROCESS_KEY.pid)] };
   let histogram: Histogram;
-  const fileFrames = new FileFrames(settings.general.symbol_cache_mb << 20, namedOffsetsFor(sizes));
-  const table = new StackTable(processes, { get: () => file }, fileFrames, { expirePerfMaps() {} });
-  const sides = new Sides(kernel, table, new CountReader(processes, table, (sample) => histogram.add(sample)));
+  const readers = { ask: async (_request, { symbols }) => readableNames(symbols) };
+  const fileFrames = new FileFrames({ readers }, namedOffsetsFor(sizes));
+  const table = new StackTable(
+    processes,
+    new SegmentNames(undefined, { get: () => file }, fileFrames, { endDrain() {} }),
+  );
+  const counts = new CountReader(processes, table, (sample) => histogram.add(sample));
   const [disk, uploads, grafter] = [new DiskWriter(settings), new UploadHistory(), new Grafter()];
 
   const cpuMs = { drain: 0, disk: 0, upload: 0 };
@@ -131,21 +140,35 @@ async function replay(cores, processCount) {
     const { user, system } = process.cpuUsage(before);
     cpuMs[part] += (user + system) / 1000 / AGGREGATIONS;
   };
-  const drain = () => timed('drain', () => [sides.drain(), table.endDrain(), histogram.forgetStacks()]);
+  const drain = (originMs) =>
+    timed('drain', async () => {
+      await table.load(maps.stacks.take(), new Pending());
+      const measured = MEASURES.map(() => ({ weight: 0, events: 0 }));
+      counts.readSide({ counts: maps.counts.take(), measured, times: Buffer.alloc(0), originMs });
+      table.endDrain();
+      histogram.forgetStacks();
+    });
   const [random, samples] = [seededRandom(1), Math.round(cores * HZ * AGGREGATION_S)];
   let stacks = 0;
-  for (let round = 0, fromMs = Date.now() - 1000 * AGGREGATION_S * AGGREGATIONS; round < AGGREGATIONS; round++) {
+  for (
+    let round = 0, fromMs = 1000 * (Math.floor(Date.now() / 1000) - AGGREGATION_S * AGGREGATIONS);
+    round < AGGREGATIONS;
+    round++
+  ) {
     histogram = new Histogram('oncpu');
     for (let sample = 0; sample < samples; sample++) {
-      addSample(maps.stacks, maps.counts, 1 + Math.floor(random() ** 2 * processCount), random, elf.section('.text'));
-      if (maps.stacks.keys.size + maps.counts.keys.size >= sideEntries / 2) await drain();
+      const [pid, slot] = [
+        1 + Math.floor(random() ** 2 * processCount),
+        Math.floor((10 * AGGREGATION_S * sample) / samples),
+      ];
+      addSample(maps.stacks, maps.counts, pid, random, elf.section('.text'), slot);
+      if (maps.stacks.keys.size + maps.counts.keys.size >= sideEntries / 2) await drain(fromMs);
     }
-    await drain();
-    const profile = {
-      ...histogram.finish(grafter),
-      host: 'replay',
-      span: { fromMs, untilMs: fromMs + 1000 * AGGREGATION_S },
-    };
+    await drain(fromMs);
+    const profile = { host: 'replay' };
+    await timed('drain', () =>
+      Object.assign(profile, histogram.finish(grafter, { fromMs, untilMs: fromMs + 1000 * AGGREGATION_S })),
+    );
     if (Math.abs(profile.tree.total - (samples * PERIOD_NS) / 1000) > 1) throw new Error('the replay lost weight');
     for (let node = 0; node < profile.tree.size; node++) stacks += profile.tree.selfOf(node) > 0 ? 1 / AGGREGATIONS : 0;
     await timed('disk', () => disk.write([profile]));

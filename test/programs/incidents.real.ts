@@ -37,25 +37,36 @@ async function runServices(t, seconds, startOf) {
   const service = await startService(t, CONFIG, { setUp, folder: process.env.STACKPROBE_TEST_STORE });
   await sleep(1000 * seconds);
   await service.stop();
-  const json = async (...args) => JSON.parse((await stackprobe([...args, '--json', '--output-dir', service.folder])).stdout);
+  const json = async (...args) =>
+    JSON.parse((await stackprobe([...args, '--json', '--output-dir', service.folder])).stdout);
   return { json, startedMs, ...(await json('explain')) };
 }
 
 test('explain names each incident with its time and function, and nothing else', KERNEL, async (t) => {
-  const { json, startedMs, findings } = await runServices(t, 275, (name) => INCIDENTS.find(({ service }) => service === name).at);
+  const { json, startedMs, findings } = await runServices(
+    t,
+    275,
+    (name) => INCIDENTS.find(({ service }) => service === name).at,
+  );
   for (const { summary } of findings) t.diagnostic(summary);
   assert.equal(findings.length, INCIDENTS.length);
   for (const { service, pattern, name, at, waker } of INCIDENTS) {
     const found = findings.find((finding) => finding.service.startsWith(service));
     assert.deepEqual([found?.pattern, found?.function.slice(0, name.length)], [pattern, name]);
-    assert.ok(Math.abs((Date.parse(found.from) - startedMs) / 1000 - at) <= (pattern === 'growth' ? 35 : 3), found.summary);
+    assert.ok(
+      Math.abs((Date.parse(found.from) - startedMs) / 1000 - at) <= (pattern === 'growth' ? 35 : 3),
+      found.summary,
+    );
     assert.ok(found.line > 0, found.summary);
     if (waker) assert.match(found.waker.function, waker);
 
     const range = ['--type', found.kind, '--from', found.from, '--until', found.until, '--service', found.service];
     const { functions } = await json('top', ...range, '--frames', 'own', ...(waker ? ['--hide-idle'] : []));
     assert.equal(functions[0].name, found.function);
-    assert.deepEqual(functions.filter((each) => /_worker|getTask/.test(each.name) && each.self > found.weight / 20), []);
+    assert.deepEqual(
+      functions.filter((each) => /_worker|getTask/.test(each.name) && each.self > found.weight / 20),
+      [],
+    );
   }
 });
 

@@ -31,9 +31,11 @@ export async function writeHistory() {
       ],
       memleak: [[DB, 'main;malloc', (index + 1) * 2 ** 20]],
     };
-    await writer.write(
-      Object.entries(kinds).map(([kind, rows]) => aggregation(kind, START + index * 30_000, 30_000, rows)),
+    const profiles = Object.entries(kinds).map(([kind, rows]) =>
+      aggregation(kind, START + index * 30_000, 30_000, rows),
     );
+    profiles[0].accounting.samples = profiles[0].tree.total / 10_000;
+    await writer.write(profiles);
   }
   return settings;
 }

@@ -1,7 +1,7 @@
 import { withDeadline } from '../../base/deadline.js';
 import { Failure, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
-import { isHelper } from '../../base/side-process.js';
+import { isOwnProcess } from '../../base/own-processes.js';
 import type { Settings } from '../../config/settings.js';
 import { reasonOf } from '../../profile/unnamed-causes.js';
 import { isSelection } from '../kernel/targets.js';
@@ -129,7 +129,7 @@ class LeakProbe implements Probe {
   /** Under a selection, the kernel announces only the processes that are followed. */
   private isWanted({ pid, isKernelThread, verdict }: Process): boolean {
     if (isKernelThread || verdict.isExcluded || !(verdict.isNamed || isSelection(this.context.targets))) return false;
-    return pid !== process.pid && !isHelper(pid);
+    return !isOwnProcess(pid);
   }
 
   private async attachToCommand(process: Process, known: Watch | undefined): Promise<void> {

@@ -46,7 +46,7 @@ const PATTERNS: [number, RegExp][] = [
   ],
   [
     MARKS.open,
-    /^(do_(sys_)?poll|do_select|core_sys_select|p?poll|p?select|pthread_cond_(timed|clock)?wait\w*|sem_(timed|clock)?wait|PyThread_acquire_lock_timed|_PySemaphore_Wait|std::sync::mp[sm]c::.*|std::sync::.*Condvar::wait\w*)(\.\w+)*$/,
+    /^(do_(sys_)?poll|do_select|core_sys_select|p?poll|p?select|pthread_cond_(timed|clock)?wait\w*|sem_(timed|clock)?wait|new_sem_wait\w*|PyThread_acquire_lock_timed|_PySemaphore_Wait|std::sync::mp[sm]c::.*|std::sync::.*Condvar::wait\w*)(\.\w+)*$/,
   ],
   [MARKS.open, /^((unix_stream_read_generic|tcp_recvmsg|(anon_)?pipe_read)(\.\w+)*)$/],
   [

@@ -21,6 +21,7 @@ const STANDARD_NAME =
   /^(_start$|__|_(dl|IO|int|Unwind|rjem|cgo)_|x_cgo_|crosscall|(operator (new|delete))|<*[&*]?(mut )?(std|core|alloc|hashbrown|__gnu_cxx)::|<.* as (std|core|alloc)::[^>]*>::(call|next|fold))|@plt$/;
 const GO_STANDARD =
   /^(type:|go:|(runtime|syscall|internal|sync|os|io|net|time|fmt|log|math|sort|slices|maps|iter|bytes|bufio|strings|strconv|unicode|reflect|regexp|errors|context|container|compress|crypto|database|encoding|hash|html|text|mime|path|vendor)[./][\w(*])/;
+const GO_SYSTEM_CALL = /^(syscall\.|internal\/(runtime\/syscall|poll)[./])/;
 /** For frames that are only text, and so have no file to go by. */
 const RUNTIME_NAME =
   /^(_?Py|py(main|run)_|run_(mod|eval)|(method|slot|cfunction|builtin|gen|list|dict|long|unicode)_\w+$|Java(Main|Calls)|JVM_|jni_|Builtins_|(v8|node)::|(rb|vm|zend|php|uv)_|ZEND_|execute_ex)/;
@@ -65,6 +66,7 @@ function rankOfNative(row: FunctionRow): number {
   if (WELL_KNOWN_LIBRARY.test(label) || (SHARED_LIBRARY.test(label) && SYSTEM_FOLDER.test(module ?? '/lib/')))
     return library;
   if (PACKAGE_FOLDER.test(file)) return RANK.dependency;
+  if (GO_SYSTEM_CALL.test(name)) return RANK.runtime;
   if (STANDARD_SOURCE.test(file) || STANDARD_NAME.test(name) || GO_STANDARD.test(name)) return RANK.system;
   // A static program has its C library in it, without debug information.
   return !file && LIBRARY_NAME.test(name) ? RANK.system : RANK.own;

@@ -113,13 +113,9 @@ const coincide = (a: Span, b: Span): boolean =>
 /** Whether the second is only another face of the first. */
 function explains(a: Candidate, b: Candidate): boolean {
   const isWithin = sharedMs(a, b) >= 0.8 * (b.untilMs - b.fromMs);
-  if (
-    a.service === b.service &&
-    a.name === b.name &&
-    isWithin &&
-    (a.kind !== b.kind ? b.kind === 'mem' : a.weight > b.weight)
-  )
-    return true;
+  const isAnotherFace =
+    a.kind === b.kind ? a.weight > b.weight : b.kind === 'mem' || (a.kind === 'oncpu' && b.weight < a.weight / 4);
+  if (a.service === b.service && a.name === b.name && isWithin && isAnotherFace) return true;
   if (!coincide(a, b)) return false;
   const wakes = (waiter: Candidate, other: Candidate) => waiter.waker?.service === other.service;
   if (wakes(a, b) !== wakes(b, a)) return wakes(a, b);

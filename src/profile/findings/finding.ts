@@ -1,3 +1,4 @@
+import { rowOfText } from '../frames.js';
 import type { KindName } from '../kinds.js';
 import { localClock } from '../local-time.js';
 import type { Span } from '../profile.js';
@@ -34,7 +35,7 @@ export function summaryOf(finding: Omit<Finding, 'summary'>): string {
   const { kind, pattern, fromMs, untilMs, isOngoing, service, name, weight, usual, file, line, waker } = finding;
   const lengthMs = untilMs - fromMs;
   const when = isOngoing ? `Since ${clockOf(fromMs)}` : `At ${clockOf(fromMs)}, for ${durationOf(lengthMs)}`;
-  const where = `${name}${line ? ` at ${file}:${line}` : ''}`;
+  const where = line ? `${rowOfText(name).name} at ${file}:${line}` : name;
   const amount = formatValue(weight, unitOf(kind));
   const [now, before] = [weight + usual, usual].map((each) => formatRate(kind, rateOf(kind, each, lengthMs)));
   const rates =

@@ -15,7 +15,10 @@ import type { Candidate } from './detect.js';
 /** Of the time stalled, for a waker to be named. */
 const MIN_WAKER_SHARE = 0.3;
 
-function wakerOf(profile: Profile, own?: string[]): Candidate['waker'] {
+/** In a convoy most waiters are woken by the one ahead of them, and only the first by the cause. */
+const MIN_CAUSE_SHARE = 0.03;
+
+function wakerOf(profile: Profile, stalled: Candidate, own?: string[]): Candidate['waker'] {
   const { wakes, tree } = profile;
   if (!wakes) return undefined;
   const ownerOf = ownersOf({ tree: wakes.wakers, processes: wakes.processes });
@@ -28,8 +31,11 @@ function wakerOf(profile: Profile, own?: string[]): Candidate['waker'] {
     weights.set(`${service};${name}`, sum);
     sum.weight += waitedUs(profile, row);
   }
-  const [most] = [...weights.values()].sort((a, b) => b.weight - a.weight);
-  return most?.weight >= MIN_WAKER_SHARE * tree.total ? { service: most.service, name: most.name } : undefined;
+  const ahead = weights.get(`${stalled.service};${stalled.name}`);
+  const [cause] = [...weights.values()].filter((sum) => sum !== ahead).sort((a, b) => b.weight - a.weight);
+  const most = cause?.weight >= MIN_CAUSE_SHARE * tree.total ? cause : ahead;
+  const weight = (most?.weight ?? 0) + (most === ahead ? 0 : (ahead?.weight ?? 0));
+  return most && weight >= MIN_WAKER_SHARE * tree.total ? { service: most.service, name: most.name } : undefined;
 }
 
 /** A brief burst's start and end, to the slot. */
@@ -58,6 +64,6 @@ export function withParticulars(candidate: Candidate, profile: Profile, own?: st
     ...candidate,
     ...(candidate.pattern === 'burst' && exactSpanOf(part, candidate)),
     ...place,
-    waker: wakerOf(part, own),
+    waker: wakerOf(part, candidate, own),
   };
 }

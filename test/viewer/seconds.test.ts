@@ -1,0 +1,99 @@
+// The pages over a store that has times, lines and wakers.
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { after, test } from 'node:test';
+import { BROWSER, openPage, settled } from '../support/browser.js';
+import { scratch, stackprobe } from '../support/cli.js';
+import { second, writeIncidents } from '../support/incidents.js';
+import { serve } from './history.js';
+
+const { dir } = await writeIncidents();
+const server = await serve(dir);
+after(server.stop);
+
+async function open(t, url) {
+  const page = await openPage(t, url);
+  await settled(page);
+  return page;
+}
+
+async function drag(page, selector, from, to) {
+  const { x, y, width, height } = await page.locator(selector).boundingBox();
+  await page.mouse.move(x + width * from[0], y + height * from[1]);
+  await page.mouse.down();
+  await page.mouse.move(x + width * to[0], y + height * to[1]);
+  await page.mouse.up();
+  await settled(page);
+}
+
+async function rows(page, table) {
+  await page.waitForSelector(`${table} tbody tr`);
+  return page.locator(`${table} tbody tr`).allInnerTexts();
+}
+
+const selection = (page, part = 'search') =>
+  ['from', 'until'].map((name) =>
+    new Date(new URLSearchParams(new URL(page.url())[part].slice(1)).get(name)).toISOString(),
+  );
+const AROUND_BURST = `shown-from=${second(130)}&shown-until=${second(140)}`;
+
+test('a drag on the timeline or the heat map selects tenths of a second', BROWSER, async (t) => {
+  const page = await open(t, `${server.url}?${AROUND_BURST}`);
+  await drag(page, '.u-over', [0.12, 0.5], [0.32, 0.5]);
+  assert.deepEqual(selection(page), [131.2, 133.2].map(second));
+  assert.match((await rows(page, '#functions'))[0], /^qsort\s+2\.00 s/);
+  await drag(page, '#heat canvas', [0.15, 0.75], [0.15, 0.35]);
+  assert.deepEqual(selection(page), [131.2, 131.7].map(second));
+  assert.match((await rows(page, '#functions'))[0], /^qsort\s+500/);
+});
+
+test('a search draws when its function ran, and a trailing space changes nothing', BROWSER, async (t) => {
+  const page = await open(t, `${server.url}?${AROUND_BURST}`);
+  const answered = page.waitForResponse(/api\/activity/);
+  await page.fill('#search', 'reindex ');
+  const { fromMs, stepMs, values } = await (await answered).json();
+  const edges = [values.findIndex(Boolean), values.findLastIndex(Boolean) + 1];
+  assert.deepEqual(
+    edges.map((step) => new Date(fromMs + step * stepMs).toISOString()),
+    [131.2, 133.2].map(second),
+  );
+  await page.waitForSelector('#activity');
+  assert.match((await rows(page, '#functions')).join(), /^reindex/);
+});
+
+test('a finding is marked, and opens the stall with its lines, its waker and what that did', BROWSER, async (t) => {
+  const page = await open(t, server.url);
+  await page.click('.finding[title*="commit"]');
+  await settled(page);
+  assert.deepEqual(selection(page), [250, 256].map(second));
+  assert.deepEqual(await Promise.all(['#wakers', '#hide-idle'].map((id) => page.isChecked(id))), [true, true]);
+  assert.match((await rows(page, '#its-lines'))[0], /web\.c:50/);
+  assert.match((await rows(page, '#its-wakers'))[0], /audit/);
+  assert.match((await rows(page, '#work'))[0], /^audit\s+on a CPU/);
+});
+
+test('own frames lead with own code, and any function has its callers and callees', BROWSER, async (t) => {
+  const page = await open(t, `${server.url}?from=${second(400)}&service=shop/web`);
+  assert.match((await rows(page, '#functions'))[0], /^memcpy/);
+  await page.click('#frames [value=own]');
+  await settled(page);
+  assert.match((await rows(page, '#functions'))[0], /^encode/);
+  await page.click('#frames [value=all]');
+  await page.click('#functions button[title=encode]');
+  assert.match((await rows(page, '#callers'))[0], /^main.*100/s);
+  assert.match((await rows(page, '#callees'))[0], /^memcpy.*100/s);
+});
+
+test('memleak shows its level, and who holds it', BROWSER, async (t) => {
+  const page = await open(t, `${server.url}?type=memleak&frames=own`);
+  assert.match((await rows(page, '#functions')).slice(0, 2).join(), /^cache.*remember\s+40\.05 MiB/s);
+});
+
+test('a saved page has the same timeline and selection', BROWSER, async (t) => {
+  const path = join(scratch(), 'x.html');
+  await stackprobe(['render', '--output-dir', dir, '--from', second(130), '--until', second(140), '-o', path]);
+  const page = await open(t, `file://${path}`);
+  await drag(page, '.u-over', [0.12, 0.5], [0.32, 0.5]);
+  assert.deepEqual(selection(page, 'hash'), [131.2, 133.2].map(second));
+  assert.match((await rows(page, '#functions'))[0], /^qsort\s+2\.00 s/);
+});
