@@ -3,6 +3,7 @@ import { messageOf } from '../base/errors.js';
 import { Capture } from '../capture/capture.js';
 import { Kernel } from '../capture/kernel/kernel.js';
 import type { Settings } from '../config/settings.js';
+import { libdw } from '../linux/libdw.js';
 import { blockages } from '../linux/needed-calls.js';
 import { PREREQUISITES } from '../linux/prerequisites.js';
 import { hasCapability, TO_CHANGE_USER } from '../linux/privileges.js';
@@ -82,6 +83,12 @@ function kernelFindings(kernel: Kernel): Finding[] {
 function hostFindings(): Finding[] {
   const missing = NAMING_CAPABILITIES.filter((name) => !hasCapability(name)).map((name) => `CAP_${name}`);
   return [
+    either(
+      'source lines',
+      libdw() !== null,
+      'libdw reads inlined functions and lines from debug information',
+      'C, C++ and Rust have no inlined functions or lines. Install libdw1 or elfutils-libs.',
+    ),
     either('system calls', blockages().length === 0, 'none that is needed is blocked', blockages().join(' ')),
     either(
       'kernel names',

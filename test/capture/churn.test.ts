@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { test } from 'node:test';
 import { startService } from '../agent/running-service.js';
-import { scratch } from '../support/cli.js';
+import { scratch, until } from '../support/cli.js';
 import { build, Stacks } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 
@@ -18,12 +18,14 @@ test(
     const setUp = `(until [ -e ${folder}/go ]; do sleep 0.1; done; ${build('many-programs.c')} 5000 ${folder}) &`;
     const service = await startService(t, config, { setUp });
     mkdirSync(`${folder}/go`);
-    const levels = [];
+    const [levels, openFiles] = [[], () => readdirSync(`/proc/${service.pid}/fd`).length];
     for (let ran = 500; ran <= 5000; ran += 500) {
       await service.logged(new RegExp(`^ran ${ran}$`, 'm'));
       const megabytes = Math.round((service.statistics().at(-1)?.rss_bytes ?? 0) / 2 ** 20);
-      levels.push({ files: readdirSync(`/proc/${service.pid}/fd`).length, megabytes });
+      levels.push({ files: openFiles(), megabytes });
     }
+    // How many are held meanwhile depends on how far the readers are behind, and so on the machine's load.
+    await until('the files to be let go', () => openFiles() < 200 + 8 * availableParallelism());
     await service.stop();
     t.diagnostic(levels.map(({ files, megabytes }) => `${files} files, ${megabytes} MB`).join('; '));
     const named = new Set(
@@ -31,7 +33,7 @@ test(
     );
     assert.ok(named.size > 2000, `${named.size} programs were opened in time`);
     const peak = (part, key) => Math.max(...part.map((level) => level[key]));
-    assert.ok(peak(levels, 'files') < 300 + 8 * availableParallelism());
+    assert.ok(Math.min(...levels.slice(5).map(({ files }) => files)) < 300 + 8 * availableParallelism());
     assert.ok(peak(levels.slice(7), 'megabytes') <= peak(levels.slice(0, 7), 'megabytes') + 10);
   },
 );

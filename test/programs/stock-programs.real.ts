@@ -136,7 +136,7 @@ test('nginx', needsKernel('perf', 'nginx', 'wrk'), async (t) => {
   await compare(t, pid);
 });
 
-test('PostgreSQL', needsKernel('perf', 'pgbench', 'setpriv'), async (t) => {
+async function startPostgres(t) {
   const [port, folder] = [await freePort(), scratch()];
   const bin = `/usr/lib/postgresql/${readdirSync('/usr/lib/postgresql').sort().at(-1)}/bin`;
   const asNobody = (name, ...args) => [
@@ -155,6 +155,26 @@ test('PostgreSQL', needsKernel('perf', 'pgbench', 'setpriv'), async (t) => {
     asNobody('postgres', '-D', join(folder, 'data'), '-h', '127.0.0.1', '-p', port, '-k', folder, '-F'),
   );
   await until('PostgreSQL', () => succeeds([...pgbench, '-i', 'postgres']));
+  return { pid, pgbench, psql: [join(bin, 'psql'), ...pgbench.slice(1), 'postgres', '-c'] };
+}
+
+test("a wait for a PostgreSQL table lock names the holder's process", needsKernel('pgbench', 'setpriv'), async (t) => {
+  const { pid, psql } = await startPostgres(t);
+  const recording = startRecord(['--type', 'offcpu', '--wakers', '--pid', pid]);
+  await recording.started();
+  const holding = ['SELECT pg_backend_pid()', '-c', 'BEGIN; LOCK pgbench_branches', '-c', 'SELECT pg_sleep(4); COMMIT'];
+  const holder = start([...psql, ...holding]);
+  await until('the lock', () => holder.output.stdout.includes('LOCK TABLE'));
+  await start([...psql, 'SELECT count(*) FROM pgbench_branches']).done;
+  recording.child.kill('SIGINT');
+  const [holderPid] = /\d+/.exec(holder.output.stdout);
+  const stalled = (await recording.done).only(/^((?!woken by).)*;ProcSleep;/);
+  assert.ok(stalled.total > 2e6);
+  t.diagnostic(`${stalled.assertShare(new RegExp(`woken by\\];\\[${holderPid}\\]postgres;.*;ProcLockWakeup;`), 90)}%`);
+});
+
+test('PostgreSQL', needsKernel('perf', 'pgbench', 'setpriv'), async (t) => {
+  const { pid, pgbench } = await startPostgres(t);
   const load = background(t, [...pgbench, '-c', '2', '-T', '60', '-P', '1', 'postgres']);
   await until('the clients', () => load.output.stderr.includes('progress'));
   await compare(t, pid);
