@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Takes a task's stacks and stores them, leaving their key in `walk->key`. Every probe goes through here.
 #pragma once
+#include "mapping.h"
 #include "runtimes/runtimes.h"
 #include "sides.h"
+#include "uprobe-page.h"
 
-// Each probe comes in two builds, as a kernel without bpf_loop (before 5.17) refuses any program that mentions it.
-enum unwinder { OWN_WALKER, KERNEL_WALKER };
+// Each probe comes in three builds, as a kernel without bpf_loop (before 5.17) refuses any program that mentions it.
+// STEPPED_WALKER takes the same steps as OWN_WALKER in a plain loop, and uses nothing that Linux 5.10 lacks.
+enum unwinder { OWN_WALKER, STEPPED_WALKER, KERNEL_WALKER };
 
 enum capture_option {
 	// The stack will be referred to after the next swap.
@@ -24,6 +27,10 @@ enum capture_option {
 #define MAX_INSPECTION_DOUBLINGS 12
 // Steps that record no frame, such as a search for a Python thread's state, are bounded too.
 #define MAX_STEPS (8 * MAX_USER_FRAMES)
+// The verifier follows each turn of a plain loop, and keeps at most 8,192 branches waiting.
+#define MAX_PLAIN_STEPS (2 * MAX_USER_FRAMES)
+// THREAD_SIZE on both architectures, unless the stack is a mapping that tells its own.
+#define USUAL_KERNEL_STACK_BYTES 16384
 
 // The slot of a walk that is ours until `release_walk`, or -1 if preempted programs hold them all.
 static __always_inline int claim_walk(void)
@@ -54,29 +61,67 @@ static __always_inline void release_walk(struct walk *walk)
 	atomic_add(&walk->users, -1);
 }
 
-static long run_step(u64 index, struct walker *walker)
+// Of the current task, or of `task` for OWN_WALKER. They are at the top of its kernel stack; see `task_pt_regs` in each
+// architecture's <asm/processor.h>.
+static __always_inline const struct user_registers *user_registers_of(struct task_struct *task, enum unwinder unwinder)
 {
-	int end = step(walker);
-	if (end == WALK_ON)
-		return 0;
-	walker->walk->key.end = end;
-	return 1;
+	if (unwinder == OWN_WALKER)
+		return (void *)bpf_task_pt_regs(task);
+	if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
+		return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	struct task_struct *current = (void *)bpf_get_current_task();
+	struct control *settings = element(&control, 0);
+	u64 bytes = USUAL_KERNEL_STACK_BYTES;
+	if (bpf_core_field_exists(current->stack_vm_area) && settings)
+		bytes = (u64)BPF_CORE_READ(current, stack_vm_area, nr_pages) << (settings->page_shift & 63);
+	return BPF_CORE_READ(current, stack) + bytes - bpf_core_type_size(struct pt_regs___whole);
 }
 
-static __always_inline void walk_user_stack(struct walker *walker, u32 options)
+static long run_step(u64 index, struct walker *walker)
+{
+	return !goes_on(walker);
+}
+
+#ifndef READS_OTHER_TASKS
+// Being global, it is verified once and not at each turn.
+__noinline int step_once(u32 slot)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk)
+		return false;
+	struct walker walker = { walk, NULL, walk->has_runtime ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL, slot };
+	return goes_on(&walker);
+}
+
+__noinline int run_steps(u32 slot)
+{
+	for (u32 i = 0; i < MAX_PLAIN_STEPS && step_once(slot); i++)
+		;
+	return 0;
+}
+#endif
+
+static __always_inline void walk_user_stack(struct walker *walker, enum unwinder unwinder, u32 options)
 {
 	struct walk *walk = walker->walk;
-	const volatile struct user_registers *registers = (void *)bpf_task_pt_regs(walker->task);
 
-	if (!(options & CAPTURE_AT_RETURN))
+	if (!(options & CAPTURE_AT_RETURN)) {
+		const volatile struct user_registers *registers = user_registers_of(walker->task, unwinder);
+		if (unwinder == STEPPED_WALKER) {
+			bpf_probe_read_kernel(walk->block, sizeof(*registers), (const void *)registers);
+			registers = (void *)walk->block;
+		}
 		LOAD_REGISTERS(walk, registers);
-	walk->block_address = -1;
-	if (walker->runtime)
-		__builtin_memset(walk->runtime_state, 0, sizeof(walk->runtime_state));
-	// A task in the middle of an exec, and an io_uring worker, has no user stack.
-	if (!mapping_of(walk, walker->slot, walk->pc))
+	}
+	if (!prepare_steps(walker))
 		return;
-	walk->key.end = END_DEPTH_LIMIT;
+#ifndef READS_OTHER_TASKS
+	if (unwinder == STEPPED_WALKER) {
+		walk->has_runtime = walker->runtime != NULL;
+		run_steps(walker->slot);
+		return;
+	}
+#endif
 	bpf_loop(MAX_STEPS, run_step, walker, 0);
 }
 
@@ -195,9 +240,9 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 
 	if ((settings->flags & WANT_USER_STACK) && walk->mm) {
 		struct runtime *runtime = process->has_runtime ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL;
-		if (unwinder == OWN_WALKER) {
+		if (unwinder != KERNEL_WALKER) {
 			struct walker walker = { walk, task, runtime, slot };
-			walk_user_stack(&walker, options);
+			walk_user_stack(&walker, unwinder, options);
 		} else {
 			long bytes = bpf_get_stack(ctx, walk->addresses, sizeof(walk->addresses), BPF_F_USER_STACK);
 			if (options & CAPTURE_AT_RETURN)
@@ -269,11 +314,15 @@ static __always_inline u32 options_for_event(const struct bpf_perf_event_data *c
 	return IS_USER_MODE(&ctx->regs) ? CAPTURE_USER_ONLY : 0;
 }
 
-// Declares a probe's two builds, `name` and `name_kw`, from a function of its context and an `enum unwinder`.
+// Declares a probe's builds, `name`, `name_sw` and `name_kw`, from a function of its context and an `enum unwinder`.
 #define WITH_EACH_UNWINDER(section, name, context_type, body) \
 	SEC(section) int name(context_type ctx)               \
 	{                                                     \
 		return body(ctx, OWN_WALKER);                 \
+	}                                                     \
+	SEC(section) int name##_sw(context_type ctx)          \
+	{                                                     \
+		return body(ctx, STEPPED_WALKER);             \
 	}                                                     \
 	SEC(section) int name##_kw(context_type ctx)          \
 	{                                                     \

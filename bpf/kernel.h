@@ -25,9 +25,9 @@ enum { BPF_F_NO_PREALLOC = 1, BPF_F_USER_STACK = 1 << 8 };
 
 // From <linux/sched.h>, <linux/mm.h> and <errno.h>.
 enum { TASK_RUNNING = 0, TASK_DEAD = 0x80, TASK_WAKING = 0x200, PF_KTHREAD = 0x00200000, MAX_PID_NS_LEVEL = 32 };
-enum { VM_EXEC = 4 };
+enum { VM_EXEC = 4, VM_HUGETLB = 0x400000 };
 enum { EEXIST = 17, SIGSTOP = 19 };
-enum bpf_func_id { BPF_FUNC_get_attach_cookie = 174 };
+enum bpf_func_id { BPF_FUNC_get_attach_cookie = 174, BPF_FUNC_task_pt_regs = 175 };
 
 // The start of `struct pt_regs` is user-space ABI, so it needs no relocation.
 #if defined(__TARGET_ARCH_x86)
@@ -77,7 +77,14 @@ struct uprobe_task { u64 vaddr; struct return_instance *return_instances; };
 
 typedef struct { void *vdso; } mm_context_t;
 typedef struct seqcount { u32 sequence; } seqcount_t;
-struct mm_struct { struct maple_tree mm_mt; seqcount_t mm_lock_seq; mm_context_t context; struct uprobes_state uprobes_state; };
+struct mm_struct {
+	struct maple_tree mm_mt;
+	seqcount_t mm_lock_seq;
+	u64 start_code, end_code, start_data;
+	struct file *exe_file;
+	mm_context_t context;
+	struct uprobes_state uprobes_state;
+};
 struct mm_struct___6_4 { int mm_lock_seq; };
 struct mm_struct___5_10 { struct rb_root mm_rb; };
 struct vm_area_struct { u64 vm_start, vm_end, vm_flags, vm_pgoff; struct mm_struct *vm_mm; struct file *vm_file; };
@@ -92,7 +99,12 @@ struct thread_struct { struct { u64 tp_value; } uw; };
 typedef struct { u32 val; } kuid_t;
 struct cred { kuid_t uid; };
 
+struct vm_struct { u32 nr_pages; };
+struct pt_regs___whole { u64 sp; };
+
 struct task_struct {
+	void *stack;
+	struct vm_struct *stack_vm_area;
 	u32 __state, flags;
 	int on_cpu, exit_state, pid, tgid;
 	u32 in_iowait : 1;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Keeps the table of processes in step with fork, exec and exit. This object also creates the shared maps.
-#include "walk.h"
+#include "mapping.h"
 
 static __always_inline void announce_start(u64 task)
 {
@@ -34,6 +34,20 @@ int on_fork(u64 *args)
 	return 0;
 }
 
+// The first walk is for `identify_file`, and each CPU has one after that.
+__noinline int announce_program(u64 task)
+{
+	u32 slot = 1 + bpf_get_smp_processor_id();
+	struct walk *walk = element(&walks, slot);
+	struct process *process = target_of(task);
+	if (!walk || !process)
+		return 0;
+	walk->task = task;
+	walk->mm = process->mm;
+	walk->key.process = process->key;
+	return read_mapping(slot, READ_KERNEL(mm_struct, process->mm, start_code));
+}
+
 // A command that stackprobe starts is followed from its exec: before that, it is still a copy of stackprobe.
 SEC("raw_tp/sched_process_exec")
 int on_exec(u64 *args)
@@ -43,6 +57,9 @@ int on_exec(u64 *args)
 		process->is_followed = true;
 	announce_start(args[0]);
 	struct control *settings = element(&control, 0);
+	// A program that runs for a moment needs its table before its first sample. On a whole host, most never get one.
+	if (settings && (settings->flags & WANT_FOLLOWED_ONLY) && process && is_followed(process))
+		announce_program(args[0]);
 	// Without the notice, nothing would let it go on.
 	if (settings && (settings->flags & WANT_HELD_EXECS) && process && process->is_followed_from_exec && process->is_announced)
 		bpf_send_signal(SIGSTOP);

@@ -12,8 +12,8 @@
 static __always_inline u32 fingerprint_of(struct task_struct *task, enum measure measure, enum unwinder unwinder)
 {
 	u64 hash = hash_in(measure, task->self_exec_id);
-	if (unwinder == OWN_WALKER) {
-		struct user_registers *registers = (void *)bpf_task_pt_regs(task);
+	if (unwinder != KERNEL_WALKER) {
+		const struct user_registers *registers = user_registers_of(task, unwinder);
 		u64 ip, sp;
 		bpf_probe_read_kernel(&ip, sizeof(ip), &registers->ip);
 		bpf_probe_read_kernel(&sp, sizeof(sp), &registers->sp);

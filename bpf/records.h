@@ -145,7 +145,15 @@ enum walk_end {
 	END_BAD_FRAME,
 	END_NO_MAPPING,
 	END_FRAME_POINTER,
-	END_RUNTIME,
+	END_GO_STACK_SWITCH,
+	END_JAVA_NO_CODE,
+	END_JAVA_BAD_CALLER,
+	END_JAVA_INTERPRETER,
+	END_JAVA_METHOD,
+	END_JAVA_ENTRY,
+	END_JAVA_FRAMES_IN_HEAP,
+	END_INTERPRETER_FRAME,
+	END_INTERPRETER_UNMATCHED,
 	// From here on, the stack is lost rather than cut.
 	END_STACKS_FULL,
 	END_WALKER_BUSY,
@@ -258,6 +266,8 @@ struct code_file {
 	u8 holds_runtime;
 	// User space has let go of the file, and wants it announced again.
 	u8 wants_notice;
+	// The file offset of its code, for a program that moves that into other memory. NO_CODE_OFFSET if one will not do.
+	u32 code_offset;
 };
 
 // A file as it was when it ran. What user space then opens must be the same.
@@ -268,8 +278,23 @@ struct file_facts {
 	u64 device;
 };
 
-enum rule_kind { RULE_NONE, RULE_ROOT, RULE_STEP, RULE_PLT, RULE_SIGNAL, RULE_FRAME_POINTER, RULE_UNSUPPORTED };
-enum rule_flag { RULE_CFA_DEREF = 1, RULE_FP_AT_CFA = 2, RULE_FP_AT_FP = 4, RULE_FP_LOST = 8 };
+#define NO_CODE_OFFSET 0xffffffff
+
+// src/elf/unwind-rule.ts explains these.
+enum rule_kind {
+	RULE_NONE,
+	RULE_ROOT,
+	RULE_STEP,
+	RULE_PLT,
+	RULE_SIGNAL,
+	RULE_FRAME_POINTER,
+	RULE_UNSUPPORTED,
+	RULE_FIBER_EXIT,
+	RULE_GO_SWITCH,
+	RULE_CHECKED_FRAME_POINTER,
+	RULE_STEP_32_BIT,
+};
+enum rule_flag { RULE_CFA_DEREF = 1, RULE_FP_AT_CFA = 2, RULE_FP_AT_FP = 4, RULE_FP_LOST = 8, RULE_STARTS_FIBERS = 16 };
 #define NO_REGISTER 0xff
 
 // How to find a frame's caller. Registers have their DWARF numbers; the CFA is the caller's stack pointer.

@@ -4,8 +4,6 @@
 // The state lives in a map rather than on the BPF stack, so that the verifier sees each step as the same one.
 // Functions that read no user memory are global, take the state's slot number, and are verified only once.
 #pragma once
-#include "mapping.h"
-#include "process.h"
 #include "recent.h"
 
 // DWARF register numbers, from each architecture's ABI.
@@ -33,6 +31,14 @@ enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 #define WALKS_PER_CPU 1
 #endif
 
+#define MAPLE_RANGE_PIVOTS 15
+
+// Global functions return 32 bits on older kernels, so the search of mapping.h keeps its place here.
+struct tree_search {
+	u64 node;
+	u64 pivots[MAPLE_RANGE_PIVOTS];
+};
+
 // What every walk uses comes first, so that it takes few cache lines.
 struct walk {
 	u64 users;
@@ -48,6 +54,9 @@ struct walk {
 	u32 epoch;
 	u32 has_runtime_frames;
 	u32 needs_inspection;
+	// The runtime has no frames left.
+	u16 is_past_runtime;
+	u16 has_runtime;
 	u64 address_mask;
 	u64 block_address;
 	struct count_key key;
@@ -152,77 +161,8 @@ static __always_inline int enter_caller(struct walk *walk, u64 return_address, u
 	return WALK_ON;
 }
 
-// Returns false if user space is behind.
-static __always_inline bool announce_file(struct walk *walk, struct mapping *mapping, struct file *file)
-{
-	struct notice *notice = begin_notice(NOTICE_FILE, walk->task, &walk->key.process);
-	if (!notice)
-		return false;
-	notice->start = mapping->start;
-	notice->end = mapping->end;
-	notice->file = walk->facts;
-	bpf_probe_read_kernel_str(notice->name, sizeof(notice->name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
-	bpf_ringbuf_submit(notice, 0);
-	return true;
-}
-
-__noinline int descend_once(u32 slot, u64 address)
-{
-	struct walk *walk = element(&walks, slot);
-	return walk && descend(&walk->search, address);
-}
-
-static __always_inline struct vm_area_struct *find_vma(struct walk *walk, u32 slot, u64 address)
-{
-	u32 height = begin_search(&walk->search, (struct mm_struct *)walk->mm);
-	for (u32 level = 0; level < height && descend_once(slot, address); level++)
-		;
-	struct vm_area_struct *vma = (struct vm_area_struct *)walk->search.node;
-	bool is_confirmed = vma && (u64)BPF_CORE_READ(vma, vm_mm) == walk->mm &&
-			    address >= BPF_CORE_READ(vma, vm_start) && address < BPF_CORE_READ(vma, vm_end);
-	return is_confirmed ? vma : NULL;
-}
-
-// Fills `walk->mapping` from the kernel's tree. Returns false if no code is mapped at the address.
-__noinline int read_mapping(u32 slot, u64 address)
-{
-	struct walk *walk = element(&walks, slot);
-	struct control *settings = element(&control, 0);
-	if (!walk || !settings)
-		return false;
-	struct vm_area_struct *vma = find_vma(walk, slot, address);
-	if (!vma || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
-		return false;
-	struct mapping *mapping = &walk->mapping;
-	struct file *file = BPF_CORE_READ(vma, vm_file);
-	*mapping = (struct mapping){ .start = BPF_CORE_READ(vma, vm_start), .end = BPF_CORE_READ(vma, vm_end) };
-	mapping->file_base = mapping->start;
-	if (file) {
-		read_facts(&walk->facts, file);
-		mapping->file_id = walk->facts.id;
-		mapping->file_base -= BPF_CORE_READ(vma, vm_pgoff) << (settings->page_shift & 63);
-	} else if (mapping->start == (u64)READ_KERNEL(mm_struct, walk->mm, context.vdso)) {
-		mapping->file_id = VDSO_FILE;
-	}
-
-	struct recent_process *process = current_of(&walk->recent);
-	struct code_file *known = bpf_map_lookup_elem(&files, &mapping->file_id);
-	if (known) {
-		if (known->wants_notice && file && announce_file(walk, mapping, file))
-			known->wants_notice = false;
-		mapping->file = *known;
-	} else if (file) {
-		if (!bpf_map_update_elem(&files, &mapping->file_id, &mapping->file, BPF_NOEXIST) &&
-		    !announce_file(walk, mapping, file))
-			bpf_map_delete_elem(&files, &mapping->file_id);
-		// The next walk looks again, as the notice may have found no room.
-		process->stamp = 0;
-	}
-	if (mapping->file.state == FILE_GENERATED_CODE)
-		mapping->file_id = 0;
-	process->mappings[bounded(process->mappings_seen++, RECENT_MAPPINGS)] = *mapping;
-	return true;
-}
+// Fills `walk->mapping`. Returns false if no code is mapped at the address. In mapping.h.
+int read_mapping(u32 slot, u64 address);
 
 static __always_inline bool holds(const struct mapping *mapping, u64 address)
 {

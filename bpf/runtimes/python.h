@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The walker for CPython. The native walk leads, and each time it passes a call of the evaluation loop, the Python
-// frames that this call is running go in below it. From 3.10, such a call keeps a record on the C stack, so the
-// native frame around that record is the loop's, whatever its code is called. In 3.9 only its code tells.
+// The walker for CPython. From 3.10, a call of the evaluation loop keeps a record on the C stack, so the native frame
+// around that record is the loop's, whatever its code is called. In 3.9 only its code tells. The structures are those
+// of CPython's Include/cpython/pystate.h and Include/internal/pycore_frame.h.
 #pragma once
 #include "../native.h"
-
-enum { FRAME_PYTHON = FRAME_FIRST_RUNTIME, FRAME_PYTHON_GAP };
+#include "interleave.h"
 
 // How the frames of one call of the evaluation loop end.
 enum python_style {
@@ -67,31 +66,19 @@ struct python_layout {
 	// The rest is for user space.
 };
 
-enum python_phase {
-	PYTHON_START,
-	PYTHON_FIND_THREAD,
-	PYTHON_FIND_ENTRY,
-	PYTHON_NATIVE,
-	PYTHON_FRAMES,
-	// The native walk is over, and Python frames are left.
-	PYTHON_REST,
-};
+enum python_phase { PYTHON_START, PYTHON_FIND_THREAD = PHASE_FIRST_OWN, PYTHON_FIND_ENTRY };
 
 struct python_state {
-	u32 phase;
-	u32 native_end;
+	struct interleaving chain;
+	// With sub-interpreters, a thread has a state in each that it has entered. The newest comes first.
+	u64 has_subinterpreters;
 	u64 interpreter;
 	// The thread or the frame that a search looks at next.
 	u64 candidate;
-	// The next Python frame, and the record on the C stack of the call that runs it.
-	u64 frame;
-	u64 record;
 	// A recursion is hashed once, and so is the file of several frames in a row.
 	u64 last_code;
 	u64 last_filename;
 	u32 hashes[2];
-	// The evaluation loop's native frame, taken back until its Python frames are in.
-	struct frame held;
 	union {
 		u8 bytes[PYTHON_BUFFER_BYTES];
 		u32 quarters[PYTHON_BUFFER_BYTES / sizeof(u32)];
@@ -111,22 +98,26 @@ static __always_inline u64 buffered_word(const struct python_state *state, u64 o
 	return state->words[bounded(offset / sizeof(u64), PYTHON_BUFFER_BYTES / sizeof(u64))];
 }
 
-// Takes up a thread state if it is this thread's and is running Python. A thread has one for each interpreter.
+// Takes up a thread state if it is this thread's and is running Python.
 static __always_inline bool adopt_thread(const struct walker *walker, const struct python_layout *layout, u64 thread)
 {
 	struct python_state *state = python_state_of(walker->walk);
 	u64 thread_pointer = READ_KERNEL(task_struct, walker->walk->task, THREAD_POINTER);
 	if (thread_pointer - word_or_zero(walker, thread + layout->thread_id) > MAX_THREAD_RECORD_BYTES)
 		return false;
-	state->record = layout->thread_cframe ? word_or_zero(walker, thread + layout->thread_cframe) : 0;
-	state->frame = word_or_zero(walker, (layout->is_frame_in_cframe ? state->record : thread) + layout->current_frame);
-	return state->frame;
+	struct interleaving *chain = &state->chain;
+	chain->record = layout->thread_cframe ? word_or_zero(walker, thread + layout->thread_cframe) : 0;
+	chain->frame = word_or_zero(walker, (layout->is_frame_in_cframe ? chain->record : thread) + layout->current_frame);
+	return chain->frame;
 }
 
-static __always_inline int await_next_call(struct python_state *state, const struct python_layout *layout)
+static __always_inline int await_next_call(struct walk *walk, const struct python_layout *layout)
 {
-	state->candidate = state->frame;
-	state->phase = state->frame && layout->style == PYTHON_ENTRY_FRAME ? PYTHON_FIND_ENTRY : PYTHON_NATIVE;
+	struct python_state *state = python_state_of(walk);
+	state->candidate = state->chain.frame;
+	if (state->chain.frame ? layout->style != PYTHON_ENTRY_FRAME : !state->has_subinterpreters || !state->interpreter)
+		return resume_native(walk);
+	state->chain.phase = state->chain.frame ? PYTHON_FIND_ENTRY : PYTHON_FIND_THREAD;
 	return WALK_ON;
 }
 
@@ -135,18 +126,20 @@ static __always_inline int find_thread(const struct walker *walker, const struct
 {
 	struct walk *walk = walker->walk;
 	struct python_state *state = python_state_of(walk);
-	bool is_guess = state->phase == PYTHON_START;
+	bool is_guess = state->chain.phase == PYTHON_START;
 
 	if (is_guess) {
+		u64 newest = word_or_zero(walker, layout->first_interpreter_address);
+		state->has_subinterpreters = word_or_zero(walker, newest + layout->next_interpreter);
 		u64 *last_found = bpf_map_lookup_elem(&thread_states, &walk->task);
-		state->candidate = last_found ? *last_found : 0;
+		state->candidate = last_found && !state->has_subinterpreters ? *last_found : 0;
 	}
 	if (state->candidate && adopt_thread(walker, layout, state->candidate)) {
 		if (!is_guess)
 			bpf_map_update_elem(&thread_states, &walk->task, &state->candidate, BPF_ANY);
-		return await_next_call(state, layout);
+		return await_next_call(walk, layout);
 	}
-	state->phase = PYTHON_FIND_THREAD;
+	state->chain.phase = PYTHON_FIND_THREAD;
 	if (!is_guess && state->candidate) {
 		state->candidate = word_or_zero(walker, state->candidate + layout->next_thread);
 		return WALK_ON;
@@ -154,7 +147,7 @@ static __always_inline int find_thread(const struct walker *walker, const struct
 	u64 link = is_guess ? layout->first_interpreter_address : state->interpreter + layout->next_interpreter;
 	state->interpreter = word_or_zero(walker, link);
 	if (!state->interpreter)
-		return await_next_call(state, layout);
+		return resume_native(walk);
 	state->candidate = word_or_zero(walker, state->interpreter + layout->first_thread);
 	return WALK_ON;
 }
@@ -177,11 +170,11 @@ static __always_inline int find_entry_frame(const struct walker *walker, const s
 		state->candidate = buffered_word(state, layout->frame_previous);
 		return WALK_ON;
 	}
-	if (is_read && state->candidate == state->frame && !buffered_word(state, layout->frame_previous))
-		state->frame = 0;
-	state->record = state->candidate;
-	state->phase = PYTHON_NATIVE;
-	return WALK_ON;
+	state->chain.record = state->candidate;
+	if (!is_read || state->candidate != state->chain.frame || buffered_word(state, layout->frame_previous))
+		return resume_native(walker->walk);
+	state->chain.frame = 0;
+	return await_next_call(walker->walk, layout);
 }
 
 // Of what a string says rather than where it is, since Python reuses addresses at once. See `hashOfText`.
@@ -236,7 +229,7 @@ static __always_inline bool push_python_frame(const struct walker *walker, const
 			state->hashes[1] = hash_string(walker, layout, filename);
 		state->last_filename = filename;
 	}
-	return push_runtime_frame(walker->walk, FRAME_PYTHON, where, state->hashes[0], state->hashes[0] ^ state->hashes[1]);
+	return push_runtime_frame(walker->walk, FRAME_OF_INTERPRETER, where, state->hashes[0], state->hashes[0] ^ state->hashes[1]);
 }
 
 static __always_inline int next_python_frame(const struct walker *walker, const struct python_layout *layout)
@@ -244,37 +237,67 @@ static __always_inline int next_python_frame(const struct walker *walker, const 
 	struct walk *walk = walker->walk;
 	struct python_state *state = python_state_of(walk);
 
-	if (!read_python_frame(walker, layout, state->frame))
-		return END_RUNTIME;
+	if (!read_python_frame(walker, layout, state->chain.frame))
+		return END_INTERPRETER_FRAME;
 	u8 entry = entry_byte(state, layout);
 	bool is_entry_frame = layout->style == PYTHON_ENTRY_FRAME && entry >= PYTHON_FIRST_ENTRY_OWNER;
 	bool ends_call = layout->style == PYTHON_ONE_FRAME || (layout->style == PYTHON_FLAGGED_ENTRY && entry) || is_entry_frame;
-	state->frame = buffered_word(state, layout->frame_previous);
+	state->chain.frame = buffered_word(state, layout->frame_previous);
 	// From 3.14 the low bits are a tag.
 	if (!is_entry_frame && !push_python_frame(walker, layout, buffered_word(state, layout->frame_code) & ~7ull))
 		return END_DEPTH_LIMIT;
 
-	if (state->phase == PYTHON_REST)
-		return state->frame ? WALK_ON : (u16)state->native_end;
-	if (state->frame && !ends_call)
-		return WALK_ON;
-	if (!push_frame(walk, state->held.where, state->held.offset, state->held.tag))
-		return END_DEPTH_LIMIT;
+	int end = interleave_after_frame(walk, ends_call);
+	if (end != CALL_IS_OVER)
+		return end;
 	if (layout->cframe_previous)
-		state->record = word_or_zero(walker, state->record + layout->cframe_previous);
-	return await_next_call(state, layout);
+		state->chain.record = word_or_zero(walker, state->chain.record + layout->cframe_previous);
+	return await_next_call(walk, layout);
 }
 
-// Whether the next step is the native walker's.
-static __always_inline bool python_yields(const struct walker *walker)
+// With `-X perf`, each function is called through its own copy of Python/asm_trampoline.S, which gets no frame here.
+static __always_inline int leave_trampoline(const struct walker *walker)
 {
-	return python_state_of(walker->walk)->phase == PYTHON_NATIVE;
+	struct walk *walk = walker->walk;
+	u64 sp = walk->regs[REG_SP];
+#if defined(__TARGET_ARCH_x86)
+	// After the call, `add $8, %rsp; ret` or `pop %rbp; ret`.
+	if ((u8)python_state_of(walk)->words[0] == 0x5d)
+		walk->regs[REG_FP] = word_or_zero(walker, sp);
+#else
+	walk->regs[REG_FP] = word_or_zero(walker, sp);
+#endif
+	return enter_caller(walk, word_or_zero(walker, sp + sizeof(u64)), sp + 2 * sizeof(u64), walk->known & (KEPT_REGISTERS | REGISTER_BIT(REG_SP)));
+}
+
+static __always_inline bool is_in_trampoline(const struct walker *walker)
+{
+	struct walk *walk = walker->walk;
+	const struct mapping *mapping = mapping_of(walk, walker->slot, walk->pc);
+	if (!mapping || mapping->file_id)
+		return false;
+	u64 code = python_state_of(walk)->words[0] = word_or_zero(walker, walk->pc);
+#if defined(__TARGET_ARCH_x86)
+	// Or at the call itself, `call *%rcx`.
+	u64 after_call = (u16)code == 0xd1ff ? code >> 16 : code;
+	return (after_call & 0xffffffffff) == 0xc308c48348 || (u16)after_call == 0xc35d;
+#else
+	// ldp x29, x30, [sp], #16; ret
+	return code == 0xd65f03c0a8c17bfd;
+#endif
+}
+
+static __always_inline bool python_takes_step(const struct walker *walker)
+{
+	return interleaving_of(walker->walk)->phase != PHASE_NATIVE || is_in_trampoline(walker);
 }
 
 static __always_inline int python_step(const struct walker *walker)
 {
 	const struct python_layout *layout = (const void *)walker->runtime->layout;
-	switch (python_state_of(walker->walk)->phase) {
+	switch (interleaving_of(walker->walk)->phase) {
+	case PHASE_NATIVE:
+		return leave_trampoline(walker);
 	case PYTHON_START:
 	case PYTHON_FIND_THREAD:
 		return find_thread(walker, layout);
@@ -285,25 +308,9 @@ static __always_inline int python_step(const struct walker *walker)
 	}
 }
 
-// Follows each native step, which began at `pc` and `sp` and gave `end`.
 static __always_inline int python_after_native(const struct walker *walker, u64 pc, u64 sp, int end)
 {
 	const struct python_layout *layout = (const void *)walker->runtime->layout;
-	struct walk *walk = walker->walk;
-	struct python_state *state = python_state_of(walk);
-
-	if (!state->frame || end == END_DEPTH_LIMIT)
-		return end;
-	if (end != WALK_ON) {
-		// Python's own chain is still sound where the native one is cut.
-		state->native_end = end == END_ROOT ? END_RUNTIME : end;
-		state->phase = PYTHON_REST;
-		return push_runtime_frame(walk, FRAME_PYTHON_GAP, 0, 0, 0) ? WALK_ON : END_DEPTH_LIMIT;
-	}
-	if ((pc >= layout->loop_start && pc < layout->loop_end) || (pc >= layout->cold_start && pc < layout->cold_end) ||
-	    (state->record >= sp && state->record < walk->regs[REG_SP])) {
-		state->held = walk->frames[bounded(--walk->depth, MAX_USER_FRAMES)];
-		state->phase = PYTHON_FRAMES;
-	}
-	return WALK_ON;
+	bool is_loop = (pc >= layout->loop_start && pc < layout->loop_end) || (pc >= layout->cold_start && pc < layout->cold_end);
+	return interleave_after_native(walker->walk, sp, end, is_loop);
 }

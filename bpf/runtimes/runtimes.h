@@ -1,24 +1,55 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Picks the walker for each frame. A runtime's id here is its `id` in src/runtimes/.
+// Picks the walker for each frame.
 #pragma once
-#include "hotspot/hotspot.h"
 #include "../native.h"
+#include "hotspot/hotspot.h"
 #include "python.h"
 
-enum { RUNTIME_HOTSPOT = 1, RUNTIME_PYTHON = 2 };
+// Each row has the runtime's `id` in src/runtimes/, and the prefix of its three functions:
+//   _takes_step(walker)                  whether the next step is its own, rather than the native walker's
+//   _step(walker)                        takes that step
+//   _after_native(walker, pc, sp, end)   follows a native step that began at `pc` and `sp`, and may change its result
+#define FOR_EACH_RUNTIME(ROW) \
+	ROW(1, hotspot)       \
+	ROW(2, python)
+
+#define STEP_IF_OWN(id, name)                           \
+	if (runtime == id && name##_takes_step(walker)) \
+		return name##_step(walker);
+#define AFTER_NATIVE(id, name) \
+	if (runtime == id)     \
+		return name##_after_native(walker, pc, sp, end);
 
 // Takes the walk one step further out. Returns WALK_ON, or why the walk ends.
 static __always_inline int step(const struct walker *walker)
 {
 	u64 runtime = walker->runtime ? walker->runtime->id : 0;
-	if (runtime == RUNTIME_HOTSPOT && is_in_code_cache(walker, walker->walk->pc))
-		return hotspot_step(walker);
-	if (runtime == RUNTIME_PYTHON && !python_yields(walker))
-		return python_step(walker);
-
+	FOR_EACH_RUNTIME(STEP_IF_OWN)
 	u64 pc = walker->walk->pc, sp = walker->walk->regs[REG_SP];
 	int end = native_step(walker);
-	if (runtime == RUNTIME_PYTHON)
-		return python_after_native(walker, pc, sp, end);
-	return end == END_NO_RULE && runtime == RUNTIME_HOTSPOT ? leave_assembly_leaf(walker) : end;
+	FOR_EACH_RUNTIME(AFTER_NATIVE)
+	return end;
+}
+
+// Follows the loading of the registers. Returns false if the task has no user stack, as in the middle of an exec.
+static __always_inline bool prepare_steps(const struct walker *walker)
+{
+	struct walk *walk = walker->walk;
+	walk->block_address = -1;
+	walk->is_past_runtime = false;
+	if (walker->runtime)
+		__builtin_memset(walk->runtime_state, 0, sizeof(walk->runtime_state));
+	if (!mapping_of(walk, walker->slot, walk->pc))
+		return false;
+	walk->key.end = END_DEPTH_LIMIT;
+	return true;
+}
+
+// Returns false once the walk has ended.
+static __always_inline bool goes_on(const struct walker *walker)
+{
+	int end = step(walker);
+	if (end != WALK_ON)
+		walker->walk->key.end = end;
+	return end == WALK_ON;
 }

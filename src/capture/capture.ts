@@ -295,7 +295,7 @@ export class Capture {
     const walksBlockedThreads = this.kernel.hasOwnWalker && (flame_name.offcpu || flame_name.io);
     this.files.buildsTables = general.user_stack && (this.usesOwnWalker(settings) || walksBlockedThreads);
     if (general.unwind === 'auto' && !this.kernel.hasOwnWalker) {
-      log.warn('this kernel lacks bpf_loop (Linux 5.17), so stacks follow frame pointers, to at most 127 frames');
+      log.warn('this kernel refuses our own walker, so stacks follow frame pointers, to at most 127 frames');
     }
   }
 
@@ -329,7 +329,7 @@ export class Capture {
     const context: ProbeContext = {
       ...{ kernel, settings, targets, processes, access, preloader },
       usesOwnWalker: this.usesOwnWalker(settings),
-      withWalker: (program) => (this.usesOwnWalker(settings) ? program : `${program}_kw`),
+      withWalker: (program) => program + (this.usesOwnWalker(settings) ? kernel.walkerSuffix : '_kw'),
       announceTargets: () => this.announceTargets(),
       kernelFunction: (name) => this.kernelSymbols.rangeOf(name),
       relieve: () => this.swapEarly(),

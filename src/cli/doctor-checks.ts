@@ -38,15 +38,6 @@ function either(subject: string, isOk: boolean, good: string, bad: string): Find
   return { status: isOk ? 'ok' : 'limit', subject, detail: isOk ? good : bad };
 }
 
-function loads(kernel: Kernel, object: string, program: string): boolean {
-  try {
-    kernel.load(object, [program]);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 function kernelFindings(kernel: Kernel): Finding[] {
   const ownFile = OpenFile.open('/proc/self/exe');
   const findsFiles = ownFile !== undefined && kernel.factsOfOpenFile(ownFile) !== undefined;
@@ -62,12 +53,12 @@ function kernelFindings(kernel: Kernel): Finding[] {
     either(
       'unwinding',
       kernel.hasOwnWalker,
-      'whole stacks without frame pointers, Java and Python included',
-      'frame pointers only, to 127 frames, and no Java or Python frames. Linux 5.17 lifts this.',
+      `whole stacks without frame pointers, Java and Python included${kernel.walkerSuffix ? ', in the build for kernels without bpf_loop' : ''}`,
+      'this kernel refuses our own walker: frame pointers only, to 127 frames, and no Java or Python frames. Linux 5.17 lifts this.',
     ),
     either(
       'blocked threads',
-      loads(kernel, 'blocked', 'walk_blocked'),
+      kernel.loads('blocked', 'walk_blocked'),
       'a thread that never wakes still shows in offcpu',
       'a wait shows only once it ends. Linux 5.18 lifts this.',
     ),

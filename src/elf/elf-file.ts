@@ -27,8 +27,17 @@ export interface Section {
 
 // Names, values and record layouts are those of <elf.h>.
 const HEADER_BYTES = 64;
-const SEGMENT_BYTES = 56;
-const SECTION_BYTES = 64;
+const EM_386 = 3;
+const LAYOUT_64 = {
+  header: { entry: 24, segments: 32, sections: 40, segmentCount: 56, sectionCount: 60, names: 62 },
+  segment: { bytes: 56, flags: 4, offset: 8, address: 16, fileSize: 32, memorySize: 40, alignment: 48 },
+  section: { bytes: 64, flags: 8, address: 16, offset: 24, size: 32, link: 40 },
+};
+const LAYOUT_32: typeof LAYOUT_64 = {
+  header: { entry: 24, segments: 28, sections: 32, segmentCount: 44, sectionCount: 48, names: 50 },
+  segment: { bytes: 32, flags: 24, offset: 4, address: 8, fileSize: 16, memorySize: 20, alignment: 28 },
+  section: { bytes: 40, flags: 8, address: 12, offset: 16, size: 20, link: 24 },
+};
 export const COMPRESSION_HEADER_BYTES = 24;
 const MACHINES: Record<number, Machine | undefined> = { 62: 'x64', 183: 'arm64' };
 const PT_LOAD = 1;
@@ -63,39 +72,55 @@ export function addressAt(segments: Segment[], fileOffset: number): number | und
 
 export const isCompressed = ({ flags }: Section): boolean => (flags & SHF_COMPRESSED) !== 0;
 
-/** A 64-bit little-endian ELF file. Only its headers are read until more is asked for. */
+/** A little-endian ELF file. Only its headers are read until more is asked for. */
 export class ElfFile {
   readonly machine: Machine;
+  /** It is for i386, and runs on `machine`. */
+  readonly is32Bit: boolean;
   readonly entry: number;
   readonly segments: Segment[] = [];
   private readonly loads: Segment[];
   private readonly header: Buffer;
   private knownSections?: Section[];
 
-  constructor(readonly source: ByteSource) {
+  /** Only the symbols and the unwind data of a 32-bit file can be read, so one is refused unless it is asked for. */
+  constructor(
+    readonly source: ByteSource,
+    { accepts32Bit = false } = {},
+  ) {
     const header = Buffer.alloc(HEADER_BYTES, source.read(0, HEADER_BYTES));
     if (header.toString('latin1', 0, 4) !== '\x7fELF') throw new FormatError('not an ELF file');
-    const machine = MACHINES[header.readUInt16LE(18)];
-    if (header[4] !== 2 || header[5] !== 1 || !machine) throw new FormatError('not an ELF file for x86-64 or arm64');
+    this.is32Bit = accepts32Bit && header[4] === 1 && header.readUInt16LE(18) === EM_386;
+    const machine = this.is32Bit ? 'x64' : header[4] === 2 && MACHINES[header.readUInt16LE(18)];
+    if (header[5] !== 1 || !machine) throw new FormatError('not an ELF file for x86-64 or arm64');
+    const { header: fields, segment } = this.layout;
     this.header = header;
     this.machine = machine;
-    this.entry = readU64(header, 24);
+    this.entry = this.wordAt(header, fields.entry);
 
-    const count = header.readUInt16LE(56);
+    const count = header.readUInt16LE(fields.segmentCount);
     if (count > MAX_SEGMENTS) throw new FormatError(`${count} segments are over the limit of ${MAX_SEGMENTS}`);
-    const table = source.read(readU64(header, 32), count * SEGMENT_BYTES);
-    for (let at = 0; at < table.length; at += SEGMENT_BYTES) {
+    const table = source.read(this.wordAt(header, fields.segments), count * segment.bytes);
+    for (let at = 0; at < table.length; at += segment.bytes) {
       this.segments.push({
         type: table.readUInt32LE(at),
-        isExecutable: (table[at + 4] & 1) !== 0,
-        offset: readU64(table, at + 8),
-        address: readU64(table, at + 16),
-        fileSize: readU64(table, at + 32),
-        memorySize: readU64(table, at + 40),
-        alignment: readU64(table, at + 48),
+        isExecutable: (table[at + segment.flags] & 1) !== 0,
+        offset: this.wordAt(table, at + segment.offset),
+        address: this.wordAt(table, at + segment.address),
+        fileSize: this.wordAt(table, at + segment.fileSize),
+        memorySize: this.wordAt(table, at + segment.memorySize),
+        alignment: this.wordAt(table, at + segment.alignment),
       });
     }
     this.loads = this.segments.filter(({ type }) => type === PT_LOAD);
+  }
+
+  get wordBytes(): number {
+    return this.is32Bit ? 4 : 8;
+  }
+
+  wordAt(bytes: Buffer, at: number): number {
+    return this.is32Bit ? bytes.readUInt32LE(at) : readU64(bytes, at);
   }
 
   /** Empty when the section headers are stripped or damaged: a program runs without them. */
@@ -176,8 +201,9 @@ export class ElfFile {
     if (!segment) return [];
     const table = this.source.read(segment.offset, Math.min(segment.fileSize, MAX_SMALL_TABLE_BYTES));
     const values: number[] = [];
-    for (let at = 0; at + 16 <= table.length && readU64(table, at) !== 0; at += 16) {
-      if (readU64(table, at) === tag) values.push(readU64(table, at + 8));
+    const { wordBytes } = this;
+    for (let at = 0; at + 2 * wordBytes <= table.length && this.wordAt(table, at) !== 0; at += 2 * wordBytes) {
+      if (this.wordAt(table, at) === tag) values.push(this.wordAt(table, at + wordBytes));
     }
     return values;
   }
@@ -202,24 +228,29 @@ export class ElfFile {
     return this.loads.find((load) => address >= load.address && address < load.address + load.fileSize);
   }
 
+  private get layout(): typeof LAYOUT_64 {
+    return this.is32Bit ? LAYOUT_32 : LAYOUT_64;
+  }
+
   private readSections(): Section[] {
-    const count = this.header.readUInt16LE(60);
-    const namesAt = this.header.readUInt16LE(62) * SECTION_BYTES;
-    if (count > MAX_SECTIONS || namesAt >= count * SECTION_BYTES) return [];
-    const table = this.source.read(readU64(this.header, 40), count * SECTION_BYTES);
-    const namesBytes = Math.min(readU64(table, namesAt + 32), MAX_SMALL_TABLE_BYTES);
-    const names = this.source.read(readU64(table, namesAt + 24), namesBytes);
+    const { header: fields, section } = this.layout;
+    const count = this.header.readUInt16LE(fields.sectionCount);
+    const namesAt = this.header.readUInt16LE(fields.names) * section.bytes;
+    if (count > MAX_SECTIONS || namesAt >= count * section.bytes) return [];
+    const table = this.source.read(this.wordAt(this.header, fields.sections), count * section.bytes);
+    const namesBytes = Math.min(this.wordAt(table, namesAt + section.size), MAX_SMALL_TABLE_BYTES);
+    const names = this.source.read(this.wordAt(table, namesAt + section.offset), namesBytes);
     return Array.from({ length: count }, (_, index) => {
-      const at = index * SECTION_BYTES;
+      const at = index * section.bytes;
       const nameAt = table.readUInt32LE(at);
       return {
         name: stringAt(names.subarray(nameAt, nameAt + MAX_SECTION_NAME_BYTES), 0),
         type: table.readUInt32LE(at + 4),
-        flags: table.readUInt32LE(at + 8),
-        address: readU64(table, at + 16),
-        offset: readU64(table, at + 24),
-        size: readU64(table, at + 32),
-        link: table.readUInt32LE(at + 40),
+        flags: table.readUInt32LE(at + section.flags),
+        address: this.wordAt(table, at + section.address),
+        offset: this.wordAt(table, at + section.offset),
+        size: this.wordAt(table, at + section.size),
+        link: table.readUInt32LE(at + section.link),
       };
     });
   }

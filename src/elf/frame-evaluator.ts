@@ -1,6 +1,5 @@
 import { ByteCursor } from '../base/byte-cursor.js';
 import { FormatError } from '../base/errors.js';
-import type { Machine } from './elf-file.js';
 import { type AddressExpression, readExpression } from './frame-expressions.js';
 import type { Cie, Fde, FrameSection } from './frame-section.js';
 import { REGISTERS, type RuleVisitor, type UnwindRule, unwindRule } from './unwind-rule.js';
@@ -77,7 +76,7 @@ const isInt32 = (value: number): boolean => (value | 0) === value;
 
 /** Runs call frame instructions, following only the registers that a walk needs. */
 export class FrameEvaluator {
-  private readonly registers: (typeof REGISTERS)[Machine];
+  private readonly registers: (typeof REGISTERS)[keyof typeof REGISTERS];
   private readonly initialStates = new Map<Cie, State>();
   private readonly remembered: State[] = [];
   private readonly step = unwindRule('step');
@@ -86,7 +85,7 @@ export class FrameEvaluator {
 
   constructor(
     private readonly section: FrameSection,
-    private readonly machine: Machine,
+    private readonly machine: keyof typeof REGISTERS,
   ) {
     this.registers = REGISTERS[machine];
   }

@@ -78,21 +78,22 @@ export class FrameSection {
     private readonly bytes: Buffer,
     private readonly address: number,
     private readonly kind: 'eh' | 'debug' | 'eh of unknown length',
+    private readonly is32Bit: boolean,
   ) {}
 
   static ehFrameOf(elf: ElfFile): FrameSection | undefined {
     const section = elf.section('.eh_frame');
-    if (section) return new FrameSection(elf.contentsOf(section), section.address, 'eh');
+    if (section) return new FrameSection(elf.contentsOf(section), section.address, 'eh', elf.is32Bit);
     const header = elf.segments.find(({ type }) => type === PT_GNU_EH_FRAME);
     if (!header || header.fileSize < 8) return undefined;
     const cursor = new ByteCursor(elf.source.read(header.offset, Math.min(header.fileSize, 16)), 4);
     const address = readEncoded(cursor, cursor.bytes[1], header.address);
-    return new FrameSection(elf.bytesAt(address, MAX_SECTION_BYTES), address, 'eh of unknown length');
+    return new FrameSection(elf.bytesAt(address, MAX_SECTION_BYTES), address, 'eh of unknown length', elf.is32Bit);
   }
 
   static debugFrameOf(elf: ElfFile): FrameSection | undefined {
     const section = elf.section('.debug_frame');
-    return section && new FrameSection(elf.contentsOf(section), 0, 'debug');
+    return section && new FrameSection(elf.contentsOf(section), 0, 'debug', elf.is32Bit);
   }
 
   /** The functions that lie in the code of `elf`. A linker leaves those it discarded at address 0. */
@@ -177,13 +178,15 @@ export class FrameSection {
     const codeAlignment = cursor.uleb();
     const dataAlignment = cursor.sleb();
     const returnColumn = version === 1 ? cursor.u8() : cursor.uleb();
-    let pointerEncoding = DW_EH_PE_ABSPTR;
+    // A plain pointer of 32-bit code is an unsigned number of four bytes.
+    const sized = (encoding: number) => (this.is32Bit && (encoding & DW_EH_PE_FORMAT) === 0 ? encoding | 3 : encoding);
+    let pointerEncoding = sized(DW_EH_PE_ABSPTR);
     if (augmentation) {
       const data = new ByteCursor(this.bytes, cursor.skip(cursor.uleb()), cursor.position);
       for (const letter of augmentation) {
-        if (letter === 'R') pointerEncoding = data.u8();
+        if (letter === 'R') pointerEncoding = sized(data.u8());
         else if (letter === 'L') data.u8();
-        else if (letter === 'P') readEncoded(data, data.u8() & DW_EH_PE_FORMAT, 0);
+        else if (letter === 'P') readEncoded(data, sized(data.u8()) & DW_EH_PE_FORMAT, 0);
       }
     }
     return {

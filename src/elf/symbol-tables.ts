@@ -1,4 +1,3 @@
-import { readU64 } from '../base/byte-cursor.js';
 import { FormatError } from '../base/errors.js';
 import { type ElfFile, MAX_SECTION_BYTES } from './elf-file.js';
 
@@ -16,7 +15,8 @@ export interface SymbolTable {
 }
 
 // From <elf.h>.
-export const SYMBOL_BYTES = 24;
+const SYMBOL_64 = { bytes: 24, info: 4, section: 6, address: 8, size: 16 };
+const SYMBOL_32 = { bytes: 16, info: 12, section: 14, address: 4, size: 8 };
 const SHT_SYMTAB = 2;
 const SHT_DYNSYM = 11;
 const SHN_LORESERVE = 0xff00;
@@ -35,11 +35,13 @@ const MAX_SHORT_NAME_BYTES = 64;
 const SYMBOLS_PER_READ = 2048;
 const NAME_BYTES_PER_READ = 64 << 10;
 
+const symbolLayoutOf = (elf: ElfFile) => (elf.is32Bit ? SYMBOL_32 : SYMBOL_64);
+
 function tableOfType(elf: ElfFile, type: number): SymbolTable | undefined {
   const section = elf.sections.find((candidate) => candidate.type === type);
   const names = section && elf.sections[section.link];
   if (!section || !names) return undefined;
-  const count = Math.floor(section.size / SYMBOL_BYTES);
+  const count = Math.floor(section.size / symbolLayoutOf(elf).bytes);
   return { offset: section.offset, count, namesOffset: names.offset, namesBytes: names.size };
 }
 
@@ -50,7 +52,7 @@ function dynamicSymbolCount(elf: ElfFile): number {
   const [address] = elf.dynamicValues(DT_GNU_HASH);
   const header = elf.bytesAt(address, 16);
   if (header.length < 16) return 0;
-  const bucketsAddress = address + 16 + header.readUInt32LE(8) * 8;
+  const bucketsAddress = address + 16 + header.readUInt32LE(8) * elf.wordBytes;
   const buckets = elf.bytesAt(bucketsAddress, Math.min(header.readUInt32LE(0), MAX_HASH_BUCKETS) * 4);
   let last = 0;
   for (let at = 0; at + 4 <= buckets.length; at += 4) last = Math.max(last, buckets.readUInt32LE(at));
@@ -79,13 +81,14 @@ export function forEachSymbol(
   visit: (nameOffset: number, address: number, size: number, info: number) => void,
 ): void {
   if (count > MAX_SYMBOLS) throw new FormatError(`${count} symbols are over the limit of ${MAX_SYMBOLS}`);
+  const { bytes, info, section: sectionAt, address, size } = symbolLayoutOf(elf);
   for (let first = 0; first < count; first += SYMBOLS_PER_READ) {
-    const length = Math.min(SYMBOLS_PER_READ, count - first) * SYMBOL_BYTES;
-    const block = elf.source.read(offset + first * SYMBOL_BYTES, length);
-    for (let at = 0; at < length; at += SYMBOL_BYTES) {
-      const section = block[at + 6] | (block[at + 7] << 8);
+    const length = Math.min(SYMBOLS_PER_READ, count - first) * bytes;
+    const block = elf.source.read(offset + first * bytes, length);
+    for (let at = 0; at < length; at += bytes) {
+      const section = block[at + sectionAt] | (block[at + sectionAt + 1] << 8);
       if (section === 0 || section >= SHN_LORESERVE) continue;
-      visit(block.readUInt32LE(at), readU64(block, at + 8), readU64(block, at + 16), block[at + 4]);
+      visit(block.readUInt32LE(at), elf.wordAt(block, at + address), elf.wordAt(block, at + size), block[at + info]);
     }
   }
 }
@@ -150,6 +153,6 @@ export function findFunctions(elf: ElfFile, pattern: RegExp): { name: string; ad
 export function dynamicSymbolName(elf: ElfFile, index: number, table = dynamicSymbolTable(elf)): string | undefined {
   if (!index || !table || index >= table.count) return undefined;
   return elf.stringAtOffset(
-    table.namesOffset + elf.source.read(table.offset + index * SYMBOL_BYTES, 4).readUInt32LE(0),
+    table.namesOffset + elf.source.read(table.offset + index * symbolLayoutOf(elf).bytes, 4).readUInt32LE(0),
   );
 }

@@ -6,8 +6,22 @@ export interface UnwindRule {
    * `none`: no unwind data. `root`: there is no caller. `step`: the fields below apply.
    * `plt`: a `step` whose CFA is 8 higher once `pc & 15` reaches `cfaAddend`. `signal`: a sigreturn trampoline.
    * `framePointer`: follow the frame pointer, perhaps to another stack. `unsupported`: data these fields cannot hold.
+   * `checkedFramePointer`: the same on one stack, for code that only seems to keep it. `step32`: a `step` in 32-bit code.
+   * `fiberExit`: a root that a fiber's first function returns to, though it made no call.
+   * `goSwitch`: go on in the current goroutine, which is at `cfaOffset` in Go's record of the thread.
    */
-  kind: 'none' | 'root' | 'step' | 'plt' | 'signal' | 'framePointer' | 'unsupported';
+  kind:
+    | 'none'
+    | 'root'
+    | 'step'
+    | 'plt'
+    | 'signal'
+    | 'framePointer'
+    | 'unsupported'
+    | 'checkedFramePointer'
+    | 'step32'
+    | 'fiberExit'
+    | 'goSwitch';
   cfaRegister: number;
   cfaOffset: number;
   /** A register that is added times 8, or -1. */
@@ -29,6 +43,7 @@ export interface UnwindRule {
 export const REGISTERS = {
   x64: { sp: 7, fp: 6, bx: 3, count: 16 },
   arm64: { sp: 31, fp: 29, bx: -1, count: 32 },
+  x86: { sp: 4, fp: 5, bx: -1, count: 8 },
 } as const;
 const ARM64_LINK_REGISTER = 30;
 

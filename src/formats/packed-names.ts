@@ -2,10 +2,10 @@
 // them, so one file's are matched by going down the last one's beside them. Only the others become strings.
 import type { ByteCursor } from '../base/byte-cursor.js';
 import type { CallTree } from '../profile/call-tree.js';
-import { printableKey } from '../profile/frame-table.js';
+import { type FrameTable, printableKey } from '../profile/frame-table.js';
 import { commonPrefix } from './frame-scanner.js';
 
-const lastInterned = new WeakMap<CallTree, { names: PackedNames; ids: Int32Array }>();
+const lastInterned = new WeakMap<FrameTable, { names: PackedNames; ids: Int32Array }>();
 
 export class PackedNames {
   private readonly bytes: Buffer;
@@ -30,7 +30,7 @@ export class PackedNames {
 
   /** Each name's id in the tree. */
   internInto(tree: CallTree): Int32Array {
-    const { names: last, ids: lastIds } = lastInterned.get(tree) ?? { names: this, ids: new Int32Array() };
+    const { names: last, ids: lastIds } = lastInterned.get(tree.frames) ?? { names: this, ids: new Int32Array() };
     const ids = new Int32Array(this.count);
     for (let index = 0, at = 0; index < ids.length; index++) {
       let order = -1;
@@ -40,7 +40,7 @@ export class PackedNames {
       }
       ids[index] = order === 0 ? lastIds[at++] : tree.intern(this.textOf(index));
     }
-    lastInterned.set(tree, { names: this, ids });
+    lastInterned.set(tree.frames, { names: this, ids });
     return ids;
   }
 

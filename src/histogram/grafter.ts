@@ -6,6 +6,8 @@ import { TRUNCATED, UNKNOWN } from '../profile/frames.js';
 export interface StackRoot {
   key: string;
   node: number;
+  /** Some of its stacks were cut as a file's table was not yet built, which may leave them a single frame. */
+  wasEarly?: boolean;
 }
 
 interface Period {
@@ -19,6 +21,8 @@ interface Anchor {
   node: number;
   /** The matches differ below that caller. */
   isAmbiguous: boolean;
+  /** It is for a fragment's first frame, rather than its second. */
+  isLone?: boolean;
 }
 
 interface Grafted {
@@ -106,6 +110,28 @@ function findAnchors(tree: CallTree, cuts: Map<number, StackRoot>, index: CallTr
   return anchors;
 }
 
+/** For early fragments: an anchor for each first frame that whole stacks reach by one path only. */
+function findLoneAnchors(tree: CallTree, cuts: Map<number, StackRoot>, index: CallTree): Map<number, Anchor> {
+  const keys = new Map<number, string>();
+  for (let node = 1; node < tree.size; node++) {
+    const root = cuts.get(tree.parentOf(node));
+    if (!root?.wasEarly || tree.nameOf(node) === UNKNOWN) continue;
+    keys.set(node, `${index.child(ROOT, root.key)} ${index.intern(tree.nameOf(node))}`);
+  }
+  const callers = new Map([...keys.values()].map((key): [string, number[]] => [key, []]));
+  const rootOf = new Int32Array(keys.size > 0 ? index.size : 0);
+  for (let node = 1; node < rootOf.length; node++) {
+    rootOf[node] = index.parentOf(node) === ROOT ? node : rootOf[index.parentOf(node)];
+    callers.get(`${rootOf[node]} ${index.nameIdOf(node)}`)?.push(index.parentOf(node));
+  }
+  const anchors = new Map<number, Anchor>();
+  for (const [node, key] of keys) {
+    const [caller, ...others] = callers.get(key) ?? [];
+    if (caller > ROOT && others.length === 0) anchors.set(node, { node: caller, isAmbiguous: false, isLone: true });
+  }
+  return anchors;
+}
+
 /** A copy of the tree with the anchored fragments moved. Nodes are made on demand, so none is left empty. */
 function regrow(period: Period, index: CallTree, anchors: Map<number, Anchor>): Grafted {
   const { tree, roots } = period;
@@ -133,7 +159,7 @@ function regrow(period: Period, index: CallTree, anchors: Map<number, Anchor>): 
       const parent = tree.parentOf(node);
       let under = anchor ? copyOfIndexed(anchor.node) : copyOf(parent);
       if (anchor?.isAmbiguous) under = result.child(under, TRUNCATED);
-      if (anchor) under = result.childById(under, nameIds[tree.nameIdOf(parent)]);
+      if (anchor && !anchor.isLone) under = result.childById(under, nameIds[tree.nameIdOf(parent)]);
       copies[node] = result.childById(under, nameIds[tree.nameIdOf(node)]);
     }
     return copies[node];
@@ -172,7 +198,9 @@ export class Grafter {
     }
     if (cuts.size === 0) return { tree, grafted: 0 };
     const index = indexOf(periods, new Set([...cuts.values()].map(({ key }) => key)));
-    const anchors = findAnchors(tree, cuts, index);
+    const lone = findLoneAnchors(tree, cuts, index);
+    const paired = [...findAnchors(tree, cuts, index)].filter(([node]) => !lone.has(tree.parentOf(node)));
+    const anchors = new Map([...lone, ...paired]);
     return anchors.size === 0 ? { tree, grafted: 0 } : regrow(periods[0], index, anchors);
   }
 }

@@ -13,7 +13,7 @@ import { emptyAccounting, type Profile, type Span, withTree } from '../profile/p
 import type { Frame, LongWait, Runner, Sample, Stack } from '../profile/sample.js';
 import { Times } from '../profile/times.js';
 import { WAKE, Wakes } from '../profile/wakes.js';
-import type { Grafter } from './grafter.js';
+import type { Grafter, StackRoot } from './grafter.js';
 
 /** In one aggregation. Past it a wait must last 100 ms to be kept, and twice that past each further multiple. */
 const MANY_LONG_WAITS = 50_000;
@@ -23,7 +23,7 @@ class Planter {
   readonly tree = new CallTree();
   readonly owners = new Map<number, { node: number; labels: ProcessLabels }>();
   /** Where each process's or thread's own frames begin, with a key that is the same in the next aggregation. */
-  readonly roots = new Map<number, string>();
+  readonly roots = new Map<number, StackRoot>();
   /** Where the stacks that have callees were put, so that shared callers are looked up once. */
   placed = new Map<Stack, { under: number; node: number }>();
 
@@ -37,6 +37,7 @@ class Planter {
   plant(runner: Runner): number {
     const { lost, cut, user, kernel } = runner;
     const root = this.rootOf(runner);
+    if (cut === 'table_pending') Object.assign(this.roots.get(root) ?? {}, { wasEarly: true });
     return this.place(kernel, this.place(user, lost || cut ? this.tree.child(root, lost ? LOST : TRUNCATED) : root));
   }
 
@@ -49,7 +50,7 @@ class Planter {
       this.owners.set(process.id, owner);
     }
     const node = thread ? this.tree.child(owner.node, threadFrame(thread)) : owner.node;
-    if (!this.roots.has(node)) this.roots.set(node, `${process.id} ${thread ?? ''}`);
+    if (!this.roots.has(node)) this.roots.set(node, { node, key: `${process.id} ${thread ?? ''}` });
     return node;
   }
 
@@ -119,7 +120,7 @@ export class Histogram {
     times.keepWithin(span);
     wakes.processes = this.wakers.processes;
 
-    const roots = [...stacks.roots].map(([node, key]) => ({ node, key }));
+    const roots = [...stacks.roots.values()];
     const { tree, grafted, placeOf } = grafter.apply(stacks.tree, roots);
     const profile = {
       ...{ kind, span, tree, processes: stacks.processes },

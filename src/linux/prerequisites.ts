@@ -57,8 +57,9 @@ export function checkPrerequisites(): void {
   for (const check of Object.values(PREREQUISITES)) check();
 }
 
-/** Whether our own stack walker can run: Linux 5.17, or an older kernel with `bpf_loop` added. */
+/** Linux 5.17 has it, and so do some older kernels. The variable is for testing the others' build on this one. */
 export function hasBpfLoop(): boolean {
+  if (process.env.STACKPROBE_WITHOUT_BPF_LOOP) return false;
   return libbpf().probeHelper(BPF_PROG_TYPE_PERF_EVENT, HELPER_LOOP, null) === 1;
 }
 

@@ -65,7 +65,7 @@ export const MAPPING_CHANGE = {
 } as const;
 export const EXIT_COOKIE = { bytes: 8, result_addend: 0, sp_addend: 4, result_word: 6, flags: 7 } as const;
 export const CODE_FILE = {
-  bytes: 20,
+  bytes: 24,
   table_word: 0,
   rules_word: 4,
   first_page: 8,
@@ -73,6 +73,7 @@ export const CODE_FILE = {
   state: 16,
   holds_runtime: 18,
   wants_notice: 19,
+  code_offset: 20,
 } as const;
 export const FILE_FACTS = { bytes: 32, id: 0, size: 8, modified_ns: 16, device: 24 } as const;
 export const RULE = {
@@ -109,6 +110,7 @@ export const NAME_BYTES = 16;
 export const TABLE_BLOCK_WORDS = 1024;
 export const TABLE_CHUNK_BLOCKS = 512;
 export const VDSO_FILE = 1;
+export const NO_CODE_OFFSET = 0xffffffff;
 export const TICK_NS = 100_000_000;
 export const FRAME_ADDRESS_BITS = 48;
 
@@ -126,8 +128,20 @@ export const WANT = {
 export const FRAME_TYPE = { file: 0, runtime_file: 1, address: 2, kernel: 3, first_runtime: 4, type_bits: 4 } as const;
 export const SEGMENT_FLAG = { lasting: 1, hides_runtime_file: 2 } as const;
 export const FILE_STATE = { pending: 0, has_table: 1, no_table: 2, no_space: 3, generated_code: 4 } as const;
-export const RULE_KIND = { none: 0, root: 1, step: 2, plt: 3, signal: 4, frame_pointer: 5, unsupported: 6 } as const;
-export const RULE_FLAG = { cfa_deref: 1, fp_at_cfa: 2, fp_at_fp: 4, fp_lost: 8 } as const;
+export const RULE_KIND = {
+  none: 0,
+  root: 1,
+  step: 2,
+  plt: 3,
+  signal: 4,
+  frame_pointer: 5,
+  unsupported: 6,
+  fiber_exit: 7,
+  go_switch: 8,
+  checked_frame_pointer: 9,
+  step_32_bit: 10,
+} as const;
+export const RULE_FLAG = { cfa_deref: 1, fp_at_cfa: 2, fp_at_fp: 4, fp_lost: 8, starts_fibers: 16 } as const;
 export const NOTICE_TYPE = { process: 0, file: 1, inspect: 2, code: 3, side_filling: 4 } as const;
 export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, early: 0x80 } as const;
 export const TIME_TYPE = { slot: 0, stretch: 1, wake: 2 } as const;
@@ -146,7 +160,15 @@ export const WALK_ENDS = [
   'bad_frame',
   'no_mapping',
   'frame_pointer',
-  'runtime',
+  'go_stack_switch',
+  'java_no_code',
+  'java_bad_caller',
+  'java_interpreter',
+  'java_method',
+  'java_entry',
+  'java_frames_in_heap',
+  'interpreter_frame',
+  'interpreter_unmatched',
   'stacks_full',
   'walker_busy',
   'processes_full',

@@ -17,9 +17,8 @@ let treesMade = 0;
 export class CallTree {
   /** Tells trees apart without keeping one alive. */
   readonly serial = ++treesMade;
-  readonly frames = new FrameTable();
   /** The text of each frame, by its id, which a node has as its name id. */
-  readonly names = this.frames.names;
+  readonly names: string[];
   /** The number of nodes, the root included. */
   size = 1;
   /** The sum of all weights. */
@@ -37,7 +36,9 @@ export class CallTree {
   private branches = new Int32Array(INITIAL_BRANCHES);
   private branchCount = 0;
 
-  constructor() {
+  /** Trees with much the same frames may share a table. */
+  constructor(readonly frames = new FrameTable()) {
+    this.names = frames.names;
     // Having held a double first, the field keeps its layout when the sum passes 2^31, and compiled loops stay valid.
     this.total = 0;
   }

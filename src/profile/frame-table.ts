@@ -30,7 +30,7 @@ function rowOfKey(key: string): FunctionRow {
 
 /** Makes a key from a file safe. */
 export const printableKey = (key: string): string =>
-  key[0] === SEPARATOR ? key.split(SEPARATOR).map(printable).join(SEPARATOR) : printable(key);
+  key[0] === SEPARATOR ? key.replace(/[^\t -~][^\t]*/g, printable) : printable(key);
 
 /**
  * The distinct frames of a tree, by id. A frame is a function, or a place in one: a line, an address or both.
@@ -100,6 +100,7 @@ export class FrameTable {
 
   /** The same frame as one of another table. */
   adopt(other: FrameTable, id: number): number {
+    if (other === this) return id;
     return this.placeIn(this.adoptFunction(other, id), other.lineOf(id), other.addressOf(id));
   }
 

@@ -53,7 +53,7 @@ export function treeOfRows(source: CallTree, times: Times, isWanted: (row: numbe
   for (let row = 0; row < times.count; row++) {
     if (isWanted(row)) weights[times.get(row, TIME.node)] += times.get(row, TIME.weight);
   }
-  const tree = new CallTree();
+  const tree = new CallTree(source.frames);
   const placeOf = copyStacks(source, tree);
   for (let node = 1; node < source.size; node++) {
     if (weights[node] === 0) continue;

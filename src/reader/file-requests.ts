@@ -40,15 +40,20 @@ function identityOf(elf: ElfFile, name: string): string {
   return hash.digest('base64');
 }
 
+const codeFileOf = (source: ByteSource): ElfFile => new ElfFile(source, { accepts32Bit: true });
+
 function traitsOf(source: ByteSource, name: string): FileTraits {
-  const elf = new ElfFile(source);
-  const runtimes = RUNTIMES.map(({ id, recognize }) => ({ id, binary: unlessMalformed(() => recognize(elf, name)) }));
+  const elf = codeFileOf(source);
+  const runtimes = (elf.is32Bit ? [] : RUNTIMES).map(({ id, recognize }) => ({
+    id,
+    binary: unlessMalformed(() => recognize(elf, name)),
+  }));
   return {
     buildId: elf.buildId,
     identity: identityOf(elf, name),
     code: elf.codeSegments,
     hasAllSymbols: fullSymbolTable(elf) !== undefined,
-    hasLines: elf.isGo || hasDwarf(elf),
+    hasLines: !elf.is32Bit && (elf.isGo || hasDwarf(elf)),
     runtime: runtimes.find(({ binary }) => binary),
   };
 }
@@ -71,17 +76,17 @@ export const FILE_REQUESTS = {
   whole: (file: FileThatRan & { name: string; wantsTable: boolean }, [handle]: number[]) =>
     withFileThatRan(file, handle, (source) =>
       unlessMalformed(() => {
-        const elf = new ElfFile(source);
+        const elf = codeFileOf(source);
         const table = file.wantsTable ? encodeTable(buildUnwindTable(elf)) : undefined;
         return { traits: traitsOf(source, file.name), table, symbols: digestSymbols(elf) };
       }),
     ),
 
   table: (file: FileThatRan, [handle]: number[]): EncodedTable | undefined =>
-    withFileThatRan(file, handle, (source) => encodeTable(buildUnwindTable(new ElfFile(source)))),
+    withFileThatRan(file, handle, (source) => encodeTable(buildUnwindTable(codeFileOf(source)))),
 
   symbols: (file: FileThatRan, [handle]: number[]): SymbolDigest =>
-    withFileThatRan(file, handle, (source) => digestSymbols(new ElfFile(source))),
+    withFileThatRan(file, handle, (source) => digestSymbols(codeFileOf(source))),
 
   debugFile: (file: FileThatRan & DebugSearch & { wantsTable: boolean }, [handle, ...roots]: number[]) =>
     withFileThatRan(file, handle, (source) => readDebugFile(new ElfFile(source), file, roots)),

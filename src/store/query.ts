@@ -3,6 +3,7 @@ import { joinedSpan, ProfileSum, type SizeLimits } from '../profile/analysis/pro
 import { sliced } from '../profile/analysis/slice.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
+import { FrameTable } from '../profile/frame-table.js';
 import type { FunctionRow } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
@@ -13,6 +14,8 @@ import type { WindowSpan } from './roll-up-file.js';
 
 /** A tree of this many frames takes about 50 MB. */
 const QUERY_LIMITS: SizeLimits = { frames: 2_000_000, processes: 50_000 };
+/** Of the table that pieces share while they are read one by one. */
+const MAX_SHARED_FRAMES = 100_000;
 const WAKERS_AHEAD_MS = 10 * 60_000;
 
 /** Of the windows whose times or wakers are read without being asked for. */
@@ -93,6 +96,7 @@ export async function queryStore(flameDir: string, selection: Selection): Promis
 /** The part in the range of each window that reaches out of it, where its times are kept. */
 async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: Detail) {
   const slices: { id: string; profile: CapturedProfile }[] = [];
+  const frames = new FrameTable();
   let hasCoarseEdges = false;
   for (const { id, fromMs, untilMs } of slotMs > 0 ? catalog.windows.values() : []) {
     const startMs = fromMs - (fromMs % slotMs);
@@ -101,7 +105,7 @@ async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: De
     // If it is damaged and wanted, the merge says so.
     const whole = await catalog
       .ownPieceOf(id)
-      ?.load(new CallTree(), { ...detail, times: true })
+      ?.load(new CallTree(frames), { ...detail, times: true })
       .catch(() => undefined);
     if (whole?.times) slices.push({ id, profile: sliced(whole, range, detail.times) });
     else hasCoarseEdges = true;
@@ -171,8 +175,12 @@ export async function* piecesIn(
   const wanted = [...catalog.windows.values()].filter(
     ({ fromMs, untilMs }) => fromMs < range.untilMs && untilMs > range.fromMs,
   );
+  let frames = new FrameTable();
   for (const piece of catalog.cover(wanted, prefer).sort((a, b) => a.windows[0].fromMs - b.windows[0].fromMs)) {
-    const profile = await piece.load(new CallTree(), detail).catch((error: unknown) => catalog.skip(piece.path, error));
+    if (frames.names.length > MAX_SHARED_FRAMES) frames = new FrameTable();
+    const profile = await piece
+      .load(new CallTree(frames), detail)
+      .catch((error: unknown) => catalog.skip(piece.path, error));
     if (profile) yield profile;
   }
 }

@@ -101,6 +101,7 @@ function sourcesOf(elf: ElfFile, debugElf: ElfFile | undefined, code: Segment[])
       table.starts.forEach((start, index) => void (table.hasSize(index) || visit(start, start + 1, index))),
     textOf: (index) => tagged(TAG.symbol, table.nameOf(index)),
   });
+  if (elf.is32Bit) return [...tables.map(sized), ...boundsSources(elf, tables), ...tables.map(labels)];
   return [goSource(elf), ...tables.map(sized), pltSource(elf), ...boundsSources(elf, tables), ...tables.map(labels)];
 }
 

@@ -1,8 +1,8 @@
-import type { ElfFile, Section } from '../elf/elf-file.js';
+import type { ElfFile, Machine, Section } from '../elf/elf-file.js';
 import { entryCodeBytes } from '../elf/entry-code.js';
 import { PLT_SECTIONS } from '../elf/plt.js';
 import { pointerAt } from '../elf/relocations.js';
-import { leafRule, type RuleVisitor, unwindRule } from '../elf/unwind-rule.js';
+import { leafRule, type RuleVisitor, type UnwindRule, unwindRule } from '../elf/unwind-rule.js';
 
 // Linkers and C libraries add code that has no unwind data. It gets a rule only where its bytes are the known ones,
 // which the patterns here match in hexadecimal.
@@ -90,16 +90,30 @@ export function forEachStubRule(elf: ElfFile, visit: RuleVisitor): void {
 
 const SIGNAL = unwindRule('signal');
 const ROOT = unwindRule('root');
+const FIBER_EXIT = unwindRule('fiberExit');
+
+interface Landmark {
+  code: string;
+  /** What must come after it. */
+  after?: RegExp;
+  before: number;
+  rule: UnwindRule;
+}
 
 /** Hand-written code whose unwind data is missing or wrong. `before` bytes ahead of it share its rule. */
-const LANDMARKS = {
+const LANDMARKS: Record<Machine, Landmark[]> = {
   x64: [
+    // glibc's `__start_context`, for `makecontext`: `[endbr64;] mov %rbx,%rsp; mov (%rsp),%rdi; test %rdi,%rdi`.
+    { code: '4889dc488b3c244885ff', before: 1, rule: FIBER_EXIT },
+    { code: 'f30f1efa4889dc488b3c24', before: 1, rule: FIBER_EXIT },
     // musl's `__restore_rt`: `mov $15,%rax; syscall`.
     { code: '48c7c00f0000000f05', before: 1, rule: SIGNAL },
     // The child's half of musl's `__clone`: `xor %ebp,%ebp; pop %rdi; call *%r9`, then exit.
     { code: '31ed5f41ffd189c731c0b03c0f05', before: 0, rule: ROOT },
   ],
   arm64: [
+    // glibc's `__startcontext`: `nop; mov x0, x19; cbnz x0, setcontext; b exit`.
+    { code: '1f2003d5e00313aa', after: /^.0.{4}b5.{6}1[47]/, before: 4, rule: FIBER_EXIT },
     // The vDSO's `__kernel_rt_sigreturn` and musl's `__restore_rt`: `mov x8, #139; svc #0`.
     { code: '681180d2010000d4', before: 4, rule: SIGNAL },
     // The child's half of musl's `__clone`: `ldp x1, x0, [sp], #16; blr x1`, then exit.
@@ -110,15 +124,19 @@ const MAX_LANDMARK_SEARCH_BYTES = 64 << 20;
 const SEARCH_STEP_BYTES = 256 << 10;
 const SEARCH_OVERLAP_BYTES = 16;
 
-/** Visits rules that hold over any unwind data. Only a C library has such code, and it needs no other library. */
+/** Visits rules that hold over any unwind data. Only a C library has such code, and it needs no other but the loader. */
 export function forEachLandmarkRule(elf: ElfFile, visit: RuleVisitor): void {
   const [segment] = elf.codeSegments;
-  if (!segment || elf.neededLibraries().length > 0) return;
+  if (!segment || elf.neededLibraries().some((name) => !name.startsWith('ld-'))) return;
   const missing = new Set(LANDMARKS[elf.machine]);
   for (let done = 0; done < Math.min(segment.fileSize, MAX_LANDMARK_SEARCH_BYTES); done += SEARCH_STEP_BYTES) {
     const block = elf.bytesAt(segment.address + done, SEARCH_STEP_BYTES + SEARCH_OVERLAP_BYTES);
     for (const landmark of missing) {
-      const at = block.indexOf(landmark.code, 0, 'hex');
+      const endOf = (start: number) => start + landmark.code.length / 2;
+      let at = block.indexOf(landmark.code, 0, 'hex');
+      while (at >= 0 && landmark.after?.test(block.toString('hex', endOf(at), endOf(at) + 8)) === false) {
+        at = block.indexOf(landmark.code, at + 1, 'hex');
+      }
       if (at < 0) continue;
       const address = segment.address + done + at;
       visit(address - landmark.before, address + landmark.code.length / 2, landmark.rule);

@@ -27,7 +27,15 @@ const ENUMS = {
   EXIT_FLAG: 'EXIT',
 };
 const LISTS = { WALK_ENDS: 'END', MEASURES: 'MEASURE', DROPS: 'DROP' };
-const NUMBERS = ['NAME_BYTES', 'TABLE_BLOCK_WORDS', 'TABLE_CHUNK_BLOCKS', 'VDSO_FILE', 'TICK_NS', 'FRAME_ADDRESS_BITS'];
+const NUMBERS = [
+  'NAME_BYTES',
+  'TABLE_BLOCK_WORDS',
+  'TABLE_CHUNK_BLOCKS',
+  'VDSO_FILE',
+  'NO_CODE_OFFSET',
+  'TICK_NS',
+  'FRAME_ADDRESS_BITS',
+];
 
 test('the TypeScript records have the layout of the C ones', needsPrograms('gcc'), () => {
   const facts = [

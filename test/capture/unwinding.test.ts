@@ -5,22 +5,11 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { openElf } from '../elf/fixtures.js';
 import { scratch } from '../support/cli.js';
-import { build, record, startWorkload } from '../support/recording.js';
+import { assertWhole, build, record, startWorkload } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc');
 const FAST = ['--frequency', 4000, '--'];
-
-/** Whole by the walker's own account, before any graft. */
-function assertWhole(t, stacks, minPercent = 99) {
-  const cut = Object.values(stacks.accounting.cut).reduce((sum, weight) => sum + weight, 0);
-  const percent = 100 - (100 * cut) / stacks.total;
-  t.diagnostic(
-    `${percent.toFixed(2)}% whole of ${stacks.accounting.samples} samples ${JSON.stringify(stacks.accounting.cut)}`,
-  );
-  stacks.assertShare(/^(?!.*\[truncated\])/, minPercent);
-  assert.ok(percent >= minPercent, JSON.stringify(stacks.accounting.cut));
-}
 
 test('a 900-deep recursion without frame pointers is whole', KERNEL, async () => {
   const stacks = await record(['--frequency', 1000, '--', build('recursion.c'), 900, 500]);

@@ -1,22 +1,26 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readdirSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { REPO, scratch } from '../support/cli.js';
 
 const SOURCES = join(REPO, 'test/workloads/java');
 
-/** Debian's JDK, or those whose folders STACKPROBE_TEST_JDKS lists, with colons between. */
-export const JDKS = (process.env.STACKPROBE_TEST_JDKS ?? '/usr/lib/jvm/default-java').split(':').map((home) => {
+export function jdkAt(home) {
   let classes = '';
   return {
     home,
     javac: join(home, 'bin/javac'),
+    /** The major version, or 0 if the JDK is missing. */
+    version: existsSync(join(home, 'release'))
+      ? Number(/JAVA_VERSION="(?:1\.)?(\d+)/.exec(readFileSync(join(home, 'release'), 'utf8'))[1])
+      : 0,
     /** The folder of the compiled workloads. */
     get classes() {
       if (classes) return classes;
       classes = scratch();
       chmodSync(classes, 0o755);
       const sources = readdirSync(SOURCES).filter((name) => name.endsWith('.java'));
+      if (this.version >= 22) sources.push('../java-22/Callback.java');
       execFileSync(this.javac, ['-d', classes, ...sources], { cwd: SOURCES });
       return classes;
     },
@@ -24,7 +28,10 @@ export const JDKS = (process.env.STACKPROBE_TEST_JDKS ?? '/usr/lib/jvm/default-j
       return [join(home, 'bin/java'), '-XX:-UsePerfData', '-cp', this.classes, ...args];
     },
   };
-});
+}
+
+/** Debian's JDK, or those whose folders STACKPROBE_TEST_JDKS lists, with colons between. */
+export const JDKS = (process.env.STACKPROBE_TEST_JDKS ?? '/usr/lib/jvm/default-java').split(':').map(jdkAt);
 
 /** Matches a stack of Deep.java from the thread's entry, with all 300 levels or as many as lead to its leaf. */
 export const WHOLE_DEEP = {

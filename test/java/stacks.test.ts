@@ -41,6 +41,23 @@ for (const jdk of JDKS) {
       (await sample(pid, 1)).only(MAIN_THREAD).assertShare(/;start_thread;.*;demo\.Compares\.main_/, 98);
     });
 
+    if (jdk.version >= 21) {
+      test('a virtual thread that has yielded has its outer frames, from the heap', async (t) => {
+        const { pid } = await startWorkload(t, jdk.command('demo.Virtual'));
+        const working = (await sample(pid, 2)).only(/;demo\.Virtual\.work_/);
+        assert.ok(working.total > 500_000, working.text);
+        working.assertShare(/;start_thread;.*;demo\.Virtual\.request_\[j\](;demo\.Virtual\.descend_\[j\]){31};/, 95);
+      });
+    }
+
+    if (jdk.version >= 22) {
+      test('a callback through the foreign function API is under its C caller', async (t) => {
+        const { pid } = await startWorkload(t, jdk.command('Callback'));
+        const main = (await sample(pid, 2)).only(MAIN_THREAD);
+        main.assertShare(/;start_thread;.*;Callback\.main_.*;bsearch;.*;Callback\.order_/, 95);
+      });
+    }
+
     test('a JVM that starts and exits within the recording keeps its names', async () => {
       const stacks = await record([...SAMPLING, '--', ...jdk.command('demo.Deep', '3', '300')]);
       stacks.only(MAIN_THREAD).assertShare(WHOLE_DEEP, 80);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
@@ -9,11 +9,12 @@ import { startService } from '../agent/running-service.js';
 import { compile, openElf } from '../elf/fixtures.js';
 import { ISOLATED, scratch } from '../support/cli.js';
 import { record, Stacks, startRecord, startWorkload, WORKLOADS } from '../support/recording.js';
-import { needsKernel, needsPrograms } from '../support/requirements.js';
+import { hasProgram, needsKernel, needsPrograms } from '../support/requirements.js';
 import { PYTHONS, SYSTEM_PYTHON } from './pythons.js';
 
 const KERNEL = needsKernel(...PYTHONS);
 const SHOP = join(WORKLOADS, 'shop.py');
+const SWITCHES = join(WORKLOADS, 'switches.py');
 
 const py = (name) => `${name} \\(workloads/shop\\.py\\)_\\[p\\]`;
 /** These Python functions, in this order, with nothing but native frames between them. */
@@ -23,6 +24,12 @@ async function profile(t, command, args = [], options = {}) {
   const { pid } = await startWorkload(t, command);
   return record(['--frequency', 2000, '--duration', 1, '--pid', pid, ...args], options);
 }
+
+test("a greenlet's stack ends at its own first frame", needsKernel(SYSTEM_PYTHON), async () => {
+  const stacks = await record(['--frequency', 2000, '--', SYSTEM_PYTHON, SWITCHES, 'greenlets']);
+  assert.ok(stacks.percent(/;spin \(/) > 50, stacks.text);
+  stacks.only(/;spin \(/).assertShare(/^(?!.*(\[truncated\]|;_start;|;in_greenlets )).*\.serve \(.*;spin \(/, 97);
+});
 
 for (const python of PYTHONS) {
   const minor = () => Number(execFileSync(python, ['-c', 'import sys; print(sys.version_info[1])']));
@@ -50,6 +57,21 @@ for (const python of PYTHONS) {
       hidden.assertShare(new RegExp(['<module>', 'main', 'callback', 'by_price', 'burn'].map(py).join(';')), 97);
     },
   );
+
+  test(`${python}: a sub-interpreter's frames follow those that started it`, KERNEL, async () => {
+    const stacks = await record(['--frequency', 2000, '--', python, SWITCHES, 'subinterpreter']);
+    assert.ok(stacks.percent(/;spin \(/) > 75, stacks.text);
+    stacks.only(/;spin \(/).assertShare(/;_start;.*;in_subinterpreter \(.*;<module> \(<string>\).*;spin \(/, 97);
+  });
+
+  if (hasProgram(python) && minor() >= 12) {
+    test(`${python}: its own perf trampolines hide nothing`, KERNEL, async (t) => {
+      const { pid } = await startWorkload(t, [python, '-X', 'perf', SHOP, 'shares']);
+      t.after(() => rmSync(`/tmp/perf-${pid}.map`, { force: true }));
+      const stacks = await record(['--frequency', 2000, '--duration', 1, '--pid', pid]);
+      stacks.assertShare(/^[^;]*;_start;.*;main \(.*;shares \(.*;Cart\.total \(.*;burn \(/, 97);
+    });
+  }
 
   test(`${python}: generators, coroutines and names in any script`, KERNEL, async (t) => {
     const stacks = await profile(t, [python, SHOP, 'suspended']);

@@ -68,6 +68,17 @@ export function assertNear(actual, expected, percent, what = 'the weight') {
   );
 }
 
+/** Whole by the walker's own account, before any graft. */
+export function assertWhole(t, stacks, minPercent = 99) {
+  const cut = Object.values(stacks.accounting.cut).reduce((sum, weight) => sum + weight, 0);
+  const percent = 100 - (100 * cut) / stacks.total;
+  t.diagnostic(
+    `${percent.toFixed(2)}% whole of ${stacks.accounting.samples} samples ${JSON.stringify(stacks.accounting.cut)}`,
+  );
+  stacks.assertShare(/^(?!.*\[truncated\])/, minPercent);
+  assert.ok(percent >= minPercent, JSON.stringify(stacks.accounting.cut));
+}
+
 /** Starts `record`. `done` resolves to its stacks, with its `stdout`, `stderr` and `accounting`. */
 export function startRecord(args, { config = '', prefix = [], env, status = 0 } = {}) {
   const output = join(scratch(), 'profile.folded');

@@ -91,15 +91,13 @@ for (const guest of [
     assert.ok(offcpu.weight(/\]xz;.*;__schedule_\[k\]/) > 0, offcpu.text);
     assert.ok(mem.weight(/\]xz;/) > 1e6, mem.text);
     assert.ok(memleak.weight(/\]xz;.*;[mc]alloc$/) > 1e6, memleak.text);
-    if (guest.kernel === '5.10') {
-      assert.match(output, /lacks bpf_loop.*\n.*a wait shows only once it ends/);
-      return;
-    }
 
     const whole = oncpu.only(/\]xz/).assertShare(/;__libc_start_main;/, 99);
     const python = oncpu.only(/\]python/).assertShare(/;__libc_start_main;.*;Cart\.total .*;burn \(/, 95);
     t.diagnostic(`xz ${whole.toFixed(1)}% and Python ${python.toFixed(1)}% whole, of ${oncpu.total} µs`);
     memleak.only(/\]xz/).assertShare(/;__libc_start_main;.*;lzma_/, 95);
+    if (guest.kernel === '5.10') return assert.match(output, /a wait shows only once it ends/);
+
     const blocked = offcpu.weight(/\]sleep;.*;__libc_start_main;.*;clock_nanosleep;.*hrtimer_nanosleep_\[k\]/);
     const { fromMs, untilMs } = JSON.parse(read('description')).profile.span;
     assertNear(blocked, (untilMs - fromMs) * 1000, 5, 'the wait that began before the service');

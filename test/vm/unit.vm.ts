@@ -49,24 +49,26 @@ const EXPECTED = {
   memleak: ['leaks_small', 'leaks_every_way'],
 };
 
-test('under the shipped unit, the SVGs have every source of names, every runtime and every kind', async () => {
-  const { status, output, outDir } = await runInGuest(readFileSync(new URL('unit.sh', import.meta.url), 'utf8'), {
-    systemd: true,
-    timeoutMs: 2_400_000,
-    packages: ['python3', 'openjdk-17-jre-headless'],
-    files: buildPrograms(),
+for (const kernel of ['6.1', '5.10'])
+  test(`under the shipped unit on Linux ${kernel}, the SVGs have every source of names, runtime and kind`, async () => {
+    const { status, output, outDir } = await runInGuest(readFileSync(new URL('unit.sh', import.meta.url), 'utf8'), {
+      kernel,
+      systemd: true,
+      timeoutMs: 2_400_000,
+      packages: ['python3', 'openjdk-17-jre-headless'],
+      files: buildPrograms(),
+    });
+    assert.equal(status, 0, output);
+    const read = (name) => readFileSync(join(outDir, name), 'utf8');
+    for (const [kind, names] of Object.entries(EXPECTED)) {
+      const shown = read(kind).split('\n');
+      assert.deepEqual(
+        names.filter((name) => !shown.includes(name)),
+        [],
+        `missing from ${kind}`,
+      );
+    }
+    assert.doesNotMatch(read('warnings'), /is blocked|cannot/);
+    assert.match(read('doctor'), /^ok +unit /m);
+    assert.match(read('strict-doctor'), /^limit +unit +the system call openat2 is blocked/m);
   });
-  assert.equal(status, 0, output);
-  const read = (name) => readFileSync(join(outDir, name), 'utf8');
-  for (const [kind, names] of Object.entries(EXPECTED)) {
-    const shown = read(kind).split('\n');
-    assert.deepEqual(
-      names.filter((name) => !shown.includes(name)),
-      [],
-      `missing from ${kind}`,
-    );
-  }
-  assert.doesNotMatch(read('warnings'), /is blocked|cannot/);
-  assert.match(read('doctor'), /^ok +unit /m);
-  assert.match(read('strict-doctor'), /^limit +unit +the system call openat2 is blocked/m);
-});

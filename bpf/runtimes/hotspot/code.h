@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// HotSpot's code cache: from an address to the blob of code around it.
+// HotSpot's code cache: from an address to the blob of code around it. See OpenJDK's src/hotspot/share/memory/heap.cpp
+// and code/codeBlob.hpp.
 #pragma once
 #include "../../walk.h"
 
@@ -16,7 +17,7 @@
 #define BLOB_NATIVE_WRAPPER 0x6e2065766974616eull // "native nmethod"
 #define BLOB_DISPATCH 0x6320656c62617476ull // "vtable chunks"
 #define BLOB_ADAPTERS 0x204932432f433249ull // "I2C/C2I adapters"
-#define BLOB_UPCALL 0x74536c6c61637055ull // "UpcallStub"
+#define BLOB_UPCALL 0x735f6c6c61637075ull // "upcall_stub"
 
 // Filled by src/runtimes/hotspot/walker-layout.ts from what the JVM says of itself. A test compares the two.
 struct hotspot_layout {
@@ -55,6 +56,17 @@ struct hotspot_layout {
 	u64 pool_holder;
 	u64 pool_entries;
 	u64 class_name;
+	// For virtual threads, and all 0 if they cannot be read. The first two are addresses of code.
+	u64 return_barrier;
+	u64 entry_return;
+	u64 reference_mask;
+	u64 reference_base;
+	u64 reference_shift;
+	u64 continuation_tail;
+	u64 chunk_parent;
+	u64 chunk_sp;
+	u64 chunk_bottom;
+	u64 chunk_stack;
 };
 _Static_assert(sizeof(struct hotspot_layout) <= RUNTIME_LAYOUT_BYTES, "the layout must fit in struct runtime");
 
@@ -90,6 +102,12 @@ struct hotspot_state {
 	// The frame before this one was a Java method's, rather than a stub's or native code's.
 	u64 is_after_java;
 	struct frame_extent extent;
+	// Set while the walk is among a virtual thread's frames in the heap: where on the stack it goes on after them.
+	u64 entry;
+	// The next chunk of those frames, and what is left of the present one.
+	u64 chunk;
+	u64 chunk_sp;
+	u64 chunk_end;
 };
 _Static_assert(sizeof(struct hotspot_state) <= RUNTIME_STATE_WORDS * sizeof(u64), "the state must fit in struct walk");
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Reads the few instructions with which HotSpot's compilers build and remove a frame, to tell how much of it is there.
+// They are those of `verified_entry`, `build_frame` and `remove_frame` in OpenJDK's src/hotspot/cpu/.
 // The code is in `walk->scratch`, and the answer goes to the state's `extent`.
 #pragma once
 #include "code.h"

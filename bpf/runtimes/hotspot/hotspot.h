@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The walker for the code that HotSpot generates: the interpreter, compiled methods and stubs.
 #pragma once
+#include "continuation.h"
 #include "extent.h"
-#include "interpreter.h"
 
 #define MAX_STUB_FRAME_BYTES 8192
 // The stub that guards a method's entry pushes this between its return address and its frame pointer, on x86-64.
@@ -21,13 +21,13 @@ static __always_inline int leave_extent(const struct walker *walker)
 #if defined(__TARGET_ARCH_arm64)
 	if (!extent->has_record) {
 		if (!walk->is_interrupted || !is_in_code_cache(walker, walk->regs[REG_LR]))
-			return END_RUNTIME;
+			return END_JAVA_BAD_CALLER;
 		return enter_caller(walk, walk->regs[REG_LR], caller_sp, SP_AND_FP);
 	}
 #endif
 	u64 return_address = stack_word_or_zero(walker, caller_sp - sizeof(u64));
 	if (!is_in_code_cache(walker, return_address))
-		return END_RUNTIME;
+		return END_JAVA_BAD_CALLER;
 	if (!extent->has_record)
 		return enter_caller(walk, return_address, caller_sp, walk->known & SP_AND_FP);
 	walk->regs[REG_FP] = stack_word_or_zero(walker, caller_sp - RECORD_BYTES);
@@ -179,7 +179,7 @@ static __always_inline int step_stub(const struct walker *walker)
 	u64 callee;
 
 	if (!measure_stub(walker))
-		return END_RUNTIME;
+		return END_JAVA_FRAMES_IN_HEAP;
 	if (!record_stub(walk))
 		return END_DEPTH_LIMIT;
 	if (walk->is_interrupted && blob->name == BLOB_ADAPTERS && leave_transition(walker, &callee))
@@ -198,11 +198,16 @@ static __always_inline int step_stub(const struct walker *walker)
 
 // The only code in libjvm.so that has no unwind data is a few leaf routines in assembly, such as SpinPause and the
 // array copies. Moves on from one of those, after the native walker has recorded it and found no rule.
-static __always_inline int leave_assembly_leaf(const struct walker *walker)
+static __always_inline int hotspot_after_native(const struct walker *walker, u64 pc, u64 sp, int end)
 {
 	const struct walk *walk = walker->walk;
 	bool is_in_jvm = walk->frames[bounded(walk->depth - 1, MAX_USER_FRAMES)].tag == FRAME_RUNTIME_FILE;
-	return is_in_jvm && walk->is_interrupted ? leave_leaf(walker) : END_NO_RULE;
+	return end == END_NO_RULE && is_in_jvm && walk->is_interrupted ? leave_leaf(walker) : end;
+}
+
+static __always_inline bool hotspot_takes_step(const struct walker *walker)
+{
+	return hotspot_state_of(walker->walk)->entry || is_in_code_cache(walker, walker->walk->pc);
 }
 
 // Records the frame at `walk->pc`, which is in the code cache, and moves to its caller.
@@ -213,19 +218,23 @@ static __always_inline int hotspot_step(const struct walker *walker)
 	struct hotspot_state *state = hotspot_state_of(walk);
 	const struct hotspot_blob *blob = &state->blob;
 
-	if (walk->pc >= layout->interpreter_start && walk->pc < layout->interpreter_end)
+	if (state->entry)
+		return step_in_heap(walker);
+	if (walk->pc == layout->return_barrier)
+		return enter_heap(walker);
+	if (is_in_interpreter(walker))
 		return step_interpreted(walker);
 	bool is_called_from_native = is_just_above(walk->pc, layout->call_stub_return - CALL_STUB_BYTES_BEFORE,
 						   CALL_STUB_BYTES_BEFORE + CALL_STUB_BYTES_AFTER);
 	if (!is_called_from_native) {
 		if (!(walk->known & REGISTER_BIT(REG_SP)) || !find_blob(walker, walk->pc))
-			return END_RUNTIME;
+			return END_JAVA_NO_CODE;
 		is_called_from_native = blob->name == BLOB_UPCALL;
 	}
 	if (is_called_from_native) {
 		state->is_after_java = false;
 		if (!(walk->known & REGISTER_BIT(REG_FP)) || walk->regs[REG_FP] < walk->regs[REG_SP])
-			return END_RUNTIME;
+			return END_JAVA_ENTRY;
 		return leave_by_record(walker, walk->regs[REG_FP] + RECORD_BYTES);
 	}
 

@@ -84,6 +84,20 @@ static __always_inline bool identify_method(const struct walker *walker, u64 met
 	return true;
 }
 
+// Records the state's method, at the bytecode with this address.
+static __always_inline bool push_interpreted(struct walk *walk, u64 bytecode)
+{
+	const struct hotspot_state *state = hotspot_state_of(walk);
+	u32 offset = bytecode - state->bytecodes < MAX_METHOD_BYTECODES ? bytecode - state->bytecodes + 1 : 0;
+	return push_runtime_frame(walk, FRAME_INTERPRETED, state->method, offset, state->method_check);
+}
+
+static __always_inline bool is_in_interpreter(const struct walker *walker)
+{
+	const struct hotspot_layout *layout = hotspot_layout_of(walker);
+	return walker->walk->pc >= layout->interpreter_start && walker->walk->pc < layout->interpreter_end;
+}
+
 // Between two methods the interpreter has no frame of its own, and an adapter never has one: the return address
 // and the caller's stack pointer are in registers. Moves to the caller, or returns false if they are not.
 static __always_inline bool leave_transition(const struct walker *walker, u64 *callee)
@@ -141,13 +155,13 @@ static __always_inline int step_interpreted(const struct walker *walker)
 		if (!leave_transition(walker, &method)) {
 			// The callee has just returned. Newer JDKs count the slot in words from the frame pointer.
 			if (!is_just_above(last_sp < 0 ? fp + last_sp * sizeof(u64) : last_sp, sp, MAX_ARGUMENT_BYTES))
-				return END_RUNTIME;
+				return END_JAVA_INTERPRETER;
 			walk->is_interrupted = false;
 			return WALK_ON;
 		}
 	} else {
 		if (!has_frame)
-			return END_RUNTIME;
+			return END_JAVA_INTERPRETER;
 		method = is_being_built ? walk->regs[REG_METHOD] : stack_word_or_zero(walker, fp - METHOD_SLOT);
 		// The running method has it in a register, and saves it only for a call.
 		bytecode = walk->is_interrupted ? walk->regs[REG_BYTECODE] :
@@ -155,12 +169,11 @@ static __always_inline int step_interpreted(const struct walker *walker)
 		u64 sender_sp = is_being_built && fp == sp ? sender_sp_register(walker) :
 							     stack_word_or_zero(walker, fp - SENDER_SP_SLOT);
 		if (!method || sender_sp + SENDER_SP_OVERHANG <= fp || leave_by_record(walker, sender_sp) != WALK_ON)
-			return END_RUNTIME;
+			return END_JAVA_INTERPRETER;
 	}
 	if (!method)
 		return WALK_ON;
 	if (!identify_method(walker, method))
-		return END_RUNTIME;
-	u32 offset = bytecode - state->bytecodes < MAX_METHOD_BYTECODES ? bytecode - state->bytecodes + 1 : 0;
-	return push_runtime_frame(walk, FRAME_INTERPRETED, method, offset, state->method_check) ? WALK_ON : END_DEPTH_LIMIT;
+		return END_JAVA_METHOD;
+	return push_interpreted(walk, bytecode) ? WALK_ON : END_DEPTH_LIMIT;
 }

@@ -1,7 +1,7 @@
 import { log } from '../../base/log.js';
 import type { BpfMap } from '../../linux/bpf-map.js';
 import { runningProgramsEnded } from '../../linux/grace-period.js';
-import { CODE_FILE, FILE_STATE, TABLE_BLOCK_WORDS, u64 } from '../../linux/records.js';
+import { CODE_FILE, FILE_STATE, NO_CODE_OFFSET, TABLE_BLOCK_WORDS, u64 } from '../../linux/records.js';
 import type { EncodedTable } from '../../unwind/table-encoding.js';
 import type { Kernel } from '../kernel/kernel.js';
 import type { CodeFile } from './code-file.js';
@@ -88,6 +88,10 @@ export class FileTables {
     record.writeUInt16LE(file.isGenerated ? FILE_STATE.generated_code : state, CODE_FILE.state);
     record[CODE_FILE.holds_runtime] = Number(file.traits?.runtime !== undefined);
     record[CODE_FILE.wants_notice] = Number(wantsNotice);
+    const [first, ...others] = file.traits?.code ?? [];
+    const hasOneBias =
+      first && others.every(({ address, offset }) => address - offset === first.address - first.offset);
+    record.writeUInt32LE(hasOneBias ? Math.min(first.offset, NO_CODE_OFFSET) : NO_CODE_OFFSET, CODE_FILE.code_offset);
     for (const id of file.ids) this.files.set(u64(id), record);
   }
 

@@ -1,5 +1,7 @@
 import { closeSync, statSync } from 'node:fs';
 import { readU64 } from '../../base/byte-cursor.js';
+import { messageOf } from '../../base/errors.js';
+import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
 import { nextOutput } from '../../linux/bpf-iterator.js';
 import type { BpfMap } from '../../linux/bpf-map.js';
@@ -50,7 +52,8 @@ function addressMask(): bigint {
 export class Kernel {
   readonly sizes: MapSizes;
   readonly cpus = libbpf().possibleCpus();
-  readonly hasOwnWalker = hasBpfLoop();
+  /** The ending of the programs that have our own walker in a form that this kernel takes, if it takes either. */
+  readonly walkerSuffix?: '' | '_sw';
   readonly pidNamespace = statSync('/proc/self/ns/pid').ino;
   private readonly lifecycle: BpfObject;
   private readonly objects = new Set<BpfObject>();
@@ -64,7 +67,7 @@ export class Kernel {
     this.sizes = mapSizesFor(settings);
     this.lifecycle = this.load('lifecycle', [...LIFECYCLE_HOOKS, 'announce_targets', 'identify_file'], {
       ...this.sizes,
-      walks: 1,
+      walks: 1 + this.cpus,
     });
     for (const [name, map] of this.lifecycle.maps) if (!PRIVATE_MAPS.includes(name)) this.shared.set(name, map);
     for (const name of REMEMBERED_MAPS) this.map(name).onChange = () => this.configure({});
@@ -78,6 +81,11 @@ export class Kernel {
       page_shift: Math.log2(PAGE_BYTES),
       address_mask: addressMask(),
     });
+    this.walkerSuffix = hasBpfLoop() ? '' : this.loads('oncpu', 'tick_sw') ? '_sw' : undefined;
+  }
+
+  get hasOwnWalker(): boolean {
+    return this.walkerSuffix !== undefined;
   }
 
   get mapBytes(): number {
@@ -130,6 +138,17 @@ export class Kernel {
     const object = new BpfObject(name, { programs, shared, sizes: allSizes, growing: GROWING_MAPS, attachType });
     this.objects.add(object);
     return object;
+  }
+
+  /** Whether the kernel accepts a program. */
+  loads(name: string, program: string): boolean {
+    try {
+      this.unload(this.load(name, [program]));
+      return true;
+    } catch (error) {
+      log.debug(messageOf(error));
+      return false;
+    }
   }
 
   unload(object: BpfObject): void {

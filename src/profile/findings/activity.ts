@@ -1,4 +1,3 @@
-import { NumberRows } from '../../base/number-rows.js';
 import { idleWaits } from '../analysis/idle-waits.js';
 import { ranksOf } from '../analysis/ownership.js';
 import { mostTelling } from '../analysis/shape.js';
@@ -7,13 +6,12 @@ import { ownersOf } from '../process-roots.js';
 import type { Profile, Span } from '../profile.js';
 import { TIME } from '../times.js';
 
-const ROW = { bin: 0, weight: 1 };
-
 /** One function of one service. */
 export interface Track {
   name: string;
   total: number;
-  rows: NumberRows;
+  /** Pairs of a bin and a weight. A bin may come more than once. */
+  rows: number[];
 }
 
 export interface ServiceActivity {
@@ -67,49 +65,36 @@ export class Activity {
     this.samples += profile.accounting.samples;
     this.isCoarse ||= !times && tree.total > 0;
 
-    const sums = new Map<Track, Float64Array>();
-    const [servicesOf, sumsOf]: [(ServiceActivity | undefined)[], (Float64Array | undefined)[]] = [
+    const [servicesOf, tracksOf]: [(ServiceActivity | undefined)[], (Track | undefined)[]] = [
       Array(tree.size),
       Array(tree.size),
     ];
+    const untimed = new Map<Track, number>();
     for (let node = 1; node < tree.size; node++) {
       const charge = tree.selfOf(node) > 0 ? chargeOf(node) : undefined;
       if (!charge) continue;
       const service = this.services.get(charge.service) ?? { tracks: new Map(), first: Infinity, last: -1 };
       this.services.set(charge.service, service);
       servicesOf[node] = service;
+      if (!times && bins > 0)
+        [service.first, service.last] = [Math.min(service.first, first), Math.max(service.last, first + bins - 1)];
       if (isIdle?.(node) || tree.nameOf(node) === RUNQUEUE) continue;
-      const track = service.tracks.get(charge.name) ?? { name: charge.name, total: 0, rows: new NumberRows(2) };
+      const track = service.tracks.get(charge.name) ?? { name: charge.name, total: 0, rows: [] };
       service.tracks.set(charge.name, track);
-      sumsOf[node] = sums.get(track) ?? sums.set(track, new Float64Array(bins)).get(track);
+      tracksOf[node] = track;
+      if (!times) untimed.set(track, (untimed.get(track) ?? 0) + tree.selfOf(node));
     }
-    const book = (node: number, bin: number, weight: number) => {
-      const [service, sum] = [servicesOf[node], sumsOf[node]];
-      if (!service || bin < first || bin >= first + bins) return;
-      [service.first, service.last] = [Math.min(service.first, bin), Math.max(service.last, bin)];
-      if (sum) sum[bin - first] += weight;
-    };
-    for (let row = 0; times && row < times.count; row++)
-      book(times.get(row, TIME.node), this.binOf(times.get(row, TIME.atMs)), times.get(row, TIME.weight));
-    for (let node = 1; !times && node < tree.size; node++) {
-      // The first bin holds it for now, so that each stack costs the same however long its window is.
-      if (tree.selfOf(node) > 0)
-        for (const [bin, weight] of [
-          [first + bins - 1, 0],
-          [first, tree.selfOf(node)],
-        ])
-          book(node, bin, weight);
+    for (let row = 0; times && row < times.count; row++) {
+      const [node, bin] = [times.get(row, TIME.node), this.binOf(times.get(row, TIME.atMs))];
+      const [service, track] = [servicesOf[node], tracksOf[node]];
+      if (!service || bin < first || bin >= first + bins) continue;
+      service.first = Math.min(service.first, bin);
+      service.last = Math.max(service.last, bin);
+      if (track) this.book(track, bin, times.get(row, TIME.weight));
     }
-    for (const [track, sum] of sums) {
-      const perMs = sum[0] / (span.untilMs - span.fromMs);
-      for (let bin = first; bin < first + bins; bin++) {
-        const weight = times ? sum[bin - first] : perMs * overlapOf(bin);
-        if (weight === 0) continue;
-        track.total += weight;
-        const row = track.rows.add();
-        track.rows.set(row, ROW.bin, bin);
-        track.rows.set(row, ROW.weight, weight);
-      }
+    for (const [track, weight] of untimed) {
+      for (let bin = first; bin < first + bins; bin++)
+        this.book(track, bin, (weight * overlapOf(bin)) / (span.untilMs - span.fromMs));
     }
   }
 
@@ -124,16 +109,20 @@ export class Activity {
   /** By bin, summed over these. */
   weightsOf(tracks: Iterable<Track>): Float64Array {
     const weights = new Float64Array(this.coveredMs.length);
-    for (const { rows } of tracks)
-      for (let row = 0; row < rows.count; row++) weights[rows.get(row, ROW.bin)] += rows.get(row, ROW.weight);
+    for (const { rows } of tracks) for (let at = 0; at < rows.length; at += 2) weights[rows[at]] += rows[at + 1];
     return weights;
   }
 
   /** A track's weight from one bin up to another. */
   weightWithin({ rows }: Track, start: number, end: number): number {
     let weight = 0;
-    for (let row = 0; row < rows.count; row++)
-      if (rows.get(row, ROW.bin) >= start && rows.get(row, ROW.bin) < end) weight += rows.get(row, ROW.weight);
+    for (let at = 0; at < rows.length; at += 2) if (rows[at] >= start && rows[at] < end) weight += rows[at + 1];
     return weight;
+  }
+
+  private book(track: Track, bin: number, weight: number): void {
+    track.total += weight;
+    if (track.rows.push(bin, weight) < 4 * this.coveredMs.length) return;
+    track.rows = [...this.weightsOf([track]).entries()].filter(([, sum]) => sum > 0).flat();
   }
 }

@@ -2,18 +2,27 @@ import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
 import { type Attachment, type Runtime, type RuntimeTarget, UnsupportedRuntime } from '../runtime.js';
 import { readJvmCode } from './jvm-code.js';
 import { type Layout, layoutOf, UnknownLayout } from './layout.js';
-import { readVmStructs, VM_STRUCTS_SYMBOLS } from './vm-structs.js';
+import { VIRTUAL_THREAD_SYMBOLS } from './virtual-threads.js';
+import { readVmStructs, VM_STRUCTS_SYMBOLS, type VmStructs } from './vm-structs.js';
 import { encodeWalkerFields, hasStarted, walkerFields } from './walker-layout.js';
 
 type JvmLibrary = Map<string, ElfSymbol>;
 
-function attach(symbols: JvmLibrary, { memory, loadBias }: RuntimeTarget): Attachment<Layout> | undefined {
+/** What the JVM says of itself, and where its other variables are. Nothing early in its start. */
+export function structsOf(symbols: JvmLibrary, { memory, loadBias }: RuntimeTarget): VmStructs | undefined {
+  const structs = readVmStructs(memory, (name) => {
+    const symbol = symbols.get(name);
+    if (!symbol) throw new UnknownLayout(`it does not export ${name}`);
+    return loadBias + symbol.address;
+  });
+  for (const [name, { address }] of symbols) structs?.set(name, loadBias + address);
+  return structs;
+}
+
+function attach(symbols: JvmLibrary, target: RuntimeTarget): Attachment<Layout> | undefined {
+  const { memory } = target;
   try {
-    const structs = readVmStructs(memory, (name) => {
-      const symbol = symbols.get(name);
-      if (!symbol) throw new UnknownLayout(`it does not export ${name}`);
-      return loadBias + symbol.address;
-    });
+    const structs = structsOf(symbols, target);
     if (!structs || !hasStarted(structs, memory)) return undefined;
     const layout = layoutOf(structs, memory);
     return { layout: encodeWalkerFields(walkerFields(structs, layout, memory)), state: layout };
@@ -33,7 +42,8 @@ export const HOTSPOT: Runtime<JvmLibrary, Layout> = {
     frame: '[JVM heap and pools]',
     advice: 'a heap dump, by `jcmd PID GC.heap_dump`, shows which objects are kept',
   },
-  recognize: (elf, fileName) => (fileName.startsWith('libjvm.so') ? findSymbols(elf, VM_STRUCTS_SYMBOLS) : undefined),
+  recognize: (elf, fileName) =>
+    fileName.startsWith('libjvm.so') ? findSymbols(elf, [...VM_STRUCTS_SYMBOLS, ...VIRTUAL_THREAD_SYMBOLS]) : undefined,
   attach,
   readCode: readJvmCode,
   keyOf: ({ where }) => where,

@@ -9,7 +9,7 @@ import type { RuntimeFrame } from '../runtime.js';
 import type { Layout } from './layout.js';
 import { forEachLine } from './line-table.js';
 
-// As in bpf/runtimes/python.h.
+// As in bpf/runtimes/interleave.h and python.h.
 const FRAME_GAP = FRAME_TYPE.first_runtime + 1;
 const HASHED_BYTES = 64;
 const CHECK_MASK = 2 ** 28 - 1;

@@ -1,0 +1,76 @@
+// Each runtime's version is walked and named from recorded registers and memory, without root and without that runtime.
+import assert from 'node:assert/strict';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { deserialize } from 'node:v8';
+import { brotliDecompressSync } from 'node:zlib';
+import fc from 'fast-check';
+import { WALK_ENDS } from '../../src/linux/records.js';
+import { Rows, RuleSet } from '../../src/unwind/rows.js';
+import { encodeTable } from '../../src/unwind/table-encoding.js';
+import { propertyRuns } from '../support/fuzz.js';
+import { needsPrograms } from '../support/requirements.js';
+import { attach, memoryOf, RECORDINGS, stackOf, walk } from './scene.js';
+
+const JDKS = [8, 11, 17, 21, 23, 24, 25].map((version) => `jdk-${version}`);
+const PYTHONS = ['3.9', '3.10', '3.11', '3.12', '3.13', '3.14', '3.14t'].map((version) => `python-${version}`);
+const VIRTUAL = [21, 25].map((version) => `jdk-${version}-virtual`);
+/** What the workloads' sources say that the stacks must be. */
+const SHAPES = [
+  [
+    JDKS,
+    /^libc\.so\.6;.*;libjvm\.so;demo\.Lines\.main \(Lines\.java:19\)_\[j\];demo\.Lines\.price \(Lines\.java:1[34]\)_\[j\]/,
+  ],
+  [
+    PYTHONS,
+    /^python[^;]*;libc\.so\.6;.*;<module> \(workloads\/lines\.py:\d+\)_\[p\];(.*;)?price \(workloads\/lines\.py:\d+\)_\[p\]/,
+  ],
+  [['jdk-25-callback'], /^libc\.so\.6;.*;Callback\.main .*;libc\.so\.6;.*;Callback\.order /],
+  [
+    VIRTUAL,
+    /^libc\.so\.6;.*ForkJoinWorkerThread\.run.*;demo\.Virtual\.request [^;]*(;demo\.Virtual\.descend [^;]*){31};demo\.Virtual\.work /,
+  ],
+];
+
+const momentsOf = (name) => deserialize(brotliDecompressSync(readFileSync(join(RECORDINGS, `${name}.br`))));
+
+function sceneOf(moment) {
+  const mappings = moment.mappings.map((mapping) => {
+    const [rows, rules] = [new Rows(), new RuleSet()];
+    for (const [offset, rule] of mapping.rules) rows.add(offset, offset + 1, rules.indexOf(rule));
+    const { count, offsets, ruleIndexes } = rows;
+    return { ...mapping, table: encodeTable({ offsets: offsets.subarray(0, count), ruleIndexes, rules: rules.rules }) };
+  });
+  return { ...moment, mappings, ...attach(moment.runtime, memoryOf(moment.pieces)) };
+}
+
+for (const [names, shape] of SHAPES) {
+  for (const name of names) {
+    test(`${name} is walked to its root, and named`, needsPrograms('gcc'), () => {
+      const stacks = momentsOf(name).map((moment) => {
+        const scene = sceneOf(moment);
+        const { frames, end } = walk(scene);
+        assert.deepEqual([end, stackOf(frames, scene, memoryOf(scene.pieces))], ['root', moment.stack]);
+        return moment.stack;
+      });
+      assert.ok(stacks.filter((stack) => shape.test(stack)).length >= 3, stacks.join('\n'));
+    });
+  }
+}
+
+test('a walk over damaged memory ends, with a cause', needsPrograms('gcc'), () => {
+  const scenes = readdirSync(RECORDINGS).map((file) => sceneOf(momentsOf(file.replace('.br', '')).at(-1)));
+  const edits = fc.array(fc.tuple(fc.nat(), fc.nat(), fc.nat(255)), { minLength: 5, maxLength: 60 });
+  const property = fc.property(fc.nat(scenes.length - 1), edits, (index, changes) => {
+    const pieces = scenes[index].pieces.map(([address, bytes]) => [address, Buffer.from(bytes)]);
+    for (const [piece, at, value] of changes) {
+      const [, bytes] = pieces[piece % pieces.length];
+      bytes[at % bytes.length] = value;
+    }
+    const { frames, end } = walk({ ...scenes[index], pieces });
+    assert.ok(WALK_ENDS.includes(end));
+    stackOf(frames, scenes[index], memoryOf(pieces));
+  });
+  fc.assert(property, propertyRuns(100));
+});

@@ -1,0 +1,109 @@
+// Runs the walkers, built as plain C, over one moment of a thread, and names what they find.
+import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { FormatError } from '../../src/base/errors.js';
+import { unlessMalformed } from '../../src/elf/elf-file.js';
+import {
+  CODE_FILE,
+  FILE_STATE,
+  FRAME_ADDRESS_BITS,
+  FRAME_TYPE,
+  RUNTIME,
+  TABLE_BLOCK_WORDS,
+  WALK_ENDS,
+} from '../../src/linux/records.js';
+import { forEachFrameAt } from '../../src/profile/code-map.js';
+import { spell } from '../../src/profile/frames.js';
+import { HOTSPOT } from '../../src/runtimes/hotspot/hotspot.js';
+import { layoutOf } from '../../src/runtimes/hotspot/layout.js';
+import { encodeWalkerFields, walkerFields } from '../../src/runtimes/hotspot/walker-layout.js';
+import { runtimeWithId } from '../../src/runtimes/registry.js';
+import { REPO, scratch } from '../support/cli.js';
+
+export const RECORDINGS = join(REPO, 'test/replay/recordings');
+const REGISTER_BYTES = 27 * 8;
+const folder = scratch();
+const words = (...values) => Buffer.from(BigUint64Array.from(values, BigInt).buffer);
+
+let program: string | undefined;
+
+/** Recordings are of x86-64, whatever runs them. */
+function walkProgram() {
+  const flags = ['-O1', '-g', '-fno-strict-aliasing', '-D__TARGET_ARCH_x86', '-I', 'bpf', '-I', 'test/replay/include'];
+  if (!program) execFileSync('gcc', [...flags, 'test/replay/walk.c', '-o', join(folder, 'walk')], { cwd: REPO });
+  program = join(folder, 'walk');
+  return program;
+}
+
+/** From pairs of an address and its bytes. */
+export const memoryOf = (pieces) => ({
+  size: Number.MAX_SAFE_INTEGER,
+  read(address, length) {
+    const [start, bytes] = pieces.find(([at, held]) => address >= at && address + length <= at + held.length) ?? [];
+    if (!bytes) throw new FormatError(`${address} was not recorded`);
+    return bytes.subarray(address - start, address - start + length);
+  },
+});
+
+/** A JVM's tables of its structures are kept as the few entries that were looked up. */
+export function attach({ id, binary, loadBias, structs }, memory) {
+  if (id !== HOTSPOT.id) return runtimeWithId(id).attach(binary, { memory, loadBias });
+  const state = layoutOf(structs, memory);
+  return { state, layout: encodeWalkerFields(walkerFields(structs, state, memory, 'x64')) };
+}
+
+/** `mappings` have encoded tables. With a thread's id, its own registers and memory are used. */
+export function walk({ runtime, layout, mappings, registers = Buffer.alloc(REGISTER_BYTES), pieces = [] }, threadId) {
+  const [records, tables] = [[], []];
+  let word = 0;
+  for (const [index, { start, end, offset, name, table, holdsRuntime }] of mappings.entries()) {
+    const file = Buffer.alloc(CODE_FILE.bytes);
+    if (table) {
+      Buffer.from(Uint32Array.of(word, word + table.rulesWord, table.firstPage, table.pages).buffer).copy(file);
+      tables.push(Buffer.alloc(4 * TABLE_BLOCK_WORDS * Math.ceil(table.words.length / TABLE_BLOCK_WORDS)));
+      word += tables.at(-1).length / 4;
+      Buffer.from(table.words.buffer).copy(tables.at(-1));
+    }
+    file.writeUInt16LE(table ? FILE_STATE.has_table : FILE_STATE.no_table, CODE_FILE.state);
+    file[CODE_FILE.holds_runtime] = Number(holdsRuntime);
+    records.push(words(start, end, start - offset, name ? index + 2 : 0), file);
+  }
+  const record = Buffer.alloc(RUNTIME.bytes);
+  Buffer.concat([words(runtime.id), layout]).copy(record);
+  const memory = pieces.flatMap(([address, bytes]) => [words(address, bytes.length), bytes]);
+  const header = words(mappings.length, word / TABLE_BLOCK_WORDS, pieces.length);
+  writeFileSync(join(folder, 'scene'), Buffer.concat([header, registers, record, ...records, ...tables, ...memory]));
+
+  const args = [join(folder, 'scene'), ...(threadId ? [String(threadId)] : [])];
+  const lines = execFileSync(walkProgram(), args, { encoding: 'utf8', timeout: 20_000 })
+    .split('\n')
+    .map((line) => line.split(' '));
+  const all = (first) => lines.filter(([key]) => key === first).map((line) => line.slice(1));
+  const frames = all('frame').map(([where, offset, tag]) => ({
+    where: Number(BigInt.asUintN(FRAME_ADDRESS_BITS, BigInt(where))),
+    detail: Number(BigInt(where) >> BigInt(FRAME_ADDRESS_BITS)),
+    offset: Number(offset),
+    type: tag % 2 ** FRAME_TYPE.type_bits,
+    check: Math.floor(tag / 2 ** FRAME_TYPE.type_bits),
+  }));
+  const reads = all('read').map((pair) => pair.map(Number));
+  return {
+    frames,
+    reads,
+    end: WALK_ENDS[all('end')[0][0]],
+    registers: Buffer.from(all('registers')[0]?.[0] ?? '', 'hex'),
+  };
+}
+
+/** A native frame is only its file's name. */
+export function stackOf(frames, { runtime, state, mappings }, memory) {
+  const reader = runtimeWithId(runtime.id);
+  const names = frames.flatMap((frame) => {
+    if (frame.type < FRAME_TYPE.first_runtime) return mappings[frame.where - 2]?.name ?? '[unknown]';
+    const [code, inlined] = [unlessMalformed(() => reader.readCode(state, memory, frame)), []];
+    if (code) forEachFrameAt(code, reader.positionOf(frame), (row, line) => inlined.push(spell(row, line)));
+    return code ? inlined : '[unknown]';
+  });
+  return names.join(';');
+}
