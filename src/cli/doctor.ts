@@ -2,10 +2,12 @@ import type { Command } from 'commander';
 import { Failure } from '../base/errors.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings } from '../config/settings.js';
 import { describeBlockage } from '../linux/call-uses.js';
+import { distributionTable } from './distributions.js';
 import type { Finding } from './doctor-checks.js';
 import { callsBlockedByUnit } from './systemd-unit.js';
 
-async function doctor({ config }: { config?: string }): Promise<void> {
+async function doctor({ config, distributions }: { config?: string; distributions?: boolean }): Promise<void> {
+  if (distributions) return void process.stdout.write(distributionTable());
   if (process.platform !== 'linux') throw new Failure(`profiling needs Linux, not ${process.platform}`);
   const settings = loadSettings(config);
   const { diagnose } = await import('./doctor-checks.js');
@@ -17,11 +19,14 @@ async function doctor({ config }: { config?: string }): Promise<void> {
   const blocked = callsBlockedByUnit();
   if (blocked?.length === 0) print({ status: 'ok', subject: 'unit', detail: 'it blocks no call that is needed' });
   else if (blocked) print({ status: 'limit', subject: 'unit', detail: blocked.map(describeBlockage).join(' ') });
+  // Scripts read the findings line by line.
+  if (process.stdout.isTTY) process.stdout.write(`\n${distributionTable()}`);
 }
 
 export function define(command: Command): void {
   command
     .description('say what this host can and cannot do, each problem with its fix')
     .option('-c, --config <file>', `the settings file (default: ${DEFAULT_SETTINGS_FILE}, if it exists)`)
+    .option('--distributions', "instead, list what each distribution's kernel gives, and which were run")
     .action(doctor);
 }

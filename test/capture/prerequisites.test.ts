@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { SYSCALL } from '../../src/linux/libc.js';
-import { STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';
+import { REPO, STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';
 import { build } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 
@@ -45,6 +47,13 @@ test('doctor finds every kind working', KERNEL, async () => {
   assert.match(stdout, /^ok +system calls /m);
   for (const kind of ['oncpu', 'offcpu', 'io', 'mem', 'memleak'])
     assert.match(stdout, new RegExp(`^ok +${kind} `, 'm'));
+});
+
+test("doctor's table of distributions is the one in the docs", async () => {
+  const rows = (await stackprobe(['doctor', '--distributions'])).stdout.trimEnd().split('\n');
+  const docs = readFileSync(join(REPO, 'docs/architecture.md'), 'utf8').replace(/ +/g, ' ');
+  assert.ok(rows.length > 5);
+  for (const row of rows) assert.ok(docs.includes(`| ${row.split(/ {2,}/).join(' | ')} |`), row);
 });
 
 test('every command has its own help', async () => {

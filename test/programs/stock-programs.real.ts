@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { withDescendants } from '../../src/processes/family.js';
 import { scratch, start, until } from '../support/cli.js';
-import { build, Stacks, startRecord } from '../support/recording.js';
+import { assertWhole, build, record, Stacks, startRecord } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 
 const SECONDS = 6;
@@ -118,22 +118,36 @@ test('redis-server', needsKernel('perf', 'redis-server', 'redis-benchmark'), asy
   await compare(t, pid);
 });
 
-test('nginx', needsKernel('perf', 'nginx', 'wrk'), async (t) => {
+async function startNginx(t, scheme) {
   const [port, folder] = [await freePort(), scratch()];
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi']
     .map((name) => `${name}_temp_path ${folder}/tmp;`)
     .join(' ');
   chmodSync(folder, 0o755);
   writeFileSync(join(folder, 'index.html'), randomBytes(4000).toString('hex'));
-  const server = `server { listen 127.0.0.1:${port}; root ${folder}; }`;
+  const key = join(folder, 'key');
+  execFileSync('openssl', `req -x509 -nodes -subj /CN=test -keyout ${key} -out ${key}.crt`.split(' '), {
+    stdio: 'pipe',
+  });
+  const tls =
+    scheme === 'https' ? `ssl; ssl_certificate ${key}.crt; ssl_certificate_key ${key}; keepalive_requests 200` : '';
+  const server = `server { listen 127.0.0.1:${port} ${tls}; root ${folder}; }`;
   writeFileSync(
     join(folder, 'nginx.conf'),
     `daemon off; pid ${folder}/pid; events {} http { ${temporary} access_log ${folder}/log; ${server} }`,
   );
   const { pid } = background(t, ['nginx', '-e', 'stderr', '-c', join(folder, 'nginx.conf')]);
   await until('a worker', () => withDescendants([pid]).length > 1);
-  background(t, ['wrk', '-t1', '-c8', '-d60', `http://127.0.0.1:${port}/`]);
-  await compare(t, pid);
+  background(t, ['wrk', '-t1', '-c8', '-d60', `${scheme}://127.0.0.1:${port}/`]);
+  return pid;
+}
+
+test('nginx', needsKernel('perf', 'nginx', 'wrk', 'openssl'), async (t) => compare(t, await startNginx(t, 'http')));
+
+test('nginx with TLS', needsKernel('nginx', 'wrk', 'openssl'), async (t) => {
+  const stacks = await record(['--frequency', 2000, '--duration', SECONDS, '--pid', await startNginx(t, 'https')]);
+  assert.ok(stacks.percent(/;SSL_write;/) > 10 && stacks.percent(/;SSL_do_handshake;|;ossl_statem|libssl/) > 10);
+  assertWhole(t, stacks);
 });
 
 async function startPostgres(t) {
