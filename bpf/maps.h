@@ -52,6 +52,10 @@ MAP(announced_code, BPF_MAP_TYPE_LRU_HASH, struct code_key, u32, SIZED_AT_LOAD);
 // By task: where a runtime's walker last found its own record of that thread.
 MAP(thread_states, BPF_MAP_TYPE_LRU_HASH, u64, u64, SIZED_AT_LOAD);
 
+// By a hash of an address in generated code: where the header of that code was last found. Each use checks it.
+#define CODE_HEADERS 16384
+MAP(code_headers, BPF_MAP_TYPE_ARRAY, u32, u64, CODE_HEADERS);
+
 MAP(files, BPF_MAP_TYPE_HASH, u64, struct code_file, SIZED_AT_LOAD);
 
 struct table_chunk {

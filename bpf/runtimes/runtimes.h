@@ -4,6 +4,7 @@
 #include "../native.h"
 #include "hotspot/hotspot.h"
 #include "python.h"
+#include "v8/v8.h"
 
 // Each row has the runtime's `id` in src/runtimes/, and the prefix of its three functions:
 //   _takes_step(walker)                  whether the next step is its own, rather than the native walker's
@@ -11,7 +12,8 @@
 //   _after_native(walker, pc, sp, end)   follows a native step that began at `pc` and `sp`, and may change its result
 #define FOR_EACH_RUNTIME(ROW) \
 	ROW(1, hotspot)       \
-	ROW(2, python)
+	ROW(2, python)        \
+	ROW(3, v8)
 
 #define STEP_IF_OWN(id, name)                           \
 	if (runtime == id && name##_takes_step(walker)) \

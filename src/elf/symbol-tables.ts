@@ -149,6 +149,19 @@ export function findFunctions(elf: ElfFile, pattern: RegExp): { name: string; ad
   return found;
 }
 
+/** The exported symbols whose names begin so. */
+export function findSymbolsByPrefix(elf: ElfFile, prefix: string): { name: string; address: number }[] {
+  const found: { name: string; address: number }[] = [];
+  const table = dynamicSymbolTable(elf);
+  if (!table) return found;
+  const names = elf.source.read(table.namesOffset, Math.min(table.namesBytes, MAX_SECTION_BYTES));
+  forEachSymbol(elf, table, (at, address) => {
+    if (found.length < MAX_NAME_MATCHES && names.toString('latin1', at, at + prefix.length) === prefix)
+      found.push({ name: names.toString('latin1', at, at + 4 * MAX_SHORT_NAME_BYTES).split('\0', 1)[0], address });
+  });
+  return found;
+}
+
 /** The name of an entry of `.dynsym`. */
 export function dynamicSymbolName(elf: ElfFile, index: number, table = dynamicSymbolTable(elf)): string | undefined {
   if (!index || !table || index >= table.count) return undefined;

@@ -58,6 +58,7 @@ export function frameName(name: string): string {
 
 /** A module's path within its library, or else the file and its folder. */
 export function shortPath(path: string): string {
+  if (path.startsWith('node:')) return path;
   const inLibrary = path.replace(LIBRARY_FOLDER, '');
   return inLibrary === path ? path.split('/').filter(Boolean).slice(-2).join('/') : inLibrary;
 }

@@ -1,5 +1,5 @@
 // A process that opens, for one reader, the files that are closed to it. It parses nothing, and gives out only
-// programs, libraries, debug files and perf maps. The service cannot do this itself: an open may never return.
+// programs, libraries, debug files, perf maps and source maps. The service cannot do this: an open may never return.
 import { closeSync, readlinkSync, readSync } from 'node:fs';
 import { codeOf } from '../base/errors.js';
 import { ignoreGroupSignals } from '../base/side-process.js';
@@ -11,7 +11,8 @@ import { CHANNEL, PERF_MAP_NAME } from './channels.js';
 function isGivenOut(fd: number): boolean {
   const magic = Buffer.alloc(4);
   readSync(fd, magic, 0, magic.length, 0);
-  return magic.toString('latin1') === '\x7fELF' || PERF_MAP_NAME.test(readlinkSync(`/proc/self/fd/${fd}`));
+  const path = readlinkSync(`/proc/self/fd/${fd}`);
+  return magic.toString('latin1') === '\x7fELF' || PERF_MAP_NAME.test(path) || /\.[cm]?js\.map$/.test(path);
 }
 
 keepOnlyCapabilities('DAC_READ_SEARCH');

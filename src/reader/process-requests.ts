@@ -1,4 +1,4 @@
-import { fstatSync } from 'node:fs';
+import { constants, fstatSync } from 'node:fs';
 import { descriptorSource } from '../base/byte-source.js';
 import { unlessMalformed } from '../elf/elf-file.js';
 import { nextOutput } from '../linux/bpf-iterator.js';
@@ -6,12 +6,26 @@ import { isTmpfs } from '../linux/filesystems.js';
 import type { FilePlace } from '../linux/target-files.js';
 import type { CodeMap } from '../profile/code-map.js';
 import { runtimeWithId } from '../runtimes/registry.js';
-import { type Attachment, type RuntimeFrame, UnsupportedRuntime } from '../runtimes/runtime.js';
+import { type Attachment, type RuntimeFrame, type TargetFiles, UnsupportedRuntime } from '../runtimes/runtime.js';
 import { perfMapFrames } from '../symbols/perf-map.js';
 import { openIfThere } from './opening.js';
 
 /** `/proc/PID/mem` stays with the program that ran when it was opened: after an exit or an exec, reads fail. */
 const memoryOf = (fd: number) => descriptorSource(fd, Number.MAX_SAFE_INTEGER);
+
+/** The process chooses the path, so it gets only what is its own user's or open to all. */
+function filesBelow(root: number, owner: number): TargetFiles {
+  return (path, maxBytes) => {
+    const file = openIfThere(root, { path });
+    try {
+      const stats = file && fstatSync(file.fd);
+      const isOpen = stats && (owner === 0 || stats.uid === owner || stats.mode & constants.S_IROTH);
+      return isOpen && file.size <= maxBytes ? unlessMalformed(() => file.read(0, file.size)) : undefined;
+    } finally {
+      file?.close();
+    }
+  };
+}
 
 export interface PerfMapSearch extends FilePlace {
   addresses: Float64Array;
@@ -34,10 +48,13 @@ export const PROCESS_REQUESTS = {
   },
 
   code(
-    { id, state, frames }: { id: number; state: unknown; frames: RuntimeFrame[] },
-    [memory]: number[],
+    { id, state, frames, owner }: { id: number; state: unknown; frames: RuntimeFrame[]; owner: number },
+    [memory, root]: number[],
   ): (CodeMap | undefined)[] {
-    return frames.map((frame) => unlessMalformed(() => runtimeWithId(id).readCode(state, memoryOf(memory), frame)));
+    const files = root === undefined ? undefined : filesBelow(root, owner);
+    return frames.map((frame) =>
+      unlessMalformed(() => runtimeWithId(id).readCode(state, memoryOf(memory), frame, files)),
+    );
   },
 
   perfMap(search: PerfMapSearch, [handle]: number[]): { frames: (string | undefined)[]; isOnTmpfs: boolean } {

@@ -24,6 +24,9 @@ export interface RuntimeTarget {
   loadBias: number;
 }
 
+/** Gives a file of the process's, by its path in that process's root, unless it is missing or larger. */
+export type TargetFiles = (path: string, maxBytes: number) => Buffer | undefined;
+
 export interface Attachment<State = unknown> {
   /** What the walker finds in `runtime->layout`. */
   layout: Uint8Array;
@@ -34,6 +37,8 @@ export interface Runtime<Binary = unknown, State = unknown> {
   readonly id: number;
   /** The frame for the memory that it maps and hands out by itself, and how to see who has that. */
   readonly pools: { frame: string; advice?: string };
+  /** `readCode` wants the process's files. */
+  readonly readsFiles?: boolean;
   /** Called once for every executable file seen, so it must be quick to say no. */
   recognize(elf: ElfFile, fileName: string): Binary | undefined;
   /**
@@ -45,12 +50,16 @@ export interface Runtime<Binary = unknown, State = unknown> {
    * Called within milliseconds of the first sample with this `where` and `check`, while the process still lives.
    * Returns nothing if the code's names cannot be known for certain.
    */
-  readCode(state: State, memory: ByteSource, frame: RuntimeFrame): CodeMap | undefined;
+  readCode(state: State, memory: ByteSource, frame: RuntimeFrame, files?: TargetFiles): CodeMap | undefined;
   /** With its `check`, this tells a frame's code from any other in its process. Called in the service. */
   keyOf(frame: RuntimeFrame): number;
   /** Where a frame is in its `CodeMap`, or -1 if that is not known. Called in the service. */
   positionOf(frame: RuntimeFrame): number;
 }
+
+/** For a walker's layout that is 64-bit numbers, in the order of these keys. */
+export const wordsOf = (fields: Record<string, number>): Uint8Array =>
+  new Uint8Array(BigUint64Array.from(Object.values(fields), BigInt).buffer);
 
 /** The message is logged, and that process keeps its native frames. */
 export class UnsupportedRuntime extends Error {}

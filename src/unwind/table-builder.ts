@@ -3,11 +3,11 @@ import { FrameEvaluator } from '../elf/frame-evaluator.js';
 import { FrameSection } from '../elf/frame-section.js';
 import { findSymbols } from '../elf/symbol-tables.js';
 import { REGISTERS, type RuleVisitor, type UnwindRule, unwindRule } from '../elf/unwind-rule.js';
+import { builtinsOf } from '../elf/v8-builtins.js';
 import { keepsFramePointers } from './frame-pointer-rules.js';
 import { forEachGoRule } from './go-rules.js';
 import { Rows, RuleSet } from './rows.js';
 import { forEachLandmarkRule, forEachStubRule } from './stub-rules.js';
-import { forEachV8Rule } from './v8-rules.js';
 import { forEachVdsoRule } from './vdso-rules.js';
 import { forEachCodeRule } from './x64-code-rules.js';
 
@@ -89,6 +89,12 @@ function codeRows(elf: ElfFile, stated: Rows, rules: RuleSet): Rows {
   return keepsFramePointers(elf, isWanted) ? rows.over(textRows(elf, unwindRule('checkedFramePointer'), rules)) : rows;
 }
 
+function v8Rows(elf: ElfFile, rules: RuleSet): Rows {
+  const [rows, builtins] = [new Rows(), unlessMalformed(() => builtinsOf(elf))];
+  if (builtins) rows.add(builtins.start, builtins.end, rules.indexOf(unwindRule('framePointer')));
+  return rows;
+}
+
 function textRows(elf: ElfFile, rule: UnwindRule, rules: RuleSet): Rows {
   const { address = 0, size = 0 } = elf.section('.text') ?? {};
   return addRange(elf, new Rows(), address, address + size, rules.indexOf(rule));
@@ -121,7 +127,7 @@ export function buildUnwindTable(elf: ElfFile, debugElf?: ElfFile): UnwindTable 
     .over(scatteredRows(elf, forEachVdsoRule, rules));
   const stated = scatteredRows(elf, forEachLandmarkRule, rules)
     .over(frameRows(elf, FrameSection.ehFrameOf(elf), rules))
-    .over(fallback.over(scatteredRows(elf, forEachStubRule, rules).over(scatteredRows(elf, forEachV8Rule, rules))));
+    .over(fallback.over(scatteredRows(elf, forEachStubRule, rules).over(v8Rows(elf, rules))));
   const startsFibers = unlessMalformed(() => findSymbols(elf, [EXPORTED_BY_GREENLET], { exportedOnly: true }).size > 0);
   return { ...tableOf(stated.over(codeRows(elf, stated, rules)), rules), startsFibers };
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { buildUnwindTable } from '../../src/unwind/table-builder.js';
 import { encodeTable } from '../../src/unwind/table-encoding.js';
 import { openElf, systemLibrary } from '../elf/fixtures.js';
+import { SHOP } from '../node/nodes.js';
 import { start } from '../support/cli.js';
 import { build, startRecord } from '../support/recording.js';
 import { withBpfTiming } from './bpf-timing.js';
@@ -50,6 +51,7 @@ export function benchmarkSample({ runs = 3 }) {
     recursive900: await repeatedOn(native(900), runs, timeInBpf),
     java: await repeatedOn(java, runs, timeInBpf),
     python: await repeatedOn(python, runs, timeInBpf),
+    node: await repeatedOn([process.execPath, SHOP, 'callbacks'], runs, timeInBpf),
   }));
 }
 

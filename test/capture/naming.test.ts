@@ -66,22 +66,11 @@ test('a separate debug file names a stripped program, from a debug_dir of its ap
   (await record(command, { config })).assertShare(/;main;descend;secret/, 85);
 });
 
-test("Node's hot function is named from its perf map, in its own namespaces", KERNEL, async () => {
-  const node = `cd /; mount -t tmpfs none /tmp; cd /tmp; exec "$0" --perf-basic-prof - <&3`;
-  const script = `exec 3<"$1"; exec ${ISOLATED.join(' ')} sh -c '${node}' "$0"`;
-  const stacks = await record([...FAST, 'sh', '-c', script, process.execPath, join(WORKLOADS, 'hot-function.js')]);
-  stacks.assertShare(/priceCart[^;]*_\[j\]/, 60);
-});
-
-test("a stack passes between Node's native code and its generated code", KERNEL, async () => {
-  const command = [process.execPath, join(WORKLOADS, 'hot-function.js')];
-  (await record([...FAST, ...command])).assertShare(/;_start;.*;node::Start;.*;Builtins_JSEntry;.*\[unknown\]/, 80);
-});
-
 test('a FIFO or a link in place of a perf map costs only its names', KERNEL, async () => {
   for (const plant of ['mkfifo /tmp/perf-1.map', 'ln -s /dev/zero /tmp/perf-1.map']) {
     const script = `mount -t tmpfs none /tmp; ${plant}; exec "$0" -e 'for (let i = 0; i < 3e8; i++);'`;
-    const stacks = await record([...FAST, ...ISOLATED, 'sh', '-c', script, process.execPath]);
+    const config = 'general = { unwind = "kernel" }';
+    const stacks = await record([...FAST, ...ISOLATED, 'sh', '-c', script, process.execPath], { config });
     assert.ok(stacks.weight(/\[unknown\]/) > 0 && stacks.weight(/;v8::/) > 0);
   }
 });

@@ -1,5 +1,5 @@
 // Records a few moments of a workload for the replay tests. It needs root, on x86-64:
-//   node --import tsx test/replay/record.ts NAME (JDK_FOLDER [JAVA_ARGUMENT...] | PYTHON)
+//   node --import tsx test/replay/record.ts NAME (JDK_FOLDER [JAVA_ARGUMENT...] | PYTHON | NODE [FLAG...])
 import { cpSync, openSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -19,7 +19,7 @@ import { WORKLOADS } from '../support/recording.js';
 import { attach, memoryOf, RECORDINGS, stackOf, walk } from './scene.js';
 
 /** The first are of interpreted code, and the later ones of compiled code. */
-const PAUSES_MS = [0, 20, 300, 1000, 300];
+const PAUSES_MS = [1, 20, 300, 1000, 300];
 const LINE_BYTES = 64;
 
 function mappingsOf(pid) {
@@ -92,12 +92,13 @@ function momentOf(threadId, live, mappings) {
 }
 
 // A copy, so that the checkout's path stays out of the recording.
-const script = join(scratch(), 'workloads/lines.py');
-cpSync(join(WORKLOADS, 'lines.py'), script);
 const [name, path, ...rest] = process.argv.slice(2);
+const [workload, ...args] = name.startsWith('node') ? ['shop.cjs', 'shares'] : ['lines.py'];
+const script = join(scratch(), 'workloads', workload);
+cpSync(join(WORKLOADS, workload), script);
 const command = name.startsWith('jdk')
   ? jdkAt(path).command(...(rest.length > 0 ? rest : ['demo.Lines']))
-  : [path, script];
+  : [path, ...rest, script, ...args];
 const { pid, child, output } = start(command);
 try {
   await until('the workload', () => output.stdout.includes('ready'));

@@ -15,9 +15,14 @@ import { attach, memoryOf, RECORDINGS, stackOf, walk } from './scene.js';
 
 const JDKS = [8, 11, 17, 21, 23, 24, 25].map((version) => `jdk-${version}`);
 const PYTHONS = ['3.9', '3.10', '3.11', '3.12', '3.13', '3.14', '3.14t'].map((version) => `python-${version}`);
+const NODES = [18, 19, 20, 21, 22, 23, 24, 25, 26, '26-baseline', '26-jitless'].map((version) => `node-${version}`);
 const VIRTUAL = [21, 25].map((version) => `jdk-${version}-virtual`);
 /** What the workloads' sources say that the stacks must be. */
 const SHAPES = [
+  [
+    NODES,
+    /^node;libc\.so\.6;.*;main [^;]*;shares [^;]*;Cart\.total [^;]*;Cart\.\w+ [^;]*;burn \(workloads\/shop\.cjs:13\)_\[js\]/,
+  ],
   [
     JDKS,
     /^libc\.so\.6;.*;libjvm\.so;demo\.Lines\.main \(Lines\.java:19\)_\[j\];demo\.Lines\.price \(Lines\.java:1[34]\)_\[j\]/,

@@ -19,6 +19,7 @@ import { HOTSPOT } from '../../src/runtimes/hotspot/hotspot.js';
 import { layoutOf } from '../../src/runtimes/hotspot/layout.js';
 import { encodeWalkerFields, walkerFields } from '../../src/runtimes/hotspot/walker-layout.js';
 import { runtimeWithId } from '../../src/runtimes/registry.js';
+import { SCRIPTS } from '../../src/runtimes/v8/scripts.js';
 import { REPO, scratch } from '../support/cli.js';
 
 export const RECORDINGS = join(REPO, 'test/replay/recordings');
@@ -99,6 +100,7 @@ export function walk({ runtime, layout, mappings, registers = Buffer.alloc(REGIS
 /** A native frame is only its file's name. */
 export function stackOf(frames, { runtime, state, mappings }, memory) {
   const reader = runtimeWithId(runtime.id);
+  SCRIPTS.clear();
   const names = frames.flatMap((frame) => {
     if (frame.type < FRAME_TYPE.first_runtime) return mappings[frame.where - 2]?.name ?? '[unknown]';
     const [code, inlined] = [unlessMalformed(() => reader.readCode(state, memory, frame)), []];

@@ -45,7 +45,7 @@ void *bpf_map_lookup_elem(void *map, const void *key)
 		return &walk;
 	if (map == &control)
 		return &settings;
-	if (map == &thread_states)
+	if (map == &thread_states || map == &code_headers)
 		return NULL;
 	struct table_block *block = map == &tables ? blocks + index * TABLE_CHUNK_BLOCKS : (struct table_block *)map + index;
 	return block < blocks + scene->blocks ? block : NULL;

@@ -54,7 +54,9 @@ export class Stacks {
   /** Fails with the heaviest stacks that do not match. Returns the share. */
   assertShare(pattern, minPercent) {
     const others = this.all.filter(({ stack }) => !pattern.test(stack)).sort((one, other) => other.weight - one.weight);
-    const shown = others.slice(0, 8).map(({ stack, weight }) => `${stack.slice(0, 600)} ${weight}`);
+    const shown = others
+      .slice(0, 8)
+      .map(({ stack, weight }) => `${stack.replace(/^(.{150}).{9,}(.{450})$/, '$1…$2')} ${weight}`);
     const percent = this.percent(pattern);
     assert.ok(percent >= minPercent, `${pattern} has ${percent}% of ${this.total}. Others:\n${shown.join('\n')}`);
     return percent;

@@ -20,7 +20,7 @@ import { RuntimeCode } from './runtime-code.js';
 import { type Sighting, sightingInProcess } from './sightings.js';
 
 /** The files worth opening before any sample has been in them: a JVM's samples may never get as far as its own code. */
-const LIKELY_RUNTIME = /\/libjvm\.so$|\/(lib)?python[^/]*$/;
+const LIKELY_RUNTIME = /\/libjvm\.so$|\/(lib)?(python|node)[^/]*$/;
 
 interface Inspected {
   /** Set while it is being inspected. */
@@ -171,6 +171,7 @@ export class ProcessCode {
     if (loadBias === undefined || !traits.runtime) return;
     const { id } = traits.runtime;
     const memory = await this.access.handles.open(process, `/proc/${tid}/mem`, onStall, constants.O_RDONLY);
+    const [runtime, handles] = [runtimeWithId(id), [memory]];
     try {
       const asker = {
         uid: process.uid,
@@ -186,6 +187,7 @@ export class ProcessCode {
         state.isUnsupported = true;
         return;
       }
+      if (runtime.readsFiles) handles.push(await this.access.handles.open(process, `/proc/${tid}/root`, onStall));
       const record = Buffer.alloc(RUNTIME.bytes);
       record.writeUInt32LE(id, RUNTIME.id);
       record.set(found.layout, RUNTIME.layout);
@@ -193,10 +195,10 @@ export class ProcessCode {
         log.warn('there are more processes with a runtime than the walker has room for; some keep native frames only');
         return;
       }
-      state.code = new RuntimeCode(this.access, process, runtimeWithId(id), found.state, memory);
+      state.code = new RuntimeCode(this.access, process, runtime, found.state, handles);
       this.onRuntime();
     } finally {
-      if (!state.code) memory.close();
+      if (!state.code) for (const handle of handles) handle.close();
     }
   }
 }

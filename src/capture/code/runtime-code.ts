@@ -45,7 +45,8 @@ export class RuntimeCode implements Holding {
     private readonly process: Pick<Process, 'id' | 'uid'>,
     private readonly runtime: Runtime,
     private readonly state: unknown,
-    private readonly memory: Handle,
+    /** Its memory, and for a runtime that reads files its root. */
+    private readonly handles: Handle[],
     private readonly generationBytes = GENERATION_BYTES,
   ) {}
 
@@ -81,7 +82,7 @@ export class RuntimeCode implements Holding {
 
   close(): void {
     this.access.budget.release(this);
-    this.memory.close();
+    for (const handle of this.handles) handle.close();
   }
 
   private find({ entries }: Generation, key: number, check: number): CodeMap<Frame> | undefined {
@@ -104,7 +105,7 @@ export class RuntimeCode implements Holding {
     const { young } = this;
     const shared = young.frames.plan(code.functions);
     const bytes = bytesOfCode(code) + shared.newBytes;
-    if (this.memory.fd < 0 || !this.access.budget.claim(this, bytes)) return false;
+    if (this.handles[0].fd < 0 || !this.access.budget.claim(this, bytes)) return false;
     young.bytes += bytes;
     young.entries.set(slotOf(key, check), { key, check, code: mappedCode(code, shared.frameFor) });
     return true;
@@ -117,12 +118,12 @@ export class RuntimeCode implements Holding {
     const asker = {
       uid: process.uid,
       source: `process ${process.id}`,
-      handles: [this.memory],
+      handles: this.handles,
       pace: 'urgent' as const,
       onStall,
     };
     try {
-      const codes = await this.access.readers.ask('code', { id: runtime.id, state, frames }, asker);
+      const codes = await this.access.readers.ask('code', { id: runtime.id, state, frames, owner: process.uid }, asker);
       for (const [index, frame] of frames.entries()) {
         const code = codes[index];
         if (!code) fail(frame, 'code_gone');

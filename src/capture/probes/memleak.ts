@@ -1,4 +1,4 @@
-import { withDeadline } from '../../base/deadline.js';
+import { LATE, withDeadline } from '../../base/deadline.js';
 import { Failure, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { isOwnProcess } from '../../base/own-processes.js';
@@ -73,7 +73,10 @@ class LeakProbe implements Probe {
     await announceTargets();
     for (const watch of this.watches.values()) if (!this.isWanted(watch.watched.process)) this.remove(watch);
     for (const process of processes) if (this.isWanted(process)) this.candidates.add(process);
-    await withDeadline(this.attachCandidates(), this.patienceMs);
+    const attached = this.attachCandidates();
+    if ((await withDeadline(attached, this.patienceMs)) !== LATE) return;
+    log.warn('memleak is still attaching, and misses what is allocated until it has');
+    void attached.then(() => log.info('memleak has attached'));
   }
 
   processAnnounced(process: Process): void {

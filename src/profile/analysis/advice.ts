@@ -2,12 +2,17 @@ import type { Profile } from '../profile.js';
 import { formatShare } from '../units.js';
 import { isRuntimeCode } from './ownership.js';
 import { lacksOf } from './renamed.js';
+import { adviceOnRuntimes } from './unread-runtimes.js';
 
 const MUCH = 0.1;
 const MAX_FILES = 3;
 
-/** Which files much of the weight has no names in, and how to get them. */
+/** Which runtime and which files much of the weight has no names in, and how to get them. */
 export function adviceOnNames(profile: Profile): string | undefined {
+  return [adviceOnRuntimes(profile.tree), adviceOnFiles(profile)].filter(Boolean).join('. Also, ') || undefined;
+}
+
+function adviceOnFiles(profile: Profile): string | undefined {
   const { total } = profile.tree;
   // An interpreter's own functions are rarely what its user is after.
   const lacks = lacksOf(profile).filter(

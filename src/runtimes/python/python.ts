@@ -1,7 +1,7 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ElfFile } from '../../elf/elf-file.js';
 import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
-import type { Attachment, Runtime, RuntimeTarget } from '../runtime.js';
+import { type Attachment, type Runtime, type RuntimeTarget, wordsOf } from '../runtime.js';
 import { coldPartOf } from './evaluation-loop.js';
 import { type Layout, layoutOf, unsupported } from './layout.js';
 import { readPythonCode } from './python-code.js';
@@ -47,7 +47,7 @@ function attach(
     part ? [loadBias + part.address, loadBias + part.address + part.size] : [0, 0],
   );
   const state = { ...layout, loopStart, loopEnd, coldStart, coldEnd };
-  return { layout: new Uint8Array(BigUint64Array.from(Object.values(state), BigInt).buffer), state };
+  return { layout: wordsOf(state), state };
 }
 
 /** CPython, as a program or as a library, under any name. */

@@ -1,0 +1,55 @@
+// A runtime whose own functions have names can make a profile look complete, with none of the application's in it.
+import { type CallTree, ROOT } from '../call-tree.js';
+import { type FunctionRow, isLanguage, startOfUnnamed } from '../frames.js';
+import { formatShare } from '../units.js';
+
+const MUCH = 0.1;
+const SEE_THE_LOG = 'If it ran for over a second, the log of the recording or the service says why';
+const NOT_READ = 'stackprobe does not read it';
+const PERF_MAP = `${NOT_READ}, but takes names from its perf map`;
+
+/** Each is a language, the names of the files that run it, and what to do. */
+const RUNTIMES: [string, RegExp, string][] = [
+  ['JavaScript', /^(lib)?node(js)?$/, `${SEE_THE_LOG}; --perf-basic-prof gives names on any Node`],
+  ['Python', /^(lib)?python[\d.]*[dt]?$/, SEE_THE_LOG],
+  ['Java', /^libjvm$/, SEE_THE_LOG],
+  ['Ruby', /^(lib)?ruby[\d.-]*$/, `${NOT_READ}; rbspy does`],
+  ['PHP', /^(lib)?php(-fpm|-cgi)?[\d.]*$/, `${NOT_READ}; phpspy does`],
+  ['.NET', /^libcoreclr$/, `${PERF_MAP}: set DOTNET_PerfMapEnabled=1`],
+  ['Erlang', /^beam\.smp$/, `${PERF_MAP}: start it with +JPperf map`],
+  ['JavaScript', /^(deno|bun)$/, PERF_MAP],
+  ['Java', /^libj9vm\d*$/, `${PERF_MAP}: start it with -Xjit:perfTool`],
+  ['Python', /^(lib)?pypy[\d.]*(-c)?$/, NOT_READ],
+  ['Perl', /^(lib)?perl[\d.]*$/, NOT_READ],
+  ['Lua', /^(lib)?lua(jit)?[\d.-]*$/, NOT_READ],
+];
+const READ = -1;
+
+/** One more than its index, `READ` for a frame of any language, and 0 for the rest. */
+function runtimeOf({ kind, name, module }: FunctionRow): number {
+  if (isLanguage(kind)) return READ;
+  const file = (module ?? startOfUnnamed(name)?.label ?? '').replace(/^.*\/|(\.so|@).*/g, '');
+  return file ? RUNTIMES.findIndex(([, files]) => files.test(file)) + 1 : 0;
+}
+
+/** For the runtime with the most weight in processes that have no frame of any language. */
+export function adviceOnRuntimes(tree: CallTree): string | undefined {
+  const byFrame = new Int8Array(tree.names.length);
+  for (let id = 1; id < byFrame.length; id++) {
+    const own = tree.frames.functionOf(id);
+    byFrame[id] = own === id ? runtimeOf(tree.frames.rowOf(id)) : byFrame[own];
+  }
+  const [processOf, found] = [new Int32Array(tree.size), new Map<number, number>()];
+  for (let node = 1; node < tree.size; node++) {
+    const isProcess = tree.rowOf(node).kind === 'owner' && !tree.nameOf(node).startsWith('[Thread]');
+    processOf[node] = isProcess ? node : processOf[tree.parentOf(node)];
+    const runtime = byFrame[tree.nameIdOf(node)];
+    if (runtime === READ || (runtime > 0 && !found.has(processOf[node]))) found.set(processOf[node], runtime);
+  }
+  const [totals, weights] = [tree.totals(), RUNTIMES.map(() => 0)];
+  for (const [process, runtime] of found) if (runtime > 0) weights[runtime - 1] += totals[process];
+  const most = Math.max(...weights);
+  if (most <= MUCH * totals[ROOT]) return undefined;
+  const [language, , remedy] = RUNTIMES[weights.indexOf(most)];
+  return `${formatShare(most, totals[ROOT])} is in processes that run ${language}, and none of their ${language} functions is shown. ${remedy}`;
+}

@@ -1,0 +1,169 @@
+// Names the frames that bpf/runtimes/v8/v8.h records. What no longer matches a frame's check value gives no name.
+import { readU64 } from '../../base/byte-cursor.js';
+import type { ByteSource } from '../../base/byte-source.js';
+import { FormatError } from '../../base/errors.js';
+import { unlessMalformed } from '../../elf/elf-file.js';
+import { FRAME_TYPE } from '../../linux/records.js';
+import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
+import type { FunctionRow } from '../../profile/frames.js';
+import type { RuntimeFrame, TargetFiles } from '../runtime.js';
+import { checkOf, Heap } from './heap.js';
+import type { Layout } from './layout.js';
+import { instructionStarts, positionsIn, type SourcePosition, sourcePositionOf } from './positions.js';
+import { SCRIPT, SCRIPTS, Script } from './scripts.js';
+
+/** `enum v8_frame` and `enum v8_label` */
+const [, BASELINE, OPTIMIZED, LABEL] = [0, 1, 2, 3].map((index) => FRAME_TYPE.first_runtime + index);
+const LABELS: FunctionRow[] = [
+  { kind: 'native', name: 'V8 builtin', isRuntime: true },
+  { kind: 'javascript', name: '(regular expression)' },
+  { kind: 'javascript', name: '(WebAssembly)' },
+];
+
+const FIRST_FIELD = 8;
+const DEBUG_INFO_SCRIPT = 24;
+/** From src/objects/scope-info.tq, in words after its map. From V8 12.9 its start comes before its variables. */
+const SCOPE = { flags: 0, locals: 2, earlyStart: 3, maxInlinedNames: 75, namedFlags: 3 << 12 };
+const INLINING_BYTES = 16;
+const MAX_INLINING_DEPTH = 64;
+const MAX_NAME_CHARACTERS = 1024;
+const END_OF_CODE = 2 ** 31 - 1;
+
+export interface V8State {
+  layout: Layout;
+  /** Tells its scripts from those of other processes. */
+  token: string;
+}
+
+interface JsFunction {
+  row: FunctionRow;
+  lineAt(offset: number): number;
+}
+
+class CodeReader {
+  private readonly layout: Layout;
+  private readonly functions = new Map<number, JsFunction>();
+
+  constructor(
+    private readonly state: V8State,
+    private readonly heap: Heap,
+    private readonly files?: TargetFiles,
+  ) {
+    this.layout = state.layout;
+  }
+
+  unoptimized({ where: shared, type, check }: RuntimeFrame): CodeMap | undefined {
+    const { heap, layout } = this;
+    const { walker } = layout;
+    const scriptId = heap.smi(this.scriptOf(shared) + SCRIPT.id);
+    if ((checkOf(scriptId, heap.int32(shared + walker.sharedLiteralId)) ^ type) !== check) return undefined;
+    const { row, lineAt } = this.functionAt(shared);
+    const code = new CodeMapBuilder(row);
+    unlessMalformed(() => {
+      const data = heap.object(shared + FIRST_FIELD);
+      const baseline = heap.typeOf(data) === walker.codeType ? data : 0;
+      const held = baseline ? heap.object(baseline + walker.codeDeoptimization) : data;
+      // With --interpreted-frames-native-stack, an InterpreterData holds the bytecode.
+      const bytecode = heap.typeOf(held) === walker.bytecodeType ? held : heap.object(held + FIRST_FIELD);
+      if (heap.typeOf(bytecode) !== walker.bytecodeType || (type === BASELINE && !baseline)) return;
+      const instructions = heap.bytes(bytecode, walker.bytecodeHeader);
+      const offsets = type === BASELINE && heap.bytes(heap.object(baseline + layout.codePositions));
+      const starts = offsets && instructionStarts(offsets, instructions, layout.bytecodeSizes);
+      const positions = this.positionsAt(bytecode + layout.bytecodePositions);
+      for (const [index, { position }] of positions.entries()) {
+        const next = positions[index + 1]?.from ?? instructions.length;
+        const end = starts
+          ? (starts.get(next) ?? (next === instructions.length && starts.size > 0 ? END_OF_CODE : 0))
+          : next;
+        code.until(end, code.path(OUTERMOST, row, lineAt(position.offset)));
+      }
+    });
+    return code.build();
+  }
+
+  optimized({ where, check }: RuntimeFrame): CodeMap | undefined {
+    const { heap, layout } = this;
+    const { walker } = layout;
+    const data = heap.object(where + walker.codeDeoptimization);
+    if (checkOf(heap.smi(data + walker.deoptimizationId), heap.int32(where + walker.codeSize)) !== check)
+      return undefined;
+    const held = heap.object(data + walker.deoptimizationShared);
+    const own = this.functionAt(walker.wrapsShared ? heap.object(held + FIRST_FIELD) : held);
+    const calls = heap.bytes(heap.object(data + layout.deoptimizationInlining));
+    const literals = heap.object(data + layout.deoptimizationLiterals);
+    const code = new CodeMapBuilder(own.row);
+    const pathOf = ({ offset, inlining }: SourcePosition, depth: number): number => {
+      if (inlining < 0) return code.path(OUTERMOST, own.row, own.lineAt(offset));
+      const at = inlining * INLINING_BYTES;
+      if (at + INLINING_BYTES > calls.length || depth > MAX_INLINING_DEPTH)
+        throw new FormatError('a call is not listed');
+      const literal = calls.readInt32LE(at + 8);
+      const callee = literal < 0 ? own : this.functionAt(heap.element(literals, literal));
+      return code.path(pathOf(sourcePositionOf(readU64(calls, at)), depth + 1), callee.row, callee.lineAt(offset));
+    };
+    const positions = this.positionsAt(where + layout.codePositions);
+    code.until(positions[0]?.from ?? 0, 0);
+    for (const [index, { position }] of positions.entries())
+      code.until(positions[index + 1]?.from ?? END_OF_CODE, pathOf(position, 0));
+    return code.build();
+  }
+
+  private positionsAt(field: number) {
+    return positionsIn(this.heap.bytes(this.heap.object(field)), this.layout.hasPositionFlags);
+  }
+
+  /** 0 for a built-in function. */
+  private scriptOf(shared: number): number {
+    const { heap } = this;
+    const { sharedScript, debugInfoType, scriptType } = this.layout.walker;
+    if (heap.typeOf(shared) !== this.layout.sharedType) throw new FormatError(`no function is at ${shared}`);
+    const held = heap.object(shared + sharedScript);
+    const script = heap.typeOf(held) === debugInfoType ? heap.object(held + DEBUG_INFO_SCRIPT) : held;
+    return heap.typeOf(script) === scriptType ? script : 0;
+  }
+
+  /** As `SharedFunctionInfo::DebugName`: its own name, or else the one that V8 inferred from an assignment. */
+  private nameAndStartOf(shared: number): { name: string; start: number } {
+    const { heap, layout } = this;
+    const scope = heap.object(shared + layout.sharedScopeInfo);
+    if (heap.typeOf(scope) !== layout.scopeInfoType) throw new FormatError('a function is no longer compiled');
+    const slot = (index: number) => scope + FIRST_FIELD + 8 * index;
+    const isTopLevel = heap.int32(shared + layout.walker.sharedLiteralId) === 0;
+    if (isTopLevel || !(heap.count(slot(SCOPE.flags)) & SCOPE.namedFlags)) return { name: '', start: 0 };
+    const locals = heap.smi(slot(SCOPE.locals));
+    const named = layout.scopeFirstVariable + (locals < SCOPE.maxInlinedNames ? locals : 1) + locals;
+    const text = (index: number) => heap.text(heap.object(slot(index)), MAX_NAME_CHARACTERS);
+    const start = heap.smi(slot(layout.scopeFirstVariable > SCOPE.earlyStart ? SCOPE.earlyStart : named + 3));
+    return { name: text(named) || text(named + 2), start };
+  }
+
+  private functionAt(shared: number): JsFunction {
+    const known = this.functions.get(shared);
+    if (known) return known;
+    const { heap } = this;
+    const address = this.scriptOf(shared);
+    const key = `${this.state.token} ${address} ${heap.smi(address + SCRIPT.id)}`;
+    const script = SCRIPTS.get(key) ?? new Script(heap, address, this.layout.scriptSourceUrl, this.files);
+    SCRIPTS.set(key, script);
+    const { name, start } = this.nameAndStartOf(shared);
+    const place = script.placeAt(start);
+    const owner = name && script.classNames.of(name, start);
+    const anonymous = `(anonymous:${place ? `${place.line}:${place.column}` : start})`;
+    const file = place?.file ?? script.file;
+    const found: JsFunction = {
+      row: { kind: 'javascript', name: owner ? `${owner}.${name}` : name || anonymous, file },
+      lineAt(offset) {
+        const at = script.placeAt(offset);
+        return at?.file === file ? at.line : 0;
+      },
+    };
+    this.functions.set(shared, found);
+    return found;
+  }
+}
+
+export function readV8Code(state: V8State, memory: ByteSource, frame: RuntimeFrame, files?: TargetFiles) {
+  if (frame.type === LABEL) return LABELS[frame.where / 8] && oneFrame(LABELS[frame.where / 8]);
+  const reader = new CodeReader(state, new Heap(memory), files);
+  return frame.type === OPTIMIZED ? reader.optimized(frame) : reader.unoptimized(frame);
+}
