@@ -25,7 +25,7 @@ enum { BPF_F_NO_PREALLOC = 1, BPF_F_USER_STACK = 1 << 8 };
 
 // From <linux/sched.h>, <linux/mm.h> and <errno.h>.
 enum { TASK_RUNNING = 0, TASK_DEAD = 0x80, TASK_WAKING = 0x200, PF_KTHREAD = 0x00200000, MAX_PID_NS_LEVEL = 32 };
-enum { VM_EXEC = 4, VM_HUGETLB = 0x400000 };
+enum { VM_EXEC = 4, VM_SHARED = 8, VM_HUGETLB = 0x400000 };
 enum { EEXIST = 17, SIGSTOP = 19 };
 enum bpf_func_id { BPF_FUNC_get_attach_cookie = 174, BPF_FUNC_task_pt_regs = 175 };
 

@@ -157,6 +157,10 @@ __noinline int read_mapping(u32 slot, u64 address)
 	if (is_moved) {
 		vma = (struct vm_area_struct *)walk->search.node;
 		file = BPF_CORE_READ(vma, vm_file);
+	} else if (BPF_CORE_READ(vma, vm_flags) & VM_SHARED) {
+		// A compiler writes it through another mapping, so it would be a new file after each change.
+		mapping->file.state = FILE_GENERATED_CODE;
+		file = NULL;
 	}
 	if (file) {
 		read_facts(&walk->facts, file);
@@ -183,7 +187,7 @@ __noinline int read_mapping(u32 slot, u64 address)
 		mapping->file_base = READ_KERNEL(mm_struct, walk->mm, start_code) - mapping->file.code_offset;
 	if (mapping->file.state == FILE_GENERATED_CODE ||
 	    (is_moved && (mapping->file.state != FILE_HAS_TABLE || mapping->file.code_offset == NO_CODE_OFFSET)))
-		*mapping = (struct mapping){ mapping->start, mapping->end, mapping->start };
+		*mapping = (struct mapping){ mapping->start, mapping->end, mapping->start, .file.state = mapping->file.state };
 	process->mappings[bounded(process->mappings_seen++, RECENT_MAPPINGS)] = *mapping;
 	return true;
 }

@@ -34,10 +34,10 @@ static __always_inline u64 address_of(const void *pointer)
 }
 
 // A notice about a task, to be completed and submitted by the caller; NULL while user space is behind.
-static __always_inline struct notice *begin_notice(enum notice_type type, u64 task, const struct process_key *process)
+static __always_inline struct notice *begin_long_notice(enum notice_type type, u64 task, const struct process_key *process, u64 more_bytes)
 {
 	u32 tid = visible_id(task);
-	struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
+	struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice) + more_bytes, 0);
 	if (!notice)
 		return NULL;
 	notice->type = type;
@@ -47,6 +47,8 @@ static __always_inline struct notice *begin_notice(enum notice_type type, u64 ta
 	notice->uid = READ_KERNEL(task_struct, task, real_cred, uid.val);
 	return notice;
 }
+
+#define begin_notice(type, task, process) begin_long_notice(type, task, process, 0)
 
 // Following is handed down at each fork, which needs a record. This stands in for that where one found no room.
 __noinline int has_followed_ancestor(u64 task_address)

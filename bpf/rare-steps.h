@@ -54,12 +54,17 @@ static __always_inline int step_to_goroutine(const struct walker *walker, const 
 #define MAX_FRAMELESS_FUNCTION_BYTES 4096
 
 // `before` is the eight bytes that end at an address. A call through a register or memory is `ff /2`.
-static __always_inline bool ends_with_call(u64 before)
+static __always_inline bool ends_with_indirect_call(u64 before)
 {
 	u64 differences = (before ^ 0x10ff10ff10ff10ff) & 0x38ff38ff38ff38ff;
 	u64 shifted = (before >> 8 ^ 0x10ff10ff10ff) & 0x38ff38ff38ff;
-	return (u8)(before >> 24) == OPCODE_CALL || !(u16)(differences >> 48) || !(u16)(differences >> 32) ||
-	       !(u16)(differences >> 16) || !(u16)(shifted >> 32) || !(u16)shifted;
+	return !(u16)(differences >> 48) || !(u16)(differences >> 32) || !(u16)(differences >> 16) || !(u16)(shifted >> 32) ||
+	       !(u16)shifted;
+}
+
+static __always_inline bool ends_with_call(u64 before)
+{
+	return (u8)(before >> 24) == OPCODE_CALL || ends_with_indirect_call(before);
 }
 
 static __always_inline bool starts_frame(u64 code)

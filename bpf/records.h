@@ -327,6 +327,8 @@ enum notice_type {
 	// A runtime's `frame` is new, and should be read while the process lives.
 	NOTICE_CODE,
 	NOTICE_SIDE_FILLING,
+	// A runtime's `frame` is new, and its names follow the notice.
+	NOTICE_NAMES,
 };
 
 struct notice {

@@ -35,6 +35,39 @@ __noinline int count_new_entry(u32 epoch)
 	return 0;
 }
 
+static __always_inline struct code_key code_key_of(const struct walk *walk, const struct frame *frame)
+{
+	const struct process_key *process = &walk->key.process;
+	return (struct code_key){ frame->where & ((1ull << FRAME_ADDRESS_BITS) - 1), frame->tag, process->start_ns + process->pid + process->exec_count };
+}
+
+// Names are sent again after this many swaps, in case user space has had to let them go.
+#define SWAPS_PER_NAMING 16
+
+__noinline int wants_names(u32 slot)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk)
+		return false;
+	struct code_key key = code_key_of(walk, &walk->frames[bounded(walk->depth - 1, MAX_USER_FRAMES)]);
+	u32 *sent_at = bpf_map_lookup_elem(&announced_code, &key);
+	return !sent_at || walk->epoch - *sent_at >= SWAPS_PER_NAMING;
+}
+
+__noinline int send_names(u32 slot)
+{
+	struct walk *walk = element(&walks, slot);
+	struct notice *notice = walk ? begin_long_notice(NOTICE_NAMES, walk->task, &walk->key.process, SCRATCH_BYTES) : NULL;
+	if (!notice)
+		return 0;
+	notice->frame = walk->frames[bounded(walk->depth - 1, MAX_USER_FRAMES)];
+	struct code_key key = code_key_of(walk, &notice->frame);
+	bpf_probe_read_kernel(notice + 1, SCRATCH_BYTES, walk->scratch);
+	bpf_ringbuf_submit(notice, 0);
+	bpf_map_update_elem(&announced_code, &key, &walk->epoch, BPF_ANY);
+	return 0;
+}
+
 // A runtime's names are in its process's memory, which may be gone by the swap.
 __noinline int announce_code(u32 slot, u32 index)
 {
@@ -43,7 +76,7 @@ __noinline int announce_code(u32 slot, u32 index)
 		return 0;
 	struct frame *frame = &walk->segment.frames[bounded(index, SEGMENT_FRAMES)];
 	struct process_key *process = &walk->key.process;
-	struct code_key key = { frame->where & ((1ull << FRAME_ADDRESS_BITS) - 1), frame->tag, process->start_ns + process->pid + process->exec_count };
+	struct code_key key = code_key_of(walk, frame);
 	if (frame->tag % (1 << FRAME_TYPE_BITS) < FRAME_FIRST_RUNTIME || bpf_map_lookup_elem(&announced_code, &key))
 		return 0;
 	struct notice *notice = begin_notice(NOTICE_CODE, walk->task, process);

@@ -21,7 +21,7 @@ enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 #define MAX_SEGMENTS (MAX_USER_FRAMES / SEGMENT_FRAMES + 1)
 // The next power of two.
 #define SEGMENT_HASHES 256
-#define RUNTIME_STATE_WORDS 48
+#define RUNTIME_STATE_WORDS 64
 #define SCRATCH_BYTES 512
 // What a step returns, instead of an `enum walk_end`, when there is a caller.
 #define WALK_ON (-1)
@@ -143,6 +143,14 @@ static __always_inline bool push_runtime_frame(struct walk *walk, u32 type, u64 
 	return push_frame(walk, where, offset, type | check << FRAME_TYPE_BITS);
 }
 
+// For a frame's check value. The same as `mixCheck` in src/runtimes/runtime.ts.
+static __always_inline u32 mix_check(u32 check, u64 word)
+{
+	check = (check ^ (u32)word) * 0x9e3779b1;
+	check = (check ^ (check >> 15) ^ (u32)(word >> 32)) * 0x85ebca6b;
+	return check ^ (check >> 15);
+}
+
 static __always_inline bool push_code_frame(struct walk *walk, const struct mapping *mapping, u64 address)
 {
 	if (!mapping->file_id)
@@ -160,6 +168,11 @@ static __always_inline int enter_caller(struct walk *walk, u64 return_address, u
 	walk->is_interrupted = false;
 	return WALK_ON;
 }
+
+// For a runtime whose code may be gone before user space can read it. If the frame that was pushed last is new, the walker
+// puts its names in `scratch` and sends them. In sides.h.
+int wants_names(u32 slot);
+int send_names(u32 slot);
 
 // Fills `walk->mapping`. Returns false if no code is mapped at the address. In mapping.h.
 int read_mapping(u32 slot, u64 address);

@@ -4,6 +4,12 @@
 #pragma once
 #include "../walk.h"
 
+#if defined(__TARGET_ARCH_x86)
+#define THREAD_POINTER thread.fsbase
+#else
+#define THREAD_POINTER thread.uw.tp_value
+#endif
+
 // An interpreter's frames come first, and then the mark for callers that are missing.
 enum { FRAME_OF_INTERPRETER = FRAME_FIRST_RUNTIME, FRAME_GAP };
 
@@ -40,8 +46,9 @@ static __always_inline int resume_native(struct walk *walk)
 	return WALK_ON;
 }
 
-// Follows a native step that began at `sp` and gave `end`. `is_loop` is for an interpreter that keeps no record.
-static __always_inline int interleave_after_native(struct walk *walk, u64 sp, int end, bool is_loop)
+// Follows a native step that began at `sp` and gave `end`. `is_loop` is for an interpreter that keeps no record. The
+// loop's frame is put at `loop_start`, if that is known, or what is inlined there would seem to call the whole program.
+static __always_inline int interleave_after_native(struct walk *walk, u64 sp, int end, bool is_loop, u64 loop_start)
 {
 	struct interleaving *state = interleaving_of(walk);
 
@@ -55,6 +62,8 @@ static __always_inline int interleave_after_native(struct walk *walk, u64 sp, in
 	}
 	if (is_loop || (state->record >= sp && state->record < walk->regs[REG_SP])) {
 		state->held = walk->frames[bounded(--walk->depth, MAX_USER_FRAMES)];
+		if (loop_start && holds(&walk->mapping, loop_start))
+			state->held.offset = loop_start - walk->mapping.file_base;
 		state->phase = PHASE_FRAMES;
 	}
 	return WALK_ON;

@@ -24,11 +24,9 @@ enum python_style {
 
 #if defined(__TARGET_ARCH_x86)
 // A pthread_t is the thread pointer itself.
-#define THREAD_POINTER thread.fsbase
 #define MAX_THREAD_RECORD_BYTES 0
 #else
 // A pthread_t is the start of the C library's record of the thread, which ends at the thread pointer.
-#define THREAD_POINTER thread.uw.tp_value
 #define MAX_THREAD_RECORD_BYTES 4096
 #endif
 
@@ -312,5 +310,5 @@ static __always_inline int python_after_native(const struct walker *walker, u64 
 {
 	const struct python_layout *layout = (const void *)walker->runtime->layout;
 	bool is_loop = (pc >= layout->loop_start && pc < layout->loop_end) || (pc >= layout->cold_start && pc < layout->cold_end);
-	return interleave_after_native(walker->walk, sp, end, is_loop);
+	return interleave_after_native(walker->walk, sp, end, is_loop, layout->loop_start);
 }

@@ -2,8 +2,11 @@
 // Picks the walker for each frame.
 #pragma once
 #include "../native.h"
+#include "dotnet/dotnet.h"
 #include "hotspot/hotspot.h"
+#include "php.h"
 #include "python.h"
+#include "ruby.h"
 #include "v8/v8.h"
 
 // Each row has the runtime's `id` in src/runtimes/, and the prefix of its three functions:
@@ -13,7 +16,10 @@
 #define FOR_EACH_RUNTIME(ROW) \
 	ROW(1, hotspot)       \
 	ROW(2, python)        \
-	ROW(3, v8)
+	ROW(3, v8)            \
+	ROW(4, ruby)          \
+	ROW(5, php)           \
+	ROW(6, dotnet)
 
 #define STEP_IF_OWN(id, name)                           \
 	if (runtime == id && name##_takes_step(walker)) \

@@ -142,7 +142,7 @@ export const RULE_KIND = {
   step_32_bit: 10,
 } as const;
 export const RULE_FLAG = { cfa_deref: 1, fp_at_cfa: 2, fp_at_fp: 4, fp_lost: 8, starts_fibers: 16 } as const;
-export const NOTICE_TYPE = { process: 0, file: 1, inspect: 2, code: 3, side_filling: 4 } as const;
+export const NOTICE_TYPE = { process: 0, file: 1, inspect: 2, code: 3, side_filling: 4, names: 5 } as const;
 export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, early: 0x80 } as const;
 export const TIME_TYPE = { slot: 0, stretch: 1, wake: 2 } as const;
 export const LOOK = { wants_walk: 0, side_crowded: 1 } as const;

@@ -53,7 +53,7 @@ export const PROCESS_REQUESTS = {
   ): (CodeMap | undefined)[] {
     const files = root === undefined ? undefined : filesBelow(root, owner);
     return frames.map((frame) =>
-      unlessMalformed(() => runtimeWithId(id).readCode(state, memoryOf(memory), frame, files)),
+      unlessMalformed(() => runtimeWithId(id).readCode?.(state, memoryOf(memory), frame, files)),
     );
   },
 

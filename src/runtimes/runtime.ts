@@ -5,6 +5,7 @@
 // Any method may throw a `FormatError`: the process's memory is untrusted, and may be gone.
 import type { ByteSource } from '../base/byte-source.js';
 import type { ElfFile } from '../elf/elf-file.js';
+import { FRAME_TYPE } from '../linux/records.js';
 import type { CodeMap } from '../profile/code-map.js';
 
 /** What the walker gave `push_runtime_frame`. `check` keeps its low 28 bits. */
@@ -50,11 +51,34 @@ export interface Runtime<Binary = unknown, State = unknown> {
    * Called within milliseconds of the first sample with this `where` and `check`, while the process still lives.
    * Returns nothing if the code's names cannot be known for certain.
    */
-  readCode(state: State, memory: ByteSource, frame: RuntimeFrame, files?: TargetFiles): CodeMap | undefined;
+  readCode?(state: State, memory: ByteSource, frame: RuntimeFrame, files?: TargetFiles): CodeMap | undefined;
+  /** Instead, for a walker that sends a frame's names itself. Called in the service, with a record of a fixed size. */
+  codeOfNames?(names: Buffer): CodeMap;
+  /** For a walker that gives the line itself. */
+  lineOf?(frame: RuntimeFrame): number;
+  /** Whether it is the mark for callers that are missing. */
+  isGap?(frame: RuntimeFrame): boolean;
   /** With its `check`, this tells a frame's code from any other in its process. Called in the service. */
   keyOf(frame: RuntimeFrame): number;
   /** Where a frame is in its `CodeMap`, or -1 if that is not known. Called in the service. */
   positionOf(frame: RuntimeFrame): number;
+}
+
+/** `FRAME_GAP` in bpf/runtimes/interleave.h. */
+export const isInterleavingGap = ({ type }: RuntimeFrame): boolean => type === FRAME_TYPE.first_runtime + 1;
+
+/** A frame's tag has this much room for a check value. */
+export const CHECK_MASK = 2 ** 28 - 1;
+
+/** The same as `mix_check` in bpf/walk.h, over each word of these bytes. The last may be half a word. */
+export function mixCheck(check: number, bytes: Buffer, lowMask = -1): number {
+  let mixed = check;
+  for (let at = 0; at < bytes.length; at += 8) {
+    const low = Math.imul(mixed ^ (bytes.readInt32LE(at) & lowMask), 0x9e3779b1);
+    const high = Math.imul(low ^ (low >>> 15) ^ (at + 4 < bytes.length ? bytes.readInt32LE(at + 4) : 0), 0x85ebca6b);
+    mixed = high ^ (high >>> 15);
+  }
+  return mixed;
 }
 
 /** For a walker's layout that is 64-bit numbers, in the order of these keys. */

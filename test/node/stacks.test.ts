@@ -3,36 +3,19 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { buildSync } from 'esbuild';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
 import { openElf } from '../elf/fixtures.js';
 import { ISOLATED, STACKPROBE, scratch, stackprobe } from '../support/cli.js';
-import { record, startWorkload, WORKLOADS } from '../support/recording.js';
+import { record, WORKLOADS } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
-import { assertNoneMisnamed, calls, NODES, SHOP, WHOLE_SHARES } from './nodes.js';
+import { assertNoneMisnamed, assertSplit, hotLineOf, profile } from '../support/shop.js';
+import { calls, NODES, SHOP, WHOLE_SHARES } from './nodes.js';
 
 const KERNEL = needsKernel('strip');
-const HOT_LINE = readFileSync(SHOP, 'utf8').split('// hot')[0].split('\n').length;
+const HOT_LINE = hotLineOf(SHOP);
 const HOT_FUNCTION = join(WORKLOADS, 'hot-function.js');
 const MAIN_THREAD = /;_start;|\[truncated\]/;
-
-async function profile(t, command, args = [], options = {}) {
-  const { pid, child } = await startWorkload(t, command);
-  await sleep(300);
-  const stacks = await record(['--frequency', 2000, '--duration', 1.5, '--pid', pid, ...args], options);
-  child.kill('SIGKILL');
-  return stacks;
-}
-
-function assertSplit(t, stacks) {
-  const whole = stacks.only(MAIN_THREAD).assertShare(WHOLE_SHARES, 98);
-  const total = stacks.only(new RegExp(calls('shares', 'Cart\\.total')));
-  const shares = ['sixty', 'thirty', 'ten'].map((name) => total.percent(new RegExp(calls(`Cart\\.${name}`, 'burn'))));
-  t.diagnostic(`${whole.toFixed(1)}% whole; ${shares.map((share) => share.toFixed(1))}`);
-  for (const [index, expected] of [60, 30, 10].entries())
-    assert.ok(Math.abs(shares[index] - expected) <= 5, `${shares}`);
-}
 
 /** A copy of the file that holds V8, and a command that uses it. */
 function copyOf(node, change) {
@@ -48,13 +31,16 @@ for (const node of NODES) {
   describe(node, KERNEL, () => {
     for (const [way, ...flags] of [['shares'], ['shares', '--jitless'], ['littering']]) {
       test(`every function is there, with the right shares: ${way} ${flags}`, async (t) => {
-        assertSplit(t, await profile(t, [node, ...flags, SHOP, way], way === 'littering' ? ['--duration', 3] : []));
+        const stacks = await profile(t, [node, ...flags, SHOP, way], ['--duration', way === 'littering' ? 3 : 1.5]);
+        assertSplit(t, stacks.only(MAIN_THREAD), WHOLE_SHARES, (name) =>
+          calls('shares', 'Cart\\.total', `Cart\\.${name}`, 'burn'),
+        );
       });
     }
 
     for (const flags of [['--max-opt=0'], ['--max-opt=1', '--sparkplug'], ['--max-opt=2', '--sparkplug'], []]) {
       test(`the hot line is found, with ${flags[0] ?? 'no flags'}`, async (t) => {
-        const known = execFileSync(node, ['--v8-options'], { encoding: 'utf8' }).includes('--max-opt');
+        const known = execFileSync(node, ['--v8-options'], { encoding: 'utf8' }).includes('--max-opt ');
         const command = [node, ...(known || !flags[0] ? flags : ['--no-opt', ...flags.slice(1)]), SHOP, 'shares'];
         const stacks = await profile(t, command, ['--lines', '--duration', 0.5]);
         stacks
@@ -89,7 +75,7 @@ for (const node of NODES) {
     });
 
     test('a blocking call shows its JavaScript caller', async (t) => {
-      const stacks = await profile(t, [node, SHOP, 'blocking'], ['--type', 'offcpu']);
+      const stacks = await profile(t, [node, SHOP, 'blocking'], ['--type', 'offcpu', '--duration', 1.5]);
       assert.ok(stacks.weight(/;blocking [^;]*;execFileSync \(node:child_process\).*;__schedule/) > 1e6, stacks.text);
     });
 

@@ -4,7 +4,7 @@ import { copyFileSync, readFileSync, realpathSync, rmSync, writeFileSync } from 
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
-import { coldPartOf } from '../../src/runtimes/python/evaluation-loop.js';
+import { coldPartOf } from '../../src/runtimes/cold-part.js';
 import { startService } from '../agent/running-service.js';
 import { compile, openElf } from '../elf/fixtures.js';
 import { ISOLATED, scratch } from '../support/cli.js';

@@ -1,5 +1,5 @@
 // Records a few moments of a workload for the replay tests. It needs root, on x86-64:
-//   node --import tsx test/replay/record.ts NAME (JDK_FOLDER [JAVA_ARGUMENT...] | PYTHON | NODE [FLAG...])
+//   node --import tsx test/replay/record.ts NAME (JDK_FOLDER [JAVA_ARGUMENT...] | DOTNET | INTERPRETER [FLAG...])
 import { cpSync, openSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -7,11 +7,11 @@ import { serialize } from 'node:v8';
 import { brotliCompressSync } from 'node:zlib';
 import { descriptorSource } from '../../src/base/byte-source.js';
 import { lastAtOrBelow } from '../../src/base/typed-arrays.js';
-import { FRAME_TYPE } from '../../src/linux/records.js';
 import { HOTSPOT, structsOf } from '../../src/runtimes/hotspot/hotspot.js';
 import { RUNTIMES } from '../../src/runtimes/registry.js';
 import { buildUnwindTable } from '../../src/unwind/table-builder.js';
 import { encodeTable } from '../../src/unwind/table-encoding.js';
+import { buildShop, DOTNET_ENVIRONMENT } from '../dotnet/dotnets.js';
 import { openElf } from '../elf/fixtures.js';
 import { jdkAt } from '../java/jdks.js';
 import { scratch, start, until } from '../support/cli.js';
@@ -24,16 +24,18 @@ const LINE_BYTES = 64;
 
 function mappingsOf(pid) {
   const lines = readFileSync(`/proc/${pid}/maps`, 'utf8').matchAll(/^(\w+)-(\w+) ..x. (\w+) \S+ \d+ +(\/.*)?/gm);
-  return [...lines].flatMap(([, ...fields]) => {
+  return [...lines].flatMap(([line, ...fields]) => {
+    const isShared = line.includes('xs ');
     const [start, end, offset] = fields.slice(0, 3).map((digits) => Number.parseInt(digits, 16));
-    const [elf, name] = fields[3] ? [openElf(fields[3]), basename(fields[3])] : [];
+    const [elf, name] =
+      fields[3] && !isShared && !fields[3].endsWith('.dll') ? [openElf(fields[3]), basename(fields[3])] : [];
     const runtime =
       elf && RUNTIMES.map(({ id, recognize }) => ({ id, binary: recognize(elf, name) })).find(({ binary }) => binary);
     const rows = elf && buildUnwindTable(elf);
     const segment = elf?.codeSegments[0];
     if (runtime) runtime.loadBias = start - offset + segment.offset - segment.address;
     return end < 2 ** 48
-      ? { start, end, offset, name, rows, table: rows && encodeTable(rows), runtime, holdsRuntime: !!runtime }
+      ? { start, end, offset, name, rows, table: rows && encodeTable(rows), runtime, holdsRuntime: !!runtime, isShared }
       : [];
   });
 }
@@ -74,16 +76,16 @@ function momentOf(threadId, live, mappings) {
   const structs = { has: (name) => noted(name).has(name), get: (name) => noted(name).get(name) };
   const { layout, state } = attach({ id, binary, loadBias, structs }, memory);
   const runtime = all ? { id, structs: looked } : { id, binary, loadBias };
-  const { frames, reads, registers, end } = walk({ runtime, layout, mappings }, threadId);
+  const { frames, reads, addresses, registers, end } = walk({ runtime, layout, mappings }, threadId);
   const needed = [...ranges, ...reads];
   const stack = stackOf(frames, { runtime, state, mappings }, memory);
   const pieces = piecesOf([...ranges, ...reads], live);
   blankUnused(pieces, needed, () => stackOf(frames, { runtime, state, mappings }, memoryOf(pieces)) === stack);
 
-  const kept = mappings.map(({ rows, table, runtime: _, ...mapping }, index) => {
-    const offsets = frames
-      .filter(({ type, where }) => type <= FRAME_TYPE.runtime_file && where === index + 2)
-      .map(({ offset }) => offset);
+  const kept = mappings.map(({ rows, table, runtime: _, ...mapping }) => {
+    const offsets = addresses
+      .filter((address) => rows && address >= mapping.start && address < mapping.end)
+      .map((address) => address - mapping.start + mapping.offset);
     const ruleAt = (offset) => rows.rules[rows.ruleIndexes[lastAtOrBelow(rows.offsets, offset)]];
     return { ...mapping, rules: [...new Set(offsets)].sort((a, b) => a - b).map((offset) => [offset, ruleAt(offset)]) };
   });
@@ -93,13 +95,17 @@ function momentOf(threadId, live, mappings) {
 
 // A copy, so that the checkout's path stays out of the recording.
 const [name, path, ...rest] = process.argv.slice(2);
-const [workload, ...args] = name.startsWith('node') ? ['shop.cjs', 'shares'] : ['lines.py'];
+const [language] = name.split('-');
+const SCRIPTS = { node: ['shop.cjs', 'shares'], ruby: ['shop.rb', 'shares'], php: ['shop.php', 'shares'] };
+const [workload, ...args] = SCRIPTS[language] ?? ['lines.py'];
 const script = join(scratch(), 'workloads', workload);
 cpSync(join(WORKLOADS, workload), script);
-const command = name.startsWith('jdk')
-  ? jdkAt(path).command(...(rest.length > 0 ? rest : ['demo.Lines']))
-  : [path, ...rest, script, ...args];
-const { pid, child, output } = start(command);
+const COMPILED = {
+  jdk: () => jdkAt(path).command(...(rest.length > 0 ? rest : ['demo.Lines'])),
+  dotnet: () => [...buildShop(path), 'shares'],
+};
+const command = COMPILED[language]?.() ?? [path, ...rest, script, ...args];
+const { pid, child, output } = start(command, { env: DOTNET_ENVIRONMENT });
 try {
   await until('the workload', () => output.stdout.includes('ready'));
   child.kill('SIGSTOP');
@@ -108,7 +114,7 @@ try {
     descriptorSource(openSync(`/proc/${pid}/mem`, 'r'), Number.MAX_SAFE_INTEGER),
   ];
   const ranNs = (id) => Number.parseInt(readFileSync(`/proc/${pid}/task/${id}/schedstat`, 'utf8'), 10);
-  const isWorker = (id) => !/Compiler|GC|VM/.test(readFileSync(`/proc/${pid}/task/${id}/comm`, 'utf8'));
+  const isWorker = (id) => !/Compiler|GC|VM|\.NET/.test(readFileSync(`/proc/${pid}/task/${id}/comm`, 'utf8'));
   const moments = [];
   for (const pauseMs of PAUSES_MS) {
     child.kill('SIGCONT');

@@ -58,7 +58,7 @@ export function attach({ id, binary, loadBias, structs }, memory) {
 export function walk({ runtime, layout, mappings, registers = Buffer.alloc(REGISTER_BYTES), pieces = [] }, threadId) {
   const [records, tables] = [[], []];
   let word = 0;
-  for (const [index, { start, end, offset, name, table, holdsRuntime }] of mappings.entries()) {
+  for (const [index, { start, end, offset, name, table, holdsRuntime, isShared }] of mappings.entries()) {
     const file = Buffer.alloc(CODE_FILE.bytes);
     if (table) {
       Buffer.from(Uint32Array.of(word, word + table.rulesWord, table.firstPage, table.pages).buffer).copy(file);
@@ -66,7 +66,8 @@ export function walk({ runtime, layout, mappings, registers = Buffer.alloc(REGIS
       word += tables.at(-1).length / 4;
       Buffer.from(table.words.buffer).copy(tables.at(-1));
     }
-    file.writeUInt16LE(table ? FILE_STATE.has_table : FILE_STATE.no_table, CODE_FILE.state);
+    const withoutTable = isShared ? FILE_STATE.generated_code : FILE_STATE.no_table;
+    file.writeUInt16LE(table ? FILE_STATE.has_table : withoutTable, CODE_FILE.state);
     file[CODE_FILE.holds_runtime] = Number(holdsRuntime);
     records.push(words(start, end, start - offset, name ? index + 2 : 0), file);
   }
@@ -85,6 +86,7 @@ export function walk({ runtime, layout, mappings, registers = Buffer.alloc(REGIS
     where: Number(BigInt.asUintN(FRAME_ADDRESS_BITS, BigInt(where))),
     detail: Number(BigInt(where) >> BigInt(FRAME_ADDRESS_BITS)),
     offset: Number(offset),
+    names: all('names').find(([, of]) => of === where)?.[0],
     type: tag % 2 ** FRAME_TYPE.type_bits,
     check: Math.floor(tag / 2 ** FRAME_TYPE.type_bits),
   }));
@@ -92,6 +94,7 @@ export function walk({ runtime, layout, mappings, registers = Buffer.alloc(REGIS
   return {
     frames,
     reads,
+    addresses: all('address').map(Number),
     end: WALK_ENDS[all('end')[0][0]],
     registers: Buffer.from(all('registers')[0]?.[0] ?? '', 'hex'),
   };
@@ -103,8 +106,17 @@ export function stackOf(frames, { runtime, state, mappings }, memory) {
   SCRIPTS.clear();
   const names = frames.flatMap((frame) => {
     if (frame.type < FRAME_TYPE.first_runtime) return mappings[frame.where - 2]?.name ?? '[unknown]';
-    const [code, inlined] = [unlessMalformed(() => reader.readCode(state, memory, frame)), []];
-    if (code) forEachFrameAt(code, reader.positionOf(frame), (row, line) => inlined.push(spell(row, line)));
+    if (reader.isGap?.(frame)) return '[truncated]';
+    const [code, inlined] = [
+      frame.names
+        ? reader.codeOfNames(Buffer.from(frame.names, 'hex'))
+        : unlessMalformed(() => reader.readCode?.(state, memory, frame)),
+      [],
+    ];
+    if (code)
+      forEachFrameAt(code, reader.positionOf(frame), (row, line) =>
+        inlined.push(spell(row, reader.lineOf?.(frame) ?? line)),
+      );
     return code ? inlined : '[unknown]';
   });
   return names.join(';');

@@ -52,6 +52,7 @@ void *bpf_map_lookup_elem(void *map, const void *key)
 }
 
 long bpf_map_update_elem(void *map, const void *key, const void *value, u64 flags) { return 0; }
+int wants_names(u32 slot) { return true; }
 int leave_uprobe_page(u32 slot, u64 mapping_start) { return false; }
 
 long bpf_probe_read_user(void *into, u32 bytes, const void *from)
@@ -75,6 +76,19 @@ int read_mapping(u32 slot, u64 address)
 	return false;
 }
 
+static void print_bytes(const char *what, const void *bytes, size_t length)
+{
+	printf("%s ", what);
+	for (size_t i = 0; i < length; i++)
+		printf("%02x", ((const u8 *)bytes)[i]);
+}
+
+int send_names(u32 slot)
+{
+	print_bytes("names", walk.scratch, SCRATCH_BYTES);
+	return printf(" %llu\n", walk.frames[walk.depth - 1].where);
+}
+
 static void take_from_thread(int id)
 {
 	char path[32];
@@ -84,9 +98,7 @@ static void take_from_thread(int id)
 		perror("ptrace"), exit(1);
 	snprintf(path, sizeof(path), "/proc/%d/mem", id);
 	live_memory = open(path, O_RDONLY);
-	printf("registers ");
-	for (size_t i = 0; i < sizeof(scene->registers); i++)
-		printf("%02x", ((u8 *)&scene->registers)[i]);
+	print_bytes("registers", &scene->registers, sizeof(scene->registers));
 	printf("\n");
 }
 
@@ -108,9 +120,10 @@ int main(int argc, char **argv)
 	walk.max_depth = MAX_USER_FRAMES;
 	walk.address_mask = -1;
 	LOAD_REGISTERS(&walk, &scene->registers.user);
+	printf("address %llu\n", walk.pc);
 	if (prepare_steps(&walker))
 		for (int i = 0; i < MAX_STEPS && goes_on(&walker); i++)
-			;
+			printf("address %llu\n", walk.pc - !walk.is_interrupted);
 	for (u32 i = walk.depth; i-- > 0;)
 		printf("frame %llu %u %u\n", walk.frames[i].where, walk.frames[i].offset, walk.frames[i].tag);
 	printf("end %u\n", walk.key.end);

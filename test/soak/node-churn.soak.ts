@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { startService } from '../agent/running-service.js';
-import { assertNoneMisnamed, SHOP } from '../node/nodes.js';
+import { SHOP } from '../node/nodes.js';
 import { Stacks } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
+import { assertNoneMisnamed } from '../support/shop.js';
 
 const MINUTES = 10;
 

@@ -103,6 +103,9 @@ export function record(args, options) {
 export async function startWorkload(t, command, options) {
   const running = start(command, options);
   t.after(() => running.child.kill('SIGKILL'));
-  await until(`${command[0]} to be ready`, () => running.output.stdout.includes('ready'));
+  await until(`${command[0]} to be ready`, () => {
+    assert.ok(!running.child.exitCode, running.output.stderr);
+    return running.output.stdout.includes('ready');
+  });
   return running;
 }

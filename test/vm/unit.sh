@@ -21,7 +21,7 @@ stackprobe install
 run() {
   name=$1
   shift
-  systemd-run --quiet --unit "$name" --uid nobody --working-directory /home/nobody -p PrivateTmp=yes -p CPUQuota=10% "$@"
+  systemd-run --quiet --service-type exec --unit "$name" --uid nobody --working-directory /home/nobody -p PrivateTmp=yes -p CPUQuota=10% "$@"
 }
 shown() { node /work/files/svg-names.cjs $out/stacktrace/"$1"/*/*.svg >"/work/out/$1" && grep -q "$2" "/work/out/$1"; }
 eventually() {
@@ -33,12 +33,13 @@ for program in by-symtab by-build-id by-debuglink by-mini-debug by-deleted; do r
 rm /home/nobody/by-deleted
 run map /home/nobody/by-perf-map 1e9
 run go sh -c 'while ./by-gopclntab; do :; done'
-run leaks sh -c '(sleep 15; echo; sleep 1d) | ./leaks wait'
+# Attaching takes long under emulation, so it leaks anew every two minutes.
+run leaks sh -c 'while (sleep 60; echo; sleep 60) | ./leaks wait; do :; done'
 run dd sh -c 'while dd if=/dev/zero of=/var/tmp/file bs=4k count=5000 oflag=direct,sync; do :; done'
 eventually shown oncpu made_at_run_time
 eventually shown io '\]dd'
-eventually shown memleak leaks_every_way
 systemctl stop 'by-*' map go dd
+eventually shown memleak leaks_every_way
 
 run python python3.11 shop.py shares
 run java /usr/lib/jvm/java-17-openjdk-*/bin/java -cp classes demo.Deep 3600 30

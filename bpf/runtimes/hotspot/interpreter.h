@@ -38,13 +38,6 @@ enum { SENDER_SP_SLOT = 8, LAST_SP_SLOT = 16, METHOD_SLOT = 24 };
 #endif
 #define SP_AND_FP (REGISTER_BIT(REG_SP) | REGISTER_BIT(REG_FP))
 
-static __always_inline u32 mix_check(u32 check, u64 word)
-{
-	check = (check ^ (u32)word) * 0x9e3779b1;
-	check = (check ^ (check >> 15) ^ (u32)(word >> 32)) * 0x85ebca6b;
-	return check ^ (check >> 15);
-}
-
 static __always_inline u64 stack_word_or_zero(const struct walker *walker, u64 address)
 {
 	u64 word;

@@ -4,7 +4,7 @@ import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { Pending } from '../../base/pending.js';
 import type { BpfMap } from '../../linux/bpf-map.js';
-import { FRAME, FRAME_ADDRESS_BITS, FRAME_TYPE, RUNTIME } from '../../linux/records.js';
+import { FRAME, FRAME_ADDRESS_BITS, FRAME_TYPE, NOTICE, RUNTIME } from '../../linux/records.js';
 import { type Mapping, readMappings } from '../../processes/mappings.js';
 import { type Frame, unknownFrame } from '../../profile/sample.js';
 import { reasonOf, type UnnamedCause } from '../../profile/unnamed-causes.js';
@@ -20,7 +20,7 @@ import { RuntimeCode } from './runtime-code.js';
 import { type Sighting, sightingInProcess } from './sightings.js';
 
 /** The files worth opening before any sample has been in them: a JVM's samples may never get as far as its own code. */
-const LIKELY_RUNTIME = /\/libjvm\.so$|\/(lib)?(python|node)[^/]*$/;
+const LIKELY_RUNTIME = /\/lib(jvm|coreclr)\.so$|\/(lib)?(python|node|ruby|php)[^/]*$/;
 
 interface Inspected {
   /** Set while it is being inspected. */
@@ -102,6 +102,10 @@ export class ProcessCode {
     return (
       this.inspected.get(process)?.code?.framesOf(runtimeFrameAt(bytes, frameAt)) ?? [unknownFrame('process_gone')]
     );
+  }
+
+  takeNames(process: Process, notice: Buffer): void {
+    this.inspected.get(process)?.code?.takeNames(runtimeFrameAt(notice, NOTICE.frame), notice.subarray(NOTICE.bytes));
   }
 
   perfMapFrame(process: Process, address: number): Frame | Pending {

@@ -1,7 +1,8 @@
 import { Batches, type Pending } from '../../base/pending.js';
 import type { Handle } from '../../processes/handles.js';
 import { bytesOfCode, type CodeMap, forEachFrameAt, mappedCode } from '../../profile/code-map.js';
-import { type Frame, unknownFrame } from '../../profile/sample.js';
+import { TRUNCATED } from '../../profile/frames.js';
+import { type Frame, markerFrame, unknownFrame } from '../../profile/sample.js';
 import { reasonOf, type UnnamedCause } from '../../profile/unnamed-causes.js';
 import type { Runtime, RuntimeFrame } from '../../runtimes/runtime.js';
 import type { Process } from '../process-table.js';
@@ -11,6 +12,8 @@ import { SharedFrames } from './shared-frames.js';
 
 /** For each of a process's two generations. */
 const GENERATION_BYTES = 4 << 20;
+
+const GAP = [markerFrame(TRUNCATED)];
 
 interface Entry {
   key: number;
@@ -60,16 +63,25 @@ export class RuntimeCode implements Holding {
 
   /** Outermost first. Code that is new is read. */
   framesOf(frame: RuntimeFrame): readonly Frame[] | Pending {
+    if (this.runtime.isGap?.(frame)) return GAP;
     const key = this.runtime.keyOf(frame);
     const code = this.find(this.young, key, frame.check) ?? this.promote(key, frame.check);
     if (code) {
       const frames: Frame[] = [];
-      forEachFrameAt(code, this.runtime.positionOf(frame), (of, line) => frames.push(of.at(line)));
+      forEachFrameAt(code, this.runtime.positionOf(frame), (of, line) =>
+        frames.push(of.at(this.runtime.lineOf?.(frame) ?? line)),
+      );
       return frames;
     }
     const place = slotOf(frame.where, frame.check);
-    const failure = this.failures.get(place);
+    const failure = this.runtime.readCode ? this.failures.get(place) : 'code_gone';
     return failure ? [unknownFrame(failure)] : this.reads.add(place, frame);
+  }
+
+  takeNames(frame: RuntimeFrame, names: Buffer): void {
+    const key = this.runtime.keyOf(frame);
+    const code = !this.find(this.young, key, frame.check) && this.runtime.codeOfNames?.(names);
+    if (code) this.keep(key, frame.check, code);
   }
 
   endDrain(): void {

@@ -59,6 +59,8 @@ export class Kernel {
   private readonly objects = new Set<BpfObject>();
   private readonly shared = new Map<string, BpfMap>();
   private readonly links: BpfLink[] = [];
+  /** Reads that were under way may still come back and ask. */
+  private isClosed = false;
   private readonly control = Buffer.alloc(CONTROL.bytes);
   private revision = 0;
   private announcer?: BpfLink;
@@ -157,6 +159,7 @@ export class Kernel {
 
   /** The file mapped at an address of a target, or of our own for a pid of 0. It takes no lock, so it cannot wait. */
   factsAt(hostPid: number, address: number): FileFacts | undefined {
+    if (this.isClosed) return undefined;
     const argument = Buffer.alloc(16);
     u64(address).copy(argument);
     argument.writeUInt32LE(hostPid, 8);
@@ -181,6 +184,7 @@ export class Kernel {
   }
 
   async close(): Promise<void> {
+    this.isClosed = true;
     await Promise.all(this.links.map((link) => link.close()));
     for (const object of this.objects) this.unload(object);
   }

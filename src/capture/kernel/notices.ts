@@ -78,6 +78,9 @@ export class Notices {
       case NOTICE_TYPE.code:
         this.processCode.runtimeFrames(process(), notice, NOTICE.frame);
         break;
+      case NOTICE_TYPE.names:
+        this.processCode.takeNames(process(), notice);
+        break;
       case NOTICE_TYPE.side_filling:
         this.listener.onCrowding();
     }

@@ -36,7 +36,7 @@ const IN_LANGUAGE: Partial<Record<FrameKind, { standard: RegExp; dependency: Reg
       /^(jakarta|reactor|okhttp3|okio|akka|feign|lombok|ch\.qos|org\.(apache|springframework|eclipse|hibernate|jboss|slf4j|junit|postgresql|mongodb|yaml|bouncycastle|xnio)|io\.(netty|grpc|vertx|undertow|quarkus|micronaut|micrometer|reactivex|opentelemetry|lettuce)|com\.(google|fasterxml|zaxxer|mysql|amazonaws)|software\.amazon|redis\.clients)\./,
   },
   dotnet: {
-    standard: /^(System|Microsoft|Internal|Interop)\b|^\[|^IL_STUB/,
+    standard: /^(System|Microsoft|Internal|Interop)\b|^\[|^\(dynamic\)\.(IL_STUB|InvokeStub)/,
     dependency: /^(Newtonsoft|Npgsql|Serilog|Dapper|StackExchange|Grpc|Google|Amazon)\./,
   },
   python: {

@@ -3,8 +3,9 @@ import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
+import { CHECK_MASK } from '../runtime.js';
 import { BLOB_HEADER_BYTES, type Layout, type NmethodPart } from './layout.js';
-import { CHECK_MASK, type Method } from './methods.js';
+import type { Method } from './methods.js';
 import { readUnsigned5 } from './unsigned5.js';
 import { wordAt } from './vm-structs.js';
 

@@ -2,9 +2,10 @@ import { type ByteSource, byPages } from '../../base/byte-source.js';
 import { FRAME_TYPE } from '../../linux/records.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import type { RuntimeFrame } from '../runtime.js';
+import { CHECK_MASK, mixCheck } from '../runtime.js';
 import { readCompiledMethod } from './compiled-method.js';
 import type { Layout } from './layout.js';
-import { CHECK_MASK, mixCheck, readMethod } from './methods.js';
+import { readMethod } from './methods.js';
 import { textAt } from './vm-structs.js';
 
 /** `enum hotspot_frame` in bpf/runtimes/hotspot/interpreter.h. */

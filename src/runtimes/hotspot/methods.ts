@@ -3,6 +3,7 @@ import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../elf/elf-file.js';
 import type { FunctionRow } from '../../profile/frames.js';
 import { javaName } from '../../profile/java-names.js';
+import { CHECK_MASK, mixCheck } from '../runtime.js';
 import type { Layout } from './layout.js';
 import { readUnsigned5 } from './unsigned5.js';
 import { wordAt } from './vm-structs.js';
@@ -11,15 +12,6 @@ const MAX_NAME_BYTES = 1024;
 const HAS_LINE_TABLE = 1;
 const LONG_FORM = 0xff;
 const MAX_LINES = 65_535;
-/** A frame's tag has this much room for a check value. */
-export const CHECK_MASK = 2 ** 28 - 1;
-
-/** `mix_check` in bpf/runtimes/hotspot/hotspot.h, over the first eight bytes. */
-export function mixCheck(check: number, bytes: Buffer, lowMask = -1): number {
-  const low = Math.imul(check ^ (bytes.readInt32LE(0) & lowMask), 0x9e3779b1);
-  const high = Math.imul(low ^ (low >>> 15) ^ bytes.readInt32LE(4), 0x85ebca6b);
-  return high ^ (high >>> 15);
-}
 
 /** The JVM writes a character outside the first plane as two surrogates of three bytes each, which UTF-8 forbids. */
 function decodeModifiedUtf8(bytes: Buffer): string {
@@ -79,7 +71,7 @@ export function readMethod(memory: ByteSource, layout: Layout, method: number): 
   const pairs = (file && unlessMalformed(() => readLineTable(memory, layout, constMethod))) || [];
   return {
     row: { kind: 'java', name: javaName(holder.text, name.text), file },
-    check: mixCheck(mixCheck(0, holder.head, layout.symbolMask), name.head, layout.symbolMask) & CHECK_MASK,
+    check: [holder, name].reduce((sum, { head }) => mixCheck(sum, head, layout.symbolMask), 0) & CHECK_MASK,
     starts: pairs.map(([start]) => start),
     lines: pairs.map(([, line]) => line),
   };

@@ -2,15 +2,13 @@ import { readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../elf/elf-file.js';
-import { FRAME_TYPE } from '../../linux/records.js';
-import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
-import { type FunctionRow, TRUNCATED } from '../../profile/frames.js';
+import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
+import type { FunctionRow } from '../../profile/frames.js';
 import type { RuntimeFrame } from '../runtime.js';
 import type { Layout } from './layout.js';
 import { forEachLine } from './line-table.js';
 
-// As in bpf/runtimes/interleave.h and python.h.
-const FRAME_GAP = FRAME_TYPE.first_runtime + 1;
+// As in bpf/runtimes/python.h.
 const HASHED_BYTES = 64;
 const CHECK_MASK = 2 ** 28 - 1;
 
@@ -59,7 +57,6 @@ function textAt(
 }
 
 export function readPythonCode(layout: Layout, memory: ByteSource, frame: RuntimeFrame): CodeMap | undefined {
-  if (frame.type === FRAME_GAP) return oneFrame({ kind: 'marker', name: TRUNCATED });
   const [name, file] = [layout.codeName, layout.codeFilename].map((field) =>
     textAt(layout, memory, readU64(memory.read(frame.where + field, 8))),
   );

@@ -1,8 +1,8 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ElfFile } from '../../elf/elf-file.js';
 import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
-import { type Attachment, type Runtime, type RuntimeTarget, wordsOf } from '../runtime.js';
-import { coldPartOf } from './evaluation-loop.js';
+import { coldPartOf } from '../cold-part.js';
+import { type Attachment, isInterleavingGap, type Runtime, type RuntimeTarget, wordsOf } from '../runtime.js';
 import { type Layout, layoutOf, unsupported } from './layout.js';
 import { readPythonCode } from './python-code.js';
 
@@ -19,7 +19,7 @@ const SYMBOLS = [LOOP, `${LOOP}.cold`, ONLY_WITH_TRACE_REFS, '_PyRuntime', 'Py_V
 interface PythonBinary {
   symbols: Map<string, ElfSymbol>;
   minor?: number;
-  /** Only 3.9 needs these. */
+  /** Only 3.9 needs their sizes. */
   loop: (ElfSymbol | undefined)[];
 }
 
@@ -31,7 +31,8 @@ function recognize(elf: ElfFile): PythonBinary | undefined {
   const minor = version
     ? elf.bytesAt(version.address, 4)[2]
     : Object.entries(ADDED_IN).find(([name]) => symbols.has(name))?.[1];
-  return { symbols, minor, loop: minor === 9 && hot ? [hot, symbols.get(`${LOOP}.cold`) ?? coldPartOf(elf, hot)] : [] };
+  if (minor !== 9 || !hot) return { symbols, minor, loop: [hot && { ...hot, size: 0 }] };
+  return { symbols, minor, loop: [hot, symbols.get(`${LOOP}.cold`) ?? coldPartOf(elf, hot)] };
 }
 
 function attach(
@@ -61,6 +62,7 @@ export const PYTHON: Runtime<PythonBinary, Layout> = {
   attach,
   readCode: readPythonCode,
   // A frame is known by the hashes of its names, so it keeps them after its code object is gone.
+  isGap: isInterleavingGap,
   keyOf: ({ offset }) => offset,
   positionOf: ({ detail }) => detail - 1,
 };

@@ -3,6 +3,7 @@ import type { ElfFile } from '../../elf/elf-file.js';
 import { findSymbols, findSymbolsByPrefix } from '../../elf/symbol-tables.js';
 import { builtinsOf } from '../../elf/v8-builtins.js';
 import { UnsupportedRuntime } from '../runtime.js';
+import { findInData } from '../search.js';
 
 /** `v8::internal::Version::major_` and `minor_` */
 const VERSION_SYMBOLS = ['major', 'minor'].map((part) => `_ZN2v88internal7Version6${part}_E`);
@@ -16,7 +17,6 @@ const ARRAY_DATA = 16;
 const SIZES_SYMBOL = '_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE';
 const SIZE_ROWS = ['0101010101020304050506', '0101010101030507090709'].map((hex) => Buffer.from(hex, 'hex'));
 const MAX_SIZES_BYTES = 3 * 256;
-const SEARCH_BYTES = 1 << 20;
 
 export interface V8Binary {
   version: number;
@@ -30,15 +30,8 @@ export type Layout = ReturnType<typeof layoutOf>;
 
 function bytecodeSizesOf(elf: ElfFile): Uint8Array {
   const symbol = findSymbols(elf, [SIZES_SYMBOL]).get(SIZES_SYMBOL);
-  const { address = 0, size = 0 } = symbol ?? elf.section('.rodata') ?? {};
-  for (let at = 0; at < size; at += SEARCH_BYTES) {
-    const bytes = elf.bytesAt(address + at, Math.min(size - at, SEARCH_BYTES + MAX_SIZES_BYTES));
-    const first = bytes.indexOf(SIZE_ROWS[0]);
-    const count = first < 0 ? 0 : bytes.subarray(first, first + MAX_SIZES_BYTES).indexOf(SIZE_ROWS[1]);
-    if (count > 0 && first + 3 * count <= bytes.length)
-      return Uint8Array.from(bytes.subarray(first, first + 3 * count));
-  }
-  return new Uint8Array();
+  const rows = symbol ? elf.bytesAt(symbol.address, MAX_SIZES_BYTES) : findInData(elf, SIZE_ROWS[0], MAX_SIZES_BYTES);
+  return Uint8Array.from(rows?.subarray(0, 3 * Math.max(0, rows.indexOf(SIZE_ROWS[1]))) ?? []);
 }
 
 export function recognizeV8(elf: ElfFile): V8Binary | undefined {

@@ -1,7 +1,7 @@
-import { lastAtOrBelow } from '../../base/typed-arrays.js';
-import type { ElfFile } from '../../elf/elf-file.js';
-import { FrameSection } from '../../elf/frame-section.js';
-import type { ElfSymbol } from '../../elf/symbol-tables.js';
+import { lastAtOrBelow } from '../base/typed-arrays.js';
+import type { ElfFile } from '../elf/elf-file.js';
+import { FrameSection } from '../elf/frame-section.js';
+import type { ElfSymbol } from '../elf/symbol-tables.js';
 
 const MAX_LOOP_BYTES = 1 << 20;
 /** Chance matches land anywhere, and hardly ever twice in one function. */

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// For an interpreter whose frames say only where a call of its loop ends, and not which call that is. They are paired in
+// order. Just before and after a call, one side has one more than the other, so the walk is taken again with that known.
+#pragma once
+#include "../native.h"
+#include "interleave.h"
+
+#define MAX_SCANNED_WORDS 256
+
+// The start of such a walker's state.
+struct counted_calls {
+	struct interleaving chain;
+	// 1 to join the two innermost runs of frames, -1 to pass over the innermost loop.
+	s32 skew;
+	u32 is_second_try, has_spare_loop, scanned_words;
+	// As the walk began.
+	u32 known, is_interrupted, depth;
+	u64 pc, regs[REGISTERS];
+};
+
+static __always_inline struct counted_calls *counted_calls_of(struct walk *walk)
+{
+	return (void *)walk->runtime_state;
+}
+
+// Ends phase 0. `frame` is the innermost, or 0.
+static __always_inline int begin_counting(struct walk *walk, u64 frame)
+{
+	struct counted_calls *state = counted_calls_of(walk);
+	state->known = walk->known, state->is_interrupted = walk->is_interrupted, state->depth = walk->depth, state->pc = walk->pc;
+	__builtin_memcpy(state->regs, walk->regs, sizeof(state->regs));
+	state->chain.frame = frame;
+	return resume_native(walk);
+}
+
+static __always_inline int count_after_native(struct walk *walk, int end, bool is_loop, u64 loop_start)
+{
+	struct counted_calls *state = counted_calls_of(walk);
+
+	if (end == END_ROOT && !state->is_second_try && (state->chain.frame || state->has_spare_loop)) {
+		state->is_second_try = true;
+		state->skew = state->chain.frame ? 1 : -1;
+		state->chain.phase = 0;
+		walk->known = state->known, walk->is_interrupted = state->is_interrupted, walk->depth = state->depth, walk->pc = state->pc;
+		__builtin_memcpy(walk->regs, state->regs, sizeof(state->regs));
+		return WALK_ON;
+	}
+	if (is_loop && state->skew < 0)
+		state->skew = is_loop = 0;
+	state->has_spare_loop |= is_loop && !state->chain.frame;
+	return interleave_after_native(walk, 1, end, is_loop, loop_start);
+}
+
+// Follows each of the interpreter's frames, once `chain.frame` is the next one.
+static __always_inline int count_after_frame(struct walk *walk, bool ends_call)
+{
+	struct counted_calls *state = counted_calls_of(walk);
+	if (ends_call && state->skew > 0)
+		state->skew = ends_call = 0;
+	int end = interleave_after_frame(walk, ends_call);
+	return end == CALL_IS_OVER ? resume_native(walk) : end;
+}
+
+// The mapping, if `pc` is in code that the interpreter generated.
+static __always_inline const struct mapping *generated_code_of(const struct walker *walker)
+{
+	const struct mapping *mapping = mapping_of(walker->walk, walker->slot, walker->walk->pc);
+	return mapping && !mapping->file_id && !leave_uprobe_page(walker->slot, mapping->start) ? mapping : NULL;
+}
+
+// Leaves generated code, which gets no frame. On x86-64 it keeps no frame pointer. It is entered by a call through a
+// pointer, so each step looks at one more word of the stack for the end of such a call.
+static __always_inline int leave_generated_code(const struct walker *walker)
+{
+#if defined(__TARGET_ARCH_x86)
+	struct walk *walk = walker->walk;
+	struct counted_calls *state = counted_calls_of(walk);
+	u64 slot = walk->regs[REG_SP], word;
+
+	if (++state->scanned_words > MAX_SCANNED_WORDS || !read_stack(walker, slot, &word))
+		return END_FRAME_POINTER;
+	walk->regs[REG_SP] += sizeof(u64);
+	u64 before = word >> 16 && !(word >> 47) ? word_or_zero(walker, word - sizeof(u64)) : 0;
+	const struct mapping *caller = ends_with_indirect_call(before) ? mapping_of(walk, walker->slot, word) : NULL;
+	if (!caller || !caller->file_id)
+		return WALK_ON;
+	if (walk->regs[REG_FP] == slot - sizeof(u64))
+		walk->regs[REG_FP] = word_or_zero(walker, slot - sizeof(u64));
+	state->scanned_words = 0;
+	return enter_caller(walk, word, slot + sizeof(u64), KNOWN_AFTER_FRAME_POINTER);
+#else
+	return step_frame_pointer(walker, false);
+#endif
+}

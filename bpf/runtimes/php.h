@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The walker for PHP. The structures are those of its Zend/zend_compile.h. Without opcache a function lasts for one request,
+// so the walker copies its names out itself.
+#pragma once
+#include "counted-calls.h"
+
+// In words, the same in every version: zend_execute_data, zend_function, zend_class_entry and zend_string.
+enum { PHP_OPLINE = 0, PHP_FUNCTION = 3, PHP_CALL_INFO = 5, PHP_PREVIOUS, PHP_FRAME_WORDS };
+enum { PHP_TYPE, PHP_NAME, PHP_SCOPE, PHP_FUNCTION_WORDS = 32 };
+enum { PHP_CLASS_NAME = 8, PHP_STRING_HASH = 8, PHP_STRING_LENGTH = 16, PHP_STRING_TEXT = 24, PHP_OPLINE_LINE = 24 };
+enum { PHP_INTERNAL_FUNCTION = 1, PHP_CALL_TOP = 1 << 17 };
+// How src/runtimes/php/php.ts finds them in a notice: the function's name, its class, its file, and its first line.
+enum { PHP_NAME_BYTES = 96, PHP_CLASS_BYTES = 160, PHP_FILE_BYTES = 252 };
+#define PHP_HASHED_WORDS 8
+
+// ZEND_VM_FP_GLOBAL_REG and ZEND_VM_IP_GLOBAL_REG in Zend/zend_execute.c
+#if defined(__TARGET_ARCH_x86)
+enum { REG_PHP_FRAME = 14, REG_PHP_OPLINE };
+#else
+enum { REG_PHP_FRAME = 27, REG_PHP_OPLINE };
+#endif
+
+// In the order that src/runtimes/php/php.ts writes them.
+struct php_layout {
+	u64 current_frame_address;
+	// In a function: its file, which its first and last lines follow, and how much of it to read.
+	u64 file_word, function_bytes;
+	// `execute_ex`, and the part of it that the compiler moved away as cold.
+	u64 loop_start, loop_end, cold_start, cold_end;
+};
+
+struct php_state {
+	struct counted_calls calls;
+	u64 frame[PHP_FRAME_WORDS];
+	// The name, the class's name and the file of the frame before, and their hashes.
+	u64 strings[3], hashes[3];
+};
+_Static_assert(sizeof(struct php_state) <= sizeof(((struct walk *)0)->runtime_state), "the state must fit");
+
+static __always_inline struct php_state *php_state_of(struct walk *walk)
+{
+	return (void *)walk->runtime_state;
+}
+
+// Copies the end of a string, or all of it.
+static __always_inline void copy_php_string(const struct walker *walker, void *into, u64 string, u64 room)
+{
+	u64 length = word_or_zero(walker, string + PHP_STRING_LENGTH), copied = length < room ? length : room;
+	read_user(walker, into, bounded(copied, 256), string + PHP_STRING_TEXT + length - copied);
+}
+
+// PHP has hashed most names already.
+static __always_inline u64 hash_php_string(const struct walker *walker, int index, u64 string)
+{
+	struct php_state *state = php_state_of(walker->walk);
+	if (string == state->strings[index])
+		return state->hashes[index];
+	u64 *words = (u64 *)walker->walk->scratch, hash = string ? word_or_zero(walker, string + PHP_STRING_HASH) : 1;
+	if (!hash) {
+		__builtin_memset(words, 0, PHP_HASHED_WORDS * sizeof(u64));
+		copy_php_string(walker, words, string, PHP_HASHED_WORDS * sizeof(u64));
+		for (int i = 0; i < PHP_HASHED_WORDS; i++)
+			hash = hash_in(hash, words[i]);
+	}
+	state->strings[index] = string;
+	return state->hashes[index] = string ? hash : 0;
+}
+
+// For the function in `scratch`. Returns false at the depth limit.
+static __always_inline bool push_php_frame(const struct walker *walker, const struct php_layout *layout, bool is_internal)
+{
+	struct walk *walk = walker->walk;
+	struct php_state *state = php_state_of(walk);
+	const u64 *function = (u64 *)walk->scratch, *place = function + bounded(layout->file_word, PHP_FUNCTION_WORDS);
+	u64 name = function[PHP_NAME], file = is_internal ? 0 : place[0], lines = is_internal ? 0 : place[1];
+	u64 class_name = function[PHP_SCOPE] ? word_or_zero(walker, function[PHP_SCOPE] + PHP_CLASS_NAME) : 0;
+	u32 line = is_internal ? 0 : word_or_zero(walker, state->frame[PHP_OPLINE] + PHP_OPLINE_LINE);
+
+	u64 hash = hash_in(hash_in(0, (u32)lines), hash_php_string(walker, 0, name));
+	hash = hash_in(hash_in(hash, hash_php_string(walker, 1, class_name)), hash_php_string(walker, 2, file));
+	// A frame that has not yet saved its place has that of an earlier call.
+	u64 detail = line >= (u32)lines && line <= lines >> 32 && !(line >> (64 - FRAME_ADDRESS_BITS)) ? line : 0;
+	if (!push_runtime_frame(walk, FRAME_OF_INTERPRETER, hash >> (64 - FRAME_ADDRESS_BITS) | detail << FRAME_ADDRESS_BITS, 0, hash))
+		return false;
+	if (!wants_names(walker->slot))
+		return true;
+	__builtin_memset(walk->scratch, 0, SCRATCH_BYTES);
+	copy_php_string(walker, walk->scratch, name, PHP_NAME_BYTES);
+	copy_php_string(walker, walk->scratch + PHP_NAME_BYTES, class_name, PHP_CLASS_BYTES);
+	copy_php_string(walker, walk->scratch + PHP_NAME_BYTES + PHP_CLASS_BYTES, file, PHP_FILE_BYTES);
+	*(u32 *)(walk->scratch + PHP_NAME_BYTES + PHP_CLASS_BYTES + PHP_FILE_BYTES) = lines;
+	send_names(walker->slot);
+	return true;
+}
+
+static __always_inline int next_php_frame(const struct walker *walker, const struct php_layout *layout)
+{
+	struct walk *walk = walker->walk;
+	struct php_state *state = php_state_of(walk);
+	const u64 *function = (u64 *)walk->scratch;
+	u64 frame = state->calls.chain.frame;
+
+	if (read_user(walker, state->frame, sizeof(state->frame), frame))
+		return END_INTERPRETER_FRAME;
+	// The loop keeps its place in a register, and saves it only before it calls out.
+	if (state->calls.is_interrupted && frame == state->calls.regs[REG_PHP_FRAME] && state->calls.pc - layout->loop_start < layout->loop_end - layout->loop_start)
+		state->frame[PHP_OPLINE] = state->calls.regs[REG_PHP_OPLINE];
+	state->calls.chain.frame = state->frame[PHP_PREVIOUS];
+	if (!state->frame[PHP_FUNCTION])
+		return count_after_frame(walk, false);
+	if (read_user(walker, walk->scratch, bounded(layout->function_bytes, 256), state->frame[PHP_FUNCTION]))
+		return END_INTERPRETER_FRAME;
+	bool is_internal = (u8)function[PHP_TYPE] == PHP_INTERNAL_FUNCTION;
+	bool ends_call = !is_internal && (state->frame[PHP_CALL_INFO] & PHP_CALL_TOP);
+	if ((!is_internal || function[PHP_NAME]) && !push_php_frame(walker, layout, is_internal))
+		return END_DEPTH_LIMIT;
+	if (ends_call && state->calls.chain.frame) {
+		// A fiber begins with a function that has no name. The frames beyond it are on another stack.
+		u64 next = word_or_zero(walker, state->calls.chain.frame + PHP_FUNCTION * sizeof(u64));
+		if (!next && !word_or_zero(walker, state->calls.chain.frame + PHP_PREVIOUS * sizeof(u64)))
+			state->calls.chain.frame = 0;
+		if (next && (u8)word_or_zero(walker, next) == PHP_INTERNAL_FUNCTION && !word_or_zero(walker, next + PHP_NAME * sizeof(u64)))
+			state->calls.chain.frame = 0;
+	}
+	return count_after_frame(walk, ends_call);
+}
+
+static __always_inline bool php_takes_step(const struct walker *walker)
+{
+	return interleaving_of(walker->walk)->phase != PHASE_NATIVE || generated_code_of(walker);
+}
+
+static __always_inline int php_step(const struct walker *walker)
+{
+	const struct php_layout *layout = (const void *)walker->runtime->layout;
+	struct walk *walk = walker->walk;
+	u32 phase = interleaving_of(walk)->phase;
+
+	if (!phase)
+		return begin_counting(walk, word_or_zero(walker, layout->current_frame_address));
+	if (phase != PHASE_NATIVE)
+		return next_php_frame(walker, layout);
+	// Opcache's code is in shared memory, and runs in the loop's own frame. Other code is a regular expression's.
+	if (walk->mapping.file.state != FILE_GENERATED_CODE)
+		return leave_generated_code(walker);
+	return enter_caller(walk, layout->loop_start / 2 + layout->loop_end / 2, walk->regs[REG_SP], walk->known);
+}
+
+static __always_inline int php_after_native(const struct walker *walker, u64 pc, u64 sp, int end)
+{
+	const struct php_layout *layout = (const void *)walker->runtime->layout;
+	bool is_loop = (pc >= layout->loop_start && pc < layout->loop_end) || (pc >= layout->cold_start && pc < layout->cold_end);
+	return count_after_native(walker->walk, end, is_loop, layout->loop_start);
+}

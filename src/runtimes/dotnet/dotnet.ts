@@ -1,0 +1,119 @@
+import { randomUUID } from 'node:crypto';
+import * as v from 'valibot';
+import { readU64 } from '../../base/byte-cursor.js';
+import { type ByteSource, byPages } from '../../base/byte-source.js';
+import { type ElfFile, unlessMalformed } from '../../elf/elf-file.js';
+import { findSymbols } from '../../elf/symbol-tables.js';
+import { type Attachment, type Runtime, type RuntimeTarget, UnsupportedRuntime, wordsOf } from '../runtime.js';
+import { findInData } from '../search.js';
+import { type DotnetState, readDotnetCode } from './dotnet-code.js';
+
+const [GLOBALS, DESCRIPTOR] = ['g_dacTable', 'DotNetRuntimeContractDescriptor'];
+const VERSION_PREFIX = '@(#)Version ';
+const MAX_DESCRIPTOR_BYTES = 1 << 16;
+/** As in bpf/runtimes/dotnet/. */
+const RANGE = { levels: 5, ofFragment: 24, flags: 16, isHeap: 2, heap: 40, heapStart: 16 };
+const METHOD = { ofHeader: 24, chunkIndex: 2, chunkBytes: 24, moduleOfType: 24 };
+const MAX_RANGE_MAPS = 4096;
+const MAX_ALLOCATOR_BYTES = 4096;
+const [MAX_HEAP_WORDS, MAX_FIRST_SERIAL] = [512, 15];
+/** The allocator that is never unloaded has -1 references, then no assembly to delete, and then a low serial number. */
+const BEFORE_SERIAL = Buffer.from(BigUint64Array.of(0xffffffffn, 0n).buffer);
+
+const Offset = v.pipe(v.number(), v.integer(), v.minValue(16), v.maxValue(4096));
+const Descriptor = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.object({
+    types: v.object({
+      Module: v.object({ Path: Offset, LoaderAllocator: Offset, DynamicMetadata: Offset }),
+      DynamicMethodDesc: v.object({ MethodName: Offset }),
+    }),
+  }),
+);
+
+interface DotnetBinary {
+  version: number;
+  isArm: boolean;
+  globals: number;
+  descriptor?: number;
+}
+
+function recognize(elf: ElfFile): DotnetBinary | undefined {
+  const symbols = findSymbols(elf, [GLOBALS, DESCRIPTOR], { exportedOnly: true });
+  const globals = symbols.get(GLOBALS)?.address;
+  if (globals === undefined) return undefined;
+  const text = findInData(elf, Buffer.from(VERSION_PREFIX), VERSION_PREFIX.length + 4, '.data');
+  const version = Number.parseInt(String(text).slice(VERSION_PREFIX.length), 10);
+  return { version, isArm: elf.machine === 'arm64', globals, descriptor: symbols.get(DESCRIPTOR)?.address };
+}
+
+/** From version 9 the runtime describes itself, by docs/design/datacontracts/contract-descriptor.md. */
+function offsetsOf({ version, isArm, descriptor }: DotnetBinary, { memory, loadBias }: RuntimeTarget) {
+  if (version === 8) return { name: isArm ? 272 : 264, allocator: isArm ? 256 : 248, emitted: 0, dynamicName: 24 };
+  const header = [9, 10].includes(version) && descriptor && memory.read(loadBias + descriptor, 24);
+  const text = header && memory.read(readU64(header, 16), Math.min(header.readUInt32LE(12), MAX_DESCRIPTOR_BYTES));
+  const { success, output } = v.safeParse(Descriptor, String(text));
+  if (!success) {
+    const remedy = 'so its methods are not shown; DOTNET_PerfMapEnabled=1 gives their names';
+    throw new UnsupportedRuntime(`.NET ${version || 'of this build'} is not one of 8 to 10, ${remedy}`);
+  }
+  const { Module, DynamicMethodDesc } = output.types;
+  const [allocator, emitted] = [Module.LoaderAllocator, Module.DynamicMetadata];
+  return { name: Module.Path - 8, allocator, emitted, dynamicName: DynamicMethodDesc.MethodName };
+}
+
+/** Where an allocator has its serial number. No table says, so it is sought in that of some heap's first method. */
+function findSerialOffset(memory: ByteSource, rangeMap: number, allocatorOffset: number): number | undefined {
+  const word = (address: number) => readU64(memory.read(address, 8));
+  const pointersAt = (address: number, count: number) =>
+    Array.from({ length: count }, (_, index) => word(address + 8 * index)).filter((at) => at > 0xffff && at % 8 === 0);
+  const offsetByHeader = (header: number) => {
+    const method = word(header + METHOD.ofHeader);
+    const chunk = method - 8 * memory.read(method + METHOD.chunkIndex, 1)[0] - METHOD.chunkBytes;
+    const allocator = word(word(word(chunk) + METHOD.moduleOfType) + allocatorOffset);
+    const bytes = memory.read(allocator, MAX_ALLOCATOR_BYTES);
+    for (let at = bytes.indexOf(BEFORE_SERIAL); at > 0; at = bytes.indexOf(BEFORE_SERIAL, at + 8)) {
+      const serial = word(allocator + at + BEFORE_SERIAL.length);
+      if (serial >= 1 && serial <= MAX_FIRST_SERIAL) return at + BEFORE_SERIAL.length;
+    }
+    return undefined;
+  };
+  const headersOf = (range: number) => {
+    if (!(memory.read(range + RANGE.flags, 1)[0] & RANGE.isHeap)) return [];
+    return pointersAt(8 * Math.ceil(word(word(range + RANGE.heap) + RANGE.heapStart) / 8), MAX_HEAP_WORDS);
+  };
+  let nodes = [rangeMap];
+  for (let level = 0; level < RANGE.levels; level++)
+    nodes = nodes.flatMap((node) => unlessMalformed(() => pointersAt(node, 256)) ?? []).slice(0, MAX_RANGE_MAPS);
+  for (const range of new Set(nodes.map((fragment) => unlessMalformed(() => word(fragment + RANGE.ofFragment))))) {
+    for (const header of (range && unlessMalformed(() => headersOf(range))) || []) {
+      const offset = unlessMalformed(() => offsetByHeader(header));
+      if (offset) return offset;
+    }
+  }
+  return undefined;
+}
+
+function attach(binary: DotnetBinary, target: RuntimeTarget): Attachment<DotnetState> | undefined {
+  const { dynamicName, allocator, ...module } = offsetsOf(binary, target);
+  // By src/coreclr/inc/dacvars.h, the first of the debugger's globals.
+  const rangeMap = readU64(target.memory.read(target.loadBias + binary.globals, 8));
+  const serial = rangeMap && findSerialOffset(byPages(target.memory), rangeMap, allocator);
+  if (!serial) return undefined;
+  return {
+    layout: wordsOf({ rangeMap, dynamicName, allocator, serial }),
+    state: { ...module, allocator, serial, token: randomUUID() },
+  };
+}
+
+/** CoreCLR, as a library or in a single-file program. */
+export const DOTNET: Runtime<DotnetBinary, DotnetState> = {
+  id: 6,
+  pools: { frame: '[Dotnet heap and pools]', advice: 'dotnet-gcdump shows which objects are kept' },
+  recognize,
+  attach,
+  readCode: readDotnetCode,
+  keyOf: ({ where }) => where,
+  positionOf: () => -1,
+};

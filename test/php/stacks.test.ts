@@ -1,0 +1,82 @@
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, test } from 'node:test';
+import { scratch } from '../support/cli.js';
+import { record, WORKLOADS } from '../support/recording.js';
+import { needsKernel } from '../support/requirements.js';
+import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile } from '../support/shop.js';
+
+const PHPS = listed('STACKPROBE_TEST_PHPS', 'php');
+const KERNEL = needsKernel(...PHPS);
+const SHOP = join(WORKLOADS, 'shop.php');
+
+const calls = (...names) => names.map((name) => `;${name} \\(workloads/shop\\.php\\)_\\[php\\]`).join('');
+const WHOLE = new RegExp(`^(?!.*\\[(truncated|unknown)\\]).*;_start;.*${calls('\\{main\\}', 'main')}`);
+const partOf = (name) => calls('shares', 'Cart::total', `Cart::${name}`, 'burn');
+
+/** Without a settings file, opcache is loaded only where it is built in. */
+function modesOf(version) {
+  const settings = (...pairs) => ['-n', ...pairs.flatMap((pair) => ['-d', pair])];
+  const opcache = [...(version < 80500 ? ['zend_extension=opcache'] : []), 'opcache.enable_cli=1'];
+  const jit = (mode) => settings(...opcache, 'opcache.jit_buffer_size=16M', `opcache.jit=${mode}`);
+  const jits = version < 80000 ? {} : { 'tracing JIT': jit('tracing'), 'function JIT': jit('function') };
+  return { plain: settings(), opcache: settings(...opcache), ...jits };
+}
+
+for (const php of PHPS) {
+  describe(php, KERNEL, () => {
+    const version = KERNEL.skip ? 0 : Number(execFileSync(php, ['-r', 'echo PHP_VERSION_ID;']));
+
+    for (const [mode, flags] of Object.entries(modesOf(version))) {
+      test(`every function is there, with the right shares: ${mode}`, async (t) => {
+        assertSplit(t, await profile(t, [php, ...flags, SHOP, 'shares']), WHOLE, partOf);
+      });
+
+      test(`callbacks and generators are under the built-in functions that call them: ${mode}`, async (t) => {
+        const stacks = await profile(t, [php, ...flags, SHOP, 'callbacks'], ['--duration', 0.5]);
+        stacks.assertShare(WHOLE, 98);
+        const through = (builtIn, name) => `;${builtIn}_\\[php\\](;[^;]*[^\\];]){2,}${calls(name, 'burn')}`;
+        const either = `${through('array_map', '\\{closure:17\\}')}|${through('iterator_to_array', 'produce')}`;
+        stacks.only(/;burn /).assertShare(new RegExp(`${calls('main', 'callbacks')}(${either})`), 98);
+      });
+    }
+
+    test('the hot line is found', async (t) => {
+      const stacks = await profile(t, [php, SHOP, 'shares'], ['--lines', '--duration', 0.5]);
+      stacks.assertShare(new RegExp(`;Cart::total \\(\\S+:12\\).*;burn \\(\\S+:${hotLineOf(SHOP)}\\)`), 95);
+    });
+
+    test('a compiled regular expression is under its caller', async (t) => {
+      const stacks = await profile(t, [php, SHOP, 'patterns'], ['--duration', 0.5]);
+      stacks.assertShare(WHOLE, 98);
+      stacks.assertShare(new RegExp(`${calls('main', 'patterns')}.*preg_match`), 50);
+    });
+
+    if (version >= 80100)
+      test('a fiber has its own functions', async (t) => {
+        const stacks = (await profile(t, [php, SHOP, 'fibers'], ['--duration', 0.5])).only(/;burn /);
+        stacks.assertShare(new RegExp(`^(?!.*(\\[truncated\\]|;main \\()).*${calls('shares', 'Cart::total')}`), 98);
+      });
+
+    test('a wait on a socket shows its caller', async (t) => {
+      const stacks = await profile(t, [php, SHOP, 'waits'], ['--type', 'offcpu']);
+      stacks.assertShare(new RegExp(`${calls('main', 'waits')};fread_\\[php\\];.*poll_\\[k\\]`), 90);
+    });
+
+    test('functions that are made at run time never take the name of another', async (t) => {
+      assert.ok(assertNoneMisnamed(await profile(t, [php, SHOP, 'churn'])) > 20);
+    });
+  });
+}
+
+test('an unknown version gets one warning, and keeps its native frames', KERNEL, async () => {
+  const [copy, php] = [join(scratch(), 'php'), String(execFileSync('php', ['-r', 'echo PHP_BINARY;']))];
+  const changed = readFileSync(php, 'latin1').replaceAll(/(?<=X-Powered-By: PHP\/)\d/g, '5');
+  writeFileSync(copy, changed, { encoding: 'latin1', mode: 0o755 });
+  const stacks = await record(['--frequency', 1000, '--', copy, '-n', '-r', 'for ($n = 0; $n < 2e8; $n++);']);
+  assert.equal(stacks.stderr.match(/warning: .*PHP 5\.\d is not one of/g).length, 1, stacks.stderr);
+  assert.match(stacks.stderr, /processes that run PHP, and none of their PHP functions is shown/);
+  stacks.assertShare(/^(?!.*_\[php\]).*;__libc_start_main;.*;zend_execute;/, 80);
+});
