@@ -1,4 +1,5 @@
 // npm run bench -- [PART]... [--runs N] [--flamegraph PATH] [--bcc-profile PATH] [--bcc-memleak PATH] [--otel PATH]
+//   [--dotnet PATH]
 import { execFileSync } from 'node:child_process';
 import { cpus, release } from 'node:os';
 import { join } from 'node:path';
@@ -14,7 +15,7 @@ import { benchmarkSteadyState } from './steady-state.js';
 const text = { type: 'string' };
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { runs: text, flamegraph: text, 'bcc-profile': text, 'bcc-memleak': text, otel: text },
+  options: { runs: text, flamegraph: text, 'bcc-profile': text, 'bcc-memleak': text, otel: text, dotnet: text },
 });
 const options = {
   runs: values.runs && Number(values.runs),
@@ -22,6 +23,7 @@ const options = {
   bccProfile: values['bcc-profile'],
   bccMemleak: values['bcc-memleak'],
   otel: values.otel,
+  dotnet: values.dotnet,
 };
 
 /** Each run is a process of its own, so that it has its own peak of memory. */

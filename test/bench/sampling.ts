@@ -1,11 +1,13 @@
 import { statSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { buildUnwindTable } from '../../src/unwind/table-builder.js';
 import { encodeTable } from '../../src/unwind/table-encoding.js';
+import { dotnetShop } from '../dotnet/dotnets.js';
 import { openElf, systemLibrary } from '../elf/fixtures.js';
 import { SHOP } from '../node/nodes.js';
 import { start } from '../support/cli.js';
-import { build, startRecord } from '../support/recording.js';
+import { build, startRecord, WORKLOADS } from '../support/recording.js';
 import { withBpfTiming } from './bpf-timing.js';
 import { spreadOf } from './measure-command.js';
 import { costOf } from './process-cost.js';
@@ -40,7 +42,7 @@ async function timeInBpf(pid, frequency = 100) {
   return { microseconds: (1000 * bpfMs) / accounting.samples, frames };
 }
 
-export function benchmarkSample({ runs = 3 }) {
+export function benchmarkSample({ runs = 3, dotnet }) {
   const [, java, python] = standardLoad();
   const native = (frames) => [build('recursion.c'), String(frames - FRAMES_AROUND_RECURSION), '1e9'];
   return withBpfTiming(async () => ({
@@ -52,6 +54,9 @@ export function benchmarkSample({ runs = 3 }) {
     java: await repeatedOn(java, runs, timeInBpf),
     python: await repeatedOn(python, runs, timeInBpf),
     node: await repeatedOn([process.execPath, SHOP, 'callbacks'], runs, timeInBpf),
+    ruby: await repeatedOn(['ruby', join(WORKLOADS, 'shop.rb'), 'blocks'], runs, timeInBpf),
+    php: await repeatedOn(['php', join(WORKLOADS, 'shop.php'), 'callbacks'], runs, timeInBpf),
+    dotnet: dotnet && (await repeatedOn(dotnetShop(dotnet, 'library'), runs, timeInBpf)),
   }));
 }
 

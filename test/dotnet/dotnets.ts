@@ -21,3 +21,8 @@ export function buildShop(dotnet) {
   writeFileSync(join(folder, 'Shop.runtimeconfig.json'), JSON.stringify({ runtimeOptions: { framework } }));
   return [dotnet, join(folder, 'Shop.dll')];
 }
+
+/** A whole command, with its environment. */
+export function dotnetShop(dotnet, way) {
+  return ['env', ...Object.entries(DOTNET_ENVIRONMENT).map((pair) => pair.join('=')), ...buildShop(dotnet), way];
+}

@@ -11,7 +11,7 @@ const KERNEL = needsKernel(...DOTNETS);
 
 const calls = (...names) => names.map((name) => `;Shop\\.${name}_\\[net\\]`).join('');
 const SOUND = '^(?!.*\\[(truncated|unknown)\\])';
-const WHOLE = new RegExp(`${SOUND}.*;_start;.*;coreclr_execute_assembly;.*${calls('Program.Main')}`);
+const WHOLE = new RegExp(`${SOUND}.*;__libc_start_main;.*;coreclr_execute_assembly;.*${calls('Program.Main')}`);
 const partOf = (name) =>
   calls('Program.Shares', 'Cart.Total', `Cart.${name[0].toUpperCase()}${name.slice(1)}`, 'Cart.Burn');
 const MODES = {

@@ -3,13 +3,13 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { chmodSync, readdirSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { withDescendants } from '../../src/processes/family.js';
 import { scratch, start, until } from '../support/cli.js';
 import { assertWhole, build, record, Stacks, startRecord } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
+import { background, freePort } from '../support/servers.js';
 
 const SECONDS = 6;
 const HEAVY_PERCENT = 5;
@@ -21,21 +21,6 @@ const ROOT = /^\[\d+\][^;]*;(_start|clone3?|[^;]+;__libc_start_main|libc\.so\.6\
  */
 const OUTSIDE_SWITCH = /^(?!.*__schedule)/s;
 const succeeds = async (command) => (await start(command).done).status === 0;
-
-function freePort() {
-  return new Promise((resolve) => {
-    const server = createServer().listen(0, '127.0.0.1', () => {
-      const { port } = server.address();
-      server.close(() => resolve(String(port)));
-    });
-  });
-}
-
-function background(t, command, options) {
-  const running = start(command, options);
-  t.after(() => running.child.kill('SIGINT') && running.done);
-  return running;
-}
 
 /** perf's user stacks, as folded text. */
 function foldPerf(data) {

@@ -12,7 +12,7 @@ const [GLOBALS, DESCRIPTOR] = ['g_dacTable', 'DotNetRuntimeContractDescriptor'];
 const VERSION_PREFIX = '@(#)Version ';
 const MAX_DESCRIPTOR_BYTES = 1 << 16;
 /** As in bpf/runtimes/dotnet/. */
-const RANGE = { levels: 5, ofFragment: 24, flags: 16, isHeap: 2, heap: 40, heapStart: 16 };
+const RANGE = { levels: 5, ofFragment: 24, module: 32, heap: 40, heapStart: 16 };
 const METHOD = { ofHeader: 24, chunkIndex: 2, chunkBytes: 24, moduleOfType: 24 };
 const MAX_RANGE_MAPS = 4096;
 const MAX_ALLOCATOR_BYTES = 4096;
@@ -63,34 +63,31 @@ function offsetsOf({ version, isArm, descriptor }: DotnetBinary, { memory, loadB
   return { name: Module.Path - 8, allocator, emitted, dynamicName: DynamicMethodDesc.MethodName };
 }
 
-/** Where an allocator has its serial number. No table says, so it is sought in that of some heap's first method. */
-function findSerialOffset(memory: ByteSource, rangeMap: number, allocatorOffset: number): number | undefined {
-  const word = (address: number) => readU64(memory.read(address, 8));
+/** A precompiled image has its module. For a heap, they are those of its first methods. */
+function* loadedModules(memory: ByteSource, rangeMap: number): Generator<number> {
+  const word = (address: number) => unlessMalformed(() => readU64(memory.read(address, 8))) ?? 0;
   const pointersAt = (address: number, count: number) =>
     Array.from({ length: count }, (_, index) => word(address + 8 * index)).filter((at) => at > 0xffff && at % 8 === 0);
-  const offsetByHeader = (header: number) => {
-    const method = word(header + METHOD.ofHeader);
-    const chunk = method - 8 * memory.read(method + METHOD.chunkIndex, 1)[0] - METHOD.chunkBytes;
-    const allocator = word(word(word(chunk) + METHOD.moduleOfType) + allocatorOffset);
-    const bytes = memory.read(allocator, MAX_ALLOCATOR_BYTES);
-    for (let at = bytes.indexOf(BEFORE_SERIAL); at > 0; at = bytes.indexOf(BEFORE_SERIAL, at + 8)) {
-      const serial = word(allocator + at + BEFORE_SERIAL.length);
-      if (serial >= 1 && serial <= MAX_FIRST_SERIAL) return at + BEFORE_SERIAL.length;
-    }
-    return undefined;
-  };
-  const headersOf = (range: number) => {
-    if (!(memory.read(range + RANGE.flags, 1)[0] & RANGE.isHeap)) return [];
-    return pointersAt(8 * Math.ceil(word(word(range + RANGE.heap) + RANGE.heapStart) / 8), MAX_HEAP_WORDS);
-  };
   let nodes = [rangeMap];
   for (let level = 0; level < RANGE.levels; level++)
-    nodes = nodes.flatMap((node) => unlessMalformed(() => pointersAt(node, 256)) ?? []).slice(0, MAX_RANGE_MAPS);
-  for (const range of new Set(nodes.map((fragment) => unlessMalformed(() => word(fragment + RANGE.ofFragment))))) {
-    for (const header of (range && unlessMalformed(() => headersOf(range))) || []) {
-      const offset = unlessMalformed(() => offsetByHeader(header));
-      if (offset) return offset;
+    nodes = nodes.flatMap((node) => pointersAt(node, 256)).slice(0, MAX_RANGE_MAPS);
+  for (const range of new Set(nodes.map((fragment) => word(fragment + RANGE.ofFragment)))) {
+    yield* pointersAt(range + RANGE.module, 1);
+    const heapStart = 8 * Math.ceil(word(word(range + RANGE.heap) + RANGE.heapStart) / 8);
+    for (const header of heapStart ? pointersAt(heapStart, MAX_HEAP_WORDS) : []) {
+      const method = word(header + METHOD.ofHeader);
+      const index = unlessMalformed(() => memory.read(method + METHOD.chunkIndex, 1)[0]) ?? 0;
+      yield* pointersAt(word(method - 8 * index - METHOD.chunkBytes) + METHOD.moduleOfType, 1);
     }
+  }
+}
+
+/** Where a module's allocator has its serial number. No table says, so it is sought. */
+function findSerialOffset(memory: ByteSource, allocator: number): number | undefined {
+  const bytes = memory.read(allocator, MAX_ALLOCATOR_BYTES);
+  for (let at = bytes.indexOf(BEFORE_SERIAL); at > 0; at = bytes.indexOf(BEFORE_SERIAL, at + 8)) {
+    const serial = readU64(memory.read(allocator + at + BEFORE_SERIAL.length, 8));
+    if (serial >= 1 && serial <= MAX_FIRST_SERIAL) return at + BEFORE_SERIAL.length;
   }
   return undefined;
 }
@@ -99,12 +96,14 @@ function attach(binary: DotnetBinary, target: RuntimeTarget): Attachment<DotnetS
   const { dynamicName, allocator, ...module } = offsetsOf(binary, target);
   // By src/coreclr/inc/dacvars.h, the first of the debugger's globals.
   const rangeMap = readU64(target.memory.read(target.loadBias + binary.globals, 8));
-  const serial = rangeMap && findSerialOffset(byPages(target.memory), rangeMap, allocator);
-  if (!serial) return undefined;
-  return {
-    layout: wordsOf({ rangeMap, dynamicName, allocator, serial }),
-    state: { ...module, allocator, serial, token: randomUUID() },
-  };
+  const memory = byPages(target.memory);
+  for (const loaded of rangeMap ? loadedModules(memory, rangeMap) : []) {
+    const serial = unlessMalformed(() => findSerialOffset(memory, readU64(memory.read(loaded + allocator, 8))));
+    if (!serial) continue;
+    const state = { ...module, allocator, serial, token: randomUUID() };
+    return { layout: wordsOf({ rangeMap, dynamicName, allocator, serial }), state };
+  }
+  return undefined;
 }
 
 /** CoreCLR, as a library or in a single-file program. */

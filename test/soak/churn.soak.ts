@@ -1,0 +1,44 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { startService } from '../agent/running-service.js';
+import { dotnetShop } from '../dotnet/dotnets.js';
+import { SHOP } from '../node/nodes.js';
+import { Stacks, WORKLOADS } from '../support/recording.js';
+import { needsKernel } from '../support/requirements.js';
+import { assertNoneMisnamed, listed } from '../support/shop.js';
+
+const MINUTES = 10;
+const [DOTNET] = listed('STACKPROBE_TEST_DOTNETS');
+
+test(
+  `functions of each runtime come and go for ${MINUTES} minutes, with no wrong name and level memory`,
+  needsKernel('gcc', 'ruby', 'php'),
+  async (t) => {
+    const commands = {
+      js: `'${process.execPath}' --expose-gc '${SHOP}' churn`,
+      rb: `ruby '${join(WORKLOADS, 'shop.rb')}' churn`,
+      // PHP drops functions only when a request ends.
+      php: `while :; do timeout 20 php '${join(WORKLOADS, 'shop.php')}' churn || true; done`,
+      ...(DOTNET && { net: dotnetShop(DOTNET, 'churn').join(' ') }),
+    };
+    const setUp = `${Object.values(commands).join(' & ')} &`;
+    const service = await startService(t, 'general = { aggregation_period = 10 }', { setUp });
+    const privateMb = [];
+    while (privateMb.length < 6 * MINUTES) {
+      await service.aggregations(1);
+      privateMb.push(Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${service.pid}/status`, 'utf8'))[1]) >> 10);
+    }
+    await service.stop();
+    t.diagnostic(`MB: ${privateMb}`);
+    const all = new Stacks(service.stored());
+    for (const suffix of Object.keys(commands)) {
+      const stacks = all.only(new RegExp(`[;.#]churn[^;]*_\\[${suffix}\\]`, 'i'));
+      const named = stacks.assertShare(/^(?!.*\[unknown\])/, 95);
+      t.diagnostic(`${suffix}: ${assertNoneMisnamed(stacks)} functions; ${named.toFixed(1)}% named`);
+    }
+    const [third, last] = [privateMb.slice(30, 45), privateMb.slice(45)].map((part) => Math.max(...part));
+    assert.ok(last <= third + 3, String(privateMb));
+  },
+);
