@@ -80,7 +80,7 @@ typedef struct seqcount { u32 sequence; } seqcount_t;
 struct mm_struct {
 	struct maple_tree mm_mt;
 	seqcount_t mm_lock_seq;
-	u64 start_code, end_code, start_data;
+	u64 start_code, end_code, start_data, arg_start, arg_end;
 	struct file *exe_file;
 	mm_context_t context;
 	struct uprobes_state uprobes_state;

@@ -1,5 +1,6 @@
 import { closeSync, constants, open } from 'node:fs';
 import { stat } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { codeOf, Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
@@ -8,6 +9,8 @@ import { makeFolder } from '../store/atomic-file.js';
 
 /** The disk may get better, so these do not stop the service from starting. */
 const PASSING_ERRORS = ['ENOSPC', 'EDQUOT', 'EROFS'];
+/** `status` holds a lock for a moment, to learn whether anyone else does. */
+const GLANCE_MS = 200;
 
 /** Keeps a second instance out of our folders. The lock is on the folder itself, so it leaves no file behind. */
 export class FolderLocks {
@@ -50,7 +53,7 @@ export class FolderLocks {
     const fd = await promisify(open)(folder, constants.O_RDONLY | constants.O_DIRECTORY);
     if (this.held.has(identity)) {
       closeSync(fd);
-    } else if (isTaken(fd, folder)) {
+    } else if (isTaken(fd, folder) && (await sleep(GLANCE_MS).then(() => isTaken(fd, folder)))) {
       closeSync(fd);
       throw new Failure(`another stackprobe is writing to ${folder}; stop it, or give this one its own --output-dir`);
     } else {

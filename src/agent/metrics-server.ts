@@ -3,23 +3,22 @@ import type { AddressInfo } from 'node:net';
 import { Counter, Gauge, Registry } from 'prom-client';
 import { Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
+import { packageManifest } from '../base/package-files.js';
 import type { CaptureCost } from '../capture/capture.js';
 import { parseListenAddress } from '../config/addresses.js';
 import type { Listener } from './listener-slot.js';
-import type { KindStatistics, StatisticsByKind, UploadStatistics } from './statistics.js';
+import type { KindStatistics, StatisticsByKind, Uploads } from './statistics.js';
 
 const MAX_CONNECTIONS = 32;
 const IDLE_TIMEOUT_MS = 30_000;
 
 /** The service's state, with counts since it started. */
-export interface Health {
+export interface Health extends Uploads {
   isCapturing: boolean;
   lastAggregationMs: number;
   kinds: StatisticsByKind;
   writers: Record<string, { failures: number; skipped: number }>;
   reloads: Record<'applied' | 'refused', number>;
-  uploads?: UploadStatistics;
-  lastUploadMs: number;
   cost: CaptureCost;
   slowdown: number;
 }
@@ -47,6 +46,7 @@ function registryOf(health: Health): Registry {
   const perWriter = (field: 'failures' | 'skipped'): Sample[] =>
     Object.entries(health.writers).map(([writer, counts]) => [{ writer }, counts[field]]);
 
+  own('build_info', 'Always 1.', [[{ version: packageManifest().version, node: process.versions.node }, 1]]);
   own('samples_total', 'Events that the kernel counted.', perKind('samples'));
   own('stacks', 'Distinct stacks in the last aggregation.', perKind('stacks'));
   own('weight_total', 'Microseconds or bytes measured.', perKind('weight'));
@@ -70,14 +70,19 @@ function registryOf(health: Health): Registry {
     health.cost.readerCpuMs / 1000,
   );
   own('reader_resident_memory_bytes', 'Their resident memory.', health.cost.readerResidentBytes);
-  if (health.uploads) {
-    const { accepted, failed_attempts, dropped, spooled, spooled_bytes } = health.uploads;
-    own('uploads_total', 'Uploads that Pyroscope accepted.', accepted);
-    own('upload_failures_total', 'Attempts to upload that failed.', failed_attempts);
-    own('uploads_dropped_total', 'Uploads that were given up.', byLabel('cause', dropped));
-    own('spool_uploads', 'Uploads that wait in the spool.', spooled);
-    own('spool_bytes', 'Disk space that they take.', spooled_bytes);
-    own('last_upload_timestamp_seconds', 'When an upload was last accepted, or 0.', health.lastUploadMs / 1000);
+  for (const [prefix, uploads] of [
+    ['', health.uploads],
+    ['otlp_', health.otlp_uploads],
+  ] as const) {
+    if (!uploads) continue;
+    const { accepted, failed_attempts, dropped, spooled, spooled_bytes, last_accepted } = uploads;
+    own(`${prefix}uploads_total`, 'Uploads that the server accepted.', accepted);
+    own(`${prefix}upload_failures_total`, 'Attempts to upload that failed.', failed_attempts);
+    own(`${prefix}uploads_dropped_total`, 'Uploads that were given up.', byLabel('cause', dropped));
+    own(`${prefix}spool_uploads`, 'Uploads that wait in the spool.', spooled);
+    own(`${prefix}spool_bytes`, 'Disk space that they take.', spooled_bytes);
+    const lastMs = last_accepted ? Date.parse(last_accepted) : 0;
+    own(`${prefix}last_upload_timestamp_seconds`, 'When an upload was last accepted, or 0.', lastMs / 1000);
   }
   const { user, system } = process.cpuUsage();
   metric('process_cpu_seconds_total', 'User and system CPU time.', (user + system) / 1e6);

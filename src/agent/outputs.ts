@@ -1,13 +1,14 @@
 import { LATE, withDeadline } from '../base/deadline.js';
 import { Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
+import type { UploaderName } from '../config/schema.js';
 import type { Settings } from '../config/settings.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import type { Writer } from '../writers/writer.js';
 import { WRITER_NAMES, WriterFactory } from '../writers/writer-factory.js';
 import { FolderLocks } from './folder-locks.js';
 import { Lane } from './lane.js';
-import type { Statistics, UploadStatistics } from './statistics.js';
+import type { Statistics, UploadStatistics, Uploads } from './statistics.js';
 
 /** How long a reload and a shutdown wait for uploads. What is left stays in the spool. */
 const RELOAD_GRACE_MS = 1000;
@@ -25,8 +26,12 @@ export class Outputs {
   private readonly locks = new FolderLocks();
   private writers: Writer[] = [];
 
-  get uploads(): UploadStatistics | undefined {
-    const { accepted, failedAttempts, dropped, spool } = this.factory.uploadHistory;
+  get uploads(): Uploads {
+    return { uploads: this.uploadsTo('pyroscope'), otlp_uploads: this.uploadsTo('otlp') };
+  }
+
+  private uploadsTo(name: UploaderName): UploadStatistics | undefined {
+    const { accepted, failedAttempts, dropped, spool, lastSuccessMs } = this.factory.uploadHistories[name];
     if (!spool) return undefined;
     return {
       accepted,
@@ -34,11 +39,8 @@ export class Outputs {
       dropped: { ...dropped },
       spooled: spool.length,
       spooled_bytes: spool.bytes,
+      last_accepted: lastSuccessMs ? new Date(lastSuccessMs).toISOString() : null,
     };
-  }
-
-  get lastUploadMs(): number {
-    return this.factory.uploadHistory.lastSuccessMs;
   }
 
   /** Does all that can fail for new settings, and leaves the writers in use alone. */

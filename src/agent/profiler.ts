@@ -6,6 +6,7 @@ import type { Targets } from '../capture/kernel/targets.js';
 import type { Settings } from '../config/settings.js';
 import { Grafter } from '../histogram/grafter.js';
 import { Histogram } from '../histogram/histogram.js';
+import type { Ancestry } from '../profile/analysis/process-tree.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import type { Sample } from '../profile/sample.js';
@@ -64,6 +65,10 @@ export class Profiler {
 
   get cost(): CaptureCost {
     return this.capture.cost;
+  }
+
+  get ancestry(): Ancestry | undefined {
+    return this.capture.lineage;
   }
 
   get emptyReason(): string | undefined {

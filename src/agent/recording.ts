@@ -18,6 +18,7 @@ export interface RecordingPlan {
   words: string[];
   durationMs?: number;
   keepsStdoutClear: boolean;
+  wantsLineage?: boolean;
   onStart(): void;
   onProgress(elapsedMs: number): void;
 }
@@ -53,14 +54,14 @@ function untilOver({ pids, durationMs, onProgress }: RecordingPlan, command?: Co
 /** Takes one profile, and gives it to `save` before the slower work of detaching. Returns the exit status. */
 export async function record(
   plan: RecordingPlan,
-  save: (profile: CapturedProfile, emptyReason?: string) => Promise<void>,
+  save: (profile: CapturedProfile, about: Pick<Profiler, 'emptyReason' | 'ancestry'>) => Promise<void>,
 ): Promise<number> {
-  const { settings, pids, words, keepsStdoutClear } = plan;
+  const { settings, pids, words, keepsStdoutClear, wantsLineage } = plan;
   checkPrerequisites();
   const program = words.length > 0 ? findProgram(words[0]) : undefined;
   if (words.length > 0 && !program) throw new Failure(`cannot run ${words[0]}: there is no such executable file`);
 
-  const profiler = await Profiler.start({ settings, pids, program, isRecording: true });
+  const profiler = await Profiler.start({ settings, pids, program, wantsLineage, isRecording: true });
   let command: Command | undefined;
   try {
     if (pids.length === 0 && !program && settings.flame_name.oncpu) await profiler.warmUp();
@@ -69,7 +70,7 @@ export async function record(
     plan.onStart();
     await over;
     const [profile] = await profiler.collect();
-    await save(profile, profiler.emptyReason);
+    await save(profile, profiler);
   } finally {
     await profiler.close();
   }

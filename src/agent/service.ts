@@ -158,7 +158,10 @@ export class Service {
       map_bytes: mapBytes,
       target_bytes: targetBytes,
       slowdown: this.budget.slowdown,
-      uploads: this.outputs.uploads,
+      write_failures: Object.fromEntries(
+        Object.entries(this.outputs.lanes).flatMap(([name, { failures }]) => (failures > 0 ? [[name, failures]] : [])),
+      ),
+      ...this.outputs.uploads,
     });
     this.holdBudget(profiler, cpuMs, wallMs);
     if (!this.stopWanted) void this.debugFetcher?.consider(profiles);
@@ -240,8 +243,7 @@ export class Service {
       kinds: this.totals,
       writers: this.outputs.lanes,
       reloads: this.reloads,
-      uploads: this.outputs.uploads,
-      lastUploadMs: this.outputs.lastUploadMs,
+      ...this.outputs.uploads,
       cost: this.profiler?.cost ?? NO_COST,
       slowdown: this.budget.slowdown,
     };

@@ -26,10 +26,17 @@ export interface UploadStatistics {
   dropped: Record<string, number>;
   spooled: number;
   spooled_bytes: number;
+  last_accepted: string | null;
+}
+
+/** To Pyroscope and by OTLP, for those that are on. */
+export interface Uploads {
+  uploads?: UploadStatistics;
+  otlp_uploads?: UploadStatistics;
 }
 
 /** One line of the log: an aggregation, and what the service itself used meanwhile. */
-export interface Statistics {
+export interface Statistics extends Uploads {
   seconds: number;
   kinds: StatisticsByKind;
   cpu_ms: number;
@@ -41,7 +48,8 @@ export interface Statistics {
   /** Held on behalf of profiled programs: symbols, unwind tables and runtimes' names. */
   target_bytes: number;
   slowdown: number;
-  uploads?: UploadStatistics;
+  /** Since the start, by writer. */
+  write_failures: Record<string, number>;
 }
 
 function kindStatistics(profile: CapturedProfile): KindStatistics {
@@ -58,7 +66,8 @@ export function statisticsByKind(profiles: CapturedProfile[]): StatisticsByKind 
   return Object.fromEntries(profiles.map((profile) => [profile.kind, kindStatistics(profile)]));
 }
 
-function summed(a: Record<string, number>, b: Record<string, number>): Record<string, number> {
+/** A line that version 0.1 wrote lacks the causes of unnamed frames. */
+function summed(a: Record<string, number> = {}, b: Record<string, number> = {}): Record<string, number> {
   const sum = { ...a };
   for (const [cause, weight] of Object.entries(b)) sum[cause] = (sum[cause] ?? 0) + weight;
   return sum;

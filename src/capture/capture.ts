@@ -27,6 +27,7 @@ import { namedOffsetsFor } from './kernel/map-sizes.js';
 import { Notices } from './kernel/notices.js';
 import { Sides } from './kernel/sides.js';
 import { checkPids, followTargets, isSelection, type Targets } from './kernel/targets.js';
+import { Lineage } from './lineage.js';
 import { FileFrames } from './naming/file-frames.js';
 import { SegmentNames } from './naming/segment-names.js';
 import { StackTable } from './naming/stack-table.js';
@@ -57,6 +58,7 @@ export interface CaptureCost {
 
 /** Runs the probes, and hands over what they count as named samples. */
 export class Capture {
+  lineage?: Lineage;
   private readonly kernel: Kernel;
   private readonly access: Access;
   private readonly containers: Containers;
@@ -243,7 +245,7 @@ export class Capture {
       await this.swapInTurn(() => this.drains.close());
       this.notices.close();
       this.access.readers.close();
-      await this.probes.close();
+      await Promise.all([this.probes.close(), this.lineage?.close()]);
       await Promise.all([this.processCode.settled(), this.files.settled()]);
       this.processCode.close();
       this.files.close();
@@ -301,8 +303,13 @@ export class Capture {
 
   /** Names the targets to the kernel, and has their unwind tables and runtimes ready for the first sample. */
   private async prepareTargets(): Promise<void> {
-    const { pids, program } = this.targets;
+    const { pids, program, wantsLineage } = this.targets;
     followTargets(this.kernel, pids);
+    if (wantsLineage) {
+      this.lineage = new Lineage(this.kernel);
+      await this.announceTargets();
+      await this.lineage.addRunning([...this.processes], this.access.handles);
+    }
     this.files.addVdso();
     for (const path of program ? [program, ...compilersBehind(program)] : []) this.preloader.loadProgram(path);
     if (pids.length > 0) {

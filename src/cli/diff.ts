@@ -41,7 +41,7 @@ function checkSides(sides: string[]): void {
   const unknown = sides.find((side) => /^-./.test(side) && !RANGE.test(side));
   if (unknown)
     throw new UsageError(`unknown option '${unknown}'; a range of the store is written FROM..UNTIL, such as -2h..-1h`);
-  if (sides.length !== 2)
+  if (sides.length !== 2 && !(sides.length === 1 && existsSync(sides[0])))
     throw new UsageError('diff takes two profiles, BEFORE and AFTER: each a file, or a range such as -2h..-1h');
   if (sides.every((side) => side === '-')) throw new UsageError('only one of BEFORE and AFTER can be standard input');
 }
@@ -51,6 +51,12 @@ const rangeIn = (side: string) => (existsSync(side) ? null : RANGE.exec(side));
 function readSide(side: string, options: DiffOptions, nowMs: number): Promise<Profile> {
   const range = rangeIn(side);
   return range ? readRange(rangeOf({ from: range[1], until: range[2] }, nowMs), options) : readFiles([side], options);
+}
+
+async function readSides(sides: string[], options: DiffOptions): Promise<Profile[]> {
+  const nowMs = Date.now();
+  if (sides.length === 1) return [await readFiles(sides, options, 'before'), await readFiles(sides, options, 'after')];
+  return [await readSide(sides[0], options, nowMs), await readSide(sides[1], options, nowMs)];
 }
 
 function describeRegression(comparison: Comparison, { failAbove, own }: DiffOptions): string | undefined {
@@ -73,9 +79,7 @@ async function diff(sides: string[], options: DiffOptions): Promise<void> {
   checkSides(sides);
   if (output !== undefined) checkOutputPath(output);
   if (output === '-' && json) throw new UsageError('-o - and --json both want standard output; choose one');
-  const nowMs = Date.now();
-  const before = await readSide(sides[0], options, nowMs);
-  const after = await readSide(sides[1], options, nowMs);
+  const [before, after] = await readSides(sides, options);
   if (before.kind && after.kind && before.kind !== after.kind)
     throw new UsageError(`cannot compare ${before.kind} with ${after.kind}`);
   const overlap = overlapOf(before, after);
@@ -121,7 +125,10 @@ export function define(command: Command): void {
   command
     .description('show what grew and what shrank between two profiles')
     .usage('[options] BEFORE AFTER')
-    .argument('[profiles...]', 'BEFORE and AFTER: each a file, or a range of the store such as -2h..-1h or 03:10..now')
+    .argument(
+      '[profiles...]',
+      'BEFORE and AFTER: each a file, or a range of the store such as -2h..-1h or 03:10..now; or one file with two counts',
+    )
     .option('-o, --output <file>', 'also write a red and blue graph (.svg, .html), two-count .folded text or a .pb.gz')
     .option('--title <text>', 'the heading of the graph')
     .option('--json', 'print JSON')

@@ -53,8 +53,8 @@ function kernelFindings(kernel: Kernel): Finding[] {
     either(
       'unwinding',
       kernel.hasOwnWalker,
-      `whole stacks without frame pointers, Java and Python included${kernel.walkerSuffix ? ', in the build for kernels without bpf_loop' : ''}`,
-      'this kernel refuses our own walker: frame pointers only, to 127 frames, and no Java or Python frames. Linux 5.17 lifts this.',
+      `whole stacks without frame pointers, in each language${kernel.walkerSuffix ? ', in the build for kernels without bpf_loop' : ''}`,
+      'this kernel refuses our own walker: frame pointers only, to 127 frames, and only native frames. Linux 5.17 lifts this.',
     ),
     either(
       'blocked threads',

@@ -4,6 +4,7 @@ import { log } from '../base/log.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings, type Settings } from '../config/settings.js';
 import { adviceOnNames } from '../profile/analysis/advice.js';
 import { filtered } from '../profile/analysis/filter.js';
+import { nested } from '../profile/analysis/process-tree.js';
 import { describeTrust, summarize } from '../profile/analysis/summary.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
@@ -28,6 +29,7 @@ interface RecordOptions extends ViewOptions {
   duration?: number;
   frequency?: number;
   threads?: boolean;
+  tree?: boolean;
   pid?: number[];
   config?: string;
   output?: string;
@@ -86,6 +88,7 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
     words,
     durationMs: duration && duration * 1000,
     keepsStdoutClear: output === '-',
+    wantsLineage: options.tree,
     onStart() {
       if (words.length === 0 && !showsProgress) log.info(`recording ${type}${duration ? ` for ${duration} s` : ''}`);
     },
@@ -95,12 +98,17 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
         process.stderr.write(`${CLEAR_LINE}recording ${type}: ${time}; Ctrl-C ends it and writes the profile`);
     },
   };
-  process.exitCode = await record(plan, async (whole, emptyReason) => {
+  process.exitCode = await record(plan, async (whole, { emptyReason, ancestry }) => {
     if (showsProgress) process.stderr.write(CLEAR_LINE);
     const filter = { service: options.service, hideIdle: options.hideIdle };
     const profile = filtered((await late?.name(whole, log.warn)) ?? whole, filter);
     warnOfEmptyViews(profile, options);
-    await writeProfile({ profile }, output, { title, shape: shapeOf(options), filter });
+    const { profile: shown, strays } = ancestry ? nested(profile, ancestry) : { profile, strays: 0 };
+    if (strays > 0)
+      log.warn(
+        `${strays} processes are shown without their parents, as their pids were used twice or their start was missed`,
+      );
+    await writeProfile({ profile: shown }, output, { title, shape: shapeOf(options), filter });
     report(profile, output, whole.tree.total > 0 ? 'the filters leave nothing' : emptyReason);
   }).finally((await import('../linux/exit.js')).exitEvenIfStuck);
 }
@@ -123,6 +131,9 @@ export function define(command: Command): void {
       numberBetween(1, MAX_FREQUENCY_HZ),
     )
     .option('--threads', 'split each process by thread name')
+    .addOption(
+      new Option('--tree', 'put each process under its parent, with its shortened command line').conflicts('group'),
+    )
     .option('--pid <pid>', 'profile this process; may be repeated', addPid)
     .option('-c, --config <file>', `the settings file (default: ${DEFAULT_SETTINGS_FILE}, if it exists)`)
     .option(

@@ -58,7 +58,7 @@ export function defineSource(command: Command): Command {
   command
     .argument(
       '[files...]',
-      'folded text or pprof, plain or gzip, or - for standard input; without any, the store is read',
+      'folded text, pprof, "perf script" or bpftrace output, speedscope JSON or a .cpuprofile; - is standard input; without any, the store is read',
     )
     .option('--from <time>', "such as -15m, 03:10:05.2 or 2026-03-01T03:10:00Z (default: the store's start)")
     .option('--until <time>', "such as now or -5m (default: the store's end)");
@@ -86,8 +86,8 @@ export function readSource(files: string[], options: SourceOptions): Promise<Pro
   return readFiles(files, options);
 }
 
-export async function readFiles(files: string[], options: SourceOptions): Promise<Profile> {
-  const whole = await readProfileFiles(files, options.type, detailFor(options, options.output, mayGainLines));
+export async function readFiles(files: string[], options: SourceOptions, side?: 'before' | 'after'): Promise<Profile> {
+  const whole = await readProfileFiles(files, options.type, detailFor(options, options.output, mayGainLines), side);
   if (whole.tree.size === 1 && !whole.span) {
     throw new Failure(
       `there are no stacks in ${files.map((file) => (file === '-' ? 'standard input' : file)).join(', ')}`,

@@ -39,7 +39,7 @@ async function top(files: string[], options: TopOptions): Promise<void> {
   const profile = shaped(source, shape);
   const summary = summarize(profile);
   const functions = functionsOf(profile.tree)
-    .sort((a, b) => b[sort] - a[sort])
+    .sort((a, b) => b[sort] - a[sort] || (a.name < b.name ? -1 : 1))
     .slice(0, limit);
   let neighbours = focus ? neighboursOf(profile.tree, focus) : undefined;
   // The view may have hidden the very function.

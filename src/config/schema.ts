@@ -103,6 +103,35 @@ const listen = v.pipe(
 const LABEL_VALUE = 'text of 1 to 1024 characters in double quotes, without a comma, a brace or a line break';
 const folders = outputFolders(DEFAULT_OUTPUT_DIR);
 
+/** What each uploader's group has beside its `url`. */
+function serverKeys(labelName: RegExp, labelCharacters: string) {
+  return {
+    labels: v.optional(
+      v.pipe(
+        v.custom<object>((value) => !Array.isArray(value), 'a group such as { env = "prod"; }'),
+        v.record(
+          v.pipe(v.string(), v.regex(labelName, `named with ${labelCharacters} alone`)),
+          v.pipe(v.string(LABEL_VALUE), v.regex(/^[^,{}\p{Cc}]{1,1024}$/u, LABEL_VALUE)),
+          'a group such as { env = "prod"; }',
+        ),
+        v.maxEntries(MAX_LABELS, `a group of at most ${MAX_LABELS} labels`),
+      ),
+      () => ({}),
+    ),
+    tenant: text("up to 150 letters, digits and !-_.*'() in double quotes", (value) =>
+      /^[\w!.*'()-]{1,150}$/.test(value),
+    ),
+    user: text('a name in double quotes, without a colon', (value) => isOneLine(value) && !value.includes(':')),
+    password_file: file,
+    token_file: file,
+    ca_file: file,
+    spool_mb: whole(256, 1, 65536, 'megabytes'),
+  };
+}
+
+export const UPLOADERS = ['pyroscope', 'otlp'] as const;
+export type UploaderName = (typeof UPLOADERS)[number];
+
 export const GROUPS = {
   general: group({
     sample_period: whole(10, 10, 1000, 'milliseconds'),
@@ -166,27 +195,9 @@ export const GROUPS = {
   pyroscope: group({
     url: server,
     format: choice(['folded', 'pprof']),
-    labels: v.optional(
-      v.pipe(
-        v.custom<object>((value) => !Array.isArray(value), 'a group such as { env = "prod"; }'),
-        v.record(
-          v.pipe(v.string(), v.regex(/^[a-zA-Z]\w{0,127}$/, 'named with letters, digits and _ alone')),
-          v.pipe(v.string(LABEL_VALUE), v.regex(/^[^,{}\p{Cc}]{1,1024}$/u, LABEL_VALUE)),
-          'a group such as { env = "prod"; }',
-        ),
-        v.maxEntries(MAX_LABELS, `a group of at most ${MAX_LABELS} labels`),
-      ),
-      () => ({}),
-    ),
-    tenant: text("up to 150 letters, digits and !-_.*'() in double quotes", (value) =>
-      /^[\w!.*'()-]{1,150}$/.test(value),
-    ),
-    user: text('a name in double quotes, without a colon', (value) => isOneLine(value) && !value.includes(':')),
-    password_file: file,
-    token_file: file,
-    ca_file: file,
-    spool_mb: whole(256, 1, 65536, 'megabytes'),
+    ...serverKeys(/^[a-zA-Z]\w{0,127}$/, 'letters, digits and _'),
   }),
+  otlp: group({ url: server, ...serverKeys(/^[a-zA-Z][\w*-]{0,127}$/, 'letters, digits, _, - and *') }),
   retention: group({
     days: whole(7, 1, 3650, 'days'),
     max_mb: whole(4096, 1, 16777216, 'megabytes'),
@@ -222,6 +233,7 @@ export const SCHEMA = v.object({
   mem: v.optional(GROUPS.mem, {}),
   memleak: v.optional(GROUPS.memleak, {}),
   pyroscope: v.optional(GROUPS.pyroscope, {}),
+  otlp: v.optional(GROUPS.otlp, {}),
   retention: v.optional(GROUPS.retention, {}),
   http: v.optional(GROUPS.http, {}),
   metrics: v.optional(GROUPS.metrics, {}),

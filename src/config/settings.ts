@@ -5,7 +5,7 @@ import { UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { type Group, parseLibconfig, plainValue, readLibconfig, type Setting } from './libconfig-parser.js';
 import { errorAt } from './libconfig-tokens.js';
-import { GROUPS, MATCHERS, outputFolders, SCHEMA } from './schema.js';
+import { GROUPS, MATCHERS, outputFolders, SCHEMA, UPLOADERS } from './schema.js';
 import { unknownKeyWarnings } from './unknown-keys.js';
 
 export const DEFAULT_SETTINGS_FILE = '/etc/stackprobe/stackprobe.conf';
@@ -52,23 +52,23 @@ function validated(root: Group): Settings {
   throw refusal(root, path, `must be ${issue.message}${given}`);
 }
 
-function checkCombinations(root: Group, { application, pyroscope }: Settings): void {
-  const blank = application.findIndex((entry) => MATCHERS.every((matcher) => !entry[matcher]));
+function checkCombinations(root: Group, settings: Settings): void {
+  const blank = settings.application.findIndex((entry) => MATCHERS.every((matcher) => !entry[matcher]));
   if (blank >= 0) throw refusal(root, ['application', blank], `needs at least one of ${MATCHERS.join(', ')}`);
-  if (pyroscope.token_file && pyroscope.user) {
-    throw refusal(root, ['pyroscope', 'token_file'], 'cannot be used together with pyroscope.user; choose one');
-  }
-  if (pyroscope.password_file && !pyroscope.user) {
-    throw refusal(root, ['pyroscope', 'password_file'], 'needs pyroscope.user');
+  for (const group of UPLOADERS) {
+    const { token_file, password_file, user } = settings[group];
+    if (token_file && user)
+      throw refusal(root, [group, 'token_file'], `cannot be used together with ${group}.user; choose one`);
+    if (password_file && !user) throw refusal(root, [group, 'password_file'], `needs ${group}.user`);
   }
 }
 
-function resolvePaths({ general, application, pyroscope }: Settings, folder: string): void {
+function resolvePaths({ general, application, pyroscope, otlp }: Settings, folder: string): void {
   for (const key of ['svg_dir', 'flame_dir', 'log_dir', 'debug_dir'] as const) {
     general[key] = resolve(folder, general[key]);
   }
   for (const key of ['password_file', 'token_file', 'ca_file'] as const) {
-    pyroscope[key] &&= resolve(folder, pyroscope[key]);
+    for (const server of [pyroscope, otlp]) server[key] &&= resolve(folder, server[key]);
   }
   for (const entry of application) entry.debug_dir &&= resolve(folder, entry.debug_dir);
 }

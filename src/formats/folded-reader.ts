@@ -1,8 +1,9 @@
 import { FormatError } from '../base/errors.js';
-import { printable } from '../base/text.js';
+import { log } from '../base/log.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { UNKNOWN } from '../profile/frames.js';
 import { commonPrefix, FrameScanner } from './frame-scanner.js';
+import { quoted, SkippedLines } from './skipped-lines.js';
 
 export const FOLDED_LIMITS = {
   lineBytes: 16 * 2 ** 20,
@@ -26,12 +27,27 @@ const scanners = new WeakMap<CallTree, FrameScanner>();
 const isBlank = (byte: number): boolean => byte === 0x20 || byte === 0x09 || byte === RETURN;
 const isDigit = (byte: number): boolean => byte >= 0x30 && byte <= 0x39;
 
+export interface FoldedChoices {
+  /** A count for each stack, in order, or how many each unit of weight stands for. */
+  events?: readonly number[] | number;
+  /** Lines that hold no stack are then skipped. In the store, they are damage. */
+  isForeign?: boolean;
+  /** For text with two counts on each line. */
+  side?: 'before' | 'after';
+}
+
+function startOfLastWord(bytes: Buffer, start: number, end: number): number {
+  let at = end;
+  while (at > start && !isBlank(bytes[at - 1])) at--;
+  return at;
+}
+
 /** Reads folded text into a tree, a piece at a time. Pieces may end anywhere, and may be overwritten afterwards. */
 export class FoldedReader {
   /** Lines that held a stack, and those of them with another number before the count. */
-  stacks = 0;
-  stacksWithTwoCounts = 0;
-
+  private stacks = 0;
+  private stacksWithTwoCounts = 0;
+  private readonly skipped: SkippedLines;
   private lineNumber = 0;
   private sawNewline = false;
   private pending: Buffer[] = [];
@@ -44,12 +60,12 @@ export class FoldedReader {
   private readonly lastFrameEnds = [0];
   private readonly lastNodes = [ROOT];
 
-  /** `events` holds a count for each stack, in order, or says how many each unit of weight stands for. */
   constructor(
     readonly tree: CallTree,
     private readonly sourceName: string,
-    private readonly events: readonly number[] | number = 0,
+    private readonly choices: FoldedChoices = {},
   ) {
+    this.skipped = new SkippedLines(sourceName, 'frames, a space and a count, such as "main;work 12"');
     this.scanner = scanners.get(tree) ?? new FrameScanner(tree);
     scanners.set(tree, this.scanner);
   }
@@ -70,6 +86,11 @@ export class FoldedReader {
 
   end(): void {
     this.readPending();
+    this.skipped.settle(this.stacks);
+    if (this.choices.isForeign && !this.choices.side && this.stacks > 1 && this.stacksWithTwoCounts === this.stacks)
+      log.warn(
+        `every line of ${this.sourceName} ends in two numbers; the first is taken as part of a name, since stacks repeat without it`,
+      );
   }
 
   private hold(part: Buffer): void {
@@ -107,18 +128,29 @@ export class FoldedReader {
     while (end > start && (isBlank(bytes[end - 1]) || bytes[end - 1] === END_OF_FILE_MARK)) end--;
     if (end <= start || (bytes[start] === HASH && (end === start + 1 || isBlank(bytes[start + 1])))) return;
 
-    let countStart = end;
-    while (countStart > start && !isBlank(bytes[countStart - 1])) countStart--;
-    const count = countStart > start ? countOf(bytes, countStart, end) : Number.NaN;
-    if (!(count <= FOLDED_LIMITS.count)) this.refuse(bytes.toString('utf8', start, end), count);
+    const { events = 0, side } = this.choices;
+    let countStart = startOfLastWord(bytes, start, end);
+    let count = countStart > start ? countOf(bytes, countStart, end) : Number.NaN;
+    if (!(count <= FOLDED_LIMITS.count)) {
+      this.passOver(bytes.toString('utf8', start, end), count);
+      return;
+    }
+    if (side) {
+      for (end = countStart; end > start && isBlank(bytes[end - 1]); ) end--;
+      countStart = startOfLastWord(bytes, start, end);
+      const earlier = countStart > start ? countOf(bytes, countStart, end) : Number.NaN;
+      if (!(earlier <= FOLDED_LIMITS.count)) this.fail('it has one count, and the lines before it have two');
+      if (side === 'before') count = earlier;
+      if (count === 0) return;
+    }
 
     let before = countStart - 1;
     while (before > start && isDigit(bytes[before - 1])) before--;
     if (before < countStart - 1 && before > start && isBlank(bytes[before - 1])) this.stacksWithTwoCounts++;
 
     const node = this.readStack(bytes, view, start, countStart - 1);
-    const events = typeof this.events === 'number' ? this.events * count : (this.events[this.stacks] ?? 0);
-    this.tree.add(node === ROOT ? this.tree.child(ROOT, UNKNOWN) : node, count, events);
+    const own = typeof events === 'number' ? events * count : (events[this.stacks] ?? 0);
+    this.tree.add(node === ROOT ? this.tree.child(ROOT, UNKNOWN) : node, count, own);
     this.stacks++;
     if (this.tree.size > FOLDED_LIMITS.frames) this.fail('the profile has over 32 million distinct frames');
     if (this.scanner.nameBytes > FOLDED_LIMITS.nameBytes || this.tree.names.length > FOLDED_LIMITS.names) {
@@ -145,14 +177,17 @@ export class FoldedReader {
     return node;
   }
 
-  private refuse(line: string, count: number): never {
-    if (line.includes('\0')) this.fail('this is binary data, not folded text');
+  /** A stack whose count is misspelled is not skipped: those are the heaviest, as in `1,234`. */
+  private passOver(line: string, count: number): void {
+    if (line.includes('\0')) this.fail('it seems to be binary data, and no profile in a format that is read');
     if (/\u00a0[\d.]+$/.test(line)) this.fail('a no-break space comes before the count; replace it with a plain one');
-    const shown = printable(line.length > 60 ? `…${line.slice(-60)}` : line);
-    if (count > FOLDED_LIMITS.count) this.fail(`the count is too large in "${shown}"`);
-    this.fail(
-      `expected frames, a space and a count that is not negative, such as "main;work 12.5", but found "${shown}"`,
-    );
+    if (count > FOLDED_LIMITS.count) this.fail(`the count is too large in ${quoted(line)}`);
+    const hasNumber = /\s[-−+]?\d[\d.,'_]*\d?$/.test(line.slice(-40)) && /;|^\S+\s+(-[\d.]+|[\d.]+,[\d,]+)$/.test(line);
+    if (!this.choices.isForeign || hasNumber)
+      this.fail(
+        `expected frames, a space and a count that is not negative, such as "main;work 12.5", but found ${quoted(line)}`,
+      );
+    this.skipped.note(this.lineNumber, line);
   }
 
   private fail(reason: string): never {

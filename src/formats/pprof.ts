@@ -9,23 +9,20 @@ import {
 } from 'pprof-format';
 import { speller } from '../profile/analysis/flatten.js';
 import { describeScope, describeTrust, summarize } from '../profile/analysis/summary.js';
-import { CallTree, ROOT } from '../profile/call-tree.js';
+import type { CallTree } from '../profile/call-tree.js';
 import { FrameTable } from '../profile/frame-table.js';
 import { KINDS } from '../profile/kinds.js';
 import { processRoots } from '../profile/process-roots.js';
 import type { Profile } from '../profile/profile.js';
+import { LocationChains } from './location-chains.js';
 import { OURS, SAMPLE_TYPES } from './pprof-types.js';
 
-/** A location is a frame with those inlined in it. Its mapping spans all addresses, so that each is one of the file's own. */
+/** A location's mapping spans all addresses, so that each is one of the file's own. */
 class Locations {
   readonly mappings = new Map<string, MappingInput>();
   readonly functions = new Map<number, FunctionInput>();
   readonly locations = new Map<number, LocationInput>();
-  /** Each location is a path in this. */
-  private readonly chains = new CallTree();
-  private readonly chainOf: Int32Array;
-  /** For each node, the one that ends the location before its own. */
-  private readonly callers: Int32Array;
+  private readonly chains: LocationChains;
   private readonly texts = new FrameTable();
   private readonly textOf: (id: number) => number;
 
@@ -35,43 +32,32 @@ class Locations {
     private readonly namesModules: boolean,
   ) {
     this.textOf = speller(tree.frames, this.texts);
-    [this.chainOf, this.callers] = [new Int32Array(tree.size), new Int32Array(tree.size)];
-    for (let node = 1; node < tree.size; node++) {
-      const parent = tree.parentOf(node);
-      const isJoined =
-        tree.rowOf(node).isInlined &&
-        tree.rowOf(node).module === tree.rowOf(parent).module &&
-        tree.frames.addressOf(tree.nameIdOf(parent)) === 0;
-      this.chainOf[node] = this.chains.childById(isJoined ? this.chainOf[parent] : ROOT, tree.nameIdOf(node));
-      this.callers[node] = isJoined ? this.callers[parent] : parent;
-    }
+    this.chains = new LocationChains(tree);
   }
 
   /** Innermost first. */
   idsOf(end: number): number[] {
-    const ids: number[] = [];
-    for (let node = end; node !== ROOT; node = this.callers[node]) {
-      if (!this.locations.has(this.chainOf[node])) this.add(this.chainOf[node]);
-      ids.push(this.chainOf[node]);
-    }
+    const ids = this.chains.locationsOf(end);
+    for (const id of ids) if (!this.locations.has(id)) this.add(id);
     return ids;
   }
 
   private add(id: number): void {
-    const { chains, strings } = this;
+    const { strings } = this;
     const { frames } = this.tree;
+    const frameIds = this.chains.framesOf(id);
     const line: { functionId: number; line: number }[] = [];
-    for (let at = id; at !== ROOT; at = chains.parentOf(at)) {
-      const functionId = frames.functionOf(chains.nameIdOf(at));
+    for (const frameId of frameIds) {
+      const functionId = frames.functionOf(frameId);
       const name = strings.dedup(this.texts.names[this.textOf(functionId)]);
       this.functions.set(functionId, {
         id: functionId,
         name,
         filename: strings.dedup(frames.rowOf(functionId).file ?? ''),
       });
-      line.push({ functionId, line: frames.lineOf(chains.nameIdOf(at)) });
+      line.push({ functionId, line: frames.lineOf(frameId) });
     }
-    const { kind, file, ...row } = frames.rowOf(chains.nameIdOf(id));
+    const { kind, file, ...row } = frames.rowOf(frameIds[0]);
     const { module = '', buildId = '' } = this.namesModules ? row : {};
     const mapping = this.mappings.get(`${module}\0${buildId}`) ?? {
       id: this.mappings.size + 1,
@@ -84,7 +70,7 @@ class Locations {
     mapping.hasFunctions &&= kind !== 'unnamed' || module === '';
     const hasLines = mapping.hasFunctions && (mapping.hasLineNumbers || !!file);
     Object.assign(mapping, { hasFilenames: hasLines, hasLineNumbers: hasLines, hasInlineFrames: hasLines });
-    this.locations.set(id, { id, mappingId: mapping.id, address: frames.addressOf(chains.nameIdOf(id)), line });
+    this.locations.set(id, { id, mappingId: mapping.id, address: frames.addressOf(frameIds[0]), line });
   }
 }
 

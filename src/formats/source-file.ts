@@ -1,12 +1,13 @@
 import { open } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { codeOf, Failure, FormatError, messageOf } from '../base/errors.js';
+import { codeOf, Failure, FormatError, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { CallTree } from '../profile/call-tree.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Profile } from '../profile/profile.js';
 import { FoldedReader } from './folded-reader.js';
+import { hasTwoCounts, readerFor } from './foreign/recognize.js';
 
 const PIECE_BYTES = 256 * 1024;
 
@@ -15,54 +16,49 @@ const EXPANSION = { bytes: 256 * 2 ** 20, bytesPerByte: 500, lines: 2e6, linesPe
 
 type Pieces = AsyncIterable<Buffer>;
 
-const HEAD_BYTES = 4096;
+const HEAD_BYTES = 2 ** 20;
 const MAX_WHOLE_BYTES = 256 * 2 ** 20;
 
-/** A format other than folded text. Each is read whole, and its code loads when it is used. */
-interface Adapter {
-  recognizes(head: Buffer): boolean;
-  read(bytes: Buffer, wanted?: KindName): Promise<Profile>;
+export interface SourceChoices {
+  wanted?: KindName;
+  /** Which side of a comparison to read. With this, the file must be one. */
+  side?: 'before' | 'after';
 }
-
-const ADAPTERS: Adapter[] = [
-  {
-    // The number and type of one of a profile's fields, and soon the low bytes that no text has.
-    recognizes: ([first, ...rest]) =>
-      first >> 3 >= 1 && first >> 3 <= 15 && (first & 5) === 0 && rest.slice(0, 32).some((byte) => byte < 9),
-    read: async (bytes, wanted) => (await import('./pprof-reader.js')).readPprof(bytes, wanted),
-  },
-];
 
 /**
  * Reads a file that is plain or gzip, UTF-8 or UTF-16, and `-` for standard input. Folded text is added to the tree,
- * and any other format gives a profile of its own.
+ * and any other format is read whole and gives a profile of its own.
  */
-export async function readSourceFile(path: string, tree: CallTree, wanted?: KindName): Promise<Profile | undefined> {
+export async function readSourceFile(
+  path: string,
+  tree: CallTree,
+  { wanted, side }: SourceChoices = {},
+): Promise<Profile | undefined> {
   const name = path === '-' ? 'standard input' : path;
-  const reader = new FoldedReader(tree, name);
   try {
     const { head, all } = await peeked(decoded(path === '-' ? process.stdin : piecesOf(path), name), HEAD_BYTES);
-    const adapter = ADAPTERS.find(({ recognizes }) => recognizes(head.subarray(0, HEAD_BYTES)));
-    if (adapter)
-      return await readWhole(all(true), adapter, wanted).catch((error: unknown) =>
-        Promise.reject(error instanceof FormatError ? new FormatError(`cannot read ${name}: ${error.message}`) : error),
-      );
+    const read = readerFor(head);
+    const isComparison = !read && hasTwoCounts(head, head.length < HEAD_BYTES);
+    if (side && !isComparison)
+      throw new UsageError(`${name} lacks two counts on each line, so diff needs a second profile`);
+    if (read) return await read(await wholeOf(all(true)), { name, wanted });
+    if (isComparison && !side)
+      log.info(`${name} is a comparison, and its later counts are read; "stackprobe diff ${path}" shows the change`);
+    const reader = new FoldedReader(tree, name, {
+      isForeign: true,
+      side: isComparison ? (side ?? 'after') : undefined,
+    });
     for await (const piece of all(false)) reader.push(piece);
     reader.end();
+    return undefined;
   } catch (error) {
-    if (error instanceof Failure) throw error;
+    if (error instanceof Failure && error.message.startsWith(name)) throw error;
     if (codeOf(error)?.startsWith('Z_')) throw new FormatError(`${name} is damaged gzip data: ${messageOf(error)}`);
-    throw new Failure(`cannot read ${name}: ${messageOf(error)}`);
+    throw new (error instanceof FormatError ? FormatError : Failure)(`cannot read ${name}: ${messageOf(error)}`);
   }
-  if (reader.stacks > 1 && reader.stacksWithTwoCounts === reader.stacks) {
-    log.warn(
-      `every line of ${name} ends in two numbers; the last is taken as the count. To compare profiles, give both to "stackprobe diff"`,
-    );
-  }
-  return undefined;
 }
 
-async function readWhole(source: Pieces, adapter: Adapter, wanted?: KindName): Promise<Profile> {
+async function wholeOf(source: Pieces): Promise<Buffer> {
   const pieces: Buffer[] = [];
   let bytes = 0;
   for await (const piece of source) {
@@ -70,7 +66,7 @@ async function readWhole(source: Pieces, adapter: Adapter, wanted?: KindName): P
     if (bytes > MAX_WHOLE_BYTES) throw new FormatError('it is larger than 256 MiB');
     pieces.push(piece);
   }
-  return adapter.read(Buffer.concat(pieces), wanted);
+  return Buffer.concat(pieces);
 }
 
 export async function* gunzipped(pieces: Pieces | Iterable<Buffer>, name = 'it'): Pieces {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Failure, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { readSourceFile } from '../formats/source-file.js';
+import { readSourceFile, type SourceChoices } from '../formats/source-file.js';
 import { ProfileSum } from '../profile/analysis/profile-sum.js';
 import { guessedKind } from '../profile/analysis/sample-weight.js';
 import { CallTree } from '../profile/call-tree.js';
@@ -18,7 +18,12 @@ function isStoredWindow(path: string): boolean {
 }
 
 /** Merges files named one by one. Those of the store bring their kind, times and labels from the files beside them. */
-export async function readProfileFiles(paths: string[], statedKind?: KindName, detail: Detail = {}): Promise<Profile> {
+export async function readProfileFiles(
+  paths: string[],
+  statedKind?: KindName,
+  detail: Detail = {},
+  side?: SourceChoices['side'],
+): Promise<Profile> {
   let kind = statedKind;
   let sum: ProfileSum | undefined;
   const add = (profile: Profile, path: string) => {
@@ -40,7 +45,7 @@ export async function readProfileFiles(paths: string[], statedKind?: KindName, d
   const tree = new CallTree();
   let foldedPath: string | undefined;
   for (const path of others) {
-    const profile = await readSourceFile(path, tree, statedKind);
+    const profile = await readSourceFile(path, tree, { wanted: statedKind, side });
     if (profile) add(profile, path);
     else foldedPath = path;
   }

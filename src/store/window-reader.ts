@@ -113,7 +113,7 @@ export function openParts(journal: string, stacks: Buffer, readTrees: () => Buff
 async function loadFolded(record: PartRecord, stacks: Buffer, tree: CallTree): Promise<CapturedProfile> {
   if (!describes(record, stacks)) throw new FormatError('its stacks are cut short, or are not the ones described');
   const eventsPerWeight = record.profile.accounting.samples / (totalOf(record.totals) || 1);
-  const reader = new FoldedReader(tree, 'its stacks', record.waits ?? eventsPerWeight);
+  const reader = new FoldedReader(tree, 'its stacks', { events: record.waits ?? eventsPerWeight });
   for await (const piece of gunzipped([stacks.subarray(record.offset, record.offset + record.bytes)]))
     reader.push(piece);
   reader.end();

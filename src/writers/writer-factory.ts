@@ -1,16 +1,18 @@
+import { UPLOADERS } from '../config/schema.js';
 import type { Settings } from '../config/settings.js';
 import { DiskWriter } from './disk/disk-writer.js';
 import { UploadTimes } from './pyroscope/upload-times.js';
 import { StatisticsLog } from './statistics-log.js';
+import type { Protocol } from './upload/protocol.js';
 import { UploadHistory } from './upload/upload-history.js';
 import type { Writer } from './writer.js';
 
 /** The names under which failures are counted: each writer's, and that of the disk writer's scheduled work. */
-export const WRITER_NAMES = ['disk', 'pyroscope', 'statistics', 'maintenance'];
+export const WRITER_NAMES = ['disk', ...UPLOADERS, 'statistics', 'maintenance'];
 
 /** Makes the writers for each version of the settings, and holds what must outlive them. */
 export class WriterFactory {
-  readonly uploadHistory = new UploadHistory();
+  readonly uploadHistories = { pyroscope: new UploadHistory(), otlp: new UploadHistory() };
   private readonly uploadTimes = new UploadTimes();
 
   /** `onFailure` is for the failures that a writer gets over by itself. */
@@ -18,11 +20,14 @@ export class WriterFactory {
 
   /** Throws if the settings cannot be used. Touches neither the disk nor a server. */
   async writersFor(settings: Settings): Promise<Writer[]> {
-    const writers: Writer[] = [new DiskWriter(settings, this.onFailure), new StatisticsLog(settings.general.log_dir)];
-    if (settings.pyroscope.url ?? settings.general.pyroscope_server) {
+    const protocols: Protocol[] = [];
+    if (settings.pyroscope.url ?? settings.general.pyroscope_server)
+      protocols.push(new (await import('./pyroscope/pyroscope.js')).Pyroscope(settings, this.uploadTimes));
+    if (settings.otlp.url) protocols.push(new (await import('./otlp/otlp.js')).Otlp(settings));
+    const writers: Writer[] = [new DiskWriter(settings, this.onFailure), new StatisticsLog(settings)];
+    for (const protocol of protocols) {
       const { UploadWriter } = await import('./upload/upload-writer.js');
-      const { Pyroscope } = await import('./pyroscope/pyroscope.js');
-      writers.push(new UploadWriter(new Pyroscope(settings, this.uploadTimes), settings, this.uploadHistory));
+      writers.push(new UploadWriter(protocol, settings, this.uploadHistories[protocol.name]));
     }
     return writers;
   }

@@ -1,5 +1,6 @@
 // Runs the walkers, built as plain C, over one moment of a thread, and names what they find.
 import { execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FormatError } from '../../src/base/errors.js';
@@ -101,8 +102,10 @@ export function walk({ runtime, layout, mappings, registers = Buffer.alloc(REGIS
 }
 
 /** A native frame is only its file's name. */
-export function stackOf(frames, { runtime, state, mappings }, memory) {
+export function stackOf(frames, { runtime, state: attached, mappings }, memory) {
   const reader = runtimeWithId(runtime.id);
+  // So that nothing is answered from what an earlier call read.
+  const state = attached?.token ? { ...attached, token: randomUUID() } : attached;
   SCRIPTS.clear();
   const names = frames.flatMap((frame) => {
     if (frame.type < FRAME_TYPE.first_runtime) return mappings[frame.where - 2]?.name ?? '[unknown]';

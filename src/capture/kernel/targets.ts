@@ -14,6 +14,8 @@ export interface Targets {
   commandPid?: number;
   /** For a single recording: what a process had not freed when it exited stays in the profile. */
   isRecording?: boolean;
+  /** Whether to learn each process's parent and command line. */
+  wantsLineage?: boolean;
 }
 
 export function isSelection({ pids, program }: Targets): boolean {

@@ -30,11 +30,16 @@ export interface Request {
   path: string;
   /** Without one, it is a GET. */
   body?: Buffer;
+  headers?: Record<string, string>;
   signal: AbortSignal;
 }
 
 /** What a protocol makes of an answer, where that is not what its status usually means. */
-export type Judge = (status: number, text: string) => { verdict: 'refused' | 'failed'; advice?: string } | undefined;
+export type Judge = (
+  status: number,
+  text: string,
+  bytes: Buffer,
+) => { verdict: 'refused' | 'failed' | 'blocked'; advice?: string } | undefined;
 
 function readSetting(key: string, file: string): string {
   let text: string;
@@ -48,7 +53,7 @@ function readSetting(key: string, file: string): string {
 }
 
 /** As much of a body as comes soon. Reading it to its end lets the connection be used again. */
-async function startOf(body: Readable): Promise<string> {
+async function startOf(body: Readable): Promise<Buffer> {
   const pieces: Buffer[] = [];
   const timeout = setTimeout(() => body.destroy(), ANSWER_TIMEOUT_MS);
   try {
@@ -62,7 +67,7 @@ async function startOf(body: Readable): Promise<string> {
     // The status stands, however the body ends.
   }
   clearTimeout(timeout);
-  return Buffer.concat(pieces).toString();
+  return Buffer.concat(pieces);
 }
 
 /** The header holds seconds or a date. */
@@ -99,16 +104,18 @@ export class HttpClient {
   }
 
   /** `judge` sees every answer, also those that succeed. */
-  async ask({ path, body, signal }: Request, judge: Judge): Promise<Outcome> {
+  async ask(request: Request, judge: Judge): Promise<Outcome> {
+    const { path, signal } = request;
     try {
       const { authorization, secrets } = this.credentials();
       let target = new URL(this.address + path);
       for (let redirects = 0; ; redirects++) {
-        const { status, headers, data } = await this.request(target, body, authorization, signal);
-        const answer = secrets.reduce((text, secret) => text.replaceAll(secret, '***'), await startOf(data)).trim();
+        const { status, headers, data } = await this.request(target, request, authorization);
+        const bytes = await startOf(data);
+        const answer = secrets.reduce((text, secret) => text.replaceAll(secret, '***'), String(bytes)).trim();
         const moved = [307, 308].includes(status) && new URL(String(headers.location), target);
         if (!moved || moved.origin !== target.origin || redirects === MAX_REDIRECTS) {
-          return this.outcomeOf(status, answer, retryAfterMsOf(headers['retry-after']), judge);
+          return this.outcomeOf(status, answer, retryAfterMsOf(headers['retry-after']), judge(status, answer, bytes));
         }
         target = moved;
       }
@@ -123,14 +130,18 @@ export class HttpClient {
     this.agent.destroy();
   }
 
-  private outcomeOf(status: number, answer: string, retryAfterMs: number | undefined, judge: Judge): Outcome {
+  private outcomeOf(
+    status: number,
+    answer: string,
+    retryAfterMs: number | undefined,
+    special: ReturnType<Judge>,
+  ): Outcome {
     const quoted = answer ? ` (${answer.replace(/\s+/g, ' ').slice(0, MAX_QUOTED_LENGTH)})` : '';
     const outcome = (verdict: 'refused' | 'failed' | 'blocked', advice?: string): Outcome => ({
       verdict,
       problem: `status ${status}${quoted}${advice ? `; ${advice}` : ''}`,
       retryAfterMs,
     });
-    const special = judge(status, answer);
     if (special) return outcome(special.verdict, special.advice);
     if (status >= 200 && status < 300) return { verdict: 'accepted' };
     if (status < 400) return outcome('blocked', 'this redirect is not followed; set the URL that it leads to');
@@ -144,7 +155,7 @@ export class HttpClient {
       : outcome('blocked', "check the server's URL");
   }
 
-  private request(target: URL, body: Buffer | undefined, authorization: string | undefined, signal: AbortSignal) {
+  private request(target: URL, { body, headers, signal }: Request, authorization: string | undefined) {
     return axios.request<Readable>({
       url: target.href,
       method: body ? 'POST' : 'GET',
@@ -155,6 +166,7 @@ export class HttpClient {
         'User-Agent': 'stackprobe',
         'X-Scope-OrgID': this.settings.tenant,
         Authorization: authorization,
+        ...headers,
       },
       httpAgent: this.agent,
       httpsAgent: this.agent,

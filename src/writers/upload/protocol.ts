@@ -1,3 +1,4 @@
+import type { UploaderName } from '../../config/schema.js';
 import type { CapturedProfile } from '../../profile/profile.js';
 
 /** A request as it will be sent, however many times. It holds no secret. */
@@ -16,7 +17,7 @@ export type Outcome =
 /** What is particular to one sort of server. The spool, the retries and the pacing are the same for all. */
 export interface Protocol {
   /** Its group in the settings, which also names its writer and its spool. */
-  readonly name: 'pyroscope';
+  readonly name: UploaderName;
   /** The server's URL, without credentials. */
   readonly address: string;
   /** Whether bodies are compressed already. */

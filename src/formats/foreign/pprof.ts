@@ -1,20 +1,15 @@
 import { basename } from 'node:path';
 import { Profile as Pprof } from 'pprof-format';
-import { FormatError } from '../base/errors.js';
-import { CallTree, ROOT } from '../profile/call-tree.js';
-import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '../profile/frames.js';
-import { KIND_NAMES, type KindName } from '../profile/kinds.js';
-import { ownersOf, processesInFrames } from '../profile/process-roots.js';
-import { emptyProfile, type Profile } from '../profile/profile.js';
-import { FOLDED_LIMITS } from './folded-reader.js';
-import { OURS, SAMPLE_TYPES } from './pprof-types.js';
+import { FormatError } from '../../base/errors.js';
+import { CallTree, ROOT } from '../../profile/call-tree.js';
+import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '../../profile/frames.js';
+import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
+import { ownersOf, processesInFrames } from '../../profile/process-roots.js';
+import { emptyProfile, type Profile } from '../../profile/profile.js';
+import { FOLDED_LIMITS } from '../folded-reader.js';
+import { OURS, SAMPLE_TYPES } from '../pprof-types.js';
+import { MICROSECONDS } from './adapter.js';
 
-const MICROSECONDS: Record<string, number | undefined> = {
-  nanoseconds: 1e-3,
-  microseconds: 1,
-  milliseconds: 1e3,
-  seconds: 1e6,
-};
 /** The year 9999. */
 const MAX_TIME_MS = 253402300799999;
 

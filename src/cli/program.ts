@@ -1,0 +1,34 @@
+import { Command } from 'commander';
+import { packageManifest } from '../base/package-files.js';
+
+interface CommandModule {
+  /** Declares the command's description, arguments and action. */
+  define(command: Command): void;
+}
+
+/** Only the command that runs is loaded, so that the others cost it no time or memory. */
+const COMMANDS: Record<string, () => Promise<CommandModule>> = {
+  run: () => import('./run.js'),
+  record: () => import('./record.js'),
+  render: () => import('./render.js'),
+  top: () => import('./top.js'),
+  diff: () => import('./diff.js'),
+  explain: () => import('./explain.js'),
+  serve: () => import('./serve.js'),
+  status: () => import('./status.js'),
+  config: () => import('./config.js'),
+  doctor: () => import('./doctor.js'),
+  install: () => import('./install.js'),
+  uninstall: () => import('./uninstall.js'),
+};
+
+/** With the one command that is wanted, or else with all. */
+export async function programFor(wanted = ''): Promise<Command> {
+  const { version, description } = packageManifest();
+  const program = new Command('stackprobe').description(description).version(version).exitOverride();
+  program.enablePositionalOptions();
+  for (const name of Object.hasOwn(COMMANDS, wanted) ? [wanted] : Object.keys(COMMANDS)) {
+    (await COMMANDS[name]()).define(program.command(name));
+  }
+  return program;
+}
