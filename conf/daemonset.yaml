@@ -32,6 +32,10 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: stackprobe
+      annotations:
+        # The runtime's default profile forbids reading processes that are under another one. The field that replaces
+        # this annotation needs Kubernetes 1.30.
+        container.apparmor.security.beta.kubernetes.io/stackprobe: unconfined
     spec:
       # stackprobe sees only its own PID namespace and those nested in it.
       hostPID: true
@@ -39,30 +43,38 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
         - operator: Exists
       containers:
         - name: stackprobe
-          image: registry.example.com/stackprobe:0.1.0
+          image: registry.example.com/stackprobe:0.2.0
           args: [run, --config, /etc/stackprobe/stackprobe.conf]
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, SETUID, SETGID, KILL]
-            # The runtime's default profile forbids reading processes that are under another one.
-            appArmorProfile:
-              type: Unconfined
+              # SYS_RESOURCE raises the limit of locked memory, to which kernels before 5.11 charge BPF maps.
+              add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, SETUID, SETGID, KILL, SYS_RESOURCE]
+            # The usual type for containers may neither load BPF nor read other containers' files.
+            seLinuxOptions: { type: spc_t }
+            seccompProfile: { type: Unconfined }
           resources:
             requests: { cpu: 20m, memory: 192Mi }
             limits: { memory: 1Gi }
+          # Starting is slow on a starved node, and a restart would only begin it again.
+          startupProbe:
+            httpGet: { host: 127.0.0.1, port: 9464, path: /healthz }
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 30
           livenessProbe:
             httpGet: { host: 127.0.0.1, port: 9464, path: /healthz }
-            initialDelaySeconds: 30
             periodSeconds: 30
+            timeoutSeconds: 10
           volumeMounts:
             - { name: settings, mountPath: /etc/stackprobe, readOnly: true }
             - { name: data, mountPath: /var/log/stackprobe }

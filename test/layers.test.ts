@@ -16,6 +16,7 @@ const ROWS = [
   ['debuginfo'],
   ['capture', 'histogram', 'writers', 'viewer'],
   ['agent'],
+  ['status'],
   ['cli'],
 ];
 const rowOf = (folder) => ROWS.findIndex((row) => row.includes(folder));

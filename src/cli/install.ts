@@ -1,15 +1,53 @@
-import { constants, existsSync } from 'node:fs';
-import { copyFile, mkdir } from 'node:fs/promises';
+import { constants, existsSync, readFileSync } from 'node:fs';
+import { copyFile, mkdir, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Command } from 'commander';
+import { Failure } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { packageFile } from '../base/package-files.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings, outputFoldersOf } from '../config/settings.js';
 import { makeFolder, writeAtomically } from '../store/atomic-file.js';
-import { requireSystemd, systemctl, UNIT_FILE, UNIT_NAME, unitText } from './systemd-unit.js';
+import {
+  FOLDERS_DROP_IN,
+  PACKAGED,
+  requireSystemd,
+  systemctl,
+  UNIT_FILE,
+  UNIT_NAME,
+  unitText,
+  writablePaths,
+} from './systemd-unit.js';
+
+const OUR_UNIT = '# `stackprobe install` writes this unit';
+
+async function writeUnitFile(path: string, text: string): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  await writeAtomically(path, text, { mode: 0o644 });
+  log.info(`wrote ${path}`);
+}
+
+/** A unit in /etc would hide the package's, so what differs on this host goes in a drop-in. */
+async function usePackagedUnit(folders: string[]): Promise<void> {
+  if (existsSync(UNIT_FILE) && readFileSync(UNIT_FILE, 'utf8').startsWith(OUR_UNIT)) {
+    await rename(UNIT_FILE, `${UNIT_FILE}.before-package`);
+    log.info(
+      `moved an earlier install's unit to ${UNIT_FILE}.before-package; if that came from npm, run: sudo npm uninstall -g stackprobe`,
+    );
+  } else if (existsSync(UNIT_FILE)) {
+    log.warn(`${UNIT_FILE} is not stackprobe's own, so it stays, and hides the package's unit`);
+  }
+  const outside = writablePaths(folders).slice(1);
+  if (outside.length === 0) await rm(FOLDERS_DROP_IN, { force: true });
+  else await writeUnitFile(FOLDERS_DROP_IN, `[Service]\nReadWritePaths=${outside.join(' ')}\n`);
+}
 
 async function install(): Promise<void> {
   requireSystemd('install');
+  const isPackaged = existsSync(PACKAGED.unit);
+  if (isPackaged && packageFile('') !== PACKAGED.root) {
+    const fix = `run "${PACKAGED.root}bin/stackprobe install", or remove the package first`;
+    throw new Failure(`stackprobe is also installed as a package, whose unit this would hide; ${fix}`);
+  }
   if (existsSync(DEFAULT_SETTINGS_FILE)) {
     log.info(`keeping ${DEFAULT_SETTINGS_FILE}`);
   } else {
@@ -22,11 +60,11 @@ async function install(): Promise<void> {
   const folders = outputFoldersOf(settings);
   // The sandbox can open up only folders that exist.
   for (const folder of folders) await makeFolder(folder);
-  const unit = unitText(process.execPath, packageFile('dist/cli/main.js'), folders);
-  await writeAtomically(UNIT_FILE, unit, { mode: 0o644 });
-  log.info(`wrote ${UNIT_FILE}`);
+  if (isPackaged) await usePackagedUnit(folders);
+  else await writeUnitFile(UNIT_FILE, unitText(process.execPath, packageFile('dist/cli/main.js'), folders));
   systemctl('daemon-reload');
-  systemctl('enable', '--quiet', UNIT_NAME);
+  // The link that enables it may lead to a unit that is gone.
+  systemctl('enable', '--quiet', '--force', UNIT_NAME);
   systemctl('restart', UNIT_NAME);
   log.info(`the service is running; its first SVGs will be under ${general.svg_dir} in ${general.period} s`);
 }

@@ -6,6 +6,9 @@ import { NEEDED_CALLS, type NeededCall } from '../linux/call-uses.js';
 
 export const UNIT_NAME = 'stackprobe.service';
 export const UNIT_FILE = `/etc/systemd/system/${UNIT_NAME}`;
+export const FOLDERS_DROP_IN = `${UNIT_FILE}.d/folders.conf`;
+/** Where the .deb and the .rpm put them. */
+export const PACKAGED = { unit: `/usr/lib/systemd/system/${UNIT_NAME}`, root: '/usr/lib/stackprobe/' };
 /** What the shipped unit may write to. */
 const WRITABLE = '/var/log';
 
@@ -14,12 +17,17 @@ function quoted(word: string): string {
   return `"${word.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n').replaceAll('%', '%%')}"`;
 }
 
+/** For `ReadWritePaths`: the shipped unit's own, and then those of these folders that are elsewhere. */
+export function writablePaths(outputFolders: string[]): string[] {
+  const outside = outputFolders.filter((folder) => !`${folder}/`.startsWith(`${WRITABLE}/`));
+  return [WRITABLE, ...new Set(outside.map((folder) => quoted(`-${folder}`)))];
+}
+
 /** The shipped unit, made to run this script on this Node and to write to these folders. */
 export function unitText(node: string, script: string, outputFolders: string[]): string {
   // Variables are expanded in the arguments of a command, but not in its path.
   const command = `${quoted(node)} ${quoted(script).split('$').join('$$')}`;
-  const outside = outputFolders.filter((folder) => !`${folder}/`.startsWith(`${WRITABLE}/`));
-  const writable = [WRITABLE, ...new Set(outside.map((folder) => quoted(`-${folder}`)))].join(' ');
+  const writable = writablePaths(outputFolders).join(' ');
   return readFileSync(packageFile(`systemd/${UNIT_NAME}`), 'utf8')
     .replaceAll('/usr/bin/env stackprobe', () => command)
     .replace(`ReadWritePaths=${WRITABLE}`, () => `ReadWritePaths=${writable}`);

@@ -1,18 +1,19 @@
 import { existsSync, rmSync } from 'node:fs';
 import type { Command } from 'commander';
 import { log } from '../base/log.js';
-import { requireSystemd, systemctl, UNIT_FILE, UNIT_NAME } from './systemd-unit.js';
+import { PACKAGED, requireSystemd, systemctl, UNIT_FILE, UNIT_NAME } from './systemd-unit.js';
 
 function uninstall(): void {
   requireSystemd('uninstall');
-  if (!existsSync(UNIT_FILE)) {
+  const isPackaged = existsSync(PACKAGED.unit);
+  if (!existsSync(UNIT_FILE) && !isPackaged) {
     log.info(`there is no ${UNIT_FILE}, so there is nothing to remove`);
     return;
   }
   systemctl('disable', '--quiet', '--now', UNIT_NAME);
-  rmSync(UNIT_FILE);
+  rmSync(UNIT_FILE, { force: true });
   systemctl('daemon-reload');
-  log.info('removed the service; the settings and the profiles are kept');
+  log.info(`${isPackaged ? 'stopped and disabled' : 'removed'} the service; the settings and the profiles are kept`);
 }
 
 export function define(command: Command): void {

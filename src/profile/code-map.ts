@@ -60,6 +60,8 @@ export class CodeMapBuilder {
 /** For code with no lines. */
 export const oneFrame = (row: FunctionRow): CodeMap => new CodeMapBuilder(row).build();
 
+export const NO_FRAMES: CodeMap = { functions: [], paths: new Int32Array(), stretches: new Int32Array() };
+
 /** With each function replaced. It is a copy, since an array from another process is a view of a whole message. */
 export function mappedCode<F, G>({ functions, paths, stretches }: CodeMap<F>, replace: (from: F) => G): CodeMap<G> {
   return { functions: functions.map(replace), paths: paths.slice(), stretches: stretches.slice() };
@@ -75,6 +77,7 @@ export function forEachFrameAt<F>(
   visit: (of: F, line: number, isInnermost: boolean) => void,
 ): void {
   const { functions, paths, stretches } = code;
+  if (functions.length === 0) return;
   let [low, high] = [0, position < 0 ? 0 : stretches.length / 2];
   while (low < high) {
     const middle = (low + high) >>> 1;

@@ -2,11 +2,11 @@
 // own stands for the node, and this machine's /usr, Node and checkout stand for the image.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { parseAllDocuments } from 'yaml';
 import { ISOLATED, REPO, STACKPROBE, scratch, start, until } from '../support/cli.js';
+import { daemonSet } from '../support/manifests.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { needsKernel } from '../support/requirements.js';
 import { busyService, outputsIn } from './running-service.js';
@@ -49,16 +49,15 @@ function bundle({ id, args, uid, capabilities = [], mounts = [], namespaces }) {
 }
 
 test("the DaemonSet's container names another user's process in another Pod", needsKernel('gcc', 'runc'), async (t) => {
-  const manifests = parseAllDocuments(readFileSync(join(REPO, 'conf/daemonset.yaml'), 'utf8')).map((doc) => doc.toJS());
-  const { data } = manifests.find(({ kind }) => kind === 'ConfigMap');
-  const pod = manifests.find(({ kind }) => kind === 'DaemonSet').spec.template.spec;
+  const { template, settings: shipped } = daemonSet();
+  const pod = template.spec;
   const [{ args, securityContext, volumeMounts }] = pod.containers;
   assert.ok(pod.hostNetwork && securityContext.readOnlyRootFilesystem);
 
   const receiver = await startReceiver();
   const [targetId, agentId] = [randomBytes(32).toString('hex'), randomBytes(32).toString('hex')];
   const volumes = Object.fromEntries(pod.volumes.map(({ name }) => [name, scratch()]));
-  const settings = data['stackprobe.conf'].replace(/http:[^"]*/, receiver.url).replace('127.0.0.1:9464', '127.0.0.1:0');
+  const settings = shipped.replace(/http:[^"]*/, receiver.url).replace('127.0.0.1:9464', '127.0.0.1:0');
   writeFileSync(join(volumes.settings, 'stackprobe.conf'), `${settings}general = { aggregation_period = 1 }`);
   writeFileSync(join(volumes['container-logs'], `web-0_shop_app-${targetId}.log`), '');
 

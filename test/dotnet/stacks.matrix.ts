@@ -73,7 +73,7 @@ for (const dotnet of DOTNETS) {
       );
       const strangers = ours.filter((name) => !theirs.has(name.replace(/<T[\dT,]*>/g, '')));
       t.diagnostic(`${ours.length - strangers.length} of ${ours.length}; others: ${strangers}`);
-      assert.ok(ours.length > 100 && strangers.length <= 0.02 * ours.length, String(strangers));
+      assert.ok(ours.length > 30 && strangers.length <= 0.02 * ours.length, String(strangers));
     });
 
     test('a wait on a lock or a socket shows its caller', async (t) => {

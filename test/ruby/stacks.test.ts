@@ -1,12 +1,10 @@
 import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
-import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { describe, test } from 'node:test';
-import { findSymbols } from '../../src/elf/symbol-tables.js';
-import { openElf } from '../elf/fixtures.js';
 import { ISOLATED, scratch } from '../support/cli.js';
-import { record, WORKLOADS } from '../support/recording.js';
+import { build, record, WORKLOADS } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile } from '../support/shop.js';
 
@@ -96,13 +94,9 @@ for (const ruby of RUBIES) {
 }
 
 test('an unknown version gets one warning, and keeps its native frames', KERNEL, async () => {
-  const command = copyOf(RUBIES[0], (copy) => {
-    const elf = openElf(copy);
-    const at = elf.offsetOfAddress(findSymbols(elf, ['ruby_api_version']).get('ruby_api_version').address);
-    writeFileSync(copy, readFileSync(copy).fill(9, at + 4, at + 5));
-  });
-  const stacks = await record(['--frequency', 1000, '--', ...command, '-e', '20_000_000.times { |n| n * n }']);
+  const ruby = build('future-ruby.c', ['-rdynamic'], { name: 'ruby' });
+  const stacks = await record(['--frequency', 1000, '--', ruby]);
   assert.equal(stacks.stderr.match(/warning: .*Ruby \d\.9 is not one of/g).length, 1, stacks.stderr);
   assert.match(stacks.stderr, /processes that run Ruby, and none of their Ruby functions is shown/);
-  stacks.assertShare(/^(?!.*_\[rb\]).*;__libc_start_main;.*;ruby_run_node;/, 80);
+  stacks.assertShare(/^(?!.*_\[rb\]).*;__libc_start_main;.*;rb_profile_frames/, 80);
 });

@@ -1,7 +1,7 @@
 import { cpSync, existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { REPO, scratch, start } from '../support/cli.js';
-import { kernelImage, makeDisk, rootImage, run, writeFiles } from './images.js';
+import { bareImage, kernelImage, makeDisk, rootImage, run, writeFiles } from './images.js';
 
 const MACHINES = {
   x64: { qemu: ['qemu-system-x86_64', '-cpu', 'max'], serial: 'ttyS0' },
@@ -30,10 +30,10 @@ sync
 /bin/busybox poweroff -f
 `;
 
-/** Packs the built checkout and installs it as a user would. The guest has no network, so npm runs out here. */
-function installPackage(prefix, arch, folder) {
-  run('npm', ['pack', '--ignore-scripts', '--pack-destination', folder], { cwd: REPO });
-  const { name, version } = JSON.parse(readFileSync(join(REPO, 'package.json'), 'utf8'));
+/** Packs a built checkout and installs it as a user would. The guest has no network, so npm runs out here. */
+export function installPackage(prefix, arch, folder, checkout = REPO) {
+  run('npm', ['pack', '--ignore-scripts', '--pack-destination', folder], { cwd: checkout });
+  const { name, version } = JSON.parse(readFileSync(join(checkout, 'package.json'), 'utf8'));
   const options = ['--global', '--prefix', prefix, `--cpu=${arch}`, '--ignore-scripts', '--prefer-offline'];
   run('npm', ['install', ...options, join(folder, `${name}-${version}.tgz`)], { cwd: folder });
 }
@@ -43,6 +43,7 @@ function installPackage(prefix, arch, folder) {
  *
  * - `files` maps names in the script's working folder to paths out here.
  * - `kernel` is '6.1', '6.12' or '5.10'; `arch` is 'x64' or 'arm64'; `packages` adds Debian packages, unconfigured.
+ * - `bare` names a suite, such as 'bullseye', to boot instead, with nothing of ours in it.
  * - On a busy host, `cpus: 1` is much faster: emulated CPUs spin while they wait for one that is not running.
  * - Returns the script's `status`, its `output`, the kernel's `console`, and `outDir`, a copy of /work/out.
  */
@@ -55,6 +56,7 @@ export async function runInGuest(
     systemd = false,
     files = {},
     packages = [],
+    bare,
     timeoutMs = 600_000,
   } = {},
 ) {
@@ -63,7 +65,7 @@ export async function runInGuest(
   writeFiles(work, { script, start: MAIN, init: systemd ? 'exec /lib/systemd/systemd\n' : PLAIN_INIT });
   for (const name of ['out', 'files']) mkdirSync(join(work, name));
   for (const [name, path] of Object.entries(files)) cpSync(path, join(work, 'files', name), { recursive: true });
-  installPackage(join(work, 'npm'), arch, folder);
+  if (!bare) installPackage(join(work, 'npm'), arch, folder);
   const disk = join(folder, 'work.ext4');
   makeDisk(work, disk, '1G');
 
@@ -78,7 +80,7 @@ export async function runInGuest(
       '-append',
       `console=${serial} quiet panic=-1 tsc=reliable systemd.unit=guest.service systemd.mask=getty.target`,
     ],
-    ...['-drive', `file=${rootImage(arch, packages)},format=raw,if=virtio,snapshot=on`],
+    ...['-drive', `file=${bare ? bareImage(bare) : rootImage(arch, packages)},format=raw,if=virtio,snapshot=on`],
     ...['-drive', `file=${disk},format=raw,if=virtio`],
   ]);
   const timer = setTimeout(() => guest.child.kill(), timeoutMs);

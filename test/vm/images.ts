@@ -118,6 +118,23 @@ function nodeBinary(arch, folder) {
   return join(folder, 'package/bin/node');
 }
 
+/** A root disk as Debian's own tools would leave it, with systemd and dpkg, and with neither Node nor libbpf. */
+export function bareImage(suite) {
+  const { 'etc/passwd': _users, 'etc/group': _groups, ...files } = ROOT_FILES;
+  const folder = cached(`bare-${suite}`, files, (result, root) => {
+    run('mmdebstrap', ['--variant=essential', '--include=systemd,busybox-static', suite, root]);
+    writeFiles(root, files);
+    mkdirSync(join(root, 'work'));
+    makeDisk(root, join(result, 'root.ext4'), '2G');
+  });
+  return join(folder, 'root.ext4');
+}
+
+/** A folder with glibc and BusyBox, to stand for a container's base image. */
+export function baseFolder() {
+  return cached('base', [], (result) => extractDebian('bookworm', process.arch, ['libc6', 'busybox-static'], result));
+}
+
 /** A Debian 12 root disk with systemd, libbpf and Node, and no compiler. */
 export function rootImage(arch, extraPackages) {
   const packages = [...BASE_PACKAGES, ...extraPackages];

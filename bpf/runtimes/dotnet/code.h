@@ -37,6 +37,8 @@ struct dotnet_code {
 	// The functions that may hold the address, and what their offsets count from.
 	u64 base, functions, count, low;
 	struct dotnet_function function;
+	// Not 0 if the search met a page that the process has not touched, which a probe cannot read.
+	u64 unread;
 };
 
 static __always_inline bool is_in_range(const struct dotnet_code *code, u64 address)
@@ -91,6 +93,7 @@ static __always_inline void find_functions_of_image(const struct walker *walker,
 {
 	u64 base = code->base = code->range[RANGE_START];
 	u64 directory = word_or_zero(walker, base + (u32)word_or_zero(walker, base + PE_HEADER_OFFSET) + PE_FUNCTIONS);
+	code->unread = !directory;
 	code->functions = base + (u32)directory;
 	code->count = (directory >> 32) / sizeof(struct dotnet_function);
 }
@@ -105,11 +108,12 @@ static __always_inline bool find_function(const struct walker *walker, struct do
 	search->low = 0;
 	for (int i = 0; i < MAX_FUNCTION_BITS && search->count > 1; i++) {
 		u64 half = search->count / 2;
-		u32 start = word_or_zero(walker, code->functions + (search->low + half) * sizeof(code->function));
+		u32 start;
+		search->unread |= read_user(walker, &start, sizeof(start), code->functions + (search->low + half) * sizeof(code->function));
 		search->low += half & ~((s64)(offset - start) >> 63);
 		search->count -= half;
 	}
-	read_user(walker, &code->function, sizeof(code->function), code->functions + search->low * sizeof(code->function));
+	search->unread |= read_user(walker, &code->function, sizeof(code->function), code->functions + search->low * sizeof(code->function));
 #if defined(__TARGET_ARCH_x86)
 	return offset >= code->function.start && offset < code->function.end;
 #else

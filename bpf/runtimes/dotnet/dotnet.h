@@ -13,6 +13,10 @@ enum { METHOD_ROW_BITS = 12, METHOD_KIND_SHIFT = 48, METHOD_KIND_MASK = 7, METHO
 enum { CHUNK_TYPE, CHUNK_ROWS = 2, CHUNK_WORDS, TYPE_MODULE = 24 };
 
 #define DOTNET_HASHED_NAME_WORDS 8
+// In place of a function's index. Such a frame has user space read the image's tables, which brings their pages in.
+#define DOTNET_UNREAD 0xffffffff
+// The pages may be taken away again, so it is a new frame every 17 seconds.
+#define DOTNET_UNREAD_EPOCH_BITS 34
 
 // In the order that src/runtimes/dotnet/dotnet.ts writes them.
 struct dotnet_layout {
@@ -87,7 +91,7 @@ static __always_inline int dotnet_step(const struct walker *walker)
 	struct dotnet_code *code = &state->code;
 	u64 address = walk->pc - !walk->is_interrupted, flags = code->range[RANGE_FLAGS], header = 0;
 
-	code->count = 0;
+	code->count = code->unread = 0;
 	if (!is_in_range(code, address) || (flags & RANGE_IS_STUBS))
 		return leave_dotnet_stub(walker);
 	if (flags & RANGE_IS_HEAP) {
@@ -102,7 +106,13 @@ static __always_inline int dotnet_step(const struct walker *walker)
 	} else {
 		find_functions_of_image(walker, code);
 	}
-	if (!code->count || !find_function(walker, code, address))
+	bool is_found = code->count && find_function(walker, code, address);
+	if (!header && (code->unread || (is_found && !(u32)word_or_zero(walker, code->base + code->function.unwind_info)))) {
+		u32 epoch = bpf_ktime_get_ns() >> DOTNET_UNREAD_EPOCH_BITS;
+		push_runtime_frame(walk, FRAME_DOTNET_PRECOMPILED, code->base, DOTNET_UNREAD, 1 << MAX_FUNCTION_BITS | (u16)epoch);
+		return END_TABLE_PENDING;
+	}
+	if (!is_found)
 		return leave_dotnet_stub(walker);
 	bool has_room = header ? push_dotnet_method(walker, (const void *)walker->runtime->layout, word_or_zero(walker, header + HEADER_METHOD)) :
 				 push_runtime_frame(walk, FRAME_DOTNET_PRECOMPILED, code->base, code->low, code->low);

@@ -5,14 +5,15 @@ import { type ByteSource, byPages } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../elf/elf-file.js';
 import { FRAME_TYPE } from '../../linux/records.js';
-import { type CodeMap, oneFrame } from '../../profile/code-map.js';
+import { type CodeMap, NO_FRAMES, oneFrame } from '../../profile/code-map.js';
 import { mixCheck, type RuntimeFrame } from '../runtime.js';
 import { METADATA_MAGIC, Metadata } from './metadata.js';
 import { readableName } from './names.js';
-import { type Entries, entriesOf, imageAt, methodOfFunction } from './ready-to-run.js';
+import { type Entries, entriesOf, imageAt, methodOfFunction, touchUnwindTables } from './ready-to-run.js';
 
 const [FRAME_PRECOMPILED, FRAME_DYNAMIC] = [FRAME_TYPE.first_runtime + 1, FRAME_TYPE.first_runtime + 2];
 const [HASHED_NAME_BYTES, MAX_NAME_BYTES, PAGE_BYTES] = [64, 512, 4096];
+const UNREAD = 0xffffffff;
 const MAX_METADATA_BYTES = 64 << 20;
 
 export interface DotnetState {
@@ -98,6 +99,10 @@ function nameOfDynamic(memory: ByteSource, { where, check }: RuntimeFrame) {
 }
 
 export function readDotnetCode(state: DotnetState, memory: ByteSource, frame: RuntimeFrame): CodeMap | undefined {
+  if (frame.type === FRAME_PRECOMPILED && frame.offset === UNREAD) {
+    touchUnwindTables(memory, frame.where);
+    return NO_FRAMES;
+  }
   if (frame.type === FRAME_DYNAMIC) {
     const name = nameOfDynamic(memory, frame);
     return name === undefined ? undefined : oneFrame({ kind: 'dotnet', name: `(dynamic).${name}` });

@@ -5,7 +5,7 @@ import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { Metadata, type MethodName, TABLE } from './metadata.js';
 
-const PE = { header: 0x3c, runtimeDirectory: 248, metadata: 8, nativeHeader: 64 };
+const PE = { header: 0x3c, functions: 160, runtimeDirectory: 248, metadata: 8, nativeHeader: 64 };
 const SECTION = { methods: 103, instances: 109, coldParts: 120 };
 const [MAX_SECTIONS, MAX_SECTION_BYTES, MAX_FUNCTIONS, MAX_TYPE_NESTING] = [64, 16 << 20, 1 << 20, 64];
 const METHOD_FLAG = { arguments: 4, slot: 8, member: 0x10, constrained: 0x20, owner: 0x40, otherModule: 0x80 };
@@ -38,6 +38,16 @@ export function imageAt(memory: ByteSource, base: number): Image {
       return Buffer.alloc(0);
     },
   };
+}
+
+/** Reads each page that the walker needs. They are the file's own, so the process shares them with others. */
+export function touchUnwindTables(memory: ByteSource, base: number): void {
+  const directory = memory.read(base + memory.read(base + PE.header, 4).readUInt32LE() + PE.functions, 8);
+  const table = memory.read(base + directory.readUInt32LE(0), Math.min(directory.readUInt32LE(4), MAX_SECTION_BYTES));
+  const [entryBytes, pages] = [process.arch === 'x64' ? 12 : 8, new Set<number>()];
+  for (let end = entryBytes; end <= table.length && pages.size < MAX_SECTION_BYTES >> 12; end += entryBytes)
+    pages.add(table.readUInt32LE(end - 4) >>> 12);
+  for (const page of pages) memory.read(base + 4096 * page, 4097);
 }
 
 /** The low bits of its first byte say how many follow. */

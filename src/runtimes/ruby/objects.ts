@@ -3,7 +3,7 @@ import { readU64 } from '../../base/byte-cursor.js';
 import { type ByteSource, byPages } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 
-export const TYPE = { mask: 0x1f, class: 2, module: 3, string: 5, array: 7 };
+export const TYPE = { mask: 0x1f, class: 2, module: 3, string: 5, array: 7, internal: 0x1a };
 /** For a string it means that the contents are elsewhere, and for an array that they are not. */
 const EMBEDDING_FLAG = 1 << 13;
 const [CONTENTS, STRING_DATA, ARRAY_DATA] = [16, 24, 32];

@@ -85,12 +85,14 @@ export function readRubyCode(
 
   const baseLabelOf = (at: number) => objects.text(objects.word(at + BODY.baseLabel));
   const [whole, base] = [objects.text(label), baseLabelOf(body)];
-  const isOwnMethod =
-    method &&
-    (objects.int32(definition) & DEFINITION.typeMask) === DEFINITION.ofSequence &&
-    baseLabelOf(objects.word(objects.word(definition + DEFINITION.sequence) + SEQUENCE_BODY)) === base;
+  const isOfSequence = method && (objects.int32(definition) & DEFINITION.typeMask) === DEFINITION.ofSequence;
+  const defined =
+    isOfSequence && baseLabelOf(objects.word(objects.word(definition + DEFINITION.sequence) + SEQUENCE_BODY));
+  // A method that was collected keeps its serial number, while other code takes the place of its own.
+  if (method && objects.typeOf(method) !== TYPE.internal) return undefined;
+  if (defined && defined !== objects.nameOfId(symbols, objects.word(definition + DEFINITION.id))) return undefined;
   const name =
-    isOwnMethod && whole.endsWith(base) ? whole.slice(0, -base.length) + ownerOf(objects, method) + base : whole;
+    defined === base && whole.endsWith(base) ? whole.slice(0, -base.length) + ownerOf(objects, method) + base : whole;
   // Where they differ, it has the path as it was given and then the real one.
   const real = objects.typeOf(path) === TYPE.array && objects.element(path, 1);
   const file = objects.text(
