@@ -130,6 +130,7 @@ export class Service {
   }
 
   private async aggregate(profiler: Profiler, patienceMs?: number): Promise<void> {
+    const { slowdown } = this.budget;
     this.unfinished.push(performance.now());
     const collected = profiler.collect(patienceMs).finally(() => this.unfinished.shift());
     const profiles = await collected.catch((error: unknown) => {
@@ -157,7 +158,7 @@ export class Service {
       reader_rss_bytes: readerResidentBytes,
       map_bytes: mapBytes,
       target_bytes: targetBytes,
-      slowdown: this.budget.slowdown,
+      slowdown,
       write_failures: Object.fromEntries(
         Object.entries(this.outputs.lanes).flatMap(([name, { failures }]) => (failures > 0 ? [[name, failures]] : [])),
       ),

@@ -66,7 +66,8 @@ test("the DaemonSet's container names another user's process in another Pod", ne
     id: agentId,
     args: [...STACKPROBE, ...args],
     uid: securityContext.runAsUser,
-    capabilities: securityContext.capabilities.add.map((name) => `CAP_${name}`),
+    // Only kernels before 5.11 need that one, and a sandbox may not have it to give.
+    capabilities: securityContext.capabilities.add.flatMap((name) => (name === 'SYS_RESOURCE' ? [] : `CAP_${name}`)),
     mounts: volumeMounts.map(({ name, mountPath, readOnly }) => bind(volumes[name], mountPath, readOnly ? 'ro' : 'rw')),
     namespaces: ['mount', 'ipc', 'cgroup', ...(pod.hostPID ? [] : ['pid'])],
   });

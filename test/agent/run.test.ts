@@ -128,10 +128,16 @@ test('a full disk, and then a read-only one, are reported and stop no upload', K
 test('over its CPU budget the service samples less often, and says so', KERNEL, async (t) => {
   const service = await startService(t, quick('cpu_budget_percent = 0.001'));
   await service.logged(/over general.cpu_budget_percent = 0.001; now sampling every 20 ms/);
-  await service.aggregations(3);
+  // The rate changes in the course of an aggregation, so the first at each rate is mixed.
+  const linesAt = (slowdown) =>
+    service
+      .statistics()
+      .filter((line) => line.slowdown === slowdown)
+      .slice(1);
+  await until('aggregations at the lower rate', () => linesAt(2).length >= 2);
   await service.stop();
   for (const slowdown of [1, 2]) {
-    const lines = service.statistics().filter((line) => line.slowdown === slowdown);
+    const lines = linesAt(slowdown);
     const [weight, samples] = ['weight', 'samples'].map((key) => sum(lines.map(({ kinds }) => kinds.oncpu[key])));
     assert.ok(Math.abs(weight / samples / (10_000 * slowdown) - 1) < 0.1, `${weight} µs in ${samples} samples`);
   }

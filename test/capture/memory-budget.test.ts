@@ -55,7 +55,7 @@ test("a runtime's code that is in use is kept, and the rest is dropped", async (
   const [budget, asked] = [new MemoryBudget(Infinity), []];
   const ask = async (_, { frames }) =>
     frames.map(({ where }) => asked.push(where) && oneFrame({ kind: 'java', name: `method${where}` }));
-  const runtime = { id: 1, keyOf: ({ where }) => where, positionOf: () => -1 };
+  const runtime = { id: 1, readCode() {}, keyOf: ({ where }) => where, positionOf: () => -1 };
   const code = new RuntimeCode({ budget, readers: { ask } }, { id: 1, uid: 0 }, runtime, {}, [new Handle(0)], 64 << 10);
   const at = (where) => code.framesOf({ type: 4, where, offset: 0, check: 1 });
   for (let where = 0; where < 5000; where++) {

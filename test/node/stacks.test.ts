@@ -134,6 +134,7 @@ test("stackprobe's own profile has its own functions, and only those are own cod
   const stacks = await record(['--frequency', 1000, '--', ...STACKPROBE, 'render', '-o', `${output}.svg`, input]);
   assert.ok(stacks.percent(/;CallTree\.\w+ \(cli\/main\.js\)_\[js\]/) > 1, stacks.text.slice(0, 3000));
   writeFileSync(output, stacks.only(/cli\/main\.js/).text);
-  const { stdout } = await stackprobe(['render', '--frames', 'own', '--format', 'folded', '-o', '-', output]);
+  const { stdout } = await stackprobe(['render', '--frames', 'own', '-o', '-', output]);
+  assert.match(stdout, /\(cli\/main\.js\)_\[js\] \d+$/m);
   assert.doesNotMatch(stdout, /(\(node:[^;]*|Builtins_\w+) \d+$/m);
 });

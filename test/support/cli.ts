@@ -25,7 +25,9 @@ export function scratch() {
 
 /** Starts a command. `output` fills as it runs, and `done` resolves to its status and output. */
 export function start([command, ...args], { input, ...options } = {}) {
-  const child = spawn(command, args, options);
+  // Node takes longer over those certificates than over starting, and tests reach no server that needs them.
+  const unset = [command, ...args].includes(STACKPROBE[1]) && { NODE_EXTRA_CA_CERTS: undefined };
+  const child = spawn(command, args, { ...options, env: { ...(options.env ?? process.env), ...unset } });
   children.add(child);
   const output = { stdout: '', stderr: '' };
   for (const stream of ['stdout', 'stderr']) {

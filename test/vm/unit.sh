@@ -7,7 +7,7 @@ mkdir -p /etc/stackprobe /etc/systemd/system/stackprobe.service.d /usr/lib/debug
 printf '[Service]\nTimeoutSec=900\nWatchdogSec=900\n' >/etc/systemd/system/stackprobe.service.d/slow.conf
 cat >/etc/stackprobe/stackprobe.conf <<END
 # Naming Node's own frames takes minutes under emulation.
-general = { aggregation_period = 20; period = 20; sample_period = 20; whitelist_enable = true; cpu_budget_percent = 0 };
+general = { aggregation_period = 45; period = 45; sample_period = 50; whitelist_enable = true; cpu_budget_percent = 0 };
 flame_name = { offcpu = true; io = true; mem = true; memleak = true };
 memleak = { max_calls_per_second = 0 };
 application = ( { comm = "^(by-|leaks|dd$|java$|python)" } );
@@ -25,7 +25,7 @@ run() {
 }
 shown() { node /work/files/svg-names.cjs $out/stacktrace/"$1"/*/*.svg >"/work/out/$1" && grep -q "$2" "/work/out/$1"; }
 eventually() {
-  for _ in $(seq 30); do "$@" 2>/dev/null && return; sleep 10; done
+  for _ in $(seq 30); do "$@" 2>/dev/null && return; sleep 25; done
   return 1
 }
 

@@ -150,6 +150,8 @@ export class ProcessCode {
     };
     await findPerfMap(sampledTid).catch(async () => findPerfMap((await readMappings(handles, process, onStall)).tid));
     if (!this.attachesRuntimes || state.code || state.isUnsupported) return;
+    // Reading our own JavaScript would start a reader, whose samples would need reading in turn, without end.
+    if (process.isOurs && !(process.pid === globalThis.process.pid && process.verdict.isNamed)) return;
 
     const { tid, mappings } = await readMappings(handles, process, onStall);
     for (const mapping of mappings) {

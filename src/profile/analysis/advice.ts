@@ -9,7 +9,7 @@ const MAX_FILES = 3;
 
 /** Which runtime and which files much of the weight has no names in, and how to get them. */
 export function adviceOnNames(profile: Profile): string | undefined {
-  return [adviceOnRuntimes(profile.tree), adviceOnFiles(profile)].filter(Boolean).join('. Also, ') || undefined;
+  return [adviceOnRuntimes(profile), adviceOnFiles(profile)].filter(Boolean).join('. Also, ') || undefined;
 }
 
 function adviceOnFiles(profile: Profile): string | undefined {

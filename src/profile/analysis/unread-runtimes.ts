@@ -1,6 +1,9 @@
 // A runtime whose own functions have names can make a profile look complete, with none of the application's in it.
-import { type CallTree, ROOT } from '../call-tree.js';
+import { OWN_SERVICE } from '../../base/own-processes.js';
+import { ROOT } from '../call-tree.js';
 import { type FunctionRow, isLanguage, startOfUnnamed } from '../frames.js';
+import { processRoots } from '../process-roots.js';
+import type { Profile } from '../profile.js';
 import { formatShare } from '../units.js';
 
 const MUCH = 0.1;
@@ -33,7 +36,8 @@ function runtimeOf({ kind, name, module }: FunctionRow): number {
 }
 
 /** For the runtime with the most weight in processes that have no frame of any language. */
-export function adviceOnRuntimes(tree: CallTree): string | undefined {
+export function adviceOnRuntimes(profile: Pick<Profile, 'tree' | 'processes'>): string | undefined {
+  const { tree } = profile;
   const byFrame = new Int8Array(tree.names.length);
   for (let id = 1; id < byFrame.length; id++) {
     const own = tree.frames.functionOf(id);
@@ -46,6 +50,7 @@ export function adviceOnRuntimes(tree: CallTree): string | undefined {
     const runtime = byFrame[tree.nameIdOf(node)];
     if (runtime === READ || (runtime > 0 && !found.has(processOf[node]))) found.set(processOf[node], runtime);
   }
+  for (const [node, { service }] of processRoots(profile)) if (service === OWN_SERVICE) found.delete(node);
   const [totals, weights] = [tree.totals(), RUNTIMES.map(() => 0)];
   for (const [process, runtime] of found) if (runtime > 0) weights[runtime - 1] += totals[process];
   const most = Math.max(...weights);
