@@ -26,6 +26,6 @@ for runtime; do
   esac
   files="$files $(echo test/"$runtime"/stacks.*.ts)"
 done
-export STACKPROBE_TEST_NODES STACKPROBE_TEST_RUBIES STACKPROBE_TEST_PHPS STACKPROBE_TEST_DOTNETS
+export STACKPROBE_TEST_ALL=1 STACKPROBE_TEST_NODES STACKPROBE_TEST_RUBIES STACKPROBE_TEST_PHPS STACKPROBE_TEST_DOTNETS
 # shellcheck disable=SC2086
 exec sh scripts/test.sh $files

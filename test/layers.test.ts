@@ -7,10 +7,11 @@ import { REPO } from './support/cli.js';
 const ROWS = [
   ['base'],
   ['profile', 'config'],
-  ['linux', 'formats'],
+  ['linux'],
   ['elf'],
-  ['processes', 'containers', 'store'],
   ['symbols', 'unwind', 'runtimes'],
+  ['formats'],
+  ['processes', 'containers', 'store'],
   ['allocators'],
   ['reader'],
   ['debuginfo'],

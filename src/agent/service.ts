@@ -5,6 +5,7 @@ import { nameSourcesOf } from '../debuginfo/sources.js';
 import { returnFreedMemory } from '../linux/c-heap.js';
 import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
 import { KIND_NAMES } from '../profile/kinds.js';
+import { measuredMs } from '../profile/profile.js';
 import type { Writer } from '../writers/writer.js';
 import { CpuBudget } from './cpu-budget.js';
 import { DebugFetcher } from './debug-fetcher.js';
@@ -150,7 +151,7 @@ export class Service {
     const kinds = statisticsByKind(profiles);
     accumulate(this.totals, kinds);
     this.outputs.write(profiles, {
-      seconds: Math.round(wallMs) / 1000,
+      seconds: Math.round(profiles.length > 0 ? measuredMs(profiles[0]) : wallMs) / 1000,
       kinds,
       cpu_ms: Math.round(cpuMs),
       rss_bytes: process.memoryUsage.rss(),

@@ -1,7 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
 
-/** The service of our own processes outside a unit or a container, and under the shipped ones. */
-export const OWN_SERVICE = 'stackprobe';
 /** The notice of a process may be read after it has gone. */
 const REMEMBERED_MS = 2000;
 

@@ -1,6 +1,6 @@
 import type { LimitFunction } from 'p-limit';
 import { readU64 } from '../base/byte-cursor.js';
-import { isOwnProcess, OWN_SERVICE } from '../base/own-processes.js';
+import { isOwnProcess } from '../base/own-processes.js';
 import { Pending } from '../base/pending.js';
 import type { Containers, Place } from '../containers/containers.js';
 import { serviceName } from '../containers/service-name.js';
@@ -11,7 +11,7 @@ import type { Applications, Verdict } from '../processes/applications.js';
 import { hasExited } from '../processes/family.js';
 import type { Handles, Owner } from '../processes/handles.js';
 import { scriptNameOf } from '../processes/script-name.js';
-import type { ProcessLabels } from '../profile/frames.js';
+import { OWN_SERVICE, type ProcessLabels } from '../profile/frames.js';
 import type { SampledProcess } from '../profile/sample.js';
 import type { Kernel } from './kernel/kernel.js';
 

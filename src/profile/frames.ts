@@ -100,6 +100,9 @@ export function threadFrame(name: string): string {
   return frameName(`[Thread]${name}`);
 }
 
+/** The service of our own processes outside a unit or a container, and under the shipped ones. */
+export const OWN_SERVICE = 'stackprobe';
+
 /** Who a process is. `service` is what Pyroscope and the viewer group by. */
 export interface ProcessLabels {
   pid: number;

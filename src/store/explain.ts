@@ -1,4 +1,3 @@
-import { OWN_SERVICE } from '../base/own-processes.js';
 import { type Filter, filtered, matchesLabels, stacksWhere } from '../profile/analysis/filter.js';
 import { functionsOf } from '../profile/analysis/functions.js';
 import { shaped } from '../profile/analysis/shape.js';
@@ -7,7 +6,7 @@ import { type Candidate, detect, distinct, importanceOf, sharedMs } from '../pro
 import { type Finding, summaryOf } from '../profile/findings/finding.js';
 import { withParticulars } from '../profile/findings/particulars.js';
 import { growthIn } from '../profile/findings/rises.js';
-import { type FunctionRow, spell } from '../profile/frames.js';
+import { type FunctionRow, OWN_SERVICE, spell } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { Catalog } from './catalog.js';

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { parseSettings, withOutputDir } from '../../src/config/settings.js';
 import { statusOf } from '../../src/status/service-status.js';
-import { scratch, stackprobe, until } from '../support/cli.js';
+import { STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { needsKernel } from '../support/requirements.js';
 import { startService } from './running-service.js';
@@ -48,10 +48,11 @@ test('status follows a service through its start, its work, a stall and a kill -
   assert.deepEqual([dead.exit, dead.running, dead.pid], [1, false, null]);
 });
 
-test('doctor --json has the same checks as its text', KERNEL, async () => {
-  const [text, json] = [await stackprobe(['doctor']), await stackprobe(['doctor', '--json'])];
+test('doctor --json has the same checks and status as its text', needsKernel('setpriv'), async () => {
+  const unable = ['setpriv', '--bounding-set=-all', '--inh-caps=-all', ...STACKPROBE, 'doctor'];
+  const [text, json] = [await start(unable).done, await start([...unable, '--json']).done];
   const { ok, checks } = JSON.parse(json.stdout);
-  assert.deepEqual([ok, json.status], [true, 0]);
+  assert.deepEqual([ok, json.status], [false, 1]);
   assert.deepEqual(
     checks.map(({ status, subject, detail }) => `${status} ${subject} ${detail}`.replace(/ +/g, ' ')),
     text.stdout.replace(/ +/g, ' ').trimEnd().split('\n'),

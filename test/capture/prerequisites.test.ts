@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { SYSCALL } from '../../src/linux/libc.js';
 import { REPO, STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';
 import { build } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, variants } from '../support/requirements.js';
 
 const KERNEL = needsKernel('unshare', 'setpriv', 'gcc');
 const without = (call) => [build('without-call.c'), String(SYSCALL[call])];
@@ -32,7 +32,7 @@ for (const [what, prefix, fix] of [
   });
 }
 
-for (const call of ['openat2', 'perf_event_open', 'membarrier']) {
+for (const call of variants(['openat2', 'perf_event_open', 'membarrier'], (name) => name === 'openat2')) {
   test(`where ${call} is blocked, record and doctor say so`, KERNEL, async () => {
     const run = (...args) => start([...without(call), ...STACKPROBE, ...args], { cwd: scratch() }).done;
     const said = `the system call ${call} is blocked, so `;

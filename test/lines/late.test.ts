@@ -39,10 +39,12 @@ async function serveFiles(t, answer) {
 test('stripped programs that are gone get their functions and lines later', KERNEL, async (t) => {
   const debugDir = scratch();
   const [cart, shares] = ['inlined.cpp', 'shares.c'].map((source) => stripped(source, debugDir));
-  const service = await startService(t, 'general = { aggregation_period = 1; period = 2; };');
+  const config =
+    'general = { aggregation_period = 1; period = 2; whitelist_enable = true }; application = ({ comm = "app" })';
+  const service = await startService(t, config);
   // One after the other, so that the service gives both the same label.
   for (const { program } of [cart, shares]) {
-    await start(['nsenter', '-t', String(service.pid), '-p', program, '1.5']).done;
+    await start(['nsenter', '-t', String(service.pid), '-p', program, '3']).done;
     rmSync(program);
   }
   await service.stop();

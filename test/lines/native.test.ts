@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { stackprobe } from '../support/cli.js';
 import { build, Stacks } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, variants } from '../support/requirements.js';
 import { addressesIn, agreement, recordPprof } from './oracle.js';
 
 const KERNEL = needsKernel('g++', 'rustc', 'go', 'llvm-addr2line', 'llvm-dwp', 'dwz', 'objcopy');
@@ -51,7 +51,7 @@ const BUILDS = {
   ),
 };
 
-for (const [title, make] of Object.entries(BUILDS)) {
+for (const [title, make] of variants(Object.entries(BUILDS), ([title]) => /DWARF 5|dwz|^(Rust|Go)$/.test(title))) {
   test(`${title} has the inlined functions and lines that llvm-addr2line gives`, KERNEL, async (t) => {
     const [program, reference = program] = make();
     const profile = await recordPprof([program, '1.5']);

@@ -8,7 +8,7 @@ import { findSymbols } from '../../src/elf/symbol-tables.js';
 import { openElf } from '../elf/fixtures.js';
 import { ISOLATED, STACKPROBE, scratch, stackprobe } from '../support/cli.js';
 import { record, WORKLOADS } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, variants } from '../support/requirements.js';
 import { assertNoneMisnamed, assertSplit, hotLineOf, profile } from '../support/shop.js';
 import { calls, NODES, SHOP, WHOLE_SHARES } from './nodes.js';
 
@@ -38,7 +38,10 @@ for (const node of NODES) {
       });
     }
 
-    for (const flags of [['--max-opt=0'], ['--max-opt=1', '--sparkplug'], ['--max-opt=2', '--sparkplug'], []]) {
+    for (const flags of variants(
+      [['--max-opt=0'], ['--max-opt=1', '--sparkplug'], ['--max-opt=2', '--sparkplug'], []],
+      (flags) => flags.length < 2,
+    )) {
       test(`the hot line is found, with ${flags[0] ?? 'no flags'}`, async (t) => {
         const known = execFileSync(node, ['--v8-options'], { encoding: 'utf8' }).includes('--max-opt ');
         const command = [node, ...(known || !flags[0] ? flags : ['--no-opt', ...flags.slice(1)]), SHOP, 'shares'];

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { scratch } from '../support/cli.js';
 import { record, WORKLOADS } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, variants } from '../support/requirements.js';
 import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile } from '../support/shop.js';
 
 const PHPS = listed('STACKPROBE_TEST_PHPS', 'php');
@@ -29,7 +29,7 @@ for (const php of PHPS) {
   describe(php, KERNEL, () => {
     const version = KERNEL.skip ? 0 : Number(execFileSync(php, ['-r', 'echo PHP_VERSION_ID;']));
 
-    for (const [mode, flags] of Object.entries(modesOf(version))) {
+    for (const [mode, flags] of variants(Object.entries(modesOf(version)), ([mode]) => /plain|tracing/.test(mode))) {
       test(`every function is there, with the right shares: ${mode}`, async (t) => {
         assertSplit(t, await profile(t, [php, ...flags, SHOP, 'shares']), WHOLE, partOf);
       });

@@ -22,3 +22,6 @@ export function needsPrograms(...names) {
 export function needsKernel(...programs) {
   return { ...needsPrograms(...programs), ...needs(isRoot, 'loading BPF needs root') };
 }
+
+/** Of the variants of one test, `npm test` runs those that are picked, and `npm run test:all` every one. */
+export const variants = (all, isPicked) => (process.env.STACKPROBE_TEST_ALL ? all : all.filter(isPicked));

@@ -49,6 +49,8 @@ export class FileLines {
     if (!this.file.mayHaveLines || range.end - range.start > MAX_RANGE_BYTES) return null;
     const code = this.functions.get(range.start);
     if (code !== undefined) return code;
+    // Our own samples would keep a reader alive, whose samples would do so in turn.
+    if (process.isOurs) return null;
     this.wanted.set(range.start, { range, own });
     this.processes.add(process);
     return undefined;

@@ -30,7 +30,7 @@ function periodOf(counts: number[]): number | undefined {
   // Some period fits any two or three counts, so those are tried only against the usual frequencies.
   const exact = [1, 2, 3].map((samples) => Math.round((samples * PERIOD_OFFSET * 1e6) / counts[0]));
   // At a high rate, the rounding of one sample moves the guess by a few hertz.
-  const fromLightest = [...exact, ...exact.map((hertz) => 50 * Math.round(hertz / 50))];
+  const fromLightest = [...exact, ...exact.map((hertz) => 500 * Math.round(hertz / 500))];
   const guesses = [100, 1000, ...fromLightest.filter((hertz) => counts.length >= TELLING_COUNTS || hertz % 50 === 0)];
   return guesses
     .map(periodAt)

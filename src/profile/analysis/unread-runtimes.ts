@@ -1,7 +1,6 @@
 // A runtime whose own functions have names can make a profile look complete, with none of the application's in it.
-import { OWN_SERVICE } from '../../base/own-processes.js';
 import { ROOT } from '../call-tree.js';
-import { type FunctionRow, isLanguage, startOfUnnamed } from '../frames.js';
+import { type FunctionRow, isLanguage, OWN_SERVICE, startOfUnnamed } from '../frames.js';
 import { processRoots } from '../process-roots.js';
 import type { Profile } from '../profile.js';
 import { formatShare } from '../units.js';
