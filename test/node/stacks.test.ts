@@ -117,7 +117,9 @@ test('a V8 that cannot be read gets one warning, and its names from its perf map
     writeFileSync(copy, readFileSync(copy).fill(0, at, at + 1));
   });
   // Its /tmp is its own, and the copy is reached through the working folder.
-  const script = `exec 3<"$0"; cd ${dirname(command.find((word) => word.includes('/tmp')).replace(/.*=/, ''))}; mount -t tmpfs none /tmp; exec "$@" - <&3`;
+  const script = `exec 3<"$0"; cd ${dirname(command.find((word) => word.includes('/tmp')).replace(/.*=/, ''))}; mount -t tmpfs none /tmp
+    "$@" -e 'setTimeout(() => {}, 4000)' # while its unwind table is built
+    exec "$@" - <&3`;
   const inFolder = command.map((word) => word.replace(/\/tmp\/.*\//, './'));
   const run = (...flags) =>
     record(['--frequency', 1000, '--', ...ISOLATED, 'sh', '-c', script, HOT_FUNCTION, ...inFolder, ...flags]);

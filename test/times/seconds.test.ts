@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict';
-import { rmSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startService, sum } from '../agent/running-service.js';
-import { stackprobe, until } from '../support/cli.js';
+import { scratch, stackprobe, until } from '../support/cli.js';
 import { filesUnder } from '../support/profiles.js';
 import { assertNear, build } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
@@ -12,8 +13,10 @@ test(
   'with default periods on a busy host, any range holds exactly its own samples',
   needsKernel('gcc', 'unshare'),
   async (t) => {
-    const setUp = `${build('shares.c')} 60 >/dev/null & ${build('burst.c')} 7 &`;
+    const go = join(scratch(), 'go');
+    const setUp = `${build('shares.c')} 60 >/dev/null & (until [ -e ${go} ]; do sleep 0.1; done; ${build('burst.c')} 5) &`;
     const service = await startService(t, 'flame_name = { offcpu = true; mem = true; };', { setUp });
+    mkdirSync(go);
     const [, fromMs, untilMs] = (await until('the burst', () => /burst (\d+) (\d+)/.exec(service.output.stdout))).map(
       Number,
     );

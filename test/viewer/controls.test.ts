@@ -141,11 +141,12 @@ test(
     assert.ok(x + width <= 375);
     await click(page, 'g[name=encode]');
     const [box, text, body] = await Promise.all(
-      ['g[name=serve] > rect', 'g[name=serve] > text', 'body'].map((selector) =>
+      ['g[name=serve] > rect', 'g[name=serve] .d3-flame-graph-label', 'body'].map((selector) =>
         page.locator(selector).evaluate((element) => {
-          const { fill, backgroundColor, opacity, fillOpacity } = getComputedStyle(element);
+          const { fill, color, backgroundColor, opacity, fillOpacity } = getComputedStyle(element);
           return {
             fill,
+            color,
             backgroundColor,
             opacity: opacity * fillOpacity * getComputedStyle(element.parentNode).opacity,
           };
@@ -158,6 +159,6 @@ test(
         .slice(0, 3)
         .reduce((sum, part) => sum + Number(part), 0) / 765;
     const behind = box.opacity * lightness(box.fill) + (1 - box.opacity) * lightness(body.backgroundColor);
-    assert.ok(Math.abs(lightness(text.fill) - behind) > 0.35);
+    assert.ok(Math.abs(lightness(text.color) - behind) > 0.35);
   },
 );

@@ -31,6 +31,7 @@ export async function writeHistory() {
       ],
       memleak: [[DB, 'main;malloc', (index + 1) * 2 ** 20]],
     };
+    for (const row of kinds.oncpu) row.push(row[2] / 10_000);
     const profiles = Object.entries(kinds).map(([kind, rows]) =>
       aggregation(kind, START + index * 30_000, 30_000, rows),
     );
