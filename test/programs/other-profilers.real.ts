@@ -11,7 +11,7 @@ const spinner = () => build('recursion.c', ['-DLEAF=burn', '-fno-omit-frame-poin
 const perf = (record, script) => () =>
   `perf record -q -N -e cpu-clock -F 500 ${record} -- timeout 1 ${spinner()} 3 1e9; perf script ${script} >out`;
 const pySpy = (format) => () =>
-  `py-spy record -d 2 -f ${format} -o out -s -- timeout 3 python3 ${WORKLOADS}/shop.py shares`;
+  `/usr/bin/python3 ${WORKLOADS}/shop.py shares >log & sleep 1; py-spy record -d 2 -f ${format} -o out --pid $!; kill $!`;
 const GO = `package main
 import ("os"; "runtime/pprof")
 //go:noinline

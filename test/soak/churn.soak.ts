@@ -23,7 +23,8 @@ test(
       php: `while :; do timeout 20 php '${join(WORKLOADS, 'shop.php')}' churn || true; done`,
       ...(DOTNET && { net: dotnetShop(DOTNET, 'churn').join(' ') }),
     };
-    const setUp = `${Object.values(commands).join(' & ')} &`;
+    // Four busy programs would starve the readers on a small machine.
+    const setUp = Object.values(commands).reduce((script, command) => `${script}nice sh -c "${command}" & `, '');
     const service = await startService(t, 'general = { aggregation_period = 10 }', { setUp });
     const privateMb = [];
     while (privateMb.length < 6 * MINUTES) {

@@ -37,7 +37,10 @@ readlink "/proc/$(property MainPID)/exe" | grep '^/usr/lib/stackprobe/'
 cmp settings $conf
 rm -f $svg
 eventually grep -q __libc_start_main $svg
-cp $svg /work/out/latest.svg
+rm $svg
+eventually cp $svg /work/out/latest.svg
+# Under emulation, the first minute passes before any unwind table is built.
+zcat "$(ls /srv/profiles/oncpu/*/*.folded.gz | tail -n 1)" >/work/out/stored.folded
 stackprobe status
 stackprobe render --lines -o /work/out/all.folded
 
@@ -58,4 +61,3 @@ if systemctl is-active stackprobe; then exit 1; fi
 dpkg -P stackprobe
 [ ! -e $conf ]
 [ -s $svg ]
-zcat /srv/profiles/oncpu/*/*.folded.gz >/work/out/stored.folded
