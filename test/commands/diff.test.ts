@@ -4,7 +4,9 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { changesOf, regressionOf } from '../../src/profile/analysis/changes.js';
 import { compare } from '../../src/profile/analysis/comparison.js';
+import { guessedRank, RANK } from '../../src/profile/analysis/ownership.js';
 import { guessedKind } from '../../src/profile/analysis/sample-weight.js';
+import { rowOfText } from '../../src/profile/frames.js';
 import { emptyProfile } from '../../src/profile/profile.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { seededRandom } from '../bench/generated-profiles.js';
@@ -123,5 +125,13 @@ test('a range is never compared with itself, and an empty one says why', async (
   assert.match(
     (await run('top', '--comm', '[20]postgres ', '--comm', 'other', '--service', 'postgresql')).stdout,
     /query/,
+  );
+});
+
+test("in folded text, Python's standard library is still not own code", () => {
+  const files = ['difflib.py', 'tomllib/_parser.py', '_strptime.py', 'shop/difflib.py', 'app.py'];
+  assert.deepEqual(
+    files.map((file) => guessedRank(rowOfText(`work (${file})_[p]`)) === RANK.own),
+    [false, false, false, true, true],
   );
 });

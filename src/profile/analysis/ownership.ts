@@ -1,6 +1,7 @@
 // A guess at which code is the application's own, and at how much each other frame tells.
 import type { FrameTable } from '../frame-table.js';
 import { type FrameKind, type FunctionRow, spell, startOfUnnamed, UNKNOWN } from '../frames.js';
+import { PYTHON_STANDARD } from './python-library.js';
 
 /** A stack is best summed up by the innermost of its frames that rank highest. */
 export const RANK = { marker: 0, kernel: 1, runtime: 2, system: 3, standard: 4, dependency: 5, own: 6 } as const;
@@ -40,8 +41,7 @@ const IN_LANGUAGE: Partial<Record<FrameKind, { standard: RegExp; dependency: Reg
     dependency: /^(Newtonsoft|Npgsql|Serilog|Dapper|StackExchange|Grpc|Google|Amazon)\./,
   },
   python: {
-    standard:
-      /^<frozen |\/lib(64)?\/python3[\d.]*t?\/|^((asyncio|collections|concurrent|email|encodings|http|importlib|json|logging|multiprocessing|re|sqlite3|urllib|xml)\/|(threading|queue|socket|socketserver|selectors|ssl|subprocess|random|runpy|contextlib|functools|copy|decimal|fractions|heapq|gzip|pickle|statistics)\.py$)/,
+    standard: PYTHON_STANDARD,
     dependency: PACKAGE_FOLDER,
   },
   javascript: { standard: /^(node:|$)/, dependency: PACKAGE_FOLDER },
