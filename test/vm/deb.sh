@@ -26,7 +26,7 @@ if [ -d released ]; then
   cp libraries/* /usr/lib/
   ./node released/lib/node_modules/stackprobe/dist/cli/main.js install
   eventually grep -q recursion $svg
-  rm /usr/lib/libbpf.so.1 /usr/lib/libelf.so.1 $svg
+  rm /usr/lib/libbpf.so.1 /usr/lib/libelf.so.1 /usr/lib/libstdc++.so.6 $svg
   (cd /srv/profiles && sha256sum oncpu/*/*.folded.gz | head -1 && sha256sum pyroscope-spool/*.upload) >kept
 fi
 

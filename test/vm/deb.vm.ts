@@ -18,7 +18,7 @@ function firstRelease() {
   run('sh', ['scripts/dependencies.sh'], { cwd: checkout });
   installPackage(released, process.arch, scratch(), checkout);
 
-  for (const name of ['libbpf.so.1', 'libelf.so.1'])
+  for (const name of ['libbpf.so.1', 'libelf.so.1', 'libstdc++.so.6', 'libgcc_s.so.1'])
     cpSync(systemLibrary(name), join(libraries, name), { dereference: true });
   return { released, libraries, node: process.execPath };
 }
