@@ -9,7 +9,8 @@ esac
 
 # The package does not own the settings, so that neither an upgrade nor an earlier npm install has it ask about them.
 if [ ! -e /etc/stackprobe/stackprobe.conf ]; then
-  install -D -m 644 /usr/lib/stackprobe/conf/stackprobe.conf /etc/stackprobe/stackprobe.conf
+  mkdir -p /etc/stackprobe
+  cp /usr/lib/stackprobe/conf/stackprobe.conf /etc/stackprobe/stackprobe.conf
 fi
 
 may_start() {

@@ -81,7 +81,7 @@ try {
   addApplication();
   await addManuals(addRuntime(join(cache, 'runtime'), root));
   cpSync(HERE, join(stage, 'package'), { recursive: true });
-  run('chmod', ['-R', 'a-x,u=rwX,go=rX', stage]);
+  run('chmod', ['-R', 'a-xs,u=rwX,go=rX', stage]);
   run('chmod', ['755', join(root, 'bin/node'), join(root, 'bin/stackprobe')]);
   mkdirSync(destination, { recursive: true });
   for (const format of ['deb', 'rpm'])

@@ -34,15 +34,15 @@ test(
   needsKernel('go', 'gcc'),
   async (t) => {
     const [collector, address] = [buildCollector(), `127.0.0.1:${await freePort()}`];
-    const config = `general = { aggregation_period = 1 };
+    const config = `general = { aggregation_period = 3; whitelist_enable = true };
     flame_name = { offcpu = true; io = true; mem = true; memleak = true };
-    application = ( { comm = "^leaks$"; service = "shop/leaks" } );
+    application = ( { comm = "^leaks$"; service = "shop/leaks" }, { comm = "^(dd|busy-service)$" } );
     otlp = { url = "http://${address}"; labels = { deployment*environment*name = "test" } }`;
     const setUp = `(sleep 8; echo; sleep 600) | ${build('leaks.c', ['-g'])} wait &
     while dd if=/dev/zero of=${scratch()}/file bs=4k count=50 oflag=dsync status=none; do sleep 0.2; done &`;
     const service = await startService(t, config, { setUp });
     await service.logged(/cannot upload to/);
-    await service.aggregations(10);
+    await service.aggregations(5);
     const { output } = background(t, [collector, address]);
     await service.logged(/caught up/);
     assert.equal((await service.stop()).status, 0);

@@ -17,7 +17,7 @@ test('lintian finds no error that the package does not explain', needsPrograms('
 test('the .rpm installs, upgrades and erases in a root that has only glibc and a shell', needsKernel('rpm'), () => {
   const root = scratch();
   run('cp', ['-a', `${baseFolder()}/.`, root]);
-  for (const applet of ['sh', 'install', 'rm', 'dirname', 'readlink'])
+  for (const applet of ['sh', 'mkdir', 'cp', 'rm', 'dirname', 'readlink'])
     run('ln', ['-s', 'busybox', join(root, 'bin', applet)]);
   const rpm = (...args) => run('rpm', ['--root', root, '--nodeps', ...args]);
   const settings = join(root, 'etc/stackprobe/stackprobe.conf');
