@@ -14,7 +14,7 @@ import { baseFolder, run, writeFiles } from './images.js';
 const SCRIPT = `set -eux
 trap 'tail -n 15 *.log /var/log/pods/*/*/*.log' EXIT
 eventually() {
-  for _ in $(seq 200); do "$@" 2>/dev/null && return; sleep 3; done
+  for _ in $(seq 200); do "$@" 2>/dev/null && return; sleep 10; done
   return 1
 }
 node -e 'http.createServer((request, response) => request.resume().on("end", () => {
@@ -25,7 +25,7 @@ containerd --config node/containerd.toml >containerd.log 2>&1 &
 eventually test -S /run/containerd/containerd.sock
 for image in images/*; do ctr -n k8s.io images import --snapshotter native "$image"; done
 mkdir -p /var/log/containers /var/log/pods
-./kubelet --config node/kubelet.json >kubelet.log 2>&1 &
+./kubelet --config node/kubelet.json --housekeeping-interval 2m >kubelet.log 2>&1 &
 svg=/var/log/stackprobe/stacktrace/oncpu/latest.svg
 eventually grep -q serve_requests $svg
 eventually grep -q pod=web-0 /work/out/uploads
@@ -59,6 +59,10 @@ function nodeFiles({ template, settings }) {
   const volumes = template.spec.volumes.map(({ configMap, ...volume }) =>
     configMap ? { ...volume, hostPath: { path: '/work/files/node/settings' } } : volume,
   );
+  // Under emulation the kubelet alone fills the CPU, and a Pod that asks for a fiftieth of it gets no more.
+  const [container] = template.spec.containers;
+  container.resources.requests.cpu = '900m';
+  container.startupProbe.failureThreshold = container.livenessProbe.failureThreshold = 200;
   const app = {
     name: 'app',
     image: 'localhost/base:1',
@@ -76,7 +80,7 @@ function nodeFiles({ template, settings }) {
     ),
     // Naming the kubelet's own frames takes minutes under emulation.
     'settings/stackprobe.conf': `${settings.replace(/http:[^"]*/, 'http://127.0.0.1:4040')}
-      general = { aggregation_period = 10; period = 10; sample_period = 50; whitelist_enable = true; cpu_budget_percent = 0 };
+      general = { aggregation_period = 30; period = 30; sample_period = 50; whitelist_enable = true; cpu_budget_percent = 0 };
       application = ( { namespace = "shop" } );`,
     'containerd.toml': `version = 2
       [plugins."io.containerd.grpc.v1.cri"]
