@@ -13,10 +13,8 @@ import { ListenerSlot } from './listener-slot.js';
 import type { Health } from './metrics-server.js';
 import { Outputs } from './outputs.js';
 import { Profiler } from './profiler.js';
-import { accumulate, type StatisticsByKind, statisticsByKind } from './statistics.js';
+import { accumulate, OVERDUE_MS, type StatisticsByKind, statisticsByKind } from './statistics.js';
 
-/** An aggregation that is this late means that capture has stopped. */
-const OVERDUE_MS = 60_000;
 /** After this many, only a restart can help. */
 const MAX_FAILED_DRAINS = 3;
 /** Aggregations that wait for names. Past it, the next holds the samples of several periods. */

@@ -2,6 +2,9 @@ import { flattened } from '../profile/analysis/flatten.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 
+/** An aggregation that is this late means that capture has stopped. */
+export const OVERDUE_MS = 60_000;
+
 /** Of one kind, under the names that the log uses. Weights are in the kind's unit. */
 export interface KindStatistics {
   samples: number;

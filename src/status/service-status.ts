@@ -4,7 +4,13 @@ import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as v from 'valibot';
-import { accumulate, type KindStatistics, type Statistics, type StatisticsByKind } from '../agent/statistics.js';
+import {
+  accumulate,
+  type KindStatistics,
+  OVERDUE_MS,
+  type Statistics,
+  type StatisticsByKind,
+} from '../agent/statistics.js';
 import { codeOf, Failure, messageOf } from '../base/errors.js';
 import type { Settings } from '../config/settings.js';
 import { tryLock } from '../linux/flock.js';
@@ -14,8 +20,6 @@ import { namesIn, statIfThere } from '../store/folder-listing.js';
 import { RUN_FILE, type RunRecord } from '../writers/statistics-log.js';
 
 const RECENT_MS = 15 * 60_000;
-/** As the service's own health check allows, beyond one period. */
-const OVERDUE_MS = 60_000;
 const MAX_TAIL_BYTES = 4 << 20;
 
 type Line = Statistics & { time: string };

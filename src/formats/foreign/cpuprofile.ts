@@ -3,9 +3,9 @@ import { unescape as unescapeUrl } from 'node:querystring';
 import * as v from 'valibot';
 import { FormatError } from '../../base/errors.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
-import { type FunctionRow, UNKNOWN } from '../../profile/frames.js';
+import type { FunctionRow } from '../../profile/frames.js';
 import type { Profile } from '../../profile/profile.js';
-import { childOf, frameOf, profileOf, type Source, timeKindOf } from './adapter.js';
+import { addStack, childOf, frameOf, profileOf, type Source, timeKindOf } from './adapter.js';
 
 const CallFrame = v.object({
   functionName: v.string(),
@@ -85,7 +85,7 @@ export function readCpuProfile(input: Input, source: Source): Profile {
     const node = places.get(id);
     if (node === undefined) throw new FormatError(`a sample is in node ${id}, which is missing or has no root`);
     if (count === 0 || tree.nameOf(node) === '(idle)') continue;
-    tree.add(node === ROOT ? tree.child(ROOT, UNKNOWN) : node, Math.round(weight), count);
+    addStack(tree, [], Math.round(weight), count, node);
     samples += count;
   }
   return profileOf(tree, timeKindOf(source), samples);

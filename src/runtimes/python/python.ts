@@ -61,8 +61,8 @@ export const PYTHON: Runtime<PythonBinary, Layout> = {
   recognize,
   attach,
   readCode: readPythonCode,
-  // A frame is known by the hashes of its names, so it keeps them after its code object is gone.
   isGap: isInterleavingGap,
+  // A frame is known by the hashes of its names, so it keeps them after its code object is gone.
   keyOf: ({ offset }) => offset,
   positionOf: ({ detail }) => detail - 1,
 };

@@ -6,7 +6,7 @@ import { LocationChains } from '../../formats/location-chains.js';
 import { SAMPLE_TYPES } from '../../formats/pprof-types.js';
 import { ROOT } from '../../profile/call-tree.js';
 import type { ProcessLabels } from '../../profile/frames.js';
-import { processRoots } from '../../profile/process-roots.js';
+import { ownersOf } from '../../profile/process-roots.js';
 import type { CapturedProfile } from '../../profile/profile.js';
 import { TIME } from '../../profile/times.js';
 import { anyValue, Dictionary, message, numbers } from './dictionary.js';
@@ -50,13 +50,13 @@ function stacksByProcess(profile: CapturedProfile): Map<ProcessLabels | undefine
     const own = slots.get(node) ?? new Map<number, number>();
     slots.set(node, own.set(atMs, (own.get(atMs) ?? 0) + times.get(row, TIME.weight)));
   }
-  const [roots, found] = [processRoots(profile), new Map<ProcessLabels | undefined, Stack[]>()];
-  const [owners, tops] = [new Int32Array(tree.size), new Int32Array(tree.size)];
+  const ownerOf = ownersOf(profile);
+  const found = new Map<ProcessLabels | undefined, Stack[]>();
+  const tops = new Int32Array(tree.size);
   for (let node = ROOT + 1; node < tree.size; node++) {
-    owners[node] = roots.has(node) ? node : owners[tree.parentOf(node)];
     tops[node] = tree.rowOf(node).kind === 'owner' ? node : tops[tree.parentOf(node)];
     if (tree.selfOf(node) === 0) continue;
-    const process = roots.get(owners[node]);
+    const process = ownerOf(node);
     if (!found.has(process)) found.set(process, []);
     // A stack of no frames keeps its owner's.
     found
