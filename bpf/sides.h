@@ -42,7 +42,7 @@ static __always_inline struct code_key code_key_of(const struct walk *walk, cons
 }
 
 // Names are sent again after this many swaps, in case user space has had to let them go.
-#define SWAPS_PER_NAMING 16
+#define SWAPS_PER_NAMING 8
 
 __noinline int wants_names(u32 slot)
 {

@@ -68,6 +68,11 @@ static __always_inline const struct mapping *generated_code_of(const struct walk
 	return mapping && !mapping->file_id && !leave_uprobe_page(walker->slot, mapping->start) ? mapping : NULL;
 }
 
+static __always_inline bool counting_takes_step(const struct walker *walker)
+{
+	return interleaving_of(walker->walk)->phase != PHASE_NATIVE || generated_code_of(walker);
+}
+
 // Leaves generated code, which gets no frame. On x86-64 it keeps no frame pointer. It is entered by a call through a
 // pointer, so each step looks at one more word of the stack for the end of such a call.
 static __always_inline int leave_generated_code(const struct walker *walker)

@@ -23,6 +23,16 @@ enum interleave_phase {
 	PHASE_FIRST_OWN,
 };
 
+// The code of the interpreter's loop, and the part of it that the compiler moved away as cold; see src/runtimes/loop.ts.
+struct loop_code {
+	u64 start, end, cold_start, cold_end;
+};
+
+static __always_inline bool is_in_loop(const struct loop_code *loop, u64 pc)
+{
+	return (pc >= loop->start && pc < loop->end) || (pc >= loop->cold_start && pc < loop->cold_end);
+}
+
 // The start of such a walker's state.
 struct interleaving {
 	u32 phase;

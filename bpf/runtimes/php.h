@@ -25,8 +25,8 @@ struct php_layout {
 	u64 current_frame_address;
 	// In a function: its file, which its first and last lines follow, and how much of it to read.
 	u64 file_word, function_bytes;
-	// `execute_ex`, and the part of it that the compiler moved away as cold.
-	u64 loop_start, loop_end, cold_start, cold_end;
+	// `execute_ex`
+	struct loop_code loop;
 };
 
 struct php_state {
@@ -103,7 +103,7 @@ static __always_inline int next_php_frame(const struct walker *walker, const str
 	if (read_user(walker, state->frame, sizeof(state->frame), frame))
 		return END_INTERPRETER_FRAME;
 	// The loop keeps its place in a register, and saves it only before it calls out.
-	if (state->calls.is_interrupted && frame == state->calls.regs[REG_PHP_FRAME] && state->calls.pc - layout->loop_start < layout->loop_end - layout->loop_start)
+	if (state->calls.is_interrupted && frame == state->calls.regs[REG_PHP_FRAME] && state->calls.pc - layout->loop.start < layout->loop.end - layout->loop.start)
 		state->frame[PHP_OPLINE] = state->calls.regs[REG_PHP_OPLINE];
 	state->calls.chain.frame = state->frame[PHP_PREVIOUS];
 	if (!state->frame[PHP_FUNCTION])
@@ -125,10 +125,7 @@ static __always_inline int next_php_frame(const struct walker *walker, const str
 	return count_after_frame(walk, ends_call);
 }
 
-static __always_inline bool php_takes_step(const struct walker *walker)
-{
-	return interleaving_of(walker->walk)->phase != PHASE_NATIVE || generated_code_of(walker);
-}
+#define php_takes_step counting_takes_step
 
 static __always_inline int php_step(const struct walker *walker)
 {
@@ -143,12 +140,11 @@ static __always_inline int php_step(const struct walker *walker)
 	// Opcache's code is in shared memory, and runs in the loop's own frame. Other code is a regular expression's.
 	if (walk->mapping.file.state != FILE_GENERATED_CODE)
 		return leave_generated_code(walker);
-	return enter_caller(walk, layout->loop_start / 2 + layout->loop_end / 2, walk->regs[REG_SP], walk->known);
+	return enter_caller(walk, layout->loop.start / 2 + layout->loop.end / 2, walk->regs[REG_SP], walk->known);
 }
 
 static __always_inline int php_after_native(const struct walker *walker, u64 pc, u64 sp, int end)
 {
 	const struct php_layout *layout = (const void *)walker->runtime->layout;
-	bool is_loop = (pc >= layout->loop_start && pc < layout->loop_end) || (pc >= layout->cold_start && pc < layout->cold_end);
-	return count_after_native(walker->walk, end, is_loop, layout->loop_start);
+	return count_after_native(walker->walk, end, is_in_loop(&layout->loop, pc), layout->loop.start);
 }

@@ -59,8 +59,8 @@ struct python_layout {
 	u64 string_kind_bit;
 	u64 ascii_data;
 	u64 compact_data;
-	// In 3.9, the evaluation loop's code, and the part of it that the compiler moved away as cold.
-	u64 loop_start, loop_end, cold_start, cold_end;
+	// Only 3.9 has more than its start.
+	struct loop_code loop;
 	// The rest is for user space.
 };
 
@@ -205,7 +205,7 @@ static __always_inline u64 python_position(const struct python_state *state, con
 	if (layout->code_instructions)
 		position = (s64)(position - code - layout->code_instructions) >> 1;
 	else
-		position = layout->loop_end ? (s32)position >> 1 : (s32)position;
+		position = layout->loop.end ? (s32)position >> 1 : (s32)position;
 	return position + 1 < 1 << (64 - FRAME_ADDRESS_BITS) ? position + 1 : 0;
 }
 
@@ -309,6 +309,5 @@ static __always_inline int python_step(const struct walker *walker)
 static __always_inline int python_after_native(const struct walker *walker, u64 pc, u64 sp, int end)
 {
 	const struct python_layout *layout = (const void *)walker->runtime->layout;
-	bool is_loop = (pc >= layout->loop_start && pc < layout->loop_end) || (pc >= layout->cold_start && pc < layout->cold_end);
-	return interleave_after_native(walker->walk, sp, end, is_loop, layout->loop_start);
+	return interleave_after_native(walker->walk, sp, end, is_in_loop(&layout->loop, pc), layout->loop.start);
 }

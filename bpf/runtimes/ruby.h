@@ -142,10 +142,7 @@ static __always_inline int next_ruby_frame(const struct walker *walker, const st
 	return count_after_frame(walker->walk, is_ruby && (flags & RUBY_FINISHES));
 }
 
-static __always_inline bool ruby_takes_step(const struct walker *walker)
-{
-	return interleaving_of(walker->walk)->phase != PHASE_NATIVE || generated_code_of(walker);
-}
+#define ruby_takes_step counting_takes_step
 
 static __always_inline int ruby_step(const struct walker *walker)
 {

@@ -2,7 +2,7 @@ import { isatty } from 'node:tty';
 import { Failure } from '../base/errors.js';
 import type { Settings } from '../config/settings.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
-import { findProgram } from '../processes/command-files.js';
+import { programsOf } from '../processes/command-files.js';
 import { Life } from '../processes/family.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { Command } from './command.js';
@@ -58,14 +58,14 @@ export async function record(
 ): Promise<number> {
   const { settings, pids, words, keepsStdoutClear, wantsLineage } = plan;
   checkPrerequisites();
-  const program = words.length > 0 ? findProgram(words[0]) : undefined;
-  if (words.length > 0 && !program) throw new Failure(`cannot run ${words[0]}: there is no such executable file`);
+  const programs = words.length > 0 ? programsOf(words) : undefined;
+  if (programs?.length === 0) throw new Failure(`cannot run ${words[0]}: there is no such executable file`);
 
-  const profiler = await Profiler.start({ settings, pids, program, wantsLineage, isRecording: true });
+  const profiler = await Profiler.start({ settings, pids, programs, wantsLineage, isRecording: true });
   let command: Command | undefined;
   try {
-    if (pids.length === 0 && !program && settings.flame_name.oncpu) await profiler.warmUp();
-    if (program) command = profiler.startCommand(() => new Command(words, keepsStdoutClear));
+    if (pids.length === 0 && !programs && settings.flame_name.oncpu) await profiler.warmUp();
+    if (programs) command = profiler.startCommand(() => new Command(words, keepsStdoutClear));
     const over = untilOver(plan, command);
     plan.onStart();
     await over;

@@ -9,7 +9,6 @@ import { blockages } from '../linux/needed-calls.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
 import { WANT } from '../linux/records.js';
 import { Applications } from '../processes/applications.js';
-import { compilersBehind } from '../processes/command-files.js';
 import { Handles, handleLimit } from '../processes/handles.js';
 import type { KindName } from '../profile/kinds.js';
 import { Readers } from '../reader/readers.js';
@@ -280,7 +279,7 @@ export class Capture {
       runtime_c_frames: general.native_stack,
       followed_only: isSelection(this.targets),
       every_start: flame_name.memleak,
-      held_execs: flame_name.memleak && this.targets.program !== undefined,
+      held_execs: flame_name.memleak && this.targets.programs !== undefined,
     };
     this.wantFlags = Object.entries(WANT).reduce(
       (sum, [name, bit]) => sum + (wants[name as keyof typeof WANT] ? bit : 0),
@@ -303,7 +302,7 @@ export class Capture {
 
   /** Names the targets to the kernel, and has their unwind tables and runtimes ready for the first sample. */
   private async prepareTargets(): Promise<void> {
-    const { pids, program, wantsLineage } = this.targets;
+    const { pids, programs = [], wantsLineage } = this.targets;
     followTargets(this.kernel, pids);
     if (wantsLineage) {
       this.lineage = new Lineage(this.kernel);
@@ -311,7 +310,7 @@ export class Capture {
       await this.lineage.addRunning([...this.processes], this.access.handles);
     }
     this.files.addVdso();
-    for (const path of program ? [program, ...compilersBehind(program)] : []) this.preloader.loadProgram(path);
+    for (const path of programs) this.preloader.loadProgram(path);
     if (pids.length > 0) {
       await this.announceTargets();
       await Promise.all(

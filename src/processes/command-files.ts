@@ -19,6 +19,10 @@ const COMPILERS: [RegExp, (driver: string) => string[], string][] = [
   [/^g\+\+(-\d+)?$/, (driver) => [driver, '-print-prog-name=cc1plus'], ''],
 ];
 
+/** Commands that only set something up, and then run the program that one of their arguments names. */
+const WRAPPERS =
+  /^(chrt|env|ionice|nice|nohup|numactl|prlimit|runuser|setarch|setpriv|setsid|stdbuf|sudo|taskset|time|timeout|unshare)$/;
+
 function isRunnable(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);
@@ -35,7 +39,7 @@ export function findProgram(word: string): string | undefined {
 }
 
 /** The compiler that a command will run. On many cores, much of a build would be over before its tables were ready. */
-export function compilersBehind(program: string): string[] {
+function compilersBehind(program: string): string[] {
   return COMPILERS.filter(([name]) => name.test(basename(program))).flatMap(([, question, ending]) => {
     const [command, ...words] = question(program);
     const { stdout } = spawnSync(command, words, {
@@ -45,6 +49,14 @@ export function compilersBehind(program: string): string[] {
     });
     return [(stdout ?? '').trim() + ending].filter(isRunnable);
   });
+}
+
+/** The programs that a command will most likely run: its own first. None if there is no such command. */
+export function programsOf([word, ...rest]: string[]): string[] {
+  const program = findProgram(word);
+  if (!program) return [];
+  const wrapped = WRAPPERS.test(basename(program)) ? rest.findIndex((argument) => findProgram(argument)) : -1;
+  return [program, ...(wrapped < 0 ? compilersBehind(program) : programsOf(rest.slice(wrapped)))];
 }
 
 /** The loader's cache ends in a table of strings, among them each library's path. */

@@ -9,6 +9,7 @@ import { packageFile } from '../base/package-files.js';
 import { whenSafeToSpawn } from '../base/spawn-gate.js';
 import { onceReadable, openChannel, sendDescriptors } from '../linux/descriptor-channel.js';
 import { readProc } from '../linux/procfs.js';
+import { STARTED } from './channels.js';
 import type { Reply, Request } from './requests.js';
 
 const NODE_FLAGS = ['--max-old-space-size=256', '--max-semi-space-size=2', '--v8-pool-size=1'];
@@ -45,6 +46,7 @@ function activityOf(child: ChildProcess | undefined): { isRunnable: boolean; tic
 }
 
 interface Listener {
+  onStart(): void;
   onReply(reply: Reply): void;
   /** It is gone, and so is any call that it was stuck in. */
   onExit(how: string): void;
@@ -73,7 +75,11 @@ export class ReaderProcess {
     }
     for (const theirs of [fds[1], fds[3]]) closeSync(theirs);
     [this.handles, , this.openerEnd] = fds;
-    this.reader.on('message', (reply) => this.isStopped || listener.onReply(reply as Reply));
+    this.reader.on('message', (message) => {
+      if (this.isStopped) return;
+      if (message === STARTED) listener.onStart();
+      else listener.onReply(message as Reply);
+    });
     this.stopWaitingForOpener = onceReadable(this.openerEnd, () => whenSafeToSpawn(() => this.startOpener()));
   }
 

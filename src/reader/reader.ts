@@ -8,7 +8,7 @@ import { receiveDescriptors } from '../linux/descriptor-channel.js';
 import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
 import { loadSandbox } from '../symbols/sandboxed-demangler.js';
-import { CHANNEL } from './channels.js';
+import { CHANNEL, STARTED } from './channels.js';
 import { REQUESTS, type Reply, type Request } from './requests.js';
 
 function answer({ name, argument }: Request) {
@@ -35,3 +35,4 @@ process.on('message', (request) => {
   const reply: Reply = { ...result, cpuMs: (user + system) / 1000, residentBytes: process.memoryUsage.rss() };
   process.send?.(reply);
 });
+process.send?.(STARTED);

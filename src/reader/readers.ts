@@ -43,6 +43,8 @@ interface Reader {
   process: ReaderProcess;
   job?: Job;
   state: 'ready' | 'stalled' | 'abandoned';
+  /** Until then, another would be no quicker to answer. */
+  hasStarted?: boolean;
   /** When it last began or ended a job, and when it last made progress. */
   sinceMs: number;
   activeAtMs: number;
@@ -131,7 +133,8 @@ export class Readers {
   private freeReader(): Reader | undefined {
     const working = [...this.readers].filter(({ state }) => state === 'ready');
     const idle = working.find(({ job }) => !job);
-    const isSlow = ({ job, sinceMs }: Reader) => job?.pace === 'long' || performance.now() - sinceMs >= SLOW_MS;
+    const isSlow = ({ job, sinceMs, hasStarted }: Reader) =>
+      job?.pace === 'long' || (hasStarted && performance.now() - sinceMs >= SLOW_MS);
     if (idle || working.length >= MAX_WORKING || !working.every(isSlow)) return idle;
     if (isSafeToSpawn()) return this.start();
     if (this.atGateSinceMs === undefined) {
@@ -147,6 +150,7 @@ export class Readers {
   private start(): Reader | undefined {
     try {
       const process = new ReaderProcess({
+        onStart: () => Object.assign(reader, { hasStarted: true, sinceMs: performance.now() }),
         onReply: (reply) => this.answered(reader, reply),
         onExit: (how) => this.exited(reader, how),
       });

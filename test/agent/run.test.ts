@@ -5,6 +5,7 @@ import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ISOLATED, STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
+import { assertNear } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 import { outputsIn, startService, sum } from './running-service.js';
 
@@ -18,6 +19,7 @@ test('the store, the SVGs, the uploads and the metrics agree', KERNEL, async (t)
   const service = await startService(t, config, { args: ['--pyroscope', receiver.url] });
   const [, base] = await service.logged(/metrics at (\S+)\/metrics/);
   await service.aggregations(4);
+  await service.stores(/^\[\d+\]busy-service;.*main;serve_requests \d+$/m);
   assert.equal((await fetch(`${base}/healthz`)).status, 200);
   assert.equal((await fetch(`${base}/latest.svg`)).status, 404);
   const metrics = await (await fetch(`${base}/metrics`)).text();
@@ -25,7 +27,6 @@ test('the store, the SVGs, the uploads and the metrics agree', KERNEL, async (t)
 
   assert.deepEqual([status, stdout, receiver.rejections], [0, '', []]);
   assert.doesNotMatch(stderr, /error:/);
-  assert.match(service.stored(), /^\[\d+\]busy-service;.*main;serve_requests \d+$/m);
   const total = service.storeTotal();
   assert.ok(service.svgs().length >= 3);
   assert.deepEqual(
@@ -128,19 +129,16 @@ test('a full disk, and then a read-only one, are reported and stop no upload', K
 test('over its CPU budget the service samples less often, and says so', KERNEL, async (t) => {
   const service = await startService(t, quick('cpu_budget_percent = 0.001'));
   await service.logged(/over general.cpu_budget_percent = 0.001; now sampling every 20 ms/);
-  // The rate changes in the course of an aggregation, so the first at each rate is mixed.
-  const linesAt = (slowdown) =>
-    service
-      .statistics()
-      .filter((line) => line.slowdown === slowdown)
-      .slice(1);
-  await until('aggregations at the lower rate', () => linesAt(2).length >= 2);
+  const linesAt = (slowdown) => service.statistics().filter((line) => line.slowdown === slowdown);
+  await until('aggregations at the lower rate', () => linesAt(2).length >= 3);
   await service.stop();
-  for (const slowdown of [1, 2]) {
-    const lines = linesAt(slowdown);
-    const [weight, samples] = ['weight', 'samples'].map((key) => sum(lines.map(({ kinds }) => kinds.oncpu[key])));
-    assert.ok(Math.abs(weight / samples / (10_000 * slowdown) - 1) < 0.1, `${weight} µs in ${samples} samples`);
-  }
+  const periodOf = (lines) =>
+    sum(lines.map(({ kinds }) => kinds.oncpu.weight)) / sum(lines.map(({ kinds }) => kinds.oncpu.samples));
+  // The rate changes in the course of an aggregation.
+  const [mixed, ...slower] = linesAt(2);
+  assertNear(periodOf(linesAt(1)), 10_000, 10);
+  assertNear(periodOf([mixed]), 15_500, 36);
+  assertNear(periodOf(slower), 20_000, 10);
 });
 
 test('wrong arguments to run exit with 2 and say why', KERNEL, async () => {

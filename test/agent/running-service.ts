@@ -92,6 +92,8 @@ export async function startService(t, config, { folder = scratch(), args = [], s
       const wanted = outputs.statistics().length + count;
       await until(`${count} aggregations`, () => outputs.statistics().length >= wanted);
     },
+    /** Waits for a stack in the store. On a busy machine, tables and names take several short aggregations. */
+    stores: (pattern, kind) => until(`${pattern} in the store`, () => pattern.test(outputs.stored(kind)), 120_000, 250),
     reload(text) {
       writeFileSync(configFile, text);
       process.kill(pid, 'SIGHUP');

@@ -79,19 +79,23 @@ async function serviceWithLeaks(t, mode, settings) {
   execFileSync('mkfifo', [fifo]);
   const config = `general = { aggregation_period = 1; period = 3 }; flame_name = { oncpu = false; memleak = true };
     memleak = { ${settings} }; application = ({ comm = "^leaks$" })`;
-  const service = await startService(t, config, { setUp: `${build('leaks.c')} ${mode} <${fifo} >&2 &` });
+  const service = await startService(t, config, {
+    setUp: `${build('leaks.c')} ${mode} <${fifo} >&2 &`,
+    env: { ...process.env, STACKPROBE_DEBUG: '1' },
+  });
   const input = start(['sh', '-c', `exec cat >${fifo}`]).child.stdin;
   t.after(() => input.end());
   await service.logged(/^ready/m);
-  await service.aggregations(2);
+  await service.logged(/memleak watches process/);
   input.write('\n');
-  return { service, input, level: () => service.statistics().at(-1).kinds.memleak.weight };
+  return { service, input, level: () => service.statistics().at(-1)?.kinds.memleak.weight };
 }
 
 test('in the service the level holds over several periods, and an exit clears it', KERNEL, async (t) => {
   const { service, input, level } = await serviceWithLeaks(t, 'wait', 'sample_bytes = 0; max_calls_per_second = 0');
   await service.logged(/^leaked/m);
-  await service.aggregations(2);
+  await until('the whole leak', () => level() >= SMALL_BYTES + EVERY_WAY_BYTES);
+  await service.aggregations(1);
   const first = level();
   assertNear(first, SMALL_BYTES + EVERY_WAY_BYTES, 1);
   await service.aggregations(4);

@@ -7,7 +7,7 @@ import { test } from 'node:test';
 import { withElfAt } from '../../src/debuginfo/debug-folders.js';
 import { Debuginfod } from '../../src/debuginfo/debuginfod.js';
 import { startService } from '../agent/running-service.js';
-import { STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';
+import { STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
 import { filesUnder } from '../support/profiles.js';
 import { build, configFile, Stacks } from '../support/recording.js';
 import { needsKernel, needsPrograms } from '../support/requirements.js';
@@ -144,11 +144,11 @@ test(
       `general = { aggregation_period = 1; period = 1; debuginfod_urls = "${url}"; };`,
       { setUp: `${cart.program} 99 &` },
     );
-    await service.aggregations(6);
-    assert.match(service.stored(), /;main;shop::Cart::sixty;/);
-    start(['nsenter', '-t', String(service.pid), '-p', shares.program, '4']);
-    await service.aggregations(5);
-    assert.ok(asked.includes(`/buildid/${buildIdOf(shares.debugFile)}/debuginfo`));
+    await service.stores(/;main;shop::Cart::sixty;/);
+    start(['nsenter', '-t', String(service.pid), '-p', shares.program, '99']);
+    const hanging = `/buildid/${buildIdOf(shares.debugFile)}/debuginfo`;
+    await until('the request that hangs', () => asked.includes(hanging));
+    await service.aggregations(3);
     assert.equal((await service.stop()).status, 0);
   },
 );

@@ -4,7 +4,7 @@ import { copyFileSync, readFileSync, realpathSync, rmSync, writeFileSync } from 
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
-import { coldPartOf } from '../../src/runtimes/cold-part.js';
+import { loopIn } from '../../src/runtimes/loop.js';
 import { startService } from '../agent/running-service.js';
 import { compile, openElf } from '../elf/fixtures.js';
 import { ISOLATED, scratch } from '../support/cli.js';
@@ -138,12 +138,13 @@ test('an unsupported version keeps its native frames, with one message', KERNEL,
   assert.equal(stacks.stderr.match(/this is Python 3\.99, so it keeps its native frames/g).length, 1);
 });
 
-test('functions that come and go never get a wrong name, and memory levels off', KERNEL, async (t) => {
+test('functions that come and go never get a wrong name', KERNEL, async (t) => {
   const config =
     'general = { aggregation_period = 1; period = 2; whitelist_enable = true }; application = ({ comm = "python" })';
   const setUp = [0.3, 40].map((ms) => `${SYSTEM_PYTHON} ${SHOP} churn ${ms} >/dev/null &`).join('\n');
   const service = await startService(t, config, { setUp });
-  await service.aggregations(12);
+  await service.stores(/generated_method/);
+  await service.aggregations(6);
   await service.stop();
   const stacks = new Stacks(service.stored());
   const named = stacks.only(/generated_method.*;(odd|even) /);
@@ -151,10 +152,8 @@ test('functions that come and go never get a wrong name, and memory levels off',
     const [, number, fileNumber, callee] = /;generated_method_(\d+) \(made(\d+)\.py\).*;(odd|even) /.exec(stack);
     assert.deepEqual([fileNumber, callee], [number, number % 2 ? 'odd' : 'even'], stack);
   }
-  const megabytes = service.statistics().map(({ rss_bytes }) => Math.round(rss_bytes / 2 ** 20));
-  t.diagnostic(`${named.all.length} stacks checked; ${megabytes} MB`);
+  t.diagnostic(`${named.all.length} stacks checked`);
   assert.ok(named.all.length > 50);
-  assert.ok(Math.max(...megabytes.slice(8)) <= Math.max(...megabytes.slice(0, 8)) + 10);
 });
 
 test("a function's cold part is found without its symbol", needsPrograms('gcc'), () => {
@@ -163,5 +162,5 @@ test("a function's cold part is found without its symbol", needsPrograms('gcc'),
     __attribute__((noipa)) void hot(volatile int *n) { ${cases.join('')} n[0] = 1; } int main() {}`;
   const elf = openElf(compile(source, ['-O2']));
   const symbols = findSymbols(elf, ['hot', 'hot.cold']);
-  assert.deepEqual(coldPartOf(elf, symbols.get('hot')), symbols.get('hot.cold'));
+  assert.deepEqual(loopIn(elf, 'without-a-symbol', symbols.get('hot')).cold, symbols.get('hot.cold'));
 });

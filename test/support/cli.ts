@@ -51,8 +51,8 @@ export function stackprobe(args, options) {
 }
 
 /** Waits until the function returns something truthy, and returns that. */
-export async function until(what, check, timeoutMs = 60_000) {
-  for (const deadline = performance.now() + timeoutMs; performance.now() < deadline; await sleep(25)) {
+export async function until(what, check, timeoutMs = 60_000, everyMs = 25) {
+  for (const deadline = performance.now() + timeoutMs; performance.now() < deadline; await sleep(everyMs)) {
     const result = await check();
     if (result) return result;
   }

@@ -18,12 +18,17 @@ test(
       'general = { aggregation_period = 1; period = 1; cpu_budget_percent = 0; }; http = { listen = "127.0.0.1:0"; };';
     const service = await startService(t, config, { setUp: `${program} ${trigger} &` });
     const [, url] = await service.logged(/viewer at (\S+)/);
+    await service.stores(/\]slows-down;_start;.*;main;encode_reply/);
+    const beginning = new Date().toISOString();
     await service.aggregations(5);
     writeFileSync(trigger, '');
     const halfway = new Date().toISOString();
     await service.aggregations(6);
 
-    const page = await openPage(t, `${url}?comm=slows-down&base-until=${halfway}&from=${halfway}`);
+    const page = await openPage(
+      t,
+      `${url}?comm=slows-down&base-from=${beginning}&base-until=${halfway}&from=${halfway}`,
+    );
     await settled(page);
     assert.equal(await page.locator('#grew tbody button').first().textContent(), 'encode_reply');
     await page.close();
@@ -32,7 +37,7 @@ test(
     const selection = ['--comm', 'slows-down', '--output-dir', service.folder];
     const { status, stdout } = await stackprobe([
       'diff',
-      `..${halfway}`,
+      `${beginning}..${halfway}`,
       `${halfway}..`,
       '--json',
       '--fail-above',

@@ -12,6 +12,12 @@ import { SharedFrames } from './shared-frames.js';
 
 /** For each of a process's two generations. */
 const GENERATION_BYTES = 4 << 20;
+/**
+ * A generation also ends with age, unless it is too small to be worth reading again. It has to outlast
+ * `SWAPS_PER_NAMING` in bpf/sides.h by the sides that may wait for their drain.
+ */
+const GENERATION_DRAINS = 16;
+const MIN_AGING_BYTES = 256 << 10;
 
 const GAP = [markerFrame(TRUNCATED)];
 
@@ -23,6 +29,7 @@ interface Entry {
 
 class Generation {
   bytes = 0;
+  drains = 0;
   readonly entries = new Map<number, Entry>();
   readonly frames = new SharedFrames();
 }
@@ -31,7 +38,7 @@ class Generation {
 const slotOf = (key: number, check: number): number => key + check * 2 ** 24;
 
 /**
- * The code that has been read from one process's runtime. When the young generation is full it becomes the old one,
+ * The code that has been read from one process's runtime. When the young generation ends it becomes the old one,
  * and whatever was not used during its time is dropped; that costs a lookup less than keeping the exact order of use.
  */
 export class RuntimeCode implements Holding {
@@ -86,6 +93,7 @@ export class RuntimeCode implements Holding {
 
   endDrain(): void {
     if (this.failures.size > 0) this.failures = new Map();
+    if (++this.young.drains >= GENERATION_DRAINS && this.young.bytes + this.old.bytes > MIN_AGING_BYTES) this.age();
   }
 
   evict(): void {
@@ -95,6 +103,11 @@ export class RuntimeCode implements Holding {
   close(): void {
     this.access.budget.release(this);
     for (const handle of this.handles) handle.close();
+  }
+
+  private age(): void {
+    this.access.budget.release(this, this.old.bytes);
+    [this.old, this.young] = [this.young, new Generation()];
   }
 
   private find({ entries }: Generation, key: number, check: number): CodeMap<Frame> | undefined {
@@ -110,10 +123,7 @@ export class RuntimeCode implements Holding {
 
   /** Returns false if there is no room. */
   private keep(key: number, check: number, code: CodeMap): boolean {
-    if (this.young.bytes > this.generationBytes) {
-      this.access.budget.release(this, this.old.bytes);
-      [this.old, this.young] = [this.young, new Generation()];
-    }
+    if (this.young.bytes > this.generationBytes) this.age();
     const { young } = this;
     const shared = young.frames.plan(code.functions);
     const bytes = bytesOfCode(code) + shared.newBytes;

@@ -8,8 +8,8 @@ import type { Kernel } from './kernel.js';
 export interface Targets {
   /** These and their descendants. */
   pids: number[];
-  /** The path of a program that stackprobe is about to start; it and its descendants. */
-  program?: string;
+  /** For a command that stackprobe is about to start, and its descendants: the programs that it is likely to run. */
+  programs?: string[];
   /** Once it has been started. */
   commandPid?: number;
   /** For a single recording: what a process had not freed when it exited stays in the profile. */
@@ -18,8 +18,8 @@ export interface Targets {
   wantsLineage?: boolean;
 }
 
-export function isSelection({ pids, program }: Targets): boolean {
-  return pids.length > 0 || program !== undefined;
+export function isSelection({ pids, programs }: Targets): boolean {
+  return pids.length > 0 || programs !== undefined;
 }
 
 export function checkPids(pids: number[]): void {

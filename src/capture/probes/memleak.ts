@@ -28,6 +28,7 @@ interface Watch {
   ticks: number;
   calls: number;
   isBusy: boolean;
+  isAnnounced?: boolean;
   /** It stays here until it exits, so that it is not attached to again. */
   droppedFor?: string;
 }
@@ -61,7 +62,7 @@ class LeakProbe implements Probe {
   }
 
   begin(): void {
-    const isWaiting = this.watches.size === 0 && !this.context.targets.program;
+    const isWaiting = this.watches.size === 0 && !this.context.targets.programs;
     if (isWaiting) log.info('memleak: none of the processes that you named is running yet');
     this.timer = setInterval(() => this.tick(), TICK_MS);
   }
@@ -215,6 +216,10 @@ class LeakProbe implements Probe {
       if (watch.watched.life.isAlive && reasonOf(error) !== 'process_gone') this.drop(watch, messageOf(error));
     }
     watch.isBusy = false;
+    if (watch.watched.hasAllocator && !watch.droppedFor && !watch.isAnnounced) {
+      watch.isAnnounced = true;
+      log.debug(`memleak watches process ${watch.watched.process.pid}`);
+    }
     if (watch.droppedFor || this.hasSeenAllocator) return;
     this.hasSeenAllocator = watch.watched.hasAllocator;
     this.emptyReason = this.hasSeenAllocator

@@ -40,10 +40,11 @@ export function frameOf({ frames }: CallTree, row: FunctionRow, line = 0): numbe
   );
 }
 
-/** `frameIds` are outermost first. */
-export function addStack(tree: CallTree, frameIds: number[], weight: number, events = 0, under: number = ROOT): void {
+/** `frameIds` are outermost first. Returns the node that they lead to. */
+export function addStack(tree: CallTree, frameIds: number[], weight: number, events = 0, under: number = ROOT): number {
   const node = frameIds.reduce((parent, id) => childOf(tree, parent, id), under);
   tree.add(node === ROOT ? tree.child(ROOT, UNKNOWN) : node, weight, events);
+  return node;
 }
 
 export function profileOf(tree: CallTree, kind?: KindName, samples = 0): Profile {

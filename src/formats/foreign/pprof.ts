@@ -1,14 +1,13 @@
 import { basename } from 'node:path';
 import { Profile as Pprof } from 'pprof-format';
 import { FormatError } from '../../base/errors.js';
-import { CallTree, ROOT } from '../../profile/call-tree.js';
+import { CallTree } from '../../profile/call-tree.js';
 import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '../../profile/frames.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
-import { ownersOf, processesInFrames } from '../../profile/process-roots.js';
-import { emptyProfile, type Profile } from '../../profile/profile.js';
-import { FOLDED_LIMITS } from '../folded-reader.js';
+import { ownersOf } from '../../profile/process-roots.js';
+import type { Profile } from '../../profile/profile.js';
 import { OURS, SAMPLE_TYPES } from '../pprof-types.js';
-import { MICROSECONDS } from './adapter.js';
+import { addStack, MICROSECONDS, profileOf } from './adapter.js';
 
 /** The year 9999. */
 const MAX_TIME_MS = 253402300799999;
@@ -125,23 +124,17 @@ export function readPprof(bytes: Buffer, wanted?: KindName): Profile {
         'it has negative values, as a difference of two profiles does; give both to "stackprobe diff"',
       );
     if (amount === 0 && count === 0) continue;
-    let node = ROOT;
-    for (const id of locationId.toReversed()) {
+    const frameIds = locationId.toReversed().flatMap((id) => {
       const ids = locations.get(id);
       if (!ids) throw new FormatError(`a sample refers to location ${id}, which is missing`);
-      for (const frame of ids) node = tree.childById(node, frame);
-      if (tree.size > FOLDED_LIMITS.frames) throw new FormatError('it has over 32 million distinct frames');
-    }
-    tree.add(
-      node === ROOT ? tree.child(ROOT, UNKNOWN) : node,
-      scale < 1 ? amount / Math.round(1 / scale) : amount * scale,
-      count,
-    );
+      return ids;
+    });
+    const node = addStack(tree, frameIds, scale < 1 ? amount / Math.round(1 / scale) : amount * scale, count);
     samples += count;
     if (label.length > 0) labelled.set(node, label);
   }
 
-  const profile = { ...emptyProfile(kind), tree, processes: processesInFrames(tree), host: host || undefined };
+  const profile = { ...profileOf(tree, kind, samples), host: host || undefined };
   const ownerOf = ownersOf(profile);
   for (const [node, label] of labelled) {
     const known = label
@@ -153,9 +146,5 @@ export function readPprof(bytes: Buffer, wanted?: KindName): Profile {
     Number(BigInt(nanoseconds) / 1_000_000n),
   );
   const isTimed = kind && fromMs > 0 && lengthMs > 0 && fromMs + lengthMs < MAX_TIME_MS;
-  return {
-    ...profile,
-    span: isTimed ? { fromMs, untilMs: fromMs + lengthMs } : undefined,
-    accounting: { ...profile.accounting, samples },
-  };
+  return { ...profile, span: isTimed ? { fromMs, untilMs: fromMs + lengthMs } : undefined };
 }

@@ -1,8 +1,8 @@
 import type { ElfFile } from '../../elf/elf-file.js';
-import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
+import { findSymbols } from '../../elf/symbol-tables.js';
 import { readText } from '../../linux/records.js';
 import { oneFrame } from '../../profile/code-map.js';
-import { coldPartOf } from '../cold-part.js';
+import { type Loop, loopFields, loopIn } from '../loop.js';
 import {
   type Attachment,
   isInterleavingGap,
@@ -31,7 +31,7 @@ const NAMES = { name: 0, owner: 96, file: 256, firstLine: 508 };
 interface PhpBinary {
   version?: string;
   globals?: number;
-  loop: (ElfSymbol | undefined)[];
+  loop: Loop;
 }
 
 function recognize(elf: ElfFile): PhpBinary | undefined {
@@ -39,8 +39,11 @@ function recognize(elf: ElfFile): PhpBinary | undefined {
   const hot = symbols.get(LOOP);
   if (!hot || symbols.size < 2) return undefined;
   const header = findInData(elf, Buffer.from(VERSION_PREFIX), VERSION_PREFIX.length + 8);
-  const cold = findSymbols(elf, [`${LOOP}.cold`]).get(`${LOOP}.cold`) ?? coldPartOf(elf, hot);
-  return { version: /\d+\.\d+/.exec(String(header))?.[0], globals: symbols.get(GLOBALS)?.address, loop: [hot, cold] };
+  return {
+    version: /\d+\.\d+/.exec(String(header))?.[0],
+    globals: symbols.get(GLOBALS)?.address,
+    loop: loopIn(elf, LOOP, hot),
+  };
 }
 
 function attach({ version = '', globals, loop }: PhpBinary, { loadBias }: RuntimeTarget): Attachment<undefined> {
@@ -49,11 +52,8 @@ function attach({ version = '', globals, loop }: PhpBinary, { loadBias }: Runtim
     const why = offsets ? 'is a thread-safe build' : 'is not one of 7.4 to 8.5';
     throw new UnsupportedRuntime(`PHP ${version} ${why}, so its functions are not shown`);
   }
-  const [[loopStart, loopEnd], [coldStart, coldEnd]] = loop.map((part) =>
-    part ? [loadBias + part.address, loadBias + part.address + part.size] : [0, 0],
-  );
   const fields = { frame: loadBias + globals + offsets.frame, fileWord: offsets.file / 8, bytes: offsets.file + 16 };
-  return { layout: wordsOf({ ...fields, loopStart, loopEnd, coldStart, coldEnd }), state: undefined };
+  return { layout: wordsOf({ ...fields, ...loopFields(loop, loadBias) }), state: undefined };
 }
 
 function codeOfNames(names: Buffer) {

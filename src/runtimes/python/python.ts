@@ -1,7 +1,7 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ElfFile } from '../../elf/elf-file.js';
 import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
-import { coldPartOf } from '../cold-part.js';
+import { type Loop, loopFields, loopIn } from '../loop.js';
 import { type Attachment, isInterleavingGap, type Runtime, type RuntimeTarget, wordsOf } from '../runtime.js';
 import { type Layout, layoutOf, unsupported } from './layout.js';
 import { readPythonCode } from './python-code.js';
@@ -14,13 +14,13 @@ const ADDED_IN = { Py_NewRef: 10, PyCMethod_New: 9 };
 /** That option makes every object's header longer. */
 const ONLY_WITH_TRACE_REFS = '_Py_ForgetReference';
 const FIRST_TO_STATE_OFFSETS = 13;
-const SYMBOLS = [LOOP, `${LOOP}.cold`, ONLY_WITH_TRACE_REFS, '_PyRuntime', 'Py_Version', ...Object.keys(ADDED_IN)];
+const SYMBOLS = [LOOP, ONLY_WITH_TRACE_REFS, '_PyRuntime', 'Py_Version', ...Object.keys(ADDED_IN)];
 
 interface PythonBinary {
   symbols: Map<string, ElfSymbol>;
   minor?: number;
   /** Only 3.9 needs their sizes. */
-  loop: (ElfSymbol | undefined)[];
+  loop: Loop;
 }
 
 function recognize(elf: ElfFile): PythonBinary | undefined {
@@ -31,8 +31,8 @@ function recognize(elf: ElfFile): PythonBinary | undefined {
   const minor = version
     ? elf.bytesAt(version.address, 4)[2]
     : Object.entries(ADDED_IN).find(([name]) => symbols.has(name))?.[1];
-  if (minor !== 9 || !hot) return { symbols, minor, loop: [hot && { ...hot, size: 0 }] };
-  return { symbols, minor, loop: [hot, symbols.get(`${LOOP}.cold`) ?? coldPartOf(elf, hot)] };
+  if (minor !== 9 || !hot) return { symbols, minor, loop: { hot: hot && { ...hot, size: 0 } } };
+  return { symbols, minor, loop: loopIn(elf, LOOP, hot) };
 }
 
 function attach(
@@ -44,10 +44,7 @@ function attach(
   if ((minor ?? 0) < FIRST_TO_STATE_OFFSETS && symbols.has(ONLY_WITH_TRACE_REFS)) {
     throw unsupported('this Python was built with Py_TRACE_REFS');
   }
-  const [[loopStart, loopEnd], [coldStart, coldEnd]] = [loop[0], loop[1]].map((part) =>
-    part ? [loadBias + part.address, loadBias + part.address + part.size] : [0, 0],
-  );
-  const state = { ...layout, loopStart, loopEnd, coldStart, coldEnd };
+  const state = { ...layout, ...loopFields(loop, loadBias) };
   return { layout: wordsOf(state), state };
 }
 

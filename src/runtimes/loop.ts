@@ -1,7 +1,8 @@
+// Where an interpreter's loop is, for a walker that finds its calls by their address.
 import { lastAtOrBelow } from '../base/typed-arrays.js';
 import type { ElfFile } from '../elf/elf-file.js';
 import { FrameSection } from '../elf/frame-section.js';
-import type { ElfSymbol } from '../elf/symbol-tables.js';
+import { type ElfSymbol, findSymbols } from '../elf/symbol-tables.js';
 
 const MAX_LOOP_BYTES = 1 << 20;
 /** Chance matches land anywhere, and hardly ever twice in one function. */
@@ -11,7 +12,7 @@ const MIN_JUMPS = 8;
  * The part of a function that the compiler moved away as rarely run. A stripped file has no symbol for it, but it is
  * the one other function that the hot part keeps jumping into the middle of. Only GCC for x86-64 splits so by default.
  */
-export function coldPartOf(elf: ElfFile, hot: ElfSymbol): ElfSymbol | undefined {
+function coldPartOf(elf: ElfFile, hot: ElfSymbol): ElfSymbol | undefined {
   const hotOffset = elf.offsetOfAddress(hot.address);
   const functions = elf.machine === 'x64' && FrameSection.ehFrameOf(elf)?.index(elf);
   if (!functions || hotOffset === undefined) return undefined;
@@ -30,4 +31,21 @@ export function coldPartOf(elf: ElfFile, hot: ElfSymbol): ElfSymbol | undefined 
   const [index, count] = [...jumps].sort((one, other) => other[1] - one[1])[0] ?? [0, 0];
   const address = elf.addressOfOffset(functions.starts[index]);
   return count >= MIN_JUMPS && address !== undefined ? { address, size: functions.sizes[index] } : undefined;
+}
+
+export interface Loop {
+  hot?: ElfSymbol;
+  cold?: ElfSymbol;
+}
+
+export function loopIn(elf: ElfFile, name: string, hot: ElfSymbol): Loop {
+  return { hot, cold: findSymbols(elf, [`${name}.cold`]).get(`${name}.cold`) ?? coldPartOf(elf, hot) };
+}
+
+/** `struct loop_code` in bpf/runtimes/interleave.h. */
+export function loopFields({ hot, cold }: Loop, loadBias: number) {
+  const [[loopStart, loopEnd], [coldStart, coldEnd]] = [hot, cold].map((part) =>
+    part ? [loadBias + part.address, loadBias + part.address + part.size] : [0, 0],
+  );
+  return { loopStart, loopEnd, coldStart, coldEnd };
 }
