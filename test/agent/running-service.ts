@@ -66,10 +66,14 @@ export function childOf(parent) {
 }
 
 /** Starts `run` beside one busy program, in a PID namespace of their own. `setUp` is shell code that runs there first. */
-export async function startService(t, config, { folder = scratch(), args = [], setUp = '', env } = {}) {
+export async function startService(
+  t,
+  config,
+  { folder = scratch(), args = [], setUp = '', env, program = STACKPROBE } = {},
+) {
   const configFile = join(scratch(), 'stackprobe.conf');
   writeFileSync(configFile, config);
-  const command = [...STACKPROBE, 'run', '-c', configFile, '--output-dir', folder, ...args];
+  const command = [...program, 'run', '-c', configFile, '--output-dir', folder, ...args];
   const script = `set -e; ${setUp}\n"$0" & exec "$@"`;
   const { child, output, done } = start([...ISOLATED, 'sh', '-c', script, busyService(), ...command], { env });
   t.after(() => child.kill('SIGKILL'));

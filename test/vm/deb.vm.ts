@@ -3,21 +3,15 @@ import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { systemLibrary } from '../elf/fixtures.js';
-import { REPO, scratch } from '../support/cli.js';
+import { scratch } from '../support/cli.js';
+import { firstReleaseCheckout } from '../support/first-release.js';
 import { builtPackage } from '../support/packages.js';
 import { build, Stacks } from '../support/recording.js';
 import { installPackage, runInGuest } from './guest.js';
-import { run } from './images.js';
-
-/** Version 0.1.0. */
-const FIRST_RELEASE = 'd8f7a5a';
 
 function firstRelease() {
-  const [checkout, released, libraries] = [scratch(), scratch(), scratch()];
-  run('tar', ['x', '-C', checkout], { input: run('git', ['archive', FIRST_RELEASE], { cwd: REPO }) });
-  run('sh', ['scripts/dependencies.sh'], { cwd: checkout });
-  installPackage(released, process.arch, scratch(), checkout);
-
+  const [released, libraries] = [scratch(), scratch()];
+  installPackage(released, process.arch, scratch(), firstReleaseCheckout());
   for (const name of ['libbpf.so.1', 'libelf.so.1', 'libstdc++.so.6', 'libgcc_s.so.1'])
     cpSync(systemLibrary(name), join(libraries, name), { dereference: true });
   return { released, libraries, node: process.execPath };
