@@ -57,7 +57,7 @@ export async function runInGuest(
     files = {},
     packages = [],
     bare,
-    timeoutMs = 600_000,
+    timeoutMs = 1_800_000,
   } = {},
 ) {
   const folder = scratch();

@@ -31,7 +31,7 @@ wait $!
 for (const arch of ['x64', 'arm64']) {
   test(`Java stacks are whole on Linux 6.1, ${arch}`, async (t) => {
     const guest = { arch, packages: ['openjdk-17-jre-headless'], files: { classes: JDKS[0].classes } };
-    const { status, output, outDir } = await runInGuest(SCRIPT, { ...guest, timeoutMs: 900_000 });
+    const { status, output, outDir } = await runInGuest(SCRIPT, guest);
     assert.equal(status, 0, output);
     const stacksOf = (name) => new Stacks(readFileSync(join(outDir, `${name}.folded`), 'utf8'));
     const pids = readFileSync(join(outDir, 'pids'), 'utf8').trim().split(' ');

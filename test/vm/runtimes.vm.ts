@@ -41,7 +41,6 @@ for (const guest of [
       cpus: 1,
       packages: ['nodejs', 'ruby3.1', 'php8.2-cli'],
       files: Object.fromEntries(['shop.cjs', 'shop.rb', 'shop.php'].map((name) => [name, join(WORKLOADS, name)])),
-      timeoutMs: 1_800_000,
     });
     assert.equal(status, 0, output);
     const read = (name) => readFileSync(join(outDir, name), 'utf8');

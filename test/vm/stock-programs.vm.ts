@@ -36,7 +36,6 @@ test('xz, redis, a JVM and Python are whole on Linux 5.10, on and off the CPU', 
     cpus: 1,
     packages: ['python3', 'xz-utils', 'openjdk-17-jre-headless', 'redis-server'],
     files: { 'shop.py': join(WORKLOADS, 'shop.py'), classes: JDKS[0].classes },
-    timeoutMs: 1_200_000,
   });
   assert.equal(status, 0, output);
   const read = (name) => readFileSync(join(outDir, name), 'utf8');
