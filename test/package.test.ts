@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { REPO, scratch, start } from './support/cli.js';
 import { build, configFile, Stacks } from './support/recording.js';
-import { needsKernel } from './support/requirements.js';
+import { needsKernel, slowTest } from './support/requirements.js';
 
 const KERNEL = needsKernel('gcc', 'git', 'npm');
 
@@ -35,7 +35,7 @@ async function installAndRecord(source) {
   }
 }
 
-test('the packed package installs without a compiler, and records', KERNEL, async () => {
+slowTest('the packed package installs without a compiler, and records', KERNEL, async () => {
   const [copy, folder] = [scratch(), scratch()];
   // Packing builds dist/ anew, and other tests are running from the checkout's.
   cpSync(REPO, copy, { recursive: true, filter: (path) => !/\/(node_modules|\.git|\.cache)$/.test(path) });

@@ -11,7 +11,7 @@ import { compile, openElf, systemLibrary } from '../elf/fixtures.js';
 import { scratch, until } from '../support/cli.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { assertNear, build, record, startRecord, startWorkload } from '../support/recording.js';
-import { needs, needsKernel, needsPrograms } from '../support/requirements.js';
+import { needs, needsKernel, needsPrograms, slowTest, variants } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc', 'g++', 'objcopy');
 const LEAKS = ['--type', 'memleak'];
@@ -25,13 +25,17 @@ function assertUnharmed(stacks, whole = /;main(\.cold)?;leaks;/) {
   assert.deepEqual(stacks.matching(/;frees_all;/), []);
 }
 
-for (const way of ['signal-stack', 'preempted', 'yielding', 'longjmp']) {
+for (const way of variants(['signal-stack', 'preempted', 'yielding', 'longjmp'], (way) =>
+  /signal|preempted/.test(way),
+)) {
   test(`a program that leaves functions by ${way} is unharmed, and its leak shows`, KERNEL, async () => {
     assertUnharmed(await watched([build('switching.c'), way]));
   });
 }
 
-for (const library of ['libstdc++.so.6', 'libtcmalloc_minimal.so.4', 'libjemalloc.so.2']) {
+for (const library of variants(['libstdc++.so.6', 'libtcmalloc_minimal.so.4', 'libjemalloc.so.2'], (library) =>
+  library.includes('tcmalloc'),
+)) {
   test(`bad_alloc passes through new in ${library}, and every delete counts`, KERNEL, async () => {
     assertUnharmed(await watched([build('throws.cpp', linkedTo(library))]));
   });
@@ -44,7 +48,7 @@ test("Go with cgo is unharmed, and Go's own heap is no function's leak", needsKe
   assert.deepEqual(stacks.matching(/mmap/), []);
 });
 
-test('Node and a JVM are unharmed', needsKernel('java'), async () => {
+slowTest('Node and a JVM are unharmed', needsKernel('java'), async () => {
   const source = join(scratch(), 'Ok.java');
   writeFileSync(source, 'class Ok { public static void main(String[] words) { System.out.println("ok"); } }');
   const script = 'new Array(1e6).fill(0).map(String); try { JSON.parse("{") } catch { console.log("ok") }';
@@ -63,13 +67,16 @@ function jemallocUnder(prefix) {
   return [archive, '-lm'];
 }
 
-for (const [allocate, release, second, libraries] of [
-  ['je_malloc', 'je_free', 0, () => jemallocUnder('je_')],
-  ['_rjem_mallocx', '_rjem_sdallocx', 0, () => jemallocUnder('_rjem_')],
-  ['shop_calloc', 'shop_free', 1, () => jemallocUnder('shop_')],
-  ['mi_malloc_aligned', 'mi_free', 64, () => linkedTo('libmimalloc.so.2')],
-  ['tc_malloc', 'tc_free_sized', 0, () => linkedTo('libtcmalloc_minimal.so.4')],
-]) {
+for (const [allocate, release, second, libraries] of variants(
+  [
+    ['je_malloc', 'je_free', 0, () => jemallocUnder('je_')],
+    ['_rjem_mallocx', '_rjem_sdallocx', 0, () => jemallocUnder('_rjem_')],
+    ['shop_calloc', 'shop_free', 1, () => jemallocUnder('shop_')],
+    ['mi_malloc_aligned', 'mi_free', 64, () => linkedTo('libmimalloc.so.2')],
+    ['tc_malloc', 'tc_free_sized', 0, () => linkedTo('libtcmalloc_minimal.so.4')],
+  ],
+  ([allocate]) => /je/.test(allocate),
+)) {
   test(`the leak through ${allocate} is exact, and the allocator's pools are nobody's`, KERNEL, async () => {
     const macros = [`-DALLOCATE=${allocate}`, `-DRELEASE=${release}`, `-DSECOND=${second}`];
     const stacks = await watched([build('prefixed.c', [...macros, ...libraries()])]);
@@ -118,7 +125,7 @@ sparse = keeps_nothing()
 leaks()
 import os; os._exit(0)`;
 
-test(
+slowTest(
   "Python's pools have their own frame, and the advice given sees through them",
   needsKernel('/usr/bin/python3'),
   async () => {

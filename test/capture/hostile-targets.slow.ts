@@ -1,12 +1,13 @@
 // No profiled program stalls, bloats or misleads the service.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { childrenOf, outputsIn, startService, sum } from '../agent/running-service.js';
 import { ISOLATED, STACKPROBE, scratch, start, until } from '../support/cli.js';
+import { filesUnder } from '../support/profiles.js';
 import { assertNear, build, configFile, record, Stacks } from '../support/recording.js';
 import { needs, needsKernel } from '../support/requirements.js';
 
@@ -148,14 +149,13 @@ for (const [what, count] of [
       flame_name = { oncpu = false; offcpu = true }; application = ({ comm = "crowd" })`;
     const service = await startService(t, config, { setUp });
     await go();
-    await service.logged(new RegExp(`^started ${count}$`, 'm'));
-    await service.aggregations(5);
-    const lines = service.statistics().slice(-3);
-    assertNear(
-      sum(lines.map(({ kinds }) => kinds.offcpu.weight)),
-      (count + 1) * 1e6 * sum(lines.map(({ seconds }) => seconds)),
-      20,
-    );
+    const [, meanStartMs] = await service.logged(new RegExp(`^started ${count} around (\\d+)$`, 'm'));
+    await service.aggregations(8);
+    await service.stop();
+    // A look at so many takes long, and may move a second of their waits from one aggregation into the next.
+    const [lines, [last]] = [service.statistics(), filesUnder(service.folder, 'Z.json').sort().slice(-1)];
+    const { untilMs } = JSON.parse(readFileSync(last, 'utf8')).profile.span;
+    assertNear(service.storeTotal('offcpu'), count * 1000 * (untilMs - meanStartMs), 10);
     assert.deepEqual(lines.at(-1).kinds.offcpu.lost, {});
   });
 

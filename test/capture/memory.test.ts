@@ -6,7 +6,7 @@ import { startService } from '../agent/running-service.js';
 import { systemLibrary } from '../elf/fixtures.js';
 import { ISOLATED, STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { assertNear, build, configFile, record, startRecord, startWorkload } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, variants } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc', 'g++', 'musl-gcc');
 const LEAKS = ['--type', 'memleak'];
@@ -35,13 +35,16 @@ test('sampled leaks show within 10%, and what is freed does not show', KERNEL, a
   assertLeaks(t, await record([...LEAKS, '--', build('leaks.c')]), 10);
 });
 
-for (const [allocator, program] of [
-  ['glibc', () => build('leaks.c')],
-  ['static glibc', () => build('leaks.c', ['-static'])],
-  ['musl', () => build('leaks.c', [], { compiler: 'musl-gcc' })],
-  ['jemalloc', () => build('leaks.c', [systemLibrary('libjemalloc.so.2')])],
-  ['tcmalloc', () => build('leaks.c', [systemLibrary('libtcmalloc_minimal.so.4')])],
-]) {
+for (const [allocator, program] of variants(
+  [
+    ['glibc', () => build('leaks.c')],
+    ['static glibc', () => build('leaks.c', ['-static'])],
+    ['musl', () => build('leaks.c', [], { compiler: 'musl-gcc' })],
+    ['jemalloc', () => build('leaks.c', [systemLibrary('libjemalloc.so.2')])],
+    ['tcmalloc', () => build('leaks.c', [systemLibrary('libtcmalloc_minimal.so.4')])],
+  ],
+  ([allocator]) => /^(glibc|musl)/.test(allocator),
+)) {
   test(`without sampling, leaks from ${allocator} are exact`, KERNEL, async (t) => {
     assertLeaks(t, await record([...LEAKS, '--', program()], EXACT), 0);
   });

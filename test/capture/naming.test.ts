@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { openElf } from '../elf/fixtures.js';
 import { ISOLATED, scratch, stackprobe } from '../support/cli.js';
 import { build, record, startWorkload, WORKLOADS } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, slowTest } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc');
 const FAST = ['--frequency', 2000, '--'];
@@ -66,7 +66,7 @@ test('a separate debug file names a stripped program, from a debug_dir of its ap
   (await record(command, { config })).assertShare(/;main;descend;secret/, 85);
 });
 
-test('a FIFO or a link in place of a perf map costs only its names', KERNEL, async () => {
+slowTest('a FIFO or a link in place of a perf map costs only its names', KERNEL, async () => {
   for (const plant of ['mkfifo /tmp/perf-1.map', 'ln -s /dev/zero /tmp/perf-1.map']) {
     const script = `mount -t tmpfs none /tmp; ${plant}; exec "$0" -e 'for (let i = 0; i < 3e8; i++);'`;
     const config = 'general = { unwind = "kernel" }';
@@ -75,20 +75,24 @@ test('a FIFO or a link in place of a perf map costs only its names', KERNEL, asy
   }
 });
 
-test("a JVM's stacks that the kernel's walker cut are grafted under main", needsKernel('javac', 'jcmd'), async (t) => {
-  const classes = scratch();
-  execFileSync('javac', ['-d', classes, join(WORKLOADS, 'Depths.java')]);
-  const flags = ['-XX:+PreserveFramePointer', '-XX:-Inline', '-Xcomp', '-XX:CompileCommand=compileonly,Depths::*'];
-  const { pid } = await startWorkload(t, ['java', ...flags, '-cp', classes, 'Depths']);
-  t.after(() => rmSync(`/tmp/perf-${pid}.map`, { force: true }));
-  execFileSync('jcmd', [String(pid), 'Compiler.perfmap']);
-  const config = 'general = { unwind = "kernel" }';
-  const stacks = await record(['--frequency', 2000, '--duration', 2, '--pid', pid], { config });
-  t.diagnostic(`${stacks.accounting.grafted} µs grafted of ${stacks.accounting.cut.depth_limit} cut`);
-  assert.ok(stacks.accounting.cut.depth_limit > stacks.total / 4);
-  stacks.assertShare(/;Depths\.main_\[j\];Depths\.serve_\[j\];.*;Depths\.deepLeaf_\[j\]/, 35);
-  stacks.assertShare(/;Depths\.main_\[j\];Depths\.serve_\[j\](;Depths\.descend_\[j\]){21};Depths\.shallowLeaf/, 35);
-});
+slowTest(
+  "a JVM's stacks that the kernel's walker cut are grafted under main",
+  needsKernel('javac', 'jcmd'),
+  async (t) => {
+    const classes = scratch();
+    execFileSync('javac', ['-d', classes, join(WORKLOADS, 'Depths.java')]);
+    const flags = ['-XX:+PreserveFramePointer', '-XX:-Inline', '-Xcomp', '-XX:CompileCommand=compileonly,Depths::*'];
+    const { pid } = await startWorkload(t, ['java', ...flags, '-cp', classes, 'Depths']);
+    t.after(() => rmSync(`/tmp/perf-${pid}.map`, { force: true }));
+    execFileSync('jcmd', [String(pid), 'Compiler.perfmap']);
+    const config = 'general = { unwind = "kernel" }';
+    const stacks = await record(['--frequency', 2000, '--duration', 2, '--pid', pid], { config });
+    t.diagnostic(`${stacks.accounting.grafted} µs grafted of ${stacks.accounting.cut.depth_limit} cut`);
+    assert.ok(stacks.accounting.cut.depth_limit > stacks.total / 4);
+    stacks.assertShare(/;Depths\.main_\[j\];Depths\.serve_\[j\];.*;Depths\.deepLeaf_\[j\]/, 35);
+    stacks.assertShare(/;Depths\.main_\[j\];Depths\.serve_\[j\](;Depths\.descend_\[j\]){21};Depths\.shallowLeaf/, 35);
+  },
+);
 
 test('hostile process and function names give well-formed XML', needsKernel('gcc', 'xmllint'), async () => {
   const program = withLeaf('XXXXXXXXXXXX');

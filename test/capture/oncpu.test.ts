@@ -1,15 +1,18 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { assertNear, build, record } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, slowTest, variants } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc');
 const FRAME_POINTERS = ['-fno-omit-frame-pointer'];
 
-for (const [frequency, seconds] of [
-  [300, 5.5],
-  [2000, 2],
-]) {
+for (const [frequency, seconds] of variants(
+  [
+    [300, 5.5],
+    [2000, 2],
+  ],
+  ([frequency]) => frequency > 1000,
+)) {
   test(`shares and the total are right at ${frequency} Hz`, KERNEL, async (t) => {
     const stacks = await record(['--frequency', frequency, '--', build('shares.c'), seconds]);
     const shares = ['sixty', 'thirty', 'ten'].map((name) => stacks.percent(new RegExp(`;main;${name}\\b`)));
@@ -21,7 +24,7 @@ for (const [frequency, seconds] of [
   });
 }
 
-test('a program that works 2 ms in every 10 gets its true time at the default rate', KERNEL, async (t) => {
+slowTest('a program that works 2 ms in every 10 gets its true time at the default rate', KERNEL, async (t) => {
   const stacks = await record(['--', build('duty-cycle.c'), 4, 20]);
   t.diagnostic(`${stacks.total} µs of ${stacks.stdout.trim()}, in ${stacks.accounting.samples} samples`);
   assertNear(stacks.total, Number(stacks.stdout), 5);
@@ -61,7 +64,7 @@ test('kernel frames follow user frames, with no doubled top, and either half can
   user.assertShare(/;\w*read$/, 80);
 });
 
-test('16,000 distinct stacks all appear', KERNEL, async (t) => {
+slowTest('16,000 distinct stacks all appear', KERNEL, async (t) => {
   const stacks = await record(['--frequency', 5000, '--', build('many-stacks.c'), 16000, 0.62]);
   const paths = new Set(stacks.all.flatMap(({ stack }) => /;main(;left|;right){14};leaf/.exec(stack)?.[0] ?? []));
   t.diagnostic(`${paths.size} stacks; ${stacks.total} µs of ${stacks.stdout.trim()}`);

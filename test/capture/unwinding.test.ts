@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { openElf } from '../elf/fixtures.js';
 import { scratch } from '../support/cli.js';
 import { assertWhole, build, record, startWorkload } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, variants } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc');
 const FAST = ['--frequency', 4000, '--'];
@@ -35,16 +35,19 @@ test('lazy binding in the loader is unwound', KERNEL, async (t) => {
   assertWhole(t, stacks, 97);
 });
 
-for (const [name, flags, compiler] of [
-  ['static', ['-static']],
-  ['static PIE', ['-static-pie']],
-  ['non-PIE', ['-no-pie', '-fno-pie']],
-  ['gold', ['-fuse-ld=gold']],
-  ['lld', ['-fuse-ld=lld']],
-  ['musl', [], 'musl-gcc'],
-  ['static musl', ['-static'], 'musl-gcc'],
-  ['table-less musl', ['-fno-asynchronous-unwind-tables'], 'musl-gcc'],
-]) {
+for (const [name, flags, compiler] of variants(
+  [
+    ['static', ['-static']],
+    ['static PIE', ['-static-pie']],
+    ['non-PIE', ['-no-pie', '-fno-pie']],
+    ['gold', ['-fuse-ld=gold']],
+    ['lld', ['-fuse-ld=lld']],
+    ['musl', [], 'musl-gcc'],
+    ['static musl', ['-static'], 'musl-gcc'],
+    ['table-less musl', ['-fno-asynchronous-unwind-tables'], 'musl-gcc'],
+  ],
+  ([name]) => !/gold|static |table-less/.test(name),
+)) {
   // Code without unwind data is followed on x86-64 alone.
   if (compiler && process.arch !== 'x64') continue;
   test(`a ${name} program is whole and named`, needsKernel('gcc', 'ld.lld', 'musl-gcc'), async (t) => {

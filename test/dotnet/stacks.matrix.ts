@@ -42,7 +42,9 @@ for (const dotnet of DOTNETS) {
       });
 
       test(`the class library's short calls, stubs and exceptions are whole: ${mode}`, async (t) => {
-        const stacks = (await run(t, 'library', ['--duration', 2], environment)).only(/^(?!.*;start_thread;)/);
+        const stacks = (await run(t, 'library', ['--duration', 12, '--frequency', 5000], environment)).only(
+          /^(?!.*;start_thread;)/,
+        );
         t.diagnostic(`${stacks.assertShare(WHOLE, 98).toFixed(1)}% whole`);
         stacks.assertShare(/;Shop\.Program\.Library_\[net\];(.*;)?System\.Text\.Json\.[\w.<>]+_\[net\]/, 10);
       });
@@ -73,7 +75,7 @@ for (const dotnet of DOTNETS) {
       );
       const strangers = ours.filter((name) => !theirs.has(name.replace(/<T[\dT,]*>/g, '')));
       t.diagnostic(`${ours.length - strangers.length} of ${ours.length}; others: ${strangers}`);
-      assert.ok(ours.length > 30 && strangers.length <= 0.02 * ours.length, String(strangers));
+      assert.ok(ours.length > 100 && strangers.length <= 0.02 * ours.length, String(strangers));
     });
 
     test('a wait on a lock or a socket shows its caller', async (t) => {

@@ -9,6 +9,7 @@ import { readSourceFile } from '../../src/formats/source-file.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { scratch } from '../support/cli.js';
 import { parseFolded } from '../support/profiles.js';
+import { variants } from '../support/requirements.js';
 
 const CLEAN = 'main;café 2\nmain;work (a b) 1.5\nmain;work (a b);inner 30\n';
 
@@ -51,11 +52,14 @@ test('gzip data that is cut short is an error, not a smaller profile', async () 
 });
 
 test('gzip data that expands without end is refused at the limit', async () => {
-  for (const [unit, limit] of [
-    ['\n', /over 8 lines/],
-    ['main 1\n', /over 8 lines/],
-    [`${' '.repeat(1 << 20)}\n`, /over 500 bytes/],
-  ]) {
+  for (const [unit, limit] of variants(
+    [
+      ['\n', /over 8 lines/],
+      ['main 1\n', /over 8 lines/],
+      [`${' '.repeat(1 << 20)}\n`, /over 500 bytes/],
+    ],
+    ([unit]) => unit.trim() === '',
+  )) {
     const member = gzipSync(Buffer.from(unit.repeat(Math.ceil(2 ** 24 / unit.length))), { level: 9 });
     await assert.rejects(read(Buffer.concat(Array(600).fill(member))), limit);
   }

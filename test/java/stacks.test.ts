@@ -10,7 +10,7 @@ import { u64 } from '../../src/linux/records.js';
 import { VM_STRUCTS_SYMBOLS } from '../../src/runtimes/hotspot/vm-structs.js';
 import { openElf } from '../elf/fixtures.js';
 import { build, record, startWorkload } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, slowTest, variants } from '../support/requirements.js';
 import { JDKS, MAIN_THREAD, NAMED, WHOLE_DEEP } from './jdks.js';
 
 const SAMPLING = ['--frequency', 2000, '--threads'];
@@ -25,7 +25,7 @@ const ONE_COPY_IN_ITS_LANE = {
 
 for (const jdk of JDKS) {
   describe(`HotSpot in ${jdk.home}`, needsKernel(jdk.javac, 'gcc'), () => {
-    for (const flags of [[], ['-Xint'], ['-XX:TieredStopAtLevel=1']]) {
+    for (const flags of variants([[], ['-Xint'], ['-XX:TieredStopAtLevel=1']], ([flag]) => !flag?.includes('Tiered'))) {
       test(`a 300-deep program has every frame, with ${flags[0] ?? 'no flags'}`, async (t) => {
         const { pid } = await startWorkload(t, jdk.command(...flags, 'demo.Deep', '120', '300'));
         const all = await sample(pid, 3);
@@ -36,7 +36,7 @@ for (const jdk of JDKS) {
       });
     }
 
-    test('a stack is whole inside an intrinsic that has pushed a register', async (t) => {
+    slowTest('a stack is whole inside an intrinsic that has pushed a register', async (t) => {
       const { pid } = await startWorkload(t, jdk.command('demo.Compares'));
       (await sample(pid, 1)).only(MAIN_THREAD).assertShare(/;start_thread;.*;demo\.Compares\.main_/, 98);
     });
@@ -65,7 +65,7 @@ for (const jdk of JDKS) {
       assert.match(stacks.text, /\[Thread\]C[12] Compiler\w*;[^;]+;start_thread;/);
     });
 
-    test('a JVM that cannot be read says nothing about another of the same library', async (t) => {
+    slowTest('a JVM that cannot be read says nothing about another of the same library', async (t) => {
       const start = () => startWorkload(t, jdk.command('demo.Deep', '120', '3'));
       const [odd, sound] = [await start(), await start()];
       const [, base, path] = /^(\w+)-.* (\/.*libjvm\.so)$/m.exec(readFileSync(`/proc/${odd.pid}/maps`, 'utf8'));
@@ -112,13 +112,13 @@ for (const jdk of JDKS) {
       assert.ok(stacks.weight(/java.lang.Thread.run_\[j\];.*Waits\$\$Lambda.run_\[j\];demo.Waits.contend_/) > 1.6e6);
     });
 
-    test('page faults have Java stacks', async (t) => {
+    slowTest('page faults have Java stacks', async (t) => {
       const { pid } = await startWorkload(t, jdk.command('-Xms2g', '-Xmn1g', 'demo.Deep', '120', '3'));
       const stacks = await record(['--type', 'mem', '--threads', '--pid', pid, '--duration', 1]);
       stacks.only(MAIN_THREAD).assertShare(/demo.Deep.main_\[j\];.*demo.Deep.work_\[j\]/, 80);
     });
 
-    test('stacks deeper than max_depth are grafted under main', async (t) => {
+    slowTest('stacks deeper than max_depth are grafted under main', async (t) => {
       const { pid } = await startWorkload(t, jdk.command('-Xint', 'demo.Deep', '120', '30', '300'));
       const stacks = (await sample(pid, 2, 'max_depth = 100;')).only(MAIN_THREAD);
       const isLong = /^([^;]+;){100}/;

@@ -5,7 +5,7 @@ import { basename, dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { stackprobe } from '../support/cli.js';
 import { build, Stacks } from '../support/recording.js';
-import { needsKernel, variants } from '../support/requirements.js';
+import { needsKernel, slowTest, variants } from '../support/requirements.js';
 import { addressesIn, agreement, recordPprof } from './oracle.js';
 
 const KERNEL = needsKernel('g++', 'rustc', 'go', 'llvm-addr2line', 'llvm-dwp', 'dwz', 'objcopy');
@@ -51,7 +51,7 @@ const BUILDS = {
   ),
 };
 
-for (const [title, make] of variants(Object.entries(BUILDS), ([title]) => /DWARF 5|dwz|^(Rust|Go)$/.test(title))) {
+for (const [title, make] of variants(Object.entries(BUILDS), ([title]) => /DWARF 5|^(Rust|Go)$/.test(title))) {
   test(`${title} has the inlined functions and lines that llvm-addr2line gives`, KERNEL, async (t) => {
     const [program, reference = program] = make();
     const profile = await recordPprof([program, '1.5']);
@@ -68,7 +68,7 @@ for (const [title, make] of variants(Object.entries(BUILDS), ([title]) => /DWARF
   });
 }
 
-test('go tool pprof lists our lines, and a profile survives a round trip through pprof', KERNEL, async () => {
+slowTest('go tool pprof lists our lines, and a profile survives a round trip through pprof', KERNEL, async () => {
   const profile = await recordPprof([build('inlined.cpp', ['-g']), '1']);
   const listing = execFileSync('go', ['tool', 'pprof', '-list', '^main$', profile], {
     encoding: 'utf8',

@@ -9,7 +9,7 @@ import { JDKS } from '../java/jdks.js';
 import { PYTHONS } from '../python/pythons.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { record, startWorkload, WORKLOADS } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, variants } from '../support/requirements.js';
 
 const lineOf = (file, mark) =>
   readFileSync(join(WORKLOADS, file), 'utf8')
@@ -38,7 +38,7 @@ for (const python of PYTHONS) {
 }
 
 for (const jdk of JDKS) {
-  for (const mode of ['-Xmixed', '-Xint', '-XX:TieredStopAtLevel=1']) {
+  for (const mode of variants(['-Xmixed', '-Xint', '-XX:TieredStopAtLevel=1'], (mode) => mode === '-Xmixed')) {
     test(
       `${jdk.home}: a frame has the line that runs, or that of its call, with ${mode}`,
       needsKernel(jdk.javac),

@@ -8,7 +8,7 @@ import { findSymbols } from '../../src/elf/symbol-tables.js';
 import { openElf } from '../elf/fixtures.js';
 import { ISOLATED, STACKPROBE, scratch, stackprobe } from '../support/cli.js';
 import { record, WORKLOADS } from '../support/recording.js';
-import { needsKernel, variants } from '../support/requirements.js';
+import { needsKernel, slowTest, variants } from '../support/requirements.js';
 import { assertNoneMisnamed, assertSplit, hotLineOf, profile } from '../support/shop.js';
 import { calls, NODES, SHOP, WHOLE_SHARES } from './nodes.js';
 
@@ -29,7 +29,10 @@ function copyOf(node, change) {
 
 for (const node of NODES) {
   describe(node, KERNEL, () => {
-    for (const [way, ...flags] of [['shares'], ['shares', '--jitless'], ['littering']]) {
+    for (const [way, ...flags] of variants(
+      [['shares'], ['shares', '--jitless'], ['littering']],
+      ([way]) => way === 'shares',
+    )) {
       test(`every function is there, with the right shares: ${way} ${flags}`, async (t) => {
         const stacks = await profile(t, [node, ...flags, SHOP, way], ['--duration', way === 'littering' ? 3 : 1.5]);
         assertSplit(t, stacks.only(MAIN_THREAD), WHOLE_SHARES, (name) =>
@@ -40,7 +43,7 @@ for (const node of NODES) {
 
     for (const flags of variants(
       [['--max-opt=0'], ['--max-opt=1', '--sparkplug'], ['--max-opt=2', '--sparkplug'], []],
-      (flags) => flags.length < 2,
+      (flags) => flags.length === 0,
     )) {
       test(`the hot line is found, with ${flags[0] ?? 'no flags'}`, async (t) => {
         const known = execFileSync(node, ['--v8-options'], { encoding: 'utf8' }).includes('--max-opt ');
@@ -52,7 +55,7 @@ for (const node of NODES) {
       });
     }
 
-    test('callbacks are under the built-in functions that call them, unless those are hidden', async (t) => {
+    slowTest('callbacks are under the built-in functions that call them, unless those are hidden', async (t) => {
       const stacks = (await profile(t, [node, SHOP, 'callbacks'], ['--duration', 0.5])).only(MAIN_THREAD);
       const [sorting, writing] = [calls('\\(anonymous:\\d+:\\d+\\)', 'burn'), calls('toJSON', 'burn')];
       stacks.assertShare(new RegExp(`${calls('callbacks')}(;[^;]*[^\\];]){2,}(${sorting}|${writing})`), 95);
@@ -61,7 +64,7 @@ for (const node of NODES) {
       hidden.only(/;main /).assertShare(new RegExp(`${calls('main', 'callbacks')}(${sorting}|${writing})`), 95);
     });
 
-    test('regular expressions and WebAssembly are told apart', async (t) => {
+    slowTest('regular expressions and WebAssembly are told apart', async (t) => {
       const stacks = (await profile(t, [node, SHOP, 'foreign'], ['--duration', 0.5])).only(MAIN_THREAD);
       stacks.assertShare(WHOLE_SHARES, 98);
       stacks.assertShare(/;foreign .*;\(regular expression\)_\[js\]/, 10);
@@ -87,7 +90,7 @@ for (const node of NODES) {
       assert.ok(assertNoneMisnamed(stacks) > 20, stacks.text);
     });
 
-    test('a stripped copy in its own namespaces is whole', async (t) => {
+    slowTest('a stripped copy in its own namespaces is whole', async (t) => {
       const command = copyOf(node, (copy) => execFileSync('strip', [copy]));
       const stacks = await profile(t, [...ISOLATED, ...command, SHOP, 'callbacks'], ['--duration', 0.5]);
       stacks
@@ -97,7 +100,7 @@ for (const node of NODES) {
   });
 }
 
-for (const sourcemap of ['linked', 'inline']) {
+for (const sourcemap of variants(['linked', 'inline'], (kind) => kind === 'linked')) {
   test(`files and lines come from a ${sourcemap} source map`, KERNEL, async (t) => {
     const folder = scratch();
     mkdirSync(join(folder, 'source'));
@@ -109,7 +112,7 @@ for (const sourcemap of ['linked', 'inline']) {
   });
 }
 
-test('a V8 that cannot be read gets one warning, and its names from its perf map', KERNEL, async () => {
+slowTest('a V8 that cannot be read gets one warning, and its names from its perf map', KERNEL, async () => {
   const changed = 'v8dbg_SmiShiftSize';
   const command = copyOf(process.execPath, (copy) => {
     const elf = openElf(copy);

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { scratch } from '../support/cli.js';
 import { record, WORKLOADS } from '../support/recording.js';
-import { needsKernel, variants } from '../support/requirements.js';
+import { needsKernel, slowTest, variants } from '../support/requirements.js';
 import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile } from '../support/shop.js';
 
 const PHPS = listed('STACKPROBE_TEST_PHPS', 'php');
@@ -34,7 +34,7 @@ for (const php of PHPS) {
         assertSplit(t, await profile(t, [php, ...flags, SHOP, 'shares']), WHOLE, partOf);
       });
 
-      test(`callbacks and generators are under the built-in functions that call them: ${mode}`, async (t) => {
+      slowTest(`callbacks and generators are under the built-in functions that call them: ${mode}`, async (t) => {
         const stacks = await profile(t, [php, ...flags, SHOP, 'callbacks'], ['--duration', 0.5]);
         stacks.assertShare(WHOLE, 98);
         const through = (builtIn, name) => `;${builtIn}_\\[php\\](;[^;]*[^\\];]){2,}${calls(name, 'burn')}`;
@@ -48,14 +48,14 @@ for (const php of PHPS) {
       stacks.assertShare(new RegExp(`;Cart::total \\(\\S+:12\\).*;burn \\(\\S+:${hotLineOf(SHOP)}\\)`), 95);
     });
 
-    test('a compiled regular expression is under its caller', async (t) => {
+    slowTest('a compiled regular expression is under its caller', async (t) => {
       const stacks = await profile(t, [php, SHOP, 'patterns'], ['--duration', 0.5]);
       stacks.assertShare(WHOLE, 98);
       stacks.assertShare(new RegExp(`${calls('main', 'patterns')}.*preg_match`), 50);
     });
 
     if (version >= 80100)
-      test('a fiber has its own functions', async (t) => {
+      slowTest('a fiber has its own functions', async (t) => {
         const stacks = (await profile(t, [php, SHOP, 'fibers'], ['--duration', 0.5])).only(/;burn /);
         stacks.assertShare(new RegExp(`^(?!.*(\\[truncated\\]|;main \\()).*${calls('shares', 'Cart::total')}`), 98);
       });

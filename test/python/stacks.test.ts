@@ -9,7 +9,7 @@ import { startService } from '../agent/running-service.js';
 import { compile, openElf } from '../elf/fixtures.js';
 import { ISOLATED, scratch } from '../support/cli.js';
 import { record, Stacks, startRecord, startWorkload, WORKLOADS } from '../support/recording.js';
-import { hasProgram, needsKernel, needsPrograms } from '../support/requirements.js';
+import { hasProgram, needsKernel, needsPrograms, slowTest, variants } from '../support/requirements.js';
 import { PYTHONS, SYSTEM_PYTHON } from './pythons.js';
 
 const KERNEL = needsKernel(...PYTHONS);
@@ -25,7 +25,7 @@ async function profile(t, command, args = [], options = {}) {
   return record(['--frequency', 2000, '--duration', 1, '--pid', pid, ...args], options);
 }
 
-test("a greenlet's stack ends at its own first frame", needsKernel(SYSTEM_PYTHON), async () => {
+slowTest("a greenlet's stack ends at its own first frame", needsKernel(SYSTEM_PYTHON), async () => {
   const stacks = await record(['--frequency', 2000, '--', SYSTEM_PYTHON, SWITCHES, 'greenlets']);
   assert.ok(stacks.percent(/;spin \(/) > 50, stacks.text);
   stacks.only(/;spin \(/).assertShare(/^(?!.*(\[truncated\]|;_start;|;in_greenlets )).*\.serve \(.*;spin \(/, 97);
@@ -58,7 +58,7 @@ for (const python of PYTHONS) {
     },
   );
 
-  test(`${python}: a sub-interpreter's frames follow those that started it`, KERNEL, async () => {
+  slowTest(`${python}: a sub-interpreter's frames follow those that started it`, KERNEL, async () => {
     const stacks = await record(['--frequency', 2000, '--', python, SWITCHES, 'subinterpreter']);
     assert.ok(stacks.percent(/;spin \(/) > 75, stacks.text);
     stacks.only(/;spin \(/).assertShare(/;_start;.*;in_subinterpreter \(.*;<module> \(<string>\).*;spin \(/, 97);
@@ -83,7 +83,7 @@ for (const python of PYTHONS) {
     stacks.assertShare(calls('suspended', method('Größe', '__init__'), '计算𠀀', 'burn'), 20);
   });
 
-  test(`${python}: each thread has its own stack, with or without the GIL, running or stuck`, KERNEL, async (t) => {
+  slowTest(`${python}: each thread has its own stack, with or without the GIL, running or stuck`, KERNEL, async (t) => {
     const { pid } = await startWorkload(t, [python, SHOP, 'threads']);
     const running = await record(['--frequency', 2000, '--duration', 1, '--pid', pid]);
     running.only(/;deflate(;|$)/).assertShare(new RegExp(`${py('compresses')};.*;deflate`), 98);
@@ -94,7 +94,7 @@ for (const python of PYTHONS) {
   });
 }
 
-test('a renamed copy in a container, and a virtual environment, are recognized', KERNEL, async (t) => {
+slowTest('a renamed copy in a container, and a virtual environment, are recognized', KERNEL, async (t) => {
   const folder = scratch();
   const inContainer = `mount -t tmpfs none ${folder}; cp ${SYSTEM_PYTHON} ${folder}/till; exec ${folder}/till ${SHOP} shares`;
   (await profile(t, [...ISOLATED, 'sh', '-c', inContainer])).assertShare(new RegExp(`\\]till;.*${py('burn')}`), 95);
@@ -110,7 +110,7 @@ test('a worker that is forked during the recording has its Python stack', KERNEL
   (await recording.done).only(new RegExp(`^\\[(?!${pid}\\])`)).assertShare(calls('main', 'forks', 'burn'), 90);
 });
 
-for (const type of ['mem', 'memleak']) {
+for (const type of variants(['mem', 'memleak'], (type) => type === 'memleak')) {
   test(`${type} has Python frames too`, KERNEL, async () => {
     const script =
       'import os, time\ndef hoards(): return [bytearray(1 << 20) for _ in range(64)]\ntime.sleep(1)\nkept = hoards()\nos._exit(0)';

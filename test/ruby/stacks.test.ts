@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { describe, test } from 'node:test';
 import { ISOLATED, scratch } from '../support/cli.js';
 import { build, record, WORKLOADS } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, slowTest, variants } from '../support/requirements.js';
 import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile } from '../support/shop.js';
 
 const RUBIES = listed('STACKPROBE_TEST_RUBIES', 'ruby');
@@ -35,7 +35,7 @@ for (const ruby of RUBIES) {
     const partOf = (name) => calls('Object#shares', 'Cart\\.price', 'Cart#total', `Cart#${name}`, 'Object#burn');
     const jit = succeeds('--yjit', '-e', 'exit RubyVM::YJIT.enabled?') ? [['--yjit']] : [];
 
-    for (const flags of [[], ...jit]) {
+    for (const flags of variants([[], ...jit], (flags) => flags.length === 0)) {
       test(`every method is there, with the right shares ${flags}`, async (t) => {
         assertSplit(t, await profile(t, [ruby, ...flags, SHOP, 'shares']), whole('<main>', 'Object#main'), partOf);
       });
@@ -55,7 +55,7 @@ for (const ruby of RUBIES) {
       });
     }
 
-    test('a stripped copy in its own namespaces is whole', async (t) => {
+    slowTest('a stripped copy in its own namespaces is whole', async (t) => {
       const command = copyOf(ruby, (copy) => execFileSync('strip', [copy]));
       const stacks = await profile(t, [...ISOLATED, ...command, SHOP, 'shares']);
       assertSplit(t, stacks, /^(?!.*\[(truncated|unknown)\]).*;__libc_start_main;.*main \(/, partOf);
@@ -76,7 +76,7 @@ for (const ruby of RUBIES) {
       stacks.assertShare(whole('Object#main'), 98);
     });
 
-    for (const way of ['fibers', 'threads', 'forked']) {
+    for (const way of variants(['fibers', 'threads', 'forked'], (way) => way === 'threads')) {
       test(`each has its own methods: ${way}`, async (t) => {
         const stacks = await profile(t, [ruby, SHOP, way], [], WITHOUT_C);
         stacks.assertShare(/^(?!.*\[(truncated|unknown)\])/, 98);

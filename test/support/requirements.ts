@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { test } from 'node:test';
 
 /** Test options that skip with the reason when a requirement is unmet. Under CI=true that is a failure. */
 export function needs(met, reason) {
@@ -25,3 +26,6 @@ export function needsKernel(...programs) {
 
 /** Of the variants of one test, `npm test` runs those that are picked, and `npm run test:all` every one. */
 export const variants = (all, isPicked) => (process.env.STACKPROBE_TEST_ALL ? all : all.filter(isPicked));
+
+/** A test that only `npm run test:all` has. */
+export const slowTest = process.env.STACKPROBE_TEST_ALL ? test : () => {};
