@@ -1,9 +1,8 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { ISOLATED, scratch, stackprobe } from '../support/cli.js';
-import { build, record, startRecord, startWorkload } from '../support/recording.js';
+import { build, record, recordWork, startRecord, startWorkload } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc', 'unshare');
@@ -59,12 +58,7 @@ test("record writes its profile, then exits with the command's status", KERNEL, 
 
 test('Ctrl-C still writes the profile', KERNEL, async (t) => {
   const { pid } = await startWorkload(t, ['sh', '-c', `echo ready; exec ${named('busy')} 1 60000`]);
-  const recording = startRecord(['--frequency', 1000, '--pid', pid]);
-  await recording.started();
-  const cpuTicks = () => Number(readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ')[13]);
-  for (const before = cpuTicks(); cpuTicks() < before + 10; );
-  recording.child.kill('SIGINT');
-  (await recording.done).assertShare(/\]busy;.*bottom/, 95);
+  (await recordWork(pid, 0.1, ['--frequency', 1000])).assertShare(/\]busy;.*bottom/, 95);
 });
 
 test('with -o -, standard output holds the profile alone', KERNEL, async () => {

@@ -9,7 +9,7 @@ import { findSymbols } from '../../src/elf/symbol-tables.js';
 import { u64 } from '../../src/linux/records.js';
 import { VM_STRUCTS_SYMBOLS } from '../../src/runtimes/hotspot/vm-structs.js';
 import { openElf } from '../elf/fixtures.js';
-import { build, record, startWorkload } from '../support/recording.js';
+import { build, record, recordWork, startWorkload } from '../support/recording.js';
 import { needsKernel, slowTest, variants } from '../support/requirements.js';
 import { JDKS, MAIN_THREAD, NAMED, WHOLE_DEEP } from './jdks.js';
 
@@ -128,12 +128,13 @@ for (const jdk of JDKS) {
 
     test('code that is recompiled and unloaded never has the name of other code', async (t) => {
       const flags = ['-Xmx16m', '-XX:+UseSerialGC', '-XX:ReservedCodeCacheSize=4m', '-Xbatch'];
-      const { pid } = await startWorkload(t, jdk.command(...flags, 'demo.Churn', '120', jdk.classes));
-      const all = await sample(pid, 6);
+      // A name has to be read before its code is gone. On a busy machine, the JVM is to wait and not the reader.
+      const { pid } = await startWorkload(t, ['nice', ...jdk.command(...flags, 'demo.Churn', '300', jdk.classes)]);
+      const all = await recordWork(pid, 2, SAMPLING);
       const copies = all.only(/Churn.lane\d.*(outer|inner)_/);
       assert.ok(copiesIn(copies.text).length > 30);
       copies.assertShare(ONE_COPY_IN_ITS_LANE, 100);
-      t.diagnostic(`${all.only(MAIN_THREAD).assertShare(NAMED, 80)}% named`);
+      t.diagnostic(`${all.only(MAIN_THREAD).assertShare(NAMED, 90)}% named`);
     });
   });
 }

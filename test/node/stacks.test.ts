@@ -9,7 +9,7 @@ import { openElf } from '../elf/fixtures.js';
 import { ISOLATED, STACKPROBE, scratch, stackprobe } from '../support/cli.js';
 import { record, WORKLOADS } from '../support/recording.js';
 import { needsKernel, slowTest, variants } from '../support/requirements.js';
-import { assertNoneMisnamed, assertSplit, hotLineOf, profile } from '../support/shop.js';
+import { assertNoneMisnamed, assertSplit, hotLineOf, profile, profileChurn } from '../support/shop.js';
 import { calls, NODES, SHOP, WHOLE_SHARES } from './nodes.js';
 
 const KERNEL = needsKernel('strip');
@@ -86,7 +86,7 @@ for (const node of NODES) {
     });
 
     test('functions that come and go never take the name of another', async (t) => {
-      const stacks = await profile(t, [node, '--expose-gc', SHOP, 'churn'], ['--duration', 3]);
+      const stacks = await profileChurn(t, [node, '--expose-gc', SHOP, 'churn']);
       assert.ok(assertNoneMisnamed(stacks) > 20, stacks.text);
     });
 

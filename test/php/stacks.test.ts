@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 import { scratch } from '../support/cli.js';
 import { record, WORKLOADS } from '../support/recording.js';
 import { needsKernel, slowTest, variants } from '../support/requirements.js';
-import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile } from '../support/shop.js';
+import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile, profileChurn } from '../support/shop.js';
 
 const PHPS = listed('STACKPROBE_TEST_PHPS', 'php');
 const KERNEL = needsKernel(...PHPS);
@@ -66,7 +66,7 @@ for (const php of PHPS) {
     });
 
     test('functions that are made at run time never take the name of another', async (t) => {
-      assert.ok(assertNoneMisnamed(await profile(t, [php, SHOP, 'churn'])) > 20);
+      assert.ok(assertNoneMisnamed(await profileChurn(t, [php, SHOP, 'churn'])) > 20);
     });
   });
 }

@@ -6,7 +6,7 @@ import { describe, test } from 'node:test';
 import { ISOLATED, scratch } from '../support/cli.js';
 import { build, record, WORKLOADS } from '../support/recording.js';
 import { needsKernel, slowTest, variants } from '../support/requirements.js';
-import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile } from '../support/shop.js';
+import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile, profileChurn } from '../support/shop.js';
 
 const RUBIES = listed('STACKPROBE_TEST_RUBIES', 'ruby');
 const KERNEL = needsKernel('strip', ...RUBIES);
@@ -50,7 +50,7 @@ for (const ruby of RUBIES) {
       });
 
       test(`methods that come and go never take the name of another ${flags}`, async (t) => {
-        const stacks = await profile(t, [ruby, ...flags, SHOP, 'churn'], ['--duration', 2]);
+        const stacks = await profileChurn(t, [ruby, ...flags, SHOP, 'churn']);
         assert.ok(assertNoneMisnamed(stacks) > 20, stacks.text);
       });
     }

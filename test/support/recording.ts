@@ -99,6 +99,20 @@ export function record(args, options) {
   return startRecord(args, options).done;
 }
 
+/** Records a process until it has used this much CPU time, however long a busy machine makes it wait for that. */
+export async function recordWork(pid, cpuSeconds, args, options) {
+  const usedSeconds = () => {
+    const [user, system] = readFileSync(`/proc/${pid}/stat`, 'latin1').split(') ').at(-1).split(' ').slice(11);
+    return (Number(user) + Number(system)) / 100;
+  };
+  const recording = startRecord([...args, '--pid', pid], options);
+  await recording.started();
+  const wanted = usedSeconds() + cpuSeconds;
+  await until(`${cpuSeconds} s of CPU time`, () => usedSeconds() >= wanted, 180_000);
+  recording.child.kill('SIGINT');
+  return recording.done;
+}
+
 /** Starts a program that ends with the test, and waits until it prints `ready`. */
 export async function startWorkload(t, command, options) {
   const running = start(command, options);

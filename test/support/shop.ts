@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { record, startWorkload } from './recording.js';
+import { record, recordWork, startWorkload } from './recording.js';
 
 /** Those that an environment variable lists, with colons between, or else the usual ones. */
 export const listed = (variable, ...usual) => process.env[variable]?.split(':') ?? usual;
@@ -19,6 +19,12 @@ export async function profile(t, command, args = [], { environment, ...options }
   const stacks = await record(['--frequency', 2000, '--duration', 1, '--pid', pid, ...args], options);
   child.kill('SIGKILL');
   return Object.assign(stacks, { pid });
+}
+
+/** The same for the way `churn`, by its CPU time. It yields to the readers, which must get there before its code is gone. */
+export async function profileChurn(t, command) {
+  const { pid, child } = await startWorkload(t, ['nice', '-n', '5', ...command]);
+  return recordWork(pid, 1.5, ['--frequency', 2000]).finally(() => child.kill('SIGKILL'));
 }
 
 /** `partOf` gives the pattern for `sixty`, `thirty` or `ten`. Shares are of the three together. */

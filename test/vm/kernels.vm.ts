@@ -18,12 +18,14 @@ kill -STOP $python
 echo 'general = { aggregation_period = 600; cpu_budget_percent = 0 }; memleak = { max_calls_per_second = 0 };
   flame_name = { offcpu = true; io = true; mem = true; memleak = true }' >settings
 stackprobe run -c settings --output-dir store --pid $sleeper,$python,$xz 2>log & service=$!
-until grep -qs profiling log; do kill -0 $service || { cat log; exit 1; }; sleep 1; done
+trap 'cat log' EXIT
+until grep -qs profiling log; do kill -0 $service; sleep 1; done
 if grep -qs 'still attaching' log; then until grep -qs 'has attached' log; do sleep 1; done; fi
 kill -CONT $python
 exec 3>input
 timeout 12 cat /dev/urandom >&3 || true
-kill $service; wait $service; cat log
+kill -STOP $python
+kill $service; wait $service
 for kind in oncpu offcpu mem memleak; do zcat store/flamegraph/$kind/*/*.folded.gz >/work/out/$kind; done
 cat store/flamegraph/offcpu/*/*.json >/work/out/description`;
 

@@ -26,9 +26,10 @@ ${Object.entries(PROGRAMS)
 pids=$(cat /work/out/*.pid)
 echo 'general = { aggregation_period = 600; cpu_budget_percent = 0; sample_period = 20 }' >settings
 stackprobe run -c settings --output-dir store --pid $(echo $pids | tr ' ' ,) 2>log & service=$!
-until grep -qs profiling log; do kill -0 $service || { cat log; exit 1; }; sleep 1; done
+trap 'cat log' EXIT
+until grep -qs profiling log; do kill -0 $service; sleep 1; done
 for pid in $pids; do kill -CONT $pid; sleep 20; kill -STOP $pid; done
-kill $service; wait $service; cat log
+kill $service; wait $service
 zcat store/flamegraph/oncpu/*/*.folded.gz >/work/out/oncpu`;
 
 for (const guest of [

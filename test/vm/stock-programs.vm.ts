@@ -17,13 +17,16 @@ until grep -qs ready java.log; do sleep 1; done
 kill -STOP $!
 redis-server --bind 127.0.0.1 --save '' >redis.log & pids=$pids,$!
 mkfifo input; xz -1 -c input >/dev/null & pids=$pids,$!
-echo 'general = { aggregation_period = 600; cpu_budget_percent = 0 }; flame_name = { offcpu = true }' >settings
+echo 'general = { aggregation_period = 600; cpu_budget_percent = 0; sample_period = 20 }; flame_name = { offcpu = true }' >settings
 stackprobe run -c settings --output-dir store --pid $pids 2>log & service=$!
-until grep -qs profiling log; do kill -0 $service || { cat log; exit 1; }; sleep 1; done
+trap 'cat log' EXIT
+until grep -qs profiling log; do kill -0 $service; sleep 1; done
 kill -CONT $(echo $pids | tr , ' ')
 timeout 60 cat /dev/urandom >input &
 timeout 60 redis-benchmark -q -l -t set,lrange_100 >/dev/null || true
-kill $service; wait $service; cat log
+# They would take the one CPU from the service, which has under a minute to stop.
+kill -STOP $(echo $pids | tr , ' ')
+kill $service; wait $service
 for kind in oncpu offcpu; do zcat store/flamegraph/$kind/*/*.folded.gz >/work/out/$kind; done`;
 
 const ROOTED = /^(?!.*\[truncated\]).*;(__libc_start_main|start_thread|libc\.so\.6\+0x\w+);/;
