@@ -7,7 +7,7 @@ mkdir -p /etc/stackprobe /etc/systemd/system/stackprobe.service.d /usr/lib/debug
 printf '[Service]\nTimeoutSec=900\nWatchdogSec=900\n' >/etc/systemd/system/stackprobe.service.d/slow.conf
 cat >/etc/stackprobe/stackprobe.conf <<END
 # Naming Node's own frames takes minutes under emulation.
-general = { aggregation_period = 45; period = 45; sample_period = 50; whitelist_enable = true; cpu_budget_percent = 0 };
+general = { aggregation_period = 30; period = 30; sample_period = 50; whitelist_enable = true; cpu_budget_percent = 0 };
 flame_name = { offcpu = true; io = true; mem = true; memleak = true };
 memleak = { max_calls_per_second = 0 };
 application = ( { comm = "^(by-|leaks|dd$|java$|python)" } );
@@ -21,14 +21,16 @@ stackprobe install
 run() {
   name=$1
   shift
-  systemd-run --quiet --service-type exec --unit "$name" --uid nobody --working-directory /home/nobody -p PrivateTmp=yes -p CPUQuota=10% "$@"
+  systemd-run --quiet --service-type exec --unit "$name" --uid nobody --working-directory /home/nobody -p PrivateTmp=yes -p CPUQuota=$quota "$@"
 }
-shown() { node /work/files/svg-names.cjs $out/stacktrace/"$1"/*/*.svg >"/work/out/$1" && grep -q "$2" "/work/out/$1"; }
+# Node takes long to start here, so the waiting looks at the store.
+stored() { zcat $out/flamegraph/"$1"/*/*.folded.gz | grep -q "$2"; }
 eventually() {
-  for _ in $(seq 30); do "$@" 2>/dev/null && return; sleep 25; done
+  for _ in $(seq 120); do "$@" 2>/dev/null && return; sleep 5; done
   return 1
 }
 
+quota=4%
 for program in by-symtab by-build-id by-debuglink by-mini-debug by-deleted; do run $program /home/nobody/$program 1 1e9; done
 rm /home/nobody/by-deleted
 run map /home/nobody/by-perf-map 1e9
@@ -36,18 +38,23 @@ run go sh -c 'while ./by-gopclntab; do :; done'
 # Attaching takes long under emulation, so it leaks anew every two minutes.
 run leaks sh -c 'while (sleep 60; echo; sleep 60) | ./leaks wait; do :; done'
 run dd sh -c 'while dd if=/dev/zero of=/var/tmp/file bs=4k count=5000 oflag=direct,sync; do :; done'
-eventually shown oncpu made_at_run_time
-eventually shown io '\]dd'
+for name in by_symtab by_build_id by_debuglink by_mini_debug by_deleted made_at_run_time 'cart).total'; do
+  eventually stored oncpu $name
+done
+eventually stored io '\]dd'
 systemctl stop 'by-*' map go dd
-eventually shown memleak leaks_every_way
+eventually stored memleak leaks_every_way
 
+quota=20%
 run python python3.11 shop.py shares
 run java /usr/lib/jvm/java-17-openjdk-*/bin/java -cp classes demo.Deep 3600 30
-eventually shown oncpu 'demo.Deep.work_\[j\]'
-eventually shown oncpu 'Cart.total .*_\[p\]'
+eventually stored oncpu 'demo.Deep.work_\[j\]'
+eventually stored oncpu 'Cart.total .*_\[p\]'
+for name in 'demo.Deep.work_' 'Cart.total '; do eventually stored offcpu "$name"; done
+systemctl stop python java leaks
 stackprobe doctor >/work/out/doctor
-systemctl stop stackprobe python java
-for kind in oncpu offcpu io mem memleak; do shown $kind .; done
+systemctl stop stackprobe
+for kind in oncpu offcpu io mem memleak; do node /work/files/svg-names.cjs $out/stacktrace/$kind/*/*.svg >/work/out/$kind; done
 journalctl -u stackprobe --no-pager --quiet --priority warning >/work/out/warnings
 
 : a drop-in that blocks a call is reported by the service and by doctor

@@ -54,6 +54,7 @@ for (const kernel of ['6.1', '5.10'])
     const { status, output, outDir } = await runInGuest(readFileSync(new URL('unit.sh', import.meta.url), 'utf8'), {
       kernel,
       systemd: true,
+      cpus: 1,
       timeoutMs: 2_400_000,
       packages: ['python3', 'openjdk-17-jre-headless'],
       files: buildPrograms(),

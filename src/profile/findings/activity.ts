@@ -54,8 +54,7 @@ export class Activity {
   }
 
   add(profile: Profile & { span: Span }): void {
-    const { tree, times, span, kind } = profile;
-    const [chargeOf, isIdle] = [chargesOf(profile, this.own), kind === 'offcpu' ? idleWaits(tree) : undefined];
+    const { tree, times, span } = profile;
     const first = Math.max(0, this.binOf(span.fromMs));
     const bins = Math.max(0, Math.min(this.coveredMs.length, this.binOf(span.untilMs - 1) + 1) - first);
     const overlapOf = (bin: number) =>
@@ -65,32 +64,26 @@ export class Activity {
     this.samples += profile.accounting.samples;
     this.isCoarse ||= !times && tree.total > 0;
 
-    const [servicesOf, tracksOf]: [(ServiceActivity | undefined)[], (Track | undefined)[]] = [
-      Array(tree.size),
-      Array(tree.size),
-    ];
+    const chargeFor = this.chargesIn(profile);
     const untimed = new Map<Track, number>();
-    for (let node = 1; node < tree.size; node++) {
-      const charge = tree.selfOf(node) > 0 ? chargeOf(node) : undefined;
-      if (!charge) continue;
-      const service = this.services.get(charge.service) ?? { tracks: new Map(), first: Infinity, last: -1 };
-      this.services.set(charge.service, service);
-      servicesOf[node] = service;
-      if (!times && bins > 0)
-        [service.first, service.last] = [Math.min(service.first, first), Math.max(service.last, first + bins - 1)];
-      if (isIdle?.(node) || tree.nameOf(node) === RUNQUEUE) continue;
-      const track = service.tracks.get(charge.name) ?? { name: charge.name, total: 0, rows: [] };
-      service.tracks.set(charge.name, track);
-      tracksOf[node] = track;
-      if (!times) untimed.set(track, (untimed.get(track) ?? 0) + tree.selfOf(node));
+    for (let node = 1; !times && bins > 0 && node < tree.size; node++) {
+      const { service, track } = (tree.selfOf(node) > 0 && chargeFor(node)) || {};
+      if (!service) continue;
+      [service.first, service.last] = [Math.min(service.first, first), Math.max(service.last, first + bins - 1)];
+      if (track) untimed.set(track, (untimed.get(track) ?? 0) + tree.selfOf(node));
     }
+    // A stack's rows mostly follow each other.
+    let [lastNode, charge] = [0, chargeFor(0)];
     for (let row = 0; times && row < times.count; row++) {
-      const [node, bin] = [times.get(row, TIME.node), this.binOf(times.get(row, TIME.atMs))];
-      const [service, track] = [servicesOf[node], tracksOf[node]];
-      if (!service || bin < first || bin >= first + bins) continue;
-      service.first = Math.min(service.first, bin);
-      service.last = Math.max(service.last, bin);
-      if (track) this.book(track, bin, times.get(row, TIME.weight));
+      const node = times.get(row, TIME.node);
+      const bin = this.binOf(times.get(row, TIME.atMs));
+      if (bin < first || bin >= first + bins) continue;
+      if (node !== lastNode) charge = chargeFor(node);
+      lastNode = node;
+      if (!charge) continue;
+      charge.service.first = Math.min(charge.service.first, bin);
+      charge.service.last = Math.max(charge.service.last, bin);
+      if (charge.track) this.book(charge.track, bin, times.get(row, TIME.weight));
     }
     for (const [track, weight] of untimed) {
       for (let bin = first; bin < first + bins; bin++)
@@ -120,9 +113,27 @@ export class Activity {
     return weight;
   }
 
+  /** A wait that is left out has its service, and no track. */
+  private chargesIn(profile: Profile): (node: number) => { service: ServiceActivity; track?: Track } | undefined {
+    const { tree, kind } = profile;
+    const [chargeOf, isIdle] = [chargesOf(profile, this.own), kind === 'offcpu' ? idleWaits(tree) : undefined];
+    return (node) => {
+      const charge = chargeOf(node);
+      if (!charge) return undefined;
+      const service = this.services.get(charge.service) ?? { tracks: new Map(), first: Infinity, last: -1 };
+      this.services.set(charge.service, service);
+      if (isIdle?.(node) || tree.nameOf(node) === RUNQUEUE) return { service };
+      const track = service.tracks.get(charge.name) ?? { name: charge.name, total: 0, rows: [] };
+      service.tracks.set(charge.name, track);
+      return { service, track };
+    };
+  }
+
   private book(track: Track, bin: number, weight: number): void {
     track.total += weight;
     if (track.rows.push(bin, weight) < 4 * this.coveredMs.length) return;
-    track.rows = [...this.weightsOf([track]).entries()].filter(([, sum]) => sum > 0).flat();
+    const weights = this.weightsOf([track]);
+    track.rows = [];
+    for (let at = 0; at < weights.length; at++) if (weights[at] > 0) track.rows.push(at, weights[at]);
   }
 }

@@ -35,10 +35,8 @@ function candidatesOf(
   );
   const risesOf = (of: Iterable<Track>) => {
     const weights = activity.weightsOf(of);
-    return risesIn(
-      Float64Array.from(bins, (bin) => weights[bin]),
-      limits,
-    );
+    for (let index = 0; index < bins.length; index++) weights[index] = weights[bins[index]];
+    return risesIn(weights.subarray(0, bins.length), limits);
   };
   const toCandidate = (rise: Rise, name: string): Candidate[] => {
     const [start, end] = [bins[rise.start], bins[rise.end - 1] + 1];

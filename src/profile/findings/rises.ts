@@ -38,6 +38,12 @@ function sumsOf(values: Float64Array): Float64Array {
   return sums;
 }
 
+function greatestOf(values: Float64Array): number {
+  let greatest = 0;
+  for (let bin = 0; bin < values.length; bin++) if (values[bin] > greatest) greatest = values[bin];
+  return greatest;
+}
+
 export function quantile(values: Float64Array, share: number): number {
   return values.toSorted()[Math.floor(share * (values.length - 1))] ?? 0;
 }
@@ -50,6 +56,7 @@ function stepIn(values: Float64Array, limits: Limits): Rise | undefined {
   const count = Math.floor(values.length / size);
   const meanOf = (start: number, end: number) => (sums[end] - sums[start]) / (end - start);
   const blocks = Float64Array.from({ length: count }, (_, block) => meanOf(block * size, (block + 1) * size));
+  if (greatestOf(blocks) < limits.step) return undefined;
   let [first, last, best] = [0, 0, 0];
   for (let start = least; start + least <= count; start++) {
     for (let end = start + least; end <= count; end++) {
@@ -96,6 +103,7 @@ function stepIn(values: Float64Array, limits: Limits): Rise | undefined {
 
 function burstsIn(values: Float64Array, from: number, until: number, limits: Limits): Rise[] {
   const part = values.subarray(from, until);
+  if (greatestOf(part) <= limits.burst) return [];
   const usual = quantile(part, 0.5);
   const deviation =
     1.4826 *
