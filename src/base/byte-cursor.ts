@@ -67,7 +67,16 @@ export class ByteCursor {
   }
 
   uleb(): number {
-    if (this.position < this.end && this.bytes[this.position] < 0x80) return this.bytes[this.position++];
+    const { bytes, position } = this;
+    if (position + 3 > this.end) return this.leb(false);
+    // Nearly all are this short, and then need no floating point.
+    let value = 0;
+    for (let count = 0; count < 3; count++) {
+      value |= (bytes[position + count] & 0x7f) << (7 * count);
+      if (bytes[position + count] >= 0x80) continue;
+      this.position += count + 1;
+      return value;
+    }
     return this.leb(false);
   }
 

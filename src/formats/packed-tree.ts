@@ -2,8 +2,10 @@
 import { ByteCursor } from '../base/byte-cursor.js';
 import { ByteWriter } from '../base/byte-writer.js';
 import { FormatError } from '../base/errors.js';
+import { grown } from '../base/typed-arrays.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { type PlaceChoice, wantsPlaces } from '../profile/detail.js';
+import type { FrameTable } from '../profile/frame-table.js';
 import { FOLDED_LIMITS } from './folded-reader.js';
 import { PackedNames } from './packed-names.js';
 
@@ -62,6 +64,24 @@ export interface Unpacking {
   packedPlaces?(): Buffer | undefined;
   /** For a tree that has no events of its own: their total, to be shared out by weight. */
   events?: number;
+}
+
+/** The files of one query share most of their functions, and are asked the same. 1 is no, and 2 yes. */
+const verdicts = new WeakMap<FrameTable, { choice: PlaceChoice; byId: Uint8Array }>();
+
+/** For each function, whether its places are wanted. */
+function keptAmong(frames: FrameTable, functionIds: Int32Array, choice: PlaceChoice): Uint8Array {
+  const isKept = new Uint8Array(functionIds.length);
+  if (choice === true) return isKept.fill(1);
+  const known = verdicts.get(frames);
+  const byId = grown(known?.choice === choice ? known.byId : new Uint8Array(), frames.names.length);
+  verdicts.set(frames, { choice, byId });
+  for (let index = 0; index < isKept.length; index++) {
+    const id = functionIds[index];
+    byId[id] ||= 1 + Number(wantsPlaces(choice, frames.rowOf(id)));
+    isKept[index] = byId[id] - 1;
+  }
+  return isKept;
 }
 
 /** A packed tree that has been checked, under the limits of folded text. */
@@ -136,9 +156,7 @@ export class PackedTree {
     { places, packedPlaces }: Unpacking,
   ): Int32Array | undefined {
     if (!places) return undefined;
-    const isKept = Uint8Array.from(functionIds, (id) =>
-      Number(places === true || wantsPlaces(places, frames.rowOf(id))),
-    );
+    const isKept = keptAmong(frames, functionIds, places);
     const bytes = isKept.includes(1) ? packedPlaces?.() : undefined;
     if (!bytes?.length) return undefined;
     const cursor = new ByteCursor(bytes);

@@ -133,13 +133,21 @@ export class CallTree {
     return this.events && this.summedUp(this.events);
   }
 
-  /** Adds every stack of another tree below a node of this one. Returns where each node went. */
-  merge(other: CallTree, under: number = ROOT): Int32Array {
-    const nameIds = other.names.map((_, id) => (id === 0 ? 0 : this.frames.adopt(other.frames, id)));
-    const nodes = new Int32Array(other.size);
-    for (let node = ROOT; node < other.size; node++) {
-      nodes[node] = node === ROOT ? under : this.childById(nodes[other.parents[node]], nameIds[other.nodeNames[node]]);
-      this.add(nodes[node], other.weights[node], other.eventsOf(node));
+  /** Adds every stack of another tree below a node of this one, and returns where each node went. */
+  merge(
+    other: CallTree,
+    under: number = ROOT,
+    frameFor = (id: number) => this.frames.adopt(other.frames, id),
+  ): Int32Array {
+    const { size, parents, nodeNames, weights, events } = other;
+    const nameIds = new Int32Array(other.names.length);
+    const nodes = new Int32Array(size).fill(under, ROOT, ROOT + 1);
+    for (let node = ROOT; node < size; node++) {
+      if (node !== ROOT) {
+        nameIds[nodeNames[node]] ||= frameFor(nodeNames[node]);
+        nodes[node] = this.childById(nodes[parents[node]], nameIds[nodeNames[node]]);
+      }
+      if (weights[node] !== 0 || events?.[node]) this.add(nodes[node], weights[node], events?.[node]);
     }
     return nodes;
   }

@@ -51,6 +51,14 @@ test("one user's open files leave room for another's", () => {
   handles.reserve(2, 18);
 });
 
+test('a target is not taken to have stalled when it is we who were busy', async () => {
+  let stalls = 0;
+  const reading = new Handles(100).read({ uid: 0 }, '/proc/self/maps', 1 << 20, () => stalls++);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);
+  assert.match(await reading, /\[stack\]/);
+  assert.equal(stalls, 0);
+});
+
 test("a runtime's code that is in use is kept, and the rest is dropped", async () => {
   const [budget, asked] = [new MemoryBudget(Infinity), []];
   const ask = async (_, { frames }) =>

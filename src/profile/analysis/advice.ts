@@ -13,7 +13,8 @@ export function adviceOnNames(profile: Profile): string | undefined {
 }
 
 function adviceOnFiles(profile: Profile): string | undefined {
-  const { total } = profile.tree;
+  const { total, names } = profile.tree;
+  if (!names.some((name) => name.includes('+0x'))) return undefined;
   // An interpreter's own functions are rarely what its user is after.
   const lacks = lacksOf(profile).filter(
     ({ path, unnamedWeight }) =>

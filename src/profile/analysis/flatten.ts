@@ -1,4 +1,4 @@
-import { CallTree } from '../call-tree.js';
+import { CallTree, ROOT } from '../call-tree.js';
 import { copyStacks, type Places } from '../copy-tree.js';
 import type { FrameTable } from '../frame-table.js';
 import { spell, startOfUnnamed, unnamedName } from '../frames.js';
@@ -46,7 +46,7 @@ export function flattened<P extends Profile>(profile: P): P {
   let tree = source.frames.isPlain ? source : flatTrees.get(profile);
   if (!tree) {
     tree = new CallTree();
-    moveAmounts(source, tree, copyStacks(source, tree, speller(source.frames, tree.frames)));
+    tree.merge(source, ROOT, speller(source.frames, tree.frames));
     flatTrees.set(profile, tree);
   }
   return { ...profile, tree, times: undefined, wakes: undefined };

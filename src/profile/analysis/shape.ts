@@ -46,6 +46,7 @@ export function mostTelling(tree: CallTree, ranks: Uint8Array): Int32Array {
   return best;
 }
 
+/** Adds the stacks to the target. */
 function withChosenFrames(
   source: CallTree,
   target: CallTree,
@@ -54,11 +55,14 @@ function withChosenFrames(
   const frameFor = keepsRows
     ? (id: number) => target.frames.adopt(source.frames, id)
     : speller(source.frames, target.frames, lines);
-  if (frames === 'all') return copyStacks(source, target, frameFor);
+  if (frames === 'all') {
+    const nodes = target.merge(source, ROOT, frameFor);
+    return (node) => nodes[node];
+  }
   const ranks = ranksOf(source.frames, own);
   if (frames === 'own') {
     const [cuts, placeOf] = [mostTelling(source, ranks), copyStacks(source, target, frameFor)];
-    return (node) => placeOf(cuts[node]);
+    return moveAmounts(source, target, (node) => placeOf(cuts[node]));
   }
   const isKernel = (id: number) => source.frames.kindOf(id) === 'kernel';
   const isRuntime = (id: number) => ranks[id] !== RANK.own && isRuntimeCode(source.frames.rowOf(id));
@@ -69,7 +73,8 @@ function withChosenFrames(
   const plain = copyStacks(source, target, (id) => (isKernel(id) ? 0 : frameFor(id)));
   const interpreted = copyStacks(source, target, (id) => (isKernel(id) || isRuntime(id) ? 0 : frameFor(id)));
   // Folded text from elsewhere may have stacks of nothing but kernel frames.
-  return (node) => (hasLanguage[node] ? interpreted : plain)(node) || target.child(ROOT, '[kernel]');
+  const placeOf = (node: number) => (hasLanguage[node] ? interpreted : plain)(node) || target.child(ROOT, '[kernel]');
+  return moveAmounts(source, target, placeOf);
 }
 
 /** Each process's Pod, container and pid give way to one frame. */
@@ -110,9 +115,7 @@ export function shaped<P extends Profile>(profile: P, shape: Shape = {}): P {
   if (frames !== 'all' || wakers) subject.flaws = flawsOf(subject);
   if (group === 'service') subject = byService(subject);
   if (frames !== 'all' || lines || wakers || !subject.tree.frames.isPlain) {
-    subject = reshaped(subject, (source, target) =>
-      moveAmounts(source, target, withChosenFrames(source, target, shape)),
-    );
+    subject = reshaped(subject, (source, target) => withChosenFrames(source, target, shape));
   }
   if (wakers) subject = withWakers(subject);
   return isFocusEarly ? subject : withFocus(subject);

@@ -1,6 +1,7 @@
 // A runtime whose own functions have names can make a profile look complete, with none of the application's in it.
 import { ROOT } from '../call-tree.js';
-import { type FunctionRow, isLanguage, OWN_SERVICE, startOfUnnamed } from '../frames.js';
+import type { FrameTable } from '../frame-table.js';
+import { isLanguage, OWN_SERVICE, startOfUnnamed } from '../frames.js';
 import { processRoots } from '../process-roots.js';
 import type { Profile } from '../profile.js';
 import { formatShare } from '../units.js';
@@ -27,25 +28,33 @@ const RUNTIMES: [string, RegExp, string][] = [
 ];
 const READ = -1;
 
-/** One more than its index, `READ` for a frame of any language, and 0 for the rest. */
-function runtimeOf({ kind, name, module }: FunctionRow): number {
-  if (isLanguage(kind)) return READ;
-  const file = (module ?? startOfUnnamed(name)?.label ?? '').replace(/^.*\/|(\.so|@).*/g, '');
+/** One more than its index, or 0. */
+function runtimeIn(path: string): number {
+  const file = path.replace(/^.*\/|(\.so|@).*/g, '');
   return file ? RUNTIMES.findIndex(([, files]) => files.test(file)) + 1 : 0;
+}
+
+/** For each frame, `runtimeIn` its file, or `READ` for one of any language. */
+function runtimesOf(frames: FrameTable): Int8Array {
+  const [byFrame, byPath] = [new Int8Array(frames.names.length), new Map<string, number>()];
+  for (let id = 1; id < byFrame.length; id++) {
+    const { kind, name, module } = frames.rowOf(id);
+    const path = module ?? startOfUnnamed(name)?.label ?? '';
+    if (!byPath.has(path)) byPath.set(path, runtimeIn(path));
+    byFrame[id] = isLanguage(kind) ? READ : (byPath.get(path) ?? 0);
+  }
+  return byFrame;
 }
 
 /** For the runtime with the most weight in processes that have no frame of any language. */
 export function adviceOnRuntimes(profile: Pick<Profile, 'tree' | 'processes'>): string | undefined {
   const { tree } = profile;
-  const byFrame = new Int8Array(tree.names.length);
-  for (let id = 1; id < byFrame.length; id++) {
-    const own = tree.frames.functionOf(id);
-    byFrame[id] = own === id ? runtimeOf(tree.frames.rowOf(id)) : byFrame[own];
-  }
+  const byFrame = runtimesOf(tree.frames);
+  if (!byFrame.some((runtime) => runtime > 0)) return undefined;
+  const isProcess = tree.names.map((name, id) => tree.frames.kindOf(id) === 'owner' && !name.startsWith('[Thread]'));
   const [processOf, found] = [new Int32Array(tree.size), new Map<number, number>()];
   for (let node = 1; node < tree.size; node++) {
-    const isProcess = tree.rowOf(node).kind === 'owner' && !tree.nameOf(node).startsWith('[Thread]');
-    processOf[node] = isProcess ? node : processOf[tree.parentOf(node)];
+    processOf[node] = isProcess[tree.nameIdOf(node)] ? node : processOf[tree.parentOf(node)];
     const runtime = byFrame[tree.nameIdOf(node)];
     if (runtime === READ || (runtime > 0 && !found.has(processOf[node]))) found.set(processOf[node], runtime);
   }
