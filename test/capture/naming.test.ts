@@ -15,7 +15,7 @@ const withLeaf = (leaf, flags = [], name = leaf) => build('recursion.c', [`-DLEA
 test('a shell loop of 50 ms programs is named, though each is deleted as it ends', KERNEL, async (t) => {
   const [program, copy] = [withLeaf('brief', ['-Wl,--build-id=none']), join(scratch(), 'brief')];
   const loop = `for i in $(seq 40); do cp ${program} ${copy}; ${copy} 1 50; rm ${copy}; done`;
-  const stacks = (await record(['--frequency', 1000, '--', 'sh', '-c', loop])).only(/\]brief/);
+  const stacks = (await record(['--frequency', 1000, '--', 'nice', '-n', 5, 'sh', '-c', loop])).only(/\]brief/);
   t.diagnostic(`${stacks.assertShare(/;brief(;|$)/, 95).toFixed(1)}% named`);
 });
 
@@ -43,6 +43,24 @@ test('a process that execs is two processes under one pid', KERNEL, async () => 
   const [, pid] = /^\[(\d+)\]/.exec(stacks.text);
   stacks.assertShare(new RegExp(`^\\[${pid}\\]situations;.*;main;before_exec`), 40);
   stacks.assertShare(new RegExp(`^\\[${pid}\\]after;.*;descend;after`), 40);
+});
+
+test('the program behind wrappers has its table before its first sample', KERNEL, async () => {
+  const stacks = await record([
+    ...FAST,
+    'env',
+    'MODE=fast',
+    'timeout',
+    '60',
+    'nice',
+    '-n',
+    0,
+    withLeaf('wrapped'),
+    1,
+    100,
+  ]);
+  stacks.only(/\]wrapped;/).assertShare(/;_start;.*;main;descend;wrapped/, 80);
+  assert.equal(stacks.accounting.cut.table_pending, undefined);
 });
 
 test('a reused pid does not inherit its names', KERNEL, async () => {

@@ -59,7 +59,7 @@ for (const jdk of JDKS) {
     }
 
     test('a JVM that starts and exits within the recording keeps its names', async () => {
-      const stacks = await record([...SAMPLING, '--', ...jdk.command('demo.Deep', '3', '300')]);
+      const stacks = await record([...SAMPLING, '--', ...jdk.command('demo.Deep', '6', '300')]);
       stacks.only(MAIN_THREAD).assertShare(WHOLE_DEEP, 80);
       stacks.assertShare(NAMED, 95);
       assert.match(stacks.text, /\[Thread\]C[12] Compiler\w*;[^;]+;start_thread;/);

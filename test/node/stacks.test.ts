@@ -34,7 +34,7 @@ for (const node of NODES) {
       ([way]) => way === 'shares',
     )) {
       test(`every function is there, with the right shares: ${way} ${flags}`, async (t) => {
-        const stacks = await profile(t, [node, ...flags, SHOP, way], ['--duration', way === 'littering' ? 3 : 1.5]);
+        const stacks = await profile(t, [node, ...flags, SHOP, way], ['--duration', way === 'littering' ? 3 : 2]);
         assertSplit(t, stacks.only(MAIN_THREAD), WHOLE_SHARES, (name) =>
           calls('shares', 'Cart\\.total', `Cart\\.${name}`, 'burn'),
         );

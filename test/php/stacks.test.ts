@@ -31,7 +31,7 @@ for (const php of PHPS) {
 
     for (const [mode, flags] of variants(Object.entries(modesOf(version)), ([mode]) => /plain|tracing/.test(mode))) {
       test(`every function is there, with the right shares: ${mode}`, async (t) => {
-        assertSplit(t, await profile(t, [php, ...flags, SHOP, 'shares']), WHOLE, partOf);
+        assertSplit(t, await profile(t, [php, ...flags, SHOP, 'shares'], ['--duration', 2]), WHOLE, partOf);
       });
 
       slowTest(`callbacks and generators are under the built-in functions that call them: ${mode}`, async (t) => {

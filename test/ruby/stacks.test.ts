@@ -37,7 +37,12 @@ for (const ruby of RUBIES) {
 
     for (const flags of variants([[], ...jit], (flags) => flags.length === 0)) {
       test(`every method is there, with the right shares ${flags}`, async (t) => {
-        assertSplit(t, await profile(t, [ruby, ...flags, SHOP, 'shares']), whole('<main>', 'Object#main'), partOf);
+        assertSplit(
+          t,
+          await profile(t, [ruby, ...flags, SHOP, 'shares'], ['--duration', 2]),
+          whole('<main>', 'Object#main'),
+          partOf,
+        );
       });
 
       test(`blocks are under the C functions that call them ${flags}`, async (t) => {

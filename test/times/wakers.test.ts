@@ -57,6 +57,7 @@ test('wakers change no total in the store, an excluded one has no name, and 0 tu
   const config = (more) =>
     `general = { aggregation_period = 1; period = 2; kernel_stack = false }; flame_name = { offcpu = true }; ${more}`;
   const service = await startService(t, config('application = ({ comm = "answerer"; switch = "off"; });'));
+  await service.stores(/\]busy-service;_start;/);
   const inside = (mode) => start(['nsenter', '-t', String(service.pid), '-p', program, mode]).done;
   await Promise.all([inside('pipe'), inside('mutex')]);
   service.reload(config('offcpu = { long_wait_ms = 0 };'));
