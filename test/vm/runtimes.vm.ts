@@ -29,6 +29,8 @@ stackprobe run -c settings --output-dir store --pid $(echo $pids | tr ' ' ,) 2>l
 trap 'cat log' EXIT
 until grep -qs profiling log; do kill -0 $service; sleep 1; done
 for pid in $pids; do kill -CONT $pid; sleep 20; kill -STOP $pid; done
+# A reader takes as long to start here, and a stop waits only seconds for names.
+sleep 30
 kill $service; wait $service
 zcat store/flamegraph/oncpu/*/*.folded.gz >/work/out/oncpu`;
 
