@@ -24,7 +24,7 @@ test(
       php: `while :; do timeout 20 php '${join(WORKLOADS, 'shop.php')}' churn || true; done`,
       ...(DOTNET && { net: dotnetShop(DOTNET, 'churn').join(' ') }),
     };
-    // Four busy programs would starve the readers on a small machine.
+    // So many busy programs would starve the readers on a small machine.
     const setUp = Object.values(commands).reduce((script, command) => `${script}nice sh -c "${command}" & `, '');
     const service = await startService(t, 'general = { aggregation_period = 10 }', { setUp });
     const privateMb = [];
@@ -33,7 +33,7 @@ test(
       privateMb.push(Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${service.pid}/status`, 'utf8'))[1]) >> 10);
     }
     await service.stop();
-    t.diagnostic(`MB: ${privateMb}`);
+    t.diagnostic(`MB: ${privateMb}; for targets: ${service.statistics().map((line) => line.target_bytes >> 20)}`);
     const all = new Stacks(service.stored());
     for (const suffix of Object.keys(commands)) {
       const stacks = all.only(new RegExp(`[;.#]churn[^;]*_\\[${suffix}\\]`, 'i'));

@@ -7,7 +7,7 @@ mkdir -p /etc/stackprobe /etc/systemd/system/stackprobe.service.d /usr/lib/debug
 printf '[Service]\nTimeoutSec=900\nWatchdogSec=900\n' >/etc/systemd/system/stackprobe.service.d/slow.conf
 cat >/etc/stackprobe/stackprobe.conf <<END
 # Naming Node's own frames takes minutes under emulation.
-general = { aggregation_period = 30; period = 30; sample_period = 50; whitelist_enable = true; cpu_budget_percent = 0 };
+general = { aggregation_period = 60; period = 60; sample_period = 50; whitelist_enable = true; cpu_budget_percent = 0 };
 flame_name = { offcpu = true; io = true; mem = true; memleak = true };
 memleak = { max_calls_per_second = 0 };
 application = ( { comm = "^(by-|leaks|dd$|java$|python)" } );

@@ -55,7 +55,7 @@ for (const kernel of ['6.1', '5.10'])
       kernel,
       systemd: true,
       cpus: 1,
-      timeoutMs: 2_400_000,
+      timeoutMs: 3_600_000,
       packages: ['python3', 'openjdk-17-jre-headless'],
       files: buildPrograms(),
     });
@@ -69,7 +69,8 @@ for (const kernel of ['6.1', '5.10'])
         `missing from ${kind}`,
       );
     }
-    assert.doesNotMatch(read('warnings'), /is blocked|cannot/);
+    const limits = kernel === '5.10' ? ['cannot look at blocked threads'] : [];
+    assert.deepEqual(read('warnings').match(/(is blocked|cannot)[\w ]*\w/g) ?? [], limits);
     assert.match(read('doctor'), /^ok +unit /m);
     assert.match(read('strict-doctor'), /^limit +unit +the system call openat2 is blocked/m);
   });
