@@ -19,7 +19,7 @@ test(
     const commands = {
       js: `'${process.execPath}' --expose-gc '${SHOP}' churn`,
       rb: `ruby '${join(WORKLOADS, 'shop.rb')}' churn`,
-      p: `/usr/bin/python3 '${join(WORKLOADS, 'shop.py')}' churn 5 >/dev/null`,
+      p: `/usr/bin/python3 '${join(WORKLOADS, 'shop.py')}' churn 40 >/dev/null`,
       // PHP drops functions only when a request ends.
       php: `while :; do timeout 20 php '${join(WORKLOADS, 'shop.php')}' churn || true; done`,
       ...(DOTNET && { net: dotnetShop(DOTNET, 'churn').join(' ') }),
