@@ -30,6 +30,8 @@ export class RingBuffer {
   private readonly data: Buffer;
   private readonly poll?: ReturnType<typeof koffi.node.poll>;
   private rest?: NodeJS.Timeout;
+  /** Work that outlived its deadline may still ask, and a touch of the memory would end the process. */
+  private isClosed = false;
 
   /** `onRecord` must copy what it keeps. Without it, records wait for `take`. */
   constructor(
@@ -53,6 +55,7 @@ export class RingBuffer {
 
   /** Returns how many records it took. */
   consume(maxRecords = Infinity): number {
+    if (this.isClosed) return 0;
     const end = Atomics.load(this.produced, 0);
     let count = 0;
     for (let position = this.consumed[0]; position < end && count < maxRecords; count++) {
@@ -72,6 +75,7 @@ export class RingBuffer {
 
   /** A copy of all the records, for `forEachRecord`. No program may be writing any. */
   take(): Buffer {
+    if (this.isClosed) return Buffer.alloc(0);
     const [start, end] = [this.consumed[0], Atomics.load(this.produced, 0)];
     const at = Number(start % BigInt(this.bytes));
     const records = Buffer.from(this.data.subarray(at, at + Number(end - start)));
@@ -80,6 +84,8 @@ export class RingBuffer {
   }
 
   close(): void {
+    if (this.isClosed) return;
+    this.isClosed = true;
     clearTimeout(this.rest);
     this.poll?.close();
     for (const mapping of this.mappings) mapping.close();

@@ -42,8 +42,8 @@ for (const call of variants(['openat2', 'perf_event_open', 'membarrier'], (name)
 }
 
 test('doctor finds every kind working', KERNEL, async () => {
-  const { status, stdout } = await stackprobe(['doctor']);
-  assert.equal(status, 0, stdout);
+  const { status, stdout, stderr } = await stackprobe(['doctor']);
+  assert.equal(status, 0, stdout + stderr);
   assert.match(stdout, /^ok +system calls /m);
   for (const kind of ['oncpu', 'offcpu', 'io', 'mem', 'memleak'])
     assert.match(stdout, new RegExp(`^ok +${kind} `, 'm'));

@@ -118,6 +118,7 @@ export class Kernel {
   }
 
   configure(fields: Partial<Record<ControlField, number | bigint>>): void {
+    if (this.isClosed) return;
     for (const [name, value] of Object.entries(fields)) {
       const at = CONTROL[name as ControlField];
       (at < CONTROL.address_mask ? u32(Number(value)) : u64(value)).copy(this.control, at);

@@ -62,7 +62,7 @@ class WaitProbe implements Probe {
     const looking = async () => {
       for (const untilMs = performance.now() + MAX_FIRST_LOOKS_MS; performance.now() < untilMs; ) {
         await this.look();
-        if (!(await settle())) break;
+        if (!this.iterators || !(await settle())) break;
       }
     };
     await (this.context.targets.isRecording ? looking() : withDeadline(looking(), MAX_FIRST_LOOKS_MS));
