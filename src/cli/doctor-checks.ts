@@ -2,6 +2,7 @@ import { release } from 'node:os';
 import { messageOf } from '../base/errors.js';
 import { Capture } from '../capture/capture.js';
 import { Kernel } from '../capture/kernel/kernel.js';
+import type { Targets } from '../capture/kernel/targets.js';
 import type { Settings } from '../config/settings.js';
 import { libdw } from '../linux/libdw.js';
 import { blockages } from '../linux/needed-calls.js';
@@ -106,7 +107,7 @@ function hostFindings(): Finding[] {
 async function tryKind(settings: Settings, kind: KindName): Promise<string> {
   const flame_name = { ...settings.flame_name };
   for (const name of KIND_NAMES) flame_name[name] = name === kind;
-  const targets = { pids: [], program: '/bin/sh' };
+  const targets: Targets = { pids: [], programs: ['/bin/sh'] };
   const capture = await Capture.start({ ...settings, flame_name }, targets, { add() {}, endDrain() {} });
   await capture.close();
   return kind === 'memleak' ? 'loads; it attaches to the processes that you name' : 'loads and attaches';
