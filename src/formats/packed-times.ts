@@ -1,6 +1,7 @@
 // When each stack of a packed tree occurred, and its long waits. docs/store.md has the layouts.
-import { ByteCursor } from '../base/byte-cursor.js';
+import type { ByteCursor } from '../base/byte-cursor.js';
 import { ByteWriter } from '../base/byte-writer.js';
+import { columnsOf, joinedColumns } from '../base/columns.js';
 import { FormatError } from '../base/errors.js';
 import type { CallTree } from '../profile/call-tree.js';
 import { TIME, Times } from '../profile/times.js';
@@ -30,20 +31,6 @@ class ThreadColumn {
 function threadReader(cursor: ByteCursor): () => number {
   const threads = [0];
   return () => threads[cursor.uleb() || threads.push(cursor.uleb()) - 1] ?? 0;
-}
-
-/** Columns compress far better than rows. Each comes after its length. */
-function joined(columns: ByteWriter[]): Buffer {
-  const lengths = new ByteWriter();
-  for (const { bytes } of columns) lengths.uleb(bytes.length);
-  return Buffer.concat([lengths, ...columns].map(({ bytes }) => bytes));
-}
-
-function columnsOf(bytes: Buffer, count: number): ByteCursor[] {
-  const cursor = new ByteCursor(bytes);
-  return Array.from({ length: count }, () => cursor.uleb()).map(
-    (length) => new ByteCursor(bytes, cursor.skip(length), cursor.position),
-  );
 }
 
 /** The rows in order of their nodes, and where each node's begin. */
@@ -86,7 +73,7 @@ export function packTimes(tree: CallTree, times: Times): Buffer {
         amounts.uleb(Math.max(1, Math.round(times.get(rows[at], TIME.weight) / step)));
     }
   }
-  return joined([heads, slots, threads.writer, amounts]);
+  return joinedColumns([heads, slots, threads.writer, amounts]);
 }
 
 /** With the packed tree's own nodes. Each stack's weight is shared out by its amounts, exactly. */
@@ -126,7 +113,7 @@ export function packWaits(wakes: Wakes): Buffer {
     for (const column of [WAKE.node, WAKE.waker]) nodes.uleb(wakes.get(row, column));
     for (const column of [WAKE.thread, WAKE.wakerThread]) threads.write(wakes.get(row, column));
   }
-  return joined([ends, lengths, nodes, threads.writer]);
+  return joinedColumns([ends, lengths, nodes, threads.writer]);
 }
 
 /** `places` and `wakerPlaces` say where the nodes of the two packed trees went. */

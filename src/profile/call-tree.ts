@@ -63,6 +63,14 @@ export class CallTree {
     return node;
   }
 
+  /** Makes the nodes of another tree that are new, without weight, and returns where each went. */
+  addNodes(parents: Int32Array, nameIds: Int32Array, under: number = ROOT): Int32Array {
+    const nodes = new Int32Array(nameIds.length).fill(under, ROOT, ROOT + 1);
+    for (let node = ROOT + 1; node < nodes.length; node++)
+      nodes[node] = this.childById(nodes[parents[node]], nameIds[node]);
+    return nodes;
+  }
+
   /** The node at the end of these frames, made if it is new. */
   path(frames: readonly string[], from: number = ROOT): number {
     let node = from;

@@ -1,6 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
-import { PackedTree, packPlaces, packTree } from '../formats/packed-tree.js';
+import { PackedTree, packTree } from '../formats/packed-tree.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { PlaceChoice } from '../profile/detail.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
@@ -19,15 +19,16 @@ export interface WindowSpan extends Span {
 }
 
 export function encodeRollUp(profile: CapturedProfile, windows: WindowSpan[], totals: Totals): Buffer {
+  const { stacks, places } = packTree(profile.tree);
   const sections = [
     JSON.stringify({ version: STORE_VERSION, windows }),
     JSON.stringify(totals),
     JSON.stringify(factsOf(profile)),
-    packTree(profile.tree),
+    stacks,
   ].map((section) => gzipSync(section, { level: 3 }));
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
   for (const [index, section] of sections.entries()) header.writeUInt32LE(section.length, MAGIC.length + 4 * index);
-  return Buffer.concat([header, ...sections, gzipSync(packPlaces(profile.tree), { level: 3 })]);
+  return Buffer.concat([header, ...sections, gzipSync(places, { level: 3 })]);
 }
 
 /** Reads a roll-up's sections as they are asked for. */

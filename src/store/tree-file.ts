@@ -5,7 +5,7 @@ import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
 import { packTimes, packWaits, unpackTimes, unpackWaits } from '../formats/packed-times.js';
-import { PackedTree, packPlaces, packTree } from '../formats/packed-tree.js';
+import { PackedTree, packTree } from '../formats/packed-tree.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import type { Profile } from '../profile/profile.js';
@@ -24,14 +24,15 @@ const tieOf = ({ offset, trailer }: PartRecord): string => `SPTREE ${STORE_VERSI
 
 /** The part of the file that stands for one gzip member of the window's folded text. */
 export async function encodeTreePart({ tree, times, wakes }: Stacks, record: PartRecord): Promise<Buffer> {
+  const [own, ofWakers] = [packTree(tree), wakes && packTree(wakes.wakers)];
   const sections: Sections = {
-    tree: packTree(tree),
-    places: packPlaces(tree),
+    tree: own.stacks,
+    places: own.places,
     times: times && packTimes(tree, times),
     ...(wakes && {
       waits: packWaits(wakes),
-      wakers: packTree(wakes.wakers),
-      wakerPlaces: packPlaces(wakes.wakers),
+      wakers: ofWakers?.stacks,
+      wakerPlaces: ofWakers?.places,
       wakerProcesses: Buffer.from(JSON.stringify(wakes.processes)),
     }),
   };

@@ -18,9 +18,9 @@ import { factsOf, type PartRecord, STORE_VERSION } from './records.js';
 import { type Totals, TotalsBuilder } from './totals.js';
 import { encodeTreePart } from './tree-file.js';
 
-/** An aggregation is rewritten within minutes. For a window, zlib's default would triple the time to save a sixth. */
+/** An aggregation is rewritten within minutes. For a window, zlib's default would take half as long again to save 6%. */
 const FAST_GZIP = 1;
-const THOROUGH_GZIP = 3;
+const THOROUGH_GZIP = 5;
 /** Of the call tree in memory. Only a host with tens of busy cores fills a window. */
 const FULL_FRAMES = 2_000_000;
 const APPEND = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW;

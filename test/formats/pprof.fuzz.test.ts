@@ -82,7 +82,7 @@ test('stored times and a saved page give the same seconds and wakers, and the se
     ];
     const stored = {
       ...profile,
-      times: unpackTimes(packTimes(profile.tree, profile.times), new PackedTree(packTree(profile.tree))),
+      times: unpackTimes(packTimes(profile.tree, profile.times), new PackedTree(packTree(profile.tree).stacks)),
     };
     const shown = (subject) => halves.map((half) => textOf(sliced(subject, half), { lines: true, wakers: true }));
     assert.deepEqual(shown(fromPortable(JSON.parse(JSON.stringify(toPortable(profile))))), shown(profile));
@@ -96,7 +96,7 @@ test('stored times and a saved page give the same seconds and wakers, and the se
 test('damaged times and waits are read, or are a FormatError', () => {
   const property = fc.property(profiles, damage, ({ tree, times, wakes }, edits) => {
     const places = Int32Array.from({ length: 64 }, (_, node) => node);
-    survives(packTimes(tree, times), edits, (bytes) => unpackTimes(bytes, new PackedTree(packTree(tree))));
+    survives(packTimes(tree, times), edits, (bytes) => unpackTimes(bytes, new PackedTree(packTree(tree).stacks)));
     survives(packWaits(wakes), edits, (bytes) => unpackWaits(bytes, new Wakes(), places, places));
   });
   fc.assert(property, propertyRuns(500));
