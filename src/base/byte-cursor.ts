@@ -16,6 +16,8 @@ export function stringAt(bytes: Buffer, start: number): string {
 
 /** Reads little-endian values one after another, and never past `end`. */
 export class ByteCursor {
+  private view?: DataView;
+
   constructor(
     readonly bytes: Buffer,
     public position = 0,
@@ -63,7 +65,8 @@ export class ByteCursor {
   }
 
   f64(): number {
-    return this.bytes.readDoubleLE(this.skip(8));
+    this.view ??= new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
+    return this.view.getFloat64(this.skip(8), true);
   }
 
   uleb(): number {

@@ -12,6 +12,7 @@ export interface SideProcessOptions {
   timeoutMs: number;
   /** As for nice(1). */
   niceness: number;
+  nodeFlags?: string[];
 }
 
 /**
@@ -62,7 +63,7 @@ export class SideProcess<Request extends object, Answer> {
 
   private start(): ChildProcess {
     const child = fork(packageFile(this.module), [String(this.options.niceness)], {
-      execArgv: ['--max-old-space-size=512', '--max-semi-space-size=4'],
+      execArgv: ['--max-old-space-size=512', '--max-semi-space-size=4', ...(this.options.nodeFlags ?? [])],
       // Node would spend longer on reading those certificates than on starting, and this process makes no request.
       env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined },
       serialization: 'advanced',

@@ -18,10 +18,3 @@ export function lastAtOrBelow(sorted: ArrayLike<number>, target: number): number
   }
   return low - 1;
 }
-
-/** The table's entry for each index. */
-export function lookedUp(indexes: Int32Array, table: Int32Array): Int32Array {
-  const entries = new Int32Array(indexes.length);
-  for (let at = 0; at < entries.length; at++) entries[at] = table[indexes[at]];
-  return entries;
-}

@@ -1,5 +1,4 @@
 // The protocol is in debuginfod(8). The cache is laid out as a debug folder, with an empty file for each recent miss.
-import { randomInt } from 'node:crypto';
 import { createWriteStream, existsSync, statSync } from 'node:fs';
 import { readdir, rename, rm, utimes, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
@@ -74,7 +73,7 @@ export class Debuginfod {
 
   private async download(url: string, buildId: string): Promise<'found' | 'missing' | 'failed'> {
     const axios: AxiosStatic = createRequire(import.meta.url)('axios');
-    const temporary = `${this.pathOf(buildId)}.${randomInt(2 ** 40)}`;
+    const temporary = `${this.pathOf(buildId)}.${crypto.getRandomValues(new Uint32Array(1))[0]}`;
     const maxBytes = this.settings.cacheMb * 2 ** 20;
     const signal = AbortSignal.timeout(DOWNLOAD_MS);
     let [bytes, problem] = [0, ''];

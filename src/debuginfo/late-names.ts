@@ -6,7 +6,6 @@ import { Handle } from '../processes/handles.js';
 import { type Chain, type Lack, lacksOf, mayGainLines, renamed } from '../profile/analysis/renamed.js';
 import type { FunctionRow } from '../profile/frames.js';
 import type { Profile } from '../profile/profile.js';
-import { Readers } from '../reader/readers.js';
 import { LateFiles } from './late-files.js';
 import type { NameSources } from './sources.js';
 
@@ -31,8 +30,9 @@ export class LateNames {
 
   async name<P extends Profile>(profile: P, warn: (message: string) => void): Promise<P> {
     const lacks = lacksOf(profile).filter(({ buildId }) => buildId && this.mayHave(buildId));
+    if (lacks.length === 0) return profile;
     const chains = new Map<string, Map<number, Chain | undefined>>();
-    const readers = new Readers();
+    const readers = new (await import('../reader/readers.js')).Readers();
     const read = async (lack: Lack, rank: number) => {
       const found = await withDeadline(this.files.find(lack.buildId ?? '', rank < MAX_ASKED), this.patienceMs);
       if (found === LATE) return warn(`the debug file of ${lack.path} is still being fetched; try again in a moment`);

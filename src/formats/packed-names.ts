@@ -3,18 +3,20 @@
 import type { ByteCursor } from '../base/byte-cursor.js';
 import { ByteWriter } from '../base/byte-writer.js';
 import { FormatError } from '../base/errors.js';
-import { type FrameTable, printableKey } from '../profile/frame-table.js';
+import type { FrameTable } from '../profile/frame-table.js';
 import { FOLDED_LIMITS } from './folded-reader.js';
 import { commonPrefix } from './frame-scanner.js';
 
 const lastInterned = new WeakMap<FrameTable, { names: PackedNames; ids: Int32Array }>();
 
-const viewOf = ({ buffer, byteOffset, length }: Buffer) => new DataView(buffer, byteOffset, length);
-
 /** Three columns: how many bytes each name shares with the one before, how many follow, and those. */
 export function packNames(sorted: string[]): { bytes: Buffer }[] {
   const bytes = Buffer.from(sorted.join(''));
-  const [view, shares, lengths] = [viewOf(bytes), new ByteWriter(), new ByteWriter()];
+  const [view, shares, lengths] = [
+    new DataView(bytes.buffer, bytes.byteOffset, bytes.length),
+    new ByteWriter(),
+    new ByteWriter(),
+  ];
   const rests = Buffer.allocUnsafe(bytes.length);
   let [lastStart, start, restBytes] = [0, 0, 0];
   for (const name of sorted) {
@@ -29,84 +31,93 @@ export function packNames(sorted: string[]): { bytes: Buffer }[] {
   return [shares, lengths, { bytes: rests.subarray(0, restBytes) }];
 }
 
-export class PackedNames {
-  private readonly view: DataView;
+/** The numbers of one name: what it shares with the one before, and where the rest starts and ends. */
+const NAME = { shared: 0, start: 1, end: 2, fields: 3 };
 
-  /** `shares` may be less than what a name has in common with the one before. */
-  private constructor(
-    private readonly bytes: Buffer,
-    private readonly starts: Int32Array,
-    private readonly lengths: Int32Array,
-    private readonly shares: Int32Array,
+/** Goes down a list of names, with the present one written out. */
+class NameWalk {
+  readonly bytes: Buffer;
+  index = -1;
+  length = 0;
+  shared = 0;
+
+  constructor(
+    private readonly source: Buffer,
+    private readonly numbers: Int32Array,
+    longest: number,
   ) {
-    this.view = viewOf(bytes);
+    this.bytes = Buffer.allocUnsafe(longest);
   }
 
-  /** Of version 1, where each is whole, after its length. */
-  static whole(cursor: ByteCursor, count: number): PackedNames {
-    const [starts, lengths] = [new Int32Array(count), new Int32Array(count)];
-    for (let index = 0; index < count; index++) {
-      const length = cursor.uleb();
-      starts[index] = cursor.skip(length);
-      lengths[index] = length;
-    }
-    return new PackedNames(cursor.bytes, starts, lengths, new Int32Array(count));
+  /** False past the last. */
+  next(): boolean {
+    const { source, numbers, bytes } = this;
+    const at = NAME.fields * ++this.index;
+    if (at >= numbers.length) return false;
+    let length = numbers[at + NAME.shared];
+    this.shared = length;
+    for (let from = numbers[at + NAME.start]; from < numbers[at + NAME.end]; from++) bytes[length++] = source[from];
+    this.length = length;
+    return true;
   }
 
-  static inColumns([shareColumn, lengthColumn, rests]: ByteCursor[], count: number): PackedNames {
-    const [starts, lengths, shares] = [new Int32Array(count), new Int32Array(count), new Int32Array(count)];
-    let total = 0;
-    for (let index = 0, lastLength = 0; index < count; index++) {
-      const shared = shareColumn.uleb();
-      const length = shared + lengthColumn.uleb();
-      if (shared > lastLength || total + length > FOLDED_LIMITS.nameBytes)
-        throw new FormatError(`its name ${index} is invalid`);
-      starts[index] = total;
-      shares[index] = shared;
-      lengths[index] = lastLength = length;
+  /** -1 past its end. */
+  byteAt(offset: number): number {
+    return offset < this.length ? this.bytes[offset] : -1;
+  }
+}
+
+export class PackedNames {
+  private readonly numbers: Int32Array;
+  private longest = 0;
+
+  /** In version 1 there are no `shares`, and each name follows its length. */
+  constructor(
+    count: number,
+    lengths: ByteCursor,
+    private readonly rests: ByteCursor,
+    shares?: ByteCursor,
+  ) {
+    this.numbers = new Int32Array(NAME.fields * count);
+    for (let at = 0, length = 0, total = 0; at < this.numbers.length; at += NAME.fields) {
+      const shared = shares ? shares.uleb() : 0;
+      if (shared > length) throw new FormatError('one of its names shares more than the one before has');
+      const start = rests.skip(lengths.uleb());
+      length = shared + rests.position - start;
       total += length;
+      if (total > FOLDED_LIMITS.nameBytes) throw new FormatError('its names are longer than 256 MiB');
+      this.longest = Math.max(this.longest, length);
+      this.numbers[at + NAME.shared] = shared;
+      this.numbers[at + NAME.start] = start;
+      this.numbers[at + NAME.end] = rests.position;
     }
-    const [bytes, source] = [Buffer.allocUnsafe(total), rests.bytes];
-    for (let index = 0, lastStart = 0; index < count; lastStart = starts[index++]) {
-      bytes.copyWithin(starts[index], lastStart, lastStart + shares[index]);
-      let at = starts[index] + shares[index];
-      for (let from = rests.skip(lengths[index] - shares[index]); from < rests.position; ) bytes[at++] = source[from++];
-    }
-    return new PackedNames(bytes, starts, lengths, shares);
   }
 
   /** Each name's id in the table. */
   internInto(frames: FrameTable): Int32Array {
-    const { names: last, ids: lastIds } = lastInterned.get(frames) ?? { names: this, ids: new Int32Array() };
-    const ids = new Int32Array(this.starts.length);
+    const last = lastInterned.get(frames);
+    const [ours, theirs] = [this.walk(), (last?.names ?? this).walk()];
+    const ids = new Int32Array(this.numbers.length / NAME.fields);
+    const lastIds = last?.ids ?? ids;
+    let hasTheirs = last !== undefined && theirs.next();
     // How many bytes the two that were last compared have in common. A step down either list keeps most of them.
     let same = 0;
-    for (let index = 0, at = 0; index < ids.length; index++) {
+    while (ours.next()) {
       let order = 1;
-      while (order > 0 && at < lastIds.length) {
-        same = this.commonWith(index, last, at, Math.min(same, this.shares[index], last.shares[at]));
-        order = this.byteAt(index, same) - last.byteAt(at, same);
-        if (order >= 0) at++;
+      while (order > 0 && hasTheirs) {
+        same = Math.min(same, ours.shared, theirs.shared);
+        while (same < ours.length && ours.bytes[same] === theirs.byteAt(same)) same++;
+        order = ours.byteAt(same) - theirs.byteAt(same);
+        if (order >= 0) hasTheirs = theirs.next();
       }
-      ids[index] = order === 0 ? lastIds[at - 1] : frames.intern(this.textOf(index));
+      ids[ours.index] =
+        order === 0 ? lastIds[theirs.index - 1] : frames.internUnchecked(ours.bytes.toString('utf8', 0, ours.length));
     }
     lastInterned.set(frames, { names: this, ids });
     return ids;
   }
 
-  private textOf(index: number): string {
-    return printableKey(this.bytes.toString('utf8', this.starts[index], this.starts[index] + this.lengths[index]));
-  }
-
-  /** -1 past its end. */
-  private byteAt(index: number, offset: number): number {
-    return offset < this.lengths[index] ? this.bytes[this.starts[index] + offset] : -1;
-  }
-
-  private commonWith(index: number, other: PackedNames, otherIndex: number, known: number): number {
-    const rest = Math.min(this.lengths[index], other.lengths[otherIndex]) - known;
-    return (
-      known + commonPrefix(this.view, this.starts[index] + known, other.view, other.starts[otherIndex] + known, rest)
-    );
+  private walk(): NameWalk {
+    return new NameWalk(this.rests.bytes, this.numbers, this.longest);
   }
 }

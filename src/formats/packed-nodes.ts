@@ -7,7 +7,7 @@ import { FOLDED_LIMITS } from './folded-reader.js';
 
 /** Flags for the fields that a node has. They lie below a run's length, and in version 1 below a function's index. */
 const HAS = { distance: 1, weight: 2, events: 4 };
-const FLAG_BITS = 3;
+const FLAGS = 8;
 
 const bytesPerIndex = (functions: number) => Math.max(1, Math.ceil((32 - Math.clz32(functions - 1)) / 8));
 
@@ -23,7 +23,7 @@ export function packNodes(tree: CallTree, indexes: Int32Array, functions: number
     if (!(weight > 0 || events > 0) && node + 1 < tree.size && tree.parentOf(node + 1) === node) continue;
     const distance = first - tree.parentOf(first);
     const flags = (distance > 1 ? HAS.distance : 0) | (weight > 0 ? HAS.weight : 0) | (events > 0 ? HAS.events : 0);
-    runs.uleb((node - first) * 2 ** FLAG_BITS + flags);
+    runs.uleb((node - first) * FLAGS + flags);
     if (distance > 1) distances.uleb(distance);
     if (weight > 0) amounts.f64(weight);
     if (events > 0) amounts.f64(events);
@@ -35,6 +35,19 @@ export function packNodes(tree: CallTree, indexes: Int32Array, functions: number
   }
   return [runs, distances, amounts, { bytes }];
 }
+
+/** The high bytes, if there are any, follow the low ones. */
+function indexesIn(bytes: Buffer, indexes: Int32Array, functions: number): void {
+  const count = indexes.length - 1;
+  const [hasSecond, hasThird] = [bytes.length > count, bytes.length > 2 * count];
+  for (let at = 0; at < count; at++) {
+    const index = bytes[at] | (hasSecond ? bytes[count + at] << 8 : 0) | (hasThird ? bytes[2 * count + at] << 16 : 0);
+    if (index >= functions) throw invalid(at + 1);
+    indexes[at + 1] = index;
+  }
+}
+
+const invalid = (node: number) => new FormatError(`node ${node} of its tree is invalid`);
 
 export class PackedNodes {
   readonly parents: Int32Array;
@@ -53,29 +66,24 @@ export class PackedNodes {
     const nodes = new PackedNodes(size);
     for (let node = ROOT + 1; node < size; node++) {
       const head = cursor.uleb();
-      nodes.indexes[node] = Math.min(functions, head / 2 ** FLAG_BITS);
+      if (head >= functions * FLAGS) throw invalid(node);
+      nodes.indexes[node] = head / FLAGS;
       nodes.readRun(node, node, head, cursor, cursor);
     }
-    return nodes.checked(functions, cursor);
+    return nodes.endingAt(cursor);
   }
 
   static inColumns([runs, distances, amounts, indexBytes]: ByteCursor[], size: number, functions: number): PackedNodes {
     const nodes = new PackedNodes(size);
     for (let first = ROOT + 1; first < size; ) {
       const head = runs.uleb();
-      const last = first + Math.floor(head / 2 ** FLAG_BITS);
+      const last = first + Math.floor(head / FLAGS);
       nodes.readRun(first, last, head, distances, amounts);
       first = last + 1;
     }
-    for (let shift = 0; shift < 8 * bytesPerIndex(functions); shift += 8) {
-      nodes.addIndexBytes(indexBytes.bytes.subarray(indexBytes.skip(size - 1), indexBytes.position), shift);
-    }
-    return nodes.checked(functions, runs, distances, amounts, indexBytes);
-  }
-
-  private addIndexBytes(bytes: Buffer, shift: number): void {
-    const { indexes } = this;
-    for (let at = 0; at < bytes.length; at++) indexes[at + 1] |= bytes[at] << shift;
+    const start = indexBytes.skip(bytesPerIndex(functions) * (size - 1));
+    indexesIn(indexBytes.bytes.subarray(start, indexBytes.position), nodes.indexes, functions);
+    return nodes.endingAt(runs, distances, amounts, indexBytes);
   }
 
   private readRun(first: number, last: number, flags: number, distances: ByteCursor, amounts: ByteCursor): void {
@@ -84,19 +92,13 @@ export class PackedNodes {
     const weight = flags & HAS.weight ? amounts.f64() : 0;
     const events = flags & HAS.events ? amounts.f64() : 0;
     const hasAmounts = weight >= 0 && events >= 0 && weight + events <= FOLDED_LIMITS.count;
-    if (!(last < parents.length && distance >= 1 && distance <= first && hasAmounts)) {
-      throw new FormatError(`node ${first} of its tree is invalid`);
-    }
+    if (!(last < parents.length && distance >= 1 && distance <= first && hasAmounts)) throw invalid(first);
     parents[first] = first - distance;
     for (let node = first + 1; node <= last; node++) parents[node] = node - 1;
     if (weight + events > 0) this.amounts.push(last, weight, events);
   }
 
-  private checked(functions: number, ...columns: ByteCursor[]): this {
-    const { indexes } = this;
-    for (let node = ROOT + 1; node < indexes.length; node++) {
-      if (indexes[node] >>> 0 >= functions) throw new FormatError(`node ${node} of its tree is invalid`);
-    }
+  private endingAt(...columns: ByteCursor[]): this {
     if (!columns.every(({ atEnd }) => atEnd)) throw new FormatError('its tree goes on past its last node');
     return this;
   }

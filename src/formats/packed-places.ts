@@ -3,6 +3,7 @@ import { columnsOf, joinedColumns, newColumns } from '../base/columns.js';
 import { FormatError } from '../base/errors.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
+import type { Outline } from '../profile/outline.js';
 
 /** `indexes` has each node's function. Empty if no node has a place. */
 export function packPlaces(tree: CallTree, indexes: Int32Array, functions: number): Buffer {
@@ -33,12 +34,12 @@ export function packPlaces(tree: CallTree, indexes: Int32Array, functions: numbe
   return joinedColumns(columns);
 }
 
-/** Each node's frame. `functionIds` and `isKept` are by function, and one that is not kept stands for all its places. */
+/** Each node's frame, as an index among the ids of the places. `functionIds` and `isKept` are by function, and one that is not kept stands for all its places. */
 export function unpackPlaces(
   bytes: Buffer,
   frames: FrameTable,
   { indexes, functionIds, isKept }: { indexes: Int32Array; functionIds: Int32Array; isKept: Uint8Array },
-): Int32Array {
+): Omit<Outline, 'parents'> {
   const [counts, firstLines, firstAddresses, lines, addresses, ranks] = columnsOf(bytes, 6);
   const starts = new Int32Array(functionIds.length + 1);
   const placeIds = new Int32Array(indexes.length);
@@ -56,13 +57,13 @@ export function unpackPlaces(
       placeIds[at++] = isKept[index] ? frames.placeIn(functionIds[index], line, address) : functionIds[index];
     }
   }
-  const ids = new Int32Array(indexes.length);
-  for (let node = ROOT + 1; node < ids.length; node++) {
+  const placeIndexes = new Int32Array(indexes.length);
+  for (let node = ROOT + 1; node < indexes.length; node++) {
     const start = starts[indexes[node]];
     const count = starts[indexes[node] + 1] - start;
     const rank = count > 1 ? ranks.uleb() : 0;
     if (rank >= count) throw new FormatError(`node ${node} has an invalid place`);
-    ids[node] = placeIds[start + rank];
+    placeIndexes[node] = start + rank;
   }
-  return ids;
+  return { indexes: placeIndexes, nameIds: placeIds };
 }

@@ -3,10 +3,10 @@ import { ByteCursor } from '../base/byte-cursor.js';
 import { ByteWriter } from '../base/byte-writer.js';
 import { columnsOf, joinedColumns } from '../base/columns.js';
 import { FormatError } from '../base/errors.js';
-import { grown, lookedUp } from '../base/typed-arrays.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { type PlaceChoice, wantsPlaces } from '../profile/detail.js';
 import type { FrameTable } from '../profile/frame-table.js';
+import type { Outline } from '../profile/outline.js';
 import { FOLDED_LIMITS } from './folded-reader.js';
 import { PackedNames, packNames } from './packed-names.js';
 import { PackedNodes, packNodes } from './packed-nodes.js';
@@ -44,22 +44,20 @@ export interface Unpacking {
   events?: number;
 }
 
-/** The files of one query share most of their functions, and are asked the same. 1 is no, and 2 yes. */
-const verdicts = new WeakMap<FrameTable, { choice: PlaceChoice; byId: Uint8Array }>();
+/** The files of one query share most of their functions, and are asked the same. */
+const verdicts = new WeakMap<FrameTable, { choice: PlaceChoice; asked: number; kept: Set<number> }>();
 
-/** For each function, whether its places are wanted. */
-function keptAmong(frames: FrameTable, functionIds: Int32Array, choice: PlaceChoice): Uint8Array {
-  const isKept = new Uint8Array(functionIds.length);
-  if (choice === true) return isKept.fill(1);
+/** For each function, whether its places are wanted; nothing if none's are. */
+function keptAmong(frames: FrameTable, functionIds: Int32Array, choice: PlaceChoice): Uint8Array | undefined {
+  if (choice === true) return new Uint8Array(functionIds.length).fill(1);
   const known = verdicts.get(frames);
-  const byId = grown(known?.choice === choice ? known.byId : new Uint8Array(), frames.names.length);
-  verdicts.set(frames, { choice, byId });
-  for (let index = 0; index < isKept.length; index++) {
-    const id = functionIds[index];
-    byId[id] ||= 1 + Number(wantsPlaces(choice, frames.rowOf(id)));
-    isKept[index] = byId[id] - 1;
+  const { asked = 1, kept = new Set<number>() } = known?.choice === choice ? known : {};
+  for (let id = asked; id < frames.names.length; id++) {
+    if (frames.functionOf(id) === id && wantsPlaces(choice, frames.rowOf(id))) kept.add(id);
   }
-  return isKept;
+  verdicts.set(frames, { choice, asked: frames.names.length, kept });
+  const isKept = kept.size > 0 ? new Uint8Array(functionIds.map((id) => Number(kept.has(id)))) : undefined;
+  return isKept?.includes(1) ? isKept : undefined;
 }
 
 /** A packed tree that has been checked, under the limits of folded text. */
@@ -77,11 +75,11 @@ export class PackedTree {
     }
     this.size = size;
     if (isInColumns) {
-      const columns = columnsOf(bytes.subarray(cursor.position), 7);
-      this.names = PackedNames.inColumns(columns.slice(0, 3), functions);
-      this.nodes = PackedNodes.inColumns(columns.slice(3), size, functions);
+      const [shares, lengths, rests, ...nodeColumns] = columnsOf(bytes.subarray(cursor.position), 7);
+      this.names = new PackedNames(functions, lengths, rests, shares);
+      this.nodes = PackedNodes.inColumns(nodeColumns, size, functions);
     } else {
-      this.names = PackedNames.whole(cursor, functions);
+      this.names = new PackedNames(functions, cursor, cursor);
       this.nodes = PackedNodes.inRows(cursor, size, functions);
     }
   }
@@ -94,7 +92,7 @@ export class PackedTree {
   /** Returns where each node went. If it fails, no weight has been added. */
   addTo(tree: CallTree, unpacking: Unpacking = {}): Int32Array {
     const { amounts, parents } = this.nodes;
-    const places = tree.addNodes(parents, this.frameIdsIn(tree.frames, unpacking));
+    const places = tree.addNodes({ parents, ...this.framesIn(tree.frames, unpacking) });
     const eventsPerWeight = this.eventsPerWeight(unpacking.events ?? 0);
     for (let at = 0; at < amounts.length; at += 3) {
       tree.add(places[amounts[at]], amounts[at + 1], amounts[at + 2] + eventsPerWeight * amounts[at + 1]);
@@ -105,20 +103,20 @@ export class PackedTree {
   private eventsPerWeight(events: number): number {
     const { amounts } = this.nodes;
     let total = 0;
-    for (let at = 0; at < amounts.length; at += 3) {
+    for (let at = 0; events > 0 && at < amounts.length; at += 3) {
       if (amounts[at + 2] > 0) return 0;
       total += amounts[at + 1];
     }
     return total > 0 ? events / total : 0;
   }
 
-  private frameIdsIn(frames: FrameTable, { places, packedPlaces }: Unpacking): Int32Array {
+  private framesIn(frames: FrameTable, { places, packedPlaces }: Unpacking): Omit<Outline, 'parents'> {
     const { indexes } = this.nodes;
     const functionIds = this.names.internInto(frames);
     const isKept = places ? keptAmong(frames, functionIds, places) : undefined;
-    const bytes = isKept?.includes(1) ? packedPlaces?.() : undefined;
+    const bytes = isKept && packedPlaces?.();
     return isKept && bytes?.length
       ? unpackPlaces(bytes, frames, { indexes, functionIds, isKept })
-      : lookedUp(indexes, functionIds);
+      : { indexes, nameIds: functionIds };
   }
 }

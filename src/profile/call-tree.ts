@@ -1,6 +1,7 @@
 import { grown } from '../base/typed-arrays.js';
 import { FrameTable } from './frame-table.js';
 import type { FunctionRow } from './frames.js';
+import { fillNameIds, joinsSiblings, type Outline } from './outline.js';
 
 /** The node above every stack's first frame. */
 export const ROOT = 0;
@@ -9,6 +10,11 @@ const INITIAL_NODES = 256;
 const INITIAL_BRANCHES = 64;
 
 let treesMade = 0;
+
+function hashOf(parent: number, nameId: number): number {
+  const mixed = Math.imul(parent, 0x9e3779b1) ^ Math.imul(nameId, 0x85ebca6b);
+  return mixed ^ (mixed >>> 15);
+}
 
 /**
  * Weighted stacks that share their common callers. Nodes are numbers, and a parent's is always below its
@@ -35,6 +41,8 @@ export class CallTree {
    */
   private branches = new Int32Array(INITIAL_BRANCHES);
   private branchCount = 0;
+  /** False in a copy, until it is first searched. Most never are. */
+  private hasBranches = true;
 
   /** Trees with much the same frames may share a table. */
   constructor(readonly frames = new FrameTable()) {
@@ -55,19 +63,22 @@ export class CallTree {
   childById(parent: number, nameId: number): number {
     if (parent + 1 === this.size) return this.append(parent, nameId);
     if (this.isFollowedBy(parent, nameId)) return parent + 1;
+    if (!this.hasBranches) this.indexBranches();
     const slot = this.slotOf(parent, nameId);
     if (this.branches[slot] !== 0) return this.branches[slot];
     const node = this.append(parent, nameId);
     this.branches[slot] = node;
-    if (++this.branchCount * 2 > this.branches.length) this.growBranches();
+    if (++this.branchCount * 2 > this.branches.length) this.indexBranches();
     return node;
   }
 
-  /** Makes the nodes of another tree that are new, without weight, and returns where each went. */
-  addNodes(parents: Int32Array, nameIds: Int32Array, under: number = ROOT): Int32Array {
-    const nodes = new Int32Array(nameIds.length).fill(under, ROOT, ROOT + 1);
-    for (let node = ROOT + 1; node < nodes.length; node++)
-      nodes[node] = this.childById(nodes[parents[node]], nameIds[node]);
+  /** Makes those of another tree's nodes that are new, without weight, and returns where each went. */
+  addNodes({ parents, indexes, nameIds }: Outline, under: number = ROOT): Int32Array {
+    const nodes = new Int32Array(indexes.length).fill(under, ROOT, ROOT + 1);
+    for (let node = 1, last = under; node < nodes.length; node++) {
+      last = this.childById(parents[node] === node - 1 ? last : nodes[parents[node]], nameIds[indexes[node]]);
+      nodes[node] = last;
+    }
     return nodes;
   }
 
@@ -80,6 +91,7 @@ export class CallTree {
 
   /** The node at the end of these frames, if there is one. */
   find(frames: readonly string[], from: number = ROOT): number | undefined {
+    if (!this.hasBranches) this.indexBranches();
     let node = from;
     for (const frame of frames) {
       const nameId = this.frames.find(frame);
@@ -148,13 +160,12 @@ export class CallTree {
     frameFor = (id: number) => this.frames.adopt(other.frames, id),
   ): Int32Array {
     const { size, parents, nodeNames, weights, events } = other;
-    const nameIds = new Int32Array(other.names.length);
-    const nodes = new Int32Array(size).fill(under, ROOT, ROOT + 1);
+    const outline = { parents, indexes: nodeNames.subarray(0, size), nameIds: new Int32Array(other.names.length) };
+    fillNameIds(outline, frameFor);
+    const isEmpty = this.size === 1 && this.total === 0 && !this.events;
+    if (isEmpty && !joinsSiblings(outline, this.names.length)) return this.becomeCopyOf(other, outline);
+    const nodes = this.addNodes(outline, under);
     for (let node = ROOT; node < size; node++) {
-      if (node !== ROOT) {
-        nameIds[nodeNames[node]] ||= frameFor(nodeNames[node]);
-        nodes[node] = this.childById(nodes[parents[node]], nameIds[nodeNames[node]]);
-      }
       if (weights[node] !== 0 || events?.[node]) this.add(nodes[node], weights[node], events?.[node]);
     }
     return nodes;
@@ -162,9 +173,22 @@ export class CallTree {
 
   /** The same for any values by node. */
   summedUp(values: Float64Array): Float64Array {
-    const totals = values.slice(0, this.size);
-    for (let node = this.size - 1; node > ROOT; node--) totals[this.parents[node]] += totals[node];
+    const [totals, parents] = [values.slice(0, this.size), this.parents];
+    for (let node = totals.length - 1; node > 0; node--) totals[parents[node]] += totals[node];
     return totals;
+  }
+
+  private becomeCopyOf(other: CallTree, { indexes, nameIds }: Outline): Int32Array {
+    const { size } = other;
+    [this.size, this.total, this.branchCount, this.hasBranches] = [size, other.total, other.branchCount, false];
+    const [nodes, nodeNames] = [new Int32Array(size), new Int32Array(size)];
+    [this.parents, this.nodeNames] = [other.parents.slice(0, size), nodeNames];
+    [this.weights, this.events] = [other.weights.slice(0, size), other.events?.slice(0, size)];
+    for (let node = 1; node < size; node++) {
+      nodes[node] = node;
+      nodeNames[node] = nameIds[indexes[node]];
+    }
+    return nodes;
   }
 
   private isFollowedBy(parent: number, nameId: number): boolean {
@@ -173,8 +197,7 @@ export class CallTree {
 
   private slotOf(parent: number, nameId: number): number {
     const mask = this.branches.length - 1;
-    const mixed = Math.imul(parent, 0x9e3779b1) ^ Math.imul(nameId, 0x85ebca6b);
-    for (let slot = (mixed ^ (mixed >>> 15)) & mask; ; slot = (slot + 1) & mask) {
+    for (let slot = hashOf(parent, nameId) & mask; ; slot = (slot + 1) & mask) {
       const node = this.branches[slot];
       if (node === 0 || (this.parents[node] === parent && this.nodeNames[node] === nameId)) return slot;
     }
@@ -194,10 +217,16 @@ export class CallTree {
     this.events &&= grown(this.events);
   }
 
-  private growBranches(): void {
-    this.branches = new Int32Array(this.branches.length * 2);
-    for (let node = 1; node < this.size; node++) {
-      if (this.parents[node] !== node - 1) this.branches[this.slotOf(this.parents[node], this.nodeNames[node])] = node;
+  private indexBranches(): void {
+    this.hasBranches = true;
+    this.branches = new Int32Array(Math.max(INITIAL_BRANCHES, 2 ** Math.ceil(Math.log2(2 * this.branchCount + 1))));
+    const { branches, parents, nodeNames, size } = this;
+    const mask = branches.length - 1;
+    for (let node = 1; node < size; node++) {
+      if (parents[node] === node - 1) continue;
+      let slot = hashOf(parents[node], nodeNames[node]) & mask;
+      while (branches[slot] !== 0) slot = (slot + 1) & mask;
+      branches[slot] = node;
     }
   }
 }

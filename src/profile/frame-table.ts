@@ -15,21 +15,30 @@ export function keyOfRow(row: FunctionRow): string {
   return ['', module, buildId, kind, flags, file, name].map(printable).join(SEPARATOR);
 }
 
+/** Keys mostly come sorted, so that one differs from the last only in its name. */
+let lastRead: { start: string; row: FunctionRow } | undefined;
+
 function rowOfKey(key: string): FunctionRow {
-  const [, module, buildId, kind, flags = '', file, name = ''] = key.split(SEPARATOR);
-  return {
-    kind: Object.hasOwn(SUFFIXES, kind) ? (kind as FrameKind) : 'native',
-    name,
-    file: file || undefined,
-    module: module || undefined,
-    buildId: buildId || undefined,
-    isInlined: flags.includes(FLAGS.inlined),
-    isRuntime: flags.includes(FLAGS.runtime),
-  };
+  const nameAt = key.lastIndexOf(SEPARATOR) + 1;
+  const start = key.slice(0, nameAt);
+  if (lastRead?.start !== start) {
+    const [, module, buildId, kind, flags = '', file] = start.split(SEPARATOR);
+    const row: FunctionRow = {
+      kind: Object.hasOwn(SUFFIXES, kind) ? (kind as FrameKind) : 'native',
+      name: '',
+      file: file || undefined,
+      module: module || undefined,
+      buildId: buildId || undefined,
+      isInlined: flags.includes(FLAGS.inlined),
+      isRuntime: flags.includes(FLAGS.runtime),
+    };
+    lastRead = { start, row };
+  }
+  return { ...lastRead.row, name: key.slice(nameAt) };
 }
 
 /** Makes a key from a file safe. */
-export const printableKey = (key: string): string =>
+const printableKey = (key: string): string =>
   key[0] === SEPARATOR ? key.replace(/[^\t -~][^\t]*/g, printable) : printable(key);
 
 /**
@@ -72,6 +81,11 @@ export class FrameTable {
       this.ids.set(key, id);
     }
     return id;
+  }
+
+  /** For a key from a file. One that is known has been made safe already. */
+  internUnchecked(key: string): number {
+    return this.ids.get(key) ?? this.intern(printableKey(key));
   }
 
   internRow(row: FunctionRow): number {

@@ -67,17 +67,25 @@ function allNodes(tree: CallTree): Int32Array {
   return nodes;
 }
 
+/** Siblings are then in order, though not side by side. Most nodes have none, and are left where they are. */
 function sortedByName(tree: CallTree, nodes: Int32Array): Int32Array {
-  const { names } = tree;
-  const next = new Int32Array(names.length);
-  const used: number[] = [];
-  for (let i = 0; i < nodes.length; i++) if (next[tree.nameIdOf(nodes[i])]++ === 0) used.push(tree.nameIdOf(nodes[i]));
-  let start = 0;
-  for (const nameId of used.sort((a, b) => (names[a] < names[b] ? -1 : 1))) {
-    start += next[nameId];
-    next[nameId] = start - next[nameId];
+  const [sorted, lastChild, siblingBefore] = [
+    nodes.slice(),
+    new Int32Array(tree.size),
+    new Int32Array(nodes.length + 1),
+  ];
+  for (let i = 0; i < nodes.length; i++) {
+    siblingBefore[i + 1] = lastChild[tree.parentOf(nodes[i])];
+    lastChild[tree.parentOf(nodes[i])] = i + 1;
   }
-  const sorted = new Int32Array(nodes.length);
-  for (let i = 0; i < nodes.length; i++) sorted[next[tree.nameIdOf(nodes[i])]++] = nodes[i];
+  const byName = (a: number, b: number) =>
+    tree.nameOf(a) < tree.nameOf(b) ? -1 : Number(tree.nameOf(a) > tree.nameOf(b)) || a - b;
+  for (let last = 1; last <= nodes.length; last++) {
+    if (siblingBefore[last] === 0 || lastChild[tree.parentOf(nodes[last - 1])] !== last) continue;
+    const siblings: number[] = [];
+    for (let at = last; at > 0; at = siblingBefore[at]) siblings.push(nodes[at - 1]);
+    siblings.sort(byName);
+    for (let at = last, rank = siblings.length; at > 0; at = siblingBefore[at]) sorted[at - 1] = siblings[--rank];
+  }
   return sorted;
 }

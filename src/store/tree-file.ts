@@ -1,6 +1,5 @@
 // A window's stacks again, with what folded text cannot hold: frames as rows, counts, times and wakers. The folded text
 // stays the record of the totals, and is read whenever this file is missing, damaged or was made from other bytes.
-import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
@@ -83,12 +82,4 @@ export function readTreePart(file: Buffer, record: PartRecord, tree: CallTree, {
   const nodes = packed.addTo(tree, { places, packedPlaces: () => read('places') });
   const placeOf = (node: number) => nodes[node];
   return { tree, times: times && new Times(times.slotMs).merge(times, placeOf), wakes: wakes?.moved(placeOf) };
-}
-
-/** In version 1 the file is one packed tree, after the hash of the folded text's file. */
-export function readFirstTreeFile(file: Buffer, stacks: Buffer, tree: CallTree, events: number): Stacks {
-  const header = Buffer.from(`SPTREE 1 ${createHash('sha256').update(stacks).digest('hex')}\n`);
-  if (!header.equals(file.subarray(0, header.length))) throw new FormatError('it was not made from these stacks');
-  new PackedTree(gunzipStored(file.subarray(header.length))).addTo(tree, { events });
-  return { tree };
 }

@@ -9,7 +9,7 @@ import { DESCRIPTION, JOURNAL, STACKS, TREE } from './layout.js';
 import { NewerFormatError, PART, type PartRecord, parseRecord } from './records.js';
 import { readStored } from './stored-file.js';
 import { totalOf } from './totals.js';
-import { readFirstTreeFile, readTreePart, type Stacks } from './tree-file.js';
+import { readTreePart, type Stacks } from './tree-file.js';
 
 const TRAILER_BYTES = 8;
 
@@ -69,9 +69,10 @@ async function loadClosed(
   const { offset, bytes, trailer, version, profile } = record;
   const isWhole =
     readStored(path + STACKS, Math.max(0, offset + bytes - TRAILER_BYTES), TRAILER_BYTES).toString('hex') === trailer;
+  const first = version === 1 && (await import('./first-tree-file.js'));
   const read = () =>
-    version === 1
-      ? readFirstTreeFile(readStored(path + TREE), readStored(path + STACKS), tree, profile.accounting.samples)
+    first
+      ? first.readFirstTreeFile(readStored(path + TREE), readStored(path + STACKS), tree, profile.accounting.samples)
       : readTreePart(readStored(path + TREE), record, tree, detail);
   return (isWhole && fromTreeFile(record, read)) || loadFolded(record, readStored(path + STACKS), tree);
 }

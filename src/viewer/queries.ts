@@ -5,7 +5,7 @@ import { createGzip } from 'node:zlib';
 import { messageOf, UsageError } from '../base/errors.js';
 import { answerParent } from '../base/side-process.js';
 import type { NameSources } from '../debuginfo/sources.js';
-import { ENDINGS, type Ending, encodeOutput, piecesOf } from '../formats/outputs.js';
+import type { Ending } from '../formats/outputs.js';
 import { withinFrames } from '../profile/analysis/profile-sum.js';
 import { detailFor, wantsPlaces } from '../profile/detail.js';
 import type { FunctionRow } from '../profile/frames.js';
@@ -13,7 +13,6 @@ import type { KindName } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
 import { Catalog } from '../store/catalog.js';
-import { explainRange } from '../store/explain.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
 import { type Names, piecesIn, queryStore } from '../store/query.js';
 import { totalsIn } from '../store/timeline.js';
@@ -34,7 +33,7 @@ const CONTENT_TYPES: Record<Ending, string> = {
   '.html': 'text/html; charset=utf-8',
   '.pb.gz': 'application/octet-stream',
 };
-const OWN_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const OWN_ZONE = process.env.TZ;
 
 export interface ViewedStore {
   flameDir: string;
@@ -89,6 +88,7 @@ async function findings(flameDir: string, query: Query, names?: Names): Promise<
   const ranges = [query.range('shown-'), query.range('')];
   const range = ranges.find((each) => each && each.untilMs - each.fromMs <= MAX_DETAILED_MS);
   if (!range) return { findings: [] };
+  const { explainRange } = await import('../store/explain.js');
   const inquiry = {
     kinds: await storedKinds(flameDir),
     range,
@@ -100,6 +100,7 @@ async function findings(flameDir: string, query: Query, names?: Names): Promise<
 }
 
 async function download(source: Source, query: Query): Promise<QueryResponse> {
+  const { ENDINGS, encodeOutput, piecesOf } = await import('../formats/outputs.js');
   const ending = ENDINGS.find((known) => known === `.${query.get('format')}`);
   if (!ending) throw new UsageError(`format must be one of ${ENDINGS.map((known) => known.slice(1)).join(', ')}`);
   const shape = query.shape();
@@ -132,9 +133,11 @@ async function respond(
 }
 
 /** Queries come one at a time, so each can have the page's own zone. */
-function useZone(timeZone = OWN_ZONE): void {
+function useZone(timeZone?: string): void {
   try {
-    process.env.TZ = Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
+    const zone = timeZone ? Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone : OWN_ZONE;
+    if (zone === undefined) delete process.env.TZ;
+    else process.env.TZ = zone;
   } catch {
     throw new UsageError('zone must be the name of a time zone, such as Europe/Paris');
   }

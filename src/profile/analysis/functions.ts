@@ -1,5 +1,5 @@
 import { type CallTree, ROOT } from '../call-tree.js';
-import { preorder } from '../tree-order.js';
+import { heaviestNodes } from '../tree-order.js';
 
 export interface FunctionWeights {
   name: string;
@@ -9,27 +9,47 @@ export interface FunctionWeights {
   total: number;
 }
 
-/** Heaviest self first. Pods, processes and threads are listed only where a stack ends at one. */
-export function functionsOf(tree: CallTree, weights?: Float64Array): FunctionWeights[] {
-  const nodeTotals = weights ? tree.summedUp(weights) : tree.totals();
-  const selves = new Float64Array(tree.names.length);
-  const totals = new Float64Array(tree.names.length);
+/** By name id, from a walk down the tree that knows which names are on its path. */
+function weightsByName(tree: CallTree, weights?: Float64Array): { selves: Float64Array; totals: Float64Array } {
+  const [firstChild, nextSibling] = [new Int32Array(tree.size), new Int32Array(tree.size)];
+  linkChildren(tree, firstChild, nextSibling);
+  const [selves, totals] = [new Float64Array(tree.names.length), new Float64Array(tree.names.length)];
   const timesOnPath = new Int32Array(tree.names.length);
-  let last = ROOT;
-  const nodes = preorder(tree, 'creation');
-  for (let i = 1; i < nodes.length; i++) {
-    const node = nodes[i];
-    for (; last !== tree.parentOf(node); last = tree.parentOf(last)) timesOnPath[tree.nameIdOf(last)]--;
-    last = node;
-    const nameId = tree.nameIdOf(node);
-    selves[nameId] += weights ? weights[node] : tree.selfOf(node);
-    if (timesOnPath[nameId]++ === 0) totals[nameId] += nodeTotals[node];
+  const path: number[] = [];
+  const below: number[] = [];
+  for (let node = firstChild[ROOT], depth = 0; node !== ROOT; ) {
+    path[depth] = node;
+    below[depth++] = weights ? weights[node] : tree.selfOf(node);
+    selves[tree.nameIdOf(node)] += below[depth - 1];
+    timesOnPath[tree.nameIdOf(node)]++;
+    for (node = firstChild[node]; node === ROOT && depth > 0; node = nextSibling[path[depth]]) {
+      const nameId = tree.nameIdOf(path[--depth]);
+      if (--timesOnPath[nameId] === 0) totals[nameId] += below[depth];
+      if (depth > 0) below[depth - 1] += below[depth];
+    }
   }
-  return tree.names
-    .map((name, id) => ({ name, self: selves[id], total: totals[id] }))
-    .filter(
-      ({ name, self, total }, id) =>
-        self > 0 || (total > 0 && !(name[0] === '[' && tree.frames.kindOf(id) === 'owner')),
-    )
+  return { selves, totals };
+}
+
+function linkChildren(tree: CallTree, firstChild: Int32Array, nextSibling: Int32Array): void {
+  for (let node = tree.size - 1; node > 0; node--) {
+    nextSibling[node] = firstChild[tree.parentOf(node)];
+    firstChild[tree.parentOf(node)] = node;
+  }
+}
+
+/**
+ * Heaviest self first. Pods, processes and threads are listed only where a stack ends at one. With a `limit`, only
+ * about that many of the heaviest by self, and as many by total.
+ */
+export function functionsOf(tree: CallTree, weights?: Float64Array, limit = Infinity): FunctionWeights[] {
+  const { selves, totals } = weightsByName(tree, weights);
+  const isListed = (id: number) =>
+    selves[id] > 0 || (totals[id] > 0 && !(tree.names[id][0] === '[' && tree.frames.kindOf(id) === 'owner'));
+  const ids =
+    totals.length > limit ? new Set([...heaviestNodes(selves, limit), ...heaviestNodes(totals, limit)]) : totals.keys();
+  return [...ids]
+    .filter(isListed)
+    .map((id) => ({ name: tree.names[id], self: selves[id], total: totals[id] }))
     .sort((a, b) => b.self - a.self || b.total - a.total || (a.name < b.name ? -1 : 1));
 }

@@ -44,6 +44,7 @@ function siteOf({ frames }: CallTree, id: number, buildIds: Profile['buildIds'])
 export function lacksOf({ tree, wakes, buildIds }: Profile): Lack[] {
   const lacks = new Map<string, Lack>();
   for (const each of wakes ? [tree, wakes.wakers] : [tree]) {
+    if (!each.frames.hasPlaces && !each.names.some((name) => name.includes('+0x'))) continue;
     const weights = new Float64Array(each.names.length).fill(-1);
     for (let node = 1; node < each.size; node++)
       weights[each.nameIdOf(node)] = Math.max(0, weights[each.nameIdOf(node)]) + each.selfOf(node);

@@ -49,7 +49,5 @@ export function viewOf(subject: Profile | Comparison, isInverted = false, own?: 
       comparison: { baseline: subject.baseline, scale: subject.scale, changes, resolution: resolutionOf(subject) },
     };
   }
-  const bySelf = functionsOf(subject.tree);
-  const byTotal = bySelf.toSorted((a, b) => b.total - a.total);
-  return { ...view, functions: [...new Set([...bySelf.slice(0, MAX_ROWS), ...byTotal.slice(0, MAX_ROWS)])] };
+  return { ...view, functions: functionsOf(subject.tree, undefined, MAX_ROWS) };
 }
