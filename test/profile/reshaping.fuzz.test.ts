@@ -7,6 +7,7 @@ import { filtered, splitByProcess } from '../../src/profile/analysis/filter.js';
 import { functionsOf } from '../../src/profile/analysis/functions.js';
 import { ProfileSum } from '../../src/profile/analysis/profile-sum.js';
 import { resampled } from '../../src/profile/analysis/shrink.js';
+import { CallTree, ROOT } from '../../src/profile/call-tree.js';
 import { flameGraphOf, matchedWeight } from '../../src/profile/view/flame-graph.js';
 import { invertedGraphOf } from '../../src/profile/view/inverted.js';
 import { generatedProfile, seededRandom } from '../bench/generated-profiles.js';
@@ -51,6 +52,43 @@ holds('self, total, search and the inverted graph agree with counting stacks', (
       inverted.totals.find((_, at) => inverted.depths[at] === 1 && inverted.names[inverted.nameIds[at]] === name) ?? 0,
       self,
     );
+  }
+});
+
+holds('a short list of functions has the heaviest by self and by total, with their weights', (list) => {
+  const { tree } = profileOf(list);
+  const [all, few] = [functionsOf(tree), functionsOf(tree, undefined, 2)];
+  for (const row of few)
+    assert.deepEqual(
+      row,
+      all.find(({ name }) => name === row.name),
+    );
+  for (const key of ['self', 'total']) {
+    const heaviest = (rows) =>
+      rows
+        .map((row) => row[key])
+        .filter(Boolean)
+        .sort((a, b) => b - a)
+        .slice(0, 2);
+    assert.deepEqual(heaviest(few), heaviest(all));
+  }
+});
+
+holds('a tree merged into an empty one is found, added to and renamed like any other', (list) => {
+  const { tree } = profileOf(list);
+  for (const rename of [(name) => name, (name) => name.replace(/^b$/, 'a')]) {
+    const [copy, built] = [new CallTree(), new CallTree()];
+    for (let round = 0; round < 2; round++) {
+      const places = copy.merge(tree, ROOT, (id) => copy.intern(rename(tree.names[id])));
+      for (let node = 1; node < tree.size; node++)
+        built.add(built.path(tree.framesOf(node).map(rename)), tree.selfOf(node));
+      assert.deepEqual([copy.size, copy.total], [built.size, built.total]);
+      for (let node = 1; node < tree.size; node++) {
+        const frames = tree.framesOf(node).map(rename);
+        assert.equal(copy.find(frames), places[node]);
+        assert.equal(copy.selfOf(places[node]), built.selfOf(built.find(frames)));
+      }
+    }
   }
 });
 

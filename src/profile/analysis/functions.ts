@@ -40,16 +40,18 @@ function linkChildren(tree: CallTree, firstChild: Int32Array, nextSibling: Int32
 
 /**
  * Heaviest self first. Pods, processes and threads are listed only where a stack ends at one. With a `limit`, only
- * about that many of the heaviest by self, and as many by total.
+ * that many of the heaviest by self, and as many by total.
  */
 export function functionsOf(tree: CallTree, weights?: Float64Array, limit = Infinity): FunctionWeights[] {
   const { selves, totals } = weightsByName(tree, weights);
-  const isListed = (id: number) =>
-    selves[id] > 0 || (totals[id] > 0 && !(tree.names[id][0] === '[' && tree.frames.kindOf(id) === 'owner'));
+  for (let id = 0; id < totals.length; id++) {
+    if (totals[id] > 0 && selves[id] === 0 && tree.names[id][0] === '[' && tree.frames.kindOf(id) === 'owner')
+      totals[id] = 0;
+  }
   const ids =
     totals.length > limit ? new Set([...heaviestNodes(selves, limit), ...heaviestNodes(totals, limit)]) : totals.keys();
   return [...ids]
-    .filter(isListed)
+    .filter((id) => totals[id] > 0)
     .map((id) => ({ name: tree.names[id], self: selves[id], total: totals[id] }))
     .sort((a, b) => b.self - a.self || b.total - a.total || (a.name < b.name ? -1 : 1));
 }
