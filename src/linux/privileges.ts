@@ -42,12 +42,18 @@ export function keepOnlyCapabilities(...kept: Capability[]): void {
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
 
-/** A change of user is the one way to take the capabilities of all threads. */
+/** Some versions of libuv would start an io_uring, whose kernel thread keeps the privileges that it began with. */
+export const ENVIRONMENT_TO_DROP_PRIVILEGES = { UV_USE_IO_URING: '0' };
+
+/**
+ * A change of user is the one way to take the capabilities of all threads. Node 20 with a shared libuv refuses its own
+ * calls for that, as it cannot tell whether io_uring is off.
+ */
 export function dropPrivileges(): void {
   if (TO_CHANGE_USER.every(hasCapability)) {
-    process.setgroups?.([]);
-    process.setgid?.(UNUSED_ID);
-    process.setuid?.(UNUSED_ID);
+    if (libc.func('int setgroups(size_t, void *)')(0, null) < 0) throw new SystemError('setgroups');
+    for (const call of ['setgid', 'setuid'])
+      if (libc.func(`int ${call}(unsigned int)`)(UNUSED_ID) < 0) throw new SystemError(call);
   }
   keepOnlyCapabilities();
 }

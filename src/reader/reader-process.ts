@@ -8,20 +8,22 @@ import { asHelper } from '../base/own-processes.js';
 import { packageFile } from '../base/package-files.js';
 import { whenSafeToSpawn } from '../base/spawn-gate.js';
 import { onceReadable, openChannel, sendDescriptors } from '../linux/descriptor-channel.js';
+import { ENVIRONMENT_TO_DROP_PRIVILEGES } from '../linux/privileges.js';
 import { readProc } from '../linux/procfs.js';
 import { STARTED } from './channels.js';
 import type { Reply, Request } from './requests.js';
 
 const NODE_FLAGS = ['--max-old-space-size=256', '--max-semi-space-size=2', '--v8-pool-size=1'];
 
-/** Readers warn only of libraries that are missing, and each new one would do so again. */
+/** Each new reader would meet the same missing library, or the same cause to fail. */
 const warned = new Set<string>();
+const MAX_WARNINGS = 32;
 
 function start(script: string, channels: Extract<StdioOptions, unknown[]>): ChildProcess {
   const { LD_LIBRARY_PATH, STACKPROBE_DEBUG } = process.env;
   const child = spawn(process.execPath, [...NODE_FLAGS, packageFile(`dist/jobs/${script}.js`)], {
     cwd: '/',
-    env: { LD_LIBRARY_PATH, STACKPROBE_DEBUG },
+    env: { LD_LIBRARY_PATH, STACKPROBE_DEBUG, ...ENVIRONMENT_TO_DROP_PRIVILEGES },
     serialization: 'advanced',
     // One that outlives us must not hold our own standard error open.
     stdio: ['ignore', 'ignore', 'pipe', ...channels],
@@ -31,8 +33,9 @@ function start(script: string, channels: Extract<StdioOptions, unknown[]>): Chil
   if (child.stderr) {
     (child.stderr as Socket).unref();
     createInterface(child.stderr).on('line', (line) => {
-      const warning = /^stackprobe: warning: (.*)/.exec(line)?.[1];
-      if (warning && warned.size < warned.add(warning).size) log.warn(warning);
+      const crash = /^\w*Error\b/.test(line) ? `the ${script} process failed: ${line}` : undefined;
+      const warning = /^stackprobe: warning: (.*)/.exec(line)?.[1] ?? crash;
+      if (warning && warned.size < MAX_WARNINGS && warned.size < warned.add(warning).size) log.warn(warning);
       else log.debug(`${script}: ${line}`);
     });
   }
