@@ -15,7 +15,9 @@ import { attach, memoryOf, RECORDINGS, stackOf, walk } from './scene.js';
 
 const JDKS = [8, 11, 17, 21, 23, 24, 25].map((version) => `jdk-${version}`);
 const PYTHONS = ['3.9', '3.10', '3.11', '3.12', '3.13', '3.14', '3.14t'].map((version) => `python-${version}`);
-const NODES = [18, 19, 20, 21, 22, 23, 24, 25, 26, '26-baseline', '26-jitless'].map((version) => `node-${version}`);
+const NODES = [18, 19, 20, 21, 22, 23, 24, 25, 26, '26-baseline', '26-jitless']
+  .concat([22, 23, 24].map((version) => `${version}-maglev`))
+  .map((version) => `node-${version}`);
 const RUBIES = ['3.1', '3.2', '3.3', '3.4', '4.0', '4.0-yjit'].map((version) => `ruby-${version}`);
 const PHPS = ['7.4', '8.0', '8.1', '8.2', '8.5'].map((version) => `php-${version}`);
 const DOTNETS = [8, 9, 10].map((version) => `dotnet-${version}`);

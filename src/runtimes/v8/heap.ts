@@ -19,7 +19,7 @@ export const checkOf = (one: number, other: number): number =>
   (Math.imul(one, 0x9e3779b1) + Math.imul(other, 0x85ebca6b)) >>> 4;
 
 export class Heap {
-  private readonly memory: ByteSource;
+  readonly memory: ByteSource;
 
   constructor(memory: ByteSource) {
     this.memory = byPages(memory);
@@ -27,6 +27,10 @@ export class Heap {
 
   int32(address: number): number {
     return this.memory.read(address, 4).readInt32LE();
+  }
+
+  word(address: number): number {
+    return readU64(this.memory.read(address, 8));
   }
 
   smi(address: number): number {
@@ -40,7 +44,7 @@ export class Heap {
 
   /** What a field points to, strongly or weakly, or 0 if it holds a number. */
   object(address: number): number {
-    const word = readU64(this.memory.read(address, 8));
+    const word = this.word(address);
     return word % 2 === 1 ? word - (word % 4) : 0;
   }
 
@@ -100,7 +104,7 @@ export class Heap {
     const width = type & IS_ONE_BYTE ? 1 : 2;
     const isExternal = (type & SHAPE.mask) === SHAPE.external;
     if (isExternal && type & IS_UNCACHED) throw new FormatError('only its owner knows where a string is');
-    const data = isExternal ? readU64(this.memory.read(string + STRING.second, 8)) : string + STRING.first;
+    const data = isExternal ? this.word(string + STRING.second) : string + STRING.first;
     return this.memory.read(data + width * from, width * length).toString(width === 1 ? 'latin1' : 'utf16le');
   }
 }

@@ -4,6 +4,7 @@ import { findSymbols, findSymbolsByPrefix } from '../../elf/symbol-tables.js';
 import { builtinsOf } from '../../elf/v8-builtins.js';
 import { UnsupportedRuntime } from '../runtime.js';
 import { findInData } from '../search.js';
+import { MAGLEV_FORMATS } from './maglev.js';
 
 /** `v8::internal::Version::major_` and `minor_` */
 const VERSION_SYMBOLS = ['major', 'minor'].map((part) => `_ZN2v88internal7Version6${part}_E`);
@@ -20,6 +21,7 @@ const MAX_SIZES_BYTES = 3 * 256;
 
 export interface V8Binary {
   version: number;
+  isArm64: boolean;
   /** By each symbol's name, without the prefix, and for a field without its type. */
   constants: Record<string, number>;
   builtins?: { start: number; end: number; areNamed: boolean };
@@ -46,6 +48,7 @@ export function recognizeV8(elf: ElfFile): V8Binary | undefined {
   ]);
   return {
     version: 100 * major + minor,
+    isArm64: elf.machine === 'arm64',
     constants: Object.fromEntries(constants),
     builtins: builtinsOf(elf),
     bytecodeSizes: bytecodeSizesOf(elf),
@@ -63,7 +66,7 @@ function codeFieldsOf(version: number, of: (name: string) => number) {
 }
 
 /** `walker` is `struct v8_layout` in bpf/runtimes/v8/objects.h. */
-export function layoutOf({ version, constants, builtins, bytecodeSizes }: V8Binary) {
+export function layoutOf({ version, isArm64, constants, builtins, bytecodeSizes }: V8Binary) {
   const refuse = (why: string): never => {
     throw new UnsupportedRuntime(
       `V8 ${Math.floor(version / 100)}.${version % 100} ${why}, so JavaScript functions have no names unless it is run with --perf-basic-prof`,
@@ -113,6 +116,9 @@ export function layoutOf({ version, constants, builtins, bytecodeSizes }: V8Bina
     codePositions: code.codeDeoptimization + 8,
     deoptimizationLiterals: deoptimization('LiteralArray', 2),
     deoptimizationInlining: deoptimization('InliningPositions', 7),
+    deoptimizationTranslations: deoptimization('FrameTranslation', 0),
+    isArm64,
+    maglev: MAGLEV_FORMATS[version],
     /** From V8 14, an entry of a table of positions has two flags below its offset, instead of one in its sign. */
     hasPositionFlags: version >= 1400,
     bytecodeSizes,

@@ -9,6 +9,7 @@ import type { FunctionRow } from '../../profile/frames.js';
 import type { RuntimeFrame, TargetFiles } from '../runtime.js';
 import { checkOf, Heap } from './heap.js';
 import type { Layout } from './layout.js';
+import { callsIn, checksIn, type InterpretedFrame, type MaglevFormat, translationsIn } from './maglev.js';
 import { instructionStarts, positionsIn, type SourcePosition, sourcePositionOf } from './positions.js';
 import { SCRIPT, SCRIPTS, Script } from './scripts.js';
 
@@ -26,6 +27,10 @@ const DEBUG_INFO_SCRIPT = 24;
 const SCOPE = { flags: 0, locals: 2, earlyStart: 3, maxInlinedNames: 75, namedFlags: 3 << 12 };
 const INLINING_BYTES = 16;
 const MAX_INLINING_DEPTH = 64;
+/** From src/objects/deoptimization-data.h, in bytes: the fields that follow the inlining positions, and those of an exit. */
+const EXITS = { eager: 16, lazy: 24, first: 32 };
+const EXIT = { translation: 8, offset: 16, bytes: 24 };
+const MAX_CODE_BYTES = 4 << 20;
 const MAX_NAME_CHARACTERS = 1024;
 const END_OF_CODE = 2 ** 31 - 1;
 
@@ -38,6 +43,12 @@ export interface V8State {
 interface JsFunction {
   row: FunctionRow;
   lineAt(offset: number): number;
+  lineAtBytecode(offset: number): number;
+}
+
+interface Place {
+  of: JsFunction;
+  line: number;
 }
 
 class CodeReader {
@@ -60,12 +71,8 @@ class CodeReader {
     const { row, lineAt } = this.functionAt(shared);
     const code = new CodeMapBuilder(row);
     unlessMalformed(() => {
-      const data = heap.object(shared + FIRST_FIELD);
-      const baseline = heap.typeOf(data) === walker.codeType ? data : 0;
-      const held = baseline ? heap.object(baseline + walker.codeDeoptimization) : data;
-      // With --interpreted-frames-native-stack, an InterpreterData holds the bytecode.
-      const bytecode = heap.typeOf(held) === walker.bytecodeType ? held : heap.object(held + FIRST_FIELD);
-      if (heap.typeOf(bytecode) !== walker.bytecodeType || (type === BASELINE && !baseline)) return;
+      const { bytecode, baseline } = this.codeOf(shared);
+      if (!bytecode || (type === BASELINE && !baseline)) return;
       const instructions = heap.bytes(bytecode, walker.bytecodeHeader);
       const offsets = type === BASELINE && heap.bytes(heap.object(baseline + layout.codePositions));
       const starts = offsets && instructionStarts(offsets, instructions, layout.bytecodeSizes);
@@ -102,10 +109,72 @@ class CodeReader {
       return code.path(pathOf(sourcePositionOf(readU64(calls, at)), depth + 1), callee.row, callee.lineAt(offset));
     };
     const positions = this.positionsAt(where + layout.codePositions);
+    const { maglev } = layout;
+    if (positions.length === 0 && maglev) unlessMalformed(() => this.mapByExits(code, own, where, maglev));
     code.until(positions[0]?.from ?? 0, 0);
     for (const [index, { position }] of positions.entries())
       code.until(positions[index + 1]?.from ?? END_OF_CODE, pathOf(position, 0));
     return code.build();
+  }
+
+  /** Code between two known points gets what their frames have in common. */
+  private mapByExits(code: CodeMapBuilder, own: JsFunction, where: number, format: MaglevFormat): void {
+    const { heap, layout } = this;
+    const [start, size] = [heap.word(where + layout.walker.codeStart), heap.int32(where + layout.walker.codeSize)];
+    if (size < 0 || size > MAX_CODE_BYTES) return;
+    const exits = this.exitsOf(heap.object(where + layout.walker.codeDeoptimization), size, format);
+    const points = [
+      ...callsIn((at, length) => heap.memory.read(start + size + at, length), format, size),
+      ...checksIn(heap.memory.read(start, size), (offset) => exits.has(offset), layout.isArm64),
+    ];
+    let before: Place[] = [];
+    for (const { end, exit } of points.sort((one, other) => one.end - other.end)) {
+      const places = exits.get(exit);
+      if (places?.[0]?.of !== own) continue;
+      let shared = OUTERMOST;
+      for (const [depth, { of, line }] of places.entries()) {
+        if (before[depth]?.of !== of) break;
+        shared = code.path(shared, of.row, before[depth].line === line ? line : 0);
+        if (before[depth].line !== line) break;
+      }
+      code.until(end - 1, Math.max(shared, 0));
+      code.until(
+        end,
+        places.reduce((parent, { of, line }) => code.path(parent, of.row, line), OUTERMOST),
+      );
+      before = places;
+    }
+  }
+
+  /** The frames at each of the code's exits to the interpreter, by its offset. */
+  private exitsOf(data: number, size: number, format: MaglevFormat): Map<number, Place[]> {
+    const { heap, layout } = this;
+    const translations = translationsIn(heap.bytes(heap.object(data + layout.deoptimizationTranslations)), format);
+    const literals = heap.object(data + layout.deoptimizationLiterals);
+    const placeOf = ({ literal, offset }: InterpretedFrame): Place => {
+      const of = this.functionAt(heap.element(literals, literal));
+      return { of, line: of.lineAtBytecode(offset) };
+    };
+    const fields = data + layout.deoptimizationInlining;
+    const count = Math.min(heap.smi(fields + EXITS.eager) + heap.smi(fields + EXITS.lazy), size);
+    const exits = new Map<number, Place[]>();
+    for (let index = 0, at = fields + EXITS.first; index < count; index++, at += EXIT.bytes) {
+      const frames = translations.get(heap.smi(at + EXIT.translation)) ?? [];
+      if (frames.length <= MAX_INLINING_DEPTH) exits.set(heap.smi(at + EXIT.offset), frames.map(placeOf));
+    }
+    return exits;
+  }
+
+  /** Each is 0 if the function has none. */
+  private codeOf(shared: number): { bytecode: number; baseline: number } {
+    const { heap } = this;
+    const { codeType, codeDeoptimization, bytecodeType } = this.layout.walker;
+    const data = heap.object(shared + FIRST_FIELD);
+    const baseline = heap.typeOf(data) === codeType ? data : 0;
+    const held = baseline ? heap.object(baseline + codeDeoptimization) : data;
+    // With --interpreted-frames-native-stack, an InterpreterData holds the bytecode.
+    const bytecode = heap.typeOf(held) === bytecodeType ? held : heap.object(held + FIRST_FIELD);
+    return { bytecode: heap.typeOf(bytecode) === bytecodeType ? bytecode : 0, baseline };
   }
 
   private positionsAt(field: number) {
@@ -150,11 +219,18 @@ class CodeReader {
     const owner = name && script.classNames.of(name, start);
     const anonymous = `(anonymous:${place ? `${place.line}:${place.column}` : start})`;
     const file = place?.file ?? script.file;
+    let positions: ReturnType<typeof positionsIn> | undefined;
     const found: JsFunction = {
       row: { kind: 'javascript', name: owner ? `${owner}.${name}` : name || anonymous, file },
       lineAt(offset) {
         const at = script.placeAt(offset);
         return at?.file === file ? at.line : 0;
+      },
+      lineAtBytecode: (offset) => {
+        const { bytecode } = this.codeOf(shared);
+        positions ??= bytecode ? this.positionsAt(bytecode + this.layout.bytecodePositions) : [];
+        const last = positions.findLast(({ from }) => from <= offset);
+        return last ? found.lineAt(last.position.offset) : 0;
       },
     };
     this.functions.set(shared, found);

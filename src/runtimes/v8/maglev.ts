@@ -1,0 +1,103 @@
+// Maglev's code has no table of positions before V8 14. But at each call and each check, it says which frames the
+// interpreter would take over, and that tells where it is.
+import { ByteCursor } from '../../base/byte-cursor.js';
+import { FormatError } from '../../base/errors.js';
+
+/**
+ * By V8's version. `operands` has a digit for each opcode of src/deoptimizer/translation-opcode.h, and `begin` is the first
+ * of the two that begin a translation. The others are offsets in the header of src/codegen/maglev-safepoint-table.h.
+ */
+export const MAGLEV_FORMATS: Record<number, MaglevFormat | undefined> = {
+  1204: { operands: '5333213432103311111111111111111101111121', begin: 12, length: 0, entries: 16 },
+  1209: { operands: '53332134332100331111111111111111111101111121', begin: 14, length: 0, entries: 16 },
+  1306: { operands: '643321343331003311101111111111111111101111121', begin: 14, length: 4, entries: 16 },
+};
+const INTERPRETED_OPCODES = 2;
+const MAX_OPERATIONS = 1 << 20;
+
+export interface MaglevFormat {
+  operands: string;
+  begin: number;
+  length: number;
+  entries: number;
+}
+
+export interface InterpretedFrame {
+  /** The index of its function among the code's literals. */
+  literal: number;
+  /** In its bytecode, or -1 at its entry. */
+  offset: number;
+}
+
+/** The instruction that ends at `end` leads to this way out of the code. */
+export interface Point {
+  end: number;
+  exit: number;
+}
+
+const signed = (operand: number): number => (operand % 2 === 1 ? -(operand - 1) / 2 : operand / 2);
+
+/**
+ * The frames of each translation, outermost first, by its offset. One may repeat runs of operations from the same places
+ * in an earlier one. By src/objects/deoptimization-data.cc.
+ */
+export function translationsIn(bytes: Buffer, { operands, begin }: MaglevFormat): Map<number, InterpretedFrame[]> {
+  const cursor = new ByteCursor(bytes);
+  const all = new Map<number, (InterpretedFrame | undefined)[]>();
+  let [current, basis]: (InterpretedFrame | undefined)[][] = [[], []];
+  for (let total = 0; !cursor.atEnd; total++) {
+    const [at, opcode] = [cursor.position, cursor.u8()];
+    const values = Array.from({ length: Number(operands[opcode] ?? 0) }, () => cursor.uleb());
+    if (opcode === begin || opcode === begin + 1) {
+      [current, basis] = [[], all.get(at - values[0]) ?? []];
+      all.set(at, current);
+    } else if (opcode >= operands.length - 1) {
+      const end = current.length + (values[0] ?? opcode - operands.length);
+      total += end - current.length;
+      if (end > basis.length) throw new FormatError('a translation repeats more than there is');
+      while (current.length < end) current.push(basis[current.length]);
+    } else
+      current.push(
+        opcode < INTERPRETED_OPCODES ? { offset: signed(values[0]), literal: signed(values[1]) } : undefined,
+      );
+    if (total > MAX_OPERATIONS) throw new FormatError(`translations have over ${MAX_OPERATIONS} operations`);
+  }
+  return new Map([...all].map(([at, operations]) => [at, operations.filter((frame) => frame !== undefined)]));
+}
+
+/** From the table of safepoints, which follows the instructions. `read` reads from its start. */
+export function callsIn(read: (at: number, length: number) => Buffer, format: MaglevFormat, codeSize: number): Point[] {
+  const header = new ByteCursor(read(0, format.entries), format.length);
+  const [count, sizes] = [header.u32(), header.u32()];
+  const [registerBytes, pcBytes, indexBytes] = [1, 4, 7].map((shift) => (sizes >> shift) & 7);
+  if (sizes % 2 === 0) return [];
+  if (count > codeSize || pcBytes < 1 || pcBytes > 4) throw new FormatError('a table of safepoints has no header');
+  const entryBytes = 2 * pcBytes + indexBytes + 1 + registerBytes;
+  const table = read(format.entries, count * entryBytes);
+  return Array.from({ length: count }, (_, index) => ({
+    end: table.readUIntLE(index * entryBytes, pcBytes),
+    exit: table.readUIntLE(index * entryBytes + pcBytes + indexBytes, pcBytes) - 1,
+  }));
+}
+
+/** Where a jump that ends here would lead: `jmp` or a conditional one on x86-64; `b`, `b.cond`, `cbz` or `tbz` on arm64. */
+function targetOf(code: Buffer, end: number, isArm64: boolean): number | undefined {
+  const word = code.readInt32LE(end - 4);
+  if (!isArm64)
+    return code[end - 5] === 0xe9 || (code[end - 6] === 0x0f && code[end - 5] >> 4 === 8) ? end + word : undefined;
+  const opcode = (word >>> 24) & 0x7e;
+  const field = (bits: number, from: number) => end - 4 + 4 * ((word << (32 - bits - from)) >> (32 - bits));
+  if (word >>> 26 === 5) return field(26, 0);
+  if (word >>> 24 === 0x54 || opcode === 0x34) return field(19, 5);
+  return opcode === 0x36 ? field(14, 5) : undefined;
+}
+
+/** No table lists the checks. Each is a jump to its exit, and other bytes hardly ever look like a jump to just there. */
+export function checksIn(code: Buffer, isExit: (offset: number) => boolean, isArm64: boolean): Point[] {
+  const points: Point[] = [];
+  for (let end = 4; end <= code.length; end += isArm64 ? 4 : 1) {
+    const exit = targetOf(code, end, isArm64);
+    if (exit !== undefined && isExit(exit)) points.push({ end, exit });
+  }
+  return points;
+}
