@@ -5,7 +5,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { ISOLATED, REPO, STACKPROBE, scratch, start, until } from '../support/cli.js';
+import { ISOLATED, librariesOfNode, REPO, STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { daemonSet } from '../support/manifests.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { needsKernel } from '../support/requirements.js';
@@ -17,9 +17,8 @@ const bind = (source, destination, mode = 'ro') => ({ source, destination, type:
 function bundle({ id, args, uid, capabilities = [], mounts = [], namespaces }) {
   const folder = scratch();
   mkdirSync(join(folder, 'rootfs'));
-  const image = ['/usr', '/lib', '/lib64', '/etc/ld.so.cache', process.execPath, REPO, busyService()].filter(
-    existsSync,
-  );
+  const system = ['/usr', '/lib', '/lib64', '/etc/ld.so.cache'].filter(existsSync);
+  const image = [...system, process.execPath, ...librariesOfNode(), REPO, busyService()];
   const config = {
     ociVersion: '1.0.2',
     root: { path: 'rootfs', readonly: true },

@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { chmodSync, copyFileSync, cpSync, mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { withElfAt } from '../../src/debuginfo/debug-folders.js';
 import { Debuginfod } from '../../src/debuginfo/debuginfod.js';
 import { startService } from '../agent/running-service.js';
-import { STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
+import { librariesOfNode, STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
 import { filesUnder } from '../support/profiles.js';
 import { build, configFile, Stacks } from '../support/recording.js';
 import { needsKernel, needsPrograms } from '../support/requirements.js';
@@ -74,11 +74,11 @@ test('stripped programs that are gone get their functions and lines later', KERN
     for (const part of ['dist', 'templates', 'package.json', 'node_modules'])
       execFileSync('cp', ['-al', join(dirname(STACKPROBE[1]), '../..', part), copy]);
     cpSync(service.folder, join(copy, 'store'), { recursive: true });
-    copyFileSync(process.execPath, join(copy, 'node'));
+    for (const file of [process.execPath, ...librariesOfNode()]) copyFileSync(file, join(copy, basename(file)));
     execFileSync('chmod', ['-R', 'a+rX', join(copy, 'store'), debugDir]);
     chmodSync(copy, 0o755);
     const command = [
-      join(copy, 'node'),
+      ...['env', `LD_LIBRARY_PATH=${copy}`, join(copy, basename(process.execPath))],
       join(copy, 'dist/cli/main.js'),
       'render',
       '-c',

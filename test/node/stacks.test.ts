@@ -6,8 +6,8 @@ import { describe, test } from 'node:test';
 import { buildSync } from 'esbuild';
 import { findSymbols } from '../../src/elf/symbol-tables.js';
 import { openElf } from '../elf/fixtures.js';
-import { ISOLATED, STACKPROBE, scratch, stackprobe } from '../support/cli.js';
-import { record, WORKLOADS } from '../support/recording.js';
+import { ISOLATED, STACKPROBE, scratch, stackprobe, until } from '../support/cli.js';
+import { record, recordWork, startWorkload, WORKLOADS } from '../support/recording.js';
 import { needsKernel, slowTest, variants } from '../support/requirements.js';
 import { assertNoneMisnamed, assertSplit, hotLineOf, profile, profileChurn } from '../support/shop.js';
 import { calls, NODES, SHOP, WHOLE_SHARES } from './nodes.js';
@@ -72,7 +72,10 @@ for (const node of NODES) {
     });
 
     test('each worker thread has its own functions', async (t) => {
-      const stacks = await profile(t, [node, SHOP, 'workers']);
+      // On one CPU they get equal time, whatever else runs.
+      const { pid, child, output } = await startWorkload(t, ['taskset', '-c', '0', node, SHOP, 'workers']);
+      await until('both workers', () => output.stdout === 'ready\nready\n');
+      const stacks = await recordWork(pid, 1, ['--frequency', 2000]).finally(() => child.kill('SIGKILL'));
       const working = stacks.only(/;burn /);
       assert.ok(working.total > stacks.total / 4, stacks.text);
       working.assertShare(new RegExp(calls('main', 'shares', 'Cart\\.total')), 20);

@@ -1,12 +1,18 @@
 import { spawn } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
 export const REPO = fileURLToPath(new URL('../..', import.meta.url));
 export const STACKPROBE = [process.execPath, join(REPO, 'dist/cli/main.js')];
+/** The libraries that this Node brings with it, such as `libnode.so`. A copy of it needs them too. */
+export const librariesOfNode = () =>
+  process.report
+    .getReport()
+    .sharedObjects.filter((path) => /^\/(?!lib|usr\/lib).*\.so\.\d+$/.test(path))
+    .map((path) => resolve(path));
 /** Runs a command in a PID namespace of its own, so that "the whole host" is only what the test started. */
 export const ISOLATED = ['unshare', '--pid', '--fork', '--kill-child', '--mount-proc'];
 
