@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { unlessMalformed } from '../../src/elf/elf-file.js';
-import { callsIn, checksIn, MAGLEV_FORMATS, translationsIn } from '../../src/runtimes/v8/maglev.js';
+import { callsIn, jumpsIn, MAGLEV_FORMATS, stretchesOf, translationsIn } from '../../src/runtimes/v8/maglev.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 const FORMAT = MAGLEV_FORMATS[1306];
@@ -25,14 +25,31 @@ test('the jumps to exits are found, and no others', () => {
   // jo 20; call 20; jmp 20; jne 22
   const x64 = Buffer.from('0f800e000000 e809000000 e904000000 0f8500000000'.replaceAll(' ', ''), 'hex');
   assert.deepEqual(
-    checksIn(x64, (offset) => offset === 20, false).map(({ end }) => end),
+    jumpsIn(x64, (offset) => offset === 20, false).map(({ end }) => end),
     [6, 16],
   );
   // b.vs 24; cbz x0, 24; tbnz w1, #0, 24; bl 24; b 24; b.ne 28; nop; b 24
   const words = [0x540000c6, 0xb40000a0, 0x37000081, 0x94000003, 0x14000002, 0x54000041, 0xd503201f, 0x17ffffff];
   assert.deepEqual(
-    checksIn(Buffer.from(Uint32Array.from(words).buffer), (offset) => offset === 24, true).map(({ end }) => end),
+    jumpsIn(Buffer.from(Uint32Array.from(words).buffer), (offset) => offset === 24, true).map(({ end }) => end),
     [4, 8, 12, 20, 32],
+  );
+});
+
+test('code gets the frames that the points around it share, and the end of a loop those of its start', () => {
+  const places = (text) => text.split(' ').map((frame) => ({ of: frame[0], line: Number(frame[1]) }));
+  const exits = new Map(['a1', 'a2 b5', 'a2 b6', 'a2 b5', 'a3'].map((text, index) => [100 + index, places(text)]));
+  const points = [10, 20, 30, 40, 60].map((end, index) => ({ end, exit: 100 + index }));
+  const others = [
+    { end: 50, exit: 25 },
+    { end: 15, exit: -1 },
+    { end: 16, exit: 99 },
+  ];
+  assert.deepEqual(
+    stretchesOf([...points, ...others], exits).map(
+      ({ end, places }) => `${end}${places.map(({ of, line }) => of + line)}`,
+    ),
+    '0 9 10a1 19a0 20a2,b5 29a2,b0 30a2,b6 39a2,b0 40a2,b5 49a2,b0 50a2,b0 59a0 60a3'.split(' '),
   );
 });
 

@@ -24,7 +24,7 @@ export async function profile(t, command, args = [], { environment, ...options }
 /** The same for the way `churn`, by its CPU time. It yields to the readers, which must get there before its code is gone. */
 export async function profileChurn(t, command) {
   const { pid, child } = await startWorkload(t, ['nice', '-n', '5', ...command]);
-  return recordWork(pid, 1.5, ['--frequency', 2000]).finally(() => child.kill('SIGKILL'));
+  return recordWork(pid, 2.5, ['--frequency', 2000]).finally(() => child.kill('SIGKILL'));
 }
 
 /** `partOf` gives the pattern for `sixty`, `thirty` or `ten`. Shares are of the three together. */

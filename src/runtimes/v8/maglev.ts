@@ -2,6 +2,7 @@
 // interpreter would take over, and that tells where it is.
 import { ByteCursor } from '../../base/byte-cursor.js';
 import { FormatError } from '../../base/errors.js';
+import { lastAtOrBelow } from '../../base/typed-arrays.js';
 
 /**
  * By V8's version. `operands` has a digit for each opcode of src/deoptimizer/translation-opcode.h, and `begin` is the first
@@ -29,7 +30,12 @@ export interface InterpretedFrame {
   offset: number;
 }
 
-/** The instruction that ends at `end` leads to this way out of the code. */
+export interface Place<F> {
+  of: F;
+  line: number;
+}
+
+/** The instruction that ends at `end` leads to this way out of the code, or back to this earlier place. */
 export interface Point {
   end: number;
   exit: number;
@@ -92,12 +98,33 @@ function targetOf(code: Buffer, end: number, isArm64: boolean): number | undefin
   return opcode === 0x36 ? field(14, 5) : undefined;
 }
 
-/** No table lists the checks. Each is a jump to its exit, and other bytes hardly ever look like a jump to just there. */
-export function checksIn(code: Buffer, isExit: (offset: number) => boolean, isArm64: boolean): Point[] {
+/** No table lists checks or the ends of loops. Each is a jump, and other bytes hardly ever look like one to just there. */
+export function jumpsIn(code: Buffer, isExit: (offset: number) => boolean, isArm64: boolean): Point[] {
   const points: Point[] = [];
   for (let end = 4; end <= code.length; end += isArm64 ? 4 : 1) {
-    const exit = targetOf(code, end, isArm64);
-    if (exit !== undefined && isExit(exit)) points.push({ end, exit });
+    const exit = targetOf(code, end, isArm64) ?? -1;
+    if (exit >= 0 && (exit < end || isExit(exit))) points.push({ end, exit });
   }
   return points;
+}
+
+/** Down to the first frame that differs. One that differs only in its line is kept, without a line. */
+function inCommon<F>(one: Place<F>[], other: Place<F>[]): Place<F>[] {
+  const depth = one.findIndex(({ of, line }, index) => other[index]?.of !== of || other[index].line !== line);
+  if (depth < 0) return one;
+  return one.slice(0, depth).concat(other[depth]?.of === one[depth].of ? { of: one[depth].of, line: 0 } : []);
+}
+
+/** Code between two points gets what their frames have in common. The end of a loop has the frames of its start. */
+export function stretchesOf<F>(points: Point[], exits: Map<number, Place<F>[]>): { end: number; places: Place<F>[] }[] {
+  const [ends, frames]: [number[], Place<F>[][]] = [[0], [[]]];
+  for (const { end, exit } of points.toSorted((one, other) => one.end - other.end)) {
+    const before = frames[frames.length - 1];
+    const start = exit >= 0 && exit < end ? frames[lastAtOrBelow(ends, exit) + 1] : undefined;
+    const places = exits.get(exit) ?? (start && inCommon(start, before));
+    if (!places || end <= ends[ends.length - 1]) continue;
+    ends.push(end - 1, end);
+    frames.push(inCommon(places, before), places);
+  }
+  return ends.map((end, index) => ({ end, places: frames[index] }));
 }

@@ -9,7 +9,15 @@ import type { FunctionRow } from '../../profile/frames.js';
 import type { RuntimeFrame, TargetFiles } from '../runtime.js';
 import { checkOf, Heap } from './heap.js';
 import type { Layout } from './layout.js';
-import { callsIn, checksIn, type InterpretedFrame, type MaglevFormat, translationsIn } from './maglev.js';
+import {
+  callsIn,
+  type InterpretedFrame,
+  jumpsIn,
+  type MaglevFormat,
+  type Place,
+  stretchesOf,
+  translationsIn,
+} from './maglev.js';
 import { instructionStarts, positionsIn, type SourcePosition, sourcePositionOf } from './positions.js';
 import { SCRIPT, SCRIPTS, Script } from './scripts.js';
 
@@ -44,11 +52,6 @@ interface JsFunction {
   row: FunctionRow;
   lineAt(offset: number): number;
   lineAtBytecode(offset: number): number;
-}
-
-interface Place {
-  of: JsFunction;
-  line: number;
 }
 
 class CodeReader {
@@ -117,7 +120,6 @@ class CodeReader {
     return code.build();
   }
 
-  /** Code between two known points gets what their frames have in common. */
   private mapByExits(code: CodeMapBuilder, own: JsFunction, where: number, format: MaglevFormat): void {
     const { heap, layout } = this;
     const [start, size] = [heap.word(where + layout.walker.codeStart), heap.int32(where + layout.walker.codeSize)];
@@ -125,39 +127,26 @@ class CodeReader {
     const exits = this.exitsOf(heap.object(where + layout.walker.codeDeoptimization), size, format);
     const points = [
       ...callsIn((at, length) => heap.memory.read(start + size + at, length), format, size),
-      ...checksIn(heap.memory.read(start, size), (offset) => exits.has(offset), layout.isArm64),
+      ...jumpsIn(heap.memory.read(start, size), (offset) => exits.has(offset), layout.isArm64),
     ];
-    let before: Place[] = [];
-    for (const { end, exit } of points.sort((one, other) => one.end - other.end)) {
-      const places = exits.get(exit);
-      if (places?.[0]?.of !== own) continue;
-      let shared = OUTERMOST;
-      for (const [depth, { of, line }] of places.entries()) {
-        if (before[depth]?.of !== of) break;
-        shared = code.path(shared, of.row, before[depth].line === line ? line : 0);
-        if (before[depth].line !== line) break;
-      }
-      code.until(end - 1, Math.max(shared, 0));
-      code.until(
-        end,
-        places.reduce((parent, { of, line }) => code.path(parent, of.row, line), OUTERMOST),
-      );
-      before = places;
+    for (const { end, places } of stretchesOf(points, exits)) {
+      const path = places.reduce((parent, { of, line }) => code.path(parent, of.row, line), OUTERMOST);
+      code.until(end, places[0]?.of === own ? path : 0);
     }
   }
 
   /** The frames at each of the code's exits to the interpreter, by its offset. */
-  private exitsOf(data: number, size: number, format: MaglevFormat): Map<number, Place[]> {
+  private exitsOf(data: number, size: number, format: MaglevFormat): Map<number, Place<JsFunction>[]> {
     const { heap, layout } = this;
     const translations = translationsIn(heap.bytes(heap.object(data + layout.deoptimizationTranslations)), format);
     const literals = heap.object(data + layout.deoptimizationLiterals);
-    const placeOf = ({ literal, offset }: InterpretedFrame): Place => {
+    const placeOf = ({ literal, offset }: InterpretedFrame): Place<JsFunction> => {
       const of = this.functionAt(heap.element(literals, literal));
       return { of, line: of.lineAtBytecode(offset) };
     };
     const fields = data + layout.deoptimizationInlining;
     const count = Math.min(heap.smi(fields + EXITS.eager) + heap.smi(fields + EXITS.lazy), size);
-    const exits = new Map<number, Place[]>();
+    const exits = new Map<number, Place<JsFunction>[]>();
     for (let index = 0, at = fields + EXITS.first; index < count; index++, at += EXIT.bytes) {
       const frames = translations.get(heap.smi(at + EXIT.translation)) ?? [];
       if (frames.length <= MAX_INLINING_DEPTH) exits.set(heap.smi(at + EXIT.offset), frames.map(placeOf));
