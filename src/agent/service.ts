@@ -139,6 +139,8 @@ export class Service {
     });
     if (!profiles) return;
     this.failedDrains = 0;
+    // On a starved host every aggregation may be overdue. A restart would only add to the work.
+    if (watchdogTimeoutMs()) notifySystemd('WATCHDOG=1');
     returnFreedMemory();
     const { mapBytes, targetBytes, readerCpuMs, readerResidentBytes } = profiler.cost;
     const now = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), readerCpuMs, timeMs: Date.now() };

@@ -45,6 +45,9 @@ eventually stored io '\]dd'
 systemctl stop 'by-*' map go dd
 eventually stored memleak leaks_every_way
 
+# A JVM would not get through its start under memleak here.
+sed -i 's/memleak = true/memleak = false/' /etc/stackprobe/stackprobe.conf
+systemctl reload stackprobe
 quota=20%
 run python python3.11 shop.py shares
 run java /usr/lib/jvm/java-17-openjdk-*/bin/java -cp classes demo.Deep 3600 30
