@@ -37,7 +37,7 @@ for (const dotnet of DOTNETS) {
 
     for (const [mode, environment] of Object.entries(MODES)) {
       test(`every method is there, with the right shares: ${mode}`, async (t) => {
-        const stacks = await run(t, 'shares', [], environment);
+        const stacks = await run(t, 'shares', ['--duration', 4], environment);
         assertSplit(t, stacks.only(/^(?!.*;start_thread;)/), WHOLE, partOf);
       });
 
@@ -66,7 +66,7 @@ for (const dotnet of DOTNETS) {
         DOTNET_PerfMapEnabled: '3',
         DOTNET_PerfMapShowOptimizationTiers: '0',
       };
-      const stacks = await run(t, 'library', ['--duration', 2], { ...environment });
+      const stacks = await run(t, 'library', ['--duration', 5, '--frequency', 5000], environment);
       const theirs = new Set(
         [...methodsInPerfMap(stacks.pid)].map((name) => name.replace(/`\d+/g, '').replaceAll('+', '.')),
       );
