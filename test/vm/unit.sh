@@ -1,4 +1,5 @@
-# Runs in the guest: another user's programs, with every source of names and every kind, under the shipped unit.
+# Runs in the guest: another user's programs, under the shipped unit. $part is `names`, for every source of
+# names, or `kinds`. One emulated CPU cannot keep up with both at once.
 set -eux
 trap 'journalctl -u stackprobe --no-pager -o short-monotonic' EXIT
 out=/var/log/stackprobe
@@ -8,7 +9,7 @@ printf '[Service]\nTimeoutSec=900\nWatchdogSec=900\n' >/etc/systemd/system/stack
 cat >/etc/stackprobe/stackprobe.conf <<END
 # Naming Node's own frames takes minutes under emulation.
 general = { aggregation_period = 60; period = 60; sample_period = 50; whitelist_enable = true; cpu_budget_percent = 0 };
-flame_name = { offcpu = true; io = true; mem = true; memleak = true };
+flame_name = { $(for kind in $kinds; do echo "$kind = true;"; done) };
 memleak = { max_calls_per_second = 0 };
 application = ( { comm = "^(by-|leaks|dd$|java$|python)" } );
 END
@@ -30,35 +31,44 @@ eventually() {
   return 1
 }
 
-quota=4%
-for program in by-symtab by-build-id by-debuglink by-mini-debug by-deleted; do run $program /home/nobody/$program 1 1e9; done
-rm /home/nobody/by-deleted
-run map /home/nobody/by-perf-map 1e9
-run go sh -c 'while ./by-gopclntab; do :; done'
-# Attaching takes long under emulation, so it leaks anew every two minutes.
-run leaks sh -c 'while (sleep 60; echo; sleep 60) | ./leaks wait; do :; done'
-run dd sh -c 'while dd if=/dev/zero of=/var/tmp/file bs=4k count=5000 oflag=direct,sync; do :; done'
-for name in by_symtab by_build_id by_debuglink by_mini_debug by_deleted made_at_run_time 'cart).total'; do
-  eventually stored oncpu $name
-done
-eventually stored io '\]dd'
-systemctl stop 'by-*' map go dd
-eventually stored memleak leaks_every_way
+names() {
+  quota=4%
+  for program in by-symtab by-build-id by-debuglink by-mini-debug by-deleted; do run $program /home/nobody/$program 1 1e9; done
+  rm /home/nobody/by-deleted
+  run by-map /home/nobody/by-perf-map 1e9
+  run by-go sh -c 'while ./by-gopclntab; do :; done'
+  for name in by_symtab by_build_id by_debuglink by_mini_debug by_deleted made_at_run_time 'cart).total'; do
+    eventually stored oncpu $name
+  done
+  systemctl stop 'by-*'
 
-# A JVM would not get through its start under memleak here.
-sed -i 's/memleak = true/memleak = false/' /etc/stackprobe/stackprobe.conf
-systemctl reload stackprobe
-quota=20%
-run python python3.11 shop.py shares
-run java /usr/lib/jvm/java-17-openjdk-*/bin/java -cp classes demo.Deep 3600 30
-eventually stored oncpu 'demo.Deep.work_\[j\]'
-eventually stored oncpu 'Cart.total .*_\[p\]'
-for name in 'demo.Deep.work_' 'Cart.total '; do eventually stored offcpu "$name"; done
-systemctl stop python java leaks
-stackprobe doctor >/work/out/doctor
+  quota=20%
+  run python python3.11 shop.py shares
+  for kind in $kinds; do eventually stored $kind 'Cart.total .*_\[p\]'; done
+  systemctl stop python
+  quota=50%
+  run java /usr/lib/jvm/java-17-openjdk-*/bin/java -cp classes demo.Deep 3600 30
+  for kind in $kinds; do eventually stored $kind 'demo.Deep.work_\[j\]'; done
+  systemctl stop java
+}
+
+kinds() {
+  quota=4%
+  # Attaching takes long under emulation, so it leaks anew every two minutes.
+  run leaks sh -c 'while (sleep 60; echo; sleep 60) | ./leaks wait; do :; done'
+  run dd sh -c 'while dd if=/dev/zero of=/var/tmp/file bs=4k count=5000 oflag=direct,sync; do :; done'
+  eventually stored io '\]dd'
+  systemctl stop dd
+  eventually stored memleak leaks_every_way
+  systemctl stop leaks
+  stackprobe doctor >/work/out/doctor
+}
+
+$part
 systemctl stop stackprobe
-for kind in oncpu offcpu io mem memleak; do node /work/files/svg-names.cjs $out/stacktrace/$kind/*/*.svg >/work/out/$kind; done
+for kind in $kinds; do node /work/files/svg-names.cjs $out/stacktrace/$kind/*/*.svg >/work/out/$kind; done
 journalctl -u stackprobe --no-pager --quiet --priority warning >/work/out/warnings
+[ $part = kinds ] || exit 0
 
 : a drop-in that blocks a call is reported by the service and by doctor
 printf '[Service]\nRestrictSUIDSGID=yes\n' >/etc/systemd/system/stackprobe.service.d/strict.conf

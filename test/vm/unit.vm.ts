@@ -38,39 +38,44 @@ function buildPrograms() {
   return { programs: folder, debug, 'svg-names.cjs': join(REPO, 'test/vm/svg-names.cjs') };
 }
 
-const EXPECTED = {
+const NAMES = {
   oncpu: [
     ...['by_symtab', 'by_deleted', 'by_build_id', 'by_debuglink', 'by_mini_debug', '__libc_start_main'],
     ...['main.(*cart).total', 'made_at_run_time_[j]', 'demo.Deep.work_[j]', 'Cart.total (nobody/shop.py)_[p]'],
   ],
   offcpu: ['__schedule_[k]', 'demo.Deep.work_[j]', 'Cart.total (nobody/shop.py)_[p]'],
+};
+const KINDS = {
   io: ['io_schedule_[k]'],
   mem: ['leaks_small'],
   memleak: ['leaks_small', 'leaks_every_way'],
 };
 
 for (const kernel of ['6.1', '5.10'])
-  test(`under the shipped unit on Linux ${kernel}, the SVGs have every source of names, runtime and kind`, async () => {
-    const { status, output, outDir } = await runInGuest(readFileSync(new URL('unit.sh', import.meta.url), 'utf8'), {
-      kernel,
-      systemd: true,
-      cpus: 1,
-      timeoutMs: 3_600_000,
-      packages: ['python3', 'openjdk-17-jre-headless'],
-      files: buildPrograms(),
+  for (const [part, expected] of Object.entries({ names: NAMES, kinds: KINDS }))
+    test(`under the shipped unit on Linux ${kernel}, the SVGs have all ${part}`, async () => {
+      const script = `part=${part} kinds='${Object.keys(expected).join(' ')}'\n${readFileSync(new URL('unit.sh', import.meta.url))}`;
+      const { status, output, outDir } = await runInGuest(script, {
+        kernel,
+        systemd: true,
+        cpus: 1,
+        timeoutMs: 3_600_000,
+        packages: ['python3', 'openjdk-17-jre-headless'],
+        files: buildPrograms(),
+      });
+      assert.equal(status, 0, output);
+      const read = (name) => readFileSync(join(outDir, name), 'utf8');
+      for (const [kind, names] of Object.entries(expected)) {
+        const shown = read(kind).split('\n');
+        assert.deepEqual(
+          names.filter((name) => !shown.includes(name)),
+          [],
+          `missing from ${kind}`,
+        );
+      }
+      const limits = kernel === '5.10' ? ['cannot look at blocked threads'] : [];
+      assert.deepEqual(read('warnings').match(/(is blocked|cannot)[\w ]*\w/g) ?? [], limits);
+      if (part !== 'kinds') return;
+      assert.match(read('doctor'), /^ok +unit /m);
+      assert.match(read('strict-doctor'), /^limit +unit +the system call openat2 is blocked/m);
     });
-    assert.equal(status, 0, output);
-    const read = (name) => readFileSync(join(outDir, name), 'utf8');
-    for (const [kind, names] of Object.entries(EXPECTED)) {
-      const shown = read(kind).split('\n');
-      assert.deepEqual(
-        names.filter((name) => !shown.includes(name)),
-        [],
-        `missing from ${kind}`,
-      );
-    }
-    const limits = kernel === '5.10' ? ['cannot look at blocked threads'] : [];
-    assert.deepEqual(read('warnings').match(/(is blocked|cannot)[\w ]*\w/g) ?? [], limits);
-    assert.match(read('doctor'), /^ok +unit /m);
-    assert.match(read('strict-doctor'), /^limit +unit +the system call openat2 is blocked/m);
-  });
