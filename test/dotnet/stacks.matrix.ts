@@ -65,8 +65,12 @@ for (const dotnet of DOTNETS) {
         DOTNET_EnableDiagnostics: '1',
         DOTNET_PerfMapEnabled: '3',
         DOTNET_PerfMapShowOptimizationTiers: '0',
+        // The map lists only what the JIT has compiled, so it compiles every method, at once and by itself.
+        DOTNET_ReadyToRun: '0',
+        DOTNET_TieredCompilation: '0',
+        DOTNET_JitNoInline: '1',
       };
-      const stacks = await run(t, 'library', ['--duration', 5, '--frequency', 5000], environment);
+      const stacks = await run(t, 'library', ['--duration', 3, '--frequency', 5000], environment);
       const theirs = new Set(
         [...methodsInPerfMap(stacks.pid)].map((name) => name.replace(/`\d+/g, '').replaceAll('+', '.')),
       );
