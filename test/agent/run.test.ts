@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ISOLATED, STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { assertNear } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, slowTest } from '../support/requirements.js';
 import { outputsIn, startService, sum } from './running-service.js';
 
 const KERNEL = needsKernel('gcc', 'unshare');
@@ -126,7 +126,7 @@ test('a full disk, and then a read-only one, are reported and stop no upload', K
   assert.equal((await service.stop()).status, 0);
 });
 
-test('over its CPU budget the service samples less often, and says so', KERNEL, async (t) => {
+slowTest('over its CPU budget the service samples less often, and says so', KERNEL, async (t) => {
   const service = await startService(t, quick('cpu_budget_percent = 0.001'));
   await service.logged(/over general.cpu_budget_percent = 0.001; now sampling every 20 ms/);
   const linesAt = (slowdown) => service.statistics().filter((line) => line.slowdown === slowdown);
@@ -153,7 +153,7 @@ test('wrong arguments to run exit with 2 and say why', KERNEL, async () => {
   }
 });
 
-test('a service is named by its script, or outright, only where the settings say so', KERNEL, async (t) => {
+slowTest('a service is named by its script, or outright, only where the settings say so', KERNEL, async (t) => {
   const [receiver, folder] = [await startReceiver(), scratch()];
   for (const name of ['cart.sh', 'mail.sh']) writeFileSync(join(folder, name), 'while :; do :; done');
   const service = await startService(t, 'general = { aggregation_period = 1 }', {

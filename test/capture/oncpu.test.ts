@@ -52,7 +52,7 @@ test('max_depth keeps the innermost frames', KERNEL, async () => {
   assert.deepEqual(Object.keys(stacks.accounting.cut), ['depth_limit']);
 });
 
-test('kernel frames follow user frames, with no doubled top, and either half can be left out', KERNEL, async () => {
+slowTest('kernel frames follow user frames, with no doubled top, and either half can be left out', KERNEL, async () => {
   const command = ['--frequency', 2000, '--', 'dd', 'if=/dev/zero', 'of=/dev/null', 'bs=1M', 'count=10000'];
   const both = await record(command);
   both.assertShare(/;\w*read;.*vfs_read_\[k\]/, 80);

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { ISOLATED, scratch, stackprobe } from '../support/cli.js';
 import { build, record, recordWork, startRecord, startWorkload } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, slowTest } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc', 'unshare');
 const named = (name) => build('recursion.c', [], { name });
@@ -35,7 +35,7 @@ test('the host is its own PID namespace and those inside it, under its own pids'
   assert.equal(stacks.weight(/outside|swapper|^\[0\]/), 0);
 });
 
-test('the application list picks and excludes, later processes too', KERNEL, async () => {
+slowTest('the application list picks and excludes, later processes too', KERNEL, async () => {
   const [server, cli, other] = ['redis-server', 'redis-cli', 'other'].map(named);
   const prefix = after(`${cli} 1 60000 & ${other} 1 60000 & (sleep 1; ${server} 1 60000 & ${other} 2 60000) &`);
   const entries = '{ comm = "redis" }, { comm = "cli$"; switch = "off" }, { comm = "other"; cmdline = " 2 6" }';

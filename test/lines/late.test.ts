@@ -10,7 +10,7 @@ import { startService } from '../agent/running-service.js';
 import { librariesOfNode, STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
 import { filesUnder } from '../support/profiles.js';
 import { build, configFile, Stacks } from '../support/recording.js';
-import { needsKernel, needsPrograms } from '../support/requirements.js';
+import { needsKernel, needsPrograms, slowTest } from '../support/requirements.js';
 import { addressesIn, agreement } from './oracle.js';
 
 const KERNEL = needsKernel('g++', 'objcopy', 'unshare', 'setpriv', 'debuginfod', 'ip', 'llvm-addr2line');
@@ -129,7 +129,7 @@ test('stripped programs that are gone get their functions and lines later', KERN
   });
 });
 
-test(
+slowTest(
   'the service names a running program from debuginfod, and does not wait for a server that hangs',
   KERNEL,
   async (t) => {
