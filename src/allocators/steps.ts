@@ -35,7 +35,7 @@ function x64Step(code: Buffer, address: number): Step | undefined {
 }
 
 /** The encodings are those of the Arm Architecture Reference Manual, C4.1. */
-function arm64Step(code: Buffer, address: number): Step | undefined {
+export function arm64Step(code: Buffer, address: number): Step | undefined {
   if (code.length < 4 || address % 4 !== 0) return undefined;
   const word = code.readInt32LE(0);
   const is = (mask: number, value: number) => (word & mask) === (value | 0);

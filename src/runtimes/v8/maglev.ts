@@ -1,5 +1,6 @@
 // Maglev's code has no table of positions before V8 14. But at each call and each check, it says which frames the
 // interpreter would take over, and that tells where it is.
+import { arm64Step } from '../../allocators/steps.js';
 import { ByteCursor } from '../../base/byte-cursor.js';
 import { FormatError } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
@@ -86,16 +87,11 @@ export function callsIn(read: (at: number, length: number) => Buffer, format: Ma
   }));
 }
 
-/** Where a jump that ends here would lead: `jmp` or a conditional one on x86-64; `b`, `b.cond`, `cbz` or `tbz` on arm64. */
+/** Where a jump that ends here would lead. On x86-64, only those with 32 bits of distance count. */
 function targetOf(code: Buffer, end: number, isArm64: boolean): number | undefined {
-  const word = code.readInt32LE(end - 4);
-  if (!isArm64)
-    return code[end - 5] === 0xe9 || (code[end - 6] === 0x0f && code[end - 5] >> 4 === 8) ? end + word : undefined;
-  const opcode = (word >>> 24) & 0x7e;
-  const field = (bits: number, from: number) => end - 4 + 4 * ((word << (32 - bits - from)) >> (32 - bits));
-  if (word >>> 26 === 5) return field(26, 0);
-  if (word >>> 24 === 0x54 || opcode === 0x34) return field(19, 5);
-  return opcode === 0x36 ? field(14, 5) : undefined;
+  if (isArm64) return arm64Step(code.subarray(end - 4), end - 4)?.target;
+  const isJump = code[end - 5] === 0xe9 || (code[end - 6] === 0x0f && code[end - 5] >> 4 === 8);
+  return isJump ? end + code.readInt32LE(end - 4) : undefined;
 }
 
 /** No table lists checks or the ends of loops. Each is a jump, and other bytes hardly ever look like one to just there. */

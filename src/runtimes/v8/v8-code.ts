@@ -216,8 +216,10 @@ class CodeReader {
         return at?.file === file ? at.line : 0;
       },
       lineAtBytecode: (offset) => {
-        const { bytecode } = this.codeOf(shared);
-        positions ??= bytecode ? this.positionsAt(bytecode + this.layout.bytecodePositions) : [];
+        if (!positions) {
+          const { bytecode } = this.codeOf(shared);
+          positions = bytecode ? this.positionsAt(bytecode + this.layout.bytecodePositions) : [];
+        }
         const last = positions.findLast(({ from }) => from <= offset);
         return last ? found.lineAt(last.position.offset) : 0;
       },
