@@ -1,11 +1,8 @@
+import { arm64Flow, type Flow } from '../elf/control-flow.js';
 import type { ElfFile } from '../elf/elf-file.js';
 import { decode, type Instruction, RIP } from '../unwind/x64-instruction.js';
 
-/** Where an instruction leads. A call is `next`; `computed` is a jump through a register or a table. */
-export interface Step {
-  kind: 'next' | 'branch' | 'jump' | 'computed' | 'return' | 'trap';
-  end: number;
-  target?: number;
+export interface Step extends Flow {
   /** For a jump through a pointer at a fixed address. */
   slot?: number;
   /** On x86-64. */
@@ -34,30 +31,11 @@ function x64Step(code: Buffer, address: number): Step | undefined {
   return { ...step, kind: [0xcc, 0xf4, 0x10b].includes(opcode) ? 'trap' : 'next' };
 }
 
-/** The encodings are those of the Arm Architecture Reference Manual, C4.1. */
-export function arm64Step(code: Buffer, address: number): Step | undefined {
-  if (code.length < 4 || address % 4 !== 0) return undefined;
-  const word = code.readInt32LE(0);
-  const is = (mask: number, value: number) => (word & mask) === (value | 0);
-  const relative = (lowestBit: number, bits: number) =>
-    address + 4 * ((word << (32 - lowestBit - bits)) >> (32 - bits));
-  const end = address + 4;
-  if (is(0xffff_f000, 0xd65f_0000)) return { end, kind: 'return' };
-  if (is(0xfeff_f000, 0xd61f_0000)) return { end, kind: 'computed' };
-  if (is(0xfc00_0000, 0x1400_0000)) return { end, kind: 'jump', target: relative(0, 26) };
-  // `b.cond` and `cbz`, then `tbz`
-  if (is(0xff00_0000, 0x5400_0000) || is(0x7e00_0000, 0x3400_0000))
-    return { end, kind: 'branch', target: relative(5, 19) };
-  if (is(0x7e00_0000, 0x3600_0000)) return { end, kind: 'branch', target: relative(5, 14) };
-  // `brk` and `udf`
-  return { end, kind: is(0xffe0_001f, 0xd420_0000) || is(0xffff_0000, 0) ? 'trap' : 'next' };
-}
-
 /** Nothing where the file has no code that we can decode. */
 export function stepAt(elf: ElfFile, address: number): Step | undefined {
   const isCode = elf.codeSegments.some(
     (segment) => address >= segment.address && address < segment.address + segment.fileSize,
   );
   if (!isCode) return undefined;
-  return (elf.machine === 'x64' ? x64Step : arm64Step)(elf.bytesAt(address, MAX_X64_BYTES), address);
+  return (elf.machine === 'x64' ? x64Step : arm64Flow)(elf.bytesAt(address, MAX_X64_BYTES), address);
 }

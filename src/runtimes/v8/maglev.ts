@@ -1,9 +1,10 @@
 // Maglev's code has no table of positions before V8 14. But at each call and each check, it says which frames the
 // interpreter would take over, and that tells where it is.
-import { arm64Step } from '../../allocators/steps.js';
+
 import { ByteCursor } from '../../base/byte-cursor.js';
 import { FormatError } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
+import { arm64Flow } from '../../elf/control-flow.js';
 
 /**
  * By V8's version. `operands` has a digit for each opcode of src/deoptimizer/translation-opcode.h, and `begin` is the first
@@ -89,7 +90,7 @@ export function callsIn(read: (at: number, length: number) => Buffer, format: Ma
 
 /** Where a jump that ends here would lead. On x86-64, only those with 32 bits of distance count. */
 function targetOf(code: Buffer, end: number, isArm64: boolean): number | undefined {
-  if (isArm64) return arm64Step(code.subarray(end - 4), end - 4)?.target;
+  if (isArm64) return arm64Flow(code.subarray(end - 4), end - 4)?.target;
   const isJump = code[end - 5] === 0xe9 || (code[end - 6] === 0x0f && code[end - 5] >> 4 === 8);
   return isJump ? end + code.readInt32LE(end - 4) : undefined;
 }
