@@ -42,10 +42,17 @@ function start(script: string, channels: Extract<StdioOptions, unknown[]>): Chil
   return asHelper(child);
 }
 
-/** Its state and CPU ticks; see proc_pid_stat(5). */
-function activityOf(child: ChildProcess | undefined): { isRunnable: boolean; ticks: number } {
+export interface Activity {
+  isRunnable: boolean;
+  cpuMs: number;
+}
+
+const MS_PER_TICK = 10;
+
+/** See proc_pid_stat(5). */
+function activityOf(child: ChildProcess | undefined): Activity {
   const fields = (child?.pid && readProc(`${child.pid}/stat`)?.split(') ').at(-1)?.split(' ')) || [];
-  return { isRunnable: fields[0] === 'R', ticks: Number(fields[11] ?? 0) + Number(fields[12] ?? 0) };
+  return { isRunnable: fields[0] === 'R', cpuMs: MS_PER_TICK * (Number(fields[11] ?? 0) + Number(fields[12] ?? 0)) };
 }
 
 interface Listener {
@@ -63,7 +70,7 @@ export class ReaderProcess {
   private readonly openerEnd: number;
   private readonly stopWaitingForOpener: () => void;
   private alive = 0;
-  private ticks = 0;
+  private cpuMs = 0;
   private isStopped = false;
 
   constructor(private readonly listener: Listener) {
@@ -86,12 +93,12 @@ export class ReaderProcess {
     this.stopWaitingForOpener = onceReadable(this.openerEnd, () => whenSafeToSpawn(() => this.startOpener()));
   }
 
-  /** Whether it has done anything since the last call, or wants to and is kept waiting for a CPU. */
-  get isProgressing(): boolean {
-    const activities = [this.reader, this.opener].map(activityOf);
-    const before = this.ticks;
-    this.ticks = activities[0].ticks + activities[1].ticks;
-    return this.ticks !== before || activities.some(({ isRunnable }) => isRunnable);
+  /** The CPU time that it has taken since the last call, and whether it wants more now. */
+  activity(): Activity {
+    const [reader, opener] = [this.reader, this.opener].map(activityOf);
+    const cpuMs = reader.cpuMs + opener.cpuMs - this.cpuMs;
+    this.cpuMs += cpuMs;
+    return { cpuMs: Math.max(cpuMs, 0), isRunnable: reader.isRunnable || opener.isRunnable };
   }
 
   /** A failure shows as the reader's exit. */

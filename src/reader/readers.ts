@@ -17,6 +17,7 @@ const SLOW_MS = 150;
 /** Without progress for this long, a request is no longer waited for, and after the longer time it is given up. */
 const STALL_MS = 1000;
 const HUNG_MS = 10_000;
+/** Waiting for a CPU does not count: it says nothing of the target, and another try would wait as long. */
 const MAX_REQUEST_MS = 120_000;
 const IDLE_MS = 10_000;
 const MAX_TRIES = 3;
@@ -35,6 +36,7 @@ export interface Asker {
 
 interface Job extends Request, Asker {
   tries: number;
+  spentMs: number;
   resolve(answer: unknown): void;
   reject(error: Unreadable): void;
 }
@@ -72,7 +74,7 @@ export class Readers {
   /** Rejects with `Unreadable`. */
   ask<Name extends RequestName>(name: Name, argument: ArgumentOf<Name>, asker: Asker): Promise<AnswerOf<Name>> {
     return new Promise((resolve, reject) => {
-      const job: Job = { ...asker, name, argument, tries: 0, resolve: resolve as Job['resolve'], reject };
+      const job: Job = { ...asker, name, argument, tries: 0, spentMs: 0, resolve: resolve as Job['resolve'], reject };
       const firstCalm = job.pace === 'urgent' ? this.queue.findIndex(({ pace }) => pace !== 'urgent') : -1;
       this.queue.splice(firstCalm < 0 ? this.queue.length : firstCalm, 0, job);
       this.dispatch();
@@ -219,13 +221,19 @@ export class Readers {
 
   private check(): void {
     const nowMs = performance.now();
+    const lastCheckMs = this.checkedAtMs;
     this.checkedAtMs = nowMs;
     for (const reader of this.readers) {
       const { job, state, sinceMs } = reader;
       if (state === 'abandoned') continue;
-      if (job && reader.process.isProgressing) reader.activeAtMs = nowMs;
+      if (job) {
+        const { cpuMs, isRunnable } = reader.process.activity();
+        const elapsedMs = nowMs - Math.max(lastCheckMs, sinceMs);
+        job.spentMs += isRunnable ? Math.min(cpuMs, elapsedMs) : elapsedMs;
+        if (cpuMs > 0 || isRunnable) reader.activeAtMs = nowMs;
+      }
       const quietMs = nowMs - reader.activeAtMs;
-      if (job ? quietMs >= HUNG_MS || nowMs - sinceMs >= MAX_REQUEST_MS : nowMs - sinceMs >= IDLE_MS) {
+      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs - sinceMs >= IDLE_MS) {
         this.abandon(reader);
       } else if (job && quietMs >= STALL_MS) {
         reader.state = 'stalled';

@@ -27,7 +27,7 @@ run() {
 # Node takes long to start here, so the waiting looks at the store.
 stored() { zcat $out/flamegraph/"$1"/*/*.folded.gz | grep -q "$2"; }
 eventually() {
-  for _ in $(seq 120); do "$@" 2>/dev/null && return; sleep 5; done
+  for _ in $(seq 45); do "$@" 2>/dev/null && return; sleep 20; done
   return 1
 }
 
