@@ -60,7 +60,7 @@ static __always_inline struct call *current_call(void)
 }
 
 // Returns NULL inside another call. A tail call has the same stack pointer as its caller had, and takes its place.
-static __always_inline struct call *begin_call(struct pt_regs *ctx)
+static __always_inline struct call *begin_call(struct pt_regs *ctx, u64 function, u64 sp)
 {
 	struct call *call = current_call();
 	if (!call) {
@@ -70,12 +70,12 @@ static __always_inline struct call *begin_call(struct pt_regs *ctx)
 		if (!(call = current_call()))
 			return NULL;
 	}
-	u64 now_ns = bpf_ktime_get_ns(), sp = ctx->user.sp;
+	u64 now_ns = bpf_ktime_get_ns();
 	if (sp < call->sp && call->sp - sp < MAX_NESTING_BYTES && now_ns - call->entered_ns < MAX_NESTING_NS &&
-	    ctx->user.ip != call->function)
+	    function != call->function)
 		return NULL;
 	call->sp = sp;
-	call->function = ctx->user.ip;
+	call->function = function;
 	call->entered_ns = now_ns;
 #if defined(__TARGET_ARCH_x86)
 	call->fp = ctx->user.bp, call->other_register = ctx->user.bx;
@@ -110,28 +110,59 @@ static __always_inline bool holds_condition(u64 flags, u32 code)
 }
 #endif
 
-// Whether the probe is on this call's way out; if so, with the call's result.
-static __always_inline bool is_exit_of(struct pt_regs *ctx, const struct call *call, u64 *result)
+// All zero for a probe without one.
+static __always_inline struct exit_cookie cookie_of(struct pt_regs *ctx)
 {
-	u64 sp = ctx->user.sp;
-#if defined(__TARGET_ARCH_x86)
 	union {
 		u64 word;
 		struct exit_cookie exit;
-	} cookie = { bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_attach_cookie) ? bpf_get_attach_cookie(ctx) : 0 };
-	u8 flags = cookie.exit.flags;
-	if (flags & EXIT_EARLY) {
-		u64 fp = ctx->user.bp;
-		barrier_var(fp);
-		barrier_var(sp);
-		sp = (flags & EXIT_FROM_FP ? fp : sp) + cookie.exit.sp_addend;
-		if (sp != call->sp || ((flags & EXIT_CONDITIONAL) && !holds_condition(ctx->user.flags, flags)))
-			return false;
-		*result = 0;
-		if (cookie.exit.result_word != NO_REGISTER)
-			bpf_probe_read_kernel(result, sizeof(*result), (u64 *)address_of(ctx) + cookie.exit.result_word);
-		*result += cookie.exit.result_addend;
-	}
+	} cookie = {};
+#if defined(__TARGET_ARCH_x86)
+	if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_attach_cookie))
+		cookie.word = bpf_get_attach_cookie(ctx);
 #endif
-	return sp == call->sp;
+	return cookie.exit;
+}
+
+static __always_inline u64 register_at(struct pt_regs *ctx, u32 word)
+{
+	u64 value = 0;
+	bpf_probe_read_kernel(&value, sizeof(value), (u64 *)address_of(ctx) + word);
+	return value;
+}
+
+static __always_inline u64 entry_sp(struct pt_regs *ctx, const struct exit_cookie *cookie)
+{
+	u64 sp = ctx->user.sp;
+#if defined(__TARGET_ARCH_x86)
+	u64 fp = ctx->user.bp;
+	barrier_var(fp);
+	barrier_var(sp);
+	sp = (cookie->flags & EXIT_FROM_FP ? fp : sp) + cookie->sp_addend;
+#endif
+	return sp;
+}
+
+// For a call that began at a probe past its entry.
+static __always_inline void recover_callers_registers(struct call *call, const struct exit_cookie *cookie)
+{
+	if (cookie->slots & 15)
+		bpf_probe_read_user(&call->fp, sizeof(u64), (u64 *)call->sp - (cookie->slots & 15));
+	if (cookie->slots >> 4)
+		bpf_probe_read_user(&call->other_register, sizeof(u64), (u64 *)call->sp - (cookie->slots >> 4));
+}
+
+// Whether the probe is on this call's way out; if so, with the call's result.
+static __always_inline bool is_exit_of(struct pt_regs *ctx, const struct exit_cookie *cookie, const struct call *call, u64 *result)
+{
+	u8 flags = cookie->flags;
+	if (entry_sp(ctx, cookie) != call->sp || (flags & EXIT_NEVER))
+		return false;
+#if defined(__TARGET_ARCH_x86)
+	if ((flags & EXIT_CONDITIONAL) && !holds_condition(ctx->user.flags, flags))
+		return false;
+	if (flags & EXIT_EARLY)
+		*result = (cookie->result_word == NO_REGISTER ? 0 : register_at(ctx, cookie->result_word)) + cookie->result_addend;
+#endif
+	return true;
 }

@@ -88,13 +88,30 @@ static __always_inline u64 weigh(struct call *call, u64 bytes, u64 interval)
 	return hits * interval;
 }
 
-static __always_inline struct call *enter(struct pt_regs *ctx, u64 bytes)
+static __always_inline struct call *enter_at(struct pt_regs *ctx, u64 function, u64 sp, u64 bytes)
 {
 	struct control *settings = element(&control, 0);
-	struct call *call = begin_call(ctx);
+	struct call *call = begin_call(ctx, function, sp);
 	count_call();
 	if (call && settings)
 		call->weight = weigh(call, bytes, settings->allocation_sample_bytes);
+	return call;
+}
+
+static __always_inline struct call *enter(struct pt_regs *ctx, u64 bytes)
+{
+	return enter_at(ctx, ctx->user.ip, ctx->user.sp, bytes);
+}
+
+static __always_inline struct call *enter_late(struct pt_regs *ctx, const struct exit_cookie *cookie)
+{
+	u64 function = ctx->user.ip - (cookie->entry >> 4), sp = entry_sp(ctx, cookie);
+	struct call *call = current_call();
+	if (call && call->sp == sp && call->function == function)
+		return call;
+	call = enter_at(ctx, function, sp, register_at(ctx, (cookie->entry & 15) - 1));
+	if (call && call->weight)
+		recover_callers_registers(call, cookie);
 	return call;
 }
 
@@ -118,7 +135,7 @@ static __always_inline int enter_resize(struct pt_regs *ctx, u64 bytes)
 // Mappings are few and large, so each is kept.
 static __always_inline struct call *enter_mapping(struct pt_regs *ctx, u64 bytes, bool has_access)
 {
-	struct call *call = begin_call(ctx);
+	struct call *call = begin_call(ctx, ctx->user.ip, ctx->user.sp);
 	count_call();
 	if (call) {
 		call->mapped_bytes = bytes;
@@ -230,8 +247,9 @@ static __always_inline void walk_callers(struct pt_regs *ctx, struct call *call,
 
 static __always_inline int leave(struct pt_regs *ctx, u64 result, enum unwinder unwinder)
 {
-	struct call *call = current_call();
-	if (!call || !is_exit_of(ctx, call, &result))
+	struct exit_cookie cookie = cookie_of(ctx);
+	struct call *call = cookie.entry ? enter_late(ctx, &cookie) : current_call();
+	if (!call || !is_exit_of(ctx, &cookie, call, &result))
 		return 0;
 	if (call->result_address && ((u32)result || bpf_probe_read_user(&result, sizeof(result), (void *)call->result_address)))
 		result = 0;

@@ -236,14 +236,19 @@ struct mapping_change {
 
 // How a probe that comes before an x86-64 function's `ret` finds what the `ret` will see. All zero on the `ret` itself.
 struct exit_cookie {
-	s32 result_addend;
-	s16 sp_addend;
+	s8 result_addend;
 	// The result's register, as a word of `struct pt_regs`, or NO_REGISTER.
 	u8 result_word;
+	s16 sp_addend;
 	// With a condition code in the low four bits.
 	u8 flags;
+	// For a probe that stands for malloc's entry too: how many words down the stack the caller's rbp was pushed, and
+	// in the high four bits its rbx. 0 for one that is unchanged.
+	u8 slots;
+	// The size's register, as a word plus one, in the low four bits, and above them the distance from the entry.
+	u16 entry;
 };
-enum exit_flag { EXIT_CONDITIONAL = 0x10, EXIT_FROM_FP = 0x20, EXIT_EARLY = 0x80 };
+enum exit_flag { EXIT_CONDITIONAL = 0x10, EXIT_FROM_FP = 0x20, EXIT_NEVER = 0x40, EXIT_EARLY = 0x80 };
 
 // Records that found no room.
 enum drop { DROP_PROCESSES_FULL, DROP_THREADS_FULL, DROP_ALLOCATIONS_FULL, DROP_MAPPING_CHANGES_FULL, DROP_TIMES_FULL, DROPS };

@@ -89,7 +89,7 @@ export class CodeFlow {
     }
   }
 
-  private functionAround(address: number): { start: number; end: number } | undefined {
+  functionAround(address: number): { start: number; end: number } | undefined {
     const { starts, sizes } = this.functions ?? {};
     const offset = this.elf.offsetOfAddress(address);
     if (!starts || !sizes || offset === undefined) return undefined;

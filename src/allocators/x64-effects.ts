@@ -1,6 +1,7 @@
 // What the commonest x86-64 instructions do to the general registers. Any other may do anything.
 import type { Instruction } from '../unwind/x64-instruction.js';
 
+export const [RAX, RDX, RBX, RSI, RDI] = [0, 2, 3, 6, 7];
 const LEA = 0x8d;
 const COMPARE = 7;
 /** `nop`, `test`, `push`, prefetches, `endbr64`, `vzeroupper`, and moves and `xor` into vector registers or memory. */
@@ -35,6 +36,8 @@ export function writtenBy({ opcode, reg, rm, isMemory }: Instruction): number[] 
   if (WRITES_REG.includes(opcode) || opcode >> 3 === 0x58 >> 3 || opcode >> 3 === 0xb8 >> 3 || opcode >> 4 === 0x14)
     return [reg];
   if (WRITES_RM.includes(opcode)) return operand;
+  // `xchg` and `cmpxchg`
+  if (opcode === 0x87 || opcode === 0x1b1) return [...operand, opcode === 0x87 ? reg : RAX];
   // `setcc`
   return WRITES_BYTE_RM.includes(opcode) || opcode >> 4 === 0x19 ? byteOperand : undefined;
 }

@@ -5,9 +5,8 @@ import { pushedBy } from '../unwind/x64-frame.js';
 import { type Instruction, RBP, RSP } from '../unwind/x64-instruction.js';
 import type { CodeFlow } from './code-flow.js';
 import { type Step, stepAt } from './steps.js';
-import { type Sum, sumWrittenBy, writtenBy } from './x64-effects.js';
+import { RAX, RBX, RDI, RDX, RSI, type Sum, sumWrittenBy, writtenBy } from './x64-effects.js';
 
-const [RAX, RDX, RBX, RSI, RDI] = [0, 2, 3, 6, 7];
 /** The arguments, and what a walk from the entry needs. */
 const NEEDED_AT_ENTRY = [RDI, RSI, RDX, RSP, RBP, RBX];
 const LEAVE = 0xc9;
@@ -57,7 +56,7 @@ function before(sum: Sum, instruction: Instruction): Sum | undefined {
 function viewBefore({ result, entrySp }: ExitView, address: number, step: Step): ExitView | undefined {
   const [newResult, sp] = [result, entrySp].map((sum) => step.instruction && before(sum, step.instruction));
   const isUsable = (sp?.register === RSP || sp?.register === RBP) && Math.abs(sp.addend) < 2 ** 15;
-  return newResult && isUsable && Math.abs(newResult.addend) < 2 ** 31
+  return newResult && isUsable && Math.abs(newResult.addend) < 2 ** 7
     ? { address, result: newResult, entrySp: sp as Required<Sum> }
     : undefined;
 }

@@ -63,7 +63,15 @@ export const MAPPING_CHANGE = {
   runtime_file: 88,
   follows_loss: 96,
 } as const;
-export const EXIT_COOKIE = { bytes: 8, result_addend: 0, sp_addend: 4, result_word: 6, flags: 7 } as const;
+export const EXIT_COOKIE = {
+  bytes: 8,
+  result_addend: 0,
+  result_word: 1,
+  sp_addend: 2,
+  flags: 4,
+  slots: 5,
+  entry: 6,
+} as const;
 export const CODE_FILE = {
   bytes: 24,
   table_word: 0,
@@ -143,7 +151,7 @@ export const RULE_KIND = {
 } as const;
 export const RULE_FLAG = { cfa_deref: 1, fp_at_cfa: 2, fp_at_fp: 4, fp_lost: 8, starts_fibers: 16 } as const;
 export const NOTICE_TYPE = { process: 0, file: 1, inspect: 2, code: 3, side_filling: 4, names: 5 } as const;
-export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, early: 0x80 } as const;
+export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, never: 0x40, early: 0x80 } as const;
 export const TIME_TYPE = { slot: 0, stretch: 1, wake: 2 } as const;
 export const LOOK = { wants_walk: 0, side_crowded: 1 } as const;
 

@@ -85,6 +85,22 @@ for (const [allocate, release, second, libraries] of variants(
   });
 }
 
+for (const library of ['libc.so.6', 'libjemalloc.so.2', 'libmimalloc.so.2']) {
+  test(
+    `every way through malloc in ${library} gives the size that was asked for, and whole stacks`,
+    KERNEL,
+    async () => {
+      const stacks = await watched([build('reused.c', linkedTo(library))], {
+        config: 'memleak = { sample_bytes = 0 }',
+      });
+      for (const root of ['main', 'start_thread']) {
+        const bytes = (name) => stacks.weight(new RegExp(`;${root};work;${name};\\w*(malloc|new)`));
+        assert.deepEqual(['leaks_reused', 'leaks_new'].map(bytes), [40_000, 30_000_000], stacks.text);
+      }
+    },
+  );
+}
+
 function assertMappings(stacks) {
   const mib = (name) => stacks.weight(new RegExp(`;work;${name};`)) / MIB;
   const names = ['keeps_nothing', 'keeps_3_mib_around_a_hole', 'grows_to_5_mib', 'leaks_1_mib'];

@@ -16,6 +16,7 @@ const ROLES: ProbePoint['role'][] = [
   ...ENTRY_ONLY,
   ...EXITS,
   ...(['realloc', 'reallocarray', 'mremap', 'malloc', 'calloc', 'memalign', 'posix_memalign', 'mmap'] as const),
+  'late_entry',
 ];
 
 /** The programs of bpf/memleak.bpf.c. Each of the two ways to attach them needs its own copy. */
@@ -63,6 +64,7 @@ export class LeakPrograms {
   }
 
   private nameOf(role: ProbePoint['role']): string {
+    if (role === 'late_entry') return this.nameOf('exit');
     return EXITS.includes(role) ? this.context.withWalker(`at_${role}`) : `at_${role}`;
   }
 
@@ -75,7 +77,7 @@ export class LeakPrograms {
       allocations: settings.memleak.sample_bytes >= 16384 ? 1 << 17 : 1 << 20,
       mapping_changes: MAPPING_CHANGES_BYTES,
     };
-    const programs = ROLES.map((role) => this.nameOf(role));
+    const programs = [...new Set(ROLES.map((role) => this.nameOf(role)))];
     return kernel.load('memleak', programs, sizes, shared, attachType);
   }
 }

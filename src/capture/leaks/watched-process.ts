@@ -138,7 +138,7 @@ export class WatchedProcess {
         throw error;
       }
     }
-    this.hasAllocator ||= points.some(({ role }) => role === 'malloc');
+    this.hasAllocator ||= points.some(({ role }) => role === 'malloc' || role === 'late_entry');
   }
 }
 
