@@ -75,6 +75,7 @@ export class CallTree {
   /** Makes those of another tree's nodes that are new, without weight, and returns where each went. */
   addNodes({ parents, indexes, nameIds }: Outline, under: number = ROOT): Int32Array {
     const nodes = new Int32Array(indexes.length).fill(under, ROOT, ROOT + 1);
+    if (this.parents.length < nodes.length) this.growNodes(nodes.length);
     for (let node = 1, last = under; node < nodes.length; node++) {
       last = this.childById(parents[node] === node - 1 ? last : nodes[parents[node]], nameIds[indexes[node]]);
       nodes[node] = last;
@@ -178,6 +179,12 @@ export class CallTree {
     return totals;
   }
 
+  /** Gives each node that has no value that of its nearest caller with one. */
+  handDown(values: Int32Array): void {
+    const { parents, size } = this;
+    for (let node = 1; node < size; node++) values[node] ||= values[parents[node]];
+  }
+
   private becomeCopyOf(other: CallTree, { indexes, nameIds }: Outline): Int32Array {
     const { size } = other;
     [this.size, this.total, this.branchCount, this.hasBranches] = [size, other.total, other.branchCount, false];
@@ -210,11 +217,11 @@ export class CallTree {
     return this.size++;
   }
 
-  private growNodes(): void {
-    this.parents = grown(this.parents);
-    this.nodeNames = grown(this.nodeNames);
-    this.weights = grown(this.weights);
-    this.events &&= grown(this.events);
+  private growNodes(length = 2 * this.parents.length): void {
+    this.parents = grown(this.parents, length);
+    this.nodeNames = grown(this.nodeNames, length);
+    this.weights = grown(this.weights, length);
+    this.events &&= grown(this.events, length);
   }
 
   private indexBranches(): void {

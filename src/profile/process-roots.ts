@@ -18,7 +18,7 @@ export function ownersOf(profile: Pick<Profile, 'tree' | 'processes'>): (node: n
   const roots = processRoots(profile);
   const owners = new Int32Array(tree.size);
   for (const node of roots.keys()) owners[node] = node;
-  for (let node = 1; node < tree.size; node++) owners[node] ||= owners[tree.parentOf(node)];
+  tree.handDown(owners);
   return (node) => roots.get(owners[node]);
 }
 

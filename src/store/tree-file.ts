@@ -8,7 +8,6 @@ import { PackedTree, packTree } from '../formats/packed-tree.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import type { Profile } from '../profile/profile.js';
-import { Times } from '../profile/times.js';
 import { Wakes } from '../profile/wakes.js';
 import { type PartRecord, PROCESSES, parseRecord, STORE_VERSION } from './records.js';
 import { gunzipStored } from './stored-file.js';
@@ -80,6 +79,5 @@ export function readTreePart(file: Buffer, record: PartRecord, tree: CallTree, {
     );
   }
   const nodes = packed.addTo(tree, { places, packedPlaces: () => read('places') });
-  const placeOf = (node: number) => nodes[node];
-  return { tree, times: times && new Times(times.slotMs).merge(times, placeOf), wakes: wakes?.moved(placeOf) };
+  return { tree, times: times?.renumber(nodes), wakes: wakes?.moved((node) => nodes[node]) };
 }

@@ -1,4 +1,5 @@
 // A guess at which code is the application's own, and at how much each other frame tells.
+import { grown } from '../../base/typed-arrays.js';
 import type { FrameTable } from '../frame-table.js';
 import { type FrameKind, type FunctionRow, spell, startOfUnnamed, UNKNOWN } from '../frames.js';
 import { PYTHON_STANDARD } from './python-library.js';
@@ -106,11 +107,15 @@ function ownMatcher(patterns: string[]): (row: FunctionRow) => boolean {
     [spell(row), row.file, row.module].some((text) => text && parted.some((parts) => holdsInOrder(text, parts)));
 }
 
-/** By frame id. With patterns, what they match is own, and nothing else is. */
-export function ranksOf(frames: FrameTable, ownPatterns: string[] = []): Uint8Array {
+/** By frame id, going on from those `known`. With patterns, what they match is own, and nothing else is. */
+export function ranksOf(
+  frames: FrameTable,
+  ownPatterns: string[] = [],
+  known: Uint8Array = new Uint8Array(1),
+): Uint8Array {
   const isOwn = ownMatcher(ownPatterns);
-  const ranks = new Uint8Array(frames.names.length);
-  for (let id = 1; id < ranks.length; id++) {
+  const ranks = grown(known, frames.names.length);
+  for (let id = known.length; id < ranks.length; id++) {
     const row = frames.rowOf(id);
     const rank = frames.functionOf(id) === id ? guessedRank(row) : ranks[frames.functionOf(id)];
     const isOverridden = ownPatterns.length > 0 && frames.functionOf(id) === id && rank !== RANK.marker;

@@ -1,25 +1,13 @@
+import { grown } from '../../base/typed-arrays.js';
 import { idleWaits } from '../analysis/idle-waits.js';
 import { ranksOf } from '../analysis/ownership.js';
 import { mostTelling } from '../analysis/shape.js';
+import type { FrameTable } from '../frame-table.js';
 import { RUNQUEUE } from '../frames.js';
-import { ownersOf } from '../process-roots.js';
+import { ownersOf, processRoots } from '../process-roots.js';
 import type { Profile, Span } from '../profile.js';
 import { TIME } from '../times.js';
-
-/** One function of one service. */
-export interface Track {
-  name: string;
-  total: number;
-  /** Pairs of a bin and a weight. A bin may come more than once. */
-  rows: number[];
-}
-
-export interface ServiceActivity {
-  tracks: Map<string, Track>;
-  /** The first and the last bin in which it was seen at all, idle or not. */
-  first: number;
-  last: number;
-}
+import { NO_FUNCTION, ServiceActivity } from './service-activity.js';
 
 /** The service and the own function of each stack, for those that have a process. */
 export function chargesOf(
@@ -44,6 +32,10 @@ export class Activity {
   isCoarse = false;
   weight = 0;
   samples = 0;
+  readonly names: string[] = [];
+  private readonly nameIndexes = new Map<string, number>();
+  /** By id in the table that profiles mostly share: each frame's rank, and its index in `names` plus one. */
+  private known?: { frames: FrameTable; ranks: Uint8Array; indexes: Int32Array };
 
   constructor(
     readonly range: Span,
@@ -64,30 +56,24 @@ export class Activity {
     this.samples += profile.accounting.samples;
     this.isCoarse ||= !times && tree.total > 0;
 
-    const chargeFor = this.chargesIn(profile);
-    const untimed = new Map<Track, number>();
-    for (let node = 1; !times && bins > 0 && node < tree.size; node++) {
-      const { service, track } = (tree.selfOf(node) > 0 && chargeFor(node)) || {};
-      if (!service) continue;
-      [service.first, service.last] = [Math.min(service.first, first), Math.max(service.last, first + bins - 1)];
-      if (track) untimed.set(track, (untimed.get(track) ?? 0) + tree.selfOf(node));
+    const { services, serviceAt, nameOf } = this.chargesIn(profile);
+    const untimed = services.map(() => new Map<number, number>());
+    for (let node = 1; !times && node < tree.size; node++) {
+      if (tree.selfOf(node) === 0) continue;
+      const [weights, name] = [untimed[serviceAt[node]], nameOf(node)];
+      weights.set(name, (weights.get(name) ?? 0) + tree.selfOf(node));
     }
-    // A stack's rows mostly follow each other.
-    let [lastNode, charge] = [0, chargeFor(0)];
+    for (const [index, weights] of untimed.entries()) {
+      for (const [name, weight] of weights) {
+        for (let bin = first; bin < first + bins; bin++)
+          services[index]?.add(name, bin, (weight * overlapOf(bin)) / (span.untilMs - span.fromMs));
+      }
+    }
     for (let row = 0; times && row < times.count; row++) {
       const node = times.get(row, TIME.node);
       const bin = this.binOf(times.get(row, TIME.atMs));
-      if (bin < first || bin >= first + bins) continue;
-      if (node !== lastNode) charge = chargeFor(node);
-      lastNode = node;
-      if (!charge) continue;
-      charge.service.first = Math.min(charge.service.first, bin);
-      charge.service.last = Math.max(charge.service.last, bin);
-      if (charge.track) this.book(charge.track, bin, times.get(row, TIME.weight));
-    }
-    for (const [track, weight] of untimed) {
-      for (let bin = first; bin < first + bins; bin++)
-        this.book(track, bin, (weight * overlapOf(bin)) / (span.untilMs - span.fromMs));
+      if (bin >= first && bin < first + bins)
+        services[serviceAt[node]]?.add(nameOf(node), bin, times.get(row, TIME.weight));
     }
   }
 
@@ -99,41 +85,40 @@ export class Activity {
     return this.range.fromMs + bin * this.binMs;
   }
 
-  /** By bin, summed over these. */
-  weightsOf(tracks: Iterable<Track>): Float64Array {
-    const weights = new Float64Array(this.coveredMs.length);
-    for (const { rows } of tracks) for (let at = 0; at < rows.length; at += 2) weights[rows[at]] += rows[at + 1];
-    return weights;
-  }
-
-  /** A track's weight from one bin up to another. */
-  weightWithin({ rows }: Track, start: number, end: number): number {
-    let weight = 0;
-    for (let at = 0; at < rows.length; at += 2) if (rows[at] >= start && rows[at] < end) weight += rows[at + 1];
-    return weight;
-  }
-
-  /** A wait that is left out has its service, and no track. */
-  private chargesIn(profile: Profile): (node: number) => { service: ServiceActivity; track?: Track } | undefined {
+  private chargesIn(profile: Profile) {
     const { tree, kind } = profile;
-    const [chargeOf, isIdle] = [chargesOf(profile, this.own), kind === 'offcpu' ? idleWaits(tree) : undefined];
-    return (node) => {
-      const charge = chargeOf(node);
-      if (!charge) return undefined;
-      const service = this.services.get(charge.service) ?? { tracks: new Map(), first: Infinity, last: -1 };
-      this.services.set(charge.service, service);
-      if (isIdle?.(node) || tree.nameOf(node) === RUNQUEUE) return { service };
-      const track = service.tracks.get(charge.name) ?? { name: charge.name, total: 0, rows: [] };
-      service.tracks.set(charge.name, track);
-      return { service, track };
+    const [services, serviceAt]: [(ServiceActivity | undefined)[], Int32Array] = [
+      [undefined],
+      new Int32Array(tree.size),
+    ];
+    for (const [node, { service }] of processRoots(profile)) {
+      const activity = this.services.get(service) ?? new ServiceActivity(this.names, this.coveredMs.length);
+      this.services.set(service, activity);
+      serviceAt[node] = services.push(activity) - 1;
+    }
+    tree.handDown(serviceAt);
+    const { ranks, indexes } = this.learn(tree.frames);
+    const [cuts, isIdle] = [mostTelling(tree, ranks), kind === 'offcpu' ? idleWaits(tree) : undefined];
+    const runQueue = tree.frames.find(RUNQUEUE);
+    const nameOf = (node: number) => {
+      if (isIdle?.(node) || tree.nameIdOf(node) === runQueue) return NO_FUNCTION;
+      const id = tree.nameIdOf(cuts[node]);
+      indexes[id] ||= this.indexOf(tree.names[id]) + 1;
+      return indexes[id] - 1;
     };
+    return { services, serviceAt, nameOf };
   }
 
-  private book(track: Track, bin: number, weight: number): void {
-    track.total += weight;
-    if (track.rows.push(bin, weight) < 4 * this.coveredMs.length) return;
-    const weights = this.weightsOf([track]);
-    track.rows = [];
-    for (let at = 0; at < weights.length; at++) if (weights[at] > 0) track.rows.push(at, weights[at]);
+  private learn(frames: FrameTable) {
+    const earlier = this.known?.frames === frames ? this.known : undefined;
+    const indexes = grown(earlier?.indexes ?? new Int32Array(0), frames.names.length);
+    this.known = { frames, ranks: ranksOf(frames, this.own, earlier?.ranks), indexes };
+    return this.known;
+  }
+
+  private indexOf(name: string): number {
+    const index = this.nameIndexes.get(name) ?? this.names.push(name) - 1;
+    this.nameIndexes.set(name, index);
+    return index;
   }
 }

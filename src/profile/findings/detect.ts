@@ -1,9 +1,10 @@
 // From what each service did over time, to the few things that were unusual for it.
 import { KINDS, type KindName } from '../kinds.js';
 import type { Span } from '../profile.js';
-import type { Activity, ServiceActivity, Track } from './activity.js';
+import type { Activity } from './activity.js';
 import type { Finding } from './finding.js';
 import { type Limits, type Rise, risesIn } from './rises.js';
+import type { ServiceActivity } from './service-activity.js';
 
 export type Candidate = Omit<Finding, 'summary'>;
 
@@ -24,17 +25,16 @@ function candidatesOf(
   kind: KindName,
   activity: Activity,
   service: string,
-  { tracks, first, last }: ServiceActivity,
+  seen: ServiceActivity,
   limits: Limits,
 ): Candidate[] {
-  const { binMs, coveredMs } = activity;
+  const [{ binMs, coveredMs }, { first, last }] = [activity, seen];
   const isWait = KINDS[kind].countsWaits;
   // A thread that does not exist waits for nothing, while a job that was not running used no CPU.
   const bins = [...coveredMs.keys()].filter(
     (bin) => coveredMs[bin] >= 0.9 * binMs && (!isWait || (bin > first && bin < last)),
   );
-  const risesOf = (of: Iterable<Track>) => {
-    const weights = activity.weightsOf(of);
+  const risesOf = (weights: Float64Array) => {
     for (let index = 0; index < bins.length; index++) weights[index] = weights[bins[index]];
     return risesIn(weights.subarray(0, bins.length), limits);
   };
@@ -64,18 +64,16 @@ function candidatesOf(
       },
     ];
   };
-  const heavy = [...tracks.values()].filter(({ total }) => total >= limits.excess);
-  const own = heavy.flatMap((track) => risesOf([track]).flatMap((rise) => toCandidate(rise, track.name)));
+  const own: Candidate[] = [];
+  for (const { name, weights } of seen.functionsOver(limits.excess))
+    own.push(...risesOf(weights).flatMap((rise) => toCandidate(rise, name)));
   // A rise may be spread over many functions. It then goes to the one with most of it.
-  const spread = (isWait || tracks.size === 0 ? [] : risesOf(tracks.values())).flatMap((rise) => {
+  const spread = (isWait ? [] : risesOf(seen.weights())).flatMap((rise) => {
     const [start, end] = [bins[rise.start], bins[rise.end - 1] + 1];
-    const excessOf = (track: Track) =>
-      activity.weightWithin(track, start, end) -
-      (activity.weightWithin(track, 0, start) * (rise.end - rise.start)) / Math.max(1, rise.start);
-    const [{ name }] = [...tracks.values()]
-      .map((track) => ({ ...track, excess: excessOf(track) }))
-      .sort((a, b) => b.excess - a.excess);
-    return toCandidate(rise, name);
+    const [before, share] = [seen.totals(0, start), (rise.end - rise.start) / Math.max(1, rise.start)];
+    const excesses = seen.totals(start, end).map((weight, name) => weight - before[name] * share);
+    const most = excesses.reduce((best, excess, name) => (excess > excesses[best] ? name : best), 0);
+    return toCandidate(rise, activity.names[most]);
   });
   return [
     ...own,
