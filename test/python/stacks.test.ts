@@ -10,6 +10,7 @@ import { compile, openElf } from '../elf/fixtures.js';
 import { ISOLATED, scratch } from '../support/cli.js';
 import { record, Stacks, startRecord, startWorkload, WORKLOADS } from '../support/recording.js';
 import { hasProgram, needsKernel, needsPrograms, slowTest, variants } from '../support/requirements.js';
+import { assertNoPythonMisnamed } from '../support/shop.js';
 import { PYTHONS, SYSTEM_PYTHON } from './pythons.js';
 
 const KERNEL = needsKernel(...PYTHONS);
@@ -146,14 +147,7 @@ test('functions that come and go never get a wrong name', KERNEL, async (t) => {
   await service.stores(/generated_method/);
   await service.aggregations(6);
   await service.stop();
-  const stacks = new Stacks(service.stored());
-  const named = stacks.only(/generated_method.*;(odd|even) /);
-  for (const { stack } of named.all) {
-    const [, number, fileNumber, callee] = /;generated_method_(\d+) \(made(\d+)\.py\).*;(odd|even) /.exec(stack);
-    assert.deepEqual([fileNumber, callee], [number, number % 2 ? 'odd' : 'even'], stack);
-  }
-  t.diagnostic(`${named.all.length} stacks checked`);
-  assert.ok(named.all.length > 50);
+  assert.ok(assertNoPythonMisnamed(new Stacks(service.stored())) > 50);
 });
 
 test("a function's cold part is found without its symbol", needsPrograms('gcc'), () => {

@@ -7,7 +7,7 @@ import { dotnetShop } from '../dotnet/dotnets.js';
 import { SHOP } from '../node/nodes.js';
 import { Stacks, WORKLOADS } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
-import { assertNoneMisnamed, listed } from '../support/shop.js';
+import { assertNoneMisnamed, assertNoPythonMisnamed, listed } from '../support/shop.js';
 
 const MINUTES = 10;
 const [DOTNET] = listed('STACKPROBE_TEST_DOTNETS');
@@ -38,7 +38,9 @@ test(
     for (const suffix of Object.keys(commands)) {
       const stacks = all.only(new RegExp(`[;.#]churn[^;]*_\\[${suffix}\\]`, 'i'));
       const named = stacks.assertShare(/^(?!.*\[unknown\])/, 95);
-      t.diagnostic(`${suffix}: ${assertNoneMisnamed(stacks)} functions; ${named.toFixed(1)}% named`);
+      const functions = (suffix === 'p' ? assertNoPythonMisnamed : assertNoneMisnamed)(stacks);
+      t.diagnostic(`${suffix}: ${functions} functions; ${named.toFixed(1)}% named`);
+      assert.ok(functions > 500, suffix);
     }
     const [third, last] = [privateMb.slice(30, 45), privateMb.slice(45)].map((part) => Math.max(...part));
     assert.ok(last <= third + 3, String(privateMb));

@@ -47,3 +47,14 @@ export function assertNoneMisnamed(stacks) {
   }
   return seen.size;
 }
+
+/** The same for shop.py, whose functions have other names. */
+export function assertNoPythonMisnamed(stacks) {
+  const seen = new Set();
+  for (const { stack } of stacks.matching(/generated_method.*;(odd|even) /)) {
+    const [, number, fileNumber, callee] = /;generated_method_(\d+) \(made(\d+)\.py\).*;(odd|even) /.exec(stack);
+    assert.deepEqual([fileNumber, callee], [number, number % 2 ? 'odd' : 'even'], stack);
+    seen.add(number);
+  }
+  return seen.size;
+}
