@@ -1,7 +1,7 @@
 export const KIND_NAMES = ['oncpu', 'offcpu', 'io', 'mem', 'memleak'] as const;
 export type KindName = (typeof KIND_NAMES)[number];
 
-/** 10 ms becomes 10.309 ms, or 97 Hz, so that sampling never falls in step with a program's own timer. */
+/** 10 ms becomes 10.309 ms, or 97 Hz, so that sampling does not fall in step with a program's round timer. */
 export const PERIOD_OFFSET = 1.0309;
 
 export interface Kind {
