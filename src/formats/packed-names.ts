@@ -1,13 +1,22 @@
-// The names of a packed tree. They are sorted, and files that follow each other share most of them, so one file's are
-// matched by going down the last one's beside them. Only the others become strings.
+// The names of a packed tree. The files of one query share most of them, so only those that are new become strings.
 import type { ByteCursor } from '../base/byte-cursor.js';
 import { ByteWriter } from '../base/byte-writer.js';
 import { FormatError } from '../base/errors.js';
+import { grown } from '../base/typed-arrays.js';
+import { Uint32Map } from '../base/uint32-map.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { FOLDED_LIMITS } from './folded-reader.js';
 import { commonPrefix } from './frame-scanner.js';
 
-const lastInterned = new WeakMap<FrameTable, { names: PackedNames; ids: Int32Array }>();
+/** A name is known by two hashes of its bytes. Their seeds are random, so no program can choose names that collide. */
+const SEEDS = [0, 1].map(() => (Math.random() * 2 ** 32) | 0);
+/** Of the names in a table: each one's id by its first hash, and its second hash by its id. */
+const interned = new WeakMap<FrameTable, { ids: Uint32Map; checks: Int32Array }>();
+
+function mixed(hash: number, byte: number, factor: number): number {
+  const product = Math.imul(hash ^ byte, factor);
+  return product ^ (product >>> 15);
+}
 
 /** Three columns: how many bytes each name shares with the one before, how many follow, and those. */
 export function packNames(sorted: string[]): { bytes: Buffer }[] {
@@ -33,39 +42,6 @@ export function packNames(sorted: string[]): { bytes: Buffer }[] {
 
 /** The numbers of one name: what it shares with the one before, and where the rest starts and ends. */
 const NAME = { shared: 0, start: 1, end: 2, fields: 3 };
-
-/** Goes down a list of names, with the present one written out. */
-class NameWalk {
-  readonly bytes: Buffer;
-  index = -1;
-  length = 0;
-  shared = 0;
-
-  constructor(
-    private readonly source: Buffer,
-    private readonly numbers: Int32Array,
-    longest: number,
-  ) {
-    this.bytes = Buffer.allocUnsafe(longest);
-  }
-
-  /** False past the last. */
-  next(): boolean {
-    const { source, numbers, bytes } = this;
-    const at = NAME.fields * ++this.index;
-    if (at >= numbers.length) return false;
-    let length = numbers[at + NAME.shared];
-    this.shared = length;
-    for (let from = numbers[at + NAME.start]; from < numbers[at + NAME.end]; from++) bytes[length++] = source[from];
-    this.length = length;
-    return true;
-  }
-
-  /** -1 past its end. */
-  byteAt(offset: number): number {
-    return offset < this.length ? this.bytes[offset] : -1;
-  }
-}
 
 export class PackedNames {
   private readonly numbers: Int32Array;
@@ -95,29 +71,30 @@ export class PackedNames {
 
   /** Each name's id in the table. */
   internInto(frames: FrameTable): Int32Array {
-    const last = lastInterned.get(frames);
-    const [ours, theirs] = [this.walk(), (last?.names ?? this).walk()];
-    const ids = new Int32Array(this.numbers.length / NAME.fields);
-    const lastIds = last?.ids ?? ids;
-    let hasTheirs = last !== undefined && theirs.next();
-    // How many bytes the two that were last compared have in common. A step down either list keeps most of them.
-    let same = 0;
-    while (ours.next()) {
-      let order = 1;
-      while (order > 0 && hasTheirs) {
-        same = Math.min(same, ours.shared, theirs.shared);
-        while (same < ours.length && ours.bytes[same] === theirs.byteAt(same)) same++;
-        order = ours.byteAt(same) - theirs.byteAt(same);
-        if (order >= 0) hasTheirs = theirs.next();
+    const known = interned.get(frames) ?? { ids: new Uint32Map(), checks: new Int32Array(0) };
+    interned.set(frames, known);
+    const { numbers, longest } = this;
+    const ids = new Int32Array(numbers.length / NAME.fields);
+    const [source, name] = [this.rests.bytes, Buffer.allocUnsafe(longest)];
+    // Of each beginning of the present name, by its length.
+    const [hashes, checks] = SEEDS.map((seed) => new Int32Array(longest + 1).fill(seed, 0, 1));
+    for (let index = 0, at = 0; index < ids.length; index++, at += NAME.fields) {
+      let length = numbers[at + NAME.shared];
+      for (let from = numbers[at + NAME.start]; from < numbers[at + NAME.end]; from++, length++) {
+        name[length] = source[from];
+        hashes[length + 1] = mixed(hashes[length], source[from], 0x2c1b3c6d);
+        checks[length + 1] = mixed(checks[length], source[from], 0x297a2d39);
       }
-      ids[ours.index] =
-        order === 0 ? lastIds[theirs.index - 1] : frames.internUnchecked(ours.bytes.toString('utf8', 0, ours.length));
+      const hash = hashes[length] >>> 1;
+      let id = known.ids.get(hash);
+      if (id === 0 || known.checks[id] !== checks[length]) {
+        id = frames.internUnchecked(name.toString('utf8', 0, length));
+        if (id >= known.checks.length) known.checks = grown(known.checks, 2 * id + ids.length);
+        known.ids.set(hash, id);
+        known.checks[id] = checks[length];
+      }
+      ids[index] = id;
     }
-    lastInterned.set(frames, { names: this, ids });
     return ids;
-  }
-
-  private walk(): NameWalk {
-    return new NameWalk(this.rests.bytes, this.numbers, this.longest);
   }
 }
