@@ -59,14 +59,20 @@ static __always_inline struct call *current_call(void)
 	return bpf_map_lookup_elem(&calls, &thread);
 }
 
+// Apart, since the walker needs nearly all of the 512 bytes of stack that a chain of calls may have.
+static __noinline int add_thread(void)
+{
+	u64 thread = bpf_get_current_pid_tgid();
+	struct call blank = {};
+	return bpf_map_update_elem(&calls, &thread, &blank, BPF_ANY);
+}
+
 // Returns NULL inside another call. A tail call has the same stack pointer as its caller had, and takes its place.
 static __always_inline struct call *begin_call(struct pt_regs *ctx, u64 function, u64 sp)
 {
 	struct call *call = current_call();
 	if (!call) {
-		u64 thread = bpf_get_current_pid_tgid();
-		struct call blank = {};
-		bpf_map_update_elem(&calls, &thread, &blank, BPF_ANY);
+		add_thread();
 		if (!(call = current_call()))
 			return NULL;
 	}
