@@ -54,6 +54,7 @@ test('Sinatra under Puma agrees with rbspy', RBSPY, async (t) => {
 });
 
 async function assertWikiNamed(t, pid, url) {
+  const script = /\w+\.php/.exec(url)[0];
   await answering(url);
   const [all, { stdout }] = await Promise.all([
     record(['--frequency', 500, '--duration', SECONDS, '--pid', pid]),
@@ -62,7 +63,7 @@ async function assertWikiNamed(t, pid, url) {
   assert.doesNotMatch(stdout, /Non-2xx/);
   const named = all
     .only(/;php_execute_script/)
-    .assertShare(/^(?!.*\[unknown\]).*;\{main\} \(dokuwiki\/doku\.php\)/, 95);
+    .assertShare(new RegExp(`^(?!.*\\[unknown\\]).*;\\{main\\} \\(\\w+/${script}\\)`), 95);
   const whole = all.assertShare(SOUND, 95);
   t.diagnostic(`${named.toFixed(1)}% named, ${whole.toFixed(1)}% whole; ${/Latency +(\S+)/.exec(stdout)[1]} a request`);
   assert.ok(all.weight(/;dokuwiki\\Extension\\Event::/) > 0);
@@ -80,7 +81,10 @@ for (const opcache of [1, 0]) {
       const site = `daemon off; pid ${folder}/pid; events {} http { access_log off; server { listen 127.0.0.1:${port};
       root /usr/share/dokuwiki; location / { include /etc/nginx/fastcgi.conf; fastcgi_pass 127.0.0.1:${inner}; } } }`;
       background(t, ['nginx', '-e', 'stderr', '-c', fileWith('nginx.conf', site)]);
-      await assertWikiNamed(t, background(t, fpm).pid, `http://127.0.0.1:${port}/doku.php?id=wiki:welcome`);
+      const { pid } = background(t, fpm);
+      // The second is the shortest request that it has.
+      for (const page of ['doku.php?id=wiki:welcome', 'lib/exe/manifest.php'])
+        await assertWikiNamed(t, pid, `http://127.0.0.1:${port}/${page}`);
     },
   );
 }

@@ -17,15 +17,16 @@ until grep -qs ready java.log; do sleep 1; done
 kill -STOP $!
 redis-server --bind 127.0.0.1 --save '' >redis.log & pids=$pids,$!
 mkfifo input; xz -1 -c input >/dev/null & pids=$pids,$!
-echo 'general = { aggregation_period = 600; cpu_budget_percent = 0; sample_period = 20 }; flame_name = { offcpu = true }' >settings
+echo 'general = { aggregation_period = 180; period = 180; cpu_budget_percent = 0; sample_period = 20 }; flame_name = { offcpu = true }' >settings
 stackprobe run -c settings --output-dir store --pid $pids 2>log & service=$!
 trap 'cat log' EXIT
 until grep -qs profiling log; do kill -0 $service; sleep 1; done
 kill -CONT $(echo $pids | tr , ' ')
 timeout 60 cat /dev/urandom >input &
 timeout 60 redis-benchmark -q -l -t set,lrange_100 >/dev/null || true
-# They would take the one CPU from the service, which has under a minute to stop.
+# They would take the one CPU from the service. A stop waits only a moment for names, so an aggregation comes first.
 kill -STOP $(echo $pids | tr , ' ')
+until grep -qs oncpu store/logs/stats-*; do kill -0 $service; sleep 5; done
 kill $service; wait $service
 for kind in oncpu offcpu; do zcat store/flamegraph/$kind/*/*.folded.gz >/work/out/$kind; done`;
 
@@ -43,6 +44,8 @@ test('xz, redis, a JVM and Python are whole on Linux 5.10, on and off the CPU', 
   assert.equal(status, 0, output);
   const read = (name) => readFileSync(join(outDir, name), 'utf8');
   assert.match(read('doctor'), /^ok +unwinding .*without bpf_loop/m, read('doctor'));
+  for (const kind of ['oncpu', 'offcpu', 'io', 'mem', 'memleak'])
+    assert.match(read('doctor'), new RegExp(`^ok +${kind} `, 'm'));
   for (const kind of ['oncpu', 'offcpu']) {
     for (const [program, ownCode] of Object.entries(OWN_CODE)) {
       const stacks = new Stacks(read(kind)).only(new RegExp(`^\\[\\d+\\]${program};`));
