@@ -2,10 +2,12 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
+import { FormatError } from '../../src/base/errors.js';
 import { unlessMalformed } from '../../src/elf/elf-file.js';
 import { ClassNames } from '../../src/runtimes/v8/class-names.js';
 import { Heap } from '../../src/runtimes/v8/heap.js';
 import { instructionStarts, positionsIn } from '../../src/runtimes/v8/positions.js';
+import { SCRIPT, Script } from '../../src/runtimes/v8/scripts.js';
 import { sourceMapAt } from '../../src/runtimes/v8/source-maps.js';
 import { propertyRuns } from '../support/fuzz.js';
 
@@ -49,6 +51,17 @@ const { shape: shapes } = fc.letrec((tie) => ({
     }),
   ),
 }));
+
+test('a script whose text is being moved is not taken for one without a text', () => {
+  const [memory, script] = [Buffer.alloc(16384), 8192];
+  const { at } = writeString(memory, 'one\ntwo');
+  memory.writeUInt32LE(at + 1, script + SCRIPT.source);
+  const read = () => new Script(new Heap(bufferSource(memory)), script, 96);
+  assert.equal(read().placeAt(5).line, 2);
+  // Where its map was, the collector leaves its new address.
+  memory.writeUInt32LE(12288, at);
+  assert.throws(read, FormatError);
+});
 
 test('a string of any shape is read back, and a damaged one ends', () => {
   const edits = fc.array(fc.tuple(fc.nat(2047), fc.nat(255)), { maxLength: 30 });

@@ -49,7 +49,10 @@ export class Heap {
   }
 
   typeOf(object: number): number {
-    return object ? this.int32(this.object(object) + MAP_TYPE) & 0xffff : -1;
+    if (!object) return -1;
+    const map = this.object(object);
+    if (!map) throw new FormatError(`the object at ${object} has moved`);
+    return this.int32(map + MAP_TYPE) & 0xffff;
   }
 
   element(array: number, index: number): number {
@@ -67,6 +70,12 @@ export class Heap {
   lengthOfText(string: number): number {
     const type = this.typeOf(string);
     return type >= 0 && type < FIRST_NON_STRING_TYPE ? this.int32(string + STRING.length) : -1;
+  }
+
+  /** Whether it is a string whose characters only its owner can find. */
+  isOutOfReach(string: number): boolean {
+    const type = this.typeOf(string);
+    return type < FIRST_NON_STRING_TYPE && (type & (SHAPE.mask | IS_UNCACHED)) === (SHAPE.external | IS_UNCACHED);
   }
 
   /** Empty for anything but a string. */
@@ -103,7 +112,7 @@ export class Heap {
   private characters(string: number, type: number, from: number, length: number): string {
     const width = type & IS_ONE_BYTE ? 1 : 2;
     const isExternal = (type & SHAPE.mask) === SHAPE.external;
-    if (isExternal && type & IS_UNCACHED) throw new FormatError('only its owner knows where a string is');
+    if (this.isOutOfReach(string)) throw new FormatError('only its owner knows where a string is');
     const data = isExternal ? this.word(string + STRING.second) : string + STRING.first;
     return this.memory.read(data + width * from, width * length).toString(width === 1 ? 'latin1' : 'utf16le');
   }

@@ -25,7 +25,9 @@ export class Script {
 
   constructor(heap: Heap, address: number, sourceUrlField: number, files?: TargetFiles) {
     const text = (field: number, maxLength: number) => heap.text(heap.object(address + field), maxLength);
-    const source = unlessMalformed(() => text(SCRIPT.source, MAX_SOURCE_CHARACTERS)) ?? '';
+    // A text that the collector is just moving fails the reading. Without it, the functions would get other names.
+    const isHidden = heap.isOutOfReach(heap.object(address + SCRIPT.source));
+    const source = isHidden ? '' : text(SCRIPT.source, MAX_SOURCE_CHARACTERS);
     const name = text(SCRIPT.name, MAX_PATH_CHARACTERS) || text(sourceUrlField, MAX_PATH_CHARACTERS);
     const mapUrl = unlessMalformed(() => text(sourceUrlField + 8, MAX_SOURCE_MAP_BYTES));
     this.file = pathOfUrl(name) || '[eval]';

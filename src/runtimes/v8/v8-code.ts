@@ -231,6 +231,10 @@ class CodeReader {
 
 export function readV8Code(state: V8State, memory: ByteSource, frame: RuntimeFrame, files?: TargetFiles) {
   if (frame.type === LABEL) return LABELS[frame.where / 8] && oneFrame(LABELS[frame.where / 8]);
-  const reader = new CodeReader(state, new Heap(memory), files);
-  return frame.type === OPTIMIZED ? reader.optimized(frame) : reader.unoptimized(frame);
+  const read = () => {
+    const reader = new CodeReader(state, new Heap(memory), files);
+    return frame.type === OPTIMIZED ? reader.optimized(frame) : reader.unoptimized(frame);
+  };
+  // What moved during the first reading is found in its new place.
+  return unlessMalformed(read) ?? read();
 }
