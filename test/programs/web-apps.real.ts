@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { scratch, start } from '../support/cli.js';
-import { record, Stacks } from '../support/recording.js';
+import { record, Stacks, startRecord } from '../support/recording.js';
 import { hasProgram, needs, needsKernel } from '../support/requirements.js';
 import { answering, background, freePort } from '../support/servers.js';
 
@@ -56,10 +56,9 @@ test('Sinatra under Puma agrees with rbspy', RBSPY, async (t) => {
 async function assertWikiNamed(t, pid, url) {
   const script = /\w+\.php/.exec(url)[0];
   await answering(url);
-  const [all, { stdout }] = await Promise.all([
-    record(['--frequency', 500, '--duration', SECONDS, '--pid', pid]),
-    load(url),
-  ]);
+  const recording = startRecord(['--frequency', 500, '--duration', SECONDS, '--pid', pid]);
+  await recording.started();
+  const [all, { stdout }] = await Promise.all([recording.done, load(url)]);
   assert.doesNotMatch(stdout, /Non-2xx/);
   const named = all
     .only(/;php_execute_script/)
