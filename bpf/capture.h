@@ -79,7 +79,13 @@ static __always_inline const struct user_registers *user_registers_of(struct tas
 
 static long run_step(u64 index, struct walker *walker)
 {
-	return !goes_on(walker);
+	return !goes_on(walker, step(walker));
+}
+
+// The same with no runtime. Its code is short and in one piece, which counts when it is cold.
+static long run_native_step(u64 index, struct walker *walker)
+{
+	return !goes_on(walker, native_step(walker));
 }
 
 #ifndef READS_OTHER_TASKS
@@ -90,7 +96,7 @@ __noinline int step_once(u32 slot)
 	if (!walk)
 		return false;
 	struct walker walker = { walk, NULL, walk->has_runtime ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL, slot };
-	return goes_on(&walker);
+	return goes_on(&walker, step(&walker));
 }
 
 __noinline int run_steps(u32 slot)
@@ -122,7 +128,10 @@ static __always_inline void walk_user_stack(struct walker *walker, enum unwinder
 		return;
 	}
 #endif
-	bpf_loop(MAX_STEPS, run_step, walker, 0);
+	if (walker->runtime)
+		bpf_loop(MAX_STEPS, run_step, walker, 0);
+	else
+		bpf_loop(MAX_STEPS, run_native_step, walker, 0);
 }
 
 // Turns an address from the kernel's walker into a frame. Returns false where the chain has left the code.
@@ -231,10 +240,10 @@ static __always_inline void capture_kernel_stack(void *ctx, struct walk *walk, u
 	store_stack(walk, slot);
 }
 
-// Follows `begin_walk`.
-static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, const struct control *settings,
-				    struct task_struct *task, struct process *process, enum unwinder unwinder,
-				    u32 options)
+// Follows `begin_walk`. With CAPTURE_FOR_COUNT, it may return the key's count.
+static __always_inline struct count *capture(void *ctx, struct walk *walk, u32 slot, const struct control *settings,
+					     struct task_struct *task, struct process *process, enum unwinder unwinder,
+					     u32 options)
 {
 	u32 lasting = options & CAPTURE_LASTING ? SEGMENT_LASTING : 0;
 
@@ -265,12 +274,14 @@ static __always_inline void capture(void *ctx, struct walk *walk, u32 slot, cons
 	walk->key.user_stack = hash_frames(walk, slot);
 
 	bool wants_kernel_stack = (options & CAPTURE_KERNEL_STACK) || ((settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY));
-	if ((options & CAPTURE_FOR_COUNT) && !wants_kernel_stack && count_for(walk->epoch, &walk->key))
-		return;
+	struct count *count = (options & CAPTURE_FOR_COUNT) && !wants_kernel_stack ? count_for(walk->epoch, &walk->key) : NULL;
+	if (count)
+		return count;
 	store_stack(walk, slot);
 
 	if (wants_kernel_stack && walk->key.end != END_STACKS_FULL)
 		capture_kernel_stack(ctx, walk, slot, task, lasting);
+	return NULL;
 }
 
 static __always_inline struct task_struct *current_task(enum unwinder unwinder)
@@ -303,8 +314,11 @@ static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enu
 	walk->key.measure = measure;
 	if (measure == MEASURE_CPU)
 		walk->key.thread_id = unwinder == OWN_WALKER ? task->pid : (u32)bpf_get_current_pid_tgid();
-	capture(ctx, walk, slot, settings, task, process, unwinder, options | CAPTURE_FOR_COUNT);
-	book_sample(slot, weight);
+	struct count *count = capture(ctx, walk, slot, settings, task, process, unwinder, options | CAPTURE_FOR_COUNT);
+	if (count)
+		book_to(count, settings, walk->epoch, &walk->key, weight, 1, bpf_ktime_get_ns(), false);
+	else
+		book_sample(slot, weight);
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 #define RECENT_PROCESSES 8
 #define RECENT_MAPPINGS 8
 #define RECENT_RULES 256
+#define RECENT_RULE_COPIES 64
 #define CACHE_LINE_WORDS 8
 
 struct mapping {
@@ -27,6 +28,8 @@ struct recent_process {
 	// The hash of a place in a file, with the index of its rule in the low 16 bits. True in any process. A place
 	// may be in either of a pair: with one slot each, two frames of most stacks would evict each other at every sample.
 	u64 rules[RECENT_RULES];
+	// Many places share a rule, so a few of these spare most walks the tables altogether.
+	struct rule copies[RECENT_RULE_COPIES];
 };
 
 struct recent_processes {

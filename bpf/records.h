@@ -314,7 +314,9 @@ struct rule {
 	u8 cfa_register;
 	u8 cfa_index_register;
 	u8 ra_register;
-} __attribute__((aligned(32)));
+	// Only in a copy that a CPU keeps: which rule of which table it is.
+	u64 origin;
+};
 
 // Written by user space for a process whose runtime it has recognized. Each walker defines its own layout.
 struct runtime {

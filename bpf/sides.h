@@ -221,9 +221,9 @@ static __always_inline struct count *count_or_new(const struct control *settings
 }
 
 // Adds weight to a stack: a wait that ended at `until_ns`, or with `is_wait` false an amount at that moment. If the side
-// has no room, `measured` still has the weight, and it shows as lost.
-static __always_inline void book(const struct control *settings, u32 epoch, const struct count_key *key, u64 weight,
-				 u64 events, u64 until_ns, bool is_wait)
+// has no room, `measured` still has the weight, and it shows as lost. `count` is the key's, if the caller has it.
+static __always_inline void book_to(struct count *count, const struct control *settings, u32 epoch,
+				    const struct count_key *key, u64 weight, u64 events, u64 until_ns, bool is_wait)
 {
 	struct total *total = element(&measured, (epoch & 1) * MEASURES + key->measure);
 	if (total) {
@@ -232,8 +232,7 @@ static __always_inline void book(const struct control *settings, u32 epoch, cons
 	}
 	s64 until = since_origin(settings, epoch, until_ns);
 	s32 slot = slot_at(until, key->measure);
-	struct count *count = count_or_new(settings, epoch, key, slot);
-	if (!count)
+	if (!count && !(count = count_or_new(settings, epoch, key, slot)))
 		return;
 	atomic_add(&count->events, events);
 	if (is_wait && (slot < count->last_slot || slot_at(until - weight, key->measure) != slot)) {
@@ -249,6 +248,8 @@ static __always_inline void book(const struct control *settings, u32 epoch, cons
 	}
 	atomic_add(&count->weight, weight);
 }
+
+#define book(...) book_to(NULL, __VA_ARGS__)
 
 // Books the key of a walk, now.
 __noinline int book_sample(u32 slot, u64 weight)

@@ -59,6 +59,14 @@ static __always_inline const struct rule *rule_at(struct walk *walk, u32 offset)
 		pair[0] = (place & ~RULE_INDEX_MASK) | found;
 	}
 	u32 index = file->rules_word / rule_words + (found & RULE_INDEX_MASK);
-	const struct rule *block = table_block(index / block_rules);
-	return block ? &block[bounded(index, block_rules)] : NULL;
+	struct rule *copy = &current_of(&walk->recent)->copies[bounded(index, RECENT_RULE_COPIES)];
+	u64 origin = walk->mapping.file_id ^ ((u64)file->rules_word << 32 | index);
+	if (copy->origin != origin) {
+		const struct rule *block = table_block(index / block_rules);
+		if (!block)
+			return NULL;
+		*copy = block[bounded(index, block_rules)];
+		copy->origin = origin;
+	}
+	return copy;
 }

@@ -23,12 +23,12 @@ static __always_inline void ask_for_swap(void)
 	}
 }
 
-// The log is read when its side is, so nobody is woken.
-static __always_inline void log_time(u32 epoch, void *entry, u64 bytes)
+// The log is read when its side is, so nobody is woken. One entry in 64 looks how full it is.
+static __always_inline void log_time(u32 epoch, struct time_entry *entry, u64 bytes)
 {
 	if (bpf_ringbuf_output(times_of(epoch), entry, bytes, BPF_RB_NO_WAKEUP))
 		count_drop(DROP_TIMES_FULL);
-	else if (bpf_get_prandom_u32() % 64 == 0 && is_log_crowded(epoch))
+	else if (hash_in(entry->id, entry->weight_before) % 64 == 0 && is_log_crowded(epoch))
 		ask_for_swap();
 }
 

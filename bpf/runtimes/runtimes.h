@@ -53,10 +53,9 @@ static __always_inline bool prepare_steps(const struct walker *walker)
 	return true;
 }
 
-// Returns false once the walk has ended.
-static __always_inline bool goes_on(const struct walker *walker)
+// Returns false once the walk has ended. `end` is what a step gave.
+static __always_inline bool goes_on(const struct walker *walker, int end)
 {
-	int end = step(walker);
 	if (end != WALK_ON)
 		walker->walk->key.end = end;
 	return end == WALK_ON;

@@ -122,7 +122,7 @@ int main(int argc, char **argv)
 	LOAD_REGISTERS(&walk, &scene->registers.user);
 	printf("address %llu\n", walk.pc);
 	if (prepare_steps(&walker))
-		for (int i = 0; i < MAX_STEPS && goes_on(&walker); i++)
+		for (int i = 0; i < MAX_STEPS && goes_on(&walker, step(&walker)); i++)
 			printf("address %llu\n", walk.pc - !walk.is_interrupted);
 	for (u32 i = walk.depth; i-- > 0;)
 		printf("frame %llu %u %u\n", walk.frames[i].where, walk.frames[i].offset, walk.frames[i].tag);

@@ -99,6 +99,9 @@ struct hotspot_state {
 	u64 method;
 	u64 method_check;
 	u64 bytecodes;
+	// The last class's constant pool and the start of its name, as callers are often in the class of their callee.
+	u64 pool;
+	u64 class_name;
 	// The frame before this one was a Java method's, rather than a stub's or native code's.
 	u64 is_after_java;
 	struct frame_extent extent;

@@ -66,8 +66,12 @@ static __always_inline bool identify_method(const struct walker *walker, u64 met
 	u64 pool = word_or_zero(walker, const_method + layout->const_pool);
 	u16 name_index = word_or_zero(walker, const_method + layout->const_name_index);
 	u64 name = word_or_zero(walker, word_or_zero(walker, pool + layout->pool_entries + name_index * sizeof(u64)));
-	u64 holder = word_or_zero(walker, pool + layout->pool_holder);
-	u64 class_name = word_or_zero(walker, word_or_zero(walker, holder + layout->class_name));
+	if (pool != state->pool) {
+		u64 holder = word_or_zero(walker, pool + layout->pool_holder);
+		state->class_name = word_or_zero(walker, word_or_zero(walker, holder + layout->class_name));
+		state->pool = pool;
+	}
+	u64 class_name = state->class_name;
 	if (!name || !class_name)
 		return false;
 	u64 mask = layout->symbol_mask | 0xffffffff00000000ull;
