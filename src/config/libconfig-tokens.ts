@@ -46,7 +46,8 @@ function integerOf(text: string, place: Place): number | bigint {
 }
 
 function strayCharacter(character: string): string {
-  if (/['‘’“”„]/.test(character)) return `unexpected ${character}; put strings in straight double quotes (")`;
+  if (/['\u2018\u2019\u201c-\u201e]/.test(character))
+    return `unexpected ${character}; put strings in straight double quotes (")`;
   const code = character.charCodeAt(0).toString(16).toUpperCase().padStart(4, '0');
   return `unexpected character ${character} (U+${code}); text needs double quotes, and a comment starts with #`;
 }

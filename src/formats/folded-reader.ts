@@ -182,7 +182,8 @@ export class FoldedReader {
     if (line.includes('\0')) this.fail('it seems to be binary data, and no profile in a format that is read');
     if (/\u00a0[\d.]+$/.test(line)) this.fail('a no-break space comes before the count; replace it with a plain one');
     if (count > FOLDED_LIMITS.count) this.fail(`the count is too large in ${quoted(line)}`);
-    const hasNumber = /\s[-−+]?\d[\d.,'_]*\d?$/.test(line.slice(-40)) && /;|^\S+\s+(-[\d.]+|[\d.]+,[\d,]+)$/.test(line);
+    const hasNumber =
+      /\s[-\u2212+]?\d[\d.,'_]*\d?$/.test(line.slice(-40)) && /;|^\S+\s+(-[\d.]+|[\d.]+,[\d,]+)$/.test(line);
     if (!this.choices.isForeign || hasNumber)
       this.fail(
         `expected frames, a space and a count that is not negative, such as "main;work 12.5", but found ${quoted(line)}`,

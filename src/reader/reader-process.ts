@@ -93,6 +93,10 @@ export class ReaderProcess {
     this.stopWaitingForOpener = onceReadable(this.openerEnd, () => whenSafeToSpawn(() => this.startOpener()));
   }
 
+  get hasOpener(): boolean {
+    return this.opener !== undefined;
+  }
+
   /** The CPU time that it has taken since the last call, and whether it wants more now. */
   activity(): Activity {
     const [reader, opener] = [this.reader, this.opener].map(activityOf);

@@ -20,6 +20,12 @@ const HUNG_MS = 10_000;
 /** Waiting for a CPU does not count: it says nothing of the target, and another try would wait as long. */
 const MAX_REQUEST_MS = 120_000;
 const IDLE_MS = 10_000;
+/**
+ * A busy runtime has a few new functions in every aggregation, and a start costs as much as the rest of one. So a reader
+ * that is needed again within this time of the last one's end waits as long itself, unless it has grown large.
+ */
+const LINGER_MS = 100_000;
+const MAX_LINGERING_BYTES = 64 << 20;
 const MAX_TRIES = 3;
 
 export interface Asker {
@@ -47,11 +53,16 @@ interface Reader {
   state: 'ready' | 'stalled' | 'abandoned';
   /** Until then, another would be no quicker to answer. */
   hasStarted?: boolean;
+  lingers: boolean;
   /** When it last began or ended a job, and when it last made progress. */
   sinceMs: number;
   activeAtMs: number;
   cpuMs: number;
   residentBytes: number;
+}
+
+function idleUntilMs({ sinceMs, lingers, residentBytes, process }: Reader): number {
+  return sinceMs + (lingers && residentBytes <= MAX_LINGERING_BYTES && !process.hasOpener ? LINGER_MS : IDLE_MS);
 }
 
 /** Hands requests to reader processes, which it starts when they are needed and ends when they are idle. */
@@ -64,6 +75,7 @@ export class Readers {
   private endedCpuMs = 0;
   private lastUid = -1;
   private checkedAtMs = 0;
+  private retiredAtMs = -Infinity;
 
   /** Of all readers so far, and of those there are now. */
   get cost(): { cpuMs: number; residentBytes: number } {
@@ -156,7 +168,17 @@ export class Readers {
         onReply: (reply) => this.answered(reader, reply),
         onExit: (how) => this.exited(reader, how),
       });
-      const reader: Reader = { process, state: 'ready', sinceMs: 0, activeAtMs: 0, cpuMs: 0, residentBytes: 0 };
+      const lingers =
+        performance.now() - this.retiredAtMs < LINGER_MS && ![...this.readers].some((other) => other.lingers);
+      const reader: Reader = {
+        process,
+        lingers,
+        state: 'ready',
+        sinceMs: 0,
+        activeAtMs: 0,
+        cpuMs: 0,
+        residentBytes: 0,
+      };
       this.readers.add(reader);
       return reader;
     } catch (error) {
@@ -214,8 +236,8 @@ export class Readers {
     if (this.queue.length > 0 || living.some(({ job }) => job)) {
       this.timer = setTimeout(() => this.check(), Math.max(0, this.checkedAtMs + SLOW_MS - performance.now()));
     } else if (living.length > 0) {
-      const idleSinceMs = Math.min(...living.map(({ sinceMs }) => sinceMs));
-      this.timer = setTimeout(() => this.check(), idleSinceMs + IDLE_MS + 1 - performance.now()).unref();
+      const dueMs = Math.min(...living.map(idleUntilMs));
+      this.timer = setTimeout(() => this.check(), dueMs + 1 - performance.now()).unref();
     }
   }
 
@@ -233,7 +255,8 @@ export class Readers {
         if (cpuMs > 0 || isRunnable) reader.activeAtMs = nowMs;
       }
       const quietMs = nowMs - reader.activeAtMs;
-      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs - sinceMs >= IDLE_MS) {
+      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs >= idleUntilMs(reader)) {
+        if (!job) this.retiredAtMs = nowMs;
         this.abandon(reader);
       } else if (job && quietMs >= STALL_MS) {
         reader.state = 'stalled';
