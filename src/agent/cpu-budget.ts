@@ -1,3 +1,6 @@
+import type { Settings } from '../config/settings.js';
+import { KINDS, type KindName } from '../profile/kinds.js';
+
 /** Use is judged over at least this long, and twice in a row, so that one burst changes nothing. */
 const MIN_WINDOW_MS = 5000;
 const WINDOWS_TO_ACT = 2;
@@ -7,7 +10,7 @@ const RECOVERY_SHARE = 0.4;
 
 /** Decides how much less often to sample, from the service's own use of CPU. */
 export class CpuBudget {
-  /** Multiplies the on-CPU sampling period. */
+  /** Multiplies the sampling periods, and the length of a wait that keeps its waker. */
   slowdown = 1;
   /** Of one core, over the last whole window. */
   usedPercent = 0;
@@ -35,4 +38,15 @@ export class CpuBudget {
     if (this.windowsOver >= WINDOWS_TO_ACT) this.slowdown = Math.min(this.slowdown * 2, MAX_SLOWDOWN);
     if (this.windowsUnder >= WINDOWS_TO_ACT) this.slowdown = Math.max(this.slowdown / 2, 1);
   }
+}
+
+/** What a slowdown means for the kinds that are on, for the log. */
+export function describeRates({ general, mem, offcpu }: Settings, kinds: KindName[], slowdown: number): string {
+  const keepsWakers = offcpu.long_wait_ms > 0 && kinds.some((kind) => KINDS[kind].countsWaits);
+  const rates = [
+    kinds.includes('oncpu') && `sampling every ${general.sample_period * slowdown} ms`,
+    kinds.includes('mem') && `sampling one page fault in about ${mem.sample_faults * slowdown}`,
+    keepsWakers && `keeping wakers for waits of ${offcpu.long_wait_ms * slowdown} ms`,
+  ];
+  return rates.filter(Boolean).join(', ') || 'as before, since no kind that is on has a rate to lower';
 }

@@ -98,7 +98,7 @@ export class Profiler {
     this.histograms.wanted = settings.flame_name;
   }
 
-  /** Multiplies the on-CPU sampling period. Each sample carries its own period, so times stay right. */
+  /** Multiplies the sampling periods and the length of a long wait. Each sample carries its period, so totals stay right. */
   setSlowdown(factor: number): void {
     this.capture.setSlowdown(factor);
   }

@@ -7,7 +7,7 @@ import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
 import { KIND_NAMES } from '../profile/kinds.js';
 import { measuredMs } from '../profile/profile.js';
 import type { Writer } from '../writers/writer.js';
-import { CpuBudget } from './cpu-budget.js';
+import { CpuBudget, describeRates } from './cpu-budget.js';
 import { DebugFetcher } from './debug-fetcher.js';
 import { ListenerSlot } from './listener-slot.js';
 import type { Health } from './metrics-server.js';
@@ -170,12 +170,12 @@ export class Service {
   }
 
   private holdBudget(profiler: Profiler, cpuMs: number, wallMs: number): void {
-    const { cpu_budget_percent, sample_period } = this.settings.general;
+    const { cpu_budget_percent } = this.settings.general;
     const before = this.budget.slowdown;
     if (!this.budget.update(cpuMs, wallMs, cpu_budget_percent)) return;
     const { slowdown, usedPercent } = this.budget;
     profiler.setSlowdown(slowdown);
-    const rate = `sampling every ${sample_period * slowdown} ms`;
+    const rate = describeRates(this.settings, profiler.kinds, slowdown);
     const over = `using ${usedPercent.toFixed(2)}% of a core, over general.cpu_budget_percent = ${cpu_budget_percent}`;
     if (slowdown > before) log.warn(`${over}; now ${rate}`, rate);
     else log.info(`within the CPU budget again; now ${rate}`);

@@ -191,7 +191,7 @@ export class Capture {
   }
 
   setSlowdown(factor: number): void {
-    for (const probe of this.probes) probe.setSlowdown?.(factor);
+    this.probes.setSlowdown(factor);
   }
 
   /** Stops the waiting for names after this long. */

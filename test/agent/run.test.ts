@@ -3,9 +3,10 @@ import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { PAGE_BYTES } from '../../src/linux/libc.js';
 import { ISOLATED, STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
-import { assertNear } from '../support/recording.js';
+import { assertNear, build, Stacks } from '../support/recording.js';
 import { needsKernel, slowTest } from '../support/requirements.js';
 import { outputsIn, startService, sum } from './running-service.js';
 
@@ -139,6 +140,33 @@ slowTest('over its CPU budget the service samples less often, and says so', KERN
   assertNear(periodOf(linesAt(1)), 10_000, 10);
   assertNear(periodOf([mixed]), 15_500, 36);
   assertNear(periodOf(slower), 20_000, 10);
+});
+
+slowTest('the CPU budget also holds mem and wakers, even when a reload turns them on', KERNEL, async (t) => {
+  const setUp = `(while :; do ${build('touch-pages.c')} small; sleep 0.015; done) &`;
+  const service = await startService(t, quick('cpu_budget_percent = 0.001'), { setUp });
+  const napsWithWakers = async () => {
+    await service.aggregations(1);
+    const from = new Date().toISOString();
+    await service.aggregations(4);
+    const args = ['--output-dir', service.folder, '--type', 'offcpu', '--wakers', '--from', from, '-o', '-'];
+    const naps = new Stacks((await start([...STACKPROBE, 'render', ...args]).done).stdout).only(/\]sleep;.*nanosleep/);
+    const { weight, samples } = service.statistics().at(-1).kinds.mem;
+    assert.ok(naps.total > 0);
+    return { share: naps.weight(/\[timer\]/) / naps.total, faults: weight / samples / PAGE_BYTES };
+  };
+  const kinds = 'flame_name = { offcpu = true; mem = true }';
+  await service.logged(/now sampling every 20 ms\n/);
+  service.reload(`${quick('cpu_budget_percent = 0.001')} ${kinds}`);
+  await service.logged(/reloaded/);
+  const slowed = await napsWithWakers();
+  await service.logged(/now sampling every 40 ms, .* page fault in about 256, keeping wakers for waits of 40 ms/);
+  service.reload(`${quick('cpu_budget_percent = 0')} ${kinds}`);
+  await service.logged(/within the CPU budget again/);
+  const usual = await napsWithWakers();
+  await service.stop();
+  assert.ok(slowed.share < 0.3 && slowed.faults > 130, JSON.stringify(slowed));
+  assert.ok(usual.share > 0.7 && usual.faults < 80, JSON.stringify(usual));
 });
 
 test('wrong arguments to run exit with 2 and say why', KERNEL, async () => {

@@ -225,6 +225,20 @@ test('readers have no privileges, end when idle, and can be killed without loss'
   );
 });
 
+test('a reader that is soon needed again stays, so that a trickle of new code starts no more', KERNEL, async (t) => {
+  const trickle =
+    'import time\nfor n in range(999): exec(f"def late_{n}(): sum(range(10**7))\\nlate_{n}()"); time.sleep(16)';
+  const service = await startService(t, EACH_SECOND, { setUp: `/usr/bin/python3 -c '${trickle}' &` });
+  const readers = () => childrenOf(service.pid).filter(({ command }) => command.includes('reader.js'));
+  await until('a reader', () => readers().length > 0);
+  await until('the readers to end', () => readers().length === 0);
+  const { pid } = await until('another reader', () => readers()[0]);
+  await sleep(14_000);
+  assert.ok(readers().some((reader) => reader.pid === pid));
+  await service.stores(/;late_2 /);
+  await service.stop();
+});
+
 test('a program that only its owner may read is named', KERNEL, async () => {
   const program = withLeaf('private_leaf');
   chmodSync(program, 0o700);

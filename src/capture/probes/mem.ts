@@ -1,4 +1,3 @@
-import type { Settings } from '../../config/settings.js';
 import type { BpfLink } from '../../linux/bpf-object.js';
 import { PAGE_BYTES } from '../../linux/libc.js';
 import type { ProbeType } from './probe.js';
@@ -19,17 +18,25 @@ export const MEMORY: ProbeType = {
     const hugePages = kernel.load('huge-pages', [withWalker('page_alloc')]);
     const sampler = new Sampler(faults.program(withWalker('fault')), 'page-faults');
     let link: BpfLink | undefined;
-    const reconfigure = ({ mem }: Settings) => {
-      const period = primeFrom(mem.sample_faults);
+    let [faultsPerSample, slowdown] = [settings.mem.sample_faults, 1];
+    const sample = () => {
+      const period = primeFrom(faultsPerSample * slowdown);
       kernel.configure({ fault_sample_bytes: period * PAGE_BYTES });
       sampler.sampleEvery(period);
     };
     return {
       begin() {
-        reconfigure(settings);
+        sample();
         link = hugePages.program(withWalker('page_alloc')).attach();
       },
-      reconfigure,
+      reconfigure({ mem }) {
+        faultsPerSample = mem.sample_faults;
+        sample();
+      },
+      setSlowdown(factor) {
+        slowdown = factor;
+        sample();
+      },
       beforeSwap: () => sampler.followCpus(),
       async close() {
         await Promise.all([sampler.close(), link?.close()]);

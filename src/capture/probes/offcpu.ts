@@ -34,6 +34,8 @@ class WaitProbe implements Probe {
   private walking?: Pending;
   private walks = 0;
   private lookTookMs = 0;
+  private longWaitMs = 0;
+  private slowdown = 1;
   private secondLook?: NodeJS.Timeout;
 
   constructor(private readonly context: ProbeContext) {
@@ -74,7 +76,14 @@ class WaitProbe implements Probe {
   }
 
   reconfigure({ offcpu }: Settings): void {
-    this.context.kernel.configure({ long_wait_ns: offcpu.long_wait_ms * 1e6 });
+    this.longWaitMs = offcpu.long_wait_ms;
+    this.setSlowdown(this.slowdown);
+  }
+
+  /** The kernel adds up short waits by itself. Each long one is work for us, with its waker's stack. */
+  setSlowdown(factor: number): void {
+    this.slowdown = factor;
+    this.context.kernel.configure({ long_wait_ns: this.longWaitMs * factor * 1e6 });
   }
 
   /** A thread that blocked before its table was ready may wake before the next swap, with its stack still cut. */

@@ -18,6 +18,7 @@ const kindsOf = (type: ProbeType, { flame_name }: Settings): KindName[] =>
 export class ProbeSet {
   kinds: KindName[] = [];
   private readonly running = new Map<ProbeType, Probe>();
+  private slowdown = 1;
 
   [Symbol.iterator](): Iterator<Probe> {
     return this.running.values();
@@ -43,7 +44,12 @@ export class ProbeSet {
     for (const type of wanted.filter((type) => !kept.includes(type))) {
       await attempt(type, () => started.set(type, type.load(context)).get(type)?.prepare?.());
     }
-    for (const [type, probe] of started) await attempt(type, () => probe.begin());
+    for (const [type, probe] of started) {
+      await attempt(type, () => {
+        probe.begin();
+        probe.setSlowdown?.(this.slowdown);
+      });
+    }
     if (started.size + kept.length === 0) throw new Failure(problems.join('; ') || 'no kind is on in flame_name');
 
     const stopped = [...this.running].filter(([type]) => !kept.includes(type));
@@ -54,6 +60,12 @@ export class ProbeSet {
     this.kinds = KIND_NAMES.filter((kind) => kinds.includes(kind));
     for (const problem of problems) log.error(problem);
     await Promise.all(stopped.map(([, probe]) => probe.close()));
+  }
+
+  /** It holds for the probes that start later too. */
+  setSlowdown(factor: number): void {
+    this.slowdown = factor;
+    for (const probe of this) probe.setSlowdown?.(factor);
   }
 
   async close(): Promise<void> {

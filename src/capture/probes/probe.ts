@@ -38,7 +38,7 @@ export interface Probe {
   begin(): void;
   /** Takes new settings in place, without a gap. */
   reconfigure?(settings: Settings): void | Promise<void>;
-  /** Multiplies the sampling period. */
+  /** Gives up detail by this factor, and no weight. */
   setSlowdown?(factor: number): void;
   processAnnounced?(process: Process): void;
   /** A table or a runtime has become ready, so a walk that was cut may now get further. */
