@@ -5,6 +5,7 @@ import type { Handle } from '../processes/handles.js';
 import { Unreadable } from '../profile/unnamed-causes.js';
 import { ReaderProcess } from './reader-process.js';
 import type { AnswerOf, ArgumentOf, Reply, Request, RequestName } from './requests.js';
+import { LINGER_MS, Tenure } from './tenure.js';
 
 /** Readers that are getting on with their work. No user has more than two, so one is always left for the others. */
 const MAX_WORKING = 3;
@@ -19,13 +20,6 @@ const STALL_MS = 1000;
 const HUNG_MS = 10_000;
 /** Waiting for a CPU does not count: it says nothing of the target, and another try would wait as long. */
 const MAX_REQUEST_MS = 120_000;
-const IDLE_MS = 10_000;
-/**
- * A busy runtime has a few new functions in every aggregation, and a start costs as much as the rest of one. So a reader
- * that is needed again within this time of the last one's end waits as long itself, unless it has grown large.
- */
-const LINGER_MS = 100_000;
-const MAX_LINGERING_BYTES = 64 << 20;
 const MAX_TRIES = 3;
 
 export interface Asker {
@@ -53,17 +47,13 @@ interface Reader {
   state: 'ready' | 'stalled' | 'abandoned';
   /** Until then, another would be no quicker to answer. */
   hasStarted?: boolean;
-  lingers: boolean;
+  tenure: Tenure;
   /** When it last began or ended a job, and when it last made progress. */
   sinceMs: number;
   activeAtMs: number;
-  cpuMs: number;
-  residentBytes: number;
 }
 
-function idleUntilMs({ sinceMs, lingers, residentBytes, process }: Reader): number {
-  return sinceMs + (lingers && residentBytes <= MAX_LINGERING_BYTES && !process.hasOpener ? LINGER_MS : IDLE_MS);
-}
+const endMsOf = ({ tenure, process }: Reader): number => tenure.endMs(process.hasOpener);
 
 /** Hands requests to reader processes, which it starts when they are needed and ends when they are idle. */
 export class Readers {
@@ -79,7 +69,8 @@ export class Readers {
 
   /** Of all readers so far, and of those there are now. */
   get cost(): { cpuMs: number; residentBytes: number } {
-    const sum = (key: 'cpuMs' | 'residentBytes') => [...this.readers].reduce((total, reader) => total + reader[key], 0);
+    const sum = (key: 'cpuMs' | 'residentBytes') =>
+      [...this.readers].reduce((total, { tenure }) => total + tenure[key], 0);
     return { cpuMs: this.endedCpuMs + sum('cpuMs'), residentBytes: sum('residentBytes') };
   }
 
@@ -147,8 +138,11 @@ export class Readers {
   private freeReader(): Reader | undefined {
     const working = [...this.readers].filter(({ state }) => state === 'ready');
     const idle = working.find(({ job }) => !job);
+    // No stack is cut or unnamed for want of lines, so they can wait their turn.
+    const canWait = this.queue.every(({ name }) => name === 'lines');
     const isSlow = ({ job, sinceMs, hasStarted }: Reader) =>
-      job?.pace === 'long' || (hasStarted && performance.now() - sinceMs >= SLOW_MS);
+      (job?.pace === 'long' && !canWait) ||
+      (hasStarted && performance.now() - sinceMs >= (canWait ? STALL_MS : SLOW_MS));
     if (idle || working.length >= MAX_WORKING || !working.every(isSlow)) return idle;
     if (isSafeToSpawn()) return this.start();
     if (this.atGateSinceMs === undefined) {
@@ -168,17 +162,9 @@ export class Readers {
         onReply: (reply) => this.answered(reader, reply),
         onExit: (how) => this.exited(reader, how),
       });
-      const lingers =
-        performance.now() - this.retiredAtMs < LINGER_MS && ![...this.readers].some((other) => other.lingers);
-      const reader: Reader = {
-        process,
-        lingers,
-        state: 'ready',
-        sinceMs: 0,
-        activeAtMs: 0,
-        cpuMs: 0,
-        residentBytes: 0,
-      };
+      const nowMs = performance.now();
+      const lingers = nowMs - this.retiredAtMs < LINGER_MS && ![...this.readers].some(({ tenure }) => tenure.lingers);
+      const reader: Reader = { process, tenure: new Tenure(nowMs, lingers), state: 'ready', sinceMs: 0, activeAtMs: 0 };
       this.readers.add(reader);
       return reader;
     } catch (error) {
@@ -201,9 +187,9 @@ export class Readers {
 
   private answered(reader: Reader, reply: Reply): void {
     const { job } = reader;
-    const { cpuMs, residentBytes } = reply;
+    reader.tenure.answered(performance.now(), reply);
     log.debug(`${job?.name} in ${job?.source} took ${Math.round(performance.now() - reader.sinceMs)} ms`);
-    Object.assign(reader, { job: undefined, state: 'ready', sinceMs: performance.now(), cpuMs, residentBytes });
+    Object.assign(reader, { job: undefined, state: 'ready', sinceMs: performance.now() });
     if ('reason' in reply) job?.reject(new Unreadable(reply.reason, reply.message));
     else job?.resolve(reply.answer);
     this.dispatch();
@@ -212,7 +198,7 @@ export class Readers {
   private exited(reader: Reader, how: string): void {
     const { job, state } = reader;
     this.readers.delete(reader);
-    this.endedCpuMs += reader.cpuMs;
+    this.endedCpuMs += reader.tenure.cpuMs;
     if (job && state !== 'abandoned') {
       if (++job.tries < MAX_TRIES) this.queue.unshift(job);
       else {
@@ -236,7 +222,7 @@ export class Readers {
     if (this.queue.length > 0 || living.some(({ job }) => job)) {
       this.timer = setTimeout(() => this.check(), Math.max(0, this.checkedAtMs + SLOW_MS - performance.now()));
     } else if (living.length > 0) {
-      const dueMs = Math.min(...living.map(idleUntilMs));
+      const dueMs = Math.min(...living.map(endMsOf));
       this.timer = setTimeout(() => this.check(), dueMs + 1 - performance.now()).unref();
     }
   }
@@ -255,7 +241,7 @@ export class Readers {
         if (cpuMs > 0 || isRunnable) reader.activeAtMs = nowMs;
       }
       const quietMs = nowMs - reader.activeAtMs;
-      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs >= idleUntilMs(reader)) {
+      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs >= endMsOf(reader)) {
         if (!job) this.retiredAtMs = nowMs;
         this.abandon(reader);
       } else if (job && quietMs >= STALL_MS) {

@@ -1,0 +1,23 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { Tenure } from '../../src/reader/tenure.js';
+
+/** When a reader ends that takes 500 ms over its first request, and 1 ms over one in each of the next nine seconds. */
+function endAfterTrickle(megabytes, lingers, hasOpener = false) {
+  const tenure = new Tenure(0, lingers);
+  for (let second = 0; second < 10; second++) {
+    tenure.answered(1000 * second, { cpuMs: 500 + second, residentBytes: megabytes << 20 });
+  }
+  return tenure.endMs(hasOpener);
+}
+
+test('a trickle of small requests keeps a small reader, and not a large one', () => {
+  assert.equal(endAfterTrickle(60, false), 19_000);
+  assert.equal(endAfterTrickle(100, false), 10_000);
+});
+
+test('only a small reader without an opener lingers', () => {
+  assert.equal(endAfterTrickle(60, true), 109_000);
+  assert.equal(endAfterTrickle(60, true, true), 19_000);
+  assert.equal(endAfterTrickle(100, true), 10_000);
+});
