@@ -1,11 +1,12 @@
 // npm run bench -- [PART]... [--runs N] [--flamegraph PATH] [--bcc-profile PATH] [--bcc-memleak PATH] [--otel PATH]
-//   [--dotnet PATH]
+//   [--dotnet PATH] [--baseline PATH]
 import { execFileSync } from 'node:child_process';
 import { cpus, release } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { benchmarkInGuest } from './guest-peer.js';
 import { benchmarkHistory } from './history.js';
+import { benchmarkLatency } from './latency.js';
 import { spreadOf } from './measure-command.js';
 import { benchmarkLeaks, benchmarkOffCpu } from './probe-costs.js';
 import { benchmarkRender } from './render.js';
@@ -15,7 +16,15 @@ import { benchmarkSteadyState } from './steady-state.js';
 const text = { type: 'string' };
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { runs: text, flamegraph: text, 'bcc-profile': text, 'bcc-memleak': text, otel: text, dotnet: text },
+  options: {
+    runs: text,
+    flamegraph: text,
+    'bcc-profile': text,
+    'bcc-memleak': text,
+    otel: text,
+    dotnet: text,
+    baseline: text,
+  },
 });
 const options = {
   runs: values.runs && Number(values.runs),
@@ -24,6 +33,7 @@ const options = {
   bccMemleak: values['bcc-memleak'],
   otel: values.otel,
   dotnet: values.dotnet,
+  baseline: values.baseline,
 };
 
 /** Each run is a process of its own, so that it has its own peak of memory. */
@@ -36,6 +46,7 @@ function replay(cores, processes, { runs = 3 }) {
 
 const PARTS = {
   steady: () => benchmarkSteadyState(options),
+  latency: () => benchmarkLatency(options),
   sample: () => benchmarkSample(options),
   start: () => benchmarkStart(options),
   tables: benchmarkTables,

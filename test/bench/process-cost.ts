@@ -1,5 +1,4 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { childrenOf } from '../agent/running-service.js';
 
 const TICKS_PER_SECOND = 100;
 
@@ -31,15 +30,31 @@ function ownCost(pid) {
   const megabytes = (key) => field(status, key) / 1024;
   return {
     cpuMs: (ticks.reduce((sum, value) => sum + Number(value), 0) * 1000) / TICKS_PER_SECOND,
+    childrenCpuMs: ((Number(ticks[2]) + Number(ticks[3])) * 1000) / TICKS_PER_SECOND,
     residentMb: megabytes('VmRSS'),
     privateMb: megabytes('RssAnon'),
     peakMb: megabytes('VmHWM'),
   };
 }
 
+const helpersOf = (pid) => readFileSync(`/proc/${pid}/task/${pid}/children`, 'latin1');
+
+function costUnlessGone(pid) {
+  try {
+    return ownCost(pid);
+  } catch {
+    return undefined;
+  }
+}
+
 /** What a process and the helpers that it has now have cost so far. */
 export function costOf(pid) {
-  const costs = [pid, ...childrenOf(pid).map((child) => child.pid)].map(ownCost);
+  let costs;
+  // A helper that ends meanwhile would be counted twice or not at all.
+  for (let helpers; helpers !== helpersOf(pid); ) {
+    helpers = helpersOf(pid);
+    costs = [ownCost(pid), ...helpers.split(' ').flatMap((helper) => (helper && costUnlessGone(helper)) || [])];
+  }
   const sums = Object.keys(costs[0]).map((key) => [key, costs.reduce((sum, cost) => sum + cost[key], 0)]);
   return {
     ...Object.fromEntries(sums),
