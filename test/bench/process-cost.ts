@@ -49,12 +49,10 @@ function costUnlessGone(pid) {
 
 /** What a process and the helpers that it has now have cost so far. */
 export function costOf(pid) {
-  let costs;
-  // A helper that ends meanwhile would be counted twice or not at all.
-  for (let helpers; helpers !== helpersOf(pid); ) {
-    helpers = helpersOf(pid);
-    costs = [ownCost(pid), ...helpers.split(' ').flatMap((helper) => (helper && costUnlessGone(helper)) || [])];
-  }
+  const helpers = helpersOf(pid);
+  const costs = [ownCost(pid), ...helpers.split(' ').flatMap((helper) => (helper && costUnlessGone(helper)) || [])];
+  // A helper that ended meanwhile would be counted twice or not at all.
+  if (helpers !== helpersOf(pid)) return costOf(pid);
   const sums = Object.keys(costs[0]).map((key) => [key, costs.reduce((sum, cost) => sum + cost[key], 0)]);
   return {
     ...Object.fromEntries(sums),
