@@ -18,6 +18,8 @@ general = {
   aggregation_period = 5; period = 5; sample_period = ${3:-50}; $1
   svg_dir = "$svgs"; log_dir = "$svgs/logs"; flame_dir = "/var/log/gala-gopher/flamegraph";
   pyroscope_server = "localhost:4040";
+  # Emulation would take it over any budget, and leave too few samples to find one in the kernel.
+  cpu_budget_percent = 0;
   # Naming Node's own frames takes minutes under emulation.
   whitelist_enable = true;
 };
