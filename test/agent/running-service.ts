@@ -23,10 +23,9 @@ function filesUnder(folder, pattern) {
 
 /** Reads what the service has written under an output folder. */
 export function outputsIn(folder) {
-  const stored = (kind = 'oncpu') =>
-    filesUnder(join(folder, 'flamegraph', kind), /\.folded\.gz$/)
-      .map((file) => gunzipSync(readFileSync(file)).toString())
-      .join('');
+  const windows = (kind = 'oncpu') => filesUnder(join(folder, 'flamegraph', kind), /\.folded\.gz$/);
+  const textOf = (window) => gunzipSync(readFileSync(window)).toString();
+  const totalOf = (window) => sum([...textOf(window).matchAll(/ (\d+)$/gm)].map(([, weight]) => Number(weight)));
   const svgs = () => filesUnder(join(folder, 'stacktrace/oncpu'), /^[\d-]+\/\d{4}(-\d\d){5}.*\.svg$/);
   const statistics = () =>
     filesUnder(join(folder, 'logs'), /^stats-.*\.log$/)
@@ -38,10 +37,11 @@ export function outputsIn(folder) {
           .map((line) => JSON.parse(line)),
       );
   return {
-    stored,
+    stored: (kind) => windows(kind).map(textOf).join(''),
     svgs,
     statistics,
-    storeTotal: (kind) => sum([...stored(kind).matchAll(/ (\d+)$/gm)].map(([, weight]) => Number(weight))),
+    /** A window at a time, since a soak's stacks do not fit in one string. */
+    storeTotal: (kind) => sum(windows(kind).map(totalOf)),
     svgTotal: () => sum(svgs().map((file) => Number(/data-total="(\d+)"/.exec(readFileSync(file, 'utf8'))[1]))),
     measuredTotal: () => sum(statistics().map(({ kinds }) => kinds.oncpu?.weight ?? 0)),
   };
