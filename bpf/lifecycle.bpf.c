@@ -80,12 +80,12 @@ int on_free(u64 *args)
 	return 0;
 }
 
-// Run once by user space, to learn of the targets before their first sample.
+// Run by user space, to learn of the targets before their first sample. A zombie will have none.
 SEC("iter/task")
 int announce_targets(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
-	if (task)
+	if (task && !task->exit_state)
 		judge(address_of(task));
 	return 0;
 }
