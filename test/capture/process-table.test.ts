@@ -44,7 +44,9 @@ test(
     records.delete(u32(withoutMainThread));
     kernel.announceTargets();
     const known = new Set();
-    records.forEach((_keys, _keyAt, values, at) => known.add(values.readUInt32LE(at + PROCESS.key + PROCESS_KEY.pid)));
+    records.forEach(
+      (_keys, _keyAt, values, at) => void known.add(values.readUInt32LE(at + PROCESS.key + PROCESS_KEY.pid)),
+    );
     assert.deepEqual([known.has(withoutMainThread), known.has(zombie)], [true, false]);
   },
 );
