@@ -1,27 +1,27 @@
 // Replays one SVG period of a large host through the real drain, naming, histogram, store, SVG and upload. The kernel's
 // maps are stood in for by buffers with the same records; the frames are real offsets in Node's own binary.
 
-import { Pending } from '../../dist/base/pending.js';
-import { CodeFile } from '../../dist/capture/code/code-file.js';
-import { mapSizesFor, namedOffsetsFor } from '../../dist/capture/kernel/map-sizes.js';
-import { CountReader } from '../../dist/capture/naming/count-reader.js';
-import { FileFrames } from '../../dist/capture/naming/file-frames.js';
-import { SegmentNames } from '../../dist/capture/naming/segment-names.js';
-import { StackTable } from '../../dist/capture/naming/stack-table.js';
-import { Process } from '../../dist/capture/process-table.js';
-import { parseSettings, withOutputDir } from '../../dist/config/settings.js';
-import { Grafter } from '../../dist/histogram/grafter.js';
-import { Histogram } from '../../dist/histogram/histogram.js';
-import { MapEntries } from '../../dist/linux/bpf-map.js';
-import { COUNT, COUNT_KEY, FRAME, MEASURES, PROCESS_KEY, SEGMENT } from '../../dist/linux/records.js';
-import { FileSymbols } from '../../dist/symbols/file-symbols.js';
-import { readableNames } from '../../dist/symbols/readable-name.js';
-import { digestSymbols } from '../../dist/symbols/symbol-digest.js';
-import { DiskWriter } from '../../dist/writers/disk/disk-writer.js';
-import { Pyroscope } from '../../dist/writers/pyroscope/pyroscope.js';
-import { UploadTimes } from '../../dist/writers/pyroscope/upload-times.js';
-import { UploadHistory } from '../../dist/writers/upload/upload-history.js';
-import { UploadWriter } from '../../dist/writers/upload/upload-writer.js';
+import { Pending } from '../../src/base/pending.js';
+import { CodeFile } from '../../src/capture/code/code-file.js';
+import { mapSizesFor, namedOffsetsFor } from '../../src/capture/kernel/map-sizes.js';
+import { CountReader } from '../../src/capture/naming/count-reader.js';
+import { FileFrames } from '../../src/capture/naming/file-frames.js';
+import { SegmentNames } from '../../src/capture/naming/segment-names.js';
+import { StackTable } from '../../src/capture/naming/stack-table.js';
+import { Process } from '../../src/capture/process-table.js';
+import { parseSettings, withOutputDir } from '../../src/config/settings.js';
+import { Grafter } from '../../src/histogram/grafter.js';
+import { Histogram } from '../../src/histogram/histogram.js';
+import { MapEntries } from '../../src/linux/bpf-map.js';
+import { COUNT, COUNT_KEY, FRAME, MEASURES, PROCESS_KEY, SEGMENT } from '../../src/linux/records.js';
+import { FileSymbols } from '../../src/symbols/file-symbols.js';
+import { readableNames } from '../../src/symbols/readable-name.js';
+import { digestSymbols } from '../../src/symbols/symbol-digest.js';
+import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
+import { Pyroscope } from '../../src/writers/pyroscope/pyroscope.js';
+import { UploadTimes } from '../../src/writers/pyroscope/upload-times.js';
+import { UploadHistory } from '../../src/writers/upload/upload-history.js';
+import { UploadWriter } from '../../src/writers/upload/upload-writer.js';
 import { openElf } from '../elf/fixtures.js';
 import { scratch, start, until } from '../support/cli.js';
 import { seededRandom } from './generated-profiles.js';

@@ -47,7 +47,7 @@ async function measureService(program, config, pids, windows) {
   const args = ['-c', configFile(config), '--output-dir', folder, '--pyroscope', receiver.url, '--pid', pids.join()];
   const running = async (measure) => {
     const atStart = { atMs: performance.now(), cpuMs: 0, bpfMs: 0 };
-    const service = start([process.execPath, program, 'run', ...args], { env: { PATH: process.env.PATH } });
+    const service = start([...program, 'run', ...args], { env: { PATH: process.env.PATH } });
     try {
       const { cpuSeconds, peakPrivateMb } = await watch(service.pid, FIRST_MINUTE_MS, atStart);
       if (receiver.total() === 0) throw new Error(`nothing was uploaded: ${service.output.stderr}`);
@@ -77,9 +77,9 @@ async function measureService(program, config, pids, windows) {
 /** They run side by side, so that they meet the same machine. */
 async function measureServices(pids, { runs, baseline }) {
   const services = {
-    stackprobe: [STACKPROBE[1], ''],
-    withWakers: [STACKPROBE[1], 'flame_name = { offcpu = true }'],
-    ...(baseline && { baseline: [baseline, ''] }),
+    stackprobe: [STACKPROBE, ''],
+    withWakers: [STACKPROBE, 'flame_name = { offcpu = true }'],
+    ...(baseline && { baseline: [[baseline], ''] }),
   };
   const results = await Promise.all(Object.values(services).map((service) => measureService(...service, pids, runs)));
   const figures = {};
