@@ -191,7 +191,7 @@ export class Capture {
   }
 
   setSlowdown(factor: number): void {
-    this.probes.setSlowdown(factor);
+    this.probes.setSlowdown(factor, this.settings);
   }
 
   /** Stops the waiting for names after this long. */

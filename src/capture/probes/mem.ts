@@ -13,29 +13,19 @@ function primeFrom(number: number): number {
 
 export const MEMORY: ProbeType = {
   kinds: ['mem'],
-  load({ kernel, settings, withWalker }) {
+  load({ kernel, withWalker }) {
     const faults = kernel.load('mem', [withWalker('fault')]);
     const hugePages = kernel.load('huge-pages', [withWalker('page_alloc')]);
     const sampler = new Sampler(faults.program(withWalker('fault')), 'page-faults');
     let link: BpfLink | undefined;
-    let [faultsPerSample, slowdown] = [settings.mem.sample_faults, 1];
-    const sample = () => {
-      const period = primeFrom(faultsPerSample * slowdown);
-      kernel.configure({ fault_sample_bytes: period * PAGE_BYTES });
-      sampler.sampleEvery(period);
-    };
     return {
+      setRate({ mem }, slowdown) {
+        const period = primeFrom(mem.sample_faults * slowdown);
+        kernel.configure({ fault_sample_bytes: period * PAGE_BYTES });
+        sampler.sampleEvery(period);
+      },
       begin() {
-        sample();
         link = hugePages.program(withWalker('page_alloc')).attach();
-      },
-      reconfigure({ mem }) {
-        faultsPerSample = mem.sample_faults;
-        sample();
-      },
-      setSlowdown(factor) {
-        slowdown = factor;
-        sample();
       },
       beforeSwap: () => sampler.followCpus(),
       async close() {

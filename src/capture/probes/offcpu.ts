@@ -34,8 +34,6 @@ class WaitProbe implements Probe {
   private walking?: Pending;
   private walks = 0;
   private lookTookMs = 0;
-  private longWaitMs = 0;
-  private slowdown = 1;
   private secondLook?: NodeJS.Timeout;
 
   constructor(private readonly context: ProbeContext) {
@@ -55,7 +53,6 @@ class WaitProbe implements Probe {
     const { kernel, withWalker, settle, kernelFunction } = this.context;
     const [timer_code_start, timer_code_end] = kernelFunction('__hrtimer_run_queues');
     kernel.configure({ waits_from_ns: 0, timer_code_start, timer_code_end });
-    this.reconfigure(this.context.settings);
     for (const name of ['woken', 'switched'].map(withWalker)) this.links.push(this.scheduler.program(name).attach());
     if (!this.blocked) return;
     for (const name of ITERATORS) this.links.push(this.blocked.program(name).attach());
@@ -75,15 +72,9 @@ class WaitProbe implements Probe {
     this.context.kernel.configure({ waits_from_ns: this.bookedUntilNs });
   }
 
-  reconfigure({ offcpu }: Settings): void {
-    this.longWaitMs = offcpu.long_wait_ms;
-    this.setSlowdown(this.slowdown);
-  }
-
   /** The kernel adds up short waits by itself. Each long one is work for us, with its waker's stack. */
-  setSlowdown(factor: number): void {
-    this.slowdown = factor;
-    this.context.kernel.configure({ long_wait_ns: this.longWaitMs * factor * 1e6 });
+  setRate({ offcpu }: Settings, slowdown: number): void {
+    this.context.kernel.configure({ long_wait_ns: offcpu.long_wait_ms * slowdown * 1e6 });
   }
 
   /** A thread that blocked before its table was ready may wake before the next swap, with its stack still cut. */

@@ -46,15 +46,21 @@ export class ProbeSet {
     }
     for (const [type, probe] of started) {
       await attempt(type, () => {
-        probe.begin();
-        probe.setSlowdown?.(this.slowdown);
+        probe.setRate?.(settings, this.slowdown);
+        probe.begin?.();
       });
     }
     if (started.size + kept.length === 0) throw new Failure(problems.join('; ') || 'no kind is on in flame_name');
 
     const stopped = [...this.running].filter(([type]) => !kept.includes(type));
     for (const [type] of stopped) this.running.delete(type);
-    for (const type of kept) await attempt(type, () => this.running.get(type)?.reconfigure?.(settings));
+    for (const type of kept) {
+      const probe = this.running.get(type);
+      await attempt(type, () => {
+        probe?.setRate?.(settings, this.slowdown);
+        return probe?.reconfigure?.(settings);
+      });
+    }
     for (const [type, probe] of started) this.running.set(type, probe);
     const kinds = [...this.running.keys()].flatMap((type) => kindsOf(type, settings));
     this.kinds = KIND_NAMES.filter((kind) => kinds.includes(kind));
@@ -63,9 +69,9 @@ export class ProbeSet {
   }
 
   /** It holds for the probes that start later too. */
-  setSlowdown(factor: number): void {
+  setSlowdown(factor: number, settings: Settings): void {
     this.slowdown = factor;
-    for (const probe of this) probe.setSlowdown?.(factor);
+    for (const probe of this) probe.setRate?.(settings, factor);
   }
 
   async close(): Promise<void> {

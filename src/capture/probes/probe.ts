@@ -34,12 +34,12 @@ export type Snapshot = (counts: CountReader) => void;
 export interface Probe {
   /** Does whatever takes time, before anything is measured. */
   prepare?(): Promise<void>;
-  /** Starts to measure. */
-  begin(): void;
+  /** Sets how much detail it keeps, which a slowdown lessens. Called before `begin`, and whenever either changes. */
+  setRate?(settings: Settings, slowdown: number): void;
+  /** Starts what `setRate` has not. */
+  begin?(): void;
   /** Takes new settings in place, without a gap. */
   reconfigure?(settings: Settings): void | Promise<void>;
-  /** Gives up detail by this factor, and no weight. */
-  setSlowdown?(factor: number): void;
   processAnnounced?(process: Process): void;
   /** A table or a runtime has become ready, so a walk that was cut may now get further. */
   walkerImproved?(): void;
