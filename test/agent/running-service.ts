@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { ISOLATED, REPO, STACKPROBE, scratch, start, until } from '../support/cli.js';
+import { foldedTotal } from '../support/profiles.js';
 
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
@@ -25,7 +26,6 @@ function filesUnder(folder, pattern) {
 export function outputsIn(folder) {
   const windows = (kind = 'oncpu') => filesUnder(join(folder, 'flamegraph', kind), /\.folded\.gz$/);
   const textOf = (window) => gunzipSync(readFileSync(window)).toString();
-  const totalOf = (window) => sum([...textOf(window).matchAll(/ (\d+)$/gm)].map(([, weight]) => Number(weight)));
   const svgs = () => filesUnder(join(folder, 'stacktrace/oncpu'), /^[\d-]+\/\d{4}(-\d\d){5}.*\.svg$/);
   const statistics = () =>
     filesUnder(join(folder, 'logs'), /^stats-.*\.log$/)
@@ -41,7 +41,7 @@ export function outputsIn(folder) {
     svgs,
     statistics,
     /** A window at a time, since a soak's stacks do not fit in one string. */
-    storeTotal: (kind) => sum(windows(kind).map(totalOf)),
+    storeTotal: (kind) => sum(windows(kind).map((window) => foldedTotal(textOf(window)))),
     svgTotal: () => sum(svgs().map((file) => Number(/data-total="(\d+)"/.exec(readFileSync(file, 'utf8'))[1]))),
     measuredTotal: () => sum(statistics().map(({ kinds }) => kinds.oncpu?.weight ?? 0)),
   };

@@ -99,7 +99,7 @@ async function onRedis(rounds) {
 }
 
 async function onJvm(rounds) {
-  const server = start(['java', '-Xmx256m', join(WORKLOADS, 'java/Catalog.java')]);
+  const server = start(['java', '-Xmx256m', join(WORKLOADS, 'Catalog.java')]);
   const [port] = await until('the server', () => /^\d+$/m.exec(server.output.stdout));
   const ask = () => {
     const report = run(`wrk -t1 -c8 -d1s --latency http://127.0.0.1:${port}/`);
