@@ -20,9 +20,9 @@ import { MemoryBudget } from './code/memory-budget.js';
 import { Preloader } from './code/preloader.js';
 import { ProcessCode } from './code/process-code.js';
 import { refinder } from './code/refinder.js';
-import { type Drain, Drains, type SampleSink } from './drains.js';
+import { type Drain, Drains, type LineReading, type SampleSink } from './drains.js';
 import { Kernel } from './kernel/kernel.js';
-import { namedOffsetsFor } from './kernel/map-sizes.js';
+import { namedFunctionsFor } from './kernel/map-sizes.js';
 import { Notices } from './kernel/notices.js';
 import { Sides } from './kernel/sides.js';
 import { checkPids, followTargets, isSelection, type Targets } from './kernel/targets.js';
@@ -92,7 +92,7 @@ export class Capture {
     const kernel = new Kernel(settings);
     const [handles, readers] = [new Handles(handleLimit(kernel.cpus)), new Readers()];
     const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20) };
-    const fileFrames = new FileFrames(access, namedOffsetsFor(kernel.sizes));
+    const fileFrames = new FileFrames(access, namedFunctionsFor(kernel.sizes));
     const walkerImproved = () => {
       kernel.configure({ improvements: ++this.improvements });
       this.improved.end();
@@ -115,10 +115,10 @@ export class Capture {
       this.processes,
       new SegmentNames(this.kernelSymbols, this.files, fileFrames, this.processCode),
     );
-    const lines = {
+    const lines: LineReading = {
       isEager: Boolean(targets.isRecording),
       isWanted: () => fileFrames.wantsLines,
-      read: () => fileFrames.readLines(refinder(handles, this.processes, this.processCode)),
+      read: (isChosen) => fileFrames.readLines(refinder(handles, this.processes, this.processCode), isChosen),
     };
     this.drains = new Drains(this.sides, this.processes, this.files, this.processCode, stacks, lines, sink);
     this.notices = new Notices(kernel, handles, this.processes, this.files, this.processCode, {

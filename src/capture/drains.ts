@@ -6,15 +6,13 @@ import type { CodeFiles } from './code/code-files.js';
 import type { ProcessCode } from './code/process-code.js';
 import type { Side, Sides } from './kernel/sides.js';
 import { CountReader } from './naming/count-reader.js';
+import { LineSchedule, type ModuleChoice } from './naming/line-schedule.js';
 import type { StackTable } from './naming/stack-table.js';
 import type { Snapshot } from './probes/probe.js';
 import type { Process, ProcessTable } from './process-table.js';
 
 /** Of the sides that wait for names. Past it, they wait no longer. */
 const MAX_WAITING_BYTES = 32 << 20;
-/** Reading lines starts a reader, so it waits until they are missing from this share of the weight, or for this long. */
-const MAX_PROVISIONAL_SHARE = 0.005;
-const MAX_PROVISIONAL_MS = 300_000;
 
 export interface SampleSink {
   add(sample: Sample): void;
@@ -39,14 +37,14 @@ export interface LineReading {
   /** For a recording, which has no later drain. */
   isEager: boolean;
   isWanted(): boolean;
-  read(): Promise<void>;
+  read(isChosen: ModuleChoice): Promise<void>;
 }
 
 /** Names the sides that have been taken, one after another. No swap waits for this. */
 export class Drains {
   private readonly inTurn = pLimit(1);
   readonly counts: CountReader;
-  private linesReadAtMs = -Infinity;
+  private readonly lineSchedule = new LineSchedule();
   /** With the bytes of each side. */
   private readonly waiting = new Map<Pending, number>();
 
@@ -94,19 +92,19 @@ export class Drains {
     await this.inTurn(() => {});
   }
 
-  private deservesLines({ side, snapshots = [] }: Drain): boolean {
-    const isDue =
-      this.lines.isEager || snapshots.length > 0 || performance.now() - this.linesReadAtMs > MAX_PROVISIONAL_MS;
-    return this.lines.isWanted() && (isDue || this.counts.provisionalShareOf(side) >= MAX_PROVISIONAL_SHARE);
+  private linesToRead({ side, snapshots = [] }: Drain): ModuleChoice | undefined {
+    if (!this.lines.isWanted()) return undefined;
+    if (this.lines.isEager || snapshots.length > 0) return () => true;
+    return this.lineSchedule.choose(performance.now(), this.counts.provisionalSharesOf(side));
   }
 
   private async name(drain: Drain, patience: Pending): Promise<void> {
     const { side, gone, snapshots } = drain;
     await Promise.race([this.processes.settled(), patience.over]);
     await this.stacks.load(side.stacks, patience);
-    if (this.deservesLines(drain)) {
-      this.linesReadAtMs = performance.now();
-      await withDeadline(Promise.race([this.lines.read(), patience.over]), drain.linePatienceMs);
+    const isChosen = this.linesToRead(drain);
+    if (isChosen) {
+      await withDeadline(Promise.race([this.lines.read(isChosen), patience.over]), drain.linePatienceMs);
       this.stacks.refine();
     }
     this.counts.readSide(side);

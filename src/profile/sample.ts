@@ -26,21 +26,24 @@ export class Frame {
   at(line: number, address = 0, isProvisional = false): Frame {
     if (line === 0 && address === 0 && !isProvisional) return this;
     const place = new Frame(this.row, this.cause);
-    place.whole = this;
+    place.whole = this.whole;
     place.line = line;
     place.address = address;
     place.isProvisional = isProvisional;
     return place;
   }
 
-  idIn({ serial, frames }: CallTree): number {
+  idIn(tree: CallTree): number {
+    if (this.treeSerial === tree.serial) return this.id;
     const { whole, row } = this;
-    if (whole.treeSerial !== serial) {
-      whole.key ??= keyOfRow(row);
-      whole.treeSerial = serial;
-      whole.id = frames.intern(whole.key, row);
+    if (whole === this) {
+      this.key ??= keyOfRow(row);
+      this.id = tree.frames.intern(this.key, row);
+    } else {
+      this.id = tree.frames.placeIn(whole.idIn(tree), this.line, this.address);
     }
-    return frames.placeIn(whole.id, this.line, this.address);
+    this.treeSerial = tree.serial;
+    return this.id;
   }
 }
 

@@ -3,7 +3,7 @@
 
 import { Pending } from '../../src/base/pending.js';
 import { CodeFile } from '../../src/capture/code/code-file.js';
-import { mapSizesFor, namedOffsetsFor } from '../../src/capture/kernel/map-sizes.js';
+import { mapSizesFor, namedFunctionsFor } from '../../src/capture/kernel/map-sizes.js';
 import { CountReader } from '../../src/capture/naming/count-reader.js';
 import { FileFrames } from '../../src/capture/naming/file-frames.js';
 import { SegmentNames } from '../../src/capture/naming/segment-names.js';
@@ -123,7 +123,7 @@ async function replay(cores, processCount) {
   const processes = { at: (bytes, at) => known[bytes.readUInt32LE(at + PROCESS_KEY.pid)] };
   let histogram: Histogram;
   const readers = { ask: async (_request, { symbols }) => readableNames(symbols) };
-  const fileFrames = new FileFrames({ readers }, namedOffsetsFor(sizes));
+  const fileFrames = new FileFrames({ readers }, namedFunctionsFor(sizes));
   const table = new StackTable(
     processes,
     new SegmentNames(undefined, { get: () => file }, fileFrames, { endDrain() {} }),

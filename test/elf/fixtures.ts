@@ -61,7 +61,7 @@ export function framesByOffset(elf, debugElf, name = 'program') {
   const namer = new FileFrames({ readers: { ask: () => new Promise(() => {}) } }, Infinity);
   return (offset) => {
     const frames = [];
-    namer.addFrames(frames, file, offset);
+    namer.addFrames(frames, file, offset, { isOurs: false });
     return spell((frames[0] ?? namer.frameForNow(file, offset)).row);
   };
 }

@@ -44,6 +44,11 @@ export class FileLines {
     return this.wanted.size > 0 && !this.isReading;
   }
 
+  /** As their frames have it. Copies of one file may be at several paths. */
+  get wantedModules(): (string | undefined)[] {
+    return [...this.wanted.values()].map(({ own }) => own.row.module);
+  }
+
   /** Null if the function has none. Undefined if they are yet to be read, which is then noted. */
   of(range: CodeRange, own: Frame, process: Process): CodeMap<Frame> | null | undefined {
     if (!this.file.mayHaveLines || range.end - range.start > MAX_RANGE_BYTES) return null;

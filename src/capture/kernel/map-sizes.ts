@@ -3,6 +3,7 @@ import type { Settings } from '../../config/settings.js';
 import { onlineCpus } from '../../linux/perf-events.js';
 import { readProc } from '../../linux/procfs.js';
 import { TABLE_BLOCK_WORDS, TABLE_CHUNK_BLOCKS } from '../../linux/records.js';
+import { KIND_NAMES } from '../../profile/kinds.js';
 
 const clamp = (value: number, min: number, max: number): number => Math.min(Math.max(value, min), max);
 
@@ -21,9 +22,11 @@ export function threadCapacity({ general }: Settings, cpus: number = onlineCpus(
 }
 
 /** The number of entries in each shared map of bpf/maps.h. */
-export function mapSizesFor({ general }: Settings, cpus: number = onlineCpus().length) {
+export function mapSizesFor({ general, flame_name }: Settings, cpus: number = onlineCpus().length) {
   // A side that fills is swapped early, so this has to hold a second or two of samples and not a whole aggregation.
-  const side = general.max_stacks || clamp(2048 * cpus, 16384, 131072);
+  // On-CPU samples at the service's rate come evenly, where other events come in bursts.
+  const isCalm = general.sample_period >= 10 && KIND_NAMES.every((kind) => kind === 'oncpu' || !flame_name[kind]);
+  const side = general.max_stacks || clamp(2048 * cpus, isCalm ? 8192 : 16384, 131072);
   const processes = general.max_processes || Math.max(32768, (CAN_GROW ? 2048 : 512) * cpus, 2 * threadsNow());
   const timesBytes = 2 ** clamp(17 + Math.ceil(Math.log2(cpus)), 19, 24);
   const chunkMb = (4 * TABLE_BLOCK_WORDS * TABLE_CHUNK_BLOCKS) / 2 ** 20;
@@ -50,5 +53,5 @@ export function mapSizesFor({ general }: Settings, cpus: number = onlineCpus().l
 
 export type MapSizes = ReturnType<typeof mapSizesFor>;
 
-/** How many places in files keep their names, which is a few drains' worth. */
-export const namedOffsetsFor = (sizes: MapSizes): number => clamp(4 * sizes.stacks_a, 65536, 524288);
+/** How many functions of files keep their names, which is a few drains' worth. */
+export const namedFunctionsFor = (sizes: MapSizes): number => clamp(2 * sizes.stacks_a, 32768, 262144);

@@ -61,14 +61,22 @@ export class CountReader {
     }
   }
 
-  /** The greatest share of any measure that is in stacks whose lines are yet to be read. */
-  provisionalShareOf({ counts, measured }: Side): number {
-    const weights = measured.map(() => 0);
+  /** For each module whose lines are yet to be read, the greatest share of any measure that lacks them. */
+  provisionalSharesOf({ counts, measured }: Side): Map<string | undefined, number> {
+    const byModule = new Map<string | undefined, number[]>();
     counts.forEach((keys, keyAt, values, at) => {
-      if (!this.stacks.isProvisional(readU64(keys, keyAt + COUNT_KEY.user_stack))) return;
-      weights[keys.readUInt16LE(keyAt + COUNT_KEY.measure)] += weightAt(values, at);
+      const [hash, measure] = [
+        readU64(keys, keyAt + COUNT_KEY.user_stack),
+        keys.readUInt16LE(keyAt + COUNT_KEY.measure),
+      ];
+      if (!this.stacks.isProvisional(hash)) return;
+      for (const module of this.stacks.provisionalModules(hash)) {
+        const shares = byModule.get(module) ?? measured.map(() => 0);
+        shares[measure] += weightAt(values, at) / (measured[measure].weight || 1);
+        byModule.set(module, shares);
+      }
     });
-    return Math.max(...weights.map((weight, measure) => weight / (measured[measure].weight || 1)));
+    return new Map([...byModule].map(([module, shares]) => [module, Math.max(...shares)]));
   }
 
   /** For the `struct count_key` at this offset. `onSample` may take the samples in place of the usual listener. */

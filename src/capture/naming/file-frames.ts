@@ -12,6 +12,7 @@ import type { Access } from '../code/access.js';
 import type { CodeFile } from '../code/code-file.js';
 import { FileLines, type Finder } from '../code/file-lines.js';
 import type { Process } from '../process-table.js';
+import type { ModuleChoice } from './line-schedule.js';
 
 function rowIn({ name: fileName, origin, traits }: CodeFile, kind: FunctionRow['kind'], name: string): FunctionRow {
   return {
@@ -32,11 +33,9 @@ interface NamedFunction {
   range?: CodeRange;
 }
 
-/** The offsets named in one file. All those in a function share one frame. */
-class NamedOffsets {
-  private readonly functions: NamedFunction[] = [];
-  private readonly byOffset = new Uint32Map();
-  private readonly byRun = new Map<number, number>();
+/** The functions named in one file. */
+class NamedFunctions {
+  private readonly byRun = new Map<number, NamedFunction>();
   /** For names that may take long to demangle. */
   private readonly demangling: Batches<number, { run: number; symbol: string; isStub: boolean }>;
 
@@ -54,50 +53,63 @@ class NamedOffsets {
   }
 
   get size(): number {
-    return this.byOffset.size;
+    return this.byRun.size;
   }
 
   functionAt(offset: number): NamedFunction | Pending {
-    const known = this.byOffset.get(offset);
-    if (known !== 0) return this.functions[known - 1];
     const run = this.symbols.runAt(offset);
-    const found = this.byRun.get(run) ?? this.lookUp(run, offset);
-    if (typeof found !== 'number') return found;
-    this.byOffset.set(offset, found);
-    return this.functions[found - 1];
+    return (
+      this.byRun.get(run) ??
+      this.lookUp(run) ?? { frame: unnamedFrame(this.file, this.symbols.addressOf(offset), 'no_symbol') }
+    );
   }
 
-  /** Returns the function's place, from 1. */
-  private lookUp(run: number, offset: number): number | Pending {
+  /** Nothing between functions. */
+  private lookUp(run: number): NamedFunction | Pending | undefined {
     const found = this.symbols.nameOf(run);
-    if (!found)
-      return this.functions.push({ frame: unnamedFrame(this.file, this.symbols.addressOf(offset), 'no_symbol') });
+    if (!found) return undefined;
     if ('address' in found) return this.keep(run, { frame: unnamedFrame(this.file, found.address, 'no_symbol') });
     if ('plain' in found) return this.name(run, found.plain, false);
     const name = quickName(found.symbol);
     return name === undefined ? this.demangling.add(run, { run, ...found }) : this.name(run, name, found.isStub);
   }
 
-  private name(run: number, name: string, isStub: boolean): number {
+  private name(run: number, name: string, isStub: boolean): NamedFunction {
     const frame = new Frame(rowIn(this.file, 'native', isStub ? `${name}@plt` : name));
     return this.keep(run, { frame, range: isStub ? undefined : this.symbols.rangeOf(run) });
   }
 
-  private keep(run: number, named: NamedFunction): number {
-    this.byRun.set(run, this.functions.push(named));
-    return this.functions.length;
+  private keep(run: number, named: NamedFunction): NamedFunction {
+    this.byRun.set(run, named);
+    return named;
   }
 }
 
-/** Names the frames that are in files. Each distinct offset is looked up once. */
+/** The frames at each offset of one file that a drain has met. */
+class MetOffsets {
+  private readonly places = new Uint32Map();
+  private readonly frames: Frame[][] = [];
+
+  get(offset: number): Frame[] | undefined {
+    const place = this.places.get(offset);
+    return place === 0 ? undefined : this.frames[place - 1];
+  }
+
+  set(offset: number, frames: Frame[]): void {
+    this.places.set(offset, this.frames.push(frames));
+  }
+}
+
+/** Names the frames that are in files. Each distinct offset is looked up once in a drain. */
 export class FileFrames {
-  private readonly named = new Map<CodeFile, NamedOffsets>();
+  private readonly named = new Map<CodeFile, NamedFunctions>();
+  private readonly met = new Map<CodeFile, MetOffsets>();
   private readonly lines = new Map<CodeFile, FileLines>();
 
-  /** Past `maxOffsets`, they are all looked up afresh. */
+  /** Past `maxFunctions`, they are all looked up afresh. */
   constructor(
     private readonly access: Access,
-    private readonly maxOffsets: number,
+    private readonly maxFunctions: number,
   ) {}
 
   /** Whether some of this drain's frames are provisional. */
@@ -110,18 +122,9 @@ export class FileFrames {
     const { reading, symbols } = file;
     if (reading && !reading.pending.isOver) return reading.pending;
     if (!symbols) return void frames.push(this.frameForNow(file, offset));
-    const named = this.named.get(file) ?? new NamedOffsets(file, symbols, this.access.readers);
-    this.named.set(file, named);
-    const found = named.functionAt(offset);
+    const found = this.met.get(file)?.get(offset) ?? this.lookUp(file, symbols, offset, process);
     if (found instanceof Pending) return found;
-
-    const [{ frame, range }, address] = [found, symbols.addressOf(offset)];
-    const code = range && file.mayHaveLines ? this.linesOf(file).of(range, frame, process) : null;
-    if (!code || !range) frames.push(frame.at(0, address, code === undefined));
-    else
-      forEachFrameAt(code, address - range.start, (of, line, isInnermost) =>
-        frames.push(of.at(line, isInnermost ? address : 0)),
-      );
+    for (const frame of found) frames.push(frame);
     return undefined;
   }
 
@@ -137,22 +140,47 @@ export class FileFrames {
   }
 
   /** Resolves when the lines that this drain lacks are read, or have stalled. */
-  async readLines(find: Finder): Promise<void> {
+  async readLines(find: Finder, isChosen: ModuleChoice): Promise<void> {
     const read = (lines: FileLines) =>
       new Promise<void>((resolve) => void lines.readWanted(find, resolve).then(resolve));
-    await Promise.all([...this.lines.values()].filter(({ hasWanted }) => hasWanted).map(read));
+    const chosen = [...this.lines.values()].filter((lines) => lines.hasWanted && lines.wantedModules.some(isChosen));
+    await Promise.all(chosen.map(read));
   }
 
   endDrain(): void {
     for (const file of this.named.keys()) file.symbols?.rest();
     for (const lines of this.lines.values()) lines.endDrain();
-    if ([...this.named.values()].reduce((sum, { size }) => sum + size, 0) > this.maxOffsets) this.named.clear();
+    if ([...this.named.values()].reduce((sum, { size }) => sum + size, 0) > this.maxFunctions) this.named.clear();
+    this.met.clear();
   }
 
   forget(file: CodeFile): void {
     this.named.delete(file);
+    this.met.delete(file);
     this.lines.get(file)?.close();
     this.lines.delete(file);
+  }
+
+  private lookUp(file: CodeFile, symbols: FileSymbols, offset: number, process: Process): Frame[] | Pending {
+    const named = this.named.get(file) ?? new NamedFunctions(file, symbols, this.access.readers);
+    this.named.set(file, named);
+    const found = named.functionAt(offset);
+    if (found instanceof Pending) return found;
+
+    const [{ frame, range }, address] = [found, symbols.addressOf(offset)];
+    const code = range && file.mayHaveLines ? this.linesOf(file).of(range, frame, process) : null;
+    if (code === undefined) return [frame.at(0, address, true)];
+    const frames = code && range ? [] : [frame.at(0, address)];
+    if (code && range) {
+      forEachFrameAt(code, address - range.start, (of, line, isInnermost) =>
+        frames.push(of.at(line, isInnermost ? address : 0)),
+      );
+    }
+    // Our own samples do without the lines that another process's would ask for.
+    if (process.isOurs) return frames;
+    if (!this.met.has(file)) this.met.set(file, new MetOffsets());
+    this.met.get(file)?.set(offset, frames);
+    return frames;
   }
 
   private linesOf(file: CodeFile): FileLines {

@@ -2,7 +2,7 @@ import { readU64 } from '../../base/byte-cursor.js';
 import { Pending } from '../../base/pending.js';
 import type { MapEntries } from '../../linux/bpf-map.js';
 import { PROCESS_KEY, SEGMENT, SEGMENT_FLAG } from '../../linux/records.js';
-import type { Stack } from '../../profile/sample.js';
+import { framesIn, type Stack } from '../../profile/sample.js';
 import type { UnnamedCause } from '../../profile/unnamed-causes.js';
 import type { ProcessTable } from '../process-table.js';
 import { endsWait, type RawSegment, type SegmentNames } from './segment-names.js';
@@ -106,6 +106,12 @@ export class StackTable {
     let segment = this.passing.get(hash) ?? this.lasting.get(hash);
     while (segment && !segment.isProvisional) segment = segment.callers;
     return segment !== undefined;
+  }
+
+  /** The modules in a stack whose lines are yet to be read. */
+  provisionalModules(hash: number): Set<string | undefined> {
+    const frames = framesIn(this.get(hash));
+    return new Set(frames.filter(({ isProvisional }) => isProvisional).map(({ row }) => row.module));
   }
 
   /** Undefined if the stack, or any of its callers, is not known. */
