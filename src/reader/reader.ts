@@ -3,13 +3,16 @@
 import { closeSync } from 'node:fs';
 import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
-import { keepOneCHeap } from '../linux/c-heap.js';
+import { keepOneCHeap, returnFreedMemory } from '../linux/c-heap.js';
 import { receiveDescriptors } from '../linux/descriptor-channel.js';
 import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
 import { loadSandbox } from '../symbols/sandboxed-demangler.js';
 import { CHANNEL, STARTED } from './channels.js';
 import { REQUESTS, type Reply, type Request } from './requests.js';
+
+/** By then a burst of requests is over. */
+const TIDY_AFTER_MS = 2000;
 
 function answer({ name, argument }: Request) {
   const { fds = [] } = receiveDescriptors(CHANNEL.handles) ?? {};
@@ -28,11 +31,13 @@ giveWay(0);
 dropPrivileges();
 dieWithParent();
 ignoreGroupSignals();
+const tidying = setTimeout(returnFreedMemory, TIDY_AFTER_MS).unref();
 process.on('disconnect', () => process.exit());
 process.on('message', (request) => {
   const result = answer(request as Request);
   const { user, system } = process.cpuUsage();
   const reply: Reply = { ...result, cpuMs: (user + system) / 1000, residentBytes: process.memoryUsage.rss() };
   process.send?.(reply);
+  tidying.refresh();
 });
 process.send?.(STARTED);
