@@ -1,6 +1,6 @@
 import { CallTree, ROOT } from '../profile/call-tree.js';
 import type { Places } from '../profile/copy-tree.js';
-import { TRUNCATED, UNKNOWN } from '../profile/frames.js';
+import { type FunctionRow, TRUNCATED, UNKNOWN } from '../profile/frames.js';
 
 /** A process, or one of its threads. Its key is the same in every period. */
 export interface StackRoot {
@@ -39,8 +39,14 @@ const NODE_BYTES = 40;
 const NAME_BYTES = 100;
 
 /** The whole stacks of the wanted roots from all periods, each root a child of the top named by its key. */
-function indexOf(periods: Period[], wantedKeys: Set<string>): CallTree {
-  const index = new CallTree();
+interface Index {
+  index: CallTree;
+  /** By node, since two programs have different functions of one name. */
+  rows: FunctionRow[];
+}
+
+function indexOf(periods: Period[], wantedKeys: Set<string>): Index {
+  const [index, rows] = [new CallTree(), [] as FunctionRow[]];
   for (const { tree, roots } of periods) {
     const nodes = new Int32Array(tree.size);
     const nameIds = new Int32Array(tree.names.length);
@@ -48,11 +54,12 @@ function indexOf(periods: Period[], wantedKeys: Set<string>): CallTree {
     for (let node = 1; node < tree.size; node++) {
       const parent = nodes[tree.parentOf(node)];
       if (parent <= ROOT || nodes[node] !== 0 || tree.nameOf(node) === TRUNCATED) continue;
-      nameIds[tree.nameIdOf(node)] ||= index.frames.intern(tree.nameOf(node), tree.rowOf(node));
+      nameIds[tree.nameIdOf(node)] ||= index.intern(tree.nameOf(node));
       nodes[node] = index.childById(parent, nameIds[tree.nameIdOf(node)]);
+      rows[nodes[node]] ??= tree.rowOf(node);
     }
   }
-  return index;
+  return { index, rows };
 }
 
 /** Tells in constant time whether one node is another or its ancestor, from their places in a depth-first order. */
@@ -133,7 +140,7 @@ function findLoneAnchors(tree: CallTree, cuts: Map<number, StackRoot>, index: Ca
 }
 
 /** A copy of the tree with the anchored fragments moved. Nodes are made on demand, so none is left empty. */
-function regrow(period: Period, index: CallTree, anchors: Map<number, Anchor>): Grafted {
+function regrow(period: Period, { index, rows }: Index, anchors: Map<number, Anchor>): Grafted {
   const { tree, roots } = period;
   const result = new CallTree();
   const totals = tree.totals();
@@ -149,7 +156,7 @@ function regrow(period: Period, index: CallTree, anchors: Map<number, Anchor>): 
       indexCopies[node] =
         parent === ROOT
           ? copyOf(rootNodes.get(name) ?? ROOT)
-          : result.childById(copyOfIndexed(parent), result.frames.internRow(index.rowOf(node)));
+          : result.childById(copyOfIndexed(parent), result.frames.internRow(rows[node]));
     }
     return indexCopies[node];
   };
@@ -197,10 +204,10 @@ export class Grafter {
       if (cut !== undefined) cuts.set(cut, root);
     }
     if (cuts.size === 0) return { tree, grafted: 0 };
-    const index = indexOf(periods, new Set([...cuts.values()].map(({ key }) => key)));
+    const { index, rows } = indexOf(periods, new Set([...cuts.values()].map(({ key }) => key)));
     const lone = findLoneAnchors(tree, cuts, index);
     const paired = [...findAnchors(tree, cuts, index)].filter(([node]) => !lone.has(tree.parentOf(node)));
     const anchors = new Map([...lone, ...paired]);
-    return anchors.size === 0 ? { tree, grafted: 0 } : regrow(periods[0], index, anchors);
+    return anchors.size === 0 ? { tree, grafted: 0 } : regrow(periods[0], { index, rows }, anchors);
   }
 }

@@ -98,3 +98,22 @@ test('every stack keeps its weight and its own frames, by the rule, in any order
     propertyRuns(1000),
   );
 });
+
+test("a fragment gets its own program's callers, not another's of the same name", () => {
+  const input = new CallTree();
+  const roots = ['one', 'other'].map((key) => ({ key, node: input.path([key]) }));
+  for (const { key, node } of roots) {
+    const below = (top, names) =>
+      names.reduce(
+        (at, name) => input.childById(at, input.frames.internRow({ kind: 'native', name, module: key })),
+        top,
+      );
+    input.add(below(node, ['_start', 'main', 'a', 'b']), 1);
+    input.add(below(input.child(node, CUT), ['a', 'b']), 1);
+  }
+  const { tree, grafted } = new Grafter().apply(input, roots);
+  assert.equal(grafted, 2);
+  for (let node = 1; node < tree.size; node++) {
+    if (tree.parentOf(node) !== 0) assert.equal(tree.rowOf(node).module, tree.framesOf(node)[0]);
+  }
+});
