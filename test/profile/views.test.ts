@@ -42,6 +42,7 @@ test('a stack is charged to its innermost own frame, or else to its most telling
       python('dumps', '/usr/lib/python3.11/json/__init__.py'),
       cpython('encode'),
     ],
+    ['total (shop/cart.py)_[p]', 'main', 'total (shop/cart.py)_[p]', 'binary_op1'],
     [
       'get (flask/app.py)_[p]',
       python('run', '/usr/lib/python3.11/threading.py'),

@@ -68,7 +68,7 @@ export function changesOf(
   const idOf = ({ name }: FunctionChange) => tree.frames.find(name) ?? 0;
   for (const change of changes) {
     const explains = !change.mayBeChance.total && Math.abs(change.totalAfter - change.totalBefore) > floor * earlier;
-    if (explains && ranks[idOf(change)] === RANK.own) ranks[idOf(change)]++;
+    if (explains && ranks[idOf(change)] >= RANK.likelyOwn) ranks[idOf(change)] += RANK.own;
   }
   const cuts = mostTelling(tree, ranks);
   const [to, from, variance] = [0, 0, 0].map(() => new Float64Array(ranks.length));

@@ -5,7 +5,16 @@ import { type FrameKind, type FunctionRow, spell, startOfUnnamed, UNKNOWN } from
 import { PYTHON_STANDARD } from './python-library.js';
 
 /** A stack is best summed up by the innermost of its frames that rank highest. */
-export const RANK = { marker: 0, kernel: 1, runtime: 2, system: 3, standard: 4, dependency: 5, own: 6 } as const;
+export const RANK = {
+  marker: 0,
+  kernel: 1,
+  runtime: 2,
+  system: 3,
+  standard: 4,
+  dependency: 5,
+  likelyOwn: 6,
+  own: 7,
+} as const;
 
 const INTERPRETER =
   /^(lib)?(python[\d.]*[dt]?|pypy[\d.]*|java|jvm|jli|node(js)?|ruby[\d.-]*|php(-fpm|-cgi)?[\d.]*|dotnet|coreclr|clrjit|perl[\d.]*)(\.so.*|@\w+)?$/;
@@ -95,6 +104,12 @@ export function guessedRank(row: FunctionRow): number {
   return rank;
 }
 
+/** Folded text has no modules, so it cannot tell an interpreter's C from a program's. A language's frame is surer. */
+function rankInStack(row: FunctionRow): number {
+  const rank = guessedRank(row);
+  return rank === RANK.own && row.kind === 'native' && !row.module ? RANK.likelyOwn : rank;
+}
+
 /** `*` stands for anything. A pattern may be any part of a function's name, its source file or its executable file. */
 function ownMatcher(patterns: string[]): (row: FunctionRow) => boolean {
   const holdsInOrder = (text: string, parts: string[]) =>
@@ -117,7 +132,7 @@ export function ranksOf(
   const ranks = grown(known, frames.names.length);
   for (let id = known.length; id < ranks.length; id++) {
     const row = frames.rowOf(id);
-    const rank = frames.functionOf(id) === id ? guessedRank(row) : ranks[frames.functionOf(id)];
+    const rank = frames.functionOf(id) === id ? rankInStack(row) : ranks[frames.functionOf(id)];
     const isOverridden = ownPatterns.length > 0 && frames.functionOf(id) === id && rank !== RANK.marker;
     ranks[id] = isOverridden ? (isOwn(row) ? RANK.own : Math.min(rank, RANK.dependency)) : rank;
   }
