@@ -1,6 +1,7 @@
-// Runs inside the guest: each profiler in turn, at 97 Hz, sending to a receiver on loopback that discards everything.
+// Runs inside the guest: each profiler in turn, at 97 Hz, sending to a receiver on loopback.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { createServer as createHttp2Server } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -14,17 +15,22 @@ const WINDOW_S = 60;
 const EMPTY_MESSAGE = Buffer.alloc(5);
 
 let uploads = 0;
+/** OpenTelemetry's, since the warm-up ended. */
+let messages = [];
 createServer((request, response) => request.resume().on('end', () => response.end(() => uploads++))).listen(
   4040,
   '127.0.0.1',
 );
-createHttp2Server((request, response) =>
-  request.resume().on('end', () => {
+createHttp2Server((request, response) => {
+  const pieces = [];
+  request.on('data', (piece) => pieces.push(piece));
+  request.on('end', () => {
     uploads++;
+    messages.push(Buffer.concat(pieces).subarray(EMPTY_MESSAGE.length).toString('base64'));
     response.addTrailers({ 'grpc-status': '0' });
     response.writeHead(200, { 'content-type': 'application/grpc' }).end(EMPTY_MESSAGE);
-  }),
-).listen(4317, '127.0.0.1');
+  });
+}).listen(4317, '127.0.0.1');
 
 async function measure(command) {
   const [program, ...args] = command.split(' ');
@@ -33,7 +39,8 @@ async function measure(command) {
   for (let seconds = 0; uploads === 0 && child.exitCode === null && seconds < MAX_START_S; seconds++) await sleep(1000);
   if (uploads === 0) throw new Error(`${program} sent nothing`);
   await sleep(WARM_UP_S * 1000);
-  const windows = [];
+  const [windows, fromMs] = [[], Date.now()];
+  messages = [];
   for (let before = costOf(child.pid); windows.length < Number(process.argv[2]); ) {
     await sleep(WINDOW_S * 1000);
     const after = costOf(child.pid);
@@ -42,14 +49,14 @@ async function measure(command) {
   }
   child.kill();
   await once(child, 'exit');
-  return windows;
+  return { windows, fromMs, messages };
 }
 
 const stackprobe = await measure(
-  'stackprobe run -c /work/files/settings --output-dir /work/profiles --pyroscope 127.0.0.1:4040',
+  'stackprobe run -c /work/files/settings --output-dir /work/out/profiles --pyroscope 127.0.0.1:4040',
 );
 const otel = await measure(
-  './otel -collection-agent=127.0.0.1:4317 -disable-tls -samples-per-second=97 -reporter-interval=30s',
+  './otel -collection-agent=127.0.0.1:4317 -disable-tls -samples-per-second=97 -reporter-interval=30s -send-error-frames',
 );
-console.log(JSON.stringify({ stackprobe, otel }));
+writeFileSync('/work/out/runs.json', JSON.stringify({ stackprobe, otel }));
 process.exit(0);

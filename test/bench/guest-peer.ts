@@ -8,6 +8,7 @@ import { WORKLOADS } from '../support/recording.js';
 import { runInGuest } from '../vm/guest.js';
 import { spreadOf } from './measure-command.js';
 import { standardLoad } from './standard-load.js';
+import { otelSamples, ourSamples, sharesOf } from './whole-stacks.js';
 
 export async function benchmarkInGuest({ otel, runs = 3 }) {
   const driver = join(scratch(), 'driver.mjs');
@@ -18,17 +19,27 @@ export async function benchmarkInGuest({ otel, runs = 3 }) {
     'driver.mjs': driver,
     load: dirname(standardLoad()[0][0]),
     'shop.py': join(WORKLOADS, 'shop.py'),
+    'web-shop.cjs': join(WORKLOADS, 'web-shop.cjs'),
   };
   // The guest is ours, and so are its sysctls.
   const script = `echo 1 >/proc/sys/kernel/bpf_stats_enabled
     echo 'general = { cpu_budget_percent = 0 }' >settings
-    nice -n 19 load/shapes 100000 &
-    nice -n 19 /usr/lib/jvm/java-17-openjdk-*/bin/java -Xmx256m -cp load Orders &
-    nice -n 19 python3.11 shop.py suspended &
-    node driver.mjs ${runs} >/work/out/costs.json`;
+    nice -n 19 load/shapes 100000 & echo $! >/work/out/native
+    nice -n 19 /usr/lib/jvm/java-17-openjdk-*/bin/java -Xmx256m -cp load Orders & echo $! >/work/out/java
+    nice -n 19 python3.11 shop.py suspended & echo $! >/work/out/python
+    nice -n 19 node web-shop.cjs & echo $! >/work/out/node
+    node driver.mjs ${runs}`;
   const packages = ['openjdk-17-jre-headless', 'python3'];
   const { status, output, outDir } = await runInGuest(script, { kernel: '6.12', files, packages, timeoutMs: 3600_000 });
   if (status !== 0) throw new Error(output);
-  const costs = JSON.parse(readFileSync(join(outDir, 'costs.json'), 'utf8'));
-  return Object.fromEntries(Object.entries(costs).map(([name, windows]) => [name, spreadOf(windows)]));
+  const read = (name) => JSON.parse(readFileSync(join(outDir, name), 'utf8'));
+  const { stackprobe: ours, otel: theirs } = read('runs.json');
+  const pids = Object.fromEntries(['native', 'java', 'python', 'node'].map((language) => [language, read(language)]));
+  return {
+    stackprobe: {
+      ...spreadOf(ours.windows),
+      stacks: sharesOf(await ourSamples(join(outDir, 'profiles'), ours.fromMs), pids),
+    },
+    otel: { ...spreadOf(theirs.windows), stacks: sharesOf(theirs.messages.flatMap(otelSamples), pids) },
+  };
 }

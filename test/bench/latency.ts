@@ -9,6 +9,7 @@ import { outputsIn } from '../agent/running-service.js';
 import { STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { configFile, WORKLOADS } from '../support/recording.js';
 import { freePort } from '../support/servers.js';
+import { spreadOf } from './measure-command.js';
 
 const SYSCALL = { pidfd_open: 434, pidfd_getfd: 438 };
 const PERF_EVENT_IOC = { enable: 0x2400, disable: 0x2401 };
@@ -75,13 +76,12 @@ async function compare(server, ask, rounds) {
   } finally {
     for (const { child } of [...Object.values(profilers), server]) child.kill('SIGKILL');
   }
-  const median = (key) => results.map(({ alone }) => alone[key]).sort((a, b) => a - b)[rounds >> 1];
   const changes = (name) => ({
     throughput: changeOf(results.map((round) => round[name].perSecond / round.alone.perSecond)),
     p99: changeOf(results.map((round) => round[name].p99Ms / round.alone.p99Ms)),
   });
   return {
-    alone: { perSecond: median('perSecond'), p99Ms: median('p99Ms') },
+    alone: spreadOf(results.map(({ alone }) => alone)),
     ...Object.fromEntries(Object.keys(profilers).map((name) => [name, changes(name)])),
   };
 }

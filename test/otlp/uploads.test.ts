@@ -2,31 +2,12 @@ import assert from 'node:assert/strict';
 import { createServer } from 'node:http';
 import { test } from 'node:test';
 import { gunzipSync } from 'node:zlib';
-import { PbfReader } from 'pbf';
 import { Otlp } from '../../src/writers/otlp/otlp.js';
 import { requestsOf } from '../../src/writers/otlp/requests.js';
 import { aggregation, captured, DB, scratchSettings, stackOf, WEB } from '../support/profiles.js';
+import { attributesOf, fieldsOf, text, varints } from './fields.js';
 
 const START_MS = 1_800_000_000_050;
-
-/** Each field's values, by its number. */
-function fieldsOf(bytes = []) {
-  const read = (number, fields, reader) => {
-    const value = { 0: () => reader.readVarint(), 1: () => reader.readFixed64(), 2: () => reader.readBytes() }[
-      reader.type
-    ]();
-    fields[number] ??= [];
-    fields[number].push(value);
-  };
-  return new PbfReader(Buffer.from(bytes)).readFields(read, {});
-}
-const text = (bytes) => String(Buffer.from(bytes));
-
-function varints(bytes = []) {
-  const [reader, values] = [new PbfReader(Buffer.from(bytes)), []];
-  while (reader.pos < reader.length) values.push(reader.readVarint());
-  return values;
-}
 
 /** Rows of the resource's attributes, the stack, and the values. */
 function decoded(request) {
@@ -45,10 +26,7 @@ function decoded(request) {
       )
       .join('<<');
   return resources.map(fieldsOf).flatMap(({ 1: [resource], 2: [scope] }) => {
-    const pairs = fieldsOf(resource)[1]
-      .map(fieldsOf)
-      .map(({ 1: [key], 2: [value] }) => [text(key), fieldsOf(value)]);
-    const attributes = Object.fromEntries(pairs.map(([key, value]) => [key, value[3]?.[0] ?? text(value[1][0])]));
+    const attributes = attributesOf(resource);
     return fieldsOf(fieldsOf(scope)[2][0])[2]
       .map(fieldsOf)
       .map((sample) => [attributes, stackAt(sample[1][0]), varints(sample[4][0])]);
