@@ -3,8 +3,12 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { Capture } from '../../src/capture/capture.js';
+import { isSelection } from '../../src/capture/kernel/targets.js';
+import { diagnose } from '../../src/cli/doctor-checks.js';
 import { SYSCALL } from '../../src/linux/libc.js';
 import { REPO, STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';
+import { scratchSettings } from '../support/profiles.js';
 import { build } from '../support/recording.js';
 import { needsKernel, variants } from '../support/requirements.js';
 
@@ -47,6 +51,16 @@ test('doctor finds every kind working', KERNEL, async () => {
   assert.match(stdout, /^ok +system calls /m);
   for (const kind of ['oncpu', 'offcpu', 'io', 'mem', 'memleak'])
     assert.match(stdout, new RegExp(`^ok +${kind} `, 'm'));
+});
+
+test("doctor's trials select no process", KERNEL, async (t) => {
+  const { mock } = t.mock.method(Capture, 'start', async () => ({ close() {} }));
+  for await (const { status, subject } of diagnose(scratchSettings())) assert.notEqual(status, 'problem', subject);
+  assert.equal(mock.callCount(), 5);
+  for (const [, targets] of mock.calls.map((call) => call.arguments)) {
+    assert.ok(isSelection(targets));
+    assert.deepEqual([targets.pids, targets.commandPid], [[], undefined]);
+  }
 });
 
 test("doctor's table of distributions is the one in the docs", async () => {
