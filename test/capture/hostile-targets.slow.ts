@@ -15,6 +15,9 @@ const KERNEL = needsKernel('gcc', 'objcopy', 'setpriv', 'prlimit');
 const FUSE = { ...KERNEL, ...needs(existsSync('/dev/fuse'), 'needs /dev/fuse') };
 const EACH_SECOND =
   'general = { aggregation_period = 1; period = 600; cpu_budget_percent = 0 }; metrics = { listen = "0" };';
+/** Leaves the service itself out, whose own new code would keep a reader at work at random moments. */
+const eachSecondOf = (comm) =>
+  `${EACH_SECOND.replace('{', '{ whitelist_enable = true;')} application = ({ comm = "${comm}" });`;
 const FAST = ['--frequency', 2000, '--'];
 const AS_USER = 'setpriv --reuid 4242 --regid 4242 --clear-groups';
 const withLeaf = (leaf, flags = [], name = leaf) => build('recursion.c', [`-DLEAF=${leaf}`, ...flags], { name });
@@ -202,7 +205,7 @@ test("a compiler's unwind tables fit with default settings", needsKernel('rustc'
 test('readers have no privileges, end when idle, and can be killed without loss', KERNEL, async (t) => {
   const brief = withLeaf('brief');
   const [setUp, go] = later(`for i in $(seq 40); do cp ${brief} ${brief}$i; ${brief}$i 1 100; done`);
-  const service = await startService(t, EACH_SECOND, { setUp });
+  const service = await startService(t, eachSecondOf('brief|busy'), { setUp });
   const readers = () => childrenOf(service.pid).filter(({ command }) => command.includes('reader.js'));
   const reader = await until('a reader', () => readers().find(({ status }) => /^Uid:\s+65533/m.test(status)));
   assert.match(reader.status, /^CapPrm:\s+0+$/m);
@@ -228,7 +231,9 @@ test('readers have no privileges, end when idle, and can be killed without loss'
 test('a reader that is soon needed again stays, so that a trickle of new code starts no more', KERNEL, async (t) => {
   const trickle =
     'import time\nfor n in range(999): exec(f"def late_{n}(): sum(range(10**7))\\nlate_{n}()"); time.sleep(16)';
-  const service = await startService(t, EACH_SECOND, { setUp: `/usr/bin/python3 -c '${trickle}' &` });
+  const [setUp, go] = later(`/usr/bin/python3 -c '${trickle}' &`);
+  const service = await startService(t, eachSecondOf('python'), { setUp });
+  await go();
   const readers = () => childrenOf(service.pid).filter(({ command }) => command.includes('reader.js'));
   await until('a reader', () => readers().length > 0);
   await until('the readers to end', () => readers().length === 0);
