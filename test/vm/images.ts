@@ -109,9 +109,9 @@ export function kernelImage(arch, kernel) {
   });
 }
 
-/** This Node when it fits the guest, else the same version from Node's own npm package. */
+/** This Node when it fits the guest and is one file, else the same version from Node's own npm package. */
 function nodeBinary(arch, folder) {
-  if (arch === process.arch) return process.execPath;
+  if (arch === process.arch && !process.config.variables.node_shared) return process.execPath;
   mkdirSync(folder);
   const tarball = run('npm', ['pack', '--silent', `node-linux-${arch}@${process.versions.node}`], { cwd: folder });
   run('tar', ['xf', tarball.toString().trim()], { cwd: folder });
