@@ -7,8 +7,8 @@ import { createServer as createHttp2Server } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { costBetween, costOf } from './process-cost.js';
 
-/** After the first upload, which under emulation takes minutes. */
-const WARM_UP_S = 65;
+/** After the first upload. Under emulation, the load's compilers and Node's are at work for this long. */
+const WARM_UP_S = 300;
 const MAX_START_S = 600;
 const WINDOW_S = 60;
 /** A gRPC message of no bytes. */
@@ -38,7 +38,9 @@ async function measure(command) {
   uploads = 0;
   for (let seconds = 0; uploads === 0 && child.exitCode === null && seconds < MAX_START_S; seconds++) await sleep(1000);
   if (uploads === 0) throw new Error(`${program} sent nothing`);
+  const atFirstUpload = costOf(child.pid);
   await sleep(WARM_UP_S * 1000);
+  const warmUpCpuPercent = costBetween(atFirstUpload, costOf(child.pid)).totalCpuPercent.toPrecision(3);
   const [windows, fromMs] = [[], Date.now()];
   messages = [];
   for (let before = costOf(child.pid); windows.length < Number(process.argv[2]); ) {
@@ -49,7 +51,7 @@ async function measure(command) {
   }
   child.kill();
   await once(child, 'exit');
-  return { windows, fromMs, messages };
+  return { warmUpCpuPercent, windows, fromMs, messages };
 }
 
 const stackprobe = await measure(

@@ -29,7 +29,7 @@ export async function benchmarkInGuest({ otel, runs = 3 }) {
     nice -n 19 python3.11 shop.py suspended & echo $! >/work/out/python
     nice -n 19 node web-shop.cjs & echo $! >/work/out/node
     node driver.mjs ${runs}`;
-  const packages = ['openjdk-17-jre-headless', 'python3'];
+  const packages = ['openjdk-17-jre-headless', 'python3', 'libdw1'];
   const { status, output, outDir } = await runInGuest(script, { kernel: '6.12', files, packages, timeoutMs: 3600_000 });
   if (status !== 0) throw new Error(output);
   const read = (name) => JSON.parse(readFileSync(join(outDir, name), 'utf8'));
@@ -37,9 +37,14 @@ export async function benchmarkInGuest({ otel, runs = 3 }) {
   const pids = Object.fromEntries(['native', 'java', 'python', 'node'].map((language) => [language, read(language)]));
   return {
     stackprobe: {
+      warmUpCpuPercent: ours.warmUpCpuPercent,
       ...spreadOf(ours.windows),
       stacks: sharesOf(await ourSamples(join(outDir, 'profiles'), ours.fromMs), pids),
     },
-    otel: { ...spreadOf(theirs.windows), stacks: sharesOf(theirs.messages.flatMap(otelSamples), pids) },
+    otel: {
+      warmUpCpuPercent: theirs.warmUpCpuPercent,
+      ...spreadOf(theirs.windows),
+      stacks: sharesOf(theirs.messages.flatMap(otelSamples), pids),
+    },
   };
 }

@@ -45,11 +45,12 @@ export function otelSamples(message) {
 
 /** In percent, for each name in `pids`. */
 export function sharesOf(samples, pids) {
-  const shares = (pid) => {
+  const shares = (name, pid) => {
     const own = samples.filter((sample) => sample.pid === pid);
+    if (own.length === 0) throw new Error(`the ${name} program has no samples`);
     const weightOf = (some) => sum(some.map(({ weight }) => weight));
     const share = (key) => ((100 * weightOf(own.filter((sample) => sample[key]))) / weightOf(own)).toFixed(1);
     return { weight: weightOf(own), whole: share('isWhole'), showsRuntime: share('showsRuntime') };
   };
-  return Object.fromEntries(Object.entries(pids).map(([name, pid]) => [name, shares(pid)]));
+  return Object.fromEntries(Object.entries(pids).map(([name, pid]) => [name, shares(name, pid)]));
 }

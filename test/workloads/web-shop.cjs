@@ -22,6 +22,8 @@ async function shop(port) {
   }
 }
 
-const server = createServer(answer).listen(0, '127.0.0.1', () => {
+// With no time-outs, as a slow machine may leave a connection idle for long.
+const patient = { keepAliveTimeout: 0, requestTimeout: 0, headersTimeout: 0 };
+const server = createServer(patient, answer).listen(0, '127.0.0.1', () => {
   for (let customer = 0; customer < CUSTOMERS; customer++) shop(server.address().port);
 });
