@@ -74,7 +74,8 @@ export function benchmarkStart({ runs = 5 }) {
 
 export function benchmarkTables() {
   const libjvm = '/usr/lib/jvm/default-java/lib/server/libjvm.so';
-  const files = { libc: systemLibrary('libc.so.6'), python3: '/usr/bin/python3', libjvm, node: process.execPath };
+  const node = process.report.getReport().sharedObjects.find((path) => /libnode/.test(path)) ?? process.execPath;
+  const files = { libc: systemLibrary('libc.so.6'), python3: '/usr/bin/python3', libjvm, node };
   return Object.fromEntries(
     Object.entries(files).map(([name, path]) => {
       const [elf, startMs] = [openElf(path), performance.now()];
