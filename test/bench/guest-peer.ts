@@ -35,16 +35,13 @@ export async function benchmarkInGuest({ otel, runs = 3 }) {
   const read = (name) => JSON.parse(readFileSync(join(outDir, name), 'utf8'));
   const { stackprobe: ours, otel: theirs } = read('runs.json');
   const pids = Object.fromEntries(['native', 'java', 'python', 'node'].map((language) => [language, read(language)]));
+  const figuresOf = ({ warmUpCpuPercent, windows }, samples) => ({
+    warmUpCpuPercent,
+    ...spreadOf(windows),
+    stacks: sharesOf(samples, pids),
+  });
   return {
-    stackprobe: {
-      warmUpCpuPercent: ours.warmUpCpuPercent,
-      ...spreadOf(ours.windows),
-      stacks: sharesOf(await ourSamples(join(outDir, 'profiles'), ours.fromMs), pids),
-    },
-    otel: {
-      warmUpCpuPercent: theirs.warmUpCpuPercent,
-      ...spreadOf(theirs.windows),
-      stacks: sharesOf(theirs.messages.flatMap(otelSamples), pids),
-    },
+    stackprobe: figuresOf(ours, await ourSamples(join(outDir, 'profiles'), ours.fromMs)),
+    otel: figuresOf(theirs, theirs.messages.flatMap(otelSamples)),
   };
 }

@@ -13,11 +13,11 @@ import { needs, needsKernel } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc', 'objcopy', 'setpriv', 'prlimit');
 const FUSE = { ...KERNEL, ...needs(existsSync('/dev/fuse'), 'needs /dev/fuse') };
-const EACH_SECOND =
-  'general = { aggregation_period = 1; period = 600; cpu_budget_percent = 0 }; metrics = { listen = "0" };';
+const eachSecond = (general = '') =>
+  `general = { aggregation_period = 1; period = 600; cpu_budget_percent = 0; ${general} }; metrics = { listen = "0" };`;
+const EACH_SECOND = eachSecond();
 /** Leaves the service itself out, whose own new code would keep a reader at work at random moments. */
-const eachSecondOf = (comm) =>
-  `${EACH_SECOND.replace('{', '{ whitelist_enable = true;')} application = ({ comm = "${comm}" });`;
+const eachSecondOf = (comm) => `${eachSecond('whitelist_enable = true')} application = ({ comm = "${comm}" });`;
 const FAST = ['--frequency', 2000, '--'];
 const AS_USER = 'setpriv --reuid 4242 --regid 4242 --clear-groups';
 const withLeaf = (leaf, flags = [], name = leaf) => build('recursion.c', [`-DLEAF=${leaf}`, ...flags], { name });
