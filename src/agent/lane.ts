@@ -21,11 +21,8 @@ export class Lane {
   }
 
   /** Queues work unless the writer has fallen behind. */
-  offer(job: string, work: () => Promise<void>): void {
-    if (this.inTurn.activeCount + this.inTurn.pendingCount < MAX_WAITING) {
-      void this.run(job, work);
-      return;
-    }
+  async offer(job: string, work: () => Promise<void>): Promise<void> {
+    if (this.inTurn.activeCount + this.inTurn.pendingCount < MAX_WAITING) return this.run(job, work);
     this.skipped++;
     log.error(`cannot ${job} fast enough, so some of that work is skipped; is the disk slow or hung?`);
   }

@@ -64,13 +64,14 @@ export class Outputs {
     for (const writer of next) void this.lanes[writer.name].run(writer.job, async () => writer.open?.());
   }
 
-  write(profiles: CapturedProfile[], statistics: Statistics): void {
-    for (const writer of this.writers) {
+  /** Resolves when no writer needs these profiles any longer, which a hung disk may put off for ever. */
+  write(profiles: CapturedProfile[], statistics: Statistics): Promise<unknown> {
+    const write = (writer: Writer) =>
       this.lanes[writer.name].offer(writer.job, async () => {
         await this.hold(writer.folders);
         await writer.write(profiles, statistics);
       });
-    }
+    return Promise.all(this.writers.map(write));
   }
 
   async close(): Promise<void> {

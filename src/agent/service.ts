@@ -2,13 +2,13 @@ import { Failure, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
 import { nameSourcesOf } from '../debuginfo/sources.js';
-import { returnFreedMemory } from '../linux/c-heap.js';
 import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
 import { KIND_NAMES } from '../profile/kinds.js';
 import { measuredMs } from '../profile/profile.js';
 import type { Writer } from '../writers/writer.js';
 import { CpuBudget, describeRates } from './cpu-budget.js';
 import { DebugFetcher } from './debug-fetcher.js';
+import { GarbageCollector } from './garbage-collector.js';
 import { ListenerSlot } from './listener-slot.js';
 import type { Health } from './metrics-server.js';
 import { Outputs } from './outputs.js';
@@ -41,6 +41,7 @@ export class Service {
   private readonly metrics = new ListenerSlot();
   private readonly viewer = new ListenerSlot();
   private readonly budget = new CpuBudget();
+  private readonly garbage = new GarbageCollector();
   private readonly totals: StatisticsByKind = {};
   private readonly reloads = { applied: 0, refused: 0 };
   private settings: Settings;
@@ -141,7 +142,6 @@ export class Service {
     this.failedDrains = 0;
     // On a starved host every aggregation may be overdue. A restart would only add to the work.
     if (watchdogTimeoutMs()) notifySystemd('WATCHDOG=1');
-    returnFreedMemory();
     const { mapBytes, targetBytes, readerCpuMs, readerResidentBytes } = profiler.cost;
     const now = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), readerCpuMs, timeMs: Date.now() };
     const wallMs = now.monotonicMs - this.last.monotonicMs;
@@ -150,7 +150,7 @@ export class Service {
     this.last = now;
     const kinds = statisticsByKind(profiles);
     accumulate(this.totals, kinds);
-    this.outputs.write(profiles, {
+    const written = this.outputs.write(profiles, {
       seconds: Math.round(profiles.length > 0 ? measuredMs(profiles[0]) : wallMs) / 1000,
       kinds,
       cpu_ms: Math.round(cpuMs),
@@ -165,6 +165,7 @@ export class Service {
       ),
       ...this.outputs.uploads,
     });
+    void written.then(() => this.garbage.collectSoon());
     this.holdBudget(profiler, cpuMs, wallMs);
     if (!this.stopWanted) void this.debugFetcher?.consider(profiles);
   }

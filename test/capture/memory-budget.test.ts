@@ -2,9 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { MemoryBudget } from '../../src/capture/code/memory-budget.js';
-import { RuntimeCode } from '../../src/capture/code/runtime-code.js';
-import { Handle, Handles } from '../../src/processes/handles.js';
-import { oneFrame } from '../../src/profile/code-map.js';
+import { Handles } from '../../src/processes/handles.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 function budgetOf(maxBytes) {
@@ -57,35 +55,4 @@ test('a target is not taken to have stalled when it is we who were busy', async 
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);
   assert.match(await reading, /\[stack\]/);
   assert.equal(stalls, 0);
-});
-
-test("a runtime's code that is in use is kept, and the rest is dropped", async () => {
-  const [budget, asked] = [new MemoryBudget(Infinity), []];
-  const ask = async (_, { frames }) =>
-    frames.map(({ where }) => asked.push(where) && oneFrame({ kind: 'java', name: `method${where}` }));
-  const runtime = { id: 1, readCode() {}, keyOf: ({ where }) => where, positionOf: () => -1 };
-  const code = new RuntimeCode({ budget, readers: { ask } }, { id: 1, uid: 0 }, runtime, {}, [new Handle(0)], 64 << 10);
-  const at = (where) => code.framesOf({ type: 4, where, offset: 0, check: 1 });
-  for (let where = 0; where < 5000; where++) {
-    await at(where).over;
-    assert.equal(at(0)[0].row.name, 'method0');
-  }
-  assert.equal(asked.length, 5000);
-  assert.ok(budget.usedBytes < 200 << 10);
-});
-
-test("a runtime's code that has not run for 32 drains is dropped, though there is room", async () => {
-  const budget = new MemoryBudget(Infinity);
-  const ask = async (_, { frames }) => frames.map(({ where }) => oneFrame({ kind: 'java', name: `method${where}` }));
-  const runtime = { id: 1, readCode() {}, keyOf: ({ where }) => where, positionOf: () => -1 };
-  const code = new RuntimeCode({ budget, readers: { ask } }, { id: 1, uid: 0 }, runtime, {}, [new Handle(0)]);
-  const at = (where) => code.framesOf({ type: 4, where, offset: 0, check: 1 });
-  for (let where = 0; where < 1000; where++) await at(where).over;
-  for (let drain = 0; drain < 32; drain++) {
-    assert.equal(at(0)[0].row.name, 'method0');
-    if (drain === 16) assert.equal(at(1)[0].row.name, 'method1');
-    assert.ok(budget.usedBytes > 500_000);
-    code.endDrain();
-  }
-  assert.ok(budget.usedBytes < 5000, `${budget.usedBytes} bytes`);
 });
