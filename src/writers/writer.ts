@@ -2,7 +2,7 @@ import type { CapturedProfile } from '../profile/profile.js';
 
 /**
  * Somewhere that aggregations go. The service calls one writer's methods one at a time, and never waits for them. A
- * writer has at most one call on the disk under way, so that those of a hung disk cannot fill libuv's four threads.
+ * writer has at most one call on the disk under way, so that those of a hung disk cannot fill libuv's threads.
  */
 export interface Writer {
   /** Its label in the metrics. A reload replaces it with the new writer of the same name. */

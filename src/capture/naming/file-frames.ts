@@ -1,89 +1,16 @@
-import { Batches, Pending } from '../../base/pending.js';
+import { Pending } from '../../base/pending.js';
 import { Uint32Map } from '../../base/uint32-map.js';
 import { addressAt } from '../../elf/elf-file.js';
 import { forEachFrameAt } from '../../profile/code-map.js';
-import { type FunctionRow, unnamedName } from '../../profile/frames.js';
 import { Frame } from '../../profile/sample.js';
-import type { UnnamedCause } from '../../profile/unnamed-causes.js';
 import type { FileSymbols } from '../../symbols/file-symbols.js';
-import type { CodeRange } from '../../symbols/native-code.js';
 import { quickName } from '../../symbols/readable-name.js';
 import type { Access } from '../code/access.js';
 import type { CodeFile } from '../code/code-file.js';
 import { FileLines, type Finder } from '../code/file-lines.js';
 import type { Process } from '../process-table.js';
 import type { ModuleChoice } from './line-schedule.js';
-
-function rowIn({ name: fileName, origin, traits }: CodeFile, kind: FunctionRow['kind'], name: string): FunctionRow {
-  return {
-    kind,
-    name,
-    module: origin?.path ?? fileName,
-    buildId: traits?.buildId,
-    isRuntime: traits?.runtime !== undefined,
-  };
-}
-
-const unnamedFrame = (file: CodeFile, start: number, cause: UnnamedCause): Frame =>
-  new Frame(rowIn(file, 'unnamed', unnamedName(file.label, start)), cause);
-
-interface NamedFunction {
-  frame: Frame;
-  /** Absent where it has no name. */
-  range?: CodeRange;
-}
-
-/** The functions named in one file. */
-class NamedFunctions {
-  private readonly byRun = new Map<number, NamedFunction>();
-  /** For names that may take long to demangle. */
-  private readonly demangling: Batches<number, { run: number; symbol: string; isStub: boolean }>;
-
-  constructor(
-    private readonly file: CodeFile,
-    private readonly symbols: FileSymbols,
-    readers: Pick<Access['readers'], 'ask'>,
-  ) {
-    this.demangling = new Batches(async (wanted, onStall) => {
-      const mangled = wanted.map(({ symbol }) => symbol);
-      const asker = { uid: file.payer.uid, source: `names of ${file.name}`, onStall };
-      const names = await readers.ask('demangle', { symbols: mangled }, asker).catch(() => mangled);
-      for (const [index, { run, isStub }] of wanted.entries()) this.name(run, names[index], isStub);
-    });
-  }
-
-  get size(): number {
-    return this.byRun.size;
-  }
-
-  functionAt(offset: number): NamedFunction | Pending {
-    const run = this.symbols.runAt(offset);
-    return (
-      this.byRun.get(run) ??
-      this.lookUp(run) ?? { frame: unnamedFrame(this.file, this.symbols.addressOf(offset), 'no_symbol') }
-    );
-  }
-
-  /** Nothing between functions. */
-  private lookUp(run: number): NamedFunction | Pending | undefined {
-    const found = this.symbols.nameOf(run);
-    if (!found) return undefined;
-    if ('address' in found) return this.keep(run, { frame: unnamedFrame(this.file, found.address, 'no_symbol') });
-    if ('plain' in found) return this.name(run, found.plain, false);
-    const name = quickName(found.symbol);
-    return name === undefined ? this.demangling.add(run, { run, ...found }) : this.name(run, name, found.isStub);
-  }
-
-  private name(run: number, name: string, isStub: boolean): NamedFunction {
-    const frame = new Frame(rowIn(this.file, 'native', isStub ? `${name}@plt` : name));
-    return this.keep(run, { frame, range: isStub ? undefined : this.symbols.rangeOf(run) });
-  }
-
-  private keep(run: number, named: NamedFunction): NamedFunction {
-    this.byRun.set(run, named);
-    return named;
-  }
-}
+import { NamedFunctions, rowIn, unnamedFrame } from './named-functions.js';
 
 /** The frames at each offset of one file that a drain has met. */
 class MetOffsets {
@@ -148,7 +75,7 @@ export class FileFrames {
   }
 
   endDrain(): void {
-    for (const file of this.named.keys()) file.symbols?.rest();
+    for (const named of this.named.values()) named.endDrain();
     for (const lines of this.lines.values()) lines.endDrain();
     if ([...this.named.values()].reduce((sum, { size }) => sum + size, 0) > this.maxFunctions) this.named.clear();
     this.met.clear();

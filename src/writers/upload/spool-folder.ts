@@ -34,11 +34,11 @@ export class SpoolFolder {
     return (await this.onDisk(() => stat(join(this.path, file)))).size;
   }
 
+  /** Each call on the disk waits for a turn of the event loop, so the file is not asked for its size. */
   read(file: string, into: ReusedBuffer, maxBytes: number): Promise<Buffer> {
     return this.onDisk(() =>
       withFile(join(this.path, file), 'r', async (handle) => {
-        const { size } = await handle.stat();
-        const { buffer, bytesRead } = await handle.read(into.take(Math.min(size, maxBytes)));
+        const { buffer, bytesRead } = await handle.read(into.take(maxBytes));
         return buffer.subarray(0, bytesRead);
       }),
     );

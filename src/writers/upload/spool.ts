@@ -108,7 +108,7 @@ export class Spool {
   }
 
   async read(entry: SpoolEntry, into: ReusedBuffer = new ReusedBuffer()): Promise<Upload> {
-    const bytes = entry.held ?? (await this.files.read(entry.file, into, 2 * MAX_BODY_BYTES));
+    const bytes = entry.held ?? (await this.files.read(entry.file, into, Math.min(entry.bytes, 2 * MAX_BODY_BYTES)));
     const end = bytes.indexOf('\n');
     const header = JSON.parse(bytes.toString('utf8', 0, end)) as Header;
     if (header.version !== VERSION) throw new FormatError(`it has format version ${header.version}, not ${VERSION}`);
@@ -139,7 +139,7 @@ export class Spool {
     const chunks = [Buffer.from(`${JSON.stringify(header)}\n`), stored];
     const entry: SpoolEntry = { file, createdMs, bytes: inBlocks(chunks[0].length + stored.length) };
     try {
-      await this.files.write(file, chunks);
+      await this.files.write(file, entry.bytes <= SMALL_BYTES ? [Buffer.concat(chunks)] : chunks);
       log.recovered(`the upload spool in ${this.folder} is writable again`, 'spool');
     } catch (error) {
       log.warn(`cannot write to the upload spool, so uploads wait in memory: ${messageOf(error)}`, 'spool');
