@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -15,7 +15,9 @@ async function spooledTotal(folder) {
   const spoolFolder = join(folder, 'flamegraph/pyroscope-spool');
   const spool = new Spool(spoolFolder);
   const files = readdirSync(spoolFolder).filter((file) => file.endsWith('.upload'));
-  const uploads = await Promise.all(files.map((file) => spool.read({ file })));
+  const uploads = await Promise.all(
+    files.map((file) => spool.read({ file, bytes: statSync(join(spoolFolder, file)).size })),
+  );
   return sum(
     uploads.flatMap(({ body }) => [...String(body).matchAll(/ (\d+)$/gm)].map(([, weight]) => Number(weight))),
   );
