@@ -28,7 +28,7 @@ export interface Asker {
   /** The mount or the process that is read. While one request waits for it, no other is sent there. */
   source: string;
   handles?: Handle[];
-  /** `urgent` goes first, as its answer may soon be gone. A user has one `long` request under way at most. */
+  /** `urgent` goes first, as its answer may soon be gone. */
   pace?: 'urgent' | 'long';
   /** The answer may never come, so nothing should wait for it. */
   onStall?(): void;
@@ -52,6 +52,13 @@ interface Reader {
   sinceMs: number;
   activeAtMs: number;
 }
+
+/**
+ * Why a request may take long. A library is read in the turn of whoever ran it first, and others wait for it too. So a
+ * user has one of each kind under way at most, and quick requests go before a second.
+ */
+const slownessOf = ({ pace, name }: Job): string | undefined =>
+  pace === 'long' ? 'large file' : name === 'debugFile' ? 'file of any size' : undefined;
 
 const endMsOf = ({ tenure, process }: Reader): number => tenure.endMs(process.hasOpener);
 
@@ -125,10 +132,12 @@ export class Readers {
     let best: { job: Job; load: number } | undefined;
     for (const job of this.queue) {
       if (busy.some((other) => other.state !== 'ready' && other.job.source === job.source)) continue;
-      const own = busy.filter((other) => other.state === 'ready' && other.job.uid === job.uid);
-      if (own.length >= MAX_WORKING_FOR_USER || (job.pace === 'long' && own.some((other) => other.job.pace === 'long')))
+      const own = busy.flatMap((other) => (other.state === 'ready' && other.job.uid === job.uid ? other.job : []));
+      const slowness = slownessOf(job);
+      if (own.length >= MAX_WORKING_FOR_USER || (slowness && own.some((other) => slownessOf(other) === slowness)))
         continue;
-      const load = own.length + Number(job.uid === this.lastUid && job.pace !== 'urgent');
+      const givesWay = slowness !== undefined && own.some(slownessOf);
+      const load = own.length + Number(job.uid === this.lastUid && job.pace !== 'urgent') + Number(givesWay) / 2;
       if (!best || load < best.load) best = { job, load };
       if (load === 0) break;
     }
