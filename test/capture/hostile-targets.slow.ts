@@ -78,9 +78,10 @@ test("a user's programs with huge debug files keep no other program from its nam
   execFileSync('objcopy', ['--strip-all', `--add-gnu-debuglink=${slow}.debug`, slow]);
   truncateSync(`${slow}.debug`, 256 << 20);
   const copies = `for i in $(seq 12); do cp ${slow} ${slow}$i; ${AS_USER} ${slow}$i 1 60 & done; wait`;
-  // That user is the first to run the other program, so it is read in that user's turn.
-  const innocent = openToAll(withLeaf('innocent'));
-  const [setUp, go] = later(`${copies}; sleep 1; ${AS_USER} ${innocent} 1 100; ${innocent} 1 3000`);
+  // That user is the first to run this one, so it is read in that user's turn.
+  const shared = openToAll(withLeaf('shared'));
+  const others = `${withLeaf('innocent')} 1 500; sleep 0.5; ${AS_USER} ${shared} 1 100; ${shared} 1 3000`;
+  const [setUp, go] = later(`${copies}; ${others}`);
   const service = await startService(t, EACH_SECOND, { setUp });
   // Until the C library has its table, any stack in it is cut.
   await service.aggregations(2);
@@ -88,9 +89,10 @@ test("a user's programs with huge debug files keep no other program from its nam
   await assertHealthy(service);
   await service.aggregations(3);
   await service.stop();
-  const stacks = new Stacks(service.stored()).only(/\]innocent;/);
-  stacks.assertShare(/;innocent(;|$)/, 90);
-  stacks.assertShare(/;main;descend;innocent/, 60);
+  const stacks = new Stacks(service.stored());
+  stacks.only(/\]innocent;/).assertShare(/;innocent(;|$)/, 90);
+  stacks.only(/\]shared;/).assertShare(/;shared(;|$)/, 90);
+  stacks.only(/\]shared;/).assertShare(/;main;descend;shared/, 60);
 });
 
 test('long perf maps are not kept in memory', KERNEL, async (t) => {
