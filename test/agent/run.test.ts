@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -94,7 +95,8 @@ test('a reload leaves no gap, and a bad one leaves the old settings', KERNEL, as
 test('a deleted output folder is made again, and a second instance is refused', KERNEL, async (t) => {
   const service = await startService(t, quick());
   await service.aggregations(1);
-  rmSync(service.folder, { recursive: true, maxRetries: 5 });
+  // The service may still be writing. Node 20's `rmSync` would retry without listing the folder again.
+  await rm(service.folder, { recursive: true, maxRetries: 5 });
   await service.logged(/was deleted or replaced/);
   await until('a new SVG', () => service.svgs().length > 0);
   const second = await start([...ISOLATED, ...STACKPROBE, 'run', '--output-dir', service.folder]).done;
