@@ -20,6 +20,8 @@ export class PerfMapFile {
   private readonly owners: number[];
   private readonly writtenSinceMs: number;
   private file?: Handle;
+  /** That of the lookup under way, which may wait long for a reader while `file` is replaced. */
+  private lent?: Handle;
   private isOnTmpfs = false;
   /** For the drain under way. */
   private frames = new Map<number, Frame>();
@@ -47,7 +49,7 @@ export class PerfMapFile {
   look(): boolean {
     const found = this.cached(this.folder, this.place);
     if (typeof found !== 'string') {
-      this.file?.close();
+      if (this.file !== this.lent) this.file?.close();
       this.file = found;
     }
     // Every file of a tmpfs is in the kernel's cache. A file that is missing from another is, after one try.
@@ -67,8 +69,7 @@ export class PerfMapFile {
   }
 
   close(): void {
-    this.file?.close();
-    this.folder.close();
+    for (const handle of [this.file, this.lent, this.folder]) handle?.close();
   }
 
   private cached(folder: Handle, place: FilePlace): Handle | string {
@@ -83,6 +84,7 @@ export class PerfMapFile {
     const { process, owners, writtenSinceMs, file } = this;
     const addresses = Float64Array.from(wanted).sort();
     const asker = { uid: process.uid, source: `/tmp of ${process.id}`, handles: [file ?? this.folder], onStall };
+    this.lent = file;
     try {
       const search = { addresses, owners, writtenSinceMs, ...(file ? {} : this.place) };
       const { frames, isOnTmpfs } = await this.access.readers.ask('perfMap', search, asker);
@@ -93,6 +95,9 @@ export class PerfMapFile {
       }
     } catch (error) {
       for (const address of addresses) this.frames.set(address, unknownFrame(reasonOf(error)));
+    } finally {
+      this.lent = undefined;
+      if (file !== this.file) file?.close();
     }
   }
 }
