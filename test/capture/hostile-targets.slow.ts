@@ -106,7 +106,7 @@ test('long perf maps are not kept in memory', KERNEL, async (t) => {
   await service.aggregations(2);
   assert.ok(service.statistics().at(-1).rss_bytes < before + 30e6);
   await service.stop();
-  new Stacks(service.stored()).only(/;main;(made|\[unknown)/).assertShare(/;made_at_run_time_\[j\]/, 95);
+  new Stacks(service.stored()).only(/;main;(made|\[unknown)/).assertShare(/;made_at_run_time_\[j\]/, 99);
 });
 
 test('a program that is overwritten in place never bears the new names', KERNEL, async () => {
