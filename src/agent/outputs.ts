@@ -25,6 +25,8 @@ export class Outputs {
   private readonly factory = new WriterFactory((name) => this.lanes[name].failures++);
   private readonly locks = new FolderLocks();
   private writers: Writer[] = [];
+  /** These were replaced, and are finishing their files. */
+  private closing: Writer[] = [];
 
   get uploads(): Uploads {
     return { uploads: this.uploadsTo('pyroscope'), otlp_uploads: this.uploadsTo('otlp') };
@@ -52,14 +54,25 @@ export class Outputs {
       return writers;
     });
     const writers = isStart ? await prepared : await withDeadline(prepared, NEW_FOLDER_MS);
-    if (writers === LATE) throw new Failure('their output folders do not answer; is the disk hung?');
-    return writers;
+    if (writers !== LATE) return writers;
+    void Promise.allSettled([prepared]).then(() => this.unlockUnused());
+    throw new Failure('their output folders do not answer; is the disk hung?');
+  }
+
+  /** Lets go of the folders that were locked for settings which were then refused, or have been replaced. */
+  unlockUnused(): void {
+    this.locks.releaseAllBut(foldersOf([...this.writers, ...this.closing]));
   }
 
   /** Later aggregations go to these writers. The old ones first finish what they were given. */
   use(next: Writer[]): void {
     for (const previous of this.writers) next.find(({ name }) => name === previous.name)?.succeed?.(previous);
-    void this.finish(RELOAD_GRACE_MS).then(() => this.locks.releaseAllBut(foldersOf(this.writers)));
+    const replaced = this.writers;
+    this.closing.push(...replaced);
+    void this.finish(RELOAD_GRACE_MS).then(() => {
+      this.closing = this.closing.filter((writer) => !replaced.includes(writer));
+      this.unlockUnused();
+    });
     this.writers = next;
     for (const writer of next) void this.lanes[writer.name].run(writer.job, async () => writer.open?.());
   }

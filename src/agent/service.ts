@@ -35,6 +35,10 @@ function cpuMsUsed(): number {
   return (user + system) / 1000;
 }
 
+async function viewerTokenOf({ http }: Settings): Promise<string | undefined> {
+  return http.token_file && (await import('../viewer/access.js')).tokenIn(http.token_file);
+}
+
 /** The period loop. Swaps, reloads and the shutdown take turns in it; naming and writing follow behind. */
 export class Service {
   private readonly outputs = new Outputs();
@@ -198,6 +202,7 @@ export class Service {
       note = `; the last reload was refused: ${messageOf(error)}`;
       // Each refusal answers an operator's request, so none is held back as a repeat.
       log.error(`refused the new settings, and kept the old: ${messageOf(error)}`, `reload ${++this.reloads.refused}`);
+      this.outputs.unlockUnused();
       await this.listen(this.settings).catch((lost: unknown) => log.error(messageOf(lost)));
     }
     notifySystemd('READY=1', `STATUS=${this.status}${note}`);
@@ -207,6 +212,7 @@ export class Service {
     if (!KIND_NAMES.some((kind) => settings.flame_name[kind])) {
       throw new UsageError('every kind in flame_name is false, so there is nothing to profile');
     }
+    if (settings.http.listen) await viewerTokenOf(settings);
     const writers = await this.outputs.prepare(settings);
     await this.listen(settings);
     return writers;
@@ -219,10 +225,15 @@ export class Service {
     });
     await this.viewer.set(http.listen, async (address) => {
       const { startViewer } = await import('../viewer/server.js');
-      return startViewer(address, () => ({
-        flameDir: this.settings.general.flame_dir,
-        names: nameSourcesOf(this.settings, [], { isService: true }),
-      }));
+      const viewer = await startViewer(address, {
+        store: () => ({
+          flameDir: this.settings.general.flame_dir,
+          names: nameSourcesOf(this.settings, [], { isService: true }),
+        }),
+        token: () => viewerTokenOf(this.settings),
+      });
+      log.info(`viewer at ${viewer.url}`);
+      return viewer;
     });
   }
 

@@ -45,7 +45,7 @@ const LINE_PATIENCE_SHARE = 1 / 10;
 /** A side's times reach to 109 minutes, and a recording may be longer. */
 const MAX_SIDE_MS = 3600_000;
 const MAX_CLOSING_MS = 30_000;
-const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'unwind_table_mb', 'target_memory_mb'] as const;
+const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'target_memory_mb'] as const;
 
 /** What capture takes beside the service's own process. */
 export interface CaptureCost {
@@ -88,7 +88,7 @@ export class Capture {
     private readonly targets: Targets,
     sink: SampleSink,
   ) {
-    const { target_memory_mb, unwind_table_mb } = settings.general;
+    const { target_memory_mb } = settings.general;
     const kernel = new Kernel(settings);
     const [handles, readers] = [new Handles(handleLimit(kernel.cpus)), new Readers()];
     const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20) };
@@ -102,7 +102,7 @@ export class Capture {
     [this.kernel, this.access] = [kernel, access];
     this.containers = new Containers('/', () => this.processes.rejudge());
     this.processes = new ProcessTable(kernel, handles, this.containers, new Applications(settings));
-    this.tables = new FileTables(kernel, access.budget, unwind_table_mb * 2 ** 20 || Infinity);
+    this.tables = new FileTables(kernel, access.budget);
     this.files = new CodeFiles(access, this.tables, kernel.sizes.files / 2, {
       onForget: (file) => fileFrames.forget(file),
       onTable: walkerImproved,
@@ -310,7 +310,7 @@ export class Capture {
       await this.lineage.addRunning([...this.processes], this.access.handles);
     }
     this.files.addVdso();
-    for (const path of programs) this.preloader.loadProgram(path);
+    for (const program of programs) this.preloader.loadProgram(program);
     if (pids.length > 0) {
       await this.announceTargets();
       await Promise.all(

@@ -7,6 +7,8 @@ import { serviceName } from '../containers/service-name.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { readProc } from '../linux/procfs.js';
 import { PROCESS, PROCESS_KEY, u32 } from '../linux/records.js';
+import type { Rights } from '../linux/rights.js';
+import { rightsOf } from '../linux/rights.js';
 import type { Applications, Verdict } from '../processes/applications.js';
 import { hasExited } from '../processes/family.js';
 import type { Handles, Owner } from '../processes/handles.js';
@@ -37,7 +39,7 @@ export class Process implements SampledProcess, Owner {
   comm = UNKNOWN_COMM;
   isKernelThread = false;
   place: Place = {};
-  /** Its command line, where the settings need that. */
+  /** Its command line, where its service's name or the settings need that. */
   words?: string[];
   /** Set while the command line is being read, until when the verdict may be wrong. */
   describing?: Promise<void>;
@@ -60,6 +62,11 @@ export class Process implements SampledProcess, Owner {
   /** Since the boot. */
   get startedNs(): number {
     return readU64(this.key, PROCESS_KEY.start_ns);
+  }
+
+  /** They are read each time, as a process may give them up at any moment. */
+  get rights(): Rights | undefined {
+    return rightsOf(this.pid, this.uid);
   }
 
   get isExcluded(): boolean {
@@ -191,7 +198,9 @@ export class ProcessTable {
       process.place = this.containers.placeOf((id && readProc(`${id}/cgroup`)) || '', { pid: id, comm: process.comm });
       if (process.place.container ?? process.place.unit) break;
     }
-    if (this.applications.needsCmdline) this.readWords(process);
+    // Outside units and containers, an interpreter's service is named by its script.
+    const mayRunScript = !process.isKernelThread && !process.isOurs && !process.place.container && !process.place.unit;
+    if (this.applications.needsCmdline || mayRunScript) this.readWords(process);
     this.judge(process);
   }
 
@@ -216,7 +225,7 @@ export class ProcessTable {
 
   private judge(process: Process): void {
     const { comm, words, place } = process;
-    const script = words && this.applications.namesByScript ? scriptNameOf(words) : undefined;
+    const script = words && scriptNameOf(words);
     // After the slash comes a CPU, a device or a worker's number.
     process.program = process.isKernelThread ? comm.split('/')[0] : script;
     process.verdict = this.applications.judge({ ...place, comm, cmdline: words?.join(' ').trimEnd() });

@@ -10,8 +10,6 @@ export type Measure = 'self' | 'total';
 export interface Listing {
   limit: number;
   sort: Measure;
-  /** Adds a column and marks, which the plain table that scripts read has not. */
-  isDetailed: boolean;
   notes: string[];
 }
 
@@ -19,7 +17,7 @@ export const changeBy = (sort: Measure, { change, totalAfter, totalBefore }: Fun
   sort === 'self' ? change : totalAfter - totalBefore;
 
 /** The most grown and the most shrunk. `changes` are in that order. */
-export function listedOf(changes: FunctionChange[], { limit, sort }: Listing): FunctionChange[] {
+function listedOf(changes: FunctionChange[], { limit, sort }: Listing): FunctionChange[] {
   const [grew, shrank] = [1, -1].map((sign) =>
     changes.filter((each) => sign * changeBy(sort, each) > 1e-9 * each.totalBefore),
   );
@@ -28,11 +26,11 @@ export function listedOf(changes: FunctionChange[], { limit, sort }: Listing): F
 
 export function diffText(comparison: Comparison, changes: FunctionChange[], listing: Listing): string {
   const { baseline, scale, tree, kind } = comparison;
-  const { sort, isDetailed, notes } = listing;
+  const { sort, notes } = listing;
   const earlier = baseline.total * scale;
   const amount = (weight: number) => formatValue(weight, unitOf(kind));
   const other = sort === 'self' ? 'total' : 'self';
-  const mark = (mayBeChance: boolean) => (isDetailed && mayBeChance ? '~' : '');
+  const mark = (mayBeChance: boolean) => (mayBeChance ? '~' : '');
   const cells = (before: number, after: number, change: number, prefix = '') => [
     prefix + signed(change, amount(change)),
     earlier > 0 ? signed(change, formatShare(change, earlier)) : '-',
@@ -42,9 +40,7 @@ export function diffText(comparison: Comparison, changes: FunctionChange[], list
   const listed = listedOf(changes, listing);
   const rows = listed.map((each) => [
     ...cells(each[`${sort}Before`], each[`${sort}After`], changeBy(sort, each), mark(each.mayBeChance[sort])),
-    ...(isDetailed
-      ? [mark(each.mayBeChance[other]) + signed(changeBy(other, each), amount(changeBy(other, each)))]
-      : []),
+    mark(each.mayBeChance[other]) + signed(changeBy(other, each), amount(changeBy(other, each))),
     each.name,
   ]);
   const head = [
@@ -52,10 +48,10 @@ export function diffText(comparison: Comparison, changes: FunctionChange[], list
     'OF TOTAL',
     'BEFORE',
     'AFTER',
-    ...(isDetailed ? [sort === 'self' ? 'WITH CALLEES' : 'SELF'] : []),
+    sort === 'self' ? 'WITH CALLEES' : 'SELF',
     `FUNCTION (${sort.toUpperCase()})`,
   ];
-  const all = [...cells(earlier, tree.total, tree.total - earlier), ...(isDetailed ? [''] : []), '(all)'];
+  const all = [...cells(earlier, tree.total, tree.total - earlier), '', '(all)'];
   const [cause] = changes
     .filter(({ credited, mayBeChance }) => credited > earlier / 100 && !mayBeChance.credited)
     .sort((a, b) => b.credited - a.credited);
@@ -63,11 +59,11 @@ export function diffText(comparison: Comparison, changes: FunctionChange[], list
     `before: ${summaryLine(baseline)}\n`,
     `after:  ${summaryLine(summarize(comparison), notes)}\n`,
     scale === 1 ? '\n' : `weights before are multiplied by ${Number(scale.toPrecision(4))}, to match\n\n`,
-    isDetailed && cause
+    cause
       ? `What grew most is ${cause.name}: ${signed(1, amount(cause.credited))}, with the code that it calls.\n\n`
       : '',
     textTable([head, ...rows, all]),
-    isDetailed && listed.some(({ mayBeChance }) => mayBeChance.self || mayBeChance.total)
+    listed.some(({ mayBeChance }) => mayBeChance.self || mayBeChance.total)
       ? '\n~ marks a change that chance could explain.\n'
       : '',
   ].join('');

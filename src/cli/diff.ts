@@ -11,10 +11,17 @@ import { summarize } from '../profile/analysis/summary.js';
 import type { Profile } from '../profile/profile.js';
 import { formatShare, formatValue, unitOf } from '../profile/units.js';
 import { checkOutputPath, writeProfile } from '../writers/profile-file.js';
-import { changeBy, diffText, listedOf, type Measure } from './diff-text.js';
-import { defineSelectionOptions, rangeOf, readFiles, readRange, type SourceOptions } from './source.js';
+import { changeBy, diffText, type Measure } from './diff-text.js';
+import {
+  defineSelectionOptions,
+  isPrivateSource,
+  rangeOf,
+  readFiles,
+  readRange,
+  type SourceOptions,
+} from './source.js';
 import { leadingShapeOf, OWN_FRAMES_HINT, parseLimit, summaryJson } from './summary-output.js';
-import { filterOf, hasView, shapeOf } from './view-options.js';
+import { filterOf, shapeOf } from './view-options.js';
 
 const DEFAULT_ROWS = 10;
 const REGRESSION_STATUS = 3;
@@ -86,14 +93,19 @@ async function diff(sides: string[], options: DiffOptions): Promise<void> {
   if (overlap?.isWhole && sides.every(rangeIn)) throw new UsageError(overlap.message);
   if (overlap) log.warn(overlap.message);
 
-  // The gate and the file do not depend on whether a person is watching.
+  // The gate and the file go by every frame, whatever the table leads with.
   const subject = { profile: after, before, byShare: options.normalize };
   const comparison = compareShaped(subject, shapeOf(options));
   const regression = describeRegression(comparison, options);
   if (regression) process.exitCode = REGRESSION_STATUS;
   warnOfFewSamples(comparison, failAbove);
   if (output !== undefined)
-    await writeProfile(subject, output, { title, shape: shapeOf(options), filter: filterOf(options) });
+    await writeProfile(
+      subject,
+      output,
+      { title, shape: shapeOf(options), filter: filterOf(options) },
+      { isPrivate: isPrivateSource(sides) },
+    );
 
   const shape = leadingShapeOf(options);
   const shown = shape.frames === options.frames ? comparison : compareShaped(subject, shape);
@@ -105,17 +117,8 @@ async function diff(sides: string[], options: DiffOptions): Promise<void> {
       `${JSON.stringify({ ...sidesJson, scale: comparison.scale, regression: regression ?? null, functions }, null, 2)}\n`,
     );
   } else if (output !== '-') {
-    const isDetailed = hasView(shape);
-    const listing = {
-      limit,
-      sort,
-      isDetailed,
-      notes: isDetailed ? [...describeFilter(filterOf(options)), ...describeShape(shape)] : [],
-    };
+    const listing = { limit, sort, notes: [...describeFilter(filterOf(options)), ...describeShape(shape)] };
     process.stdout.write(diffText(shown, changes, listing) + (shown === comparison ? '' : OWN_FRAMES_HINT));
-    const doubtful = isDetailed ? [] : listedOf(changes, listing).filter(({ mayBeChance }) => mayBeChance[sort]);
-    if (doubtful.length > 0)
-      log.info(`chance could explain the change of ${doubtful.map(({ name }) => name).join(', ')}`);
   }
   if (output !== undefined && output !== '-') log.info(`wrote ${resolve(output)}`);
   if (regression) log.error(`regression: ${regression}, which is over --fail-above ${failAbove}`);

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import '../base/no-debugger.js';
 import { CommanderError } from 'commander';
 import { codeOf, Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';

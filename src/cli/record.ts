@@ -108,7 +108,7 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
       log.warn(
         `${strays} processes are shown without their parents, as their pids were used twice or their start was missed`,
       );
-    await writeProfile({ profile: shown }, output, { title, shape: shapeOf(options), filter });
+    await writeProfile({ profile: shown }, output, { title, shape: shapeOf(options), filter }, { isPrivate: true });
     report(profile, output, whole.tree.total > 0 ? 'the filters leave nothing' : emptyReason);
   }).finally((await import('../linux/exit.js')).exitEvenIfStuck);
 }

@@ -1,8 +1,11 @@
+import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
 import { UsageError } from '../base/errors.js';
+import { log } from '../base/log.js';
 import { parseListenAddress } from '../config/addresses.js';
 import { loadSettings, withOutputDir } from '../config/settings.js';
 import { nameSourcesOf } from '../debuginfo/sources.js';
+import { tokenIn } from '../viewer/access.js';
 import { startViewer } from '../viewer/server.js';
 import { defineStoreOptions, type StoreOptions } from './source.js';
 import { defineDebugDir } from './view-options.js';
@@ -19,7 +22,13 @@ async function serve({
     throw new UsageError(`--listen must be HOST:PORT, such as ${DEFAULT_LISTEN}, not "${listen}"`);
   const settings = withOutputDir(loadSettings(config), outputDir);
   const store = { flameDir: settings.general.flame_dir, names: nameSourcesOf(settings, debugDir) };
-  const viewer = await startViewer(listen ?? settings.http.listen ?? DEFAULT_LISTEN, () => store);
+  const { token_file } = settings.http;
+  const madeToken = randomBytes(24).toString('base64url');
+  const token = async () => (token_file ? tokenIn(token_file) : madeToken);
+  await token();
+  const viewer = await startViewer(listen ?? settings.http.listen ?? DEFAULT_LISTEN, { store: () => store, token });
+  // A fixed token outlives this run, so it stays out of the log.
+  log.info(`viewer at ${viewer.url}${token_file ? '' : `?token=${madeToken}`}`);
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => viewer.close());
 }
 

@@ -1,3 +1,4 @@
+import { constants, statSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { Failure, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
@@ -76,6 +77,13 @@ export function rangeOf({ from, until }: RangeOptions, nowMs: number): Span {
   throw new Failure(
     `the range is empty, as a date means the start of its day; for all of that day, end it at ${localDate(range.fromMs + 36 * 3600_000)}`,
   );
+}
+
+/** Whether others may not read the source, so that they must not read what is made of it. What is no file is the store. */
+export function isPrivateSource(files: string[]): boolean {
+  const isOpen = (file: string) =>
+    file === '-' || (statSync(file, { throwIfNoEntry: false })?.mode ?? 0) & constants.S_IROTH;
+  return files.length === 0 || !files.every(isOpen);
 }
 
 /** Filtered and named, but not yet shaped. */

@@ -8,9 +8,9 @@ import { shapeOf, type ViewOptions } from './view-options.js';
 export const OWN_FRAMES_HINT =
   '\nEach stack is charged to your own innermost function; --frames all shows every frame.\n';
 
-/** A person at a terminal gets their own code first. A script gets every frame. */
+/** A table shows the user's own code first. JSON has every frame. */
 export function leadingShapeOf(options: ViewOptions & { json?: boolean }): Shape {
-  const isForPerson = process.stdout.isTTY && !options.json && !options.focus;
+  const isForPerson = !options.json && !options.focus;
   return { ...shapeOf(options), frames: options.frames ?? (isForPerson ? 'own' : undefined) };
 }
 

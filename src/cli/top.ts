@@ -8,7 +8,7 @@ import { formatShare, formatValue, type Unit, unitOf } from '../profile/units.js
 import { defineSource, readSource, type SourceOptions } from './source.js';
 import { leadingShapeOf, OWN_FRAMES_HINT, parseLimit, summaryJson, summaryLine } from './summary-output.js';
 import { textTable } from './text-table.js';
-import { filterOf, hasView } from './view-options.js';
+import { filterOf } from './view-options.js';
 
 const DEFAULT_ROWS = 20;
 
@@ -53,7 +53,7 @@ async function top(files: string[], options: TopOptions): Promise<void> {
   const unit = unitOf(profile.kind);
   const cells = (weight: number) => [formatValue(weight, unit), formatShare(weight, summary.total)];
   const rows = functions.map(({ name, self, total }) => [...cells(self), ...cells(total), name]);
-  const notes = hasView(shape) ? [...describeFilter(filterOf(options)), ...describeShape(shape)] : [];
+  const notes = [...describeFilter(filterOf(options)), ...describeShape(shape)];
   process.stdout.write(
     [
       `${summaryLine(summary, notes)}\n\n`,

@@ -74,9 +74,6 @@ export const shapeOf = ({ frames, own, lines, focus, wakers, group }: ViewOption
   group,
 });
 
-export const hasView = (options: ViewOptions): boolean =>
-  Object.values(shapeOf(options)).some((value) => value !== undefined);
-
 export function filterOf({ service, namespace, pod, container, comm, pid, hideIdle }: FilterOptions): Filter {
   return { service, namespace, pod, container, comm, pids: pid, hideIdle };
 }

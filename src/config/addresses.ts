@@ -20,7 +20,10 @@ export function parseServerUrl(text: string): URL | undefined {
   return ['http:', 'https:'].includes(url.protocol) && !url.search && !url.hash ? url : undefined;
 }
 
-/** A server's address as it may be shown. A lone user name is hidden too, since it is usually a token. */
+/**
+ * A server's address as it may be shown. A lone user name is hidden too, since it is usually a token. So is all up to
+ * the last `@`, as a password with a `/` in it passes for a port and a path.
+ */
 export function maskedUrl(text: string): string {
-  return text.replace(/^((?:[a-z]+:\/\/)?(?:[^:/@]*:)?)[^/]*@/i, '$1***@');
+  return text.replace(/^((?:[a-z]+:\/\/)?(?:[^:/@]*:)?).*@/is, '$1***@');
 }

@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { codeOf, messageOf, UsageError } from '../base/errors.js';
 import { errorAt, type Place, type Scalar, type Token, tokenize } from './libconfig-tokens.js';
 
@@ -9,6 +10,16 @@ const MAX_INCLUDES = 256;
 /** libconfig's own limit. */
 const MAX_INCLUDE_DEPTH = 10;
 const MAX_NESTING = 64;
+
+const TOKEN_NAMES = {
+  end: 'the end of the file',
+  string: 'a string',
+  name: 'a word without quotes',
+  include: '@include',
+  boolean: 'true or false',
+  integer: 'a number',
+  float: 'a number',
+};
 
 export interface Group {
   place: Place;
@@ -30,10 +41,7 @@ function readText(file: string): string {
     closeSync(fd);
   }
   if (length > MAX_BYTES) throw new Error('it is larger than 1 MiB');
-  const mark = length >= 2 ? buffer.readUInt16BE(0) : 0;
-  if (mark !== 0xfffe && mark !== 0xfeff) return buffer.toString('utf8', 0, length);
-  const units = buffer.subarray(0, length & ~1);
-  return (mark === 0xfeff ? units.swap16() : units).toString('utf16le');
+  return legacyHookDecode(buffer.subarray(0, length));
 }
 
 function whyUnreadable(error: unknown): string {
@@ -92,7 +100,10 @@ class Parser {
       const earlier = group.members.get(name)?.place;
       if (earlier) throw errorAt(place, `${name} is already set at ${earlier.file}:${earlier.line}`);
       this.at++;
-      if (!this.accept('=') && !this.accept(':')) throw this.unexpected(`= or : after ${name}`);
+      // A word that follows a value on its line may be the rest of a secret.
+      const before = this.tokens[this.at - 2];
+      const shown = before && before.type !== 'mark' && before.place.line === place.line ? 'a word' : name;
+      if (!this.accept('=') && !this.accept(':')) throw this.unexpected(`= or : after ${shown}`);
       group.members.set(name, { ...this.value(depth, name), place });
       if (!this.accept(';')) this.accept(',');
     }
@@ -151,8 +162,8 @@ class Parser {
 
   private unexpected(wanted: string): UsageError {
     const { type, text, place } = this.next;
-    // A string may be a secret, so it is never quoted back.
-    const found = type === 'end' ? 'the end of the file' : type === 'string' ? 'a string' : text.slice(0, 40);
+    // Any value may be a secret, with or without its quotes, so only punctuation is quoted back.
+    const found = type === 'mark' ? text : TOKEN_NAMES[type];
     return errorAt(place, `expected ${wanted}, but found ${found}`);
   }
 }

@@ -41,7 +41,7 @@ function integerOf(text: string, place: Place): number | bigint {
   const digits = text.replace(/L+$/, '').replace(/^0q/i, '0o');
   const value = digits.length > MAX_INTEGER_LENGTH ? 2n ** 64n : BigInt(digits);
   const signed = /^0[xbo]/i.test(digits) && value < 2n ** 64n ? BigInt.asIntN(64, value) : value;
-  if (signed !== BigInt.asIntN(64, signed)) throw errorAt(place, `${text.slice(0, 40)} does not fit in 64 bits`);
+  if (signed !== BigInt.asIntN(64, signed)) throw errorAt(place, 'this number does not fit in 64 bits');
   return Number.isSafeInteger(Number(signed)) ? Number(signed) : signed;
 }
 
@@ -93,8 +93,7 @@ export function tokenize(source: string, file: string): Token[] {
     const float = take(FLOAT);
     const number = float ?? take(INTEGER);
     if (!number) throw errorAt(place, strayCharacter(text[at]));
-    const tail = take(NUMBER_TAIL);
-    if (tail) throw errorAt(place, `${(number + tail).slice(0, 40)} is not a number; drop the unit, or quote text`);
+    if (take(NUMBER_TAIL)) throw errorAt(place, 'this is not a number; drop the unit, or quote text');
     if (float) return { type: 'float', text: float, value: Number(float), place };
     return { type: 'integer', text: number, value: integerOf(number, place), place };
   }

@@ -157,7 +157,6 @@ export const GROUPS = {
     whitelist_enable: flag(false),
     multi_instance: flag(false),
     thread_names: flag(false),
-    service_from_script: flag(false),
     kernel_stack: flag(true),
     user_stack: flag(true),
     native_stack: flag(true),
@@ -175,7 +174,6 @@ export const GROUPS = {
       (value) => value >= 0 && value <= 10000,
     ),
     symbol_cache_mb: whole(16, 1, 4096, 'megabytes'),
-    unwind_table_mb: whole(0, 0, 1024, 'megabytes'),
     target_memory_mb: whole(256, 1, 4096, 'megabytes'),
     pyroscope_server: server,
   }),
@@ -210,7 +208,7 @@ export const GROUPS = {
       HOURLY,
     ),
   }),
-  http: group({ listen }),
+  http: group({ listen, token_file: file }),
   metrics: group({ listen }),
 };
 

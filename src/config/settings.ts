@@ -3,10 +3,11 @@ import { dirname, resolve } from 'node:path';
 import * as v from 'valibot';
 import { UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
+import { parseServerUrl } from './addresses.js';
 import { type Group, parseLibconfig, plainValue, readLibconfig, type Setting } from './libconfig-parser.js';
 import { errorAt } from './libconfig-tokens.js';
 import { GROUPS, MATCHERS, outputFolders, SCHEMA, UPLOADERS } from './schema.js';
-import { unknownKeyWarnings } from './unknown-keys.js';
+import { checkKeys } from './unknown-keys.js';
 
 export const DEFAULT_SETTINGS_FILE = '/etc/stackprobe/stackprobe.conf';
 
@@ -31,9 +32,9 @@ function refusal(root: Group, path: KeyPath, problem: string): UsageError {
   return errorAt(settingAt(root, path).place, `${key.slice(1)} ${problem}`);
 }
 
-/** A server's address is not quoted back, since it may hold a password. */
+/** Nothing about a server is quoted back, since it may hold a password. */
 function whatWasGiven(setting: Setting, path: KeyPath): string {
-  if (!('value' in setting) || path.at(-1) === 'url' || path.at(-1) === 'pyroscope_server') return '';
+  if (!('value' in setting) || path.some((key) => /pyroscope|otlp|url|token/.test(String(key)))) return '';
   const { value } = setting;
   if (typeof value !== 'string') return `, not ${value}`;
   return value.includes('@') ? '' : `, not ${JSON.stringify(value.slice(0, 60))}`;
@@ -63,7 +64,8 @@ function checkCombinations(root: Group, settings: Settings): void {
   }
 }
 
-function resolvePaths({ general, application, pyroscope, otlp }: Settings, folder: string): void {
+function resolvePaths({ general, application, pyroscope, otlp, http }: Settings, folder: string): void {
+  http.token_file &&= resolve(folder, http.token_file);
   for (const key of ['svg_dir', 'flame_dir', 'log_dir', 'debug_dir'] as const) {
     general[key] = resolve(folder, general[key]);
   }
@@ -74,12 +76,15 @@ function resolvePaths({ general, application, pyroscope, otlp }: Settings, folde
 }
 
 function settingsOf(root: Group, file: string): Settings {
-  for (const warning of unknownKeyWarnings(root)) log.warn(warning);
+  checkKeys(root);
   const settings = validated(root);
   checkCombinations(root, settings);
   resolvePaths(settings, dirname(file));
   const { general, application } = settings;
   general.period = Math.ceil(general.period / general.aggregation_period) * general.aggregation_period;
+  const servers = [general.pyroscope_server, ...UPLOADERS.map((group) => settings[group].url)];
+  if (servers.some((url) => url && parseServerUrl(url)?.pathname.includes('@')))
+    log.warn(`${file}: a server's URL has an @ in its path; in a password, write / as %2F`);
   if (general.whitelist_enable && !application.some((entry) => entry.switch === 'on')) {
     log.warn(`${file}: general.whitelist_enable is set, but no application entry is on, so nothing is profiled`);
   }

@@ -1,4 +1,6 @@
-import type { Group, Setting } from './libconfig-parser.js';
+import { log } from '../base/log.js';
+import type { Setting } from './libconfig-parser.js';
+import { errorAt } from './libconfig-tokens.js';
 import { APPLICATION, GROUPS, SCHEMA } from './schema.js';
 
 /** No known key is near a name longer than this. */
@@ -22,25 +24,34 @@ function editDistance(from: string, to: string): number {
 
 const dotted = (group: string, name: string): string => (group ? `${group}.${name}` : name);
 
-/** A key of another group counts as one and a half edits further away, so that a misplaced key is found too. */
-function nearestKey(group: string, name: string): string {
-  const wanted = name.slice(0, MAX_COMPARED_LENGTH).toLowerCase();
-  const distances = KNOWN.map((key) => editDistance(wanted, key.name) + (key.group === group ? 0 : 1.5));
-  const nearest = KNOWN[distances.indexOf(Math.min(...distances))];
-  return dotted(nearest.group, nearest.name);
+/** Whether one name is a slip of the fingers for the other, or has lost or gained words: `whitelist`, `keep_days`. */
+function isClose(typed: string, known: string): boolean {
+  const allowedEdits = known.length <= 3 ? 1 : 2;
+  return (
+    editDistance(typed, known) <= allowedEdits || `_${known}_`.includes(`_${typed}_`) || typed.endsWith(`_${known}`)
+  );
 }
 
-function unknownIn(group: string, setting: Setting): string[] {
-  if ('items' in setting) return setting.items.flatMap((item) => unknownIn(group, item));
-  if (!('members' in setting)) return [];
-  return [...setting.members].flatMap(([name, member]) => {
-    if (KNOWN.some((key) => key.group === group && key.name === name)) return group ? [] : unknownIn(name, member);
-    const { file, line } = member.place;
-    return `${file}:${line}: ignoring the unknown key ${dotted(group, name)}; did you mean ${nearestKey(group, name)}?`;
-  });
+/** The known key that was most likely meant: a close one of the same group, or the same name in another group. */
+function meantKey(group: string, name: string): string | undefined {
+  const typed = name.slice(0, MAX_COMPARED_LENGTH).toLowerCase().replaceAll('-', '_');
+  const isMeant = (key: (typeof KNOWN)[number]) =>
+    key.group === group ? isClose(typed, key.name) : [key.name, `${key.group}_${key.name}`].includes(typed);
+  const distanceOf = (key: (typeof KNOWN)[number]) => editDistance(typed, key.name) + (key.group === group ? 0 : 1.5);
+  const [meant] = KNOWN.filter(isMeant).sort((one, other) => distanceOf(one) - distanceOf(other));
+  return meant && dotted(meant.group, meant.name);
 }
 
-/** One warning for each key that the schema does not know. */
-export function unknownKeyWarnings(root: Group): string[] {
-  return unknownIn('', root);
+/** Refuses a key that looks like a mistyped or misplaced one, as its default could delete or expose data. Others get a warning. */
+export function checkKeys(setting: Setting, group = ''): void {
+  if ('items' in setting) for (const item of setting.items) checkKeys(item, group);
+  for (const [name, member] of 'members' in setting ? setting.members : []) {
+    if (KNOWN.some((key) => key.group === group && key.name === name)) {
+      if (!group) checkKeys(member, name);
+      continue;
+    }
+    const [meant, { file, line }] = [meantKey(group, name), member.place];
+    if (meant) throw errorAt(member.place, `there is no key ${dotted(group, name)}; did you mean ${meant}?`);
+    log.warn(`${file}:${line}: ignoring the unknown key ${dotted(group, name)}`);
+  }
 }

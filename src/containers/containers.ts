@@ -111,7 +111,7 @@ export class Containers {
 
   /** Returns whether nothing is left to find. */
   private fill({ id, podUid, place }: Unknown, names: ContainerNames): boolean {
-    for (const key of ['namespace', 'pod', 'container', 'task'] as const) if (names[key]) place[key] = names[key];
+    for (const key of ['namespace', 'pod', 'container'] as const) if (names[key]) place[key] = names[key];
     const isNamed = names.container !== undefined && (podUid === undefined || names.pod !== undefined);
     if (isNamed) this.unknown.delete(id);
     return isNamed;

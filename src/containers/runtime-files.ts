@@ -6,8 +6,6 @@ export interface ContainerNames {
   namespace?: string;
   pod?: string;
   container?: string;
-  /** The engine's own name for it, where that changes with each task and `container` is the one that does not. */
-  task?: string;
 }
 
 export interface ContainerSought {
@@ -53,10 +51,10 @@ function kubernetesNames(labels: unknown): ContainerNames | undefined {
 }
 
 function plainName(value: unknown, labels?: unknown): ContainerNames | undefined {
-  const task = nameOf(value)?.replace(/^\//, '');
-  const stable = STABLE_NAME_LABELS.map((label) => nameOf(field(labels, label))).find(Boolean) ?? task;
+  const engineName = nameOf(value)?.replace(/^\//, '');
+  const stable = STABLE_NAME_LABELS.map((label) => nameOf(field(labels, label))).find(Boolean) ?? engineName;
   const container = stable?.replace(OTHER_SANDBOXES, SANDBOX_NAME);
-  return container ? { container, task: task === container ? undefined : task } : undefined;
+  return container ? { container } : undefined;
 }
 
 /** From what Docker and iSulad keep of a container. */
@@ -78,7 +76,6 @@ export class RuntimeFiles {
       names.namespace ??= found?.namespace;
       names.pod ??= found?.pod;
       names.container ??= found?.container;
-      names.task ??= found?.task;
       if (names.container && (names.pod || !sought.podUid)) break;
     }
     return names;

@@ -40,7 +40,8 @@ export class LateNames {
       const addresses = [...lack.addresses].sort((a, b) => a - b);
       const handles: Handle[] = [];
       try {
-        for (const path of [found.path, '/']) handles.push(new Handle(openSync(path, O_PATH)));
+        // The operator chose this file, so the paths in it are opened with our rights too.
+        for (const path of [found.path, '/', '/']) handles.push(new Handle(openSync(path, O_PATH)));
         const search = {
           addresses,
           pathInRoot: realpathSync(found.path),

@@ -1,6 +1,7 @@
 import { open } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { codeOf, Failure, FormatError, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { CallTree } from '../profile/call-tree.js';
@@ -125,11 +126,11 @@ async function peeked(source: Pieces, bytes: number): Promise<{ head: Buffer; al
 /** Tells the encoding from the first two bytes. */
 async function* decoded(source: Pieces, name: string, mayBeGzip = true): Pieces {
   const { head, all } = await peeked(source, 2);
-  const magic = head.toString('hex', 0, 2);
-  if (magic === '1f8b' && mayBeGzip) {
+  const encoding = getBOMEncoding(head) ?? 'utf-8';
+  if (head.toString('hex', 0, 2) === '1f8b' && mayBeGzip) {
     yield* decoded(gunzipped(all(true), name), name, false);
-  } else if (magic === 'fffe' || magic === 'feff') {
-    const decoder = new TextDecoder(magic === 'fffe' ? 'utf-16le' : 'utf-16be');
+  } else if (encoding !== 'utf-8') {
+    const decoder = new TextDecoder(encoding);
     for await (const piece of all(false)) yield Buffer.from(decoder.decode(piece, { stream: true }));
   } else {
     yield* all(false);

@@ -15,7 +15,7 @@ const MESSAGE = { bytes: 56, iov: 16, iovlen: 24, control: 32, controllen: 40 };
 const CONTROL = { len: 0, level: 8, type: 12, data: 16 };
 
 const MAX_DESCRIPTORS = 8;
-const MAX_TEXT_BYTES = 8192;
+const MAX_TEXT_BYTES = 32 << 10;
 
 const socketpair = libc.func('int socketpair(int, int, int, void *)');
 const fcntl = libc.func('int fcntl(int, int, long)');

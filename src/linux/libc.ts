@@ -16,8 +16,8 @@ export class SystemError extends Error {
 }
 
 const SYSCALLS = {
-  x64: { bpf: 321, membarrier: 324, perf_event_open: 298, openat2: 437 },
-  arm64: { bpf: 280, membarrier: 283, perf_event_open: 241, openat2: 437 },
+  x64: { bpf: 321, membarrier: 324, perf_event_open: 298, openat2: 437, setgroups: 116 },
+  arm64: { bpf: 280, membarrier: 283, perf_event_open: 241, openat2: 437, setgroups: 159 },
 };
 
 /** System call numbers, from the kernel's `unistd.h` of each architecture. */

@@ -1,6 +1,8 @@
 import { constants } from 'node:os';
-import { libc, SystemError } from './libc.js';
+import { libc, SYSCALL, SystemError } from './libc.js';
 import { readProc, statusField } from './procfs.js';
+import type { Rights } from './rights.js';
+import { UNUSED_ID } from './rights.js';
 
 // From <linux/capability.h> and <linux/prctl.h>.
 const CAPABILITIES = {
@@ -17,10 +19,11 @@ const CAPABILITIES = {
 const CAPABILITY_VERSION_3 = 0x20080522;
 const PR_SET_PDEATHSIG = 1;
 const PR_SET_NO_NEW_PRIVS = 38;
-/** Unlike `nobody`, it runs nothing else that could signal or trace us. systemd's UIDS-GIDS.md leaves it unused. */
-const UNUSED_ID = 65533;
 
 const prctl = libc.func('int prctl(int, long, long, long, long)');
+const capset = libc.func('int capset(void *header, void *sets)');
+const setgroups = libc.func('long syscall(long call, long count, void *groups)');
+const [setfsuid, setfsgid] = ['setfsuid', 'setfsgid'].map((name) => libc.func(`int ${name}(int id)`));
 
 type Capability = keyof typeof CAPABILITIES;
 
@@ -34,12 +37,44 @@ export const TO_CHANGE_USER = ['SETUID', 'SETGID', 'KILL'] as const;
 
 /** For the calling thread only, as the kernel keeps them. */
 export function keepOnlyCapabilities(...kept: Capability[]): void {
-  const mask = kept.filter(hasCapability).reduce((bits, name) => bits | (1 << CAPABILITIES[name]), 0);
-  const capset = libc.func('int capset(void *header, void *sets)');
-  if (capset(Uint32Array.of(CAPABILITY_VERSION_3, 0), Uint32Array.of(mask, mask, 0, 0, 0, 0)) < 0) {
-    throw new SystemError('capset');
-  }
+  const held = kept.filter(hasCapability);
+  setCapabilities(held, held);
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+}
+
+function setCapabilities(effective: Capability[], permitted: Capability[]): void {
+  const masks = [effective, permitted].map((names) =>
+    names.reduce((bits, name) => bits | (1 << CAPABILITIES[name]), 0),
+  );
+  if (capset(Uint32Array.of(CAPABILITY_VERSION_3, 0), Uint32Array.of(...masks, 0, 0, 0, 0)) < 0)
+    throw new SystemError('capset');
+}
+
+/** What `withRights` needs, and what it takes away meanwhile. */
+export const TO_OPEN_FILES: Capability[] = ['DAC_READ_SEARCH', 'SETUID', 'SETGID'];
+
+/** Has this thread open files as another user would. It fails with EPERM where that user cannot be assumed. */
+export function withRights<T>({ uid, gid, groups }: Rights, open: () => T): T {
+  const held = TO_OPEN_FILES.filter(hasCapability);
+  const assume = (user: number, group: number, others: number[]) => {
+    // The C library's `setgroups` would change every thread. The other two calls report no failure, but come after one that does.
+    if (setgroups(SYSCALL.setgroups, others.length, Uint32Array.from([...others, 0])) < 0)
+      throw new SystemError('setgroups');
+    setfsgid(group);
+    setfsuid(user);
+    if (setfsuid(-1) !== user) throw new SystemError('setfsuid', constants.errno.EPERM);
+  };
+  try {
+    assume(uid, gid, groups);
+    setCapabilities(
+      held.filter((name) => name !== 'DAC_READ_SEARCH'),
+      held,
+    );
+    return open();
+  } finally {
+    setCapabilities(held, held);
+    assume(process.geteuid?.() ?? 0, process.getegid?.() ?? 0, []);
+  }
 }
 
 /** Some versions of libuv would start an io_uring, whose kernel thread keeps the privileges that it began with. */

@@ -1,8 +1,10 @@
 // A handle is an `O_PATH` descriptor: it holds on to a file or a folder without touching its filesystem.
+
 import { closeSync, constants, fstatSync, openSync } from 'node:fs';
 import { type ByteSource, byPages, descriptorSource } from '../base/byte-source.js';
 import { codeOf } from '../base/errors.js';
 import { libc, SYSCALL, SystemError } from './libc.js';
+import type { Rights } from './rights.js';
 
 // From <linux/fcntl.h> and <linux/openat2.h>.
 export const O_PATH = 0o10000000;
@@ -20,6 +22,8 @@ const openat2: (call: number, dirFd: number, path: string, how: BigUint64Array, 
 export interface FilePlace {
   path?: string;
   refusesLinks?: boolean;
+  /** A path that a target supplies is opened with its rights. Without these, a path is opened with ours. */
+  rights?: Rights;
 }
 
 /** With `cachedOnly` (Linux 5.12) it never waits, and fails with EAGAIN where it would have had to. */

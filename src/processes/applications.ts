@@ -2,7 +2,7 @@ import { MATCHERS } from '../config/schema.js';
 import { type Settings, serviceCacheOf } from '../config/settings.js';
 
 /** What the matchers are tried on. A process outside a container has no namespace, Pod or container. */
-export type Traits = Partial<Record<(typeof MATCHERS)[number] | 'task', string>>;
+export type Traits = Partial<Record<(typeof MATCHERS)[number], string>>;
 
 export interface Verdict {
   isExcluded: boolean;
@@ -16,7 +16,6 @@ export interface Verdict {
 /** The `application` list. An entry matches when all its matchers do. */
 export class Applications {
   readonly needsCmdline: boolean;
-  readonly namesByScript: boolean;
   private readonly entries;
 
   constructor(private readonly settings: Settings) {
@@ -26,16 +25,14 @@ export class Applications {
       service: entry.service,
       tests: MATCHERS.flatMap((trait) => (entry[trait] ? { trait, pattern: new RegExp(entry[trait]) } : [])),
     }));
-    this.namesByScript = settings.general.service_from_script;
-    this.needsCmdline = this.namesByScript || settings.application.some(({ cmdline }) => cmdline);
+    this.needsCmdline = settings.application.some(({ cmdline }) => cmdline);
   }
 
   judge(traits: Traits): Verdict {
     const { whitelist_enable, debug_dir, debuginfod_urls } = this.settings.general;
     const cache = debuginfod_urls.length > 0 ? [serviceCacheOf(this.settings)] : [];
-    const valuesOf = (trait: keyof Traits) => [traits[trait], trait === 'container' ? traits.task : undefined];
     const matching = this.entries.filter(({ tests }) =>
-      tests.every(({ trait, pattern }) => valuesOf(trait).some((value) => value !== undefined && pattern.test(value))),
+      tests.every(({ trait, pattern }) => traits[trait] !== undefined && pattern.test(traits[trait])),
     );
     const isNamed = matching.length > 0 && matching.every(({ isOn }) => isOn);
     return {

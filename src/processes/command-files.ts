@@ -2,6 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { accessSync, constants, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
+import type { Rights } from '../linux/rights.js';
+import { NO_RIGHTS } from '../linux/rights.js';
 import { OpenFile } from '../linux/target-files.js';
 
 const MAX_FILES = 256;
@@ -22,6 +24,15 @@ const COMPILERS: [RegExp, (driver: string) => string[], string][] = [
 /** Commands that only set something up, and then run the program that one of their arguments names. */
 const WRAPPERS =
   /^(chrt|env|ionice|nice|nohup|numactl|prlimit|runuser|setarch|setpriv|setsid|stdbuf|sudo|taskset|time|timeout|unshare)$/;
+
+/** The wrappers that may run it as another user. */
+const CHANGES_USER = /^(runuser|setpriv|sudo|unshare)$/;
+
+export interface ExpectedProgram {
+  path: string;
+  /** It is absent for one that will run as we do. */
+  rights?: Rights;
+}
 
 function isRunnable(path: string): boolean {
   try {
@@ -52,11 +63,13 @@ function compilersBehind(program: string): string[] {
 }
 
 /** The programs that a command will most likely run: its own first. None if there is no such command. */
-export function programsOf([word, ...rest]: string[]): string[] {
+export function programsOf([word, ...rest]: string[], rights?: Rights): ExpectedProgram[] {
   const program = findProgram(word);
   if (!program) return [];
   const wrapped = WRAPPERS.test(basename(program)) ? rest.findIndex((argument) => findProgram(argument)) : -1;
-  return [program, ...(wrapped < 0 ? compilersBehind(program) : programsOf(rest.slice(wrapped)))];
+  if (wrapped < 0) return [program, ...(rights ? [] : compilersBehind(program))].map((path) => ({ path, rights }));
+  const inner = programsOf(rest.slice(wrapped), CHANGES_USER.test(basename(program)) ? NO_RIGHTS : rights);
+  return [{ path: program, rights }, ...inner];
 }
 
 /** The loader's cache ends in a table of strings, among them each library's path. */

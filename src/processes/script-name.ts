@@ -29,7 +29,7 @@ const INTERPRETERS: Interpreter[] = [
   },
   { program: /^ruby[\d.]*$/, withValue: /^-[CEIr]$/, inline: /^-[alnpw]*e/ },
   { program: /^perl[\d.]*$/, withValue: /^-I$/, inline: /^-[alnpw]*[eE]/ },
-  { program: /^php[\d.]*$/, withValue: /^-[cdStz]$/, naming: /^-f$/, inline: /^-[rBRE]$/ },
+  { program: /^php[\d.]*$/, withValue: /^-[cdStz]$/, naming: /^-f$/, inline: /^-[-rBRE]$/ },
   { program: /^dotnet$/, withValue: /^--(runtimeconfig|depsfile|additionalprobingpath|roll-forward|fx-version)$/ },
   { program: /^(ba|da|z|k)?sh$/, withValue: /^[-+][a-z]*[oO]$/, inline: /^-[a-z]*[cs][a-z]*$/ },
 ];

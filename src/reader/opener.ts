@@ -1,10 +1,12 @@
-// A process that opens, for one reader, the files that are closed to it. It parses nothing, and gives out only
-// programs, libraries, debug files, perf maps and source maps. The service cannot do this: an open may never return.
+// A process that opens, for one reader, the files that are closed to it, and those whose path a target supplied. It
+// parses nothing, and gives out only programs, libraries, debug files, perf maps and source maps. The service cannot do
+// this: an open may never return.
+import '../base/no-debugger.js';
 import { closeSync, readlinkSync, readSync } from 'node:fs';
 import { codeOf } from '../base/errors.js';
 import { ignoreGroupSignals } from '../base/side-process.js';
 import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
-import { dieWithParent, keepOnlyCapabilities } from '../linux/privileges.js';
+import { dieWithParent, keepOnlyCapabilities, TO_OPEN_FILES, withRights } from '../linux/privileges.js';
 import { type FilePlace, openRegular } from '../linux/target-files.js';
 import { CHANNEL, PERF_MAP_NAME } from './channels.js';
 
@@ -12,16 +14,25 @@ function isGivenOut(fd: number): boolean {
   const magic = Buffer.alloc(4);
   readSync(fd, magic, 0, magic.length, 0);
   const path = readlinkSync(`/proc/self/fd/${fd}`);
-  return magic.toString('latin1') === '\x7fELF' || PERF_MAP_NAME.test(path) || /\.[cm]?js\.map$/.test(path);
+  return magic.toString('latin1') === '\x7fELF' || PERF_MAP_NAME.test(path) || path.endsWith('.map');
 }
 
-keepOnlyCapabilities('DAC_READ_SEARCH');
+function open(handle: number, place: FilePlace): number {
+  if (!place.rights) return openRegular(handle, place);
+  try {
+    return withRights(place.rights, () => openRegular(handle, place));
+  } finally {
+    dieWithParent();
+  }
+}
+
+keepOnlyCapabilities(...TO_OPEN_FILES);
 dieWithParent();
 ignoreGroupSignals();
 for (let request = receiveDescriptors(CHANNEL.opener); request; request = receiveDescriptors(CHANNEL.opener)) {
   const { fds } = request;
   try {
-    const fd = openRegular(fds[0], JSON.parse(request.note) as FilePlace);
+    const fd = open(fds[0], JSON.parse(request.note) as FilePlace);
     fds.push(fd);
     if (isGivenOut(fd)) sendDescriptors(CHANNEL.opener, 'opened', [fd]);
     else sendDescriptors(CHANNEL.opener, 'ENOEXEC', []);

@@ -1,7 +1,8 @@
-import { fstatSync } from 'node:fs';
+import { closeSync, fstatSync } from 'node:fs';
 import { type ByteSource, bufferSource } from '../base/byte-source.js';
 import { codeOf, messageOf } from '../base/errors.js';
 import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
+import type { Rights } from '../linux/rights.js';
 import { type FilePlace, OpenFile, openRegular } from '../linux/target-files.js';
 import { Unreadable } from '../profile/unnamed-causes.js';
 import type { DebugPlaces } from '../symbols/debug-files.js';
@@ -15,31 +16,40 @@ export interface FileThatRan extends FilePlace {
   bytes?: Uint8Array;
 }
 
-/** For a request whose last handles are root folders. */
+/** For a request whose last handles are our root folder and, if it is known, the target's. */
 export interface DebugSearch {
   pathInRoot: string;
   debugDirs: string[];
   sharedPath?: string;
+  rights?: Rights;
 }
 
-export function placesOf({ pathInRoot, debugDirs, sharedPath }: DebugSearch, roots: number[]): DebugPlaces {
-  return { path: pathInRoot, debugDirs, sharedPath, roots: roots.map((root) => (path) => openIfThere(root, { path })) };
+export function placesOf({ pathInRoot, debugDirs, sharedPath, rights }: DebugSearch, roots: number[]): DebugPlaces {
+  const [ourRoot, targetRoot] = roots;
+  return {
+    ...{ path: pathInRoot, debugDirs, sharedPath },
+    openAsTarget: (path) => (targetRoot === undefined ? undefined : openIfThere(targetRoot, { path, rights })),
+    openAsOperator: (path) => openIfThere(ourRoot, { path }),
+  };
 }
 
-function openThroughOpener(handle: number, { path, refusesLinks }: FilePlace): number {
-  sendDescriptors(CHANNEL.opener, JSON.stringify({ path, refusesLinks }), [handle]);
+function openThroughOpener(handle: number, { path, refusesLinks, rights }: FilePlace): number {
+  sendDescriptors(CHANNEL.opener, JSON.stringify({ path, refusesLinks, rights }), [handle]);
   const { note = 'EACCES', fds = [] } = receiveDescriptors(CHANNEL.opener) ?? {};
   if (fds.length === 0) throw Object.assign(new Error(`cannot open it: ${note}`), { code: note });
   return fds[0];
 }
 
+/** An opener is a second process, so the reader first looks by itself. Most files that a target names are not there. */
 export function openTargetFile(handle: number, place: FilePlace): OpenFile {
   try {
-    return new OpenFile(openRegular(handle, place));
+    const fd = openRegular(handle, place);
+    if (!place.rights) return new OpenFile(fd);
+    closeSync(fd);
   } catch (error) {
     if (codeOf(error) !== 'EACCES') throw error;
-    return new OpenFile(openThroughOpener(handle, place));
   }
+  return new OpenFile(openThroughOpener(handle, place));
 }
 
 /** For a file that may well not be there. */

@@ -3,6 +3,7 @@ import { descriptorSource } from '../base/byte-source.js';
 import { unlessMalformed } from '../elf/elf-file.js';
 import { nextOutput } from '../linux/bpf-iterator.js';
 import { isTmpfs } from '../linux/filesystems.js';
+import type { Rights } from '../linux/rights.js';
 import type { FilePlace } from '../linux/target-files.js';
 import type { CodeMap } from '../profile/code-map.js';
 import { runtimeWithId } from '../runtimes/registry.js';
@@ -13,14 +14,11 @@ import { openIfThere } from './opening.js';
 /** `/proc/PID/mem` stays with the program that ran when it was opened: after an exit or an exec, reads fail. */
 const memoryOf = (fd: number) => descriptorSource(fd, Number.MAX_SAFE_INTEGER);
 
-/** The process chooses the path, so it gets only what is its own user's or open to all. */
-function filesBelow(root: number, owner: number): TargetFiles {
+function filesBelow(root: number, rights: Rights | undefined): TargetFiles {
   return (path, maxBytes) => {
-    const file = openIfThere(root, { path });
+    const file = openIfThere(root, { path, rights });
     try {
-      const stats = file && fstatSync(file.fd);
-      const isOpen = stats && (owner === 0 || stats.uid === owner || stats.mode & constants.S_IROTH);
-      return isOpen && file.size <= maxBytes ? unlessMalformed(() => file.read(0, file.size)) : undefined;
+      return file && file.size <= maxBytes ? unlessMalformed(() => file.read(0, file.size)) : undefined;
     } finally {
       file?.close();
     }
@@ -29,7 +27,7 @@ function filesBelow(root: number, owner: number): TargetFiles {
 
 export interface PerfMapSearch extends FilePlace {
   addresses: Float64Array;
-  /** Anyone can write to /tmp, and an earlier process may have had this pid. */
+  /** The process's users. Anyone can write to /tmp, and an earlier process may have had this pid. */
   owners: number[];
   writtenSinceMs: number;
 }
@@ -48,10 +46,10 @@ export const PROCESS_REQUESTS = {
   },
 
   code(
-    { id, state, frames, owner }: { id: number; state: unknown; frames: RuntimeFrame[]; owner: number },
+    { id, state, frames, rights }: { id: number; state: unknown; frames: RuntimeFrame[]; rights?: Rights },
     [memory, root]: number[],
   ): (CodeMap | undefined)[] {
-    const files = root === undefined ? undefined : filesBelow(root, owner);
+    const files = root === undefined ? undefined : filesBelow(root, rights);
     return frames.map((frame) =>
       unlessMalformed(() => runtimeWithId(id).readCode?.(state, memoryOf(memory), frame, files)),
     );
@@ -61,7 +59,9 @@ export const PROCESS_REQUESTS = {
     const file = openIfThere(handle, search);
     try {
       const stats = file && fstatSync(file.fd);
-      const isOurs = stats && search.owners.includes(stats.uid) && stats.mtimeMs >= search.writtenSinceMs;
+      // A server may make its map as root before it changes its user. It gets that only if it could still read it.
+      const isRoots = stats?.uid === 0 && stats.mode & constants.S_IROTH;
+      const isOurs = stats && (isRoots || search.owners.includes(stats.uid)) && stats.mtimeMs >= search.writtenSinceMs;
       const frames = isOurs ? unlessMalformed(() => perfMapFrames(file, search.addresses)) : [];
       return { frames: frames ?? [], isOnTmpfs: isTmpfs(handle) };
     } finally {

@@ -1,5 +1,6 @@
 // A process that parses targets' files and memory for the service. It has no privileges, and the service may abandon
 // it at any moment, since a read from a hung mount cannot be killed.
+import '../base/no-debugger.js';
 import { closeSync } from 'node:fs';
 import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';

@@ -11,6 +11,11 @@ export const TEMPORARY_NAME = /^\..*\.stackprobe-[0-9a-z]+\.tmp$/;
 
 export type Content = string | Uint8Array | Iterable<Uint8Array>;
 
+export interface FileOwner {
+  uid: number;
+  gid: number;
+}
+
 export async function makeFolder(path: string): Promise<void> {
   await mkdir(path, { recursive: true, mode: FOLDER_MODE });
 }
@@ -19,13 +24,15 @@ export async function makeFolder(path: string): Promise<void> {
 export async function writeAtomically(
   path: string,
   content: Content,
-  { mode = FILE_MODE, durable = true } = {},
+  { mode = FILE_MODE, durable = true, owner }: { mode?: number; durable?: boolean; owner?: FileOwner } = {},
 ): Promise<void> {
   const unique = Math.random().toString(36).slice(2);
   const temporary = join(dirname(path), `.${basename(path).slice(0, 60)}.stackprobe-${unique}.tmp`);
   const write = async (file: FileHandle) => {
     try {
       await writeFile(file, content);
+      // Some filesystems have no owners, and the file is then no more open than it was.
+      if (owner) await file.chown(owner.uid, owner.gid).catch(() => {});
       if (durable) await file.datasync();
       await rename(temporary, path);
     } catch (error) {

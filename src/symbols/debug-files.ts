@@ -1,5 +1,6 @@
 import { readlinkSync } from 'node:fs';
 import { posix } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { stringAt } from '../base/byte-cursor.js';
 import type { ByteSource } from '../base/byte-source.js';
 import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
@@ -8,8 +9,10 @@ import type { OpenFile } from '../linux/target-files.js';
 /** Where to look for what belongs to the executable file at `path`. */
 export interface DebugPlaces {
   path: string;
-  /** Each opens a path within one root folder. */
-  roots: ((path: string) => OpenFile | undefined)[];
+  /** Opens a path in the process's root, with the process's rights. */
+  openAsTarget(path: string): OpenFile | undefined;
+  /** Opens a path in our root, with our rights. */
+  openAsOperator(path: string): OpenFile | undefined;
   debugDirs: string[];
   /** Where the file that dwz has made for it is, if that is known. */
   sharedPath?: string;
@@ -26,19 +29,11 @@ const MAX_LINK_BYTES = 4096;
 const MAX_CHECKSUMMED_BYTES = 256 << 20;
 const BYTES_PER_READ = 256 << 10;
 
-/** `zlib.crc32` is missing before Node 20.15. */
-function crc32(source: ByteSource): number {
-  const table = Int32Array.from({ length: 256 }, (_, byte) => {
-    let value = byte;
-    for (let bit = 0; bit < 8; bit++) value = (value >>> 1) ^ (value & 1 ? 0xedb88320 : 0);
-    return value;
-  });
-  let crc = -1;
-  for (let offset = 0; offset < source.size; offset += BYTES_PER_READ) {
-    const block = source.read(offset, Math.min(BYTES_PER_READ, source.size - offset));
-    for (let at = 0; at < block.length; at++) crc = table[(crc ^ block[at]) & 0xff] ^ (crc >>> 8);
-  }
-  return ~crc >>> 0;
+function checksumOf(source: ByteSource): number {
+  let crc = 0;
+  for (let offset = 0; offset < source.size; offset += BYTES_PER_READ)
+    crc = crc32(source.read(offset, Math.min(BYTES_PER_READ, source.size - offset)), crc);
+  return crc;
 }
 
 function debugLink(elf: ElfFile): { name: string; crc: number } | undefined {
@@ -55,13 +50,17 @@ export const hasDwarf = (elf: ElfFile): boolean => ['.debug_info', '.debug_line'
 export const pathForBuildId = (debugDir: string, buildId: string): string =>
   `${debugDir}/.build-id/${buildId.slice(0, 2)}/${buildId.slice(2)}.debug`;
 
-/** The first result of `use`, over the files at these paths. */
+/** The first result of `use`, over the files at these paths. A target chose them, so our rights open only those in a debug folder. */
 export function useFirst<T>(
-  { roots }: DebugPlaces,
+  { openAsTarget, openAsOperator, debugDirs }: DebugPlaces,
   paths: string[],
   use: (file: OpenFile, path: string) => T | undefined,
 ): T | undefined {
-  for (const open of roots) {
+  const isOperators = (path: string) => debugDirs.some((dir) => posix.resolve(path).startsWith(posix.join(dir, '/')));
+  for (const open of [
+    (path: string) => (isOperators(path) ? openAsOperator(posix.resolve(path)) : undefined),
+    openAsTarget,
+  ]) {
     for (const path of new Set(paths)) {
       const file = open(path);
       try {
@@ -90,7 +89,7 @@ export function findDebugFile<T>(
     const debugElf = new ElfFile(file);
     if (!isUseful(debugElf)) return false;
     if (buildId && debugElf.buildId) return buildId === debugElf.buildId;
-    return link !== undefined && file.size <= MAX_CHECKSUMMED_BYTES && crc32(file) === link.crc;
+    return link !== undefined && file.size <= MAX_CHECKSUMMED_BYTES && checksumOf(file) === link.crc;
   };
   const byId = buildId ? debugDirs.map((dir) => pathForBuildId(dir, buildId)) : [];
   const folders = [folder, `${folder}/.debug`, ...debugDirs.flatMap((dir) => [dir + folder, dir])];

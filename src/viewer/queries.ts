@@ -1,4 +1,5 @@
 // The process that answers the served page from the store.
+import '../base/no-debugger.js';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';

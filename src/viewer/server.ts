@@ -8,6 +8,7 @@ import { log } from '../base/log.js';
 import { parseListenAddress } from '../config/addresses.js';
 import { pageParts } from '../formats/html.js';
 import { fillTemplate, packageText } from '../formats/template.js';
+import { carriesToken, comesFromStoreReader, cookieFor, isSameToken } from './access.js';
 import type { QueryRequest, ViewedStore } from './queries.js';
 import { QueryQueue } from './query-queue.js';
 
@@ -34,6 +35,16 @@ const ROUTES: QueryRequest['route'][] = ['timeline', 'profile', 'download', 'act
 /** These only add to a view, which must not wait for them. */
 const SIDE_ROUTES = ROUTES.slice(3);
 
+const REFUSAL =
+  'the viewer needs its token: open the URL that `stackprobe serve` printed, or send the one in http.token_file as ' +
+  '"Authorization: Bearer TOKEN". On the host itself, or through SSH, a user who may read the store needs none.\n';
+
+/** These are asked for at each request, as a reload may change them. */
+export interface ViewerOptions {
+  store(): ViewedStore;
+  token(): Promise<string | undefined>;
+}
+
 export interface Viewer {
   url: string;
   close(): void;
@@ -56,9 +67,23 @@ async function answer(
   request: IncomingMessage,
   response: ServerResponse,
   queues: QueryQueue[],
-  store: ViewedStore,
+  options: ViewerOptions,
 ): Promise<void> {
-  const [, path, query = ''] = /^([^?]*)(?:\?(.*))?$/s.exec(request.url ?? '') ?? [];
+  const [, path, search = ''] = /^([^?]*)(?:\?(.*))?$/s.exec(request.url ?? '') ?? [];
+  const [store, parameters] = [options.store(), new URLSearchParams(search)];
+  const token = await options.token().catch((error: unknown) => void log.warn(messageOf(error)));
+  const tokenInUrl = parameters.get('token') ?? undefined;
+  parameters.delete('token');
+  const query = parameters.toString();
+  if (token && isSameToken(tokenInUrl, token)) {
+    if (path === '/') response.setHeader('Set-Cookie', cookieFor(request, token));
+  } else if (!carriesToken(request, token) && !(await comesFromStoreReader(request, store.flameDir))) {
+    return send(response.setHeader('WWW-Authenticate', 'Bearer realm="stackprobe"'), 401, REFUSAL);
+  }
+  // The token leaves the address bar, so that a copied link does not hold it.
+  if (tokenInUrl !== undefined && path === '/')
+    return send(response.setHeader('Location', query ? `./?${query}` : './'), 303, '');
+
   const asset = ASSETS.get(path);
   const route = ROUTES.find((name) => path === `/api/${name}`);
   if (request.method !== 'GET' && request.method !== 'HEAD') return send(response, 405, 'the viewer is read-only\n');
@@ -83,8 +108,8 @@ async function answer(
   else pipeline(Readable.from([result.gzippedBody]), createGunzip(), response, () => {});
 }
 
-/** Serves the viewer at `HOST:PORT`. The store is asked for at each request, as a reload may move it. */
-export async function startViewer(listen: string, store: () => ViewedStore): Promise<Viewer> {
+/** Serves the viewer at `HOST:PORT`. */
+export async function startViewer(listen: string, options: ViewerOptions): Promise<Viewer> {
   const address = parseListenAddress(listen);
   const queues = [new QueryQueue(), new QueryQueue()];
   const server = createServer((request, response) => {
@@ -95,7 +120,7 @@ export async function startViewer(listen: string, store: () => ViewedStore): Pro
         'unknown Host: use localhost, an IP address or the host name; a proxy must send one of those\n',
       );
     }
-    answer(request, response, queues, store()).catch((error: unknown) => {
+    answer(request, response, queues, options).catch((error: unknown) => {
       if (!request.socket.destroyed)
         send(response, 503, `the query did not finish: ${messageOf(error)}. Try a shorter range.\n`);
     });
@@ -111,9 +136,8 @@ export async function startViewer(listen: string, store: () => ViewedStore): Pro
 
   const bound = server.address() as AddressInfo;
   const url = `http://${bound.address.includes(':') ? `[${bound.address}]` : bound.address}:${bound.port}/`;
-  log.info(`viewer at ${url}`);
   if (!/^(127\.|::1$)/.test(bound.address))
-    log.warn(`the viewer has no login, so anyone who can reach ${listen} can read the profiles`);
+    log.warn(`the viewer speaks plain HTTP, so its token and the profiles cross the network unencrypted at ${listen}`);
   return {
     url,
     close() {

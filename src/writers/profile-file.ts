@@ -4,6 +4,7 @@ import { dirname } from 'node:path';
 import { codeOf, Failure, messageOf, UsageError } from '../base/errors.js';
 import { ENDINGS, type Ending, encodeOutput, type Presentation, piecesOf } from '../formats/outputs.js';
 import type { Subject } from '../profile/analysis/comparison.js';
+import type { FileOwner } from '../store/atomic-file.js';
 import { writeAtomically } from '../store/atomic-file.js';
 
 function endingOf(path: string): Ending {
@@ -30,12 +31,30 @@ export function checkOutputPath(path: string): void {
   if (isFolder) throw new UsageError(`cannot write ${path}: it is a folder`);
 }
 
-/** The ending of the path picks the format, and `-` prints folded text. The file's mode is left to the umask. */
-export async function writeProfile(subject: Subject, path: string, presentation: Presentation = {}): Promise<void> {
+function sudoUser(): FileOwner | undefined {
+  const [uid, gid] = [process.env.SUDO_UID, process.env.SUDO_GID].map((id) =>
+    /^\d+$/.test(id ?? '') ? Number(id) : -1,
+  );
+  return process.geteuid?.() === 0 && uid >= 0 ? { uid, gid } : undefined;
+}
+
+/**
+ * The ending of the path picks the format, and `-` prints folded text. A private file is for the user who ran `sudo`
+ * alone. Any other's mode is left to the umask.
+ */
+export async function writeProfile(
+  subject: Subject,
+  path: string,
+  presentation: Presentation = {},
+  { isPrivate = false } = {},
+): Promise<void> {
   if (path === '-') return printProfile(subject, '.folded', presentation);
   const content = await encodeOutput(subject, endingOf(path), presentation);
   try {
-    await writeAtomically(path, content, { mode: 0o666, durable: false });
+    await writeAtomically(path, content, {
+      durable: false,
+      ...(isPrivate ? { mode: 0o600, owner: sudoUser() } : { mode: 0o666 }),
+    });
   } catch (error) {
     throw new Failure(`cannot write ${path}: ${messageOf(error)}`);
   }

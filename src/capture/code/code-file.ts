@@ -1,4 +1,5 @@
 import type { Pending } from '../../base/pending.js';
+import type { Rights } from '../../linux/rights.js';
 import type { CaughtFile } from '../../processes/mappings.js';
 import type { UnnamedCause } from '../../profile/unnamed-causes.js';
 import type { FileTraits } from '../../reader/file-requests.js';
@@ -24,7 +25,7 @@ export class CodeFile {
   /** Until it is known to have none. */
   mayHaveLines = true;
   /** Where it was last found. A recording keeps hold of it, since its program may delete it. */
-  origin?: { facts: FileFacts; path: string; kept?: CaughtFile };
+  origin?: { facts: FileFacts; path: string; rights?: Rights; kept?: CaughtFile };
   /** What its frames without a symbol begin with. */
   label: string;
   /** Why it has no `symbols`. */

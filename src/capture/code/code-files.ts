@@ -180,7 +180,7 @@ export class CodeFiles {
       file.mayHaveLines &&= caught !== undefined;
       if (caught && !file.origin?.kept) {
         const kept = this.keepsHold && file.traits?.hasLines ? caught : undefined;
-        file.origin = { facts: sighting.facts, path: caught.pathInRoot, kept };
+        file.origin = { facts: sighting.facts, path: caught.pathInRoot, rights: sighting.rights, kept };
       }
       progress.identified.end();
       if (file.reading !== progress && file.reading) return;

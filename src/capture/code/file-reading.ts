@@ -76,18 +76,18 @@ export class FileReading {
     return this.withRoots((search, asker) => this.access.readers.ask('lines', { ...search, ranges }, asker));
   }
 
-  /** The process's root and then ours. Either may hang, which says nothing about the file's own mount. */
+  /** Our root and the process's. Either may hang, which says nothing about the file's own mount. */
   private async withRoots<T>(
     ask: (search: FileThatRan & DebugSearch, asker: Asker) => Promise<T>,
   ): Promise<T | undefined> {
     const { caught, sighting, access } = this;
     if (!caught) return undefined;
     const ourRoot = access.handles.adopt(0, () => openSync('/', O_PATH));
-    const roots = [caught.root, ourRoot].filter((root): root is Handle => root !== undefined);
+    const roots = [ourRoot, caught.root].filter((root): root is Handle => root !== undefined);
     const debugDirs = [...new Set([...sighting.debugDirs, SYSTEM_DEBUG_DIR])];
     const asker = { ...this.asker, source: `root of ${sighting.payer.id}`, handles: [caught.handle, ...roots] };
     try {
-      return await ask({ ...this.file, pathInRoot: caught.pathInRoot, debugDirs }, asker);
+      return await ask({ ...this.file, pathInRoot: caught.pathInRoot, debugDirs, rights: sighting.rights }, asker);
     } finally {
       ourRoot.close();
     }

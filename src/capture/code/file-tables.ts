@@ -5,7 +5,7 @@ import { CODE_FILE, FILE_STATE, NO_CODE_OFFSET, TABLE_BLOCK_WORDS, u64 } from '.
 import type { EncodedTable } from '../../unwind/table-encoding.js';
 import type { Kernel } from '../kernel/kernel.js';
 import type { CodeFile } from './code-file.js';
-import { type Holding, MemoryBudget } from './memory-budget.js';
+import type { Holding, MemoryBudget } from './memory-budget.js';
 import { BLOCK_BYTES, blocksFor, type PlacedTable, TableSpace } from './table-space.js';
 
 interface Entry {
@@ -21,16 +21,16 @@ export class FileTables {
   private readonly entries = new Map<CodeFile, Entry>();
   private readonly space: TableSpace;
   private readonly files: BpfMap;
-  private readonly budgets: MemoryBudget[];
   /** Tables that a walker may still be reading. */
   private leaving: PlacedTable[] = [];
   private freeing: Promise<unknown> = Promise.resolve();
 
-  /** `maxBytes` limits the tables' own part of the budget. */
-  constructor(kernel: Kernel, budget: MemoryBudget, maxBytes: number) {
+  constructor(
+    kernel: Kernel,
+    private readonly budget: MemoryBudget,
+  ) {
     this.space = new TableSpace(kernel.map('tables'), kernel.sizes.tables);
     this.files = kernel.map('files');
-    this.budgets = [budget, new MemoryBudget(maxBytes)];
   }
 
   get bytes(): number {
@@ -46,7 +46,7 @@ export class FileTables {
   couldNowFit(file: CodeFile): boolean {
     const { holding, wantedBlocks } = this.entries.get(file) ?? {};
     if (!holding || !wantedBlocks || !this.space.hasRoom(wantedBlocks)) return false;
-    return this.budgets.every((budget) => budget.hasRoom(holding, wantedBlocks * BLOCK_BYTES));
+    return this.budget.hasRoom(holding, wantedBlocks * BLOCK_BYTES);
   }
 
   /** Takes the place of any table that the file had. Returns whether the walker now has it. */
@@ -54,17 +54,19 @@ export class FileTables {
     const holding = file.holding(() => this.withdraw(file));
     const blocks = encoded ? blocksFor(encoded) : 0;
     const bytes = blocks * BLOCK_BYTES;
-    const fits = encoded && this.budgets.every((budget) => budget.hasRoom(holding, bytes));
+    const fits = encoded && this.budget.hasRoom(holding, bytes);
     if (fits && !this.space.hasRoom(blocks)) await this.freeing;
-    if (fits) for (const budget of this.budgets) budget.claim(holding, bytes);
+    if (fits) this.budget.claim(holding, bytes);
     const table = fits ? this.space.place(encoded) : undefined;
     const before = this.entries.get(file);
     if (table) {
       this.entries.set(file, { state: FILE_STATE.has_table, holding, table });
     } else if (encoded) {
-      for (const budget of this.budgets) budget.release(holding);
-      const setting = this.budgets[1].hasRoom(holding, bytes) ? 'target_memory_mb' : 'unwind_table_mb';
-      log.warn(`stacks end at ${file.name}, as its unwind table has no room; raise general.${setting}`, 'table space');
+      this.budget.release(holding);
+      log.warn(
+        `stacks end at ${file.name}, as its unwind table has no room; raise general.target_memory_mb`,
+        'table space',
+      );
       this.entries.set(file, { state: FILE_STATE.no_space, holding, wantedBlocks: blocks });
     } else {
       this.entries.set(file, { state: FILE_STATE.no_table, holding });
@@ -116,7 +118,7 @@ export class FileTables {
 
   private free(entry: Entry | undefined): void {
     if (!entry?.table) return;
-    for (const budget of this.budgets) budget.release(entry.holding);
+    this.budget.release(entry.holding);
     if (this.leaving.push(entry.table) > 1) return;
     this.freeing = this.freeing.then(async () => {
       const tables = this.leaving;

@@ -41,7 +41,7 @@ export class PerfMapFile {
     this.folder = typeof tmp === 'string' ? root : tmp;
     const name = `perf-${statusField(status, 'NStgid').at(-1)}.map`;
     this.place = { path: this.folder === root ? `/tmp/${name}` : name, refusesLinks: true };
-    this.owners = [0, ...statusField(status, 'Uid').map(Number)];
+    this.owners = statusField(status, 'Uid').map(Number);
     this.writtenSinceMs = Date.now() - uptime() * 1000 + process.startedNs / 1e6 - CLOCK_SLACK_MS;
   }
 

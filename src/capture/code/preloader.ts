@@ -1,6 +1,7 @@
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { Pending } from '../../base/pending.js';
+import type { ExpectedProgram } from '../../processes/command-files.js';
 import { startupFilesOf } from '../../processes/command-files.js';
 import type { Handles } from '../../processes/handles.js';
 import { readMappings } from '../../processes/mappings.js';
@@ -24,9 +25,9 @@ export class Preloader {
   ) {}
 
   /** The files that the user's own command is expected to map when it starts. */
-  loadProgram(program: string, environment: NodeJS.ProcessEnv = process.env): Sighting[] {
+  loadProgram({ path: program, rights }: ExpectedProgram, environment: NodeJS.ProcessEnv = process.env): Sighting[] {
     const sightings = startupFilesOf(program, environment).flatMap(
-      (path) => sightingAtPath(this.handles, this.kernel, path, this.debugDirs) ?? [],
+      (path) => sightingAtPath(this.handles, this.kernel, path, { debugDirs: this.debugDirs, rights }) ?? [],
     );
     for (const sighting of sightings) this.files.meet(sighting);
     return sightings;

@@ -16,7 +16,13 @@ export function refinder(
     const { facts, path, kept } = file.origin ?? {};
     if (!facts || !path) return;
     const { debugDirs } = users[0].verdict;
-    const known = { facts, name: file.name, payer: file.payer, debugDirs };
+    const known = {
+      facts,
+      name: file.name,
+      payer: file.payer,
+      debugDirs,
+      rights: kept ? file.origin?.rights : users[0].rights,
+    };
     if (kept) yield { ...known, catch: async () => kept, isBorrowed: true };
     for (const process of users.filter((user) => processes.isAlive(user))) {
       const { tid, mappings } = await readMappings(handles, process).catch(() => ({ tid: 0, mappings: [] }));

@@ -23,7 +23,7 @@ export class RuntimeCode implements Holding {
 
   constructor(
     private readonly access: Pick<Access, 'readers' | 'budget'>,
-    private readonly process: Pick<Process, 'id' | 'uid'>,
+    private readonly process: Pick<Process, 'id' | 'uid' | 'rights'>,
     private readonly runtime: Runtime,
     private readonly state: unknown,
     /** Its memory, and for a runtime that reads files its root. */
@@ -92,7 +92,11 @@ export class RuntimeCode implements Holding {
       onStall,
     };
     try {
-      const codes = await this.access.readers.ask('code', { id: runtime.id, state, frames, owner: process.uid }, asker);
+      const codes = await this.access.readers.ask(
+        'code',
+        { id: runtime.id, state, frames, rights: runtime.readsFiles ? process.rights : undefined },
+        asker,
+      );
       for (const [index, frame] of frames.entries()) {
         const code = codes[index];
         if (!code) fail(frame, 'code_gone');

@@ -2,6 +2,7 @@ import { closeSync, openSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { descriptorSource } from '../../base/byte-source.js';
 import { VDSO_FILE } from '../../linux/records.js';
+import type { Rights } from '../../linux/rights.js';
 import { OpenFile } from '../../linux/target-files.js';
 import type { Handles, Owner } from '../../processes/handles.js';
 import { type CaughtFile, catchFile, codeMappingsIn, type MappedRange } from '../../processes/mappings.js';
@@ -16,6 +17,8 @@ export interface Sighting {
   name: string;
   payer: Payer;
   debugDirs: string[];
+  /** Those of the process that runs it, by which the files that it names are opened. */
+  rights?: Rights;
   /** Its contents, where it is no file. */
   bytes?: Uint8Array;
   catch?(onStall?: () => void): Promise<CaughtFile>;
@@ -37,8 +40,15 @@ export function sightingInProcess(
   name: string,
   range: MappedRange,
 ): Sighting {
-  const { debugDirs } = process.verdict;
-  return { facts, name, payer: process, debugDirs, catch: (onStall) => catchFile(handles, process, range, onStall) };
+  const { verdict, rights } = process;
+  return {
+    facts,
+    name,
+    payer: process,
+    debugDirs: verdict.debugDirs,
+    rights,
+    catch: (onStall) => catchFile(handles, process, range, onStall),
+  };
 }
 
 /** For the files of a command that the user has asked us to run. */
@@ -46,13 +56,18 @@ export function sightingAtPath(
   handles: Handles,
   kernel: Kernel,
   path: string,
-  debugDirs: string[],
+  { debugDirs, rights }: Pick<Sighting, 'debugDirs' | 'rights'>,
 ): Sighting | undefined {
   const file = OpenFile.open(path);
   const facts = file && kernel.factsOfOpenFile(file);
   file?.close();
-  const caught = async () => ({ handle: await handles.open(OURSELVES, path), place: {}, pathInRoot: path });
-  return facts && { facts, name: basename(path), payer: OURSELVES, debugDirs, catch: caught };
+  const caught = async () => ({
+    handle: await handles.open(OURSELVES, path),
+    place: {},
+    pathInRoot: path,
+    root: await handles.open(OURSELVES, '/'),
+  });
+  return facts && { facts, name: basename(path), payer: OURSELVES, debugDirs, rights, catch: caught };
 }
 
 /** Every 64-bit process has the same vDSO, so ours stands for all. */

@@ -43,7 +43,7 @@ export function mapSizesFor({ general, flame_name }: Settings, cpus: number = on
     thread_states: clamp(256 * cpus, 2048, 32768),
     files: clamp(512 * cpus, 8192, 32768),
     /** In chunks, with room for the gaps between tables and for those that are on their way out. */
-    tables: Math.ceil((2 * (general.unwind_table_mb || general.target_memory_mb)) / chunkMb),
+    tables: Math.ceil((2 * general.target_memory_mb) / chunkMb),
     /** These are in bytes, and powers of two. */
     times_a: timesBytes,
     times_b: timesBytes,

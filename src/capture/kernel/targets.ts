@@ -1,6 +1,7 @@
 import { UsageError } from '../../base/errors.js';
 import { readProc, statusField } from '../../linux/procfs.js';
 import { u32 } from '../../linux/records.js';
+import type { ExpectedProgram } from '../../processes/command-files.js';
 import { withDescendants } from '../../processes/family.js';
 import type { Kernel } from './kernel.js';
 
@@ -9,7 +10,7 @@ export interface Targets {
   /** These and their descendants. */
   pids: number[];
   /** For a command that stackprobe is about to start, and its descendants: the programs that it is likely to run. */
-  programs?: string[];
+  programs?: ExpectedProgram[];
   /** Once it has been started. */
   commandPid?: number;
   /** For a single recording: what a process had not freed when it exited stays in the profile. */

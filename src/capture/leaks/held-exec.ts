@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { readProc, statusField } from '../../linux/procfs.js';
 import type { Sighting } from '../code/sightings.js';
 import type { ProbeContext } from '../probes/probe.js';
+import type { Process } from '../process-table.js';
 
 const MAX_ENVIRONMENT_BYTES = 2 << 20;
 const STOP_POLL_MS = 2;
@@ -14,7 +15,7 @@ const MAX_STOP_POLLS = 500;
  */
 export async function whileHeld(
   { preloader }: Pick<ProbeContext, 'preloader'>,
-  pid: number,
+  { pid, rights }: Process,
   prepare: (expected: Sighting[]) => Promise<void>,
 ): Promise<void> {
   try {
@@ -23,7 +24,7 @@ export async function whileHeld(
     for (let polls = 0; polls < MAX_STOP_POLLS && isRunning(); polls++) await sleep(STOP_POLL_MS);
     const variables = (readProc(`${pid}/environ`, MAX_ENVIRONMENT_BYTES) ?? '').split('\0');
     const environment = Object.fromEntries(variables.map((text) => /^([^=]*)=?(.*)/s.exec(text)?.slice(1) ?? []));
-    await prepare(preloader.loadProgram(readlinkSync(`/proc/${pid}/exe`), environment));
+    await prepare(preloader.loadProgram({ path: readlinkSync(`/proc/${pid}/exe`), rights }, environment));
   } finally {
     letGo(pid);
   }

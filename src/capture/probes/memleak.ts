@@ -138,7 +138,7 @@ class LeakProbe implements Probe {
 
   private async attachToCommand(process: Process, known: Watch | undefined): Promise<void> {
     const watch = known ?? this.watch(process);
-    await whileHeld(this.context, process.pid, async (expected) => {
+    await whileHeld(this.context, process, async (expected) => {
       if (!process.isExcluded) await this.attempt(watch, () => watch.watched.follow(expected));
     }).catch((error: unknown) => log.debug(`cannot prepare the command: ${messageOf(error)}`));
   }

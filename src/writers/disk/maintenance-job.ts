@@ -1,3 +1,4 @@
+import '../../base/no-debugger.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { answerParent } from '../../base/side-process.js';

@@ -4,7 +4,7 @@ import { PbfReader } from 'pbf';
 import type { Settings } from '../../config/settings.js';
 import type { CapturedProfile } from '../../profile/profile.js';
 import { HttpClient, type Judge } from '../upload/http-client.js';
-import type { Outcome, Protocol, Upload } from '../upload/protocol.js';
+import type { Outcome, Protocol, Recipient, Upload } from '../upload/protocol.js';
 import { requestsOf } from './requests.js';
 
 const PATH = '/v1development/profiles';
@@ -32,14 +32,14 @@ const judge: Judge = (status, _text, answer) => {
 /** OpenTelemetry's profiles, over HTTP. */
 export class Otlp implements Protocol {
   readonly name = 'otlp';
-  readonly address: string;
+  readonly recipient: Recipient;
   readonly isCompressed = true;
   private readonly client: HttpClient;
   private readonly labels: Record<string, string>;
 
   constructor({ otlp }: Settings) {
     this.client = new HttpClient(otlp.url ?? '', PATH, this.name, otlp);
-    this.address = this.client.address;
+    this.recipient = this.client.recipient;
     // A name in the settings cannot hold a dot.
     this.labels = Object.fromEntries(
       Object.entries(otlp.labels).map(([name, text]) => [name.replaceAll('*', '.'), text]),

@@ -5,7 +5,7 @@ import { flattened } from '../../profile/analysis/flatten.js';
 import { KINDS } from '../../profile/kinds.js';
 import { type CapturedProfile, emptyProfile } from '../../profile/profile.js';
 import { HttpClient } from '../upload/http-client.js';
-import type { Outcome, Protocol, Upload } from '../upload/protocol.js';
+import type { Outcome, Protocol, Recipient, Upload } from '../upload/protocol.js';
 import { isFirstGeneration, judgeIngest, PPROF_UNSTORED } from './answers.js';
 import { splitProfile } from './parts.js';
 import { INGEST_TYPES, type Naming, namingFor } from './series.js';
@@ -18,7 +18,7 @@ const ASK_GENERATION_EVERY_MS = 10 * 60_000;
 /** Pyroscope's ingest API, in a form that all its versions take. */
 export class Pyroscope implements Protocol {
   readonly name = 'pyroscope';
-  readonly address: string;
+  readonly recipient: Recipient;
   readonly isCompressed: boolean;
   private readonly client: HttpClient;
   private readonly naming: Naming;
@@ -32,7 +32,7 @@ export class Pyroscope implements Protocol {
   ) {
     const { general, pyroscope } = settings;
     this.client = new HttpClient(pyroscope.url ?? general.pyroscope_server ?? '', INGEST, this.name, pyroscope);
-    this.address = this.client.address;
+    this.recipient = this.client.recipient;
     this.format = pyroscope.format;
     this.isCompressed = this.format === 'pprof';
     this.naming = namingFor(settings);

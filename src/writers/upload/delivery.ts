@@ -3,6 +3,7 @@ import { codeOf, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Outcome, Protocol, Upload } from './protocol.js';
+import { isSameTenant } from './protocol.js';
 import { BATCH_SIZE, type Spool, type SpoolEntry } from './spool.js';
 import { HungDiskError } from './spool-folder.js';
 import type { UploadHistory } from './upload-history.js';
@@ -107,6 +108,8 @@ export class Delivery {
     const lastOfSeries = new Map<string, Promise<Setback | undefined>>();
     const attempts = reads.map((read, index) => {
       if (read.status === 'rejected') return this.unreadable(entries[index], read.reason);
+      const { recipient } = read.value;
+      if (recipient && !isSameTenant(recipient, this.protocol.recipient)) return this.setAside(entries[index]);
       const series = this.protocol.seriesOf(read.value);
       const before = Promise.resolve(lastOfSeries.get(series));
       const attempt = before.then((setback) => setback ?? this.attempt(entries[index], read.value));
@@ -114,6 +117,14 @@ export class Delivery {
       return attempt;
     });
     return (await Promise.all(attempts)).filter((setback) => setback !== undefined);
+  }
+
+  private setAside(entry: SpoolEntry): undefined {
+    this.spool.setAside.add(entry);
+    log.warn(
+      `some uploads in ${this.spool.folder} were made for another tenant or user, so they are not sent. ` +
+        'They stay until those settings return, or their room is needed.',
+    );
   }
 
   private async unreadable(entry: SpoolEntry, error: unknown): Promise<Setback | undefined> {
@@ -125,14 +136,14 @@ export class Delivery {
   private async attempt(entry: SpoolEntry, upload: Upload): Promise<Setback | undefined> {
     const outcome = await this.post(upload);
     if (outcome.verdict === 'refused') {
-      return this.drop(entry, 'refused', `${this.protocol.address} refused it: ${outcome.problem}`);
+      return this.drop(entry, 'refused', `${this.protocol.recipient.address} refused it: ${outcome.problem}`);
     }
     if (outcome.verdict !== 'accepted') return this.stopped ? { retryAfterMs: 0 } : this.failed(entry, outcome);
     this.history.accepted++;
     this.history.lastSuccessMs = Date.now();
     this.failuresInARow = 0;
     await this.spool.remove(entry);
-    if (this.spool.length === 0) this.announceRecovery();
+    if (this.spool.length === this.spool.setAside.size) this.announceRecovery();
     return undefined;
   }
 
@@ -140,7 +151,7 @@ export class Delivery {
   private announceRecovery(): void {
     if (!this.hasFailed || performance.now() - this.announcedAtMs < ANNOUNCE_EVERY_MS) return;
     this.announcedAtMs = performance.now();
-    log.info(`uploads to ${this.protocol.address} have caught up`);
+    log.info(`uploads to ${this.protocol.recipient.address} have caught up`);
     this.hasFailed = false;
   }
 
@@ -157,7 +168,7 @@ export class Delivery {
 
   private async drop(entry: SpoolEntry, cause: 'refused' | 'unreadable', why: string): Promise<undefined> {
     this.history.dropped[cause]++;
-    log.warn(`dropped an upload; ${why}`, `upload ${cause} ${this.protocol.address}`);
+    log.warn(`dropped an upload; ${why}`, `upload ${cause} ${this.protocol.recipient.address}`);
     await this.spool.remove(entry);
   }
 
@@ -165,7 +176,7 @@ export class Delivery {
     entry: SpoolEntry,
     outcome: Outcome & { verdict: 'failed' | 'blocked' },
   ): Promise<Setback | undefined> {
-    const { address } = this.protocol;
+    const { address } = this.protocol.recipient;
     this.history.failedAttempts++;
     if (outcome.verdict === 'failed') {
       const failures = this.failures.get(entry) ?? { count: 0, acceptedBefore: this.history.accepted };

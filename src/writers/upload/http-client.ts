@@ -6,9 +6,9 @@ import { unescape as unescapeUrl } from 'node:querystring';
 import type { Readable } from 'node:stream';
 import type { AxiosStatic } from 'axios';
 import { codeOf, messageOf, UsageError } from '../../base/errors.js';
-import { parseServerUrl } from '../../config/addresses.js';
+import { maskedUrl, parseServerUrl } from '../../config/addresses.js';
 import type { Settings } from '../../config/settings.js';
-import type { Outcome } from './protocol.js';
+import type { Outcome, Recipient } from './protocol.js';
 
 /** Its CommonJS bundle takes megabytes less memory than its many ES modules. */
 const axios: AxiosStatic = createRequire(import.meta.url)('axios');
@@ -40,6 +40,11 @@ export type Judge = (
   text: string,
   bytes: Buffer,
 ) => { verdict: 'refused' | 'failed' | 'blocked'; advice?: string } | undefined;
+
+const WEB_PAGE: ReturnType<Judge> = {
+  verdict: 'blocked',
+  advice: "that is a web page; check the server's URL and the sign-in",
+};
 
 function readSetting(key: string, file: string): string {
   let text: string;
@@ -81,13 +86,14 @@ function retryAfterMsOf(header: unknown): number | undefined {
 export class HttpClient {
   /** The server's URL, without credentials or the path that uploads go to. */
   readonly address: string;
+  private readonly base: string;
   private readonly url: URL;
   private readonly agent: HttpAgent;
 
   /** Throws if a file with a secret or a CA cannot be read. */
   constructor(
     server: string,
-    uploadPath: string,
+    private readonly uploadPath: string,
     private readonly group: string,
     private readonly settings: ServerSettings,
   ) {
@@ -95,7 +101,8 @@ export class HttpClient {
     if (!url) throw new UsageError(`${group}.url must be host:port, or an http:// or https:// URL`);
     this.url = url;
     const path = url.pathname.replace(/\/*$/, '');
-    this.address = url.origin + (path.endsWith(uploadPath) ? path.slice(0, -uploadPath.length) : path);
+    this.base = url.origin + (path.endsWith(uploadPath) ? path.slice(0, -uploadPath.length) : path);
+    this.address = maskedUrl(this.base);
     const ca = settings.ca_file && readSetting(`${group}.ca_file`, settings.ca_file);
     if (ca && !ca.includes('-----BEGIN ')) throw new UsageError(`${group}.ca_file is not PEM: ${settings.ca_file}`);
     const pooling = { keepAlive: true, timeout: IDLE_CONNECTION_MS };
@@ -103,19 +110,27 @@ export class HttpClient {
     this.credentials();
   }
 
+  get recipient(): Recipient {
+    const { tenant, user } = this.settings;
+    // A user without a password is a token.
+    return { address: this.address, tenant, user: user ?? (this.url.password ? this.url.username : undefined) };
+  }
+
   /** `judge` sees every answer, also those that succeed. */
   async ask(request: Request, judge: Judge): Promise<Outcome> {
     const { path, signal } = request;
     try {
       const { authorization, secrets } = this.credentials();
-      let target = new URL(this.address + path);
+      let target = new URL(this.base + path);
       for (let redirects = 0; ; redirects++) {
         const { status, headers, data } = await this.request(target, request, authorization);
         const bytes = await startOf(data);
         const answer = secrets.reduce((text, secret) => text.replaceAll(secret, '***'), String(bytes)).trim();
-        const moved = [307, 308].includes(status) && new URL(String(headers.location), target);
-        if (!moved || moved.origin !== target.origin || redirects === MAX_REDIRECTS) {
-          return this.outcomeOf(status, answer, retryAfterMsOf(headers['retry-after']), judge(status, answer, bytes));
+        const moved = redirects < MAX_REDIRECTS && this.redirectOf(status, headers.location, target);
+        if (!moved) {
+          const isWebPage = status < 300 && /html/i.test(String(headers['content-type'])) && answer !== '';
+          const special = isWebPage ? WEB_PAGE : judge(status, answer, bytes);
+          return this.outcomeOf(status, answer, retryAfterMsOf(headers['retry-after']), special);
         }
         target = moved;
       }
@@ -128,6 +143,14 @@ export class HttpClient {
 
   close(): void {
     this.agent.destroy();
+  }
+
+  /** Only a redirect to the same server's upload path is followed. Any other may lead to a sign-in page, which answers 200. */
+  private redirectOf(status: number, location: unknown, from: URL): URL | undefined {
+    if (![307, 308].includes(status) || typeof location !== 'string' || !URL.canParse(location, from.href))
+      return undefined;
+    const to = new URL(location, from);
+    return to.origin === from.origin && to.pathname.replace(/\/$/, '').endsWith(this.uploadPath) ? to : undefined;
   }
 
   private outcomeOf(

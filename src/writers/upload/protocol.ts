@@ -7,6 +7,22 @@ export interface Upload {
   body: Buffer;
 }
 
+/** Whom uploads are for. Many servers take the user of basic authentication as the tenant. */
+export interface Recipient {
+  address: string;
+  tenant?: string;
+  user?: string;
+}
+
+/**
+ * Whether an upload that was made for one recipient may go to another. The address may have been corrected, or a
+ * tenant or a user added that the same server was asking for. Any other change is another tenant.
+ */
+export function isSameTenant(then: Recipient, now: Recipient): boolean {
+  const isSame = (key: 'tenant' | 'user') => then[key] === now[key] || (!then[key] && then.address === now.address);
+  return isSame('tenant') && isSame('user');
+}
+
 export type Outcome =
   | { verdict: 'accepted' }
   /** The server will never take this upload. */
@@ -18,8 +34,7 @@ export type Outcome =
 export interface Protocol {
   /** Its group in the settings, which also names its writer and its spool. */
   readonly name: UploaderName;
-  /** The server's URL, without credentials. */
-  readonly address: string;
+  readonly recipient: Recipient;
   /** Whether bodies are compressed already. */
   readonly isCompressed: boolean;
 

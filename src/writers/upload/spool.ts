@@ -4,7 +4,7 @@ import { codeOf, FormatError, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
 import { TEMPORARY_NAME } from '../../store/atomic-file.js';
-import type { Upload } from './protocol.js';
+import type { Recipient, Upload } from './protocol.js';
 import { SpoolFolder } from './spool-folder.js';
 
 export interface SpoolEntry {
@@ -20,11 +20,13 @@ export interface SpoolEntry {
 interface Header {
   version: number;
   query: string;
+  /** Version 1 did not record it. */
+  recipient?: Recipient;
   gzip: boolean;
   bytes: number;
 }
 
-const VERSION = 1;
+const VERSION = 2;
 const FILE_NAME = /^(\d{15})-\d{9}\.upload$/;
 const BLOCK_BYTES = 4096;
 const MAX_BODY_BYTES = 4 << 20;
@@ -44,6 +46,8 @@ export class Spool {
   bytes = 0;
   /** On their way to the server, so they must not make room: they would count as both dropped and accepted. */
   sending: SpoolEntry[] = [];
+  /** These were made for another tenant. They are not sent, and stay until the settings return or room is needed. */
+  readonly setAside = new Set<SpoolEntry>();
   private readonly entries = new Set<SpoolEntry>();
   private readonly files: SpoolFolder;
   private heldBytes = 0;
@@ -76,7 +80,7 @@ export class Spool {
   next(count: number): SpoolEntry[] {
     const batch: SpoolEntry[] = [];
     for (const entry of this.entries) {
-      if (this.files.isHung && !entry.held) continue;
+      if (this.setAside.has(entry) || (this.files.isHung && !entry.held)) continue;
       if (entry.bytes > SMALL_BYTES) return batch.length > 0 ? batch : [entry];
       if (batch.push(entry) === count) break;
     }
@@ -100,22 +104,22 @@ export class Spool {
   }
 
   /** `compress` is worth its CPU only for uploads that will have to wait, or when room is short. */
-  async add(uploads: Upload[], compress: boolean): Promise<void> {
-    for (const entry of await Promise.all(uploads.map((upload) => this.entryFor(upload, compress)))) {
+  async add(uploads: Upload[], recipient: Recipient, compress: boolean): Promise<void> {
+    for (const entry of await Promise.all(uploads.map((upload) => this.entryFor(upload, recipient, compress)))) {
       if (entry) await this.admit(entry);
       else this.onOverflow();
     }
   }
 
-  async read(entry: SpoolEntry, into: ReusedBuffer = new ReusedBuffer()): Promise<Upload> {
+  async read(entry: SpoolEntry, into: ReusedBuffer = new ReusedBuffer()): Promise<Upload & Pick<Header, 'recipient'>> {
     const bytes = entry.held ?? (await this.files.read(entry.file, into, Math.min(entry.bytes, 2 * MAX_BODY_BYTES)));
     const end = bytes.indexOf('\n');
     const header = JSON.parse(bytes.toString('utf8', 0, end)) as Header;
-    if (header.version !== VERSION) throw new FormatError(`it has format version ${header.version}, not ${VERSION}`);
+    if (!(header.version <= VERSION)) throw new FormatError(`it has format version ${header.version}, not ${VERSION}`);
     const stored = bytes.subarray(end + 1);
     const body = header.gzip ? await promisify(gunzip)(stored, { maxOutputLength: MAX_BODY_BYTES }) : stored;
     if (body.length !== header.bytes) throw new FormatError('it is cut short');
-    return { query: header.query, body };
+    return { query: header.query, body, recipient: header.recipient };
   }
 
   /** Lets the others go first. */
@@ -125,16 +129,27 @@ export class Spool {
 
   async remove(entry: SpoolEntry): Promise<void> {
     if (!this.entries.delete(entry)) return;
+    this.setAside.delete(entry);
     this.bytes -= entry.bytes;
     if (entry.held) this.heldBytes -= entry.bytes;
     else await this.files.delete(entry.file);
   }
 
   /** Undefined if neither the disk nor memory has room. */
-  private async entryFor({ query, body }: Upload, compress: boolean): Promise<SpoolEntry | undefined> {
+  private async entryFor(
+    { query, body }: Upload,
+    recipient: Recipient,
+    compress: boolean,
+  ): Promise<SpoolEntry | undefined> {
     const createdMs = Date.now();
     const file = `${String(createdMs).padStart(15, '0')}-${String(this.sequence++ % 1e9).padStart(9, '0')}.upload`;
-    const header: Header = { version: VERSION, query, gzip: compress && body.length > BLOCK_BYTES, bytes: body.length };
+    const header: Header = {
+      version: VERSION,
+      query,
+      recipient,
+      gzip: compress && body.length > BLOCK_BYTES,
+      bytes: body.length,
+    };
     const stored = header.gzip ? await promisify(gzip)(body, { level: 1 }) : body;
     const chunks = [Buffer.from(`${JSON.stringify(header)}\n`), stored];
     const entry: SpoolEntry = { file, createdMs, bytes: inBlocks(chunks[0].length + stored.length) };

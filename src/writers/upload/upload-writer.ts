@@ -42,9 +42,9 @@ export class UploadWriter implements Writer {
     private readonly history: UploadHistory,
     private readonly timing: DeliveryTiming = DEFAULT_TIMING,
   ) {
-    const { name, address } = protocol;
+    const { name, recipient } = protocol;
     this.name = name;
-    this.destination = `uploads to ${address}`;
+    this.destination = `uploads to ${recipient.address}`;
     const folder = join(settings.general.flame_dir, `${name}-spool`);
     this.spool = newSpool(folder, settings[name].spool_mb * 2 ** 20, history, name);
     this.delivery = new Delivery(this.spool, protocol, history, timing);
@@ -64,6 +64,7 @@ export class UploadWriter implements Writer {
   async open(): Promise<void> {
     this.history.spool = this.spool;
     await this.spool.load();
+    this.spool.setAside.clear();
     if (this.spool.length > 0) this.delivery.start(this.spreadMs);
   }
 
@@ -74,7 +75,7 @@ export class UploadWriter implements Writer {
       const patienceMs = deadlineMs - performance.now();
       if (this.spool.isCrowded && !this.delivery.isFailing && patienceMs > 0) await this.delivery.catchUp(patienceMs);
       const isWorthCompressing = this.delivery.isFailing || this.spool.isCrowded;
-      await this.spool.add(batch, isWorthCompressing && !this.protocol.isCompressed);
+      await this.spool.add(batch, this.protocol.recipient, isWorthCompressing && !this.protocol.isCompressed);
     }
     this.delivery.start(this.spreadMs);
   }
