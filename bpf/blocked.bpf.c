@@ -6,8 +6,10 @@
 #define WALKS_PER_CPU 8
 #include "waits.h"
 
-// A busy thread borrows its stacks, and is about to wake. It is worth a walk only if it has now waited this long.
-#define MIN_WAIT_FOR_WALK_NS 50000000
+// A busy thread's wait has no stack until it ends, which will be soon. It is worth a walk from outside only once it has
+// lasted this many times `short_wait_ns`. Without a stack, it is booked as lost only once it has lasted this long.
+#define SHORT_WAITS_PER_WALK 5
+#define MIN_LOST_WAIT_NS 1000000000
 
 static __always_inline u64 switches_of(struct task_struct *task)
 {
@@ -26,7 +28,7 @@ static __always_inline bool is_on_cpu(struct task_struct *task)
 static __always_inline bool wants_walk(const struct thread *thread, const struct control *settings)
 {
 	if (thread->walked_at == NOT_WALKED)
-		return now_for_waits() - thread->switched_out_ns >= MIN_WAIT_FOR_WALK_NS;
+		return now_for_waits() - thread->switched_ns >= SHORT_WAITS_PER_WALK * settings->short_wait_ns;
 	return thread->walked_at != WALKED_FOR_GOOD && thread->walked_at != settings->improvements;
 }
 
@@ -77,6 +79,7 @@ static __always_inline struct thread *add_waiting_thread(struct task_struct *tas
 	thread->key.process = process;
 	thread->key.measure = measure_of(task, state_of(task) == TASK_RUNNING);
 	thread->key.end = END_NOT_WALKED;
+	thread->runtime_ns = task->se.sum_exec_runtime;
 	thread->ready_ns = thread->key.measure == MEASURE_RUNQUEUE ? now_for_waits() : 0;
 	__sync_val_compare_and_swap(&thread->since_ns, IS_RUNNING, now_for_waits());
 	return thread;
@@ -92,16 +95,18 @@ static __always_inline int book_thread(struct bpf_iter__task *ctx, bool leaves_u
 	enum verdict verdict = judge(address);
 	if (verdict != TARGET)
 		bpf_map_delete_elem(&threads, &address);
+	struct thread *thread = bpf_map_lookup_elem(&threads, &address);
+	if (thread)
+		empty_pools(address, thread);
 	if (verdict == NOT_TARGET || is_on_cpu(task))
 		return 0;
-	struct thread *thread = bpf_map_lookup_elem(&threads, &address);
 	if (!thread && verdict == TARGET)
 		thread = add_waiting_thread(task, address);
 	if (!thread)
 		book_unlisted(task, address, settings, verdict == TARGET ? END_THREADS_FULL : END_PROCESSES_FULL);
 	else if (leaves_unwalked && wants_walk(thread, settings))
 		return tell(ctx, LOOK_WANTS_WALK);
-	else
+	else if (thread->key.end != END_NOT_WALKED || now_for_waits() - thread->switched_ns >= MIN_LOST_WAIT_NS)
 		book_so_far(address);
 	return pause_if_crowded(ctx, settings);
 }

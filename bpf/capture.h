@@ -291,7 +291,7 @@ static __always_inline struct task_struct *current_task(enum unwinder unwinder)
 
 // The whole of a sampling probe: books `weight` to the current task's stack, if it is a target.
 static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enum measure measure, u64 weight,
-					  u32 options)
+					  u64 events, u32 options)
 {
 	struct task_struct *task = current_task(unwinder);
 	u32 slot = claim_walk();
@@ -306,7 +306,7 @@ static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enu
 	if (!process) {
 		enum verdict verdict = judge(address);
 		if (verdict == UNLISTED)
-			return book_lost(address, measure, END_PROCESSES_FULL, weight, 1);
+			return book_lost(address, measure, END_PROCESSES_FULL, weight, events);
 		if (verdict != TARGET || !(process = record_of(address)))
 			return 0;
 	}
@@ -316,9 +316,9 @@ static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enu
 		walk->key.thread_id = unwinder == OWN_WALKER ? task->pid : (u32)bpf_get_current_pid_tgid();
 	struct count *count = capture(ctx, walk, slot, settings, task, process, unwinder, options | CAPTURE_FOR_COUNT);
 	if (count)
-		book_to(count, settings, walk->epoch, &walk->key, weight, 1, bpf_ktime_get_ns(), false);
+		book_to(count, settings, walk->epoch, &walk->key, weight, events, bpf_ktime_get_ns(), false);
 	else
-		book_sample(slot, weight);
+		book_sample(slot, weight, events);
 	return 0;
 }
 
@@ -328,17 +328,38 @@ static __always_inline u32 options_for_event(const struct bpf_perf_event_data *c
 	return IS_USER_MODE(&ctx->regs) ? CAPTURE_USER_ONLY : 0;
 }
 
-// Declares a probe's builds, `name`, `name_sw` and `name_kw`, from a function of its context and an `enum unwinder`.
-#define WITH_EACH_UNWINDER(section, name, context_type, body) \
-	SEC(section) int name(context_type ctx)               \
-	{                                                     \
-		return body(ctx, OWN_WALKER);                 \
-	}                                                     \
-	SEC(section) int name##_sw(context_type ctx)          \
-	{                                                     \
-		return body(ctx, STEPPED_WALKER);             \
-	}                                                     \
-	SEC(section) int name##_kw(context_type ctx)          \
-	{                                                     \
-		return body(ctx, KERNEL_WALKER);              \
+// A probe that runs at every switch or fault times only one run in so many, as reading the clock would double its cost.
+#ifndef RUNS_PER_TIMING
+#define RUNS_PER_TIMING 32
+#endif
+// No run is this long, unless it was preempted.
+#define MAX_RUN_NS 1000000
+
+static __always_inline u64 begin_timing(void)
+{
+	return RUNS_PER_TIMING == 1 || bpf_get_prandom_u32() % RUNS_PER_TIMING == 0 ? bpf_ktime_get_ns() : 0;
+}
+
+__noinline int end_timing(u64 began_ns)
+{
+	u64 *spent_ns = element(&spent, 0), run_ns = bpf_ktime_get_ns() - began_ns;
+	if (spent_ns && run_ns < MAX_RUN_NS)
+		*spent_ns += run_ns * RUNS_PER_TIMING;
+	return 0;
+}
+
+#define PROBE(section, name, context_type, body, unwinder)  \
+	SEC(section) int name(context_type ctx)             \
+	{                                                   \
+		u64 began_ns = begin_timing();              \
+		body(ctx, unwinder);                        \
+		if (began_ns)                               \
+			end_timing(began_ns);               \
+		return 0;                                   \
 	}
+
+// Declares a probe's builds, `name`, `name_sw` and `name_kw`, from a function of its context and an `enum unwinder`.
+#define WITH_EACH_UNWINDER(section, name, context_type, body)         \
+	PROBE(section, name, context_type, body, OWN_WALKER)          \
+	PROBE(section, name##_sw, context_type, body, STEPPED_WALKER) \
+	PROBE(section, name##_kw, context_type, body, KERNEL_WALKER)

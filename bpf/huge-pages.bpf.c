@@ -24,7 +24,7 @@ static __always_inline int on_page_alloc(u64 *args, enum unwinder unwinder)
 		return 0;
 	u64 bytes = ((1ull << (order & 31)) - 1) << (settings->page_shift & 63);
 	u64 weight = sampled_weight(bytes, settings->fault_sample_bytes);
-	return weight ? sample_current(args, unwinder, MEASURE_FAULT, weight, CAPTURE_USER_ONLY) : 0;
+	return weight ? sample_current(args, unwinder, MEASURE_FAULT, weight, 1, CAPTURE_USER_ONLY) : 0;
 }
 
 WITH_EACH_UNWINDER("raw_tp/mm_page_alloc", page_alloc, u64 *, on_page_alloc)

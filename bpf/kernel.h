@@ -103,7 +103,10 @@ struct cred { kuid_t uid; };
 struct vm_struct { u32 nr_pages; };
 struct pt_regs___whole { u64 sp; };
 
+struct sched_entity { u64 sum_exec_runtime; };
+
 struct task_struct {
+	struct sched_entity se;
 	void *stack;
 	struct vm_struct *stack_vm_area;
 	u32 __state, flags;

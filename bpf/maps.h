@@ -43,6 +43,8 @@ MAP(entries, BPF_MAP_TYPE_ARRAY, u32, u64, 2);
 // By side and measure: everything measured. What the counts lack of it is the weight lost.
 MAP(measured, BPF_MAP_TYPE_PERCPU_ARRAY, u32, struct total, 2 * MEASURES);
 MAP(drops, BPF_MAP_TYPE_ARRAY, u32, u64, DROPS);
+// The nanoseconds that the probes have taken, for the CPU budget.
+MAP(spent, BPF_MAP_TYPE_PERCPU_ARRAY, u32, u64, 1);
 
 MAP(processes, BPF_MAP_TYPE_HASH, u32, struct process, SIZED_AT_LOAD);
 MAP(named_pids, BPF_MAP_TYPE_HASH, u32, u32, SIZED_AT_LOAD);
@@ -84,6 +86,12 @@ static __always_inline void count_drop(enum drop cause)
 	u64 *counter = element(&drops, cause);
 	if (counter)
 		atomic_add(counter, 1);
+}
+
+// A random number from `least` to twice that. Gaps of such lengths cannot stay in step with a program's loop.
+static __always_inline u64 random_gap(u64 least)
+{
+	return least + bpf_get_prandom_u32() % (least + 1);
 }
 
 static __always_inline u64 hash_in(u64 hash, u64 word)

@@ -47,6 +47,9 @@ struct control {
 	// By side: a whole second of the wall clock, from which its times count.
 	u64 origin_a_ns;
 	u64 origin_b_ns;
+	// A busy thread's waits are sampled if they are shorter than this. It is 0 where no probe runs as a thread resumes,
+	// and every wait is then walked as it begins.
+	u64 short_wait_ns;
 	// A wait this long keeps its waker. 0 is none.
 	u64 long_wait_ns;
 	// The kernel's function that runs timers, if its address is known.
@@ -249,6 +252,13 @@ struct exit_cookie {
 	u16 entry;
 };
 enum exit_flag { EXIT_CONDITIONAL = 0x10, EXIT_FROM_FP = 0x20, EXIT_NEVER = 0x40, EXIT_EARLY = 0x80 };
+
+// Written by user space whenever it changes the period of the on-CPU timer.
+struct ticks {
+	// What one tick of the timer stands for, and what one sample weighs.
+	u64 tick_ns;
+	u64 sample_ns;
+};
 
 // Records that found no room.
 enum drop { DROP_PROCESSES_FULL, DROP_THREADS_FULL, DROP_ALLOCATIONS_FULL, DROP_MAPPING_CHANGES_FULL, DROP_TIMES_FULL, DROPS };

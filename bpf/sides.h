@@ -252,12 +252,12 @@ static __always_inline void book_to(struct count *count, const struct control *s
 #define book(...) book_to(NULL, __VA_ARGS__)
 
 // Books the key of a walk, now.
-__noinline int book_sample(u32 slot, u64 weight)
+__noinline int book_sample(u32 slot, u64 weight, u64 events)
 {
 	struct walk *walk = element(&walks, slot);
 	struct control *settings = element(&control, 0);
 	if (walk && settings)
-		book(settings, walk->epoch, &walk->key, weight, 1, bpf_ktime_get_ns(), false);
+		book(settings, walk->epoch, &walk->key, weight, events, bpf_ktime_get_ns(), false);
 	return 0;
 }
 

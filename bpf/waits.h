@@ -3,20 +3,27 @@
 #pragma once
 #include "capture.h"
 
-#define WAIT_SITES 4
 // Set in `since_ns` while the thread is on a CPU.
 #define IS_RUNNING 1
 // Values of `walked_at`, beside those of `control.improvements`.
 #define NOT_WALKED 0
 #define WALKED_FOR_GOOD 0xffffffff
 
-// A place where a thread waits, known by its registers, with the stack last seen there.
-struct wait_site {
+// MEASURE_SLEEP, MEASURE_IO and MEASURE_RUNQUEUE.
+#define WAIT_MEASURES 3
+
+// A busy thread's short waits of one measure, which are added up until one of them is sampled.
+struct pool {
+	s64 ns;
+	s64 waits;
+	// The wait that reaches either of these is sampled. At zero, the next one is.
+	u32 due_ns;
+	u16 due_waits;
+	// The last sample's stack, which gets what is left at a swap or an exit.
+	u8 end;
+	u8 exec_count;
 	u64 user_stack;
 	u64 kernel_stack;
-	u32 fingerprint;
-	u16 epoch;
-	u16 end;
 };
 
 struct thread {
@@ -25,15 +32,24 @@ struct thread {
 	u64 since_ns;
 	// When the thread became ready to run, or 0.
 	u64 ready_ns;
-	u64 switched_out_ns;
-	u64 walk_credit_ns;
+	// When it last left or got a CPU.
+	u64 switched_ns;
+	// The scheduler's sum of its running time when it last left one. This dates a switch that no probe saw.
+	u64 runtime_ns;
+	// It may walk at the start of a wait once the time has passed this.
+	u64 next_walk_ns;
+	// The wait's stack. Its end is END_NOT_WALKED until it has one.
 	struct count_key key;
-	// Says when another look could give a better stack: at once if it was borrowed, and after the next improvement
+	// Says when another look could give a better stack: at once if there is none, and after the next improvement
 	// if it was cut, or was ahead of its runtime's set-up.
 	u32 walked_at;
+	// The waker of a long wait: the id of its count, the side of that count, and its thread.
+	u32 waker;
+	u32 waker_thread_id;
+	u16 waker_epoch;
+	u8 has_waker;
 	u8 is_counted;
-	u8 next_site;
-	struct wait_site sites[WAIT_SITES];
+	struct pool pools[WAIT_MEASURES];
 };
 
 // By the address of the task, which unlike its id survives an exec.
@@ -89,6 +105,40 @@ static __always_inline struct thread *add_thread(u64 task)
 	if (error && error != -EEXIST)
 		count_drop(DROP_THREADS_FULL);
 	return bpf_map_lookup_elem(&threads, &task);
+}
+
+static __always_inline struct pool *pool_of(struct thread *thread, u32 measure)
+{
+	return measure == MEASURE_SLEEP ? &thread->pools[0] : measure == MEASURE_IO ? &thread->pools[1] : &thread->pools[2];
+}
+
+// Books what is in one of a thread's pools to its last sample's stack. The thread may be adding to it meanwhile.
+__noinline int empty_pool(u64 task, u32 measure)
+{
+	struct control *settings = element(&control, 0);
+	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
+	if (!settings || !thread)
+		return 0;
+	struct pool *pool = pool_of(thread, measure);
+	s64 ns = pool->ns, waits = pool->waits;
+	pool->due_ns = 0;
+	if (ns <= 0 || waits < 0)
+		return 0;
+	atomic_add((u64 *)&pool->ns, -ns);
+	atomic_add((u64 *)&pool->waits, -waits);
+	struct count_key key = thread->key;
+	key.process.exec_count -= (u8)(key.process.exec_count - pool->exec_count);
+	key.user_stack = pool->user_stack, key.kernel_stack = pool->kernel_stack;
+	key.measure = measure, key.end = pool->end;
+	book(settings, settings->epoch, &key, ns, waits, bpf_ktime_get_ns(), false);
+	return 0;
+}
+
+static __always_inline void empty_pools(u64 task, const struct thread *thread)
+{
+	for (int i = 0; i < WAIT_MEASURES; i++)
+		if (thread->pools[i].due_ns)
+			empty_pool(task, MEASURE_SLEEP + i);
 }
 
 // Books a stretch of a wait: asleep until `ready_ns`, then in the run queue. A wait is counted once, where it began.

@@ -28,40 +28,58 @@ __noinline u32 count_id_of(u32 slot)
 	return count ? count->id : 0;
 }
 
-static __always_inline void log_long_wait(void *ctx, const struct control *settings, const struct thread *thread,
-					  u32 thread_id, enum unwinder unwinder)
-{
-	u32 slot = claim_walk(), epoch = settings->epoch;
-	struct walk *walk = element(&walks, slot);
-	if (!walk)
-		return;
-	struct time_entry entry = { .type = TIME_WAKE, .thread_id = thread_id };
-	u64 from_ns = thread->switched_out_ns > settings->waits_from_ns ? thread->switched_out_ns : settings->waits_from_ns;
-	entry.from_ns = since_origin(settings, epoch, from_ns);
-	entry.until_ns = since_origin(settings, epoch, thread->ready_ns);
-	walk->epoch = epoch;
-	walk->key = thread->key;
-	if (!(entry.id = count_id_of(slot)))
-		return;
+// No count has this id, so user space shows the waker as lost.
+#define LOST_WAKER 0xffffffff
 
+// Stores the stack of what is running now as the waker of a thread.
+static __always_inline void note_waker(void *ctx, const struct control *settings, struct thread *thread, u32 slot,
+				       struct walk *walk, enum unwinder unwinder)
+{
+	thread->waker_epoch = walk->epoch = settings->epoch;
+	thread->waker = thread->waker_thread_id = 0;
+	thread->has_waker = true;
 	long bytes = bpf_get_stack(ctx, walk->addresses, TIMER_SEARCH_FRAMES * sizeof(u64), 0);
-	if (!is_in_timer(slot, addresses_in(bytes))) {
-		u64 address = bpf_get_current_task();
-		entry.waker_thread_id = bpf_get_current_pid_tgid();
-		struct process *process = entry.waker_thread_id ? target_of(address) : NULL;
-		if (process) {
-			struct task_struct *task = current_task(unwinder);
-			begin_walk(walk, settings, address, task, process, unwinder);
-			walk->epoch = epoch;
-			capture(ctx, walk, slot, settings, task, process, unwinder, CAPTURE_KERNEL_STACK);
-		} else {
-			walk->key = (struct count_key){};
-			walk->has_runtime_frames = false;
-			capture_kernel_stack(ctx, walk, slot, NULL, 0);
-		}
-		walk->key.measure = MEASURE_WAKER;
-		if (!(entry.waker = count_id_of(slot)))
-			return;
+	if (is_in_timer(slot, addresses_in(bytes)))
+		return;
+	u64 address = bpf_get_current_task();
+	thread->waker_thread_id = bpf_get_current_pid_tgid();
+	struct process *process = thread->waker_thread_id ? target_of(address) : NULL;
+	if (process) {
+		struct task_struct *task = current_task(unwinder);
+		begin_walk(walk, settings, address, task, process, unwinder);
+		capture(ctx, walk, slot, settings, task, process, unwinder, CAPTURE_KERNEL_STACK);
+	} else {
+		walk->key = (struct count_key){};
+		walk->has_runtime_frames = false;
+		capture_kernel_stack(ctx, walk, slot, NULL, 0);
 	}
+	walk->key.measure = MEASURE_WAKER;
+	thread->waker_epoch = walk->epoch;
+	thread->waker = count_id_of(slot) ?: LOST_WAKER;
+}
+
+// Logs a long wait that has both its stack and its waker.
+__noinline int log_long_wait(u64 task)
+{
+	struct control *settings = element(&control, 0);
+	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
+	if (!settings || !thread)
+		return 0;
+	u32 epoch = settings->epoch;
+	thread->has_waker = false;
+	struct count *count = count_or_new(settings, epoch, &thread->key, 0);
+	if (!count)
+		return 0;
+	u64 from_ns = thread->switched_ns > settings->waits_from_ns ? thread->switched_ns : settings->waits_from_ns;
+	struct time_entry entry = {
+		.id = count->id,
+		.type = TIME_WAKE,
+		.from_ns = since_origin(settings, epoch, from_ns),
+		.until_ns = since_origin(settings, epoch, thread->ready_ns),
+		.waker = !thread->waker || thread->waker_epoch == (u16)epoch ? thread->waker : LOST_WAKER,
+		.waker_thread_id = thread->waker_thread_id,
+		.thread_id = READ_KERNEL(task_struct, task, pid),
+	};
 	log_time(epoch, &entry, sizeof(entry));
+	return 0;
 }

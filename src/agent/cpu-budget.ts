@@ -8,7 +8,7 @@ const MAX_SLOWDOWN = 16;
 /** Doubling the rate at most doubles the use, so from here it cannot pass the budget again at once. */
 const RECOVERY_SHARE = 0.4;
 
-/** Decides how much less often to sample, from the service's own use of CPU. */
+/** Decides how much less often to sample, from the CPU time of the service, its readers and its probes. */
 export class CpuBudget {
   /** Multiplies the sampling periods, and the length of a wait that keeps its waker. */
   slowdown = 1;

@@ -63,6 +63,7 @@ function registryOf(health: Health): Registry {
   own('writer_skipped_total', 'Writes skipped because the writer had fallen behind.', perWriter('skipped'));
   own('reloads_total', 'Reloads of the settings.', byLabel('result', health.reloads));
   own('bpf_map_bytes', 'Kernel memory in BPF maps.', health.cost.mapBytes);
+  own('bpf_cpu_seconds_total', 'CPU time of the probes, by their own measure.', health.cost.bpfCpuMs / 1000);
   own('target_memory_bytes', 'Symbols, unwind tables and names held for profiled programs.', health.cost.targetBytes);
   own(
     'reader_cpu_seconds_total',

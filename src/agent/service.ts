@@ -22,7 +22,7 @@ const MAX_UNFINISHED = 8;
 /** How long a reload and a stop wait for names. */
 const RELOAD_PATIENCE_MS = 2000;
 const STOP_PATIENCE_MS = 4000;
-const NO_COST = { mapBytes: 0, targetBytes: 0, readerCpuMs: 0, readerResidentBytes: 0 };
+const NO_COST = { mapBytes: 0, targetBytes: 0, bpfCpuMs: 0, readerCpuMs: 0, readerResidentBytes: 0 };
 
 export interface ServiceOptions {
   /** Called at the start and at each reload. */
@@ -58,7 +58,7 @@ export class Service {
   private failedDrains = 0;
   /** On the monotonic clock. */
   private dueMs = Infinity;
-  private last = { monotonicMs: 0, cpuMs: 0, readerCpuMs: 0, timeMs: 0 };
+  private last = { monotonicMs: 0, cpuMs: 0, bpfCpuMs: 0, readerCpuMs: 0, timeMs: 0 };
   /** When each began, oldest first. */
   private readonly unfinished: number[] = [];
   private failure?: unknown;
@@ -96,7 +96,7 @@ export class Service {
   private async start(): Promise<Profiler> {
     const writers = await this.prepare(this.settings);
     this.profiler = await Profiler.start({ settings: this.settings, pids: this.options.pids });
-    this.last = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), readerCpuMs: 0, timeMs: 0 };
+    this.last = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), bpfCpuMs: 0, readerCpuMs: 0, timeMs: 0 };
     this.adopt(this.settings, writers);
     notifySystemd('READY=1', `STATUS=${this.status}`);
     return this.profiler;
@@ -146,11 +146,12 @@ export class Service {
     this.failedDrains = 0;
     // On a starved host every aggregation may be overdue. A restart would only add to the work.
     if (watchdogTimeoutMs()) notifySystemd('WATCHDOG=1');
-    const { mapBytes, targetBytes, readerCpuMs, readerResidentBytes } = profiler.cost;
-    const now = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), readerCpuMs, timeMs: Date.now() };
+    const { mapBytes, targetBytes, bpfCpuMs, readerCpuMs, readerResidentBytes } = profiler.cost;
+    const now = { monotonicMs: performance.now(), cpuMs: cpuMsUsed(), bpfCpuMs, readerCpuMs, timeMs: Date.now() };
     const wallMs = now.monotonicMs - this.last.monotonicMs;
     const cpuMs = now.cpuMs - this.last.cpuMs;
     const readersMs = readerCpuMs - this.last.readerCpuMs;
+    const bpfMs = bpfCpuMs - this.last.bpfCpuMs;
     this.last = now;
     const kinds = statisticsByKind(profiles);
     accumulate(this.totals, kinds);
@@ -159,6 +160,7 @@ export class Service {
       kinds,
       cpu_ms: Math.round(cpuMs),
       rss_bytes: process.memoryUsage.rss(),
+      bpf_cpu_ms: Math.round(bpfMs),
       reader_cpu_ms: Math.round(readersMs),
       reader_rss_bytes: readerResidentBytes,
       map_bytes: mapBytes,
@@ -170,7 +172,7 @@ export class Service {
       ...this.outputs.uploads,
     });
     void written.then(() => this.garbage.collectSoon());
-    this.holdBudget(profiler, cpuMs, wallMs);
+    this.holdBudget(profiler, cpuMs + readersMs + bpfMs, wallMs);
     if (!this.stopWanted) void this.debugFetcher?.consider(profiles);
   }
 

@@ -44,7 +44,8 @@ export interface Statistics extends Uploads {
   kinds: StatisticsByKind;
   cpu_ms: number;
   rss_bytes: number;
-  /** Of the readers, which the two above leave out. */
+  /** The two above leave out the probes and the readers. */
+  bpf_cpu_ms: number;
   reader_cpu_ms: number;
   reader_rss_bytes: number;
   map_bytes: number;

@@ -51,6 +51,7 @@ const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'target_me
 export interface CaptureCost {
   mapBytes: number;
   targetBytes: number;
+  bpfCpuMs: number;
   readerCpuMs: number;
   readerResidentBytes: number;
 }
@@ -154,6 +155,7 @@ export class Capture {
     return {
       mapBytes: this.kernel.mapBytes + this.tables.bytes,
       targetBytes: this.access.budget.usedBytes,
+      bpfCpuMs: this.kernel.cpuMs,
       readerCpuMs: cpuMs,
       readerResidentBytes: residentBytes,
     };
@@ -337,7 +339,7 @@ export class Capture {
       usesOwnWalker: this.usesOwnWalker(settings),
       withWalker: (program) => program + (this.usesOwnWalker(settings) ? kernel.walkerSuffix : '_kw'),
       announceTargets: () => this.announceTargets(),
-      kernelFunction: (name) => this.kernelSymbols.rangeOf(name),
+      kernelSymbols: this.kernelSymbols,
       relieve: () => this.swapEarly(),
       settle: async () => {
         if (this.improvements === settledNews) await Promise.race([this.settled(), this.improved.over]);

@@ -48,15 +48,18 @@ async function explain(options: ExplainOptions): Promise<void> {
   const settings = await settingsFor(options);
   const { flame_dir } = settings.general;
   const kinds = (await storedKinds(flame_dir)).filter((kind) => kind === (options.type ?? kind));
-  const spans = (await Promise.all(kinds.map((kind) => storedSpan(flame_dir, kind)))).filter(
+  const asked = rangeOf(options, Date.now());
+  // What a fast clock dated in the future is looked at only if it is asked for.
+  const latestMs = options.until || asked.fromMs > Date.now() ? Infinity : Date.now();
+  const spans = (await Promise.all(kinds.map((kind) => storedSpan(flame_dir, kind, latestMs)))).filter(
     (span) => span !== undefined,
   );
   if (spans.length === 0)
     throw new Failure(
       `there are no ${options.type ? `${options.type} ` : ''}profiles in ${flame_dir}; find the store with -c or --output-dir`,
     );
-  const stored = spanOf(spans);
-  const asked = rangeOf(options, Date.now());
+  const past = spans.filter(({ fromMs }) => fromMs <= latestMs);
+  const stored = spanOf(past.length > 0 ? past : spans);
   // A store that was copied, or has stopped, still has a last hour.
   const untilMs = Math.min(asked.untilMs, stored.untilMs);
   const range = { fromMs: Math.max(stored.fromMs, options.from ? asked.fromMs : untilMs - DEFAULT_MS), untilMs };

@@ -42,6 +42,10 @@ export class BpfProgram {
     return new BpfLink(present(libbpf().attach(this.handle), `cannot attach the BPF program ${this.name}`));
   }
 
+  attachToKernelFunction(name: string): BpfLink {
+    return new BpfLink(present(libbpf().attachKprobe(this.handle, false, name), `cannot attach a kprobe to ${name}`));
+  }
+
   /** The link takes over the event's descriptor. */
   attachToPerfEvent(fd: number): BpfLink {
     try {

@@ -75,6 +75,9 @@ function bind() {
     testRun: func<(fd: number, options: Buffer) => number>('int bpf_prog_test_run_opts(int, void *)'),
 
     attach: func<(program: Handle) => Handle | null>('void *bpf_program__attach(void *)'),
+    attachKprobe: func<(program: Handle, isReturnProbe: boolean, name: string) => Handle | null>(
+      'void *bpf_program__attach_kprobe(void *, bool, const char *)',
+    ),
     attachPerfEvent: func<(program: Handle, fd: number) => Handle | null>(
       'void *bpf_program__attach_perf_event(void *, int)',
     ),

@@ -1,7 +1,7 @@
 // The layouts and numbers in bpf/records.h, which explains them. A test compares the two.
 
 export const CONTROL = {
-  bytes: 136,
+  bytes: 144,
   epoch: 0,
   flags: 4,
   pid_namespace: 8,
@@ -21,9 +21,10 @@ export const CONTROL = {
   allocation_sample_bytes: 88,
   origin_a_ns: 96,
   origin_b_ns: 104,
-  long_wait_ns: 112,
-  timer_code_start: 120,
-  timer_code_end: 128,
+  short_wait_ns: 112,
+  long_wait_ns: 120,
+  timer_code_start: 128,
+  timer_code_end: 136,
 } as const;
 export const PROCESS_KEY = { bytes: 16, start_ns: 0, pid: 8, exec_count: 12 } as const;
 export const PROCESS = { bytes: 80, key: 0, allocator_calls: 16 } as const;

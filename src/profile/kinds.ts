@@ -1,7 +1,7 @@
 export const KIND_NAMES = ['oncpu', 'offcpu', 'io', 'mem', 'memleak'] as const;
 export type KindName = (typeof KIND_NAMES)[number];
 
-/** 10 ms becomes 10.309 ms, or 97 Hz, so that sampling does not fall in step with a program's round timer. */
+/** The mean period for 10 ms is 10.309 ms, or 97 Hz. Being no round number, it also tells our own folded text from others'. */
 export const PERIOD_OFFSET = 1.0309;
 
 export interface Kind {

@@ -6,6 +6,7 @@ import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
 import { keepOneCHeap, returnFreedMemory } from '../linux/c-heap.js';
 import { receiveDescriptors } from '../linux/descriptor-channel.js';
+import { limitGrowth } from '../linux/memory-limit.js';
 import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
 import { loadSandbox } from '../symbols/sandboxed-demangler.js';
@@ -18,6 +19,7 @@ const TIDY_AFTER_MS = 2000;
 function answer({ name, argument }: Request) {
   const { fds = [] } = receiveDescriptors(CHANNEL.handles) ?? {};
   try {
+    limitGrowth();
     return { answer: (REQUESTS[name] as (argument: unknown, fds: number[]) => unknown)(argument, fds) };
   } catch (error) {
     return { reason: error instanceof FormatError ? 'bad_file' : reasonOf(error), message: messageOf(error) };

@@ -1,6 +1,7 @@
 // How the service is doing, from the files that it keeps anyway, so that asking needs no port.
+
 import { closeSync, createReadStream, openSync } from 'node:fs';
-import { readdir, readFile, stat } from 'node:fs/promises';
+import { readdir, readFile, stat, statfs } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as v from 'valibot';
@@ -15,12 +16,17 @@ import { codeOf, Failure, messageOf } from '../base/errors.js';
 import type { Settings } from '../config/settings.js';
 import { tryLock } from '../linux/flock.js';
 import type { KindName } from '../profile/kinds.js';
-import { storedKinds, storedSpan } from '../store/extent.js';
+import { localDate } from '../profile/local-time.js';
+import { spaceOf } from '../store/atomic-file.js';
+import { MAX_AHEAD_MS, storedKinds, storedSpan } from '../store/extent.js';
 import { namesIn, statIfThere } from '../store/folder-listing.js';
+import { DAY_MS } from '../store/layout.js';
 import { RUN_FILE, type RunRecord } from '../writers/statistics-log.js';
 
 const RECENT_MS = 15 * 60_000;
 const MAX_TAIL_BYTES = 4 << 20;
+/** A disk is full when less than both of these is free. */
+const [FULL_SHARE, FULL_BYTES] = [0.03, 16 << 20];
 
 type Line = Statistics & { time: string };
 export type ServiceStatus = Awaited<ReturnType<typeof statusOf>>;
@@ -46,13 +52,15 @@ function isLocked(folder: string): boolean {
 }
 
 /** The last of those in the log, since a time, and over at most a quarter of an hour. A torn line is passed over. */
-async function recentLines(logDir: string, sinceMs: number): Promise<Line[]> {
+async function recentLines(logDir: string, sinceMs: number, latestMs: number): Promise<Line[]> {
   const lines: Line[] = [];
-  for (const name of (await namesIn(logDir, 'files')).filter((file) => /^stats-.*\.log$/.test(file)).slice(-2)) {
+  // The service's zone may be a day ahead of ours.
+  const isPast = (file: string) => /^stats-.*\.log$/.test(file) && file <= `stats-${localDate(latestMs + DAY_MS)}.log`;
+  for (const name of (await namesIn(logDir, 'files')).filter(isPast).slice(-3)) {
     const start = Math.max(0, (await stat(join(logDir, name))).size - MAX_TAIL_BYTES);
     for await (const text of createInterface({ input: createReadStream(join(logDir, name), { start }) })) {
       const line = parsed<Line>(text, ['time', 'kinds', 'seconds']);
-      if (line && Date.parse(line.time) >= sinceMs) lines.push(line);
+      if (line && Date.parse(line.time) >= sinceMs && Date.parse(line.time) <= latestMs) lines.push(line);
     }
   }
   const lastMs = Date.parse(lines.at(-1)?.time ?? '');
@@ -75,7 +83,9 @@ function costOf(lines: Line[], last: Line) {
   const seconds = total((line) => line.seconds);
   return {
     seconds,
-    cpu_percent: total(({ cpu_ms, reader_cpu_ms }) => cpu_ms + (reader_cpu_ms ?? 0)) / (10 * seconds || 1),
+    cpu_percent:
+      total(({ cpu_ms, reader_cpu_ms = 0, bpf_cpu_ms = 0 }) => cpu_ms + reader_cpu_ms + bpf_cpu_ms) /
+      (10 * seconds || 1),
     rss_bytes: last.rss_bytes + (last.reader_rss_bytes ?? 0),
     map_bytes: last.map_bytes,
     slowdown: last.slowdown,
@@ -101,7 +111,21 @@ async function storeOf(folders: string[], maxMb: number) {
   );
   const outermost = [...new Set(folders)].filter((folder) => !folders.some((other) => folder.startsWith(`${other}/`)));
   const sizes = await Promise.all(outermost.map(bytesUnder));
-  return { folder: flameDir, bytes: sizes.reduce((sum, size) => sum + size), max_bytes: maxMb * 2 ** 20, from, until };
+  const bytes = sizes.reduce((sum, size) => sum + size);
+  return { folder: flameDir, bytes, max_bytes: maxMb * 2 ** 20, from, until, disks: await disksOf(folders) };
+}
+
+/** Each volume once, under the first of our folders that is on it. */
+async function disksOf(folders: string[]) {
+  const disks = new Map<number, { folder: string; total_bytes: number; free_bytes: number; full: boolean }>();
+  for (const folder of folders) {
+    const device = (await statIfThere(folder))?.dev;
+    if (device === undefined || disks.has(device)) continue;
+    const { totalBytes, freeBytes } = spaceOf(await statfs(folder));
+    const full = freeBytes < Math.min(FULL_SHARE * totalBytes, FULL_BYTES);
+    disks.set(device, { folder, total_bytes: totalBytes, free_bytes: freeBytes, full });
+  }
+  return [...disks.values()];
 }
 
 /** The running service's own record of its settings comes before these. */
@@ -109,12 +133,14 @@ export async function statusOf({ general, retention }: Settings, nowMs = Date.no
   const { log_dir } = general;
   const running = isLocked(log_dir);
   const run = parsed<RunRecord>(await readFile(join(log_dir, RUN_FILE), 'utf8').catch(() => ''), ['started', 'kinds']);
-  const lines = await recentLines(log_dir, running && run ? Date.parse(run.started) : 0);
+  // A time in the future was written under a wrong clock, and says nothing.
+  const pastMs = (time?: string) => (Date.parse(time ?? '') <= nowMs + MAX_AHEAD_MS ? Date.parse(time ?? '') : 0);
+  const lines = await recentLines(log_dir, running ? pastMs(run?.started) : 0, nowMs + MAX_AHEAD_MS);
   const last = lines.at(-1);
   const totals: StatisticsByKind = {};
   for (const { kinds } of lines) accumulate(totals, kinds);
   const { aggregation_period, flame_dir, svg_dir } = run ?? general;
-  const [lastMs, configuredMs] = [last?.time, run?.configured].map((time) => Date.parse(time ?? '') || 0);
+  const [lastMs, configuredMs] = [last?.time, run?.configured].map(pastMs);
   const kinds = lastMs > configuredMs ? (Object.keys(last?.kinds ?? {}) as KindName[]) : (run?.kinds ?? []);
   return {
     running,

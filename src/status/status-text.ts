@@ -11,10 +11,13 @@ type Row = [heading: string, text: string];
 const bytes = (count: number): string => formatValue(count, 'bytes');
 const when = (time: string): string => `${localDate(Date.parse(time))} ${localClock(Date.parse(time))}`;
 
-function stateOf({ running, capturing, version, pid, started }: ServiceStatus): string {
+function stateOf({ running, capturing, version, pid, started, store }: ServiceStatus): string {
   if (!running) return 'not running; see: journalctl -u stackprobe. If it writes elsewhere, give -c or --output-dir';
   const about = started ? `, version ${version}, pid ${pid}, since ${when(started)}` : '';
-  return `${capturing ? 'running' : 'running but not capturing'}${about}`;
+  const trouble = store.disks.some(({ full }) => full)
+    ? 'but storing nothing, as its disk is full'
+    : 'but not capturing';
+  return `${capturing ? 'running' : `running ${trouble}`}${about}`;
 }
 
 function uploadsText({ accepted, dropped, spooled, spooled_bytes, failed_attempts, last_accepted }: UploadStatistics) {
@@ -54,6 +57,12 @@ function* rowsOf(status: ServiceStatus, nowMs: number): Generator<Row> {
     'store',
     `${bytes(store.bytes)} of ${bytes(store.max_bytes)}, ${reach || 'no profile yet'}, in ${store.folder}`,
   ];
+  for (const { folder, total_bytes, free_bytes, full } of store.disks) {
+    const space = `${bytes(free_bytes)} of ${bytes(total_bytes)} free under ${folder}`;
+    if (full) yield ['disk', `full: ${space}; new profiles are lost until there is room`];
+    else if (store.bytes + free_bytes < store.max_bytes)
+      yield ['disk', `${space}, which is less than retention.max_mb allows; the oldest profiles make room`];
+  }
   for (const [writer, count] of Object.entries(status.write_failures))
     yield ['failures', `${count} of the writer ${writer}`];
   for (const [server, own] of Object.entries(uploads)) if (own) yield [server, uploadsText(own)];

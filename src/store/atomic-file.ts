@@ -1,3 +1,5 @@
+import type { StatsFs } from 'node:fs';
+import { constants } from 'node:fs';
 import { type FileHandle, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { withFile } from '../base/spawn-gate.js';
@@ -10,6 +12,54 @@ const FOLDER_MODE = 0o750;
 export const TEMPORARY_NAME = /^\..*\.stackprobe-[0-9a-z]+\.tmp$/;
 
 export type Content = string | Uint8Array | Iterable<Uint8Array>;
+
+const BLOCK_BYTES = 4096;
+export const inBlocks = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
+
+export const spaceOf = ({ bsize, blocks, bavail }: StatsFs) => ({
+  totalBytes: bsize * blocks,
+  freeBytes: bsize * bavail,
+});
+
+let bytesCounted = 0;
+
+/** All that this process has written and not meant to delete soon. Replaced files count again, so it errs on the high side. */
+export const storedBytes = (): number => bytesCounted;
+
+/** Appends, or leaves the file as it was. It returns false if the file does not have the size expected. */
+export function appendWhole(
+  path: string,
+  content: string | Buffer,
+  { durable = true, expectedBytes }: { durable?: boolean; expectedBytes?: number } = {},
+): Promise<boolean> {
+  const append = async (file: FileHandle) => {
+    const { size } = await file.stat();
+    if (expectedBytes !== undefined && size !== expectedBytes) return false;
+    try {
+      await file.appendFile(content);
+      if (durable) await file.datasync();
+    } catch (error) {
+      await file.truncate(size);
+      throw error;
+    }
+    bytesCounted += inBlocks(size + Buffer.byteLength(content)) - inBlocks(size);
+    return true;
+  };
+  return withFile(
+    path,
+    constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW,
+    append,
+    FILE_MODE,
+  );
+}
+
+interface WriteOptions {
+  mode?: number;
+  durable?: boolean;
+  owner?: FileOwner;
+  /** It is left out of `storedBytes`. */
+  isShortLived?: boolean;
+}
 
 export interface FileOwner {
   uid: number;
@@ -24,13 +74,16 @@ export async function makeFolder(path: string): Promise<void> {
 export async function writeAtomically(
   path: string,
   content: Content,
-  { mode = FILE_MODE, durable = true, owner }: { mode?: number; durable?: boolean; owner?: FileOwner } = {},
+  { mode = FILE_MODE, durable = true, owner, isShortLived }: WriteOptions = {},
 ): Promise<void> {
   const unique = Math.random().toString(36).slice(2);
   const temporary = join(dirname(path), `.${basename(path).slice(0, 60)}.stackprobe-${unique}.tmp`);
   const write = async (file: FileHandle) => {
     try {
-      await writeFile(file, content);
+      await writeFile(file, content).finally(async () => {
+        // One that finds no room counts too, or a full disk would never look as if it needed any.
+        if (!isShortLived) bytesCounted += inBlocks((await file.stat()).size || 1);
+      });
       // Some filesystems have no owners, and the file is then no more open than it was.
       if (owner) await file.chown(owner.uid, owner.gid).catch(() => {});
       if (durable) await file.datasync();

@@ -16,9 +16,19 @@ export async function storedKinds(flameDir: string): Promise<KindName[]> {
   return KIND_NAMES.filter((_, index) => dates[index].length > 0);
 }
 
-/** From the oldest window of a kind to the newest, reading only the days at each end. */
-export async function storedSpan(flameDir: string, kind: KindName): Promise<Span | undefined> {
-  const dates = await storedDates(flameDir, kind);
+/** Hosts' clocks may differ by this much. What is dated later than that was stored under a wrong one. */
+export const MAX_AHEAD_MS = 60_000;
+
+/**
+ * From the oldest window of a kind to the newest, reading only the days at each end. Windows that are dated in the
+ * future count only if there are no others.
+ */
+export async function storedSpan(flameDir: string, kind: KindName, nowMs = Date.now()): Promise<Span | undefined> {
+  return (await spanUntil(flameDir, kind, nowMs + MAX_AHEAD_MS)) ?? spanUntil(flameDir, kind, Infinity);
+}
+
+async function spanUntil(flameDir: string, kind: KindName, latestMs: number): Promise<Span | undefined> {
+  const dates = (await storedDates(flameDir, kind)).filter((date) => startOf(date) <= latestMs);
   const ends: Span[] = [];
   for (const order of [dates, dates.toReversed()]) {
     for (const date of order) {
@@ -26,8 +36,9 @@ export async function storedSpan(flameDir: string, kind: KindName): Promise<Span
         fromMs: startOf(date),
         untilMs: startOf(date) + DAY_MS - 1,
       });
-      if (windows.size === 0) continue;
-      ends.push(spanOf([...windows.values()]));
+      const past = [...windows.values()].filter(({ fromMs }) => fromMs <= latestMs);
+      if (past.length === 0) continue;
+      ends.push(spanOf(past));
       break;
     }
   }

@@ -47,3 +47,5 @@ export function windowPath(flameDir: string, kind: KindName, id: string): string
 export function rollUpPath(flameDir: string, kind: KindName, period: string): string {
   return join(rollUpsFolder(flameDir, kind), dayOf(period), period + ROLL_UP);
 }
+
+export const spoolFolder = (flameDir: string, uploader: string): string => join(flameDir, `${uploader}-spool`);

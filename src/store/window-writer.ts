@@ -1,17 +1,15 @@
 import { once } from 'node:events';
-import { constants } from 'node:fs';
-import { type FileHandle, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { createGzip } from 'node:zlib';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { withFile } from '../base/spawn-gate.js';
 import { foldedChunks } from '../formats/folded-writer.js';
 import { flattened } from '../profile/analysis/flatten.js';
 import { ProfileSum } from '../profile/analysis/profile-sum.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
-import { FILE_MODE, makeFolder, writeAtomically } from './atomic-file.js';
+import { appendWhole, makeFolder, writeAtomically } from './atomic-file.js';
 import { statIfThere } from './folder-listing.js';
 import { DESCRIPTION, JOURNAL, STACKS, TREE, windowId, windowPath } from './layout.js';
 import { factsOf, type PartRecord, STORE_VERSION } from './records.js';
@@ -23,7 +21,6 @@ const FAST_GZIP = 1;
 const THOROUGH_GZIP = 5;
 /** Of the call tree in memory. Only a host with tens of busy cores fills a window. */
 const FULL_FRAMES = 2_000_000;
-const APPEND = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW;
 
 interface Part {
   stacks: Buffer;
@@ -108,9 +105,9 @@ export class WindowWriter {
   private async append({ stacks, record, detail }: Part): Promise<boolean> {
     if (!(await statIfThere(this.path + STACKS)) || !(await statIfThere(this.path + JOURNAL))) return false;
     await appendWhole(this.path + JOURNAL, lineOf(record));
-    if (!(await appendWhole(this.path + STACKS, stacks, record.offset))) return false;
+    if (!(await appendWhole(this.path + STACKS, stacks, { expectedBytes: record.offset }))) return false;
     this.savedBytes += stacks.length;
-    await withFile(this.path + TREE, APPEND, (file) => file.appendFile(detail), FILE_MODE).catch(lacksDetail);
+    await appendWhole(this.path + TREE, detail, { durable: false }).catch(lacksDetail);
     return true;
   }
 
@@ -139,23 +136,6 @@ function totalsOf(profile: CapturedProfile): Totals {
 const lacksDetail = (error: unknown) => log.warn(`a window has no lines or times: ${messageOf(error)}`, 'tree file');
 
 const lineOf = (record: PartRecord): string => `${JSON.stringify(record)}\n`;
-
-/** Appends durably, or leaves the file as it was. False when it does not have the size expected. */
-function appendWhole(path: string, content: string | Buffer, expectedBytes?: number): Promise<boolean> {
-  const append = async (file: FileHandle) => {
-    const { size } = await file.stat();
-    if (expectedBytes !== undefined && size !== expectedBytes) return false;
-    try {
-      await file.appendFile(content);
-      await file.datasync();
-    } catch (error) {
-      await file.truncate(size);
-      throw error;
-    }
-    return true;
-  };
-  return withFile(path, APPEND, append, FILE_MODE);
-}
 
 async function encodePart(profile: CapturedProfile, totals: Totals, offset: number, level: number): Promise<Part> {
   const { tree, kind } = flattened(profile);

@@ -148,6 +148,17 @@ export class KernelSymbols {
     return start && end ? [whole(start), whole(end)] : [0n, 0n];
   }
 
+  /** The name that the compiler gave a function's code, such as `finish_task_switch.isra.0`. */
+  compiledNameOf(name: string): string | undefined {
+    if (this.readAtMs < 0) this.read();
+    const names = this.table?.names ?? Buffer.alloc(0);
+    for (let at = names.indexOf(`\n${name}`); at >= 0; at = names.indexOf(`\n${name}`, at + 1)) {
+      const found = names.toString('latin1', at + 1, names.indexOf(NEWLINE, at + 1));
+      if (/^(\.(isra|constprop|llvm)\.\d+)*$/.test(found.slice(name.length))) return found;
+    }
+    return undefined;
+  }
+
   lookup(addressHigh32: number, addressLow32: number): Frame {
     const address = keyOf(addressHigh32, addressLow32);
     const known = this.coreFrames.get(address);

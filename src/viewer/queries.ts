@@ -146,6 +146,7 @@ function useZone(timeZone?: string): void {
 
 answerParent(async ({ flameDir, names: sources, route, query: text }: QueryRequest): Promise<QueryResponse> => {
   const query = new Query(text);
+  if (process.platform === 'linux') (await import('../linux/memory-limit.js')).limitGrowth();
   try {
     useZone(query.get('zone'));
     const wantsNames = sources && process.platform === 'linux' && route !== 'timeline' && route !== 'activity';

@@ -1,12 +1,11 @@
 import { access } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packageManifest } from '../base/package-files.js';
-import { withFile } from '../base/spawn-gate.js';
 import type { Settings } from '../config/settings.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { localDate } from '../profile/local-time.js';
 import type { CapturedProfile } from '../profile/profile.js';
-import { FILE_MODE, makeFolder, writeAtomically } from '../store/atomic-file.js';
+import { appendWhole, makeFolder, writeAtomically } from '../store/atomic-file.js';
 import type { Writer } from './writer.js';
 
 const VERSION = 1;
@@ -61,6 +60,6 @@ export class StatisticsLog implements Writer {
     const line = JSON.stringify({ version: VERSION, time: new Date(timeMs).toISOString(), ...statistics });
     await access(join(this.logDir, RUN_FILE)).catch(() => makeFolder(this.logDir).then(() => this.open()));
     const path = join(this.logDir, `stats-${localDate(timeMs)}.log`);
-    await withFile(path, 'a', (file) => file.appendFile(`${line}\n`), FILE_MODE);
+    await appendWhole(path, `${line}\n`, { durable: false });
   }
 }

@@ -94,6 +94,14 @@ export class Kernel {
     return [...this.objects].flatMap(({ maps }) => [...maps.values()]).reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
+  /** The time that the probes have taken so far, by their own measure. */
+  get cpuMs(): number {
+    const perCpu = this.map('spent').get(u32(0), this.cpus);
+    let ns = 0;
+    for (let at = 0; perCpu && at < perCpu.length; at += 8) ns += readU64(perCpu, at);
+    return ns / 1e6;
+  }
+
   /** Starts to follow forks and exits. */
   watchProcesses(): void {
     for (const name of LIFECYCLE_HOOKS) this.links.push(this.lifecycle.program(name).attach());

@@ -10,7 +10,7 @@ import type { FileFrames } from './file-frames.js';
 
 /** What the scheduler calls from here on is its tracepoint, and our own program. */
 export const endsWait = (frame: Frame | undefined): boolean =>
-  frame?.row.kind === 'kernel' && frame.row.name === '__schedule';
+  frame?.row.kind === 'kernel' && (frame.row.name === '__schedule' || frame.row.name === 'schedule_tail');
 
 /** A `struct segment`, and its process unless it is the kernel's. */
 export interface RawSegment {

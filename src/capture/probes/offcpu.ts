@@ -20,8 +20,13 @@ const RECORDING_WALK_PATIENCE_MS = 10_000;
 /** Limits on the looks between swaps. */
 const MIN_LOOK_GAP_MS = 20;
 const MAX_LOOKING_SHARE = 0.02;
-/** As in bpf/blocked.bpf.c. */
+/** A busy thread's shorter waits are sampled. A recording is brief, so it needs more samples. */
+const SHORT_WAIT_MS = { service: 10, recording: 1 };
+/** As in bpf/offcpu.bpf.c and bpf/blocked.bpf.c. */
+const WALKS_PER_CPU = 2;
 const OUTSIDE_WALKS = 8;
+/** The kernel's function that a thread first runs when it gets a CPU. */
+const RESUMING = 'finish_task_switch';
 const ITERATORS = ['book_walked', 'book_all', 'walk_blocked'] as const;
 
 class WaitProbe implements Probe {
@@ -35,11 +40,13 @@ class WaitProbe implements Probe {
   private walks = 0;
   private lookTookMs = 0;
   private secondLook?: NodeJS.Timeout;
+  private walksAtResume = false;
 
   constructor(private readonly context: ProbeContext) {
     const { kernel, settings, withWalker } = context;
-    this.scheduler = kernel.load('offcpu', ['switched', 'woken'].map(withWalker), {
+    this.scheduler = kernel.load('offcpu', ['switched', 'woken', this.resumeProgram].map(withWalker), {
       threads: threadCapacity(settings),
+      walks: WALKS_PER_CPU * kernel.cpus,
     });
     try {
       this.blocked = kernel.load('blocked', [...ITERATORS], { walks: OUTSIDE_WALKS }, [this.scheduler.map('threads')]);
@@ -49,10 +56,15 @@ class WaitProbe implements Probe {
     }
   }
 
+  private get resumeProgram(): string {
+    return this.context.kernelSymbols.compiledNameOf('__traceiter_sched_exit_tp') ? 'resumed' : 'resumed_by_kprobe';
+  }
+
   async prepare(): Promise<void> {
-    const { kernel, withWalker, settle, kernelFunction } = this.context;
-    const [timer_code_start, timer_code_end] = kernelFunction('__hrtimer_run_queues');
-    kernel.configure({ waits_from_ns: 0, timer_code_start, timer_code_end });
+    const { kernel, withWalker, settle, kernelSymbols } = this.context;
+    const [timer_code_start, timer_code_end] = kernelSymbols.rangeOf('__hrtimer_run_queues');
+    kernel.configure({ waits_from_ns: 0, short_wait_ns: 0, timer_code_start, timer_code_end });
+    this.attachAtResume();
     for (const name of ['woken', 'switched'].map(withWalker)) this.links.push(this.scheduler.program(name).attach());
     if (!this.blocked) return;
     for (const name of ITERATORS) this.links.push(this.blocked.program(name).attach());
@@ -74,7 +86,13 @@ class WaitProbe implements Probe {
 
   /** The kernel adds up short waits by itself. Each long one is work for us, with its waker's stack. */
   setRate({ offcpu }: Settings, slowdown: number): void {
-    this.context.kernel.configure({ long_wait_ns: offcpu.long_wait_ms * slowdown * 1e6 });
+    const shortWaitMs = this.walksAtResume
+      ? SHORT_WAIT_MS[this.context.targets.isRecording ? 'recording' : 'service']
+      : 0;
+    this.context.kernel.configure({
+      short_wait_ns: shortWaitMs * slowdown * 1e6,
+      long_wait_ns: offcpu.long_wait_ms * slowdown * 1e6,
+    });
   }
 
   /** A thread that blocked before its table was ready may wake before the next swap, with its stack still cut. */
@@ -88,7 +106,7 @@ class WaitProbe implements Probe {
     );
   }
 
-  /** Books the waits that are still going on, after another walk of the stacks that were cut or borrowed. */
+  /** Books the waits that are still going on, after another walk of the stacks that were cut or are missing. */
   async beforeSwap(): Promise<void> {
     if ((await this.book('book_walked')) === 0) return;
     await withDeadline(this.walk(), this.context.targets.isRecording ? RECORDING_WALK_PATIENCE_MS : WALK_PATIENCE_MS);
@@ -101,6 +119,18 @@ class WaitProbe implements Probe {
     await this.bookInTurn(() => Promise.all(this.links.map((link) => link.close())));
     this.context.kernel.unload(this.scheduler);
     if (this.blocked) this.context.kernel.unload(this.blocked);
+  }
+
+  private attachAtResume(): void {
+    const { kernelSymbols, withWalker } = this.context;
+    const program = this.scheduler.program(withWalker(this.resumeProgram));
+    try {
+      const name = kernelSymbols.compiledNameOf(RESUMING) ?? RESUMING;
+      this.links.push(this.resumeProgram === 'resumed' ? program.attach() : program.attachToKernelFunction(name));
+      this.walksAtResume = true;
+    } catch (error) {
+      log.warn(`every wait's stack is walked, which is dear for threads that switch often: ${messageOf(error)}`);
+    }
   }
 
   private async look(): Promise<void> {

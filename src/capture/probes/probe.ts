@@ -1,5 +1,6 @@
 import type { Settings } from '../../config/settings.js';
 import type { KindName } from '../../profile/kinds.js';
+import type { KernelSymbols } from '../../symbols/kernel-symbols.js';
 import type { Access } from '../code/access.js';
 import type { Preloader } from '../code/preloader.js';
 import type { Kernel } from '../kernel/kernel.js';
@@ -17,8 +18,7 @@ export interface ProbeContext {
   usesOwnWalker: boolean;
   /** Makes every target there is now known to `processes`. */
   announceTargets(): Promise<void>;
-  /** Its start and end, or zeros. */
-  kernelFunction(name: string): [bigint, bigint];
+  kernelSymbols: Pick<KernelSymbols, 'rangeOf' | 'compiledNameOf'>;
   /** Swaps a side that is filling up. */
   relieve(): Promise<void>;
   /** The name of a program's build for the walker in use. */

@@ -10,6 +10,7 @@ import { isContiguous, type Totals } from '../../store/totals.js';
 import { WindowWriter } from '../../store/window-writer.js';
 import type { Writer } from '../writer.js';
 import { IndexPage } from './index-page.js';
+import type { Maintenance } from './maintenance.js';
 import { scheduleMaintenance } from './maintenance.js';
 import { writeWindowSvgs } from './svg-files.js';
 
@@ -28,7 +29,7 @@ export class DiskWriter implements Writer {
   private windowMs = 0;
   private lastSpan?: Span;
   private hasUnclosedWindows = false;
-  private stopMaintenance?: () => Promise<void>;
+  private maintenance?: Maintenance;
   private readonly inTurn = pLimit(1);
 
   constructor(
@@ -43,11 +44,11 @@ export class DiskWriter implements Writer {
 
   async open(): Promise<void> {
     await this.recover();
-    this.stopMaintenance = scheduleMaintenance(this.settings, () => this.onFailure?.('maintenance'));
+    this.maintenance = scheduleMaintenance(this.settings, () => this.onFailure?.('maintenance'));
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.stopMaintenance?.(), this.flush()]);
+    await Promise.all([this.maintenance?.stop(), this.flush()]);
   }
 
   /** Closes and draws the windows that a killed service left open. No other writer may be at work on the store. */
@@ -75,9 +76,11 @@ export class DiskWriter implements Writer {
         added.push({ profile, window, totals: window.add(profile) });
       }
       const isOver = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
-      if (isOver || added.some(({ window }) => window.isFull)) return this.closeWindows();
-      for (const { profile, window, totals } of added)
+      const closes = isOver || added.some(({ window }) => window.isFull);
+      if (closes) await this.closeWindows();
+      for (const { profile, window, totals } of closes ? [] : added)
         await this.inStore(profile.kind, () => window.save(profile, totals));
+      await this.maintenance?.keepRoom(closes);
     });
   }
 

@@ -3,17 +3,24 @@ import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { answerParent } from '../../base/side-process.js';
 import type { Settings } from '../../config/settings.js';
+import { limitGrowth } from '../../linux/memory-limit.js';
 import { KIND_NAMES } from '../../profile/kinds.js';
 import { formatValue } from '../../profile/units.js';
-import { DAY_MS } from '../../store/layout.js';
+import { storedBytes } from '../../store/atomic-file.js';
 import { rollUp } from '../../store/roll-ups.js';
 import { writeDailySvgs } from './daily-svgs.js';
+import type { SpaceHistory } from './disk-space.js';
 import { IndexPage } from './index-page.js';
+import type { RetentionResult } from './retention.js';
 import { applyRetention } from './retention.js';
 
 export interface MaintenanceRequest {
   settings: Settings;
   nowMs: number;
+  task: 'retention' | 'roll-ups';
+  space?: SpaceHistory;
+  /** Nothing older is rolled up. */
+  oldestMs?: number;
 }
 
 /** One step's failure does not stop the next: on a full disk, retention is what makes room. */
@@ -26,20 +33,37 @@ async function step<T>(what: string, work: () => Promise<T>): Promise<T | undefi
   }
 }
 
-answerParent(async ({ settings, nowMs }: MaintenanceRequest) => {
-  const { general, retention } = settings;
-  const oldestMs = nowMs - retention.days * DAY_MS;
+async function deleteOld({ settings, nowMs, space }: MaintenanceRequest): Promise<RetentionResult | undefined> {
+  const result = await step('delete old profiles', () => applyRetention(settings, nowMs, space));
+  if (result && result.forAge + result.forSize > 0) {
+    const { forAge, forSize, bytes } = result;
+    log.info(
+      `retention freed ${formatValue(bytes, 'bytes')}: ${forAge} files for their age, and ${forSize} to stay under ` +
+        `${settings.retention.max_mb} MB and leave room on the disk`,
+    );
+    await step('write the index', () => new IndexPage(settings.general.svg_dir).write());
+  }
+  return result;
+}
+
+/** Returns whether it wrote anything. */
+async function rollUpAll({ settings, nowMs }: MaintenanceRequest, oldestMs: number): Promise<boolean> {
+  const bytesBefore = storedBytes();
   for (const kind of KIND_NAMES) {
-    const warnings = await step(`roll up ${kind} profiles`, () => rollUp(general.flame_dir, kind, oldestMs, nowMs));
+    const warnings = await step(`roll up ${kind} profiles`, () =>
+      rollUp(settings.general.flame_dir, kind, oldestMs, nowMs),
+    );
     for (const warning of warnings ?? []) log.warn(warning, `damaged ${kind}`);
     await step(`draw the daily ${kind} SVG`, () => writeDailySvgs(settings, kind, oldestMs, nowMs));
   }
-  const removed = await step('delete old profiles', () => applyRetention(settings, nowMs));
-  if (removed && removed.forAge + removed.forSize > 0) {
-    const { forAge, forSize, bytes } = removed;
-    log.info(
-      `retention freed ${formatValue(bytes, 'bytes')}: ${forAge} files for their age, and ${forSize} to stay under ${retention.max_mb} MB`,
-    );
-  }
-  await step('write the index', () => new IndexPage(general.svg_dir).write());
+  const hasWritten = storedBytes() > bytesBefore;
+  await step('write the index', () => new IndexPage(settings.general.svg_dir).write());
+  return hasWritten;
+}
+
+answerParent(async (request: MaintenanceRequest) => {
+  limitGrowth();
+  if (request.task === 'retention') return deleteOld(request);
+  const hasWritten = await rollUpAll(request, request.oldestMs ?? 0);
+  return hasWritten ? deleteOld(request) : undefined;
 });

@@ -1,25 +1,27 @@
-import { lstatSync } from 'node:fs';
-import { rm, rmdir } from 'node:fs/promises';
+import { existsSync, lstatSync, statSync } from 'node:fs';
+import { rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { UPLOADERS } from '../../config/schema.js';
 import type { Settings } from '../../config/settings.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
-import { TEMPORARY_NAME } from '../../store/atomic-file.js';
+import type { Span } from '../../profile/profile.js';
+import { inBlocks, TEMPORARY_NAME } from '../../store/atomic-file.js';
 import { datesIn, namesIn } from '../../store/folder-listing.js';
 import {
   DATE_NAME,
   DAY_MS,
-  dayOf,
   endOfPeriod,
   HOUR_MS,
-  hourOf,
-  JOURNAL,
   ROLL_UP_NAME,
   rollUpsFolder,
+  spoolFolder,
   startOf,
-  TREE,
   WINDOW_NAME,
   windowsFolder,
 } from '../../store/layout.js';
+import { readStored } from '../../store/stored-file.js';
+import type { SpaceHistory, SpaceLimit, Volume } from './disk-space.js';
+import { headroomWithin, isExceeded, targetOf, Volumes } from './disk-space.js';
 import { spanOfDate } from './index-page.js';
 import {
   DAILY_SVG_NAME,
@@ -32,8 +34,13 @@ import {
 
 const STATISTICS_NAME = /^stats-(\d{4}-\d\d-\d\d)\.log$/;
 
-/** Over the size, files go in this order, and oldest first within each. The last two are in no roll-up yet. */
-const RANK = { tree: 0, detail: 1, hourly: 2, daily: 3, current: 4, open: 5 };
+/** Among the files of one moment, these go in this order: first what can be made again from the rest. */
+const RANK = { drawing: 0, window: 1, rollUp: 2, log: 3 };
+/** A longer break between stored profiles may be a jump of the clock. */
+const MIN_JUMP_MS = 2 * HOUR_MS;
+/** Today's statistics log goes last, unless it has taken this share of the room. */
+const MAX_LOG_SHARE = 1 / 4;
+const MAX_LINE_BYTES = 64 << 10;
 
 /** Files that go together. */
 interface Item {
@@ -41,94 +48,181 @@ interface Item {
   rank: number;
   timeMs: number;
   bytes: number;
+  volume?: Volume;
+  /** It is one of its kind's two newest windows, of which one may still be open. These do not go for their size. */
+  isNewest?: boolean;
 }
 
-export interface Removed {
+export interface RetentionResult {
   forAge: number;
   forSize: number;
   bytes: number;
+  /** What is older than this has expired. */
+  oldestMs: number;
+  /** How much may be written before the size has to be checked again. */
+  headroomBytes: number;
+  /** As they are afterwards. */
+  volumes: Volume[];
+}
+
+/**
+ * The time by which age is judged. A wrong clock and a long stop look alike: both leave a break in the store. So a
+ * break does not count toward age until the time after it has held for a day. `profiled` are the times that are stored.
+ */
+export function trustedTime(profiled: Span[], nowMs: number): number {
+  let [trustedMs, atMs, heldMs] = [nowMs, nowMs, 0];
+  for (const { fromMs, untilMs } of profiled.toSorted((a, b) => b.untilMs - a.untilMs)) {
+    if (fromMs >= atMs) continue;
+    const breakMs = atMs - untilMs >= MIN_JUMP_MS ? atMs - untilMs : 0;
+    trustedMs -= breakMs;
+    heldMs += atMs - breakMs - fromMs;
+    atMs = fromMs;
+    if (heldMs >= DAY_MS) break;
+  }
+  return trustedMs;
 }
 
 /** Deletes by age, then by size. It looks only where stackprobe writes, at names that it gives, and follows no link. */
-export async function applyRetention({ general, retention }: Settings, nowMs: number): Promise<Removed> {
-  const inventory = new Inventory(nowMs);
-  await inventory.filesIn(general.svg_dir);
+export async function applyRetention(
+  { general, retention }: Settings,
+  nowMs: number,
+  { lastingOthersBytes = {}, windowBytes = 0 }: Partial<SpaceHistory> = {},
+): Promise<RetentionResult> {
+  const volumes = new Volumes();
+  for (const folder of [general.flame_dir, general.svg_dir, general.log_dir].filter(existsSync))
+    volumes.count(folder, statSync(folder).dev, 0);
+  const inventory = new Inventory(nowMs, volumes);
+  await inventory.addStatistics(general.log_dir);
+  inventory.keep((await inventory.filesIn(general.svg_dir)).filter((path) => basename(path) === 'index.html'));
+  for (const name of UPLOADERS) await inventory.addSpool(spoolFolder(general.flame_dir, name));
   for (const kind of KIND_NAMES) {
     await inventory.addStore(general.flame_dir, kind);
     await inventory.addSvgs(general.svg_dir, kind);
   }
-  await inventory.addStatistics(general.log_dir);
+  const { items, profiled } = inventory;
+  const trustedMs = trustedTime(profiled, nowMs);
+  const oldestMs = trustedMs - retention.days * DAY_MS;
+  const limits = volumes.limits(retention.max_mb * 2 ** 20, lastingOthersBytes);
 
-  const removed: Removed = { forAge: 0, forSize: 0, bytes: 0 };
-  const isExpired = (item: Item) => item.timeMs < nowMs - retention.days * DAY_MS;
-  const items = inventory.items.sort(
-    (a, b) => Number(isExpired(b)) - Number(isExpired(a)) || a.rank - b.rank || a.timeMs - b.timeMs,
-  );
-  const excessBytes = items.reduce((bytes, item) => bytes + item.bytes, 0) - retention.max_mb * 2 ** 20;
+  // What a fast clock dated far ahead would otherwise outstay everything that comes after it.
+  const isAhead = ({ rank, timeMs }: Item) => rank <= RANK.window && timeMs > nowMs + DAY_MS;
+  const isTooLarge = ({ rank, bytes }: Item) =>
+    rank === RANK.log && limits.some((limit) => !limit.sparesLastDay && bytes > MAX_LOG_SHARE * limit.maxBytes);
+  const urgencyOf = (item: Item) => (item.timeMs < oldestMs ? 2 : Number(isAhead(item) || isTooLarge(item)));
+  items.sort((a, b) => urgencyOf(b) - urgencyOf(a) || a.timeMs - b.timeMs || a.rank - b.rank);
+
+  const removed = { forAge: 0, forSize: 0, bytes: 0 };
+  const exceeded = limits.filter((limit) => isExceeded(limit, windowBytes));
   const folders = new Set<string>();
   for (const item of items) {
-    if (!isExpired(item) && (removed.bytes >= excessBytes || item.rank === RANK.open)) break;
-    for (const path of item.paths) await rm(path, { force: true });
-    removed[isExpired(item) ? 'forAge' : 'forSize'] += item.paths.length;
+    const isExpired = item.timeMs < oldestMs;
+    const needsRoom = (limit: SpaceLimit) =>
+      limit.covers(item.volume) &&
+      limit.usedBytes > targetOf(limit, windowBytes) &&
+      !(limit.sparesLastDay && item.timeMs >= trustedMs - DAY_MS);
+    if (!isExpired && (item.isNewest || !exceeded.some(needsRoom))) continue;
+    if (item.rank === RANK.log && item.timeMs > nowMs && !isExpired) await keepLastLine(item.paths[0]);
+    else for (const path of item.paths) await rm(path, { force: true });
+    removed[isExpired ? 'forAge' : 'forSize'] += item.paths.length;
     removed.bytes += item.bytes;
+    for (const limit of limits) if (limit.covers(item.volume)) limit.usedBytes -= item.bytes;
+    if (item.volume)
+      [item.volume.ourBytes, item.volume.freeBytes] = [
+        item.volume.ourBytes - item.bytes,
+        item.volume.freeBytes + item.bytes,
+      ];
     // The service may be about to write in today's folders.
-    if (item.timeMs < nowMs - DAY_MS) folders.add(dirname(item.paths[0])).add(dirname(dirname(item.paths[0])));
+    if (Math.abs(item.timeMs - nowMs) > DAY_MS)
+      folders.add(dirname(item.paths[0])).add(dirname(dirname(item.paths[0])));
   }
   for (const folder of [...folders].sort().reverse()) {
     // This fails for a folder that still holds anything, as it should.
     if (DATE_NAME.test(basename(folder)) || basename(folder) === PROCESSES_FOLDER) await rmdir(folder).catch(() => {});
   }
-  return removed;
+  return {
+    ...removed,
+    oldestMs,
+    headroomBytes: headroomWithin(limits, windowBytes),
+    volumes: [...volumes.byDevice.values()],
+  };
+}
+
+/** `status` goes by the last line of today's log. The file is rewritten in place, which takes no room. */
+async function keepLastLine(path: string): Promise<void> {
+  const { size } = await stat(path);
+  const lines = readStored(path, Math.max(0, size - MAX_LINE_BYTES))
+    .toString()
+    .split('\n');
+  await writeFile(path, lines.slice(-2).join('\n'));
 }
 
 class Inventory {
+  /** The times for which there are profiles. */
+  readonly profiled: Span[] = [];
   readonly items: Item[] = [];
 
-  constructor(private readonly nowMs: number) {}
+  constructor(
+    private readonly nowMs: number,
+    private readonly volumes: Volumes,
+  ) {}
 
   async addStore(flameDir: string, kind: KindName): Promise<void> {
-    const rolledUp = new Set<string>();
-    for (const date of await datesIn(rollUpsFolder(flameDir, kind))) {
-      for (const path of await this.filesIn(join(rollUpsFolder(flameDir, kind), date))) {
-        const period = ROLL_UP_NAME.exec(basename(path))?.[1];
-        if (!period) continue;
-        rolledUp.add(period);
-        this.add([path], period === dayOf(period) ? RANK.daily : RANK.hourly, endOfPeriod(period));
-      }
-    }
+    const daysWithWindows = new Set<string>();
+    const past: Item[] = [];
     for (const date of await datesIn(windowsFolder(flameDir, kind))) {
       const windows = new Map<string, string[]>();
       // Sorted, so the stacks go before their description: a crash in between leaves nothing unexplained.
       for (const path of await this.filesIn(join(windowsFolder(flameDir, kind), date))) {
         const id = WINDOW_NAME.exec(basename(path))?.[1];
-        if (id && path.endsWith(TREE)) this.add([path], RANK.tree, startOf(id));
-        else if (id) windows.set(id, [...(windows.get(id) ?? []), path]);
+        if (id) windows.set(id, [...(windows.get(id) ?? []), path]);
       }
       for (const [id, paths] of windows) {
-        const closedRank = rolledUp.has(hourOf(id)) ? RANK.detail : RANK.current;
-        this.add(paths, paths.some((path) => path.endsWith(JOURNAL)) ? RANK.open : closedRank, startOf(id));
+        const item = this.add(paths, RANK.window, startOf(id));
+        if (item && startOf(id) <= this.nowMs) past.push(item);
+        this.profiled.push({ fromMs: startOf(id), untilMs: startOf(id) });
+        daysWithWindows.add(date);
+      }
+    }
+    for (const item of past.slice(-2)) item.isNewest = true;
+    for (const date of await datesIn(rollUpsFolder(flameDir, kind))) {
+      for (const path of await this.filesIn(join(rollUpsFolder(flameDir, kind), date))) {
+        const period = ROLL_UP_NAME.exec(basename(path))?.[1];
+        if (!period) continue;
+        this.add([path], RANK.rollUp, endOfPeriod(period) - 1);
+        if (!daysWithWindows.has(date)) this.profiled.push({ fromMs: startOf(period), untilMs: endOfPeriod(period) });
       }
     }
   }
 
   async addSvgs(svgDir: string, kind: KindName): Promise<void> {
-    await this.filesIn(join(svgDir, kind));
-    await this.addSvgsIn(dailyFolder(svgDir, kind), DAILY_SVG_NAME, RANK.daily);
+    this.keep((await this.filesIn(join(svgDir, kind))).filter((path) => basename(path) === 'latest.svg'));
+    await this.addSvgsIn(dailyFolder(svgDir, kind), DAILY_SVG_NAME, 'untilMs');
     for (const date of await datesIn(join(svgDir, kind))) {
       const folder = join(svgDir, kind, date);
-      await this.addSvgsIn(folder, WINDOW_SVG_NAME, RANK.detail);
+      await this.addSvgsIn(folder, WINDOW_SVG_NAME, 'fromMs');
       if ((await namesIn(folder, 'folders')).includes(PROCESSES_FOLDER)) {
-        await this.addSvgsIn(join(folder, PROCESSES_FOLDER), PROCESS_SVG_NAME, RANK.detail);
+        await this.addSvgsIn(join(folder, PROCESSES_FOLDER), PROCESS_SVG_NAME, 'fromMs');
       }
     }
+  }
+
+  /** A spool has a limit of its own, so it counts only toward its volume. */
+  async addSpool(folder: string): Promise<void> {
+    const { bytes, device } = sizeOf((await namesIn(folder, 'files')).map((name) => join(folder, name)));
+    if (device !== undefined) this.volumes.count(folder, device, bytes).spooledBytes += bytes;
+  }
+
+  /** Counts files that are never deleted. */
+  keep(paths: string[]): { bytes: number; volume?: Volume } {
+    const { bytes, device } = sizeOf(paths);
+    return { bytes, volume: device === undefined ? undefined : this.volumes.count(dirname(paths[0]), device, bytes) };
   }
 
   async addStatistics(logDir: string): Promise<void> {
     for (const name of await namesIn(logDir, 'files')) {
       const date = STATISTICS_NAME.exec(name)?.[1];
       if (!date) continue;
-      const { untilMs } = spanOfDate(date);
-      this.add([join(logDir, name)], untilMs > this.nowMs ? RANK.current : RANK.detail, untilMs);
+      this.add([join(logDir, name)], RANK.log, spanOfDate(date).untilMs);
     }
   }
 
@@ -137,21 +231,26 @@ class Inventory {
     const paths = (await namesIn(folder, 'files')).map((name) => join(folder, name));
     for (const path of paths.filter((each) => TEMPORARY_NAME.test(basename(each)))) {
       const modifiedMs = lstatSync(path, { throwIfNoEntry: false })?.mtimeMs ?? this.nowMs;
-      if (modifiedMs < this.nowMs - HOUR_MS) this.add([path], RANK.detail, 0);
+      if (modifiedMs < this.nowMs - HOUR_MS) this.add([path], RANK.drawing, 0);
     }
     return paths;
   }
 
-  private async addSvgsIn(folder: string, name: RegExp, rank: number): Promise<void> {
+  private async addSvgsIn(folder: string, name: RegExp, datedBy: keyof Span): Promise<void> {
     for (const path of await this.filesIn(folder)) {
       const facts = name.test(basename(path)) ? await readSvgFacts(path) : undefined;
-      if (facts) this.add([path], rank, rank === RANK.daily ? facts.untilMs : facts.fromMs);
+      if (facts) this.add([path], RANK.drawing, facts[datedBy]);
     }
   }
 
-  private add(paths: string[], rank: number, timeMs: number): void {
-    if (Number.isNaN(timeMs)) return;
-    const bytes = paths.reduce((sum, path) => sum + (lstatSync(path, { throwIfNoEntry: false })?.size ?? 0), 0);
-    this.items.push({ paths, rank, timeMs, bytes });
+  private add(paths: string[], rank: number, timeMs: number): Item | undefined {
+    if (Number.isNaN(timeMs)) return undefined;
+    this.items.push({ paths, rank, timeMs, ...this.keep(paths) });
+    return this.items.at(-1);
   }
+}
+
+function sizeOf(paths: string[]): { bytes: number; device?: number } {
+  const files = paths.flatMap((path) => lstatSync(path, { throwIfNoEntry: false }) ?? []);
+  return { bytes: files.reduce((sum, { size }) => sum + inBlocks(size), 0), device: files[0]?.dev };
 }

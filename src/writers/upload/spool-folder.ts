@@ -1,12 +1,12 @@
-import { readdir, stat, unlink } from 'node:fs/promises';
-import { join } from 'node:path';
+import { readdir, stat, statfs, unlink } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
 import { LATE, withDeadline } from '../../base/deadline.js';
 import { codeOf, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { ReusedBuffer } from '../../base/reused-buffer.js';
 import { withFile } from '../../base/spawn-gate.js';
-import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
+import { makeFolder, spaceOf, writeAtomically } from '../../store/atomic-file.js';
 
 /** After this long on one file, the disk counts as hung until that call returns. */
 const PATIENCE_MS = 5000;
@@ -30,6 +30,12 @@ export class SpoolFolder {
     return this.onDisk(() => readdir(this.path));
   }
 
+  /** The size of the volume, or Infinity where it does not tell. */
+  async volumeBytes(): Promise<number> {
+    const stats = await this.onDisk(() => statfs(dirname(this.path))).catch(() => undefined);
+    return (stats && spaceOf(stats).totalBytes) || Infinity;
+  }
+
   async sizeOf(file: string): Promise<number> {
     return (await this.onDisk(() => stat(join(this.path, file)))).size;
   }
@@ -47,7 +53,7 @@ export class SpoolFolder {
   /** A write that hangs leaves no file, since the caller then keeps the upload in memory. */
   write(file: string, chunks: Buffer[]): Promise<void> {
     const path = join(this.path, file);
-    const write = () => writeAtomically(path, chunks, { durable: false });
+    const write = () => writeAtomically(path, chunks, { durable: false, isShortLived: true });
     return this.onDisk(async () => {
       await write().catch(async (error: unknown) => {
         if (codeOf(error) !== 'ENOENT') throw error;

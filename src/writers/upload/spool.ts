@@ -3,7 +3,7 @@ import { gunzip, gzip } from 'node:zlib';
 import { codeOf, FormatError, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
-import { TEMPORARY_NAME } from '../../store/atomic-file.js';
+import { inBlocks, TEMPORARY_NAME } from '../../store/atomic-file.js';
 import type { Recipient, Upload } from './protocol.js';
 import { SpoolFolder } from './spool-folder.js';
 
@@ -28,8 +28,11 @@ interface Header {
 
 const VERSION = 2;
 const FILE_NAME = /^(\d{15})-\d{9}\.upload$/;
-const BLOCK_BYTES = 4096;
+/** A smaller body takes one block of the disk anyway. */
+const MIN_COMPRESSED_BYTES = 4096;
 const MAX_BODY_BYTES = 4 << 20;
+/** An outage must leave room for the store, which is on the same volume. */
+const MAX_VOLUME_SHARE = 1 / 4;
 /** Each costs about 200 bytes of memory. */
 const MAX_ENTRIES = 50_000;
 /** Of uploads kept in memory because the disk is full, read-only or hung. */
@@ -38,8 +41,6 @@ const MAX_HELD_BYTES = 8 << 20;
 /** Small uploads cost more in waiting for the disk and the server than in work, so this many are handled together. */
 export const BATCH_SIZE = 16;
 export const SMALL_BYTES = 64 << 10;
-
-const inBlocks = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
 
 /** Uploads that wait for the server, one file each. When it is full, the oldest make room. */
 export class Spool {
@@ -51,6 +52,7 @@ export class Spool {
   private readonly entries = new Set<SpoolEntry>();
   private readonly files: SpoolFolder;
   private heldBytes = 0;
+  private limitBytes: number;
   private sequence = 0;
   private isLoaded = false;
 
@@ -60,6 +62,7 @@ export class Spool {
     private readonly onOverflow: () => void,
   ) {
     this.files = new SpoolFolder(folder);
+    this.limitBytes = maxBytes;
   }
 
   get length(): number {
@@ -68,7 +71,7 @@ export class Spool {
 
   /** A large host's aggregation, as plain text, can be more than the spool holds. */
   get isCrowded(): boolean {
-    return this.bytes > this.maxBytes / 2 || this.heldBytes > MAX_HELD_BYTES / 2;
+    return this.bytes > this.limitBytes / 2 || this.heldBytes > MAX_HELD_BYTES / 2;
   }
 
   /** The uploads that would not outlive this process. */
@@ -91,6 +94,7 @@ export class Spool {
   async load(): Promise<void> {
     if (this.isLoaded) return;
     this.isLoaded = true;
+    this.limitBytes = Math.min(this.maxBytes, MAX_VOLUME_SHARE * (await this.files.volumeBytes()));
     try {
       for (const file of (await this.files.list()).sort()) {
         if (TEMPORARY_NAME.test(file)) await this.files.delete(file);
@@ -147,7 +151,7 @@ export class Spool {
       version: VERSION,
       query,
       recipient,
-      gzip: compress && body.length > BLOCK_BYTES,
+      gzip: compress && body.length > MIN_COMPRESSED_BYTES,
       bytes: body.length,
     };
     const stored = header.gzip ? await promisify(gzip)(body, { level: 1 }) : body;
@@ -169,7 +173,7 @@ export class Spool {
     this.entries.add(entry);
     this.bytes += entry.bytes;
     for (const oldest of this.entries) {
-      if (oldest === entry || (this.bytes <= this.maxBytes && this.length <= MAX_ENTRIES)) break;
+      if (oldest === entry || (this.bytes <= this.limitBytes && this.length <= MAX_ENTRIES)) break;
       if (this.sending.includes(oldest)) continue;
       this.onOverflow();
       await this.remove(oldest);

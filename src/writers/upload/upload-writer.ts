@@ -1,7 +1,7 @@
-import { join } from 'node:path';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
 import type { CapturedProfile } from '../../profile/profile.js';
+import { spoolFolder } from '../../store/layout.js';
 import type { Writer } from '../writer.js';
 import { DEFAULT_TIMING, Delivery, type DeliveryTiming } from './delivery.js';
 import type { Protocol, Upload } from './protocol.js';
@@ -45,7 +45,7 @@ export class UploadWriter implements Writer {
     const { name, recipient } = protocol;
     this.name = name;
     this.destination = `uploads to ${recipient.address}`;
-    const folder = join(settings.general.flame_dir, `${name}-spool`);
+    const folder = spoolFolder(settings.general.flame_dir, name);
     this.spool = newSpool(folder, settings[name].spool_mb * 2 ** 20, history, name);
     this.delivery = new Delivery(this.spool, protocol, history, timing);
     this.periodMs = settings.general.aggregation_period * 1000;
