@@ -57,7 +57,9 @@ const pages = buildSync({
 // A bundle carries the licences of the libraries in it.
 for (const [bundle, { inputs }] of Object.entries({ ...programs.metafile.outputs, ...pages.metafile.outputs })) {
   if (!bundle.endsWith('.js')) continue;
-  const libraries = new Set(Object.keys(inputs).flatMap((input) => /^.*node_modules\/[^/]+/.exec(input) ?? []));
+  const libraries = new Set(
+    Object.keys(inputs).flatMap((input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? []),
+  );
   for (const library of libraries) {
     const file = readdirSync(library).find((name) => /^licen[cs]e/i.test(name));
     const licence = readFileSync(`${library}/${file}`, 'utf8').replace(/\s+/g, ' ');

@@ -73,7 +73,7 @@ export async function startService(
 ) {
   const configFile = join(scratch(), 'stackprobe.conf');
   writeFileSync(configFile, config);
-  const command = [...program, 'run', '-c', configFile, '--output-dir', folder, ...args];
+  const command = [...program, 'run', '-c', configFile, ...(folder ? ['--output-dir', folder] : []), ...args];
   const script = `set -e; ${setUp}\nnice -n 5 "$0" & exec "$@"`;
   const { child, output, done } = start([...ISOLATED, 'sh', '-c', script, busyService(), ...command], { env });
   t.after(() => child.kill('SIGKILL'));

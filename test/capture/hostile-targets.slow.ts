@@ -215,7 +215,7 @@ test('readers have no privileges, end when idle, and can be killed without loss'
   const [setUp, go] = later(`for i in $(seq 40); do cp ${brief} ${brief}$i; ${brief}$i 1 100; done`);
   const service = await startService(t, eachSecondOf('brief|busy'), { setUp });
   const readers = () => childrenOf(service.pid).filter(({ command }) => command.includes('reader.js'));
-  const reader = await until('a reader', () => readers().find(({ status }) => /^Uid:\s+65533/m.test(status)));
+  const reader = await until('a reader', () => readers().find(({ status }) => /^Uid:\s+2147439440/m.test(status)));
   assert.match(reader.status, /^CapPrm:\s+0+$/m);
   assert.match(reader.status, /^NoNewPrivs:\s+1$/m);
 

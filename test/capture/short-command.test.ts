@@ -10,13 +10,19 @@ test('a command keeps what it works on, and none of its options', () => {
     ['rustc --crate-name build_script_build /r/libc-0.2/build.rs', 'rustc build_script_build libc-0.2'],
     ['/usr/lib/gcc/cc1 -quiet -I inc /home/me/shop/src/cart.c -dumpbase cart.c -o /tmp/cc.s', 'cc1 src/cart.c'],
     ['compile -o /tmp/b/_pkg_.a -p net/http ./client.go', 'compile net/http'],
-    ['ld -plugin x.so -o out/shop a.o', 'ld -o shop'],
-    ['make -j 8 -C lib all TOKEN=secret', 'make lib all'],
-    ['mysql -u root --password secret https://me:secret@host', 'mysql'],
-    ['cat a b c d', 'cat a b c …'],
+    ['x86_64-linux-gnu-gcc-12 -O2 -c a.c -include SECRET.c -o SECRET.c', 'x86_64-linux-gnu-gcc-12 a.c'],
+    ['javac --token SECRET.java A.java B.java C.java D.java', 'javac A.java B.java C.java …'],
+    ['python3 -u tools/gen.py SECRET.py', 'python3 gen.py'],
+    ['cargo build --release', 'cargo build'],
+    ['cargo login SECRET', 'cargo'],
+    ['ld -plugin x.so -o SECRET a.o', 'ld'],
+    ['deploy --token SECRET.cs --crate-name SECRET SECRET.c', 'deploy'],
+    ['mysql -u root --password SECRET https://me:SECRET@host', 'mysql'],
+    ['sh -c SECRET', 'sh'],
+    ['cat SECRET', 'cat'],
   ])
     assert.equal(shortCommand(line.split(' ')), expected);
-  assert.equal(shortCommand(['/bin/sh', '-c', 'KEY=secret /usr/bin/tar cf x']), 'sh -c tar');
+  assert.equal(shortCommand(['worker: --key a/SECRET']), '');
 });
 
 test('any command is short', () => {

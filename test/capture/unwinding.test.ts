@@ -111,8 +111,8 @@ test('corrupt unwind data costs that file its table and nothing else', KERNEL, a
 });
 
 test('a table over the cap leaves its stacks [truncated], with the cause', KERNEL, async () => {
-  const config = 'general = { unwind_table_mb = 1 }';
+  const config = 'general = { target_memory_mb = 1 }';
   const stacks = await record([...FAST, process.execPath, '-e', 'crypto.getCiphers()'], { config });
   assert.ok(stacks.accounting.cut.table_space > stacks.total / 2, JSON.stringify(stacks.accounting));
-  assert.match(stacks.stderr, /raise general.unwind_table_mb/);
+  assert.match(stacks.stderr, /raise general.target_memory_mb/);
 });

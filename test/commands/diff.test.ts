@@ -78,33 +78,29 @@ test('our own folded text is known by its counts, and no other is taken for it',
     assert.equal(kindOf(text), undefined, text);
 });
 
-test(
-  'a terminal gets own code and marks, a pipe the plain table, and both the same gate',
-  needsPrograms('script'),
-  async () => {
-    const cwd = scratch();
-    const random = seededRandom(3);
-    for (const [name, shares] of Object.entries({ a: USUAL, b: WITH_NEW }))
-      writeFileSync(join(cwd, name), sampled(shares, random));
-    const args = ['diff', 'a', 'b', '--normalize', '--fail-above', '5'];
-    const piped = await stackprobe(args, { cwd });
-    assert.match(
-      piped.stdout,
-      /^before: oncpu, total 2.99 s .*\n +CHANGE +OF TOTAL +BEFORE +AFTER +FUNCTION \(SELF\)\n/s,
-    );
-    assert.match(piped.stderr, /few samples.*chance could explain.*regression: audit grew by \d+\.\d ms/s);
-    const terminal = (words) =>
-      start(['script', '-qec', [...STACKPROBE, ...words].join(' '), '/dev/null'], { cwd }).done;
-    const shown = await terminal(args);
-    assert.deepEqual([piped.status, shown.status], [3, 3]);
-    assert.match(shown.stdout, /What grew most is audit.*FUNCTION \(SELF\)\r\n[^\n~]* audit\r\n.*~ marks a change/s);
-    assert.doesNotMatch((await terminal(['top', 'b'])).stdout, /qsort/);
-    const { callers, callees } = JSON.parse(
-      (await stackprobe(['top', 'b', '--focus', 'audit', '--json'], { cwd })).stdout,
-    );
-    assert.deepEqual([callers.map(({ name }) => name), callees.length], [['main'], 5]);
-  },
-);
+test('a terminal and a pipe both get own code, marks and the gate', needsPrograms('script'), async () => {
+  const cwd = scratch();
+  const random = seededRandom(3);
+  for (const [name, shares] of Object.entries({ a: USUAL, b: WITH_NEW }))
+    writeFileSync(join(cwd, name), sampled(shares, random));
+  const args = ['diff', 'a', 'b', '--normalize', '--fail-above', '5'];
+  const piped = await stackprobe(args, { cwd });
+  assert.match(
+    piped.stdout,
+    /^before: oncpu, total 2.99 s .*\n +CHANGE +OF TOTAL +BEFORE +AFTER +WITH CALLEES +FUNCTION \(SELF\)\n/s,
+  );
+  assert.match(piped.stderr, /few samples.*regression: audit grew by \d+\.\d ms/s);
+  const terminal = (words) => start(['script', '-qec', [...STACKPROBE, ...words].join(' '), '/dev/null'], { cwd }).done;
+  const shown = await terminal(args);
+  assert.deepEqual([piped.status, shown.status], [3, 3]);
+  assert.ok(shown.stdout.replaceAll('\r', '').includes(piped.stdout.slice(piped.stdout.indexOf('What grew most'))));
+  assert.match(shown.stdout, /What grew most is audit.*FUNCTION \(SELF\)\r\n[^\n~]* audit\r\n.*~ marks a change/s);
+  assert.doesNotMatch((await terminal(['top', 'b'])).stdout, /qsort/);
+  const { callers, callees } = JSON.parse(
+    (await stackprobe(['top', 'b', '--focus', 'audit', '--json'], { cwd })).stdout,
+  );
+  assert.deepEqual([callers.map(({ name }) => name), callees.length], [['main'], 5]);
+});
 
 test('a range is never compared with itself, and an empty one says why', async () => {
   const settings = scratchSettings();

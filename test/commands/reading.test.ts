@@ -26,15 +26,18 @@ test('render merges files and standard input, and filters them by their frames',
 });
 
 test('top lists self and total', async () => {
-  const { stdout } = await run('top before.folded -n 1');
+  const { stdout } = await run('top before.folded -n 1 --frames all');
   assert.match(stdout, /^total 1,000 samples .*\n\n.*FUNCTION\n600 samples +60.00% +600 samples +60.00% +parse\n$/);
   const { functions, unit } = JSON.parse((await run('top before.folded --json --sort total')).stdout);
   assert.deepEqual([unit, functions.length, functions[0]], ['samples', 4, { name: 'main', self: 0, total: 1000 }]);
 });
 
 test('diff ranks changes across pids and Pods, and exits 3 only over the limit', async () => {
-  const { stdout } = await run('diff before.folded after.gz -o diff.svg');
-  assert.match(stdout, /\+80 samples +\+8.00% .* encode\n *-100 samples +-10.00% .* gone\n *-20 samples .* \(all\)\n$/);
+  const { stdout } = await run('diff before.folded after.gz -o diff.svg --frames all');
+  assert.match(
+    stdout,
+    /\+80 samples +\+8.00% .* encode\n *~-100 samples +-10.00% .* gone\n *~?-20 samples .* \(all\)\n/,
+  );
   assert.match(readFileSync(join(cwd, 'diff.svg'), 'utf8'), /encode \(380 samples, 38.78%, change \+80 samples\)/);
   assert.match(
     (await run('diff before.folded after.gz -o -')).stdout,

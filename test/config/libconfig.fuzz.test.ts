@@ -46,7 +46,7 @@ test('a damaged settings file loads, or fails with its file and line', (t) => {
   const shipped = readFileSync(join(REPO, 'conf/stackprobe.conf'), 'utf8');
   const words = shipped
     .replace(/# (?=[\w.]+ = |\{)/g, '')
-    .replace(/#.*|token_file.*/g, '')
+    .replace(/#.*|token_file = "[^"]*";/g, '')
     .match(/"[^"]*"|\w+|\S/g);
   const odd = fc.constantFrom('()', '{}', '[]', '1e999', '0x7FFFFFFFFFFFFFFFL', 'constructor', '"("', '-1', '');
   const edit = fc.tuple(fc.nat(words.length - 1), fc.oneof(odd, fc.constantFrom(...words), fc.string()));

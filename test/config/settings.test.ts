@@ -62,12 +62,37 @@ test('a wrong value gives its line, its key and what is allowed', () => {
   }
 });
 
-test('an unknown key gets a warning with the nearest known one', async () => {
-  const { status, stderr } = await config('general = {\n sample_perod = 20 }\nsvg_dir = "x"\nretension = {}');
-  assert.equal(status, 0);
-  assert.match(stderr, /x.conf:2: .* general.sample_perod; did you mean general.sample_period\?/);
-  assert.match(stderr, /x.conf:3: .* did you mean general.svg_dir\?/);
-  assert.match(stderr, /did you mean retention\?/);
+test('a key that is close to a known one is an error, and any other a warning', async () => {
+  for (const [text, meant] of [
+    ['general = { sample_perod = 20 }', 'general.sample_period'],
+    ['general = { whitelist = true }', 'general.whitelist_enable'],
+    ['svg_dir = "x"', 'general.svg_dir'],
+    ['retension = {}', 'retention'],
+    ...['day', 'Days', 'dyas', 'keep_days'].map((key) => [`retention = { ${key} = 30 }`, 'retention.days']),
+    ['general = { retention_days = 30 }', 'retention.days'],
+    ['retention = { max-gb = 30 }', 'retention.max_mb'],
+    ['application = ({ comm = "a"; swich = "off" })', 'application.switch'],
+  ]) {
+    const message = new RegExp(`^x:1: there is no key .*; did you mean ${meant}\\?$`);
+    assert.throws(() => parseSettings(text, 'x'), { exitStatus: 2, message }, text);
+  }
+  const { status, stderr } = await config('general = { unwind_table_mb = 0; service_from_script = true }\nkafka = {}');
+  assert.deepEqual([status, stderr.match(/warning: .* ignoring the unknown key/g).length], [0, 3]);
+});
+
+test('no error, and no printed setting, shows a secret', async () => {
+  for (const text of [
+    'pyroscope = { password=SECRET }',
+    'pyroscope = { password = 12SECRET }',
+    'pyroscope = { password_file = "a"SECRET }',
+    'pyroscope = { user = "me:SECRET" }',
+    'pyroscope = { url = "http://me:12/SECRET@h" }',
+    'general = { debuginfod_urls = "http://h/?key=SECRET" }',
+    'general = { debuginfod_urls = "http://me:1/SECRET@h" }',
+  ]) {
+    const { stdout, stderr } = await config(text);
+    assert.doesNotMatch(stdout + stderr, /SECRET/, text);
+  }
 });
 
 test('config exits with 2 for a bad or missing file', async () => {

@@ -36,7 +36,12 @@ function readEverything(bytes, codeOffset) {
   for (let step = -8; step < 24; step++) assert.match(symbols(codeOffset + step * 13), /^[^;\n]+$/);
   if (!elf) return;
   assert.equal(
-    findDebugFile(elf, { path: '/bin/file', roots: [() => undefined], debugDirs: ['/debug'] }, hasDwarf, assert.fail),
+    findDebugFile(
+      elf,
+      { path: '/bin/file', openAsTarget() {}, openAsOperator() {}, debugDirs: ['/debug'] },
+      hasDwarf,
+      assert.fail,
+    ),
     undefined,
   );
   unlessMalformed(() => {

@@ -17,6 +17,6 @@ test('every thread drops its privileges, also on a Node that refuses to change i
   assert.ok(lines.length > 4);
   assert.deepEqual(
     [...new Set(lines)],
-    [`Uid:${' 65533'.repeat(4)}`, `Gid:${' 65533'.repeat(4)}`, 'Groups:', `CapPrm: ${'0'.repeat(16)}`],
+    [`Uid:${' 2147439440'.repeat(4)}`, `Gid:${' 2147439440'.repeat(4)}`, 'Groups:', `CapPrm: ${'0'.repeat(16)}`],
   );
 });

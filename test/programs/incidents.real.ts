@@ -12,7 +12,7 @@ import { build, WORKLOADS } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 
 const KERNEL = needsKernel('g++', 'go', 'unshare', SYSTEM_PYTHON, JDKS[0].javac);
-const CONFIG = `general = { service_from_script = true; };
+const CONFIG = `
   flame_name = { offcpu = true; mem = true; memleak = true; };
   application = ({ comm = "sessions"; });`;
 const INCIDENTS = [

@@ -308,3 +308,42 @@ test('an upload waits for its place in the period, but not at shutdown', async (
   await writer.close(20_000);
   assert.equal(receiver.total(), 10_000);
 });
+
+test('a redirect without a place, or to a sign-in page, delivers nothing and loses nothing', async (t) => {
+  const log = captureLog(t);
+  const page = answer(200, '<html>Sign in</html>', { 'Content-Type': 'text/html' });
+  for (const toIngest of [answer(307), answer(307, '', { Location: '/login?next=/ingest' }), page]) {
+    const receiver = await startReceiver();
+    const paths = new Set();
+    receiver.intercept = (request, response, { pathname }) =>
+      paths.add(pathname) && (pathname === '/ingest' ? toIngest : page)(request, response);
+    const { writer, history, delivered } = await openWriter(t, configFor(receiver.url));
+    await writer.write(small());
+    await until('two attempts', () => history.failedAttempts > 1);
+    assert.deepEqual([[...paths], history.accepted, writer.spool.length], [['/ingest'], 0, 1]);
+    receiver.intercept = undefined;
+    await delivered();
+  }
+  assert.match(log(), /status 200 .* that is a web page/);
+});
+
+test("one tenant's uploads never go to another, and follow a corrected address or a new password", async (t) => {
+  const log = captureLog(t);
+  const [away, receiver] = [await startReceiver(), await startReceiver()];
+  away.intercept = answer(503);
+  const as = (url, tenant, user = 'me', password = 'old') =>
+    configFor(url, `tenant = "${tenant}"; user = "${user}"; password_file = "${fileWith(password)}"`);
+  let previous = await openWriter(t, as(away.url, 'ours'));
+  await previous.writer.write(small());
+  const { folder } = previous;
+  for (const other of [as(receiver.url, 'theirs'), as(receiver.url, 'ours', 'you'), configFor(receiver.url)]) {
+    previous = await openWriter(t, other, { folder, previous });
+    await until('the upload to be set aside', () => previous.writer.spool.setAside.size === 1);
+  }
+  await previous.writer.close(0);
+  assert.deepEqual([receiver.requests.length, readdirSync(spoolOf(folder)).length], [0, 1]);
+  assert.match(log(), /made for another tenant or user/);
+
+  await (await openWriter(t, as(receiver.url, 'ours', 'me', 'new'), { folder })).delivered();
+  assert.deepEqual([receiver.total(), receiver.requests[0].headers['x-scope-orgid']], [10_000, 'ours']);
+});

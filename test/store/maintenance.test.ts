@@ -16,7 +16,7 @@ import { before, test } from 'node:test';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
-import { DAY_MS, HOUR_MS } from '../../src/store/layout.js';
+import { DAY_MS, HOUR_MS, windowId, windowPath } from '../../src/store/layout.js';
 import { queryStore } from '../../src/store/query.js';
 import { readTreePart } from '../../src/store/tree-file.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
@@ -212,27 +212,24 @@ test('age deletes our files, statistics logs and leftovers included, and nothing
     plant(join(flame_dir, 'offcpu/2026-03-01/notes.folded.gz')),
     ...['index.html', 'memleak/latest.svg', 'offcpu/latest.svg'].map((name) => join(svg_dir, name)),
   ];
+  // The new time has held for a day.
+  const recent = Array.from({ length: 26 }, (_, hour) => END + 7 * DAY_MS + (hour - 1) * HOUR_MS);
+  const since = recent.map((timeMs) => plant(`${windowPath(flame_dir, 'io', windowId(timeMs))}.folded.gz`));
   await maintain(settings, { nowMs: END + 8 * DAY_MS });
+  for (const path of since) rmSync(path);
   assert.equal(filesUnder(elsewhere).length, 3 * 42);
   rmSync(join(flame_dir, 'offcpu/2026-02-01'));
   assert.deepEqual(filesUnder(settings.dir), kept.sort());
   assert.ok(!existsSync(join(flame_dir, 'memleak/2026-03-01')));
 });
 
-test('over the size, the oldest detail goes first and the totals live on in roll-ups', async () => {
-  const settings = copy('retention = { max_mb = 1; };');
-  const filler = join(settings.general.log_dir, 'stats-2026-03-02.log');
-  mkdirSync(dirname(filler));
-  writeFileSync(filler, Buffer.alloc(700 * 1024));
+test('over the size, the oldest files go first, and their totals live on in roll-ups', async () => {
+  const settings = copy('retention = { max_mb = 2; };');
   await maintain(settings, { nowMs: END + HOUR_MS });
-  const managed = filesUnder(settings.dir).filter((path) => !/(index.html|latest.svg)$/.test(path));
-  assert.ok(managed.reduce((bytes, path) => bytes + statSync(path).size, 0) <= 2 ** 20);
-  assert.equal(filesUnder(settings.dir, '.rollup').length, 18);
-  assert.deepEqual(filesUnder(settings.dir, '.tree'), []);
-  assert.deepEqual(
-    [filesUnder(settings.dir, '17-00-00.000Z.json').length, filesUnder(settings.dir, '00-50-00.000Z.json').length],
-    [0, 2],
-  );
+  assert.ok(filesUnder(settings.dir).reduce((bytes, path) => bytes + statSync(path).size, 0) <= 2 * 2 ** 20);
+  const counts = (...endings) => endings.map((ending) => filesUnder(settings.dir, ending).length);
+  assert.deepEqual(counts('17-00-00.000Z.folded.gz', '22-30-00.svg'), [0, 0]);
+  assert.deepEqual(counts('00-50-00.000Z.folded.gz', '00-50-00.000Z.tree', '06-20-00.svg'), [2, 2, 2]);
   assert.equal((await query(settings, ALL_TIME)).profile.tree.total, sumOf(0, WINDOWS));
   const page = readFileSync(join(settings.general.svg_dir, 'index.html'), 'utf8');
   for (const [, link] of page.matchAll(/href="([^"]+\.svg)"/g))

@@ -11,6 +11,7 @@ import { ALL_TIME } from '../../src/store/catalog.js';
 import { queryStore } from '../../src/store/query.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { Spool } from '../../src/writers/upload/spool.js';
+import { REPO } from '../support/cli.js';
 import { DB, filesUnder, scratchSettings, storedTimeline, svgTotal, WEB } from '../support/profiles.js';
 
 process.env.TZ = 'UTC';
@@ -130,4 +131,14 @@ test('a spool of version 1 gives back its uploads, in order', async () => {
     ['name=plain&from=1772409540', 'nginx;main 1000\n'],
     ['name=compressed&from=1772409570', 'nginx;main 2000\n'],
   ]);
+});
+
+test('a spool of version 2 gives back its upload, and whom it was for', async () => {
+  const spool = new Spool(join(REPO, 'test/store/spool-version-2'), 2 ** 20, assert.fail);
+  await spool.load();
+  assert.deepEqual(await spool.read(spool.next(1)[0]), {
+    query: 'name=plain&from=1772409540',
+    body: Buffer.from('nginx;main 1000\n'),
+    recipient: { address: 'https://profiles.example.com', tenant: 'shop', user: 'me' },
+  });
 });

@@ -97,7 +97,7 @@ for (const [buildId, place] of [
     run('objcopy', ['--strip-all', `--add-gnu-debuglink=${path}.debug`, path, `${path}.linked`]);
     const folder = scratch();
     const root = openSync(folder);
-    const places = placesOf({ pathInRoot: '/opt/program', debugDirs: ['/debug'] }, [root]);
+    const places = placesOf({ pathInRoot: '/opt/program', debugDirs: ['/debug'] }, [root, root]);
     const find = () =>
       findDebugFile(
         openElf(`${path}.linked`),

@@ -43,6 +43,6 @@ export async function writeHistory() {
 
 export async function serve(dir) {
   const server = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0']);
-  const [url] = await until('the viewer', () => /http:\S+/.exec(server.output.stderr));
-  return { url, stop: () => server.child.kill() && server.done };
+  const [, url, token] = await until('the viewer', () => /(http:\S+)\?token=(\S+)/.exec(server.output.stderr));
+  return { url, token, stop: () => server.child.kill() && server.done };
 }
