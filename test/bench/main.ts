@@ -1,17 +1,15 @@
-// npm run bench -- [PART]... [--runs N] [--flamegraph PATH] [--bcc-profile PATH] [--bcc-memleak PATH] [--otel PATH]
-//   [--dotnet PATH] [--baseline PATH]
+// npm run bench -- [PART]... [OPTION]...; docs/performance.md has both.
 import { execFileSync } from 'node:child_process';
 import { cpus, release } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { benchmarkInGuest } from './guest-peer.js';
+import { benchmarkCost } from './cost.js';
 import { benchmarkHistory } from './history.js';
 import { benchmarkLatency } from './latency.js';
 import { spreadOf } from './measure-command.js';
 import { benchmarkLeaks, benchmarkOffCpu } from './probe-costs.js';
 import { benchmarkRender } from './render.js';
 import { benchmarkSample, benchmarkStart, benchmarkTables } from './sampling.js';
-import { benchmarkSteadyState } from './steady-state.js';
 
 const text = { type: 'string' };
 const { values, positionals } = parseArgs({
@@ -19,7 +17,10 @@ const { values, positionals } = parseArgs({
   options: {
     runs: text,
     flamegraph: text,
-    'bcc-profile': text,
+    load: text,
+    node: text,
+    waits: { type: 'boolean' },
+    restart: { type: 'boolean' },
     'bcc-memleak': text,
     otel: text,
     dotnet: text,
@@ -27,13 +28,10 @@ const { values, positionals } = parseArgs({
   },
 });
 const options = {
+  ...values,
   runs: values.runs && Number(values.runs),
   flamegraphPl: values.flamegraph,
-  bccProfile: values['bcc-profile'],
   bccMemleak: values['bcc-memleak'],
-  otel: values.otel,
-  dotnet: values.dotnet,
-  baseline: values.baseline,
 };
 
 /** Each run is a process of its own, so that it has its own peak of memory. */
@@ -45,7 +43,7 @@ function replay(cores, processes, { runs = 3 }) {
 }
 
 const PARTS = {
-  steady: () => benchmarkSteadyState(options),
+  cost: () => benchmarkCost(options),
   latency: () => benchmarkLatency(options),
   sample: () => benchmarkSample(options),
   start: () => benchmarkStart(options),
@@ -55,11 +53,11 @@ const PARTS = {
   render: () => ({ tenth: benchmarkRender({ runs: options.runs, stacks: 10_000 }), full: benchmarkRender(options) }),
   history: () => benchmarkHistory(options),
   replay: () => ({ cores13: replay('12.8', '200', options), cores128: replay('128', '2000', options) }),
-  otel: () => (options.otel ? benchmarkInGuest(options) : 'needs --otel PATH'),
 };
 
 function print(name, value) {
-  if (typeof value !== 'object') console.log(`${name.padEnd(56)} ${value ?? 'not run'}`);
+  if (typeof value === 'number') print(name, String(Number(value.toPrecision(3))));
+  else if (typeof value !== 'object') console.log(`${name.padEnd(56)} ${value ?? 'not run'}`);
   else if ('median' in value) print(name, `${value.median} (${value.min} to ${value.max})`);
   else for (const [key, inner] of Object.entries(value)) print(`${name}.${key}`, inner);
 }

@@ -56,6 +56,8 @@ export function costOf(pid) {
   const sums = Object.keys(costs[0]).map((key) => [key, costs.reduce((sum, cost) => sum + cost[key], 0)]);
   return {
     ...Object.fromEntries(sums),
+    ownCpuMs: costs[0].cpuMs - costs[0].childrenCpuMs,
+    ownPrivateMb: costs[0].privateMb,
     atMs: performance.now(),
     bpfMs: sumOver(pid, 'prog_id', 'run_time_ns') / 1e6,
     mapsMb: sumOver(pid, 'map_id', 'memlock') / 2 ** 20,
