@@ -3,7 +3,7 @@
 #pragma once
 #include "native-steps.h"
 
-// From `type g`, `type m` and `type gobuf` in Go's src/runtime/runtime2.go. src/unwind/go-rules.ts checks them.
+// From `type g`, `type m` and `type gobuf` in Go's src/runtime/runtime2.go. src/binary/unwind/go-rules.ts checks them.
 enum { GO_STACK_LOW = 0, GO_STACK_HIGH = 8, GO_THREAD = 48, GO_SAVED_SP = 56, GO_SAVED_PC = 64, GO_OWN_GOROUTINE = 0 };
 
 #if defined(__TARGET_ARCH_x86)

@@ -295,7 +295,7 @@ struct file_facts {
 
 #define NO_CODE_OFFSET 0xffffffff
 
-// src/elf/unwind-rule.ts explains these.
+// src/binary/elf/unwind-rule.ts explains these.
 enum rule_kind {
 	RULE_NONE,
 	RULE_ROOT,

@@ -20,7 +20,7 @@ const programs = buildSync({
     'cli/main': 'src/cli/main.ts',
     'jobs/reader': 'src/reader/reader.ts',
     'jobs/opener': 'src/reader/opener.ts',
-    'jobs/clue-finder': 'src/containers/clue-finder.ts',
+    'jobs/clue-finder': 'src/targets/containers/clue-finder.ts',
     'jobs/queries': 'src/viewer/queries.ts',
     'jobs/maintenance': 'src/writers/disk/maintenance-job.ts',
   },

@@ -1,7 +1,7 @@
+import { lacksOf } from '../analysis/renamed.js';
 import type { Settings } from '../config/settings.js';
-import type { LateFiles } from '../debuginfo/late-files.js';
-import { lacksOf } from '../profile/analysis/renamed.js';
 import type { Profile } from '../profile/profile.js';
+import type { LateFiles } from '../symbolize/debug-files/late-files.js';
 
 /** Of a profile's weight, that must be unnamed in one file for it to be asked for. */
 const MIN_SHARE = 0.01;
@@ -38,8 +38,8 @@ export class DebugFetcher {
 
   private async load(): Promise<LateFiles> {
     const [{ LateFiles }, { nameSourcesOf }] = [
-      await import('../debuginfo/late-files.js'),
-      await import('../debuginfo/sources.js'),
+      await import('../symbolize/debug-files/late-files.js'),
+      await import('../symbolize/debug-files/sources.js'),
     ];
     return new LateFiles(nameSourcesOf(this.settings, [], { isService: true }), { looksInFolders: false });
   }

@@ -1,12 +1,12 @@
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Ancestry } from '../analysis/process-tree.js';
 import { Capture, type CaptureCost } from '../capture/capture.js';
 import type { SampleSink } from '../capture/drains.js';
-import type { Targets } from '../capture/kernel/targets.js';
+import type { Targets } from '../capture/targets.js';
 import type { Settings } from '../config/settings.js';
 import { Grafter } from '../histogram/grafter.js';
 import { Histogram } from '../histogram/histogram.js';
-import type { Ancestry } from '../profile/analysis/process-tree.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import type { Sample } from '../profile/sample.js';

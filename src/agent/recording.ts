@@ -2,9 +2,9 @@ import { isatty } from 'node:tty';
 import { Failure } from '../base/errors.js';
 import type { Settings } from '../config/settings.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
-import { programsOf } from '../processes/command-files.js';
-import { Life } from '../processes/family.js';
 import type { CapturedProfile } from '../profile/profile.js';
+import { programsOf } from '../targets/command-files.js';
+import { Life } from '../targets/family.js';
 import { Command } from './command.js';
 import { Profiler } from './profiler.js';
 

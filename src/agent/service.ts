@@ -1,10 +1,10 @@
 import { Failure, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
-import { nameSourcesOf } from '../debuginfo/sources.js';
 import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
 import { KIND_NAMES } from '../profile/kinds.js';
 import { measuredMs } from '../profile/profile.js';
+import { nameSourcesOf } from '../symbolize/debug-files/sources.js';
 import type { Writer } from '../writers/writer.js';
 import { CpuBudget, describeRates } from './cpu-budget.js';
 import { DebugFetcher } from './debug-fetcher.js';

@@ -1,4 +1,4 @@
-import { flattened } from '../profile/analysis/flatten.js';
+import { flattened } from '../analysis/flatten.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 

@@ -2,14 +2,14 @@ import pLimit from 'p-limit';
 import { withDeadline } from '../base/deadline.js';
 import { Pending } from '../base/pending.js';
 import type { Sample } from '../profile/sample.js';
-import type { CodeFiles } from './code/code-files.js';
-import type { ProcessCode } from './code/process-code.js';
-import type { Side, Sides } from './kernel/sides.js';
-import { CountReader } from './naming/count-reader.js';
-import { LineSchedule, type ModuleChoice } from './naming/line-schedule.js';
-import type { StackTable } from './naming/stack-table.js';
+import type { CodeFiles } from '../symbolize/code-files.js';
+import { LineSchedule, type ModuleChoice } from '../symbolize/line-schedule.js';
+import type { ProcessCode } from '../symbolize/process-code.js';
+import type { Process, ProcessTable } from '../targets/process-table.js';
+import { CountReader } from './count-reader.js';
 import type { Snapshot } from './probes/probe.js';
-import type { Process, ProcessTable } from './process-table.js';
+import type { Side, Sides } from './sides.js';
+import type { StackTable } from './stack-table.js';
 
 /** Of the sides that wait for names. Past it, they wait no longer. */
 const MAX_WAITING_BYTES = 32 << 20;

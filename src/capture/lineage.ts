@@ -1,13 +1,14 @@
 // Who started each process, and with what command, from bpf/lineage.bpf.c.
+
+import type { Ancestry, Program } from '../analysis/process-tree.js';
 import type { BpfLink } from '../linux/bpf-object.js';
 import { readProc, statusField } from '../linux/procfs.js';
 import { readText } from '../linux/records.js';
 import { RingBuffer } from '../linux/ring-buffer.js';
-import type { Handles } from '../processes/handles.js';
-import { shortCommand } from '../processes/short-command.js';
-import type { Ancestry, Program } from '../profile/analysis/process-tree.js';
-import type { Kernel } from './kernel/kernel.js';
-import type { Process } from './process-table.js';
+import type { Handles } from '../targets/handles.js';
+import type { Process } from '../targets/process-table.js';
+import { shortCommand } from '../targets/short-command.js';
+import type { Kernel } from './kernel.js';
 
 const HOOKS = ['note_fork', 'note_exec'];
 const BIRTH = { pid: 0, parent: 4, comm: 8, arguments: 24 };

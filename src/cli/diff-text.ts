@@ -1,6 +1,6 @@
-import type { FunctionChange } from '../profile/analysis/changes.js';
-import type { Comparison } from '../profile/analysis/comparison.js';
-import { summarize } from '../profile/analysis/summary.js';
+import type { FunctionChange } from '../analysis/changes.js';
+import type { Comparison } from '../analysis/comparison.js';
+import { summarize } from '../analysis/summary.js';
 import { formatShare, formatValue, signed, unitOf } from '../profile/units.js';
 import { summaryLine } from './summary-output.js';
 import { textTable } from './text-table.js';

@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { changesOf, regressionOf, resolutionOf } from '../analysis/changes.js';
+import { type Comparison, compareShaped, overlapOf } from '../analysis/comparison.js';
+import { describeFilter } from '../analysis/filter.js';
+import { describeShape } from '../analysis/shape.js';
+import { summarize } from '../analysis/summary.js';
 import { UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { changesOf, regressionOf, resolutionOf } from '../profile/analysis/changes.js';
-import { type Comparison, compareShaped, overlapOf } from '../profile/analysis/comparison.js';
-import { describeFilter } from '../profile/analysis/filter.js';
-import { describeShape } from '../profile/analysis/shape.js';
-import { summarize } from '../profile/analysis/summary.js';
 import type { Profile } from '../profile/profile.js';
 import { formatShare, formatValue, unitOf } from '../profile/units.js';
 import { checkOutputPath, writeProfile } from '../writers/profile-file.js';

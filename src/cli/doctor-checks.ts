@@ -1,8 +1,8 @@
 import { release } from 'node:os';
 import { messageOf } from '../base/errors.js';
 import { Capture } from '../capture/capture.js';
-import { Kernel } from '../capture/kernel/kernel.js';
-import type { Targets } from '../capture/kernel/targets.js';
+import { Kernel } from '../capture/kernel.js';
+import type { Targets } from '../capture/targets.js';
 import type { Settings } from '../config/settings.js';
 import { libdw } from '../linux/libdw.js';
 import { blockages } from '../linux/needed-calls.js';

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
+import { type Finding, viewOfFinding } from '../analysis/findings/finding.js';
 import { Failure } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { printable } from '../base/text.js';
-import { type Finding, viewOfFinding } from '../profile/findings/finding.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
 import { unitOf } from '../profile/units.js';

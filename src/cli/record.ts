@@ -1,11 +1,11 @@
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
+import { adviceOnNames } from '../analysis/advice.js';
+import { filtered } from '../analysis/filter.js';
+import { nested } from '../analysis/process-tree.js';
+import { describeTrust, summarize } from '../analysis/summary.js';
 import { log } from '../base/log.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings, type Settings } from '../config/settings.js';
-import { adviceOnNames } from '../profile/analysis/advice.js';
-import { filtered } from '../profile/analysis/filter.js';
-import { nested } from '../profile/analysis/process-tree.js';
-import { describeTrust, summarize } from '../profile/analysis/summary.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
 import type { CapturedProfile } from '../profile/profile.js';

@@ -4,7 +4,7 @@ import { UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { parseListenAddress } from '../config/addresses.js';
 import { loadSettings, withOutputDir } from '../config/settings.js';
-import { nameSourcesOf } from '../debuginfo/sources.js';
+import { nameSourcesOf } from '../symbolize/debug-files/sources.js';
 import { tokenIn } from '../viewer/access.js';
 import { startViewer } from '../viewer/server.js';
 import { defineStoreOptions, type StoreOptions } from './source.js';

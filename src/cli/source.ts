@@ -1,12 +1,12 @@
 import { constants, statSync } from 'node:fs';
 import { type Command, Option } from 'commander';
+import { adviceOnNames } from '../analysis/advice.js';
+import { filtered } from '../analysis/filter.js';
+import { lacksOf, mayGainLines } from '../analysis/renamed.js';
+import { detailFor } from '../analysis/shape.js';
 import { Failure, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
-import { adviceOnNames } from '../profile/analysis/advice.js';
-import { filtered } from '../profile/analysis/filter.js';
-import { lacksOf, mayGainLines } from '../profile/analysis/renamed.js';
-import { detailFor } from '../profile/detail.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { formatSpan, localDate } from '../profile/local-time.js';
 import type { Profile, Span } from '../profile/profile.js';

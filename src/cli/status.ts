@@ -2,8 +2,8 @@ import type { Command } from 'commander';
 import { Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { parseSettings, type Settings, withOutputDir } from '../config/settings.js';
-import { statusText } from '../status/status-text.js';
 import { defineStoreOptions, type StoreOptions, settingsFor } from './source.js';
+import { statusText } from './status/status-text.js';
 
 /** A service goes on with its old settings after it has refused an edit, and that is when people ask. */
 function settingsOrDefaults(options: StoreOptions): Promise<Settings> {
@@ -16,7 +16,7 @@ function settingsOrDefaults(options: StoreOptions): Promise<Settings> {
 
 async function status(options: StoreOptions & { json?: boolean }): Promise<void> {
   if (process.platform !== 'linux') throw new Failure(`the service runs on Linux, not ${process.platform}`);
-  const found = await (await import('../status/service-status.js')).statusOf(await settingsOrDefaults(options));
+  const found = await (await import('./status/service-status.js')).statusOf(await settingsOrDefaults(options));
   process.stdout.write(options.json ? `${JSON.stringify(found, null, 2)}\n` : statusText(found));
   if (!found.capturing) process.exitCode = 1;
 }

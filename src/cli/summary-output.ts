@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
+import type { Shape } from '../analysis/shape.js';
+import { describeScope, describeTrust, type Summary } from '../analysis/summary.js';
 import { printable } from '../base/text.js';
-import type { Shape } from '../profile/analysis/shape.js';
-import { describeScope, describeTrust, type Summary } from '../profile/analysis/summary.js';
 import { unitOf } from '../profile/units.js';
 import { shapeOf, type ViewOptions } from './view-options.js';
 

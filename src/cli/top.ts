@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
-import { describeFilter } from '../profile/analysis/filter.js';
-import { functionsOf } from '../profile/analysis/functions.js';
-import { type Neighbours, neighboursOf, type Share } from '../profile/analysis/neighbours.js';
-import { describeShape, shaped } from '../profile/analysis/shape.js';
-import { summarize } from '../profile/analysis/summary.js';
+import { describeFilter } from '../analysis/filter.js';
+import { functionsOf } from '../analysis/functions.js';
+import { type Neighbours, neighboursOf, type Share } from '../analysis/neighbours.js';
+import { describeShape, shaped } from '../analysis/shape.js';
+import { summarize } from '../analysis/summary.js';
 import { formatShare, formatValue, type Unit, unitOf } from '../profile/units.js';
 import { defineSource, readSource, type SourceOptions } from './source.js';
 import { leadingShapeOf, OWN_FRAMES_HINT, parseLimit, summaryJson, summaryLine } from './summary-output.js';

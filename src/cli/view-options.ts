@@ -1,12 +1,12 @@
 import { type Command, Option } from 'commander';
+import type { Filter } from '../analysis/filter.js';
+import { FRAME_CHOICES, type Shape, shaped } from '../analysis/shape.js';
 import { UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
-import type { LateNames } from '../debuginfo/late-names.js';
-import type { Filter } from '../profile/analysis/filter.js';
-import { FRAME_CHOICES, type Shape, shaped } from '../profile/analysis/shape.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { Profile } from '../profile/profile.js';
+import type { LateNames } from '../symbolize/debug-files/late-names.js';
 import { addPid } from './arguments.js';
 
 export interface FilterOptions extends Omit<Filter, 'pids'> {
@@ -88,8 +88,8 @@ export async function lateNamesFor(settings: Settings, { debugDir }: ViewOptions
   if (process.platform !== 'linux' && debugDir) throw new UsageError('--debug-dir works only on Linux');
   if (process.platform !== 'linux') return undefined;
   const [{ LateNames }, { nameSourcesOf }] = [
-    await import('../debuginfo/late-names.js'),
-    await import('../debuginfo/sources.js'),
+    await import('../symbolize/debug-files/late-names.js'),
+    await import('../symbolize/debug-files/sources.js'),
   ];
   return new LateNames(nameSourcesOf(settings, debugDir));
 }

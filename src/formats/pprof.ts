@@ -7,8 +7,8 @@ import {
   type SampleInput,
   StringTable,
 } from 'pprof-format';
-import { speller } from '../profile/analysis/flatten.js';
-import { describeScope, describeTrust, summarize } from '../profile/analysis/summary.js';
+import { speller } from '../analysis/flatten.js';
+import { describeScope, describeTrust, summarize } from '../analysis/summary.js';
 import type { CallTree } from '../profile/call-tree.js';
 import { FrameTable } from '../profile/frame-table.js';
 import { KINDS } from '../profile/kinds.js';

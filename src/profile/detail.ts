@@ -1,4 +1,3 @@
-import type { Shape } from './analysis/shape.js';
 import type { FunctionRow } from './frames.js';
 
 /** Which functions' lines and addresses to read. Without them, a tree has far fewer nodes. */
@@ -19,14 +18,3 @@ export interface Detail {
 }
 
 export const ALL_DETAIL: Detail = { places: true, times: true, wakes: true };
-
-/** What a view needs. pprof also holds every line, and a page everything. `wantsAddresses` is for late naming. */
-export function detailFor({ lines, wakers }: Shape, output = '', wantsAddresses: PlaceChoice = false): Detail {
-  const [isPage, isPprof] = ['.html', '.pb.gz'].map((ending) => output.toLowerCase().endsWith(ending));
-  return {
-    places: lines || isPage || isPprof || wantsAddresses,
-    times: isPage,
-    wakes: wakers || isPage,
-    isOptional: isPage && !wakers,
-  };
-}

@@ -1,5 +1,5 @@
-import { type AllocatorProbes, allocatorProbesOf } from '../allocators/probe-points.js';
-import { ElfFile } from '../elf/elf-file.js';
+import { type AllocatorProbes, allocatorProbesOf } from '../binary/allocators/probe-points.js';
+import { ElfFile } from '../binary/elf/elf-file.js';
 import { type FileThatRan, withFileThatRan } from './opening.js';
 
 export const ALLOCATOR_REQUESTS = {

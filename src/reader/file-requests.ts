@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
 import type { ByteSource } from '../base/byte-source.js';
-import { ElfFile, type Segment, unlessMalformed } from '../elf/elf-file.js';
-import { FrameSection } from '../elf/frame-section.js';
-import { fullSymbolTable } from '../elf/symbol-tables.js';
+import { ElfFile, type Segment, unlessMalformed } from '../binary/elf/elf-file.js';
+import { FrameSection } from '../binary/elf/frame-section.js';
+import { fullSymbolTable } from '../binary/elf/symbol-tables.js';
+import { findDebugFile, hasDwarf } from '../binary/symbols/debug-files.js';
+import type { SymbolDigest } from '../binary/symbols/file-symbols.js';
+import { readableNames } from '../binary/symbols/readable-name.js';
+import { digestSymbols } from '../binary/symbols/symbol-digest.js';
+import { buildUnwindTable } from '../binary/unwind/table-builder.js';
+import { type EncodedTable, encodeTable } from '../binary/unwind/table-encoding.js';
 import { RUNTIMES } from '../runtimes/registry.js';
-import { findDebugFile, hasDwarf } from '../symbols/debug-files.js';
-import type { SymbolDigest } from '../symbols/file-symbols.js';
-import { readableNames } from '../symbols/readable-name.js';
-import { digestSymbols } from '../symbols/symbol-digest.js';
-import { buildUnwindTable } from '../unwind/table-builder.js';
-import { type EncodedTable, encodeTable } from '../unwind/table-encoding.js';
 import { type DebugSearch, type FileThatRan, placesOf, withFileThatRan } from './opening.js';
 
 /** What names and unwind tables are made from. Debug sections can be gigabytes, and code tells nothing new. */

@@ -1,14 +1,14 @@
+import type { Chain } from '../analysis/renamed.js';
 import { FormatError } from '../base/errors.js';
-import { ElfFile } from '../elf/elf-file.js';
+import { ElfFile } from '../binary/elf/elf-file.js';
+import { readLines } from '../binary/symbols/file-lines.js';
+import { FileSymbols } from '../binary/symbols/file-symbols.js';
+import { type CodeRange, completedRows, type LinesFound, MAX_RANGE_BYTES } from '../binary/symbols/native-code.js';
+import { readableNames } from '../binary/symbols/readable-name.js';
+import { digestSymbols } from '../binary/symbols/symbol-digest.js';
 import { OpenFile } from '../linux/target-files.js';
-import type { Chain } from '../profile/analysis/renamed.js';
 import { forEachFrameAt } from '../profile/code-map.js';
 import type { FunctionRow } from '../profile/frames.js';
-import { readLines } from '../symbols/file-lines.js';
-import { FileSymbols } from '../symbols/file-symbols.js';
-import { type CodeRange, completedRows, type LinesFound, MAX_RANGE_BYTES } from '../symbols/native-code.js';
-import { readableNames } from '../symbols/readable-name.js';
-import { digestSymbols } from '../symbols/symbol-digest.js';
 import { type DebugSearch, type FileThatRan, openTargetFile, placesOf, withFileThatRan } from './opening.js';
 
 /** Of compressed debug information. The service's memory is capped, and a command's is not. */

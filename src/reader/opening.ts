@@ -1,11 +1,11 @@
 import { closeSync, fstatSync } from 'node:fs';
 import { type ByteSource, bufferSource } from '../base/byte-source.js';
 import { codeOf, messageOf } from '../base/errors.js';
+import type { DebugPlaces } from '../binary/symbols/debug-files.js';
 import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
 import type { Rights } from '../linux/rights.js';
 import { type FilePlace, OpenFile, openRegular } from '../linux/target-files.js';
 import { Unreadable } from '../profile/unnamed-causes.js';
-import type { DebugPlaces } from '../symbols/debug-files.js';
 import { CHANNEL } from './channels.js';
 
 /** A file that code ran from: where it is, by the request's first handle, and what the kernel saw of it then. */

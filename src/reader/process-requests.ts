@@ -1,6 +1,7 @@
 import { constants, fstatSync } from 'node:fs';
 import { descriptorSource } from '../base/byte-source.js';
-import { unlessMalformed } from '../elf/elf-file.js';
+import { unlessMalformed } from '../binary/elf/elf-file.js';
+import { perfMapFrames } from '../binary/symbols/perf-map.js';
 import { nextOutput } from '../linux/bpf-iterator.js';
 import { isTmpfs } from '../linux/filesystems.js';
 import type { Rights } from '../linux/rights.js';
@@ -8,7 +9,6 @@ import type { FilePlace } from '../linux/target-files.js';
 import type { CodeMap } from '../profile/code-map.js';
 import { runtimeWithId } from '../runtimes/registry.js';
 import { type Attachment, type RuntimeFrame, type TargetFiles, UnsupportedRuntime } from '../runtimes/runtime.js';
-import { perfMapFrames } from '../symbols/perf-map.js';
 import { openIfThere } from './opening.js';
 
 /** `/proc/PID/mem` stays with the program that ran when it was opened: after an exit or an exec, reads fail. */

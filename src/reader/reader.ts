@@ -4,12 +4,12 @@ import '../base/no-debugger.js';
 import { closeSync } from 'node:fs';
 import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
+import { loadSandbox } from '../binary/symbols/sandboxed-demangler.js';
 import { keepOneCHeap, returnFreedMemory } from '../linux/c-heap.js';
 import { receiveDescriptors } from '../linux/descriptor-channel.js';
 import { limitGrowth } from '../linux/memory-limit.js';
 import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
-import { loadSandbox } from '../symbols/sandboxed-demangler.js';
 import { CHANNEL, STARTED } from './channels.js';
 import { REQUESTS, type Reply, type Request } from './requests.js';
 

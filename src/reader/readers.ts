@@ -1,8 +1,8 @@
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { isSafeToSpawn, whenSafeToSpawn } from '../base/spawn-gate.js';
-import type { Handle } from '../processes/handles.js';
 import { Unreadable } from '../profile/unnamed-causes.js';
+import type { Handle } from '../targets/handles.js';
 import { ReaderProcess } from './reader-process.js';
 import type { AnswerOf, ArgumentOf, Reply, Request, RequestName } from './requests.js';
 import { LINGER_MS, Tenure } from './tenure.js';

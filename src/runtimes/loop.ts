@@ -1,8 +1,8 @@
 // Where an interpreter's loop is, for a walker that finds its calls by their address.
 import { lastAtOrBelow } from '../base/typed-arrays.js';
-import type { ElfFile } from '../elf/elf-file.js';
-import { FrameSection } from '../elf/frame-section.js';
-import { type ElfSymbol, findSymbols } from '../elf/symbol-tables.js';
+import type { ElfFile } from '../binary/elf/elf-file.js';
+import { FrameSection } from '../binary/elf/frame-section.js';
+import { type ElfSymbol, findSymbols } from '../binary/elf/symbol-tables.js';
 
 const MAX_LOOP_BYTES = 1 << 20;
 /** Chance matches land anywhere, and hardly ever twice in one function. */

@@ -4,7 +4,7 @@
 //
 // Any method may throw a `FormatError`: the process's memory is untrusted, and may be gone.
 import type { ByteSource } from '../base/byte-source.js';
-import type { ElfFile } from '../elf/elf-file.js';
+import type { ElfFile } from '../binary/elf/elf-file.js';
 import { FRAME_TYPE } from '../linux/records.js';
 import type { CodeMap } from '../profile/code-map.js';
 

@@ -1,4 +1,4 @@
-import type { ElfFile } from '../elf/elf-file.js';
+import type { ElfFile } from '../binary/elf/elf-file.js';
 
 const BYTES_PER_READ = 1 << 20;
 

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { FormatError } from '../base/errors.js';
-import { PackedTree } from '../formats/packed-tree.js';
 import type { CallTree } from '../profile/call-tree.js';
+import { PackedTree } from './packed/packed-tree.js';
 import { gunzipStored } from './stored-file.js';
 import type { Stacks } from './tree-file.js';
 

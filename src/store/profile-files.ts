@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
+import { ProfileSum } from '../analysis/profile-sum.js';
+import { guessedKind } from '../analysis/sample-weight.js';
 import { Failure, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { readSourceFile, type SourceChoices } from '../formats/source-file.js';
-import { ProfileSum } from '../profile/analysis/profile-sum.js';
-import { guessedKind } from '../profile/analysis/sample-weight.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import { KINDS, type KindName } from '../profile/kinds.js';

@@ -1,6 +1,6 @@
-import { type Filter, filtered } from '../profile/analysis/filter.js';
-import { joinedSpan, ProfileSum, type SizeLimits } from '../profile/analysis/profile-sum.js';
-import { sliced } from '../profile/analysis/slice.js';
+import { type Filter, filtered } from '../analysis/filter.js';
+import { joinedSpan, ProfileSum, type SizeLimits } from '../analysis/profile-sum.js';
+import { sliced } from '../analysis/slice.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import { FrameTable } from '../profile/frame-table.js';

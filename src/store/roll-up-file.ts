@@ -1,9 +1,9 @@
 import { gzipSync } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
-import { PackedTree, packTree } from '../formats/packed-tree.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { PlaceChoice } from '../profile/detail.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
+import { PackedTree, packTree } from './packed/packed-tree.js';
 import { factsOf, parseRecord, ROLL_UP_INDEX, ROLL_UP_PROFILE, ROLL_UP_TOTALS, STORE_VERSION } from './records.js';
 import { gunzipStored, readStored } from './stored-file.js';
 import type { Totals } from './totals.js';

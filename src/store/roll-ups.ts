@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import type { SizeLimits } from '../profile/analysis/profile-sum.js';
+import type { SizeLimits } from '../analysis/profile-sum.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { makeFolder, writeAtomically } from './atomic-file.js';

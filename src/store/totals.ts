@@ -1,4 +1,4 @@
-import { idleWaits } from '../profile/analysis/idle-waits.js';
+import { idleWaits } from '../analysis/idle-waits.js';
 import { LOST, type ProcessLabels } from '../profile/frames.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type CapturedProfile, measuredMs, type Span } from '../profile/profile.js';

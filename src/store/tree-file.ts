@@ -3,12 +3,12 @@
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
-import { packTimes, packWaits, unpackTimes, unpackWaits } from '../formats/packed-times.js';
-import { PackedTree, packTree } from '../formats/packed-tree.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import type { Profile } from '../profile/profile.js';
 import { Wakes } from '../profile/wakes.js';
+import { packTimes, packWaits, unpackTimes, unpackWaits } from './packed/packed-times.js';
+import { PackedTree, packTree } from './packed/packed-tree.js';
 import { type PartRecord, PROCESSES, parseRecord, STORE_VERSION } from './records.js';
 import { gunzipStored } from './stored-file.js';
 

@@ -1,18 +1,19 @@
 // What the pages ask. The server answers from the store, and a saved page from the profile that is in it.
+
+import { adviceOnNames } from '../analysis/advice.js';
+import { overlapOf, type Subject, shapedSubject } from '../analysis/comparison.js';
+import { describeFilter, type Filter, filtered } from '../analysis/filter.js';
+import { framesOfFunction, stacksHolding, withoutLine } from '../analysis/neighbours.js';
+import { describeShape } from '../analysis/shape.js';
 import { UsageError } from '../base/errors.js';
-import { adviceOnNames } from '../profile/analysis/advice.js';
-import { overlapOf, type Subject, shapedSubject } from '../profile/analysis/comparison.js';
-import { describeFilter, type Filter, filtered } from '../profile/analysis/filter.js';
-import { framesOfFunction, stacksHolding, withoutLine } from '../profile/analysis/neighbours.js';
-import { describeShape } from '../profile/analysis/shape.js';
 import type { Detail } from '../profile/detail.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { parseDuration } from '../profile/time-text.js';
 import { rateOf } from '../profile/units.js';
-import { nameMatcher } from '../profile/view/flame-graph.js';
-import { TimeBins } from '../profile/view/time-bins.js';
-import { viewOf } from '../profile/view/view.js';
+import { nameMatcher } from '../render/flame-graph.js';
+import { TimeBins } from '../render/time-bins.js';
+import { viewOf } from '../render/view.js';
 import type { Totals } from '../store/totals.js';
 import { type Answers, DEFAULT_LAST } from './api.js';
 import type { Query } from './query.js';

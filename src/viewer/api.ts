@@ -1,8 +1,8 @@
-import type { LineWeights, Neighbours, Share } from '../profile/analysis/neighbours.js';
-import type { Finding } from '../profile/findings/finding.js';
+import type { Finding } from '../analysis/findings/finding.js';
+import type { LineWeights, Neighbours, Share } from '../analysis/neighbours.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
-import type { ProfileView, Timeline } from '../profile/view/view.js';
+import type { ProfileView, Timeline } from '../render/view.js';
 
 /** What the page and the server agree on. The page's own URL uses the same names, and adds those that only it needs. */
 export const FILTER_PARAMETERS = [

@@ -1,4 +1,4 @@
-import { filtered } from '../profile/analysis/filter.js';
+import { filtered } from '../analysis/filter.js';
 import {
   framesOfFunction,
   functionMatcher,
@@ -7,10 +7,10 @@ import {
   type Share,
   stacksHolding,
   withoutLine,
-} from '../profile/analysis/neighbours.js';
-import { ranksOf } from '../profile/analysis/ownership.js';
-import { mostTelling, shaped } from '../profile/analysis/shape.js';
-import { WAITING, waitedUs, wakersWork } from '../profile/analysis/wakers.js';
+} from '../analysis/neighbours.js';
+import { ranksOf } from '../analysis/ownership.js';
+import { mostTelling, shaped } from '../analysis/shape.js';
+import { WAITING, waitedUs, wakersWork } from '../analysis/wakers.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { KINDS } from '../profile/kinds.js';
 import { ownersOf } from '../profile/process-roots.js';

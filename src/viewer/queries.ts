@@ -3,20 +3,21 @@ import '../base/no-debugger.js';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
+import { withinFrames } from '../analysis/profile-sum.js';
+import { detailFor } from '../analysis/shape.js';
 import { messageOf, UsageError } from '../base/errors.js';
 import { answerParent } from '../base/side-process.js';
-import type { NameSources } from '../debuginfo/sources.js';
-import type { Ending } from '../formats/outputs.js';
-import { withinFrames } from '../profile/analysis/profile-sum.js';
-import { detailFor, wantsPlaces } from '../profile/detail.js';
+import { wantsPlaces } from '../profile/detail.js';
 import type { FunctionRow } from '../profile/frames.js';
 import type { KindName } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
+import type { Ending } from '../render/outputs.js';
 import { Catalog } from '../store/catalog.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
 import { type Names, piecesIn, queryStore } from '../store/query.js';
 import { totalsIn } from '../store/timeline.js';
+import type { NameSources } from '../symbolize/debug-files/sources.js';
 import { activity, profile, type Source, subjectOf, timeline } from './answers.js';
 import type { Answers, Route } from './api.js';
 import { functionAnswer } from './function-answer.js';
@@ -101,7 +102,7 @@ async function findings(flameDir: string, query: Query, names?: Names): Promise<
 }
 
 async function download(source: Source, query: Query): Promise<QueryResponse> {
-  const { ENDINGS, encodeOutput, piecesOf } = await import('../formats/outputs.js');
+  const { ENDINGS, encodeOutput, piecesOf } = await import('../render/outputs.js');
   const ending = ENDINGS.find((known) => known === `.${query.get('format')}`);
   if (!ending) throw new UsageError(`format must be one of ${ENDINGS.map((known) => known.slice(1)).join(', ')}`);
   const shape = query.shape();
@@ -151,7 +152,7 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
     useZone(query.get('zone'));
     const wantsNames = sources && process.platform === 'linux' && route !== 'timeline' && route !== 'activity';
     const names = wantsNames
-      ? new (await import('../debuginfo/late-names.js')).LateNames(sources, DEBUGINFOD_PATIENCE_MS)
+      ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(sources, DEBUGINFOD_PATIENCE_MS)
       : undefined;
     const source = sourceOf(flameDir, query, names);
     if (route === 'download') return await download(source, query);

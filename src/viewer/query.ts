@@ -1,6 +1,6 @@
+import { type Filter, LABEL_NAMES } from '../analysis/filter.js';
+import { FRAME_CHOICES, type Shape } from '../analysis/shape.js';
 import { UsageError } from '../base/errors.js';
-import { type Filter, LABEL_NAMES } from '../profile/analysis/filter.js';
-import { FRAME_CHOICES, type Shape } from '../profile/analysis/shape.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
 import { parseRange, parseTime } from '../profile/time-text.js';

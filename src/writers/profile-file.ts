@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { accessSync, constants, statSync } from 'node:fs';
 import { dirname } from 'node:path';
+import type { Subject } from '../analysis/comparison.js';
 import { codeOf, Failure, messageOf, UsageError } from '../base/errors.js';
-import { ENDINGS, type Ending, encodeOutput, type Presentation, piecesOf } from '../formats/outputs.js';
-import type { Subject } from '../profile/analysis/comparison.js';
+import { ENDINGS, type Ending, encodeOutput, type Presentation, piecesOf } from '../render/outputs.js';
 import type { FileOwner } from '../store/atomic-file.js';
 import { writeAtomically } from '../store/atomic-file.js';
 

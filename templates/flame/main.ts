@@ -1,15 +1,10 @@
 // The script inside every SVG. It redraws the graph from its data, at the window's width.
-import { fittedLabel, SVG_LAYOUT, svgHeight } from '../../src/formats/svg-layout.js';
+
 import type { KindName } from '../../src/profile/kinds.js';
 import { formatShare } from '../../src/profile/units.js';
-import { colouring, MATCH_COLOUR } from '../../src/profile/view/colours.js';
-import {
-  describeFrame,
-  type FlameGraph,
-  matchedWeight,
-  nameMatcher,
-  startsOf,
-} from '../../src/profile/view/flame-graph.js';
+import { colouring, MATCH_COLOUR } from '../../src/render/colours.js';
+import { describeFrame, type FlameGraph, matchedWeight, nameMatcher, startsOf } from '../../src/render/flame-graph.js';
+import { fittedLabel, SVG_LAYOUT, svgHeight } from '../../src/render/svg-layout.js';
 import { inflatedJson } from '../inflate.js';
 import { byId, setHeaderAsHtml } from './header.js';
 

@@ -1,4 +1,4 @@
-import type { Share } from '../../src/profile/analysis/neighbours.js';
+import type { Share } from '../../src/analysis/neighbours.js';
 import { shortPath } from '../../src/profile/frames.js';
 import { formatShare, formatValue, type Unit } from '../../src/profile/units.js';
 import type { Answers } from '../../src/viewer/api.js';

@@ -1,4 +1,4 @@
-import { LABEL_NAMES } from '../../src/profile/analysis/filter.js';
+import { LABEL_NAMES } from '../../src/analysis/filter.js';
 import { KINDS } from '../../src/profile/kinds.js';
 import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';

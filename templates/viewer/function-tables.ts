@@ -1,7 +1,7 @@
-import { type FunctionChange, leadingChangeOf } from '../../src/profile/analysis/changes.js';
+import { type FunctionChange, leadingChangeOf } from '../../src/analysis/changes.js';
 import { formatValue, signed } from '../../src/profile/units.js';
-import { nameMatcher } from '../../src/profile/view/flame-graph.js';
-import type { ProfileView } from '../../src/profile/view/view.js';
+import { nameMatcher } from '../../src/render/flame-graph.js';
+import type { ProfileView } from '../../src/render/view.js';
 import { byId, element, refill } from './dom.js';
 import { functionRow, table, weightCell } from './tables.js';
 import type { UrlState } from './url-state.js';

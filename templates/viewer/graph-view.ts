@@ -1,9 +1,9 @@
 import flamegraph from 'd3-flame-graph';
 import { select } from 'd3-selection';
-import { fittedLabel } from '../../src/formats/svg-layout.js';
 import type { KindName } from '../../src/profile/kinds.js';
-import { colouring, MATCH_COLOUR } from '../../src/profile/view/colours.js';
-import { describeFrame, type FlameGraph } from '../../src/profile/view/flame-graph.js';
+import { colouring, MATCH_COLOUR } from '../../src/render/colours.js';
+import { describeFrame, type FlameGraph } from '../../src/render/flame-graph.js';
+import { fittedLabel } from '../../src/render/svg-layout.js';
 import { byId, onResize } from './dom.js';
 
 const ROW_HEIGHT = 19;

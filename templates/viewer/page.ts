@@ -1,5 +1,5 @@
 // What the served page and a saved one share: it asks for what the URL describes, and shows it.
-import { viewOfFinding } from '../../src/profile/findings/finding.js';
+import { viewOfFinding } from '../../src/analysis/findings/finding.js';
 import {
   type Answer,
   FILTER_PARAMETERS,

@@ -1,10 +1,10 @@
-import { describeBaseline } from '../../src/profile/analysis/comparison.js';
-import { FRAME_CHOICES } from '../../src/profile/analysis/shape.js';
-import { describeScope, describeTrust } from '../../src/profile/analysis/summary.js';
+import { describeBaseline } from '../../src/analysis/comparison.js';
+import { FRAME_CHOICES } from '../../src/analysis/shape.js';
+import { describeScope, describeTrust } from '../../src/analysis/summary.js';
 import { KINDS } from '../../src/profile/kinds.js';
 import { formatShare, type Unit } from '../../src/profile/units.js';
-import { legendOf } from '../../src/profile/view/colours.js';
-import { matchedWeight, nameMatcher } from '../../src/profile/view/flame-graph.js';
+import { legendOf } from '../../src/render/colours.js';
+import { matchedWeight, nameMatcher } from '../../src/render/flame-graph.js';
 import type { Answers } from '../../src/viewer/api.js';
 import { byId, choice, element, refill, showValue, swatch } from './dom.js';
 import { showFunctionTables } from './function-tables.js';

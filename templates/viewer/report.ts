@@ -1,8 +1,9 @@
 // The script of a saved page, `-o x.html`. It answers the viewer's questions from the profile that is in it.
-import { fromPortable, type SavedPage } from '../../src/formats/portable.js';
-import { filtered } from '../../src/profile/analysis/filter.js';
-import { sliced } from '../../src/profile/analysis/slice.js';
+
+import { filtered } from '../../src/analysis/filter.js';
+import { sliced } from '../../src/analysis/slice.js';
 import { inWholeSlots } from '../../src/profile/times.js';
+import { fromPortable, type SavedPage } from '../../src/render/portable.js';
 import { activity, profile, type Source, timeline } from '../../src/viewer/answers.js';
 import type { Answers, Route } from '../../src/viewer/api.js';
 import { functionAnswer } from '../../src/viewer/function-answer.js';

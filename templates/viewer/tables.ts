@@ -1,5 +1,5 @@
 import { formatShare, formatValue, type Unit } from '../../src/profile/units.js';
-import { partsOfName } from '../../src/profile/view/labels.js';
+import { partsOfName } from '../../src/render/labels.js';
 import { element } from './dom.js';
 import type { UrlState } from './url-state.js';
 

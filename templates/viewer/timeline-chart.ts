@@ -1,12 +1,12 @@
 import uPlot from 'uplot';
-import type { Finding } from '../../src/profile/findings/finding.js';
+import type { Finding } from '../../src/analysis/findings/finding.js';
 import { KINDS, type KindName } from '../../src/profile/kinds.js';
 import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
 import { parseDuration } from '../../src/profile/time-text.js';
 import { formatRate } from '../../src/profile/units.js';
-import { MATCH_COLOUR } from '../../src/profile/view/colours.js';
-import type { Timeline } from '../../src/profile/view/view.js';
+import { MATCH_COLOUR } from '../../src/render/colours.js';
+import type { Timeline } from '../../src/render/view.js';
 import type { HeatMap } from '../../src/viewer/api.js';
 import { byId, element, onResize, swatch } from './dom.js';
 import { TimelinePicker } from './timeline-picker.js';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { statusOf } from '../../src/cli/status/service-status.js';
 import { parseSettings, withOutputDir } from '../../src/config/settings.js';
-import { statusOf } from '../../src/status/service-status.js';
 import { STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { needsKernel } from '../support/requirements.js';

@@ -2,21 +2,21 @@
 // maps are stood in for by buffers with the same records; the frames are real offsets in Node's own binary.
 
 import { Pending } from '../../src/base/pending.js';
-import { CodeFile } from '../../src/capture/code/code-file.js';
-import { mapSizesFor, namedFunctionsFor } from '../../src/capture/kernel/map-sizes.js';
-import { CountReader } from '../../src/capture/naming/count-reader.js';
-import { FileFrames } from '../../src/capture/naming/file-frames.js';
-import { SegmentNames } from '../../src/capture/naming/segment-names.js';
-import { StackTable } from '../../src/capture/naming/stack-table.js';
-import { Process } from '../../src/capture/process-table.js';
+import { FileSymbols } from '../../src/binary/symbols/file-symbols.js';
+import { readableNames } from '../../src/binary/symbols/readable-name.js';
+import { digestSymbols } from '../../src/binary/symbols/symbol-digest.js';
+import { CountReader } from '../../src/capture/count-reader.js';
+import { mapSizesFor, namedFunctionsFor } from '../../src/capture/map-sizes.js';
+import { StackTable } from '../../src/capture/stack-table.js';
 import { parseSettings, withOutputDir } from '../../src/config/settings.js';
 import { Grafter } from '../../src/histogram/grafter.js';
 import { Histogram } from '../../src/histogram/histogram.js';
 import { MapEntries } from '../../src/linux/bpf-map.js';
 import { COUNT, COUNT_KEY, FRAME, MEASURES, PROCESS_KEY, SEGMENT } from '../../src/linux/records.js';
-import { FileSymbols } from '../../src/symbols/file-symbols.js';
-import { readableNames } from '../../src/symbols/readable-name.js';
-import { digestSymbols } from '../../src/symbols/symbol-digest.js';
+import { CodeFile } from '../../src/symbolize/code-file.js';
+import { FileFrames } from '../../src/symbolize/file-frames.js';
+import { SegmentNames } from '../../src/symbolize/segment-names.js';
+import { Process } from '../../src/targets/process-table.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { Pyroscope } from '../../src/writers/pyroscope/pyroscope.js';
 import { UploadTimes } from '../../src/writers/pyroscope/upload-times.js';

@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { buildUnwindTable } from '../../src/unwind/table-builder.js';
-import { encodeTable } from '../../src/unwind/table-encoding.js';
+import { buildUnwindTable } from '../../src/binary/unwind/table-builder.js';
+import { encodeTable } from '../../src/binary/unwind/table-encoding.js';
 import { dotnetShop } from '../dotnet/dotnets.js';
 import { openElf, systemLibrary } from '../elf/fixtures.js';
 import { SHOP } from '../node/nodes.js';

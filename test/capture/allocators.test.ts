@@ -5,7 +5,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { allocatorProbesOf } from '../../src/allocators/probe-points.js';
+import { allocatorProbesOf } from '../../src/binary/allocators/probe-points.js';
 import { MappedRanges } from '../../src/capture/leaks/mapped-ranges.js';
 import { compile, openElf, systemLibrary } from '../elf/fixtures.js';
 import { scratch, until } from '../support/cli.js';

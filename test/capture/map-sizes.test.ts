@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { mapSizesFor } from '../../src/capture/kernel/map-sizes.js';
+import { mapSizesFor } from '../../src/capture/map-sizes.js';
 import { parseSettings } from '../../src/config/settings.js';
 
 test('a small host has small sides, unless events may come in bursts', () => {

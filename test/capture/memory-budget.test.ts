@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { MemoryBudget } from '../../src/capture/code/memory-budget.js';
-import { Handles } from '../../src/processes/handles.js';
+import { MemoryBudget } from '../../src/symbolize/memory-budget.js';
+import { Handles } from '../../src/targets/handles.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 function budgetOf(maxBytes) {

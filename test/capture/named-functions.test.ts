@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { NamedFunctions } from '../../src/capture/naming/named-functions.js';
+import { NamedFunctions } from '../../src/symbolize/named-functions.js';
 
 test("a file's function that is met once is let go, one in use is not, and either keeps its name", () => {
   const symbols = { runAt: (offset) => offset, nameOf: (run) => ({ plain: `f${run}` }), rangeOf() {}, rest() {} };

@@ -3,9 +3,9 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { PerfMapFile } from '../../src/capture/code/perf-map-file.js';
-import { Handles } from '../../src/processes/handles.js';
 import { Readers } from '../../src/reader/readers.js';
+import { PerfMapFile } from '../../src/symbolize/perf-map-file.js';
+import { Handles } from '../../src/targets/handles.js';
 import { scratch, until } from '../support/cli.js';
 
 /** The map of a process with this one's pid, whose root is a new folder. */

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { Capture } from '../../src/capture/capture.js';
-import { isSelection } from '../../src/capture/kernel/targets.js';
+import { isSelection } from '../../src/capture/targets.js';
 import { diagnose } from '../../src/cli/doctor-checks.js';
 import { SYSCALL } from '../../src/linux/libc.js';
 import { REPO, STACKPROBE, scratch, stackprobe, start } from '../support/cli.js';

@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { MemoryBudget } from '../../src/capture/code/memory-budget.js';
-import { RecentCode } from '../../src/capture/code/recent-code.js';
-import { RuntimeCode } from '../../src/capture/code/runtime-code.js';
-import { Handle } from '../../src/processes/handles.js';
 import { CodeMapBuilder, oneFrame } from '../../src/profile/code-map.js';
+import { MemoryBudget } from '../../src/symbolize/memory-budget.js';
+import { RecentCode } from '../../src/symbolize/recent-code.js';
+import { RuntimeCode } from '../../src/symbolize/runtime-code.js';
+import { Handle } from '../../src/targets/handles.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 const method = (number) => ({ kind: 'java', name: `method${number}` });

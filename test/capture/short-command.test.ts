@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { shortCommand } from '../../src/processes/short-command.js';
+import { shortCommand } from '../../src/targets/short-command.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 test('a command keeps what it works on, and none of its options', () => {

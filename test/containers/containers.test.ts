@@ -3,10 +3,10 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { Containers } from '../../src/containers/containers.js';
-import { dockerRootsIn } from '../../src/containers/process-clues.js';
-import { serviceName } from '../../src/containers/service-name.js';
-import { scriptNameOf } from '../../src/processes/script-name.js';
+import { Containers } from '../../src/targets/containers/containers.js';
+import { dockerRootsIn } from '../../src/targets/containers/process-clues.js';
+import { serviceName } from '../../src/targets/containers/service-name.js';
+import { scriptNameOf } from '../../src/targets/script-name.js';
 import { scratch } from '../support/cli.js';
 import { propertyRuns } from '../support/fuzz.js';
 

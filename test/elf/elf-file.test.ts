@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { bufferSource } from '../../src/base/byte-source.js';
-import { ElfFile } from '../../src/elf/elf-file.js';
-import { findSymbols } from '../../src/elf/symbol-tables.js';
+import { ElfFile } from '../../src/binary/elf/elf-file.js';
+import { findSymbols } from '../../src/binary/elf/symbol-tables.js';
 import { needsPrograms } from '../support/requirements.js';
 import { compile, openElf, SMALL_PROGRAM, symbolsOf, systemLibrary, withoutSections } from './fixtures.js';
 

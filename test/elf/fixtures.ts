@@ -2,12 +2,12 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bufferSource } from '../../src/base/byte-source.js';
-import { CodeFile } from '../../src/capture/code/code-file.js';
-import { FileFrames } from '../../src/capture/naming/file-frames.js';
-import { ElfFile } from '../../src/elf/elf-file.js';
+import { ElfFile } from '../../src/binary/elf/elf-file.js';
+import { FileSymbols } from '../../src/binary/symbols/file-symbols.js';
+import { digestSymbols } from '../../src/binary/symbols/symbol-digest.js';
 import { spell } from '../../src/profile/frames.js';
-import { FileSymbols } from '../../src/symbols/file-symbols.js';
-import { digestSymbols } from '../../src/symbols/symbol-digest.js';
+import { CodeFile } from '../../src/symbolize/code-file.js';
+import { FileFrames } from '../../src/symbolize/file-frames.js';
 import { scratch } from '../support/cli.js';
 
 export const run = (command, args, options) =>

@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { FormatError } from '../../src/base/errors.js';
-import { PackedTree, packTree } from '../../src/formats/packed-tree.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { frameName } from '../../src/profile/frames.js';
+import { PackedTree, packTree } from '../../src/store/packed/packed-tree.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 const name = fc.oneof(

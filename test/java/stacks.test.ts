@@ -5,7 +5,7 @@ import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readU64 } from '../../src/base/byte-cursor.js';
 import { descriptorSource } from '../../src/base/byte-source.js';
-import { findSymbols } from '../../src/elf/symbol-tables.js';
+import { findSymbols } from '../../src/binary/elf/symbol-tables.js';
 import { u64 } from '../../src/linux/records.js';
 import { VM_STRUCTS_SYMBOLS } from '../../src/runtimes/hotspot/vm-structs.js';
 import { openElf } from '../elf/fixtures.js';

@@ -4,8 +4,8 @@ import { chmodSync, copyFileSync, cpSync, mkdirSync, readFileSync, rmSync, statS
 import { createServer } from 'node:http';
 import { basename, dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { withElfAt } from '../../src/debuginfo/debug-folders.js';
-import { Debuginfod } from '../../src/debuginfo/debuginfod.js';
+import { withElfAt } from '../../src/symbolize/debug-files/debug-folders.js';
+import { Debuginfod } from '../../src/symbolize/debug-files/debuginfod.js';
 import { startService } from '../agent/running-service.js';
 import { librariesOfNode, STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
 import { filesUnder } from '../support/profiles.js';

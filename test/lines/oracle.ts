@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { Profile } from 'pprof-format';
-import { readableName } from '../../src/symbols/readable-name.js';
+import { readableName } from '../../src/binary/symbols/readable-name.js';
 import { scratch, stackprobe } from '../support/cli.js';
 import { configFile } from '../support/recording.js';
 

@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { FormatError } from '../../src/base/errors.js';
-import { unlessMalformed } from '../../src/elf/elf-file.js';
+import { unlessMalformed } from '../../src/binary/elf/elf-file.js';
 import { ClassNames } from '../../src/runtimes/v8/class-names.js';
 import { Heap } from '../../src/runtimes/v8/heap.js';
 import { instructionStarts, positionsIn } from '../../src/runtimes/v8/positions.js';

@@ -4,7 +4,7 @@ import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, test } from 'node:test';
 import { buildSync } from 'esbuild';
-import { findSymbols } from '../../src/elf/symbol-tables.js';
+import { findSymbols } from '../../src/binary/elf/symbol-tables.js';
 import { openElf } from '../elf/fixtures.js';
 import { ISOLATED, STACKPROBE, scratch, stackprobe, until } from '../support/cli.js';
 import { record, recordWork, startWorkload, WORKLOADS } from '../support/recording.js';

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
+import { filtered } from '../../src/analysis/filter.js';
 import { UsageError } from '../../src/base/errors.js';
-import { filtered } from '../../src/profile/analysis/filter.js';
 import { parseRange, parseTime } from '../../src/profile/time-text.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { aggregation, DB } from '../support/profiles.js';

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
+import { filtered } from '../../src/analysis/filter.js';
+import { linesOf, neighboursOf } from '../../src/analysis/neighbours.js';
+import { FRAME_CHOICES, shaped } from '../../src/analysis/shape.js';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
-import { filtered } from '../../src/profile/analysis/filter.js';
-import { linesOf, neighboursOf } from '../../src/profile/analysis/neighbours.js';
-import { FRAME_CHOICES, shaped } from '../../src/profile/analysis/shape.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { aggregation, captured, DB, stackOf, WEB } from '../support/profiles.js';
 

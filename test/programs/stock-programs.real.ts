@@ -5,7 +5,7 @@ import { randomBytes } from 'node:crypto';
 import { chmodSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { withDescendants } from '../../src/processes/family.js';
+import { withDescendants } from '../../src/targets/family.js';
 import { scratch, start, until } from '../support/cli.js';
 import { assertWhole, build, record, Stacks, startRecord } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';

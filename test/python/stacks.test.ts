@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { findSymbols } from '../../src/elf/symbol-tables.js';
+import { findSymbols } from '../../src/binary/elf/symbol-tables.js';
 import { loopIn } from '../../src/runtimes/loop.js';
 import { startService } from '../agent/running-service.js';
 import { compile, openElf } from '../elf/fixtures.js';

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FormatError } from '../../src/base/errors.js';
-import { unlessMalformed } from '../../src/elf/elf-file.js';
+import { unlessMalformed } from '../../src/binary/elf/elf-file.js';
 import {
   CODE_FILE,
   FILE_STATE,

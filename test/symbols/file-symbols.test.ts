@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { closeSync, mkdirSync, openSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
+import { findDebugFile } from '../../src/binary/symbols/debug-files.js';
 import { placesOf } from '../../src/reader/opening.js';
-import { findDebugFile } from '../../src/symbols/debug-files.js';
 import {
   compile,
   compileGo,

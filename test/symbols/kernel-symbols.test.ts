@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { spell } from '../../src/profile/frames.js';
-import { KernelSymbols } from '../../src/symbols/kernel-symbols.js';
+import { KernelSymbols } from '../../src/symbolize/kernel-symbols.js';
 import { scratch } from '../support/cli.js';
 
 const CORE = `0000000000000000 A fixed_percpu_data

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
-import { perfMapFrames } from '../../src/symbols/perf-map.js';
+import { perfMapFrames } from '../../src/binary/symbols/perf-map.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 function framesIn(pieces, ...addresses) {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { readableName } from '../../src/symbols/readable-name.js';
+import { readableName } from '../../src/binary/symbols/readable-name.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 const DIGITS = '0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { lastAtOrBelow } from '../../src/base/typed-arrays.js';
-import { buildUnwindTable } from '../../src/unwind/table-builder.js';
-import { forEachCodeRule } from '../../src/unwind/x64-code-rules.js';
-import { decode } from '../../src/unwind/x64-instruction.js';
+import { buildUnwindTable } from '../../src/binary/unwind/table-builder.js';
+import { forEachCodeRule } from '../../src/binary/unwind/x64-code-rules.js';
+import { decode } from '../../src/binary/unwind/x64-instruction.js';
 import { openElf, run, systemLibrary } from '../elf/fixtures.js';
 import { needsPrograms } from '../support/requirements.js';
 

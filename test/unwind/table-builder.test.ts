@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { FormatError } from '../../src/base/errors.js';
 import { lastAtOrBelow } from '../../src/base/typed-arrays.js';
-import { leafRule } from '../../src/elf/unwind-rule.js';
-import { buildUnwindTable } from '../../src/unwind/table-builder.js';
-import { forEachTracedRule } from '../../src/unwind/vdso-rules.js';
+import { leafRule } from '../../src/binary/elf/unwind-rule.js';
+import { buildUnwindTable } from '../../src/binary/unwind/table-builder.js';
+import { forEachTracedRule } from '../../src/binary/unwind/vdso-rules.js';
 import {
   ARM64_LIBC,
   compile,

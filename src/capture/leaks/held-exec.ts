@@ -1,9 +1,9 @@
 import { readlinkSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readProc, statusField } from '../../linux/procfs.js';
-import type { Sighting } from '../code/sightings.js';
+import type { Sighting } from '../../symbolize/sightings.js';
+import type { Process } from '../../targets/process-table.js';
 import type { ProbeContext } from '../probes/probe.js';
-import type { Process } from '../process-table.js';
 
 const MAX_ENVIRONMENT_BYTES = 2 << 20;
 const STOP_POLL_MS = 2;

@@ -1,9 +1,9 @@
-import { ENTRY_ONLY } from '../../allocators/functions.js';
-import type { ProbePoint } from '../../allocators/probe-points.js';
+import { ENTRY_ONLY } from '../../binary/allocators/functions.js';
+import type { ProbePoint } from '../../binary/allocators/probe-points.js';
 import type { BpfMap } from '../../linux/bpf-map.js';
 import type { BpfObject } from '../../linux/bpf-object.js';
 import { attachMany, attachOne, BPF_TRACE_UPROBE_MULTI, type Link, takesManyUprobes } from '../../linux/uprobes.js';
-import { threadCapacity } from '../kernel/map-sizes.js';
+import { threadCapacity } from '../map-sizes.js';
 import type { ProbeContext } from '../probes/probe.js';
 
 /** As in bpf/memleak.bpf.c. */

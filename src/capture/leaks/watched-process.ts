@@ -1,17 +1,17 @@
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
-import type { AllocatorProbes } from '../../allocators/probe-points.js';
 import { Failure } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import type { AllocatorProbes } from '../../binary/allocators/probe-points.js';
 import { hasAttachCookies } from '../../linux/prerequisites.js';
 import { readProc, statusField } from '../../linux/procfs.js';
 import type { Link } from '../../linux/uprobes.js';
-import { Life } from '../../processes/family.js';
 import { reasonOf } from '../../profile/unnamed-causes.js';
-import { FileReading } from '../code/file-reading.js';
-import type { Sighting } from '../code/sightings.js';
+import { FileReading } from '../../symbolize/file-reading.js';
+import type { Sighting } from '../../symbolize/sightings.js';
+import { Life } from '../../targets/family.js';
+import type { Process } from '../../targets/process-table.js';
 import type { ProbeContext } from '../probes/probe.js';
-import type { Process } from '../process-table.js';
 import type { LeakPrograms } from './leak-programs.js';
 
 const MAX_KNOWN_FILES = 4096;

@@ -4,12 +4,12 @@ import { log } from '../../base/log.js';
 import { isOwnProcess } from '../../base/own-processes.js';
 import type { Settings } from '../../config/settings.js';
 import { reasonOf } from '../../profile/unnamed-causes.js';
-import { isSelection } from '../kernel/targets.js';
+import type { Process } from '../../targets/process-table.js';
 import { letGo, whileHeld } from '../leaks/held-exec.js';
 import { LeakPrograms } from '../leaks/leak-programs.js';
 import { Levels } from '../leaks/levels.js';
 import { WatchedProcess, Watching } from '../leaks/watched-process.js';
-import type { Process } from '../process-table.js';
+import { isSelection } from '../targets.js';
 import type { Probe, ProbeContext, ProbeType, Snapshot } from './probe.js';
 
 /** Attaching takes milliseconds, so a process that lives less than a tick is left alone. */

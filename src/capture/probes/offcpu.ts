@@ -8,8 +8,8 @@ import type { Settings } from '../../config/settings.js';
 import { nextOutput } from '../../linux/bpf-iterator.js';
 import type { BpfLink, BpfObject } from '../../linux/bpf-object.js';
 import { LOOK } from '../../linux/records.js';
-import { Handle } from '../../processes/handles.js';
-import { threadCapacity } from '../kernel/map-sizes.js';
+import { Handle } from '../../targets/handles.js';
+import { threadCapacity } from '../map-sizes.js';
 import type { Probe, ProbeContext, ProbeType } from './probe.js';
 
 /** Each look at the blocked threads gets one file further along their stacks. A busy host never runs out of files. */

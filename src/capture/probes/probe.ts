@@ -1,12 +1,12 @@
 import type { Settings } from '../../config/settings.js';
 import type { KindName } from '../../profile/kinds.js';
-import type { KernelSymbols } from '../../symbols/kernel-symbols.js';
-import type { Access } from '../code/access.js';
-import type { Preloader } from '../code/preloader.js';
-import type { Kernel } from '../kernel/kernel.js';
-import type { Targets } from '../kernel/targets.js';
-import type { CountReader } from '../naming/count-reader.js';
-import type { Process, ProcessTable } from '../process-table.js';
+import type { Access } from '../../symbolize/access.js';
+import type { KernelSymbols } from '../../symbolize/kernel-symbols.js';
+import type { Preloader } from '../../symbolize/preloader.js';
+import type { Process, ProcessTable } from '../../targets/process-table.js';
+import type { CountReader } from '../count-reader.js';
+import type { Kernel } from '../kernel.js';
+import type { Targets } from '../targets.js';
 
 export interface ProbeContext {
   kernel: Kernel;

@@ -2,10 +2,10 @@
 import { basename } from 'node:path';
 import { log } from '../../base/log.js';
 import { printable } from '../../base/text.js';
+import { readableNames } from '../../binary/symbols/readable-name.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
 import { type FunctionRow, frameName, UNKNOWN } from '../../profile/frames.js';
 import type { Profile } from '../../profile/profile.js';
-import { readableNames } from '../../symbols/readable-name.js';
 import { SkippedLines } from '../skipped-lines.js';
 import { addStack, frameOf, linesOf, profileOf, type Source } from './adapter.js';
 import { PERF_FRAME, PERF_HEADER } from './recognize.js';

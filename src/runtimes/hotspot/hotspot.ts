@@ -1,4 +1,4 @@
-import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
+import { type ElfSymbol, findSymbols } from '../../binary/elf/symbol-tables.js';
 import { type Attachment, type Runtime, type RuntimeTarget, UnsupportedRuntime } from '../runtime.js';
 import { readJvmCode } from './jvm-code.js';
 import { type Layout, layoutOf, UnknownLayout } from './layout.js';

@@ -1,6 +1,6 @@
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
-import { unlessMalformed } from '../../elf/elf-file.js';
+import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import type { FunctionRow } from '../../profile/frames.js';
 import { javaName } from '../../profile/java-names.js';
 import { CHECK_MASK, mixCheck } from '../runtime.js';

@@ -1,5 +1,5 @@
-import type { ElfFile } from '../../elf/elf-file.js';
-import { findSymbols } from '../../elf/symbol-tables.js';
+import type { ElfFile } from '../../binary/elf/elf-file.js';
+import { findSymbols } from '../../binary/elf/symbol-tables.js';
 import { readText } from '../../linux/records.js';
 import { oneFrame } from '../../profile/code-map.js';
 import { type Loop, loopFields, loopIn } from '../loop.js';

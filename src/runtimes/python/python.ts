@@ -1,6 +1,6 @@
 import { readU64 } from '../../base/byte-cursor.js';
-import type { ElfFile } from '../../elf/elf-file.js';
-import { type ElfSymbol, findSymbols } from '../../elf/symbol-tables.js';
+import type { ElfFile } from '../../binary/elf/elf-file.js';
+import { type ElfSymbol, findSymbols } from '../../binary/elf/symbol-tables.js';
 import { type Loop, loopFields, loopIn } from '../loop.js';
 import { type Attachment, isInterleavingGap, type Runtime, type RuntimeTarget, wordsOf } from '../runtime.js';
 import { type Layout, layoutOf, unsupported } from './layout.js';

@@ -1,5 +1,5 @@
-import { type ElfFile, unlessMalformed } from '../../elf/elf-file.js';
-import { findSymbols } from '../../elf/symbol-tables.js';
+import { type ElfFile, unlessMalformed } from '../../binary/elf/elf-file.js';
+import { findSymbols } from '../../binary/elf/symbol-tables.js';
 import {
   type Attachment,
   isInterleavingGap,

@@ -1,7 +1,7 @@
 // Where V8 keeps things. Its `v8dbg_` symbols say most of it, and what they leave out is here by version.
-import type { ElfFile } from '../../elf/elf-file.js';
-import { findSymbols, findSymbolsByPrefix } from '../../elf/symbol-tables.js';
-import { builtinsOf } from '../../elf/v8-builtins.js';
+import type { ElfFile } from '../../binary/elf/elf-file.js';
+import { findSymbols, findSymbolsByPrefix } from '../../binary/elf/symbol-tables.js';
+import { builtinsOf } from '../../binary/elf/v8-builtins.js';
 import { UnsupportedRuntime } from '../runtime.js';
 import { findInData } from '../search.js';
 import { MAGLEV_FORMATS } from './maglev.js';

@@ -4,7 +4,7 @@
 import { ByteCursor } from '../../base/byte-cursor.js';
 import { FormatError } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
-import { arm64Flow } from '../../elf/control-flow.js';
+import { arm64Flow } from '../../binary/elf/control-flow.js';
 
 /**
  * By V8's version. `operands` has a digit for each opcode of src/deoptimizer/translation-opcode.h, and `begin` is the first

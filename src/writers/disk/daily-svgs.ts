@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { flattened } from '../../analysis/flatten.js';
+import { titleOf } from '../../analysis/summary.js';
 import type { Settings } from '../../config/settings.js';
-import { renderSvg } from '../../formats/svg.js';
-import { flattened } from '../../profile/analysis/flatten.js';
-import { titleOf } from '../../profile/analysis/summary.js';
 import type { KindName } from '../../profile/kinds.js';
 import { localDate } from '../../profile/local-time.js';
+import { renderSvg } from '../../render/svg.js';
 import { Catalog } from '../../store/catalog.js';
 import { namesIn } from '../../store/folder-listing.js';
 import { queryStore, spanOf } from '../../store/query.js';

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
+import { flattened } from '../../analysis/flatten.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
-import { flattened } from '../../profile/analysis/flatten.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
 import type { CapturedProfile, Span } from '../../profile/profile.js';
 import { reopenWindow, unclosedWindows } from '../../store/recovery.js';

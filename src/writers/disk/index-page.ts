@@ -1,12 +1,12 @@
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import type { SvgFacts } from '../../formats/svg.js';
-import { escapeMarkup, fillTemplate, packageText } from '../../formats/template.js';
 import { KIND_NAMES, KINDS, type KindName } from '../../profile/kinds.js';
 import { localClock, localZone } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
 import { formatRate, rateOf } from '../../profile/units.js';
-import { classColour } from '../../profile/view/colours.js';
+import { classColour } from '../../render/colours.js';
+import type { SvgFacts } from '../../render/svg.js';
+import { escapeMarkup, fillTemplate, packageText } from '../../render/template.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
 import { datesIn, namesIn, statIfThere } from '../../store/folder-listing.js';
 import { spanOf } from '../../store/query.js';

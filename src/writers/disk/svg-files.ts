@@ -1,11 +1,11 @@
 import { basename, dirname, join } from 'node:path';
+import { splitByProcess } from '../../analysis/filter.js';
+import { titleOf } from '../../analysis/summary.js';
 import { log } from '../../base/log.js';
-import { COMPACT_DETAIL, renderSvg, SVG_HEAD_BYTES, type SvgFacts, svgFacts, withLinks } from '../../formats/svg.js';
-import { splitByProcess } from '../../profile/analysis/filter.js';
-import { titleOf } from '../../profile/analysis/summary.js';
 import type { KindName } from '../../profile/kinds.js';
 import { localClock, localDate } from '../../profile/local-time.js';
 import type { CapturedProfile } from '../../profile/profile.js';
+import { COMPACT_DETAIL, renderSvg, SVG_HEAD_BYTES, type SvgFacts, svgFacts, withLinks } from '../../render/svg.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
 import { datesIn, namesIn, statIfThere } from '../../store/folder-listing.js';
 import { readStoredAsync } from '../../store/stored-file.js';

@@ -1,6 +1,6 @@
 // The links between SVGs are relative, so they work from disk and under any path of a static server.
 import { dirname, join, relative } from 'node:path';
-import { type SvgLinks, withLinks } from '../../formats/svg.js';
+import { type SvgLinks, withLinks } from '../../render/svg.js';
 import { writeAtomically } from '../../store/atomic-file.js';
 import { readStoredAsync } from '../../store/stored-file.js';
 

@@ -1,7 +1,7 @@
+import { flattened } from '../../analysis/flatten.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Settings } from '../../config/settings.js';
 import { encodeFolded } from '../../formats/folded-writer.js';
-import { flattened } from '../../profile/analysis/flatten.js';
 import { KINDS } from '../../profile/kinds.js';
 import { type CapturedProfile, emptyProfile } from '../../profile/profile.js';
 import { HttpClient } from '../upload/http-client.js';

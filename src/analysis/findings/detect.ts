@@ -1,0 +1,140 @@
+// From what each service did over time, to the few things that were unusual for it.
+import { KINDS, type KindName } from '../../profile/kinds.js';
+import type { Span } from '../../profile/profile.js';
+import type { Activity } from './activity.js';
+import type { Finding } from './finding.js';
+import { type Limits, type Rise, risesIn } from './rises.js';
+import type { ServiceActivity } from './service-activity.js';
+
+export type Candidate = Omit<Finding, 'summary'>;
+
+const MIB = 2 ** 20;
+/** For each second, in the kind's unit, apart from `excess`. */
+const THRESHOLDS: Partial<Record<KindName, Pick<Limits, 'burst' | 'step' | 'excess'>>> = {
+  oncpu: { burst: 150_000, step: 50_000, excess: 400_000 },
+  offcpu: { burst: 300_000, step: 150_000, excess: 700_000 },
+  io: { burst: 300_000, step: 150_000, excess: 700_000 },
+  mem: { burst: 32 * MIB, step: 4 * MIB, excess: 128 * MIB },
+};
+const LASTING_MS = 20_000;
+/** What a program does as it starts, and as it stops, is its own affair. */
+const START_MS = 5000;
+const LONGEST_BURST_MS = 60_000;
+
+function candidatesOf(
+  kind: KindName,
+  activity: Activity,
+  service: string,
+  seen: ServiceActivity,
+  limits: Limits,
+): Candidate[] {
+  const [{ binMs, coveredMs }, { first, last }] = [activity, seen];
+  const isWait = KINDS[kind].countsWaits;
+  // A thread that does not exist waits for nothing, while a job that was not running used no CPU.
+  const bins = [...coveredMs.keys()].filter(
+    (bin) => coveredMs[bin] >= 0.9 * binMs && (!isWait || (bin > first && bin < last)),
+  );
+  const risesOf = (weights: Float64Array) => {
+    for (let index = 0; index < bins.length; index++) weights[index] = weights[bins[index]];
+    return risesIn(weights.subarray(0, bins.length), limits);
+  };
+  const toCandidate = (rise: Rise, name: string): Candidate[] => {
+    const [start, end] = [bins[rise.start], bins[rise.end - 1] + 1];
+    const isAtStart = (start - first) * binMs < START_MS;
+    const isBrief = (end - start) * binMs <= LONGEST_BURST_MS;
+    const isOngoing = rise.end === bins.length && end >= coveredMs.findLastIndex((ms) => ms > 0) - 1;
+    if (rise.start * binMs < START_MS || (isAtStart && (isWait || (!isOngoing && (last - end) * binMs > LASTING_MS))))
+      return [];
+    const pattern = isWait
+      ? 'stall'
+      : isBrief && !(isOngoing && rise.end - rise.start >= limits.lasting)
+        ? 'burst'
+        : 'step';
+    const span = { fromMs: activity.timeOf(start), untilMs: activity.timeOf(end) };
+    return [
+      {
+        kind,
+        pattern,
+        ...span,
+        isOngoing,
+        service,
+        name,
+        weight: Math.round(rise.excess),
+        usual: rise.usual * (rise.end - rise.start),
+      },
+    ];
+  };
+  const own: Candidate[] = [];
+  for (const { name, weights } of seen.functionsOver(limits.excess))
+    own.push(...risesOf(weights).flatMap((rise) => toCandidate(rise, name)));
+  // A rise may be spread over many functions. It then goes to the one with most of it.
+  const spread = (isWait ? [] : risesOf(seen.weights())).flatMap((rise) => {
+    const [start, end] = [bins[rise.start], bins[rise.end - 1] + 1];
+    const [before, share] = [seen.totals(0, start), (rise.end - rise.start) / Math.max(1, rise.start)];
+    const excesses = seen.totals(start, end).map((weight, name) => weight - before[name] * share);
+    const most = excesses.reduce((best, excess, name) => (excess > excesses[best] ? name : best), 0);
+    return toCandidate(rise, activity.names[most]);
+  });
+  return [
+    ...own,
+    ...spread.filter((whole) => !own.some((part) => sharedMs(part, whole) > 0 && part.weight > whole.weight / 3)),
+  ];
+}
+
+export function detect(kind: KindName, activity: Activity): Candidate[] {
+  const thresholds = THRESHOLDS[kind];
+  if (!thresholds) return [];
+  const seconds = activity.binMs / 1000;
+  const limits = {
+    sample: KINDS[kind].countsWaits ? 0 : activity.weight / (activity.samples || 1),
+    burst: thresholds.burst * Math.sqrt(seconds),
+    step: thresholds.step * seconds,
+    excess: thresholds.excess,
+    lasting: Math.ceil(LASTING_MS / activity.binMs),
+  };
+  return [...activity.services].flatMap(([service, seen]) => candidatesOf(kind, activity, service, seen, limits));
+}
+
+export const sharedMs = (a: Span, b: Span): number =>
+  Math.max(0, Math.min(a.untilMs, b.untilMs) - Math.max(a.fromMs, b.fromMs));
+
+/** In seconds of a thread, with memory counted at a rate that makes the two comparable. */
+export const importanceOf = ({ kind, pattern, weight }: Candidate): number =>
+  KINDS[kind].unit === 'microseconds' ? weight / 1e6 : weight / (pattern === 'growth' ? 10 * MIB : 500 * MIB);
+
+/** Whether two are at much the same time. */
+const coincide = (a: Span, b: Span): boolean =>
+  sharedMs(a, b) + 1000 >= Math.max(a.untilMs - a.fromMs, b.untilMs - b.fromMs) / 2 && sharedMs(a, b) > 0;
+
+/** Whether the second is only another face of the first. */
+function explains(a: Candidate, b: Candidate): boolean {
+  const isWithin = sharedMs(a, b) >= 0.8 * (b.untilMs - b.fromMs);
+  const isAnotherFace =
+    a.kind === b.kind ? a.weight > b.weight : b.kind === 'mem' || (a.kind === 'oncpu' && b.weight < a.weight / 4);
+  if (a.service === b.service && a.name === b.name && isWithin && isAnotherFace) return true;
+  if (!coincide(a, b)) return false;
+  const wakes = (waiter: Candidate, other: Candidate) => waiter.waker?.service === other.service;
+  if (wakes(a, b) !== wakes(b, a)) return wakes(a, b);
+  if (a.service !== b.service) return false;
+  // Among a service's own, CPU is the cause of waits that nobody in it ended, and either is the cause of page faults.
+  const rank = ({ kind }: Candidate) => ['mem', 'io', 'offcpu', 'oncpu', 'memleak'].indexOf(kind);
+  if (a.kind === 'memleak' || b.kind === 'memleak') return b.kind === 'mem';
+  return rank(a) === rank(b) ? a.weight > b.weight : rank(a) > rank(b);
+}
+
+/** One for each incident, most important first. */
+export function distinct(candidates: Candidate[]): Candidate[] {
+  const sorted = candidates.toSorted((a, b) => importanceOf(b) - importanceOf(a));
+  const kept: Candidate[] = [];
+  for (const candidate of sorted) {
+    if (
+      sorted.some(
+        (other) =>
+          other !== candidate && explains(other, candidate) && !(explains(candidate, other) && !kept.includes(other)),
+      )
+    )
+      continue;
+    kept.push(candidate);
+  }
+  return kept;
+}

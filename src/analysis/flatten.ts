@@ -1,0 +1,66 @@
+import { CallTree, ROOT } from '../profile/call-tree.js';
+import { copyStacks, type Places } from '../profile/copy-tree.js';
+import type { FrameTable } from '../profile/frame-table.js';
+import { spell, startOfUnnamed, unnamedName } from '../profile/frames.js';
+import { type Profile, reshaped } from '../profile/profile.js';
+
+/** Adds each stack's amounts to the node that it goes to. */
+export function moveAmounts(source: CallTree, target: CallTree, placeOf: Places): Places {
+  for (let node = 1; node < source.size; node++) {
+    const weight = source.selfOf(node);
+    if (weight !== 0 || source.eventsOf(node) !== 0) target.add(placeOf(node), weight, source.eventsOf(node));
+  }
+  return placeOf;
+}
+
+/** Gives, for a frame of `source`, the one in `target` that stands for all with its text. */
+export function speller(source: FrameTable, target: FrameTable, showsLines = false): (id: number) => number {
+  const buildIds = new Map<string, string>();
+  const known = new Int32Array(source.names.length);
+  return (id) => {
+    const line = showsLines ? source.lineOf(id) : 0;
+    const functionId = source.functionOf(id);
+    if (line === 0 && known[functionId] !== 0) return known[functionId];
+    let text = source.names[id];
+    if (source.keyOf(id) === text && line === 0) {
+      known[functionId] = target.adoptFunction(source, id);
+      return known[functionId];
+    }
+    const row = source.rowOf(id);
+    if (line > 0) return target.intern(spell(row, line), row);
+    // Two programs may have had one name at different times.
+    const start = row.kind === 'unnamed' && row.buildId ? startOfUnnamed(row.name) : undefined;
+    if (start && row.buildId && !buildIds.has(start.label)) buildIds.set(start.label, row.buildId);
+    if (start && buildIds.get(start.label) !== row.buildId)
+      text = unnamedName(`${start.label}@${row.buildId?.slice(0, 8)}`, start.address);
+    known[functionId] = target.intern(text, row);
+    return known[functionId];
+  };
+}
+
+const flatTrees = new WeakMap<Profile, CallTree>();
+
+/** With one frame for each text, and no times: what folded text, SVGs and uploads hold. */
+export function flattened<P extends Profile>(profile: P): P {
+  const source = profile.tree;
+  let tree = source.frames.isPlain ? source : flatTrees.get(profile);
+  if (!tree) {
+    tree = new CallTree();
+    tree.merge(source, ROOT, speller(source.frames, tree.frames));
+    flatTrees.set(profile, tree);
+  }
+  return { ...profile, tree, times: undefined, wakes: undefined };
+}
+
+/** Without addresses that have a line, or else without any line or address. */
+export function coarsened<P extends Profile>(profile: P, keepsLines: boolean): P {
+  return reshaped(profile, (source, target) => {
+    const frameFor = (id: number) => {
+      const [functionId, line] = [target.frames.adoptFunction(source.frames, id), source.frames.lineOf(id)];
+      return keepsLines
+        ? target.frames.placeIn(functionId, line, line > 0 ? 0 : source.frames.addressOf(id))
+        : functionId;
+    };
+    return moveAmounts(source, target, copyStacks(source, target, frameFor));
+  });
+}

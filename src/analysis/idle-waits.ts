@@ -1,0 +1,100 @@
+// An idle wait is a thread that waits for work, and not one that waits in the middle of it. Only its stack can tell.
+import type { CallTree } from '../profile/call-tree.js';
+import { type FunctionRow, RUNQUEUE } from '../profile/frames.js';
+import { guessedRank, RANK } from './ownership.js';
+
+const MARKS = {
+  /** A wait for a lock, an answer or a CPU, whichever call it is built on. */
+  stalled: 1,
+  /** A wait that is for new work wherever it is. */
+  forWork: 2,
+  /** A wait that could be for anything. */
+  open: 4,
+  sleep: 8,
+};
+
+/** By the name of any frame in the stack, without a C library's prefix. */
+const PATTERNS: [number, RegExp][] = [
+  [
+    MARKS.stalled,
+    /^(take_gil|ObjectMonitor::[eE]nter\w*|java\.util\.concurrent\.locks\.[\w$]+\.lock\w*|pthread_(mutex|rwlock)_\w*lock)$/,
+  ],
+  // PostgreSQL waits for everything in epoll.
+  [
+    MARKS.stalled,
+    /^(ProcSleep|LockAcquire\w*|LWLock\w+|ConditionVariable\w*Sleep|SyncRepWaitForLSN|XactLockTableWait|pg_sleep|secure_write)$/,
+  ],
+  [
+    MARKS.stalled,
+    /^(HTTPResponse\.\w+|HTTPConnection\.\w+|curl_easy_perform|PQexec\w*|Net::HTTP#\w+|sun\.net\.www\..*|jdk\.internal\.net\.http\.HttpClientImpl\.send)$/,
+  ],
+  [
+    MARKS.forWork,
+    /^(ep_poll|do_epoll_p?wait|epoll_p?wait2?|inet_csk_accept|unix_accept|accept4?|do_wait|wait(4|pid|id)|sigsuspend|do_sigtimedwait|sig(timed)?wait|\w*sys_pause|pause|n_tty_read|inotify_read|io_cqring_wait|smpboot_thread_fn|worker_thread|pthread_(clock)?join\w*|PosixSemaphore::wait)(\.\w+)*$/,
+  ],
+  [
+    MARKS.forWork,
+    /^runtime\.(notet?sleep\w*|netpoll|usleep|stopm|sysmon)(\.abi0)?$|^(pq_getbyte|gomp_(team_)?barrier_wait\w*|rayon_core::sleep::.*|tokio::.*::park\w*)$/,
+  ],
+  [
+    MARKS.forWork,
+    /^java\.(util\.(concurrent\.(ThreadPoolExecutor\.getTask|ForkJoinPool\.awaitWork|[\w$]+Queue\.(take|poll))|TimerThread\.mainLoop)|lang\.(Thread\.join|ref\.Reference(Queue\.remove|\.waitForReferencePendingList)))$/,
+  ],
+  [
+    MARKS.forWork,
+    /^((Thread::|Simple)?Queue[.#](get|pop)|_queue_SimpleQueue_get\w*|Thread[.#]join|System\.Threading\.LowLevelLifoSemaphore\.Wait\w*)$/,
+  ],
+  [
+    MARKS.open,
+    /^(do_(sys_)?poll|do_select|core_sys_select|p?poll|p?select|pthread_cond_(timed|clock)?wait\w*|sem_(timed|clock)?wait|new_sem_wait\w*|PyThread_acquire_lock_timed|_PySemaphore_Wait|std::sync::mp[sm]c::.*|std::sync::.*Condvar::wait\w*)(\.\w+)*$/,
+  ],
+  [MARKS.open, /^((unix_stream_read_generic|tcp_recvmsg|(anon_)?pipe_read)(\.\w+)*)$/],
+  [
+    MARKS.sleep,
+    /^(do_nanosleep|hrtimer_nanosleep|(clock_)?nanosleep|java\.lang\.Thread\.sleep\w*|time_sleep|rb_f_sleep)$/,
+  ],
+];
+const C_PREFIX = /^_*(GI_+)?(libc_)?(?=[a-z])|@.*$/g;
+/** The names that people give to the function in which a thread waits for its next job. */
+const TAKES_WORK =
+  /work|pool|queue|[._:]?(pop|take|idle|park|loop|listen|dispatch)|next_?(job|task|event|message|request)|(serve|main|run|poll|events?)$/i;
+
+const marks = new WeakMap<FunctionRow, number>();
+
+function markOf(row: FunctionRow): number {
+  let mark = marks.get(row);
+  if (mark === undefined) {
+    const names = [row.name, row.name.replace(C_PREFIX, '')];
+    mark =
+      row.name === RUNQUEUE
+        ? MARKS.stalled
+        : (PATTERNS.find(([, pattern]) => names.some((name) => pattern.test(name)))?.[0] ?? 0);
+    marks.set(row, mark);
+  }
+  return mark;
+}
+
+/** Tells whether the off-CPU stack that ends at a node is a thread with nothing to do. */
+export function idleWaits(tree: CallTree): (node: number) => boolean {
+  const { frames } = tree;
+  const markOfFrame = Uint8Array.from(tree.names, (_, id) => (id === 0 ? 0 : markOf(frames.rowOf(id))));
+  const isOwn = Uint8Array.from(tree.names, (_, id) =>
+    Number(id > 0 && frames.kindOf(id) !== 'unnamed' && guessedRank(frames.rowOf(id)) === RANK.own),
+  );
+  const seen = new Uint8Array(tree.size);
+  const innermostOwn = new Int32Array(tree.size);
+  for (let node = 1; node < tree.size; node++) {
+    const [id, parent] = [tree.nameIdOf(node), tree.parentOf(node)];
+    seen[node] = seen[parent] | markOfFrame[id];
+    innermostOwn[node] = isOwn[id] ? id : innermostOwn[parent];
+  }
+  return (node) => {
+    if (seen[node] === 0 || seen[node] & MARKS.stalled) return false;
+    if (seen[node] & MARKS.forWork || innermostOwn[node] === 0) return true;
+    // A sleep in the program's own code may well hold a lock, and to hide a stall is the worse mistake.
+    return (
+      !(seen[node] & MARKS.sleep) &&
+      TAKES_WORK.test(frames.rowOf(innermostOwn[node]).name.replace(/^.*(::|[.#])(?=\w+$)/, ''))
+    );
+  };
+}

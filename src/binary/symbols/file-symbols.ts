@@ -1,0 +1,86 @@
+import { inflateRawSync } from 'node:zlib';
+import { lastAtOrBelow } from '../../base/typed-arrays.js';
+import { addressAt, type Segment } from '../elf/elf-file.js';
+import type { CodeRange } from './native-code.js';
+
+export const RUNS_PER_BLOCK = 128;
+/** Each run's text starts with one of these, unless it is empty: then no function is known there. */
+export const TAG = { symbol: 's', plain: 'p', stub: 't', unnamed: 'u' } as const;
+/** A run's text is at most a tag and a name. */
+const MAX_BLOCK_BYTES = RUNS_PER_BLOCK * 16384;
+
+/** A file's code as runs of offsets, each with a text. The texts are joined by zeros, and deflated in blocks. */
+export interface SymbolDigest {
+  code: Segment[];
+  starts: Uint32Array;
+  blockEnds: Uint32Array;
+  text: Uint8Array;
+}
+
+export type FunctionName =
+  /** To be demangled. A stub only jumps to it. */
+  | { symbol: string; isStub: boolean }
+  | { plain: string }
+  /** Where the function starts. */
+  | { address: number };
+
+/** Finds the functions of one file. */
+export class FileSymbols {
+  private lastBlock = { index: -1, texts: [''] };
+
+  private readonly digest: SymbolDigest;
+
+  constructor({ code, starts, blockEnds, text }: SymbolDigest) {
+    // An array from another process is a view of a whole message, which would be kept with it.
+    this.digest = { code, starts: starts.slice(), blockEnds: blockEnds.slice(), text: new Uint8Array(text) };
+  }
+
+  get bytes(): number {
+    const { starts, blockEnds, text } = this.digest;
+    return starts.byteLength + blockEnds.byteLength + text.byteLength;
+  }
+
+  /** A number that all the offsets of a run of one function share, or -1. */
+  runAt(offset: number): number {
+    return lastAtOrBelow(this.digest.starts, offset);
+  }
+
+  /** Nothing between functions. */
+  nameOf(run: number): FunctionName | undefined {
+    const text = run < 0 ? '' : this.textOf(run);
+    const name = text.slice(1);
+    if (text === '') return undefined;
+    if (text[0] === TAG.unnamed) return { address: Number.parseInt(name, 16) };
+    return text[0] === TAG.plain ? { plain: name } : { symbol: name, isStub: text[0] === TAG.stub };
+  }
+
+  addressOf(offset: number): number {
+    return addressAt(this.digest.code, offset) ?? offset;
+  }
+
+  /** For a run that has a name. */
+  rangeOf(run: number): CodeRange {
+    const { starts } = this.digest;
+    const start = this.addressOf(starts[run]);
+    return { start, end: start + starts[run + 1] - starts[run] };
+  }
+
+  /** Lets go of the block last read. */
+  rest(): void {
+    this.lastBlock = { index: -1, texts: [] };
+  }
+
+  private textOf(run: number): string {
+    const index = Math.floor(run / RUNS_PER_BLOCK);
+    if (index !== this.lastBlock.index) {
+      const { text, blockEnds } = this.digest;
+      const block = text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]);
+      this.lastBlock = {
+        index,
+        texts: inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES }).toString().split('\0'),
+      };
+    }
+    // A piece of a string keeps the whole of it alive, so the name is made anew.
+    return Buffer.from(this.lastBlock.texts[run % RUNS_PER_BLOCK]).toString();
+  }
+}

@@ -1,0 +1,45 @@
+import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
+import type { FunctionRow } from '../../profile/frames.js';
+
+/** A function, or a part of one, by its addresses. Positions in its `CodeMap` count from `start`. */
+export interface CodeRange {
+  start: number;
+  end: number;
+}
+
+export const MAX_RANGE_BYTES = 4 << 20;
+
+/** For each range: its lines, null if it has none, or undefined if it was not got to. */
+export type LinesFound = (CodeMap | null | undefined)[];
+
+/** Builds the `CodeMap` of native code. The function's own rows have no name, which its symbol is to give them. */
+export class NativeCode {
+  private readonly rows = new Map<string, FunctionRow>();
+  private readonly code = new CodeMapBuilder(this.rowOf('', undefined, false));
+
+  path(parent: number, name: string, file: string | undefined, line: number): number {
+    const isInlined = parent !== OUTERMOST;
+    return this.code.path(parent, this.rowOf(isInlined ? name : '', file, isInlined), file ? line : 0);
+  }
+
+  until(end: number, path: number): void {
+    this.code.until(end, path);
+  }
+
+  build(): CodeMap {
+    return this.code.build();
+  }
+
+  private rowOf(name: string, file: string | undefined, isInlined: boolean): FunctionRow {
+    const key = `${name}\0${file}`;
+    const row = this.rows.get(key) ?? { kind: 'native', name, file, isInlined };
+    this.rows.set(key, row);
+    return row;
+  }
+}
+
+/** The rows of a `NativeCode`, completed from that of the function's symbol. */
+export const completedRows = ({ functions }: CodeMap, own: FunctionRow): FunctionRow[] =>
+  functions.map(({ kind, name, file, isInlined }) =>
+    isInlined ? { ...own, kind, name, file, isInlined } : { ...own, file },
+  );

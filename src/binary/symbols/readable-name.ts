@@ -1,0 +1,84 @@
+import { cxaDemangle } from '../../linux/demangle.js';
+import { demangleInSandbox } from './sandboxed-demangler.js';
+
+/** Of the names in one call that need the sandbox. Those left over stay mangled. */
+const MAX_DEMANGLING_MICROSECONDS = 2e6;
+const MICROSECONDS_PER_NAME = 500;
+const RUST = /^(_R[A-Z]|_ZN.*17h[0-9a-f]{16}E)/;
+/** A symbol's version, or the hash that link-time optimization adds. */
+const DECORATION = /(?<=.)(@.*|\.llvm\.\d+)$/;
+const BACK_REFERENCE = /[ST][0-9A-Z]{0,4}_|Dp|sp/g;
+/** The C++ runtime gets a name only if doubling it at each back reference stays under this. */
+const MAX_EXPANDED_LENGTH = 1 << 20;
+
+/** Operators hold brackets that do not pair, so each is one token. */
+const TOKEN = /\boperator(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?| )|\(anonymous namespace\)|->|[\w:~]+?\b|./gs;
+const QUALIFIERS = /^( (const|volatile|restrict|&&?))+/;
+const ROLE = /^.*? (thunk to|function for|clone for) /;
+
+/** `void ns::f<int>(int) const` becomes `ns::f<int>`. Text whose brackets do not pair is left whole. */
+function withoutSignature(text: string): string {
+  const role = ROLE.exec(text)?.[0] ?? '';
+  let name = '';
+  let depth = 0;
+  let isInParameters = false;
+  let isOperator = false;
+  TOKEN.lastIndex = role.length;
+  for (let match = TOKEN.exec(text); match; match = TOKEN.exec(text)) {
+    const [token] = match;
+    if (depth === 0 && token === '(' && !name.endsWith('decltype ')) isInParameters = true;
+    if (token.length === 1) depth += '<([{'.includes(token) ? 1 : '>)]}'.includes(token) ? -1 : 0;
+    if (depth < 0) return text;
+    if (isInParameters) {
+      isInParameters = depth > 0;
+      if (!isInParameters) TOKEN.lastIndex += QUALIFIERS.exec(text.slice(TOKEN.lastIndex))?.[0].length ?? 0;
+    } else if (depth === 0 && token === ' ' && !isOperator && name !== 'decltype') name = '';
+    else name += token;
+    isOperator ||= depth === 0 && token.startsWith('operator') && /^operator\W/.test(token);
+  }
+  return depth === 0 && name !== '' ? role + name : text;
+}
+
+const isCheap = (mangled: string): boolean =>
+  mangled.length * 2 ** (mangled.match(BACK_REFERENCE)?.length ?? 0) <= MAX_EXPANDED_LENGTH;
+const tidied = (text: string): string => withoutSignature(text).replace(/\[abi:\w+\]/g, '');
+/** What follows a dot names a copy or a part that the compiler made, such as `.cold`. */
+const withoutPart = (name: string): string => name.split('.')[0];
+
+/** `readableName`, if that is sure to take little time and memory. */
+export function quickName(symbol: string): string | undefined {
+  const name = symbol.replace(DECORATION, '');
+  if (RUST.test(name)) return undefined;
+  if (!name.startsWith('_Z')) return name;
+  const text = isCheap(withoutPart(name)) && cxaDemangle(withoutPart(name));
+  return text ? tidied(text) : undefined;
+}
+
+/** A symbol as its programmer wrote it: demangled, without parameters, return type, hash or version. */
+export function readableName(symbol: string): string {
+  const quick = quickName(symbol);
+  if (quick !== undefined) return quick;
+  const name = symbol.replace(DECORATION, '');
+  if (RUST.test(name)) return demangleInSandbox(name) ?? name;
+  const text = demangleInSandbox(withoutPart(name));
+  return text ? tidied(text) : name;
+}
+
+export function readableNames(symbols: string[]): string[] {
+  const before = process.cpuUsage();
+  const names = new Map<string, string>();
+  for (const symbol of new Set(symbols)) {
+    const hasTime = process.cpuUsage(before).user < MAX_DEMANGLING_MICROSECONDS + MICROSECONDS_PER_NAME * names.size;
+    names.set(symbol, hasTime ? readableName(symbol) : symbol);
+  }
+  return symbols.map((symbol) => names.get(symbol) ?? symbol);
+}
+
+const INTERNAL_ALIAS = /^(__GI_|__ia32_|cfree$)|\.localalias/;
+
+/** Of the names for one address, the one that callers most likely wrote: `read` rather than `__libc_read`. */
+export function preferredAlias(names: string[]): string | undefined {
+  const cost = (name: string) =>
+    (INTERNAL_ALIAS.test(name) ? 1e6 : 0) + name.search(/[^_]|$/) * 1e4 + name.replace(DECORATION, '').length;
+  return names.filter((name) => name !== '').sort((a, b) => cost(a) - cost(b) || (a < b ? -1 : 1))[0];
+}

@@ -1,0 +1,89 @@
+import { readU64 } from '../base/byte-cursor.js';
+import { messageOf } from '../base/errors.js';
+import { log } from '../base/log.js';
+import { NAME_BYTES, NOTICE, NOTICE_TYPE, readText } from '../linux/records.js';
+import { RingBuffer } from '../linux/ring-buffer.js';
+import { fileFactsAt } from '../linux/shared-maps.js';
+import type { CodeFiles } from '../symbolize/code-files.js';
+import type { ProcessCode } from '../symbolize/process-code.js';
+import { sightingInProcess } from '../symbolize/sightings.js';
+import type { Handles } from '../targets/handles.js';
+import type { Process, ProcessTable } from '../targets/process-table.js';
+import type { Kernel } from './kernel.js';
+
+interface Listener {
+  onProcess(process: Process): void;
+  /** Something is filling up that a drain would relieve. */
+  onCrowding(): void;
+}
+
+/** Acts at once on what the probes meet for the first time, since a process may be gone long before the swap. */
+export class Notices {
+  private readonly ring: RingBuffer;
+
+  constructor(
+    kernel: Kernel,
+    private readonly handles: Handles,
+    private readonly processes: ProcessTable,
+    private readonly files: CodeFiles,
+    private readonly processCode: ProcessCode,
+    private readonly listener: Listener,
+  ) {
+    this.ring = new RingBuffer(kernel.map('notices').fd, kernel.sizes.notices, (notice) => {
+      try {
+        this.handle(notice);
+      } catch (error) {
+        log.error(`cannot read a process or one of its files: ${messageOf(error)}`, 'notice');
+      }
+    });
+  }
+
+  /** Returns how many there were. */
+  consume(): number {
+    return this.ring.consume();
+  }
+
+  close(): void {
+    this.ring.close();
+  }
+
+  private handle(notice: Buffer): void {
+    const tid = notice.readUInt32LE(NOTICE.tid);
+    const process = () =>
+      Object.assign(this.processes.at(notice, NOTICE.process), { uid: notice.readUInt32LE(NOTICE.uid) });
+    switch (notice.readUInt32LE(NOTICE.type)) {
+      case NOTICE_TYPE.process: {
+        const announced = this.processes.announced(notice, NOTICE.process, {
+          hostPid: notice.readUInt32LE(NOTICE.host_pid),
+          uid: notice.readUInt32LE(NOTICE.uid),
+          comm: readText(notice, NOTICE.name, NAME_BYTES),
+          isKernelThread: notice.readUInt32LE(NOTICE.is_kernel_thread) !== 0,
+          cgroupSources: [tid, notice.readUInt32LE(NOTICE.cgroup_peer)],
+        });
+        if (announced.describing) void announced.describing.then(() => this.listener.onProcess(announced));
+        else this.listener.onProcess(announced);
+        break;
+      }
+      case NOTICE_TYPE.file: {
+        const name = readText(notice, NOTICE.name, NOTICE.bytes - NOTICE.name);
+        const range = { tid, start: readU64(notice, NOTICE.start), end: readU64(notice, NOTICE.end) };
+        const sighting = sightingInProcess(this.handles, process(), fileFactsAt(notice, NOTICE.file), name, range);
+        if (process().isExcluded && !process().describing) this.files.passOver(sighting.facts.id);
+        else this.files.meet(sighting);
+        if (this.files.isCrowded) this.listener.onCrowding();
+        break;
+      }
+      case NOTICE_TYPE.inspect:
+        void this.processCode.inspect(process(), tid);
+        break;
+      case NOTICE_TYPE.code:
+        this.processCode.runtimeFrames(process(), notice, NOTICE.frame);
+        break;
+      case NOTICE_TYPE.names:
+        this.processCode.takeNames(process(), notice);
+        break;
+      case NOTICE_TYPE.side_filling:
+        this.listener.onCrowding();
+    }
+  }
+}

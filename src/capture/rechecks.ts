@@ -1,0 +1,33 @@
+// Some locks are waited for with a timeout, only to look again. Such a wait is ended by the holder, not by the timer.
+import { framesIn, type LongWait, type Stack } from '../profile/sample.js';
+import { TIMER } from './waker-causes.js';
+
+/** HotSpot's monitors, Python's interpreter lock, and PostgreSQL's locks, which look for a deadlock. */
+const LOOKS_AGAIN = /^(ObjectMonitor::([eE]nter|[rR]eenter)\w*|take_gil|ProcSleep)$/;
+/** Between two parts of one wait, the thread waits for a CPU and then runs for a moment. */
+const MAX_GAP_MS = 100;
+/** A thread that has not been heard of for so long is gone. */
+const MAX_KEPT_MS = 3600_000;
+
+export class Rechecks {
+  /** By thread, in the order of their ends: the waits that are not over. */
+  private readonly begun = new Map<number, { fromMs: number; untilMs: number }>();
+
+  /** Takes one stack's waits in order, and gives those that are over, each from its true start. */
+  joined(waits: LongWait[], user: Stack | undefined): LongWait[] {
+    const mayJoin = waits.some(({ waker, threadId }) => waker === TIMER || this.begun.has(threadId));
+    if (!mayJoin || !framesIn(user).some(({ row }) => LOOKS_AGAIN.test(row.name))) return waits;
+    for (const [threadId, { untilMs }] of this.begun) {
+      if (untilMs > waits[0].untilMs - MAX_KEPT_MS) break;
+      this.begun.delete(threadId);
+    }
+    return waits.flatMap((wait) => {
+      const earlier = this.begun.get(wait.threadId);
+      const fromMs = earlier && Math.abs(wait.fromMs - earlier.untilMs) <= MAX_GAP_MS ? earlier.fromMs : wait.fromMs;
+      this.begun.delete(wait.threadId);
+      if (wait.waker !== TIMER) return { ...wait, fromMs };
+      this.begun.set(wait.threadId, { fromMs, untilMs: wait.untilMs });
+      return [];
+    });
+  }
+}

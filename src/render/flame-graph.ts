@@ -1,0 +1,105 @@
+import { type CallTree, ROOT } from '../profile/call-tree.js';
+import { FRAME_KINDS } from '../profile/frames.js';
+import { KINDS, type KindName } from '../profile/kinds.js';
+import { heaviestNodes, preorder } from '../profile/tree-order.js';
+import { formatCount, formatShare, formatValue, signed, type Unit, unitOf } from '../profile/units.js';
+
+/** The frames to draw, as columns of plain numbers. Frame 0 is the root, and each is followed by its callees. */
+export interface FlameGraph {
+  unit: Unit;
+  names: string[];
+  /** For each name, an index into `FRAME_KINDS`. */
+  kinds: number[];
+  nameIds: number[];
+  depths: number[];
+  /** Callees included, also those too light to be listed. */
+  totals: number[];
+  waits?: number[];
+  /** In a comparison: how much the frame's total grew. */
+  changes?: number[];
+  /** False when the lightest frames were left out. */
+  isWhole: boolean;
+}
+
+/** `before` holds each node's earlier weight, for a comparison. */
+export function flameGraphOf(
+  tree: CallTree,
+  kind: KindName | undefined,
+  maxFrames: number,
+  before?: Float64Array,
+): FlameGraph {
+  const totals = tree.totals();
+  const chosen = heaviestNodes(totals, maxFrames);
+  const nodes = preorder(tree, 'name', chosen);
+  const graph: FlameGraph = {
+    unit: unitOf(kind),
+    names: ['all'],
+    kinds: [FRAME_KINDS.indexOf('owner')],
+    nameIds: [0],
+    depths: [0],
+    totals: [totals[ROOT]],
+    isWhole: chosen.length < maxFrames,
+  };
+  const listedIds = new Int32Array(tree.names.length);
+  const path = [ROOT];
+  for (let i = 1; i < nodes.length; i++) {
+    const node = nodes[i];
+    while (path[path.length - 1] !== tree.parentOf(node)) path.pop();
+    listedIds[tree.nameIdOf(node)] ||= graph.names.push(tree.nameOf(node)) - 1;
+    graph.kinds[listedIds[tree.nameIdOf(node)]] ??= FRAME_KINDS.indexOf(tree.rowOf(node).kind);
+    graph.nameIds.push(listedIds[tree.nameIdOf(node)]);
+    graph.depths.push(path.push(node) - 1);
+    graph.totals.push(totals[node]);
+  }
+  const waits = kind && KINDS[kind].countsWaits && tree.eventTotals();
+  if (waits) graph.waits = Array.from(nodes, (node) => waits[node]);
+  const earlier = before && tree.summedUp(before);
+  if (earlier) graph.changes = Array.from(nodes, (node) => totals[node] - earlier[node]);
+  return graph;
+}
+
+/** The weight to the left of each frame. */
+export function startsOf({ depths, totals }: FlameGraph): Float64Array {
+  const starts = new Float64Array(depths.length);
+  const nextAtDepth = [0];
+  depths.forEach((depth, frame) => {
+    starts[frame] = nextAtDepth[depth];
+    nextAtDepth[depth] += totals[frame];
+    nextAtDepth[depth + 1] = starts[frame];
+  });
+  return starts;
+}
+
+/** The weight under frames with a matching name. A match inside another counts once. */
+export function matchedWeight({ nameIds, depths, totals }: FlameGraph, matches: readonly boolean[]): number {
+  let weight = 0;
+  let matchDepth = Infinity;
+  for (let frame = 1; frame < depths.length; frame++) {
+    if (depths[frame] > matchDepth) continue;
+    matchDepth = matches[nameIds[frame]] ? depths[frame] : Infinity;
+    if (matches[nameIds[frame]]) weight += totals[frame];
+  }
+  return weight;
+}
+
+/** A frame's tooltip: `name (1.20 s, 40.00%, 12 waits)`. */
+export function describeFrame({ unit, names, nameIds, totals, waits, changes }: FlameGraph, frame: number): string {
+  const facts = [formatValue(totals[frame], unit), formatShare(totals[frame], totals[0])];
+  if (waits) facts.push(`${formatCount(waits[frame])} ${waits[frame] === 1 ? 'wait' : 'waits'}`);
+  if (changes) facts.push(`change ${signed(changes[frame], formatValue(changes[frame], unit))}`);
+  return `${names[nameIds[frame]]} (${facts.join(', ')})`;
+}
+
+/** Tests names against typed text, in any case: as it stands, since names hold `[`, `+` and `(`, or as a pattern. */
+export function nameMatcher(typed: string): (name: string) => boolean {
+  const text = typed.trim();
+  const literal = text.toLowerCase();
+  let pattern: RegExp | undefined;
+  try {
+    // `[lost]` or `[Pod]web` is meant as a frame, not as a set of letters.
+    pattern = /^_?\[\w+\]/.test(text) ? undefined : new RegExp(text, 'i');
+  } catch {
+    pattern = undefined;
+  }
+  return (name) => text !== '' && (name.toLowerCase().includes(literal) || pattern?.test(name) === true);
+}

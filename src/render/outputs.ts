@@ -1,0 +1,64 @@
+import { describeBaseline, differenceOf, type Subject, shapedSubject } from '../analysis/comparison.js';
+import { describeFilter, type Filter } from '../analysis/filter.js';
+import { describeShape, type Shape } from '../analysis/shape.js';
+import { summarize, titleOf } from '../analysis/summary.js';
+import { foldedChunks } from '../formats/folded-writer.js';
+import { flameGraphOf } from './flame-graph.js';
+import { invertedGraphOf } from './inverted.js';
+
+export const ENDINGS = ['.svg', '.folded', '.html', '.pb.gz'] as const;
+export type Ending = (typeof ENDINGS)[number];
+
+type Encoded = string | Buffer | Iterable<Buffer>;
+
+export function piecesOf(encoded: Encoded): Iterable<string | Buffer> {
+  return typeof encoded === 'string' || Buffer.isBuffer(encoded) ? [encoded] : encoded;
+}
+
+export interface Presentation {
+  title?: string;
+  shape?: Shape;
+  /** What has been applied already, for the heading. */
+  filter?: Filter;
+  /** Whether a graph has the innermost frames at its root. */
+  isInverted?: boolean;
+}
+
+/** A profile or a comparison, in the format that a file ending stands for. Each format's code loads when it is used. */
+export async function encodeOutput(
+  subject: Subject,
+  ending: Ending,
+  presentation: Presentation = {},
+): Promise<Encoded> {
+  const { shape = {}, filter = {}, isInverted } = presentation;
+  const title =
+    presentation.title ??
+    `${titleOf(subject.profile.kind ?? subject.before?.kind)}${subject.before ? ', compared' : ''}`;
+  if (ending === '.html') return (await import('./html.js')).renderHtml(subject, { ...presentation, title });
+  const shown = shapedSubject(subject, { ...shape, keepsRows: ending === '.pb.gz' });
+  const comparison = 'baseline' in shown ? shown : undefined;
+  const notes = [...describeFilter(filter), ...describeShape(shape)];
+  switch (ending) {
+    case '.folded':
+      return foldedChunks(shown.tree, { before: comparison?.before });
+    case '.pb.gz':
+      return (await import('../formats/pprof.js')).encodePprof(comparison ? differenceOf(comparison) : shown, {
+        notes,
+      });
+    case '.svg': {
+      const { FULL_DETAIL, renderGraphSvg } = await import('./svg.js');
+      const graph = (isInverted ? invertedGraphOf : flameGraphOf)(
+        shown.tree,
+        shown.kind,
+        FULL_DETAIL.listedFrames,
+        comparison?.before,
+      );
+      const note = [
+        ...notes,
+        isInverted && 'inverted',
+        comparison && describeBaseline(comparison.baseline, comparison.scale),
+      ];
+      return renderGraphSvg(graph, summarize(shown), { title, note: note.filter(Boolean).join(' · ') });
+    }
+  }
+}

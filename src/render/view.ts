@@ -1,0 +1,53 @@
+import { changesOf, type FunctionChange, leadingChangeOf, resolutionOf } from '../analysis/changes.js';
+import type { Comparison } from '../analysis/comparison.js';
+import type { LabelName } from '../analysis/filter.js';
+import { type FunctionWeights, functionsOf } from '../analysis/functions.js';
+import { type Summary, summarize } from '../analysis/summary.js';
+import type { Profile } from '../profile/profile.js';
+import { type FlameGraph, flameGraphOf } from './flame-graph.js';
+import { invertedGraphOf } from './inverted.js';
+
+const MAX_FRAMES = 50_000;
+/** From each end that a table can be sorted to. */
+const MAX_ROWS = 2500;
+
+/** All that a page shows of a profile, in a size that does not depend on the profile's. */
+export interface ProfileView {
+  summary: Summary;
+  graph: FlameGraph;
+  /** Empty in a comparison. */
+  functions: FunctionWeights[];
+  /** `resolution` is the share of the total by which chance may move a heavy function. */
+  comparison?: { baseline: Summary; scale: number; changes: FunctionChange[]; resolution: number };
+}
+
+export interface Timeline {
+  /** Each value holds from its time to the next. Null is a gap, and the last is always one. */
+  timesMs: number[];
+  /** Heaviest first. Values are as `rateOf` gives them. `rank` is among all services, whatever the filter. */
+  services: { name: string; values: (number | null)[]; rank: number }[];
+  /** The values that each label takes under the filter's other labels, heaviest first. */
+  choices: Record<LabelName, string[]>;
+}
+
+/** Of a subject that has been shaped. */
+export function viewOf(subject: Profile | Comparison, isInverted = false, own?: string[]): ProfileView {
+  const before = 'baseline' in subject ? subject.before : undefined;
+  const view = {
+    summary: summarize(subject),
+    graph: (isInverted ? invertedGraphOf : flameGraphOf)(subject.tree, subject.kind, MAX_FRAMES, before),
+  };
+  if ('baseline' in subject) {
+    const all = changesOf(subject, { own }).map((each) => ({ each, ...leadingChangeOf(each) }));
+    const ranked = all.filter(({ change }) => change !== 0).sort((a, b) => b.change - a.change);
+    const changes = ranked
+      .filter((_, rank) => rank < MAX_ROWS || rank >= ranked.length - MAX_ROWS)
+      .map(({ each }) => each);
+    return {
+      ...view,
+      functions: [],
+      comparison: { baseline: subject.baseline, scale: subject.scale, changes, resolution: resolutionOf(subject) },
+    };
+  }
+  return { ...view, functions: functionsOf(subject.tree, undefined, MAX_ROWS) };
+}

@@ -1,0 +1,77 @@
+import type { Pending } from '../base/pending.js';
+import type { FileSymbols } from '../binary/symbols/file-symbols.js';
+import type { Rights } from '../linux/rights.js';
+import type { FileFacts } from '../linux/shared-maps.js';
+import type { UnnamedCause } from '../profile/unnamed-causes.js';
+import type { FileTraits } from '../reader/file-requests.js';
+import type { CaughtFile } from '../targets/mappings.js';
+import type { Holding } from './memory-budget.js';
+
+/** Whom a file is charged to. */
+export interface Payer {
+  readonly id: number;
+  readonly uid: number;
+}
+
+/** What is known of an executable file that samples run in. It is read once and let go, since it may change. */
+export class CodeFile {
+  /** The walker's ids for it: copies in several containers are one file here. */
+  readonly ids = new Set<number>();
+  traits?: FileTraits;
+  /** Not a program or library at all, but where a JIT compiler keeps its code. */
+  isGenerated = false;
+  symbols?: FileSymbols;
+  hasDebugFile = false;
+  /** Until it is known to have none. */
+  mayHaveLines = true;
+  /** Where it was last found. A recording keeps hold of it, since its program may delete it. */
+  origin?: { facts: FileFacts; path: string; rights?: Rights; kept?: CaughtFile };
+  /** What its frames without a symbol begin with. */
+  label: string;
+  /** Why it has no `symbols`. */
+  cause: UnnamedCause = 'not_read_yet';
+  /** Set while it is being read: until its traits are known, and until all is. */
+  reading?: { identified: Pending; pending: Pending };
+  /** Reads that have failed in a row, and when the last did. */
+  failures = 0;
+  failedAtMs = 0;
+  /** What its symbols would take, when they found no room. */
+  wantedBytes = 0;
+  usedAtMs = performance.now();
+  /** The drain that last needed it. */
+  usedInDrain: number;
+
+  constructor(
+    readonly name: string,
+    readonly payer: Payer,
+    private readonly clock: { drain: number },
+  ) {
+    this.label = name;
+    this.usedInDrain = clock.drain;
+  }
+
+  get isIdle(): boolean {
+    return this.usedInDrain < this.clock.drain - 1 && !this.reading;
+  }
+
+  /** For its table or its symbols. */
+  holding(evict: () => void): Holding {
+    const file = this;
+    return {
+      uid: this.payer.uid,
+      processId: this.payer.id,
+      get isIdle() {
+        return file.isIdle;
+      },
+      get usedAtMs() {
+        return file.usedAtMs;
+      },
+      evict,
+    };
+  }
+
+  use(nowMs: number = performance.now()): void {
+    this.usedAtMs = nowMs;
+    this.usedInDrain = this.clock.drain;
+  }
+}

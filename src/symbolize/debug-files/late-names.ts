@@ -1,0 +1,69 @@
+import { openSync, realpathSync } from 'node:fs';
+import { type Chain, type Lack, lacksOf, mayGainLines, renamed } from '../../analysis/renamed.js';
+import { LATE, withDeadline } from '../../base/deadline.js';
+import { messageOf } from '../../base/errors.js';
+import { O_PATH } from '../../linux/target-files.js';
+import type { FunctionRow } from '../../profile/frames.js';
+import type { Profile } from '../../profile/profile.js';
+import { Handle } from '../../targets/handles.js';
+import { LateFiles } from './late-files.js';
+import type { NameSources } from './sources.js';
+
+/** Of one profile's files, heaviest first. */
+const MAX_ASKED = 64;
+
+/** Gives stored frames their names, inlined functions and lines, from debug files that are found by build id. */
+export class LateNames {
+  private readonly files: LateFiles;
+  private readonly hopes = new Map<string, boolean>();
+
+  /** A download that takes longer than `patienceMs` goes on, for the next time. */
+  constructor(
+    sources: NameSources,
+    private readonly patienceMs = 2 ** 30,
+  ) {
+    this.files = new LateFiles(sources);
+  }
+
+  /** Whether a function's addresses are worth reading from the store. */
+  readonly wantsAddresses = (row: FunctionRow): boolean => mayGainLines(row) && this.mayHave(row.buildId ?? '');
+
+  async name<P extends Profile>(profile: P, warn: (message: string) => void): Promise<P> {
+    const lacks = lacksOf(profile).filter(({ buildId }) => buildId && this.mayHave(buildId));
+    if (lacks.length === 0) return profile;
+    const chains = new Map<string, Map<number, Chain | undefined>>();
+    const readers = new (await import('../../reader/readers.js')).Readers();
+    const read = async (lack: Lack, rank: number) => {
+      const found = await withDeadline(this.files.find(lack.buildId ?? '', rank < MAX_ASKED), this.patienceMs);
+      if (found === LATE) return warn(`the debug file of ${lack.path} is still being fetched; try again in a moment`);
+      if (!found) return;
+      const addresses = [...lack.addresses].sort((a, b) => a - b);
+      const handles: Handle[] = [];
+      try {
+        // The operator chose this file, so the paths in it are opened with our rights too.
+        for (const path of [found.path, '/', '/']) handles.push(new Handle(openSync(path, O_PATH)));
+        const search = {
+          addresses,
+          pathInRoot: realpathSync(found.path),
+          sharedPath: found.sharedPath,
+          debugDirs: this.files.folders?.folders ?? [],
+        };
+        const answer = await readers.ask('chains', search, { uid: 0, source: found.path, handles });
+        chains.set(lack.buildId ?? '', new Map(addresses.map((address, index) => [address, answer.chains[index]])));
+        if (answer.problem) warn(`${found.path} gives no lines: ${answer.problem}`);
+      } catch (error) {
+        warn(`cannot read ${found.path}: ${messageOf(error)}`);
+      } finally {
+        for (const handle of handles) handle.close();
+      }
+    };
+    await Promise.all(lacks.map(read)).finally(() => readers.close());
+    return chains.size > 0 ? renamed(profile, chains) : profile;
+  }
+
+  private mayHave(buildId: string): boolean {
+    const hope = this.hopes.get(buildId) ?? this.files.mayHave(buildId);
+    this.hopes.set(buildId, hope);
+    return hope;
+  }
+}

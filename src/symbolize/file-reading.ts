@@ -1,0 +1,101 @@
+import { openSync } from 'node:fs';
+import { messageOf } from '../base/errors.js';
+import { log } from '../base/log.js';
+import { SYSTEM_DEBUG_DIR } from '../binary/symbols/debug-files.js';
+import type { CodeRange } from '../binary/symbols/native-code.js';
+import type { EncodedTable } from '../binary/unwind/table-encoding.js';
+import { O_PATH } from '../linux/target-files.js';
+import { reasonOf } from '../profile/unnamed-causes.js';
+import type { DebugSearch, FileThatRan } from '../reader/opening.js';
+import type { Asker } from '../reader/readers.js';
+import type { AnswerOf } from '../reader/requests.js';
+import type { Handle } from '../targets/handles.js';
+import type { CaughtFile } from '../targets/mappings.js';
+import type { Access } from './access.js';
+import { fileThatRan, type Sighting } from './sightings.js';
+
+/** Smaller files take milliseconds. */
+const LONG_FROM_BYTES = 8 << 20;
+const MAX_WHOLE_BYTES = 256 << 10;
+
+/** The questions that can be asked of one file, while it is held. Each rejects with `Unreadable`. */
+export class FileReading {
+  readonly file: FileThatRan;
+  readonly asker: Asker;
+  private whole?: AnswerOf<'whole'>;
+
+  private constructor(
+    private readonly access: Access,
+    private readonly sighting: Sighting,
+    readonly caught: CaughtFile | undefined,
+    onStall?: () => void,
+  ) {
+    const { facts, payer } = sighting;
+    this.file = fileThatRan(sighting, caught);
+    this.asker = {
+      uid: payer.uid,
+      source: `device ${facts.device}`,
+      handles: caught ? [caught.handle] : [],
+      pace: facts.size >= LONG_FROM_BYTES ? 'long' : undefined,
+      onStall,
+    };
+  }
+
+  static async begin(access: Access, sighting: Sighting, onStall?: () => void): Promise<FileReading> {
+    return new FileReading(access, sighting, await sighting.catch?.(onStall), onStall);
+  }
+
+  async traits(wantsTable: boolean): Promise<AnswerOf<'traits'>> {
+    const file = { ...this.file, name: this.sighting.name, wantsTable };
+    if (file.size <= MAX_WHOLE_BYTES) this.whole = await this.access.readers.ask('whole', file, this.asker);
+    return this.whole?.traits ?? this.access.readers.ask('traits', file, this.asker);
+  }
+
+  /** Nothing if its unwind data is missing or unusable. */
+  async table(): Promise<EncodedTable | undefined> {
+    if (this.whole?.table) return this.whole.table;
+    return this.access.readers.ask('table', this.file, this.asker).catch((error: unknown) => {
+      if (reasonOf(error) !== 'bad_file') throw error;
+      log.warn(
+        `stacks end at ${this.sighting.name}, whose unwind data is unusable: ${messageOf(error)}`,
+        'unwind data',
+      );
+      return undefined;
+    });
+  }
+
+  async symbols(): Promise<AnswerOf<'symbols'>> {
+    return this.whole?.symbols ?? this.access.readers.ask('symbols', this.file, this.asker);
+  }
+
+  debugFile(wantsTable: boolean): Promise<AnswerOf<'debugFile'>> {
+    return this.withRoots((search, asker) => this.access.readers.ask('debugFile', { ...search, wantsTable }, asker));
+  }
+
+  lines(ranges: CodeRange[]): Promise<AnswerOf<'lines'>> {
+    return this.withRoots((search, asker) => this.access.readers.ask('lines', { ...search, ranges }, asker));
+  }
+
+  /** Our root and the process's. Either may hang, which says nothing about the file's own mount. */
+  private async withRoots<T>(
+    ask: (search: FileThatRan & DebugSearch, asker: Asker) => Promise<T>,
+  ): Promise<T | undefined> {
+    const { caught, sighting, access } = this;
+    if (!caught) return undefined;
+    const ourRoot = access.handles.adopt(0, () => openSync('/', O_PATH));
+    const roots = [ourRoot, caught.root].filter((root): root is Handle => root !== undefined);
+    const debugDirs = [...new Set([...sighting.debugDirs, SYSTEM_DEBUG_DIR])];
+    const asker = { ...this.asker, source: `root of ${sighting.payer.id}`, handles: [caught.handle, ...roots] };
+    try {
+      return await ask({ ...this.file, pathInRoot: caught.pathInRoot, debugDirs, rights: sighting.rights }, asker);
+    } finally {
+      ourRoot.close();
+    }
+  }
+
+  close(): void {
+    if (this.sighting.isBorrowed) return;
+    this.caught?.handle.close();
+    this.caught?.root?.close();
+  }
+}

@@ -1,0 +1,67 @@
+import { messageOf } from '../base/errors.js';
+import { log } from '../base/log.js';
+import { Pending } from '../base/pending.js';
+import type { SharedMaps } from '../linux/shared-maps.js';
+import type { ExpectedProgram } from '../targets/command-files.js';
+import { startupFilesOf } from '../targets/command-files.js';
+import type { Handles } from '../targets/handles.js';
+import { readMappings } from '../targets/mappings.js';
+import type { Process } from '../targets/process-table.js';
+import type { CodeFile } from './code-file.js';
+import type { CodeFiles } from './code-files.js';
+import type { ProcessCode } from './process-code.js';
+import { type Sighting, sightingAtPath } from './sightings.js';
+
+/** Reads files before any sample has been in them, so that the first is whole. */
+export class Preloader {
+  /** For a program that is not a process yet. */
+  debugDirs: string[] = [];
+
+  constructor(
+    private readonly kernel: SharedMaps,
+    private readonly handles: Handles,
+    private readonly files: CodeFiles,
+    private readonly processCode: ProcessCode,
+  ) {}
+
+  /** The files that the user's own command is expected to map when it starts. */
+  loadProgram({ path: program, rights }: ExpectedProgram, environment: NodeJS.ProcessEnv = process.env): Sighting[] {
+    const sightings = startupFilesOf(program, environment).flatMap(
+      (path) => sightingAtPath(this.handles, this.kernel, path, { debugDirs: this.debugDirs, rights }) ?? [],
+    );
+    for (const sighting of sightings) this.files.meet(sighting);
+    return sightings;
+  }
+
+  /** The files that a process has mapped, and its runtime. Resolves when they are read, or have stalled. */
+  async loadProcess(process: Process): Promise<void> {
+    const pending = new Pending();
+    const load = async () => {
+      const { tid, sightings } = await this.sightingsIn(process, pending.end);
+      const files = await Promise.all(sightings.map((sighting) => this.load(sighting)));
+      if (files.some((file) => file?.traits?.runtime)) await this.processCode.inspect(process, tid);
+    };
+    void load()
+      .catch((error: unknown) => log.debug(`cannot read the files of process ${process.pid}: ${messageOf(error)}`))
+      .finally(pending.end);
+    await pending.over;
+  }
+
+  /** With a thread that is alive. */
+  async sightingsIn(process: Process, onStall?: () => void): Promise<{ tid: number; sightings: Sighting[] }> {
+    const { tid, mappings } = await readMappings(this.handles, process, onStall);
+    return { tid, sightings: mappings.flatMap((mapping) => this.processCode.sightingOf(process, tid, mapping) ?? []) };
+  }
+
+  /** Resolves when the file is read, or has stalled. */
+  async load(sighting: Sighting): Promise<CodeFile | undefined> {
+    await this.files.meet(sighting).reading?.pending.over;
+    // It may have turned out to be a copy of one that is still being read.
+    await this.files.get(sighting.facts.id)?.reading?.pending.over;
+    return this.files.get(sighting.facts.id);
+  }
+
+  fileWithId(id: number): CodeFile | undefined {
+    return this.files.get(id);
+  }
+}

@@ -1,0 +1,86 @@
+import { closeSync, openSync, readFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import { descriptorSource } from '../base/byte-source.js';
+import { VDSO_FILE } from '../linux/records.js';
+import type { Rights } from '../linux/rights.js';
+import type { FileFacts, SharedMaps } from '../linux/shared-maps.js';
+import { OpenFile } from '../linux/target-files.js';
+import type { FileThatRan } from '../reader/opening.js';
+import type { Handles, Owner } from '../targets/handles.js';
+import { type CaughtFile, catchFile, codeMappingsIn, type MappedRange } from '../targets/mappings.js';
+import type { Process } from '../targets/process-table.js';
+import type { Payer } from './code-file.js';
+
+/** A file that was seen, and the way to get hold of it. */
+export interface Sighting {
+  facts: FileFacts;
+  name: string;
+  payer: Payer;
+  debugDirs: string[];
+  /** Those of the process that runs it, by which the files that it names are opened. */
+  rights?: Rights;
+  /** Its contents, where it is no file. */
+  bytes?: Uint8Array;
+  catch?(onStall?: () => void): Promise<CaughtFile>;
+  /** What `catch` gives is another's to close. */
+  isBorrowed?: boolean;
+}
+
+/** For what is no target's. */
+export const OURSELVES: Payer & Owner = { id: 0, uid: 0 };
+
+export function fileThatRan({ facts, bytes }: Sighting, caught: CaughtFile | undefined): FileThatRan {
+  return { size: facts.size, modifiedNs: facts.modifiedNs, bytes, ...caught?.place };
+}
+
+export function sightingInProcess(
+  handles: Handles,
+  process: Process,
+  facts: FileFacts,
+  name: string,
+  range: MappedRange,
+): Sighting {
+  const { verdict, rights } = process;
+  return {
+    facts,
+    name,
+    payer: process,
+    debugDirs: verdict.debugDirs,
+    rights,
+    catch: (onStall) => catchFile(handles, process, range, onStall),
+  };
+}
+
+/** For the files of a command that the user has asked us to run. */
+export function sightingAtPath(
+  handles: Handles,
+  kernel: SharedMaps,
+  path: string,
+  { debugDirs, rights }: Pick<Sighting, 'debugDirs' | 'rights'>,
+): Sighting | undefined {
+  const file = OpenFile.open(path);
+  const facts = file && kernel.factsOfOpenFile(file);
+  file?.close();
+  const caught = async () => ({
+    handle: await handles.open(OURSELVES, path),
+    place: {},
+    pathInRoot: path,
+    root: await handles.open(OURSELVES, '/'),
+  });
+  return facts && { facts, name: basename(path), payer: OURSELVES, debugDirs, rights, catch: caught };
+}
+
+/** Every 64-bit process has the same vDSO, so ours stands for all. */
+export function sightingOfVdso(): Sighting {
+  const name = '[vdso]';
+  const { start = 0, end = 0 } =
+    codeMappingsIn(readFileSync('/proc/self/maps', 'utf8')).find(({ path }) => path === name) ?? {};
+  const fd = openSync('/proc/self/mem', 'r');
+  try {
+    const bytes = descriptorSource(fd, Number.MAX_SAFE_INTEGER).read(start, end - start);
+    const facts = { id: VDSO_FILE, size: bytes.length, modifiedNs: 0n, device: 0 };
+    return { facts, name, payer: OURSELVES, debugDirs: [], bytes };
+  } finally {
+    closeSync(fd);
+  }
+}
