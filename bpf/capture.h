@@ -16,7 +16,7 @@ enum capture_option {
 	CAPTURE_USER_ONLY = 2,
 	// A function is about to return. The walk begins at its caller, whose registers the probe has put in.
 	CAPTURE_AT_RETURN = 4,
-	// The key is about to be booked as it is, so a count for it shows that its stack is stored.
+	// The key is about to be counted as it is, so a count for it shows that its stack is stored.
 	CAPTURE_FOR_COUNT = 8,
 	// Whatever the settings say.
 	CAPTURE_KERNEL_STACK = 16,
@@ -165,20 +165,20 @@ __noinline int push_user_addresses(u32 slot, u32 count, u32 starts_at_return)
 	return 0;
 }
 
-__noinline int push_kernel_addresses(u32 slot, u32 count)
+// Puts the kernel's frames after this many of the walk's own, and returns their number.
+__noinline int push_kernel_addresses(u32 slot, u32 count, u64 after)
 {
 	struct walk *walk = element(&walks, slot);
-	if (!walk)
+	if (!walk || after > MAX_USER_FRAMES)
 		return 0;
 	// Some kernels report the interrupted instruction twice.
 	u32 first = count > 1 && walk->addresses[0] == walk->addresses[1];
 	u32 depth = 0;
 	for (; depth < MAX_KERNEL_FRAMES && first + depth < count; depth++) {
 		u64 address = walk->addresses[bounded(first + depth, MAX_KERNEL_FRAMES)];
-		walk->frames[depth] = (struct frame){ address - (depth > 0), 0, FRAME_KERNEL };
+		walk->frames[after + depth] = (struct frame){ address - (depth > 0), 0, FRAME_KERNEL };
 	}
-	walk->depth = depth;
-	return 0;
+	return depth;
 }
 
 static __always_inline u32 addresses_in(long bytes)
@@ -233,20 +233,18 @@ static __always_inline void capture_kernel_stack(void *ctx, struct walk *walk, u
 #else
 	long bytes = bpf_get_stack(ctx, walk->addresses, sizeof(walk->addresses), 0);
 #endif
-	push_kernel_addresses(slot, addresses_in(bytes));
+	walk->depth = push_kernel_addresses(slot, addresses_in(bytes), 0);
 	walk->segment.process = (struct process_key){};
 	walk->segment.flags = flags;
 	walk->key.kernel_stack = hash_frames(walk, slot);
 	store_stack(walk, slot);
 }
 
-// Follows `begin_walk`. With CAPTURE_FOR_COUNT, it may return the key's count.
-static __always_inline struct count *capture(void *ctx, struct walk *walk, u32 slot, const struct control *settings,
-					     struct task_struct *task, struct process *process, enum unwinder unwinder,
-					     u32 options)
+// Follows `begin_walk`, and leaves the user stack in `walk->frames`. Returns the flags of its segments.
+static __always_inline u32 capture_user_stack(void *ctx, struct walk *walk, u32 slot, const struct control *settings,
+					      struct task_struct *task, struct process *process, enum unwinder unwinder,
+					      u32 options)
 {
-	u32 lasting = options & CAPTURE_LASTING ? SEGMENT_LASTING : 0;
-
 	if ((settings->flags & WANT_USER_STACK) && walk->mm) {
 		struct runtime *runtime = process->has_runtime ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL;
 		if (unwinder != KERNEL_WALKER) {
@@ -263,23 +261,36 @@ static __always_inline struct count *capture(void *ctx, struct walk *walk, u32 s
 		if (walk->needs_inspection)
 			request_inspection(walk, process);
 	}
+	return walk->has_runtime_frames && !(settings->flags & WANT_RUNTIME_C_FRAMES) ? SEGMENT_HIDES_RUNTIME_FILE : 0;
+}
+
+static __always_inline bool wants_kernel_stack(const struct control *settings, u32 options)
+{
+	return (options & CAPTURE_KERNEL_STACK) || ((settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY));
+}
+
+// Follows `begin_walk`. With CAPTURE_FOR_COUNT, it may return the key's count.
+static __always_inline struct count *capture(void *ctx, struct walk *walk, u32 slot, const struct control *settings,
+					     struct task_struct *task, struct process *process, enum unwinder unwinder,
+					     u32 options)
+{
+	u32 lasting = options & CAPTURE_LASTING ? SEGMENT_LASTING : 0;
+
+	walk->segment.flags = lasting | capture_user_stack(ctx, walk, slot, settings, task, process, unwinder, options);
 #ifdef READS_OTHER_TASKS
 	// The walk may have slept through a swap.
 	walk->epoch = *(volatile u32 *)&settings->epoch;
 #endif
 	walk->segment.process = walk->key.process;
-	walk->segment.flags = lasting;
-	if (walk->has_runtime_frames && !(settings->flags & WANT_RUNTIME_C_FRAMES))
-		walk->segment.flags |= SEGMENT_HIDES_RUNTIME_FILE;
 	walk->key.user_stack = hash_frames(walk, slot);
 
-	bool wants_kernel_stack = (options & CAPTURE_KERNEL_STACK) || ((settings->flags & WANT_KERNEL_STACK) && !(options & CAPTURE_USER_ONLY));
-	struct count *count = (options & CAPTURE_FOR_COUNT) && !wants_kernel_stack ? count_for(walk->epoch, &walk->key) : NULL;
+	bool has_kernel_stack = wants_kernel_stack(settings, options);
+	struct count *count = (options & CAPTURE_FOR_COUNT) && !has_kernel_stack ? count_for(walk->epoch, &walk->key) : NULL;
 	if (count)
 		return count;
 	store_stack(walk, slot);
 
-	if (wants_kernel_stack && walk->key.end != END_STACKS_FULL)
+	if (has_kernel_stack && walk->key.end != END_STACKS_FULL)
 		capture_kernel_stack(ctx, walk, slot, task, lasting);
 	return NULL;
 }
@@ -289,7 +300,26 @@ static __always_inline struct task_struct *current_task(enum unwinder unwinder)
 	return unwinder == OWN_WALKER ? bpf_get_current_task_btf() : NULL;
 }
 
-// The whole of a sampling probe: books `weight` to the current task's stack, if it is a target.
+// Begins a walk of the current task, and returns its process. NULL if it is no target, or if `walk->key.end` then says
+// that its process has no record.
+static __always_inline struct process *begin_current_walk(struct walk *walk, const struct control *settings,
+							  struct task_struct *task, enum unwinder unwinder)
+{
+	// Through the map and back, a pointer becomes a plain number without a call.
+	walk->task = unwinder == OWN_WALKER ? (u64)task : bpf_get_current_task();
+	u64 address = *(volatile u64 *)&walk->task;
+	struct process *process = unwinder == OWN_WALKER ? unchanged_target(task, settings) : NULL;
+	if (!process) {
+		enum verdict verdict = judge(address);
+		walk->key.end = verdict == UNLISTED ? END_PROCESSES_FULL : END_ROOT;
+		if (verdict != TARGET || !(process = record_of(address)))
+			return NULL;
+	}
+	begin_walk(walk, settings, address, task, process, unwinder);
+	return process;
+}
+
+// The whole of a counting probe: adds `weight` to the current task's stack, if it is a target.
 static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enum measure measure, u64 weight,
 					  u64 events, u32 options)
 {
@@ -299,21 +329,10 @@ static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enu
 	struct control *settings = element(&control, 0);
 	if (!walk || !settings)
 		return 0;
-	// Through the map and back, a pointer becomes a plain number without a call.
-	walk->task = unwinder == OWN_WALKER ? (u64)task : bpf_get_current_task();
-	u64 address = *(volatile u64 *)&walk->task;
-	struct process *process = unwinder == OWN_WALKER ? unchanged_target(task, settings) : NULL;
-	if (!process) {
-		enum verdict verdict = judge(address);
-		if (verdict == UNLISTED)
-			return book_lost(address, measure, END_PROCESSES_FULL, weight, events);
-		if (verdict != TARGET || !(process = record_of(address)))
-			return 0;
-	}
-	begin_walk(walk, settings, address, task, process, unwinder);
+	struct process *process = begin_current_walk(walk, settings, task, unwinder);
+	if (!process)
+		return walk->key.end == END_PROCESSES_FULL ? book_lost(walk->task, measure, END_PROCESSES_FULL, weight, events) : 0;
 	walk->key.measure = measure;
-	if (measure == MEASURE_CPU)
-		walk->key.thread_id = unwinder == OWN_WALKER ? task->pid : (u32)bpf_get_current_pid_tgid();
 	struct count *count = capture(ctx, walk, slot, settings, task, process, unwinder, options | CAPTURE_FOR_COUNT);
 	if (count)
 		book_to(count, settings, walk->epoch, &walk->key, weight, events, bpf_ktime_get_ns(), false);

@@ -36,6 +36,8 @@ MAP(counts_b, BPF_MAP_TYPE_HASH, struct count_key, struct count, SIZED_AT_LOAD);
 	} name SEC(".maps")
 RING(times_a);
 RING(times_b);
+// On-CPU samples seldom repeat, so they are not counted but written out whole. Each says which side it belongs to.
+RING(samples);
 // How many counts each CPU has made.
 MAP(serials, BPF_MAP_TYPE_PERCPU_ARRAY, u32, u32, 1);
 // By side: the entries put into its two maps.

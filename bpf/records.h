@@ -35,6 +35,9 @@ struct control {
 	// Rises whenever a table or a runtime becomes ready, after which a walk that was cut may get further.
 	u32 improvements;
 	u32 cpus;
+	// A process younger than this may soon be gone, so its new code is announced at once. An older one's is found in
+	// its samples.
+	u32 young_seconds;
 	// The bits of a code address; the others hold arm64's pointer authentication.
 	u64 address_mask;
 	// No wait is booked from before this time; none at all while it is zero.
@@ -176,8 +179,25 @@ struct count_key {
 	char thread[NAME_BYTES];
 	u16 measure;
 	u16 end;
-	// For on-CPU time, in the outermost namespace.
+	// Keys are compared byte by byte, so they must have no padding.
+	u32 zero;
+};
+
+// One tick on a CPU. Its user frames follow it, and then its kernel frames, each innermost first.
+struct sample_record {
+	struct process_key process;
+	char thread[NAME_BYTES];
+	u64 weight;
+	u32 events;
+	// In the outermost namespace.
 	u32 thread_id;
+	u32 epoch;
+	u32 slot;
+	u32 end;
+	// Of `enum segment_flag`.
+	u32 flags;
+	u32 user_frames;
+	u32 kernel_frames;
 };
 
 struct total {
@@ -346,6 +366,7 @@ enum notice_type {
 	NOTICE_SIDE_FILLING,
 	// A runtime's `frame` is new, and its names follow the notice.
 	NOTICE_NAMES,
+	NOTICE_SAMPLES_FILLING,
 };
 
 struct notice {

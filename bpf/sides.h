@@ -31,7 +31,7 @@ __noinline int count_new_entry(u32 epoch)
 		return 0;
 	atomic_add(used, 1);
 	if (*used >= settings->early_swap_entries && *used % 64 == 0)
-		ask_for_swap();
+		notify(NOTICE_SIDE_FILLING);
 	return 0;
 }
 
@@ -74,7 +74,7 @@ __noinline int announce_code(u32 slot, u32 index)
 	struct walk *walk = element(&walks, slot);
 	if (!walk)
 		return 0;
-	struct frame *frame = &walk->segment.frames[bounded(index, SEGMENT_FRAMES)];
+	struct frame *frame = &walk->frames[bounded(index, MAX_USER_FRAMES)];
 	struct process_key *process = &walk->key.process;
 	struct code_key key = code_key_of(walk, frame);
 	if (frame->tag % (1 << FRAME_TYPE_BITS) < FRAME_FIRST_RUNTIME || bpf_map_lookup_elem(&announced_code, &key))
@@ -183,7 +183,7 @@ __noinline int store_segment(u32 slot, u32 index)
 		return error == -EEXIST;
 	count_new_entry(walk->epoch);
 	for (u32 i = 0; i < SEGMENT_FRAMES && i < segment->length && walk->has_runtime_frames; i++)
-		announce_code(slot, i);
+		announce_code(slot, run.outermost - i);
 	return true;
 }
 
@@ -220,16 +220,21 @@ static __always_inline struct count *count_or_new(const struct control *settings
 	return count_for(epoch, key);
 }
 
+static __always_inline void add_to_measured(u32 epoch, u32 measure, u64 weight, u64 events)
+{
+	struct total *total = element(&measured, (epoch & 1) * MEASURES + measure);
+	if (total) {
+		atomic_add(&total->weight, weight);
+		atomic_add(&total->events, events);
+	}
+}
+
 // Adds weight to a stack: a wait that ended at `until_ns`, or with `is_wait` false an amount at that moment. If the side
 // has no room, `measured` still has the weight, and it shows as lost. `count` is the key's, if the caller has it.
 static __always_inline void book_to(struct count *count, const struct control *settings, u32 epoch,
 				    const struct count_key *key, u64 weight, u64 events, u64 until_ns, bool is_wait)
 {
-	struct total *total = element(&measured, (epoch & 1) * MEASURES + key->measure);
-	if (total) {
-		atomic_add(&total->weight, weight);
-		atomic_add(&total->events, events);
-	}
+	add_to_measured(epoch, key->measure, weight, events);
 	s64 until = since_origin(settings, epoch, until_ns);
 	s32 slot = slot_at(until, key->measure);
 	if (!count && !(count = count_or_new(settings, epoch, key, slot)))
@@ -267,6 +272,6 @@ __noinline int book_lost(u64 task, u32 measure, u32 end, u64 weight, u64 events)
 	struct control *settings = element(&control, 0);
 	struct count_key key = { .process = key_of_process(task), .measure = measure, .end = end };
 	if (settings)
-		book(settings, settings->epoch, &key, weight, events, bpf_ktime_get_ns(), measure != MEASURE_CPU && measure != MEASURE_FAULT);
+		book(settings, settings->epoch, &key, weight, events, bpf_ktime_get_ns(), measure != MEASURE_FAULT);
 	return 0;
 }

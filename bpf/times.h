@@ -14,11 +14,12 @@ static __always_inline bool is_log_crowded(u32 epoch)
 	return 2 * bpf_ringbuf_query(log, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(log, BPF_RB_RING_SIZE);
 }
 
-static __always_inline void ask_for_swap(void)
+// For a notice that says nothing but its type.
+static __always_inline void notify(enum notice_type type)
 {
 	struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
 	if (notice) {
-		notice->type = NOTICE_SIDE_FILLING;
+		notice->type = type;
 		bpf_ringbuf_submit(notice, 0);
 	}
 }
@@ -29,7 +30,7 @@ static __always_inline void log_time(u32 epoch, struct time_entry *entry, u64 by
 	if (bpf_ringbuf_output(times_of(epoch), entry, bytes, BPF_RB_NO_WAKEUP))
 		count_drop(DROP_TIMES_FULL);
 	else if (hash_in(entry->id, entry->weight_before) % 64 == 0 && is_log_crowded(epoch))
-		ask_for_swap();
+		notify(NOTICE_SIDE_FILLING);
 }
 
 static __always_inline s64 since_origin(const struct control *settings, u32 epoch, u64 time_ns)

@@ -68,8 +68,10 @@ struct walk {
 		u64 block[STACK_BLOCK_BYTES / sizeof(u64)];
 		u64 addresses[MAX_KERNEL_FRAMES];
 	};
+	// It is written out in one piece with the frames that follow it.
+	struct sample_record sample;
 	// Leaf first.
-	struct frame frames[MAX_USER_FRAMES];
+	struct frame frames[MAX_USER_FRAMES + MAX_KERNEL_FRAMES];
 	// Zeroed before each walk, for the runtime's walker to use as it likes.
 	u64 runtime_state[RUNTIME_STATE_WORDS];
 	// For a runtime's structures, which are too large for the BPF stack. A word can be read at any offset.

@@ -1,6 +1,6 @@
 import { lacksOf } from '../analysis/renamed.js';
 import type { Settings } from '../config/settings.js';
-import type { Profile } from '../profile/profile.js';
+import { type Aggregation, profileOf } from '../profile/aggregation.js';
 import type { LateFiles } from '../symbolize/debug-files/late-files.js';
 
 /** Of a profile's weight, that must be unnamed in one file for it to be asked for. */
@@ -18,12 +18,12 @@ export class DebugFetcher {
   ) {}
 
   /** Never rejects. */
-  async consider(profiles: Profile[]): Promise<void> {
+  async consider(aggregations: Aggregation[]): Promise<void> {
     if (this.isBusy || this.settings.general.debuginfod_urls.length === 0) return;
     this.isBusy = true;
-    const lacking = profiles.filter(
-      ({ accounting, tree }) => (accounting.unnamed.no_symbol ?? 0) > MIN_SHARE * tree.total,
-    );
+    const lacking = aggregations
+      .filter(({ accounting, samples }) => (accounting.unnamed.no_symbol ?? 0) > MIN_SHARE * samples.total)
+      .map((aggregation) => profileOf(aggregation));
     const wanted = lacking.flatMap((profile) =>
       lacksOf(profile).filter(({ unnamedWeight }) => unnamedWeight > MIN_SHARE * profile.tree.total),
     );

@@ -3,7 +3,7 @@ import { Failure, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { UploaderName } from '../config/schema.js';
 import type { Settings } from '../config/settings.js';
-import type { CapturedProfile } from '../profile/profile.js';
+import type { Aggregation } from '../profile/aggregation.js';
 import type { Writer } from '../writers/writer.js';
 import { WRITER_NAMES, WriterFactory } from '../writers/writer-factory.js';
 import { FolderLocks } from './folder-locks.js';
@@ -78,11 +78,11 @@ export class Outputs {
   }
 
   /** Resolves when no writer needs these profiles any longer, which a hung disk may put off for ever. */
-  write(profiles: CapturedProfile[], statistics: Statistics): Promise<unknown> {
+  write(aggregations: Aggregation[], statistics: Statistics): Promise<unknown> {
     const write = (writer: Writer) =>
       this.lanes[writer.name].offer(writer.job, async () => {
         await this.hold(writer.folders);
-        await writer.write(profiles, statistics);
+        await writer.write(aggregations, statistics);
       });
     return Promise.all(this.writers.map(write));
   }

@@ -5,42 +5,66 @@ import { Capture, type CaptureCost } from '../capture/capture.js';
 import type { SampleSink } from '../capture/drains.js';
 import type { Targets } from '../capture/targets.js';
 import type { Settings } from '../config/settings.js';
-import { Grafter } from '../histogram/grafter.js';
-import { Histogram } from '../histogram/histogram.js';
-import { KIND_NAMES, type KindName } from '../profile/kinds.js';
-import type { CapturedProfile, Span } from '../profile/profile.js';
+import { WindowTree } from '../histogram/histogram.js';
+import { type Aggregation, isWindowFull } from '../profile/aggregation.js';
+import { FrameTable } from '../profile/frame-table.js';
+import type { KindName } from '../profile/kinds.js';
+import type { Span } from '../profile/profile.js';
 import type { Sample } from '../profile/sample.js';
 import { SpanClock } from './span-clock.js';
 
 const WARM_UP_MS = 300;
 
-/** The histograms of the aggregation under way, one for each kind that is on. */
-class Histograms implements SampleSink {
-  private readonly open = new Map<KindName, Histogram>();
-  private readonly grafters = new Map(KIND_NAMES.map((kind) => [kind, new Grafter()]));
+/** The disk writer says when a window is closed. While its disk hangs, a tree is kept for no longer than the longest period. */
+const MAX_WINDOW_MS = 610_000;
+
+/** The open window's tree of each kind that is on. */
+class WindowTrees implements SampleSink {
+  private frames = new FrameTable();
+  private readonly trees = new Map<KindName, WindowTree>();
+  private windowMs = 0;
+  private isOver = false;
+  private hasSamples = false;
 
   constructor(public wanted: Settings['flame_name']) {}
 
+  get wantsNewWindow(): boolean {
+    return this.isOver && !this.hasSamples;
+  }
+
+  beginWindow(frames: FrameTable): void {
+    [this.frames, this.windowMs, this.isOver] = [frames, 0, false];
+    for (const tree of this.trees.values()) tree.beginWindow(frames);
+  }
+
   add(sample: Sample): void {
+    this.hasSamples = true;
     if (this.wanted[sample.kind]) this.of(sample.kind).add(sample);
   }
 
-  endDrain(): void {
-    for (const histogram of this.open.values()) histogram.forgetStacks();
+  finish(kinds: KindName[], span: Span): Aggregation[] {
+    const onWindowClosed = () => {
+      this.isOver = true;
+    };
+    for (const kind of this.trees.keys()) if (!kinds.includes(kind)) this.trees.delete(kind);
+    const aggregations = kinds.map((kind) => ({
+      ...this.of(kind).finishAggregation(span),
+      host: hostname(),
+      onWindowClosed,
+    }));
+    this.hasSamples = false;
+    this.windowMs += span.untilMs - span.fromMs;
+    this.isOver ||= this.windowMs > MAX_WINDOW_MS || aggregations.some(isWindowFull);
+    return aggregations;
   }
 
-  finish(kinds: KindName[], span: Span): ReturnType<Histogram['finish']>[] {
-    const profiles = [...this.grafters].flatMap(([kind, grafter]) =>
-      kinds.includes(kind) ? this.of(kind).finish(grafter, span) : [],
-    );
-    this.open.clear();
-    return profiles;
-  }
-
-  private of(kind: KindName): Histogram {
-    const histogram = this.open.get(kind) ?? new Histogram(kind);
-    this.open.set(kind, histogram);
-    return histogram;
+  private of(kind: KindName): WindowTree {
+    let tree = this.trees.get(kind);
+    if (!tree) {
+      tree = new WindowTree(kind, this.frames);
+      this.trees.set(kind, tree);
+    }
+    return tree;
   }
 }
 
@@ -50,12 +74,12 @@ export class Profiler {
 
   private constructor(
     private readonly capture: Capture,
-    private readonly histograms: Histograms,
+    private readonly trees: WindowTrees,
   ) {}
 
   static async start({ settings, ...targets }: { settings: Settings } & Targets): Promise<Profiler> {
-    const histograms = new Histograms(settings.flame_name);
-    return new Profiler(await Capture.start(settings, targets, histograms), histograms);
+    const trees = new WindowTrees(settings.flame_name);
+    return new Profiler(await Capture.start(settings, targets, trees), trees);
   }
 
   /** Those that are running, which is fewer than asked for if one could not start. */
@@ -75,13 +99,18 @@ export class Profiler {
     return this.capture.emptyReason;
   }
 
-  /** One profile for each running kind, even if it is empty. With `patienceMs`, no name is waited for any longer. */
-  collect(patienceMs?: number): Promise<CapturedProfile[]> {
-    if (patienceMs !== undefined) this.capture.hurry(patienceMs);
-    return this.capture.endAggregation((untilMs) => {
-      const span = this.clock.spanUntil(untilMs);
-      return this.histograms.finish(this.capture.kinds, span).map((profile) => ({ ...profile, host: hostname() }));
-    }, patienceMs);
+  /** One aggregation for each running kind, even if it is empty. With `timeoutMs`, no name is waited for any longer. */
+  collect(timeoutMs?: number): Promise<Aggregation[]> {
+    if (timeoutMs !== undefined) this.capture.hurry(timeoutMs);
+    return this.capture.endAggregation(
+      (untilMs) => this.trees.finish(this.capture.kinds, this.clock.spanUntil(untilMs)),
+      timeoutMs,
+    );
+  }
+
+  /** Lets go of a window that has been closed. */
+  tidy(): Promise<void> {
+    return this.capture.tidy();
   }
 
   /** Samples for a moment and discards that, so that the programs which are busy now have their unwind tables. */
@@ -95,7 +124,7 @@ export class Profiler {
   /** Applies new settings with no gap. If it cannot, it fails and the old ones stay. */
   async reconfigure(settings: Settings): Promise<void> {
     await this.capture.reconfigure(settings);
-    this.histograms.wanted = settings.flame_name;
+    this.trees.wanted = settings.flame_name;
   }
 
   /** Multiplies the sampling periods and the length of a long wait. Each sample carries its period, so totals stay right. */

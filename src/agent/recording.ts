@@ -2,6 +2,7 @@ import { isatty } from 'node:tty';
 import { Failure } from '../base/errors.js';
 import type { Settings } from '../config/settings.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
+import { profileOf } from '../profile/aggregation.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { programsOf } from '../targets/command-files.js';
 import { Life } from '../targets/family.js';
@@ -69,8 +70,8 @@ export async function record(
     const over = untilOver(plan, command);
     plan.onStart();
     await over;
-    const [profile] = await profiler.collect();
-    await save(profile, profiler);
+    const [aggregation] = await profiler.collect();
+    await save(profileOf(aggregation), profiler);
   } finally {
     await profiler.close();
   }

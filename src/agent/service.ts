@@ -20,8 +20,8 @@ const MAX_FAILED_DRAINS = 3;
 /** Aggregations that wait for names. Past it, the next holds the samples of several periods. */
 const MAX_UNFINISHED = 8;
 /** How long a reload and a stop wait for names. */
-const RELOAD_PATIENCE_MS = 2000;
-const STOP_PATIENCE_MS = 4000;
+const RELOAD_TIMEOUT_MS = 2000;
+const STOP_TIMEOUT_MS = 4000;
 const NO_COST = { mapBytes: 0, targetBytes: 0, bpfCpuMs: 0, readerCpuMs: 0, readerResidentBytes: 0 };
 
 export interface ServiceOptions {
@@ -115,7 +115,7 @@ export class Service {
     }
     if (this.failure) throw this.failure;
     notifySystemd('STOPPING=1');
-    await this.aggregate(profiler, STOP_PATIENCE_MS);
+    await this.aggregate(profiler, STOP_TIMEOUT_MS);
   }
 
   private fail(error: unknown): void {
@@ -133,10 +133,10 @@ export class Service {
     clearTimeout(timer);
   }
 
-  private async aggregate(profiler: Profiler, patienceMs?: number): Promise<void> {
+  private async aggregate(profiler: Profiler, timeoutMs?: number): Promise<void> {
     const { slowdown } = this.budget;
     this.unfinished.push(performance.now());
-    const collected = profiler.collect(patienceMs).finally(() => this.unfinished.shift());
+    const collected = profiler.collect(timeoutMs).finally(() => this.unfinished.shift());
     const profiles = await collected.catch((error: unknown) => {
       const problem = `cannot drain the kernel's maps: ${messageOf(error)}`;
       if (++this.failedDrains >= MAX_FAILED_DRAINS || this.stopWanted) throw new Failure(problem);
@@ -171,7 +171,7 @@ export class Service {
       ),
       ...this.outputs.uploads,
     });
-    void written.then(() => this.garbage.collectSoon());
+    void written.then(() => profiler.tidy()).then(() => this.garbage.collectSoon());
     this.holdBudget(profiler, cpuMs + readersMs + bpfMs, wallMs);
     if (!this.stopWanted) void this.debugFetcher?.consider(profiles);
   }
@@ -195,7 +195,7 @@ export class Service {
     try {
       const settings = this.options.readSettings();
       const writers = await this.prepare(settings);
-      await this.aggregate(profiler, RELOAD_PATIENCE_MS);
+      await this.aggregate(profiler, RELOAD_TIMEOUT_MS);
       await profiler.reconfigure(settings);
       this.reloads.applied++;
       log.info('reloaded the settings');

@@ -1,6 +1,5 @@
-import { flattened } from '../analysis/flatten.js';
+import type { Aggregation } from '../profile/aggregation.js';
 import type { KindName } from '../profile/kinds.js';
-import type { CapturedProfile } from '../profile/profile.js';
 
 /** An aggregation that is this late means that capture has stopped. */
 export const OVERDUE_MS = 60_000;
@@ -56,17 +55,14 @@ export interface Statistics extends Uploads {
   write_failures: Record<string, number>;
 }
 
-function kindStatistics(profile: CapturedProfile): KindStatistics {
-  const { tree, accounting } = flattened(profile);
+function kindStatistics({ samples: { total }, stacks, accounting }: Aggregation): KindStatistics {
   const { samples, lost, cut, grafted, frames, unnamedFrames, unnamedFramesByCause, unnamed } = accounting;
-  let stacks = 0;
-  for (let node = 1; node < tree.size; node++) if (tree.selfOf(node) > 0) stacks++;
   const unmerged = Object.values(cut).reduce((sum, weight) => sum + weight, 0) - grafted;
   const names = { frames, unnamed_frames: unnamedFrames, unnamed_frames_by_cause: unnamedFramesByCause, unnamed };
-  return { samples, stacks, weight: tree.total, lost, cut, grafted, unmerged, ...names };
+  return { samples, stacks, weight: total, lost, cut, grafted, unmerged, ...names };
 }
 
-export function statisticsByKind(profiles: CapturedProfile[]): StatisticsByKind {
+export function statisticsByKind(profiles: Aggregation[]): StatisticsByKind {
   return Object.fromEntries(profiles.map((profile) => [profile.kind, kindStatistics(profile)]));
 }
 

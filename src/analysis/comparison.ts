@@ -1,5 +1,5 @@
-import { CallTree } from '../profile/call-tree.js';
-import { copyTree, type Placement } from '../profile/copy-tree.js';
+import { CallTree, ROOT } from '../profile/call-tree.js';
+import { copyStacks, moveAmounts } from '../profile/copy-tree.js';
 import { KINDS } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
 import { measuredMs, type Profile } from '../profile/profile.js';
@@ -47,13 +47,14 @@ export function compare(
   const byDuration = isTimed ? measuredMs(after) / measuredMs(before) : 1;
   const scale = given ?? (byShare && before.tree.total > 0 ? after.tree.total / before.tree.total : byDuration);
   const tree = new CallTree();
-  const laterPlaces = copyTree(after.tree, tree, withoutIdentity(after.tree, tree));
-  const places = copyTree(before.tree, tree, withoutIdentity(before.tree, tree), 0);
-  const earlier = new Float64Array(tree.size);
-  for (let node = 1; node < places.length; node++) earlier[places[node]] += before.tree.selfOf(node) * scale;
-  const variances = new Float64Array(tree.size);
+  const [laterPlaces, places] = [after, before].map((side) => placesOfStacks(side.tree, tree));
+  const [earlier, variances] = [new Float64Array(tree.size), new Float64Array(tree.size)];
   const [ofBefore, ofAfter] = [varianceOf(before, after), varianceOf(after, before)];
-  for (let node = 1; node < places.length; node++) variances[places[node]] += ofBefore(node) * scale ** 2;
+  moveAmounts(after.tree, tree, (node) => laterPlaces[node]);
+  for (let node = 1; node < places.length; node++) {
+    earlier[places[node]] += before.tree.selfOf(node) * scale;
+    variances[places[node]] += ofBefore(node) * scale ** 2;
+  }
   for (let node = 1; node < laterPlaces.length; node++) variances[laterPlaces[node]] += ofAfter(node);
   return {
     ...after,
@@ -102,23 +103,29 @@ export function overlapOf(
   };
 }
 
-function withoutIdentity(source: CallTree, target: CallTree): Placement {
-  const isPod = source.names.map((name) => name.startsWith('[Pod]'));
-  // The kernel's workers come and go under new numbers.
-  const comms = source.names.map((name) => /^\[\d+\](kworker(?=\/)|.*$)/.exec(name)?.[1]);
-  return (node, parent, same) => {
-    const nameId = source.nameIdOf(node);
-    if (isPod[nameId] && source.selfOf(node) === 0) return parent;
-    return comms[nameId] === undefined ? same() : target.child(parent, `[Process]${comms[nameId]}`);
-  };
+/** Copies the stacks without their Pods and pids, and says where each node with an amount went. */
+function placesOfStacks(source: CallTree, target: CallTree): Int32Array {
+  const placeOf = copyStacks(source, target, (id) => {
+    const text = source.frames.textOf(id);
+    // The kernel's workers come and go under new numbers.
+    const comm = /^\[\d+\](kworker(?=\/)|.*$)/.exec(text)?.[1];
+    if (comm !== undefined) return target.intern(`[Process]${comm}`);
+    return text.startsWith('[Pod]') ? 0 : target.frames.adopt(source.frames, id);
+  });
+  const places = new Int32Array(source.size);
+  for (let node = 1; node < source.size; node++) {
+    if (source.selfOf(node) !== 0 || source.eventsOf(node) !== 0)
+      places[node] = placeOf(node) || target.child(ROOT, source.nameOf(node));
+  }
+  return places;
 }
 
 /** After less before, so that stacks that shrank are negative, as in pprof's own differences. */
 export function differenceOf(comparison: Comparison): Profile {
   const tree = new CallTree();
-  const places = copyTree(comparison.tree, tree, (_node, _parent, same) => same(), 0);
-  for (let node = 1; node < places.length; node++) {
-    tree.add(places[node], comparison.tree.selfOf(node) - comparison.before[node]);
+  const placeOf = copyStacks(comparison.tree, tree);
+  for (let node = 1; node < comparison.tree.size; node++) {
+    tree.add(placeOf(node), comparison.tree.selfOf(node) - comparison.before[node]);
   }
   return { ...comparison, tree };
 }

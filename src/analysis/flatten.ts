@@ -1,28 +1,19 @@
-import { CallTree, ROOT } from '../profile/call-tree.js';
-import { copyStacks, type Places } from '../profile/copy-tree.js';
+import { CallTree } from '../profile/call-tree.js';
+import { copyStacks, moveAmounts } from '../profile/copy-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { spell, startOfUnnamed, unnamedName } from '../profile/frames.js';
 import { type Profile, reshaped } from '../profile/profile.js';
 
-/** Adds each stack's amounts to the node that it goes to. */
-export function moveAmounts(source: CallTree, target: CallTree, placeOf: Places): Places {
-  for (let node = 1; node < source.size; node++) {
-    const weight = source.selfOf(node);
-    if (weight !== 0 || source.eventsOf(node) !== 0) target.add(placeOf(node), weight, source.eventsOf(node));
-  }
-  return placeOf;
-}
-
 /** Gives, for a frame of `source`, the one in `target` that stands for all with its text. */
 export function speller(source: FrameTable, target: FrameTable, showsLines = false): (id: number) => number {
   const buildIds = new Map<string, string>();
-  const known = new Int32Array(source.names.length);
+  const known = new Int32Array(source.size);
   return (id) => {
     const line = showsLines ? source.lineOf(id) : 0;
     const functionId = source.functionOf(id);
     if (line === 0 && known[functionId] !== 0) return known[functionId];
-    let text = source.names[id];
-    if (source.keyOf(id) === text && line === 0) {
+    let text = source.textOf(id);
+    if (source.originIdOf(id) === 0 && line === 0) {
       known[functionId] = target.adoptFunction(source, id);
       return known[functionId];
     }
@@ -38,17 +29,11 @@ export function speller(source: FrameTable, target: FrameTable, showsLines = fal
   };
 }
 
-const flatTrees = new WeakMap<Profile, CallTree>();
-
 /** With one frame for each text, and no times: what folded text, SVGs and uploads hold. */
 export function flattened<P extends Profile>(profile: P): P {
   const source = profile.tree;
-  let tree = source.frames.isPlain ? source : flatTrees.get(profile);
-  if (!tree) {
-    tree = new CallTree();
-    tree.merge(source, ROOT, speller(source.frames, tree.frames));
-    flatTrees.set(profile, tree);
-  }
+  const tree = source.frames.isPlain ? source : new CallTree();
+  if (tree !== source) moveAmounts(source, tree, copyStacks(source, tree, speller(source.frames, tree.frames)));
   return { ...profile, tree, times: undefined, wakes: undefined };
 }
 

@@ -13,8 +13,8 @@ export interface FunctionWeights {
 function weightsByName(tree: CallTree, weights?: Float64Array): { selves: Float64Array; totals: Float64Array } {
   const [firstChild, nextSibling] = [new Int32Array(tree.size), new Int32Array(tree.size)];
   linkChildren(tree, firstChild, nextSibling);
-  const [selves, totals] = [new Float64Array(tree.names.length), new Float64Array(tree.names.length)];
-  const timesOnPath = new Int32Array(tree.names.length);
+  const [selves, totals] = [new Float64Array(tree.frames.size), new Float64Array(tree.frames.size)];
+  const timesOnPath = new Int32Array(tree.frames.size);
   const path: number[] = [];
   const below: number[] = [];
   for (let node = firstChild[ROOT], depth = 0; node !== ROOT; ) {

@@ -1,5 +1,7 @@
 // An idle wait is a thread that waits for work, and not one that waits in the middle of it. Only its stack can tell.
+import { grown } from '../base/typed-arrays.js';
 import type { CallTree } from '../profile/call-tree.js';
+import type { FrameTable } from '../profile/frame-table.js';
 import { type FunctionRow, RUNQUEUE } from '../profile/frames.js';
 import { guessedRank, RANK } from './ownership.js';
 
@@ -11,6 +13,10 @@ const MARKS = {
   /** A wait that could be for anything. */
   open: 4,
   sleep: 8,
+  /** The frame is the program's own code. */
+  own: 16,
+  /** The frame has been looked at. */
+  known: 32,
 };
 
 /** By the name of any frame in the stack, without a C library's prefix. */
@@ -59,34 +65,33 @@ const C_PREFIX = /^_*(GI_+)?(libc_)?(?=[a-z])|@.*$/g;
 const TAKES_WORK =
   /work|pool|queue|[._:]?(pop|take|idle|park|loop|listen|dispatch)|next_?(job|task|event|message|request)|(serve|main|run|poll|events?)$/i;
 
-const marks = new WeakMap<FunctionRow, number>();
+const WAIT_MARKS = MARKS.own - 1;
 
-function markOf(row: FunctionRow): number {
-  let mark = marks.get(row);
-  if (mark === undefined) {
-    const names = [row.name, row.name.replace(C_PREFIX, '')];
-    mark =
-      row.name === RUNQUEUE
-        ? MARKS.stalled
-        : (PATTERNS.find(([, pattern]) => names.some((name) => pattern.test(name)))?.[0] ?? 0);
-    marks.set(row, mark);
-  }
-  return mark;
+/** By function. The service's table outlives many aggregations. */
+const knownMarks = new WeakMap<FrameTable, Uint8Array>();
+
+function marksOf(row: FunctionRow): number {
+  const names = [row.name, row.name.replace(C_PREFIX, '')];
+  const wait =
+    row.name === RUNQUEUE
+      ? MARKS.stalled
+      : (PATTERNS.find(([, pattern]) => names.some((name) => pattern.test(name)))?.[0] ?? 0);
+  return wait | (row.kind !== 'unnamed' && guessedRank(row) === RANK.own ? MARKS.own : 0) | MARKS.known;
 }
 
 /** Tells whether the off-CPU stack that ends at a node is a thread with nothing to do. */
 export function idleWaits(tree: CallTree): (node: number) => boolean {
   const { frames } = tree;
-  const markOfFrame = Uint8Array.from(tree.names, (_, id) => (id === 0 ? 0 : markOf(frames.rowOf(id))));
-  const isOwn = Uint8Array.from(tree.names, (_, id) =>
-    Number(id > 0 && frames.kindOf(id) !== 'unnamed' && guessedRank(frames.rowOf(id)) === RANK.own),
-  );
+  const marks = grown(knownMarks.get(frames) ?? new Uint8Array(0), frames.size);
+  knownMarks.set(frames, marks);
   const seen = new Uint8Array(tree.size);
   const innermostOwn = new Int32Array(tree.size);
   for (let node = 1; node < tree.size; node++) {
-    const [id, parent] = [tree.nameIdOf(node), tree.parentOf(node)];
-    seen[node] = seen[parent] | markOfFrame[id];
-    innermostOwn[node] = isOwn[id] ? id : innermostOwn[parent];
+    const id = frames.functionOf(tree.nameIdOf(node));
+    const parent = tree.parentOf(node);
+    marks[id] ||= marksOf(frames.rowOf(id));
+    seen[node] = seen[parent] | (marks[id] & WAIT_MARKS);
+    innermostOwn[node] = marks[id] & MARKS.own ? id : innermostOwn[parent];
   }
   return (node) => {
     if (seen[node] === 0 || seen[node] & MARKS.stalled) return false;

@@ -95,7 +95,7 @@ function guess(row: FunctionRow): number {
   return rules.dependency.test(subject) ? RANK.dependency : rules.standard.test(subject) ? RANK.standard : RANK.own;
 }
 
-/** Capture keeps its rows from one aggregation to the next. */
+/** The views of one query share their rows. */
 const guesses = new WeakMap<FunctionRow, number>();
 
 export function guessedRank(row: FunctionRow): number {
@@ -129,7 +129,7 @@ export function ranksOf(
   known: Uint8Array = new Uint8Array(1),
 ): Uint8Array {
   const isOwn = ownMatcher(ownPatterns);
-  const ranks = grown(known, frames.names.length);
+  const ranks = grown(known, frames.size);
   for (let id = known.length; id < ranks.length; id++) {
     const row = frames.rowOf(id);
     const rank = frames.functionOf(id) === id ? rankInStack(row) : ranks[frames.functionOf(id)];

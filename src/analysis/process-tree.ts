@@ -1,9 +1,8 @@
 import { CallTree } from '../profile/call-tree.js';
-import { copyStacks } from '../profile/copy-tree.js';
+import { copyStacks, moveAmounts } from '../profile/copy-tree.js';
 import { type ProcessLabels, processFrames } from '../profile/frames.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type Profile, withTree } from '../profile/profile.js';
-import { moveAmounts } from './flatten.js';
 
 /** A script that starts itself without end would otherwise make a stack of each step. */
 const MAX_GENERATIONS = 256;

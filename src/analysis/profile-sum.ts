@@ -1,8 +1,18 @@
+import { type Aggregation, profileOf } from '../profile/aggregation.js';
 import type { CallTree } from '../profile/call-tree.js';
-import { copyStacks } from '../profile/copy-tree.js';
+import { copyStacks, type FrameMapping, moveAmounts, type Places } from '../profile/copy-tree.js';
+import type { Detail } from '../profile/detail.js';
+import type { FrameTable } from '../profile/frame-table.js';
 import { type ProcessLabels, processFrames } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
-import { type Accounting, emptyProfile, measuredMs, type Profile, type Span } from '../profile/profile.js';
+import {
+  type Accounting,
+  type CapturedProfile,
+  emptyProfile,
+  measuredMs,
+  type Profile,
+  type Span,
+} from '../profile/profile.js';
 import { Times } from '../profile/times.js';
 import { WAKE, Wakes } from '../profile/wakes.js';
 import { type Filter, filtered } from './filter.js';
@@ -17,6 +27,9 @@ export interface SizeLimits {
 export function joinedSpan(a: Span | undefined, b: Span): Span {
   return { fromMs: Math.min(a?.fromMs ?? b.fromMs, b.fromMs), untilMs: Math.max(a?.untilMs ?? b.untilMs, b.untilMs) };
 }
+
+/** From the first of these to the last. There is at least one. */
+export const spanOf = (spans: Span[]): Span => spans.reduce(joinedSpan, spans[0]);
 
 /** Merges profiles of one kind over time. Amounts add up; of a level, only the latest snapshot is kept. */
 export class ProfileSum {
@@ -101,8 +114,7 @@ export class ProfileSum {
     const { sum } = this;
     const { times, wakes } = profile;
     if (adopt && sum.tree.size === 1) sum.tree = profile.tree;
-    const places = profile.tree === sum.tree ? undefined : sum.tree.merge(profile.tree);
-    const placeOf = (node: number) => (places ? places[node] : node);
+    const placeOf = profile.tree === sum.tree ? (node: number) => node : moveAmounts(profile.tree, sum.tree);
     this.lacksTimes ||= !times;
     this.lacksWakes ||= !wakes;
     sum.times = times && !this.lacksTimes ? (sum.times ?? new Times(times.slotMs)).merge(times, placeOf) : undefined;
@@ -115,6 +127,27 @@ export class ProfileSum {
     }
     addAccounting(sum.accounting, profile.accounting);
   }
+}
+
+/** Adds up one window's aggregations, which are in order, into a tree. Of a level, it takes the last alone. */
+export function sumOfAggregations(
+  aggregations: Aggregation[],
+  detail: Detail,
+  tree: CallTree,
+  mappingFor?: (source: FrameTable) => FrameMapping,
+): CapturedProfile {
+  const [{ kind }] = aggregations;
+  const sum = new ProfileSum(kind);
+  const copies = new Map<CallTree, Places>();
+  const added = KINDS[kind].isLevel ? aggregations.slice(-1) : aggregations;
+  for (const aggregation of added) {
+    const { window } = aggregation;
+    const placeOf = copies.get(window) ?? copyStacks(window, tree, mappingFor?.(window.frames));
+    copies.set(window, placeOf);
+    sum.add(profileOf(aggregation, detail, tree, placeOf), { adopt: true });
+  }
+  for (const { span } of aggregations.slice(0, -added.length)) sum.addEarlier(span);
+  return sum.profile as CapturedProfile;
 }
 
 /** Gives up addresses, lines and then the lightest stacks, as far as it must. */

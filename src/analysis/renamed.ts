@@ -1,9 +1,10 @@
 // Stored frames that lack a name or a line can be given them later, by their build id and address.
+
 import type { CallTree } from '../profile/call-tree.js';
 import type { Places } from '../profile/copy-tree.js';
+import { copyStacks, moveAmounts } from '../profile/copy-tree.js';
 import { type FunctionRow, startOfUnnamed } from '../profile/frames.js';
 import { type Profile, reshaped } from '../profile/profile.js';
-import { moveAmounts } from './flatten.js';
 
 /** The frames at one address, outermost first. */
 export type Chain = { row: FunctionRow; line: number }[];
@@ -45,7 +46,7 @@ export function lacksOf({ tree, wakes, buildIds }: Profile): Lack[] {
   const lacks = new Map<string, Lack>();
   for (const each of wakes ? [tree, wakes.wakers] : [tree]) {
     if (!each.frames.hasPlaces && !each.names.some((name) => name.includes('+0x'))) continue;
-    const weights = new Float64Array(each.names.length).fill(-1);
+    const weights = new Float64Array(each.frames.size).fill(-1);
     for (let node = 1; node < each.size; node++)
       weights[each.nameIdOf(node)] = Math.max(0, weights[each.nameIdOf(node)]) + each.selfOf(node);
     weights.forEach((weight, id) => {
@@ -97,13 +98,6 @@ export function renamed<P extends Profile>(profile: P, chains: Map<string, Map<n
           : functionId;
       });
     };
-    const known: (number[] | undefined)[] = Array.from(source.names, () => undefined);
-    const places = new Int32Array(source.size);
-    for (let node = 1; node < source.size; node++) {
-      const ids = known[source.nameIdOf(node)] ?? framesFor(source.nameIdOf(node));
-      known[source.nameIdOf(node)] = ids;
-      places[node] = ids.reduce((parent, id) => target.childById(parent, id), places[source.parentOf(node)]);
-    }
-    return moveAmounts(source, target, (node) => places[node]);
+    return moveAmounts(source, target, copyStacks(source, target, framesFor));
   });
 }

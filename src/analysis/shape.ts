@@ -1,13 +1,13 @@
 // The views that the commands, the pages and the downloads share. None changes a total, except by filtering.
 
 import { CallTree, ROOT } from '../profile/call-tree.js';
-import { copyStacks, type Places } from '../profile/copy-tree.js';
+import { copyStacks, moveAmounts, type Places } from '../profile/copy-tree.js';
 import type { Detail, PlaceChoice } from '../profile/detail.js';
 import { frameName, isLanguage, type ProcessLabels } from '../profile/frames.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type Profile, reshaped, withTree } from '../profile/profile.js';
 import { stacksWhere } from './filter.js';
-import { moveAmounts, speller } from './flatten.js';
+import { speller } from './flatten.js';
 import { framesOfFunction, stacksHolding } from './neighbours.js';
 import { isRuntimeCode, RANK, ranksOf } from './ownership.js';
 import { flawsOf } from './summary.js';
@@ -57,10 +57,7 @@ function withChosenFrames(
   const frameFor = keepsRows
     ? (id: number) => target.frames.adopt(source.frames, id)
     : speller(source.frames, target.frames, lines);
-  if (frames === 'all') {
-    const nodes = target.merge(source, ROOT, frameFor);
-    return (node) => nodes[node];
-  }
+  if (frames === 'all') return moveAmounts(source, target, copyStacks(source, target, frameFor));
   const ranks = ranksOf(source.frames, own);
   if (frames === 'own') {
     const [cuts, placeOf] = [mostTelling(source, ranks), copyStacks(source, target, frameFor)];

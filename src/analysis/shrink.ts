@@ -1,5 +1,5 @@
 import { CallTree } from '../profile/call-tree.js';
-import { copyTree, DROP } from '../profile/copy-tree.js';
+import { copyStacks, DROP, moveAmounts } from '../profile/copy-tree.js';
 import { LOST, processFrames, TRUNCATED } from '../profile/frames.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type Profile, withTree } from '../profile/profile.js';
@@ -12,19 +12,18 @@ const POOLED_PID = 0;
 export function withPooledProcesses<P extends Profile>(profile: P, keptProcesses: number): P {
   const totals = profile.tree.totals();
   const ranked = [...processRoots(profile)].sort(([a], [b]) => totals[b] - totals[a]);
-  const light = new Map(ranked.slice(keptProcesses));
   const processes = new Map(
     ranked.slice(0, keptProcesses).map(([, labels]) => [processFrames(labels).join(';'), labels]),
   );
   const tree = new CallTree();
-  const places = copyTree(profile.tree, tree, (node, _parent, same) => {
-    const labels = light.get(node);
-    if (!labels) return same();
+  const moved = new Map<number, () => number>();
+  for (const [node, labels] of ranked.slice(keptProcesses)) {
     const pooled = { ...labels, pid: POOLED_PID };
     processes.set(processFrames(pooled).join(';'), pooled);
-    return tree.path(processFrames(pooled));
-  });
-  return { ...withTree(profile, tree, (node) => places[node]), processes: [...processes.values()] };
+    moved.set(node, () => tree.path(processFrames(pooled)));
+  }
+  const placeOf = moveAmounts(profile.tree, tree, copyStacks(profile.tree, tree, undefined, moved));
+  return { ...withTree(profile, tree, placeOf), processes: [...processes.values()] };
 }
 
 /**
@@ -43,11 +42,17 @@ export function resampled<P extends Profile>(profile: P, maxFrames: number): P {
     if (frames > maxFrames && quantum <= source.total) continue;
 
     const tree = new CallTree();
-    const places = copyTree(source, tree, (node, _parent, same) => (totals[node] > 0 ? same() : DROP), 0);
-    for (const node of stacks) if (weights[node] > 0) tree.add(places[node], weights[node], waits[node]);
+    const placeOf = copyStacks(source, tree);
+    for (const node of stacks) if (weights[node] > 0) tree.add(placeOf(node), weights[node], waits[node]);
     // Weight that is sampled twice is mostly the same light weight, so the larger of the two is the nearer figure.
     const accounting = { ...profile.accounting, resampled: Math.max(lightWeight, profile.accounting.resampled ?? 0) };
-    return { ...profile, tree, accounting, times: undefined, wakes: profile.wakes?.moved((node) => places[node]) };
+    return {
+      ...profile,
+      tree,
+      accounting,
+      times: undefined,
+      wakes: profile.wakes?.moved((node) => (totals[node] > 0 ? placeOf(node) : DROP)),
+    };
   }
 }
 

@@ -36,7 +36,7 @@ function runtimeIn(path: string): number {
 
 /** For each frame, `runtimeIn` its file, or `READ` for one of any language. */
 function runtimesOf(frames: FrameTable): Int8Array {
-  const [byFrame, byPath] = [new Int8Array(frames.names.length), new Map<string, number>()];
+  const [byFrame, byPath] = [new Int8Array(frames.size), new Map<string, number>()];
   for (let id = 1; id < byFrame.length; id++) {
     const { kind, name, module } = frames.rowOf(id);
     const path = module ?? startOfUnnamed(name)?.label ?? '';

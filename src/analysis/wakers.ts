@@ -1,6 +1,6 @@
 import { lastAtOrBelow } from '../base/typed-arrays.js';
-import { CallTree } from '../profile/call-tree.js';
-import { copyStacks } from '../profile/copy-tree.js';
+import { CallTree, ROOT } from '../profile/call-tree.js';
+import { copyStacks, type Places } from '../profile/copy-tree.js';
 import { WOKEN_BY } from '../profile/frames.js';
 import type { Profile } from '../profile/profile.js';
 import { TIME, Times } from '../profile/times.js';
@@ -81,10 +81,13 @@ export function wakersWork(
 
   const tree = new CallTree();
   const add = (source: CallTree, under: string, visit: (add: (node: number, weight: number) => void) => void) => {
-    const part = new CallTree();
-    const placeOf = copyStacks(source, part);
-    visit((node, weight) => weight >= 1 && part.add(placeOf(node), Math.round(weight)));
-    if (part.total > 0) tree.merge(part, tree.child(0, under));
+    const marker = () => tree.child(ROOT, under);
+    let placeOf: Places | undefined;
+    visit((node, weight) => {
+      if (weight < 1) return;
+      placeOf ??= copyStacks(source, tree, undefined, new Map([[ROOT, marker]]));
+      tree.add(placeOf(node), Math.round(weight));
+    });
   };
   const times = onCpu?.times ?? new Times(1);
   add(onCpu?.tree ?? tree, ON_A_CPU, (addTo) => {

@@ -1,4 +1,5 @@
 import { FormatError } from './errors.js';
+import { dataViewOf } from './hash-tables.js';
 
 const MAX_LEB_BYTES = 10;
 
@@ -16,13 +17,18 @@ export function stringAt(bytes: Buffer, start: number): string {
 
 /** Reads little-endian values one after another, and never past `end`. */
 export class ByteCursor {
-  private view?: DataView;
+  private ownView?: DataView;
 
   constructor(
     readonly bytes: Buffer,
     public position = 0,
     public end = bytes.length,
   ) {}
+
+  get view(): DataView {
+    this.ownView ??= dataViewOf(this.bytes);
+    return this.ownView;
+  }
 
   get atEnd(): boolean {
     return this.position >= this.end;
@@ -65,7 +71,6 @@ export class ByteCursor {
   }
 
   f64(): number {
-    this.view ??= new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
     return this.view.getFloat64(this.skip(8), true);
   }
 

@@ -24,15 +24,13 @@ export class ByteWriter {
     this.uleb(number < 0 ? -2 * number - 1 : 2 * number);
   }
 
-  f64(number: number): void {
-    this.at = this.room(8).writeDoubleLE(number, this.at);
+  u8(byte: number): void {
+    this.room(1)[this.at++] = byte;
   }
 
-  /** After its length in bytes. */
-  text(text: string): void {
-    const length = Buffer.byteLength(text);
-    this.uleb(length);
-    this.at += this.room(length).write(text, this.at);
+  raw(from: Uint8Array, start: number, length: number): void {
+    const buffer = this.room(length);
+    for (let done = 0; done < length; done++) buffer[this.at++] = from[start + done];
   }
 
   private room(bytes: number): Buffer {

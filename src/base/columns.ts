@@ -15,5 +15,3 @@ export function columnsOf(bytes: Buffer, count: number): ByteCursor[] {
     (length) => new ByteCursor(bytes, cursor.skip(length), cursor.position),
   );
 }
-
-export const newColumns = (count: number): ByteWriter[] => Array.from({ length: count }, () => new ByteWriter());

@@ -18,7 +18,7 @@ export async function withDeadline<T>(work: Promise<T>, ms: number): Promise<T |
 const TICK_MS = 100;
 
 /** The same, for blaming another: the time in which this thread is too busy to hear an answer does not count. */
-export function withPatience<T>(work: Promise<T>, ms: number): Promise<T | typeof LATE> {
+export function withAttentiveDeadline<T>(work: Promise<T>, ms: number): Promise<T | typeof LATE> {
   let [timer, ticks]: [NodeJS.Timeout | undefined, number] = [undefined, 0];
   const late = new Promise<typeof LATE>((resolve) => {
     timer = setInterval(() => ++ticks * TICK_MS >= ms && resolve(LATE), TICK_MS);

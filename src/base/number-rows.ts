@@ -5,8 +5,11 @@ export class NumberRows {
   count = 0;
   private cells: Float64Array;
 
-  constructor(readonly width: number) {
-    this.cells = new Float64Array(16 * width);
+  constructor(
+    readonly width: number,
+    expectedRows = 0,
+  ) {
+    this.cells = new Float64Array((expectedRows + 16) * width);
   }
 
   get(row: number, column: number): number {

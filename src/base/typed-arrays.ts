@@ -18,3 +18,31 @@ export function lastAtOrBelow(sorted: ArrayLike<number>, target: number): number
   }
   return low - 1;
 }
+
+/** The halves of a whole number below 2^53, as a table of signed 32-bit numbers holds them. */
+export const lowHalf = (number: number): number => number | 0;
+export const highHalf = (number: number): number => (number / 2 ** 32) | 0;
+export const joinHalves = (low: number, high: number): number => (low >>> 0) + (high >>> 0) * 2 ** 32;
+
+/** A list of signed 32-bit numbers that grows. */
+export class IntList {
+  length = 0;
+  values: Int32Array = new Int32Array(16);
+
+  push(value: number): void {
+    if (this.length === this.values.length) this.values = grown(this.values);
+    this.values[this.length++] = value;
+  }
+
+  /** Makes the list longer, and returns where the new values go. They are not cleared. */
+  extend(count: number): number {
+    if (this.length + count > this.values.length) this.values = grown(this.values, 2 * (this.length + count));
+    this.length += count;
+    return this.length - count;
+  }
+
+  /** The view holds until the list next changes. */
+  view(): Int32Array {
+    return this.values.subarray(0, this.length);
+  }
+}

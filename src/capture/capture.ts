@@ -18,32 +18,33 @@ import { MemoryBudget } from '../symbolize/memory-budget.js';
 import { Preloader } from '../symbolize/preloader.js';
 import { ProcessCode } from '../symbolize/process-code.js';
 import { refinder } from '../symbolize/refinder.js';
-import { SegmentNames } from '../symbolize/segment-names.js';
+import { Symbolizer } from '../symbolize/symbolizer.js';
 import { Applications } from '../targets/applications.js';
 import { Containers } from '../targets/containers/containers.js';
 import { Handles, handleLimit } from '../targets/handles.js';
 import { ProcessTable } from '../targets/process-table.js';
-import { type Drain, Drains, type LineReading, type SampleSink } from './drains.js';
+import { type Drain, Drains, type SampleSink } from './drains.js';
 import { Kernel } from './kernel.js';
 import { Lineage } from './lineage.js';
-import { namedFunctionsFor } from './map-sizes.js';
 import { Notices } from './notices.js';
 import type { ProbeContext, Snapshot } from './probes/probe.js';
 import { ProbeSet } from './probes/probe-set.js';
+import { SampleRing } from './sample-ring.js';
 import { Sides } from './sides.js';
-import { StackTable } from './stack-table.js';
 import { checkPids, followTargets, isSelection, type Targets } from './targets.js';
 
 /** So that maps which are far too small cost samples, and not a whole core. */
 const MIN_EARLY_SWAP_GAP_MS = 200;
 /** How long a side waits for names that are being read. A recording has no later chance. */
-const MIN_PATIENCE_MS = 3000;
-const PATIENCE_SHARE = 1 / 3;
-const RECORDING_PATIENCE_MS = 120_000;
-const MIN_LINE_PATIENCE_MS = 500;
-const LINE_PATIENCE_SHARE = 1 / 10;
+const MIN_TIMEOUT_MS = 3000;
+const TIMEOUT_SHARE = 1 / 3;
+const RECORDING_TIMEOUT_MS = 120_000;
+const MIN_LINE_TIMEOUT_MS = 500;
+const LINE_TIMEOUT_SHARE = 1 / 10;
 /** A side's times reach to 109 minutes, and a recording may be longer. */
 const MAX_SIDE_MS = 3600_000;
+/** In the service, an older process's new code waits to be read in a batch, which risks its last two seconds' names. */
+const YOUNG_SECONDS = { service: 20, recording: 2 ** 32 - 1 };
 const MAX_CLOSING_MS = 30_000;
 const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'target_memory_mb'] as const;
 
@@ -68,6 +69,7 @@ export class Capture {
   private readonly processCode: ProcessCode;
   private readonly preloader: Preloader;
   private readonly sides: Sides;
+  private readonly samples: SampleRing;
   private readonly drains: Drains;
   private readonly notices: Notices;
   private readonly probes = new ProbeSet();
@@ -93,7 +95,8 @@ export class Capture {
     const kernel = new Kernel(settings);
     const [handles, readers] = [new Handles(handleLimit(kernel.cpus)), new Readers()];
     const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20) };
-    const fileFrames = new FileFrames(access, namedFunctionsFor(kernel.sizes));
+    const fileFrames = new FileFrames(access);
+    kernel.configure({ young_seconds: YOUNG_SECONDS[targets.isRecording ? 'recording' : 'service'] });
     const walkerImproved = () => {
       kernel.configure({ improvements: ++this.improvements });
       this.improved.end();
@@ -112,20 +115,18 @@ export class Capture {
     this.preloader = new Preloader(kernel, handles, this.files, this.processCode);
     this.sides = new Sides(kernel);
     this.files.keepsHold = Boolean(targets.isRecording) && isSelection(targets);
-    const stacks = new StackTable(
-      this.processes,
-      new SegmentNames(this.kernelSymbols, this.files, fileFrames, this.processCode),
-    );
-    const lines: LineReading = {
-      isEager: Boolean(targets.isRecording),
-      isWanted: () => fileFrames.wantsLines,
-      read: (isChosen) => fileFrames.readLines(refinder(handles, this.processes, this.processCode), isChosen),
-    };
-    this.drains = new Drains(this.sides, this.processes, this.files, this.processCode, stacks, lines, sink);
+    const findFile = refinder(handles, this.processes, this.processCode);
+    const symbolizer = new Symbolizer(this.kernelSymbols, this.files, fileFrames, this.processCode, findFile);
+    this.samples = new SampleRing(kernel, this.processes, symbolizer, {
+      beforeReading: () => this.notices.consume(),
+      onCrowding: () => this.swapSoon(),
+    });
+    this.drains = new Drains(this.sides, this.samples, this.processes, this.files, this.processCode, symbolizer, sink);
     this.notices = new Notices(kernel, handles, this.processes, this.files, this.processCode, {
       onProcess: (process) => {
         for (const probe of this.probes) probe.processAnnounced?.(process);
       },
+      onSamplesFilling: () => this.samples.read(),
       onCrowding: () => this.swapSoon(),
     });
   }
@@ -196,13 +197,18 @@ export class Capture {
     this.probes.setSlowdown(factor, this.settings);
   }
 
+  /** Resolves once a window that the sink wants has begun. */
+  tidy(): Promise<void> {
+    return this.drains.tidy();
+  }
+
   /** Stops the waiting for names after this long. */
   hurry(afterMs: number): void {
     this.drains.hurry(afterMs);
   }
 
   /** Hands the sink everything up to now, then calls `onEnd` with that moment before any later sample can follow. */
-  async endAggregation<T>(onEnd: (untilMs: number) => T, patienceMs: number = this.patienceMs): Promise<T> {
+  async endAggregation<T>(onEnd: (untilMs: number) => T, timeoutMs: number = this.timeoutMs): Promise<T> {
     const { ended } = await this.inTurn(async () => {
       const snapshots: Snapshot[] = [];
       for (const probe of this.probes) {
@@ -212,7 +218,7 @@ export class Capture {
       const untilMs = Date.now();
       this.containers.retryUnknown();
       if (this.settings.application.length > 0) this.processes.rejudge();
-      return this.swap({ patienceMs, snapshots }, () => onEnd(untilMs));
+      return this.swap({ timeoutMs, snapshots }, () => onEnd(untilMs));
     });
     return ended;
   }
@@ -245,6 +251,7 @@ export class Capture {
     const closing = this.inTurn(async () => {
       await this.swapInTurn(() => this.drains.close());
       this.notices.close();
+      this.samples.close();
       this.access.readers.close();
       await Promise.all([this.probes.close(), this.lineage?.close()]);
       await Promise.all([this.processCode.settled(), this.files.settled()]);
@@ -257,14 +264,14 @@ export class Capture {
     await withDeadline(closing, MAX_CLOSING_MS);
   }
 
-  private get patienceMs(): number {
-    if (this.targets.isRecording) return RECORDING_PATIENCE_MS;
-    return Math.max(MIN_PATIENCE_MS, PATIENCE_SHARE * 1000 * this.settings.general.aggregation_period);
+  private get timeoutMs(): number {
+    if (this.targets.isRecording) return RECORDING_TIMEOUT_MS;
+    return Math.max(MIN_TIMEOUT_MS, TIMEOUT_SHARE * 1000 * this.settings.general.aggregation_period);
   }
 
-  private get linePatienceMs(): number {
-    if (this.targets.isRecording) return RECORDING_PATIENCE_MS;
-    return Math.max(MIN_LINE_PATIENCE_MS, LINE_PATIENCE_SHARE * 1000 * this.settings.general.aggregation_period);
+  private get lineTimeoutMs(): number {
+    if (this.targets.isRecording) return RECORDING_TIMEOUT_MS;
+    return Math.max(MIN_LINE_TIMEOUT_MS, LINE_TIMEOUT_SHARE * 1000 * this.settings.general.aggregation_period);
   }
 
   private usesOwnWalker({ general }: Settings): boolean {
@@ -289,7 +296,7 @@ export class Capture {
     );
     this.settings = settings;
     this.kernel.configure({ flags: this.wantFlags, max_depth: general.max_depth });
-    this.drains.counts.keepsKernelStacks = general.kernel_stack;
+    this.drains.reader.keepsKernelStacks = general.kernel_stack;
     this.processes.rejudge(new Applications(settings));
     this.processCode.attachesRuntimes = this.usesOwnWalker(settings);
     this.preloader.debugDirs = [...settings.application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir];
@@ -363,11 +370,11 @@ export class Capture {
   private async swapEarly(): Promise<void> {
     const failed = (error: unknown) => log.error(`an early swap failed: ${messageOf(error)}`, 'early swap');
     if (this.isClosed) return;
-    await this.swap({ patienceMs: this.patienceMs }, () => {}).then(({ ended }) => void ended.catch(failed), failed);
+    await this.swap({ timeoutMs: this.timeoutMs }, () => {}).then(({ ended }) => void ended.catch(failed), failed);
   }
 
   /** Resolves once the side is taken, and `ended` once it is named. */
-  private swap<T>(options: Pick<Drain, 'patienceMs' | 'snapshots'>, onEnd: () => T): Promise<{ ended: Promise<T> }> {
+  private swap<T>(options: Pick<Drain, 'timeoutMs' | 'snapshots'>, onEnd: () => T): Promise<{ ended: Promise<T> }> {
     return this.swapInTurn(async () => {
       this.notices.consume();
       this.processes.dropExited();
@@ -376,7 +383,10 @@ export class Capture {
       this.swappedAtMs = performance.now();
       const side = await this.sides.swap();
       this.notices.consume();
-      return { ended: this.drains.add({ side, gone, linePatienceMs: this.linePatienceMs, ...options }, onEnd) };
+      const reading = { lineTimeoutMs: this.lineTimeoutMs, readsAllLines: Boolean(this.targets.isRecording) };
+      return {
+        ended: this.drains.add({ side, samples: this.samples.take(side.number), gone, ...reading, ...options }, onEnd),
+      };
     });
   }
 }

@@ -14,7 +14,7 @@ import { readProc, sysctl } from '../linux/procfs.js';
 import { CONTROL, u32, u64 } from '../linux/records.js';
 import { type FileFacts, fileFactsAt, type SharedMaps } from '../linux/shared-maps.js';
 import type { OpenFile } from '../linux/target-files.js';
-import { GROWING_MAPS, type MapSizes, mapSizesFor } from './map-sizes.js';
+import { COUNTING_MAPS, GROWING_MAPS, type MapSizes, mapSizesFor } from './map-sizes.js';
 
 type ControlField = Exclude<keyof typeof CONTROL, 'bytes' | 'revision'>;
 
@@ -23,6 +23,8 @@ const LIFECYCLE_HOOKS = ['on_fork', 'on_exec', 'on_free'];
 const PRIVATE_MAPS = ['walks', 'answer'];
 /** The probes remember what they find in these, until the revision changes. */
 const REMEMBERED_MAPS = ['files', 'runtimes', 'named_pids', 'excluded'];
+/** These objects store no stacks and count nothing. */
+const NOT_COUNTING = ['lifecycle', 'lineage', 'oncpu'];
 const DEFAULT_KERNEL_WALKER_DEPTH = 127;
 
 /** On arm64, the bits above the highest user address hold a signature. Our own stack is near that address. */
@@ -39,6 +41,7 @@ export class Kernel implements SharedMaps {
   /** The ending of the programs that have our own walker in a form that this kernel takes, if it takes either. */
   readonly walkerSuffix?: '' | '_sw';
   readonly pidNamespace = statSync('/proc/self/ns/pid').ino;
+  hasCountingMaps = false;
   private readonly lifecycle: BpfObject;
   private readonly objects = new Set<BpfObject>();
   private readonly shared = new Map<string, BpfMap>();
@@ -52,7 +55,7 @@ export class Kernel implements SharedMaps {
   constructor(settings: Settings) {
     this.sizes = mapSizesFor(settings);
     this.lifecycle = this.load('lifecycle', [...LIFECYCLE_HOOKS, 'announce_targets', 'identify_file'], {
-      ...this.sizes,
+      ...Object.fromEntries(Object.entries(this.sizes).filter(([name]) => !COUNTING_MAPS.includes(name))),
       walks: 1 + this.cpus,
     });
     for (const [name, map] of this.lifecycle.maps) if (!PRIVATE_MAPS.includes(name)) this.shared.set(name, map);
@@ -106,7 +109,7 @@ export class Kernel implements SharedMaps {
   }
 
   map(name: string): BpfMap {
-    return this.lifecycle.map(name);
+    return this.shared.get(name) ?? this.lifecycle.map(name);
   }
 
   configure(fields: Partial<Record<ControlField, number | bigint>>): void {
@@ -128,6 +131,7 @@ export class Kernel implements SharedMaps {
     alsoShared: BpfMap[] = [],
     attachType?: number,
   ): BpfObject {
+    if (!this.hasCountingMaps && !NOT_COUNTING.includes(name)) this.makeCountingMaps();
     const shared = new Map([...this.shared, ...alsoShared.map((map) => [map.name, map] as const)]);
     const allSizes = { walks: this.cpus, ...sizes };
     const object = new BpfObject(name, { programs, shared, sizes: allSizes, growing: GROWING_MAPS, attachType });
@@ -172,6 +176,14 @@ export class Kernel implements SharedMaps {
     } finally {
       mapped.close();
     }
+  }
+
+  private makeCountingMaps(): void {
+    const shared = new Map([...this.shared].filter(([name]) => !COUNTING_MAPS.includes(name)));
+    const holder = new BpfObject('lifecycle', { programs: [], shared, sizes: this.sizes, growing: [] });
+    this.objects.add(holder);
+    for (const name of COUNTING_MAPS) this.shared.set(name, holder.map(name));
+    this.hasCountingMaps = true;
   }
 
   async close(): Promise<void> {

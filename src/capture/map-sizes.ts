@@ -1,9 +1,9 @@
 import { release } from 'node:os';
 import type { Settings } from '../config/settings.js';
+import { PAGE_BYTES } from '../linux/libc.js';
 import { onlineCpus } from '../linux/perf-events.js';
 import { readProc } from '../linux/procfs.js';
 import { TABLE_BLOCK_WORDS, TABLE_CHUNK_BLOCKS } from '../linux/records.js';
-import { KIND_NAMES } from '../profile/kinds.js';
 
 const clamp = (value: number, min: number, max: number): number => Math.min(Math.max(value, min), max);
 
@@ -22,11 +22,20 @@ export function threadCapacity({ general }: Settings, cpus: number = onlineCpus(
 }
 
 /** The number of entries in each shared map of bpf/maps.h. */
-export function mapSizesFor({ general, flame_name }: Settings, cpus: number = onlineCpus().length) {
-  // A side that fills is swapped early, so this has to hold a second or two of samples and not a whole aggregation.
-  // On-CPU samples at the service's rate come evenly, where other events come in bursts.
-  const isCalm = general.sample_period >= 10 && KIND_NAMES.every((kind) => kind === 'oncpu' || !flame_name[kind]);
-  const side = general.max_stacks || clamp(2048 * cpus, isCalm ? 8192 : 16384, 131072);
+/** The ring of on-CPU samples holds a second of stacks that are this large, or ten seconds of usual ones. */
+const LARGE_SAMPLE_BYTES = 8 << 10;
+/** What an entry of `max_stacks` stands for in that ring. */
+const ENTRY_BYTES = 256;
+
+/** Only the probes that count in the kernel use these, so they are made when the first of those is loaded. */
+export const COUNTING_MAPS = ['stacks_a', 'stacks_b', 'counts_a', 'counts_b', 'times_a', 'times_b'];
+
+export function mapSizesFor({ general }: Settings, cpus: number = onlineCpus().length) {
+  // A side that fills is swapped early, so this has to hold a second or two of events and not a whole aggregation.
+  const side = general.max_stacks || clamp(2048 * cpus, 16384, 131072);
+  const sampleBytes =
+    general.max_stacks * ENTRY_BYTES ||
+    clamp((cpus * LARGE_SAMPLE_BYTES * 1000) / general.sample_period, 2 ** 21, 2 ** 26);
   const processes = general.max_processes || Math.max(32768, (CAN_GROW ? 2048 : 512) * cpus, 2 * threadsNow());
   const timesBytes = 2 ** clamp(17 + Math.ceil(Math.log2(cpus)), 19, 24);
   const chunkMb = (4 * TABLE_BLOCK_WORDS * TABLE_CHUNK_BLOCKS) / 2 ** 20;
@@ -45,6 +54,7 @@ export function mapSizesFor({ general, flame_name }: Settings, cpus: number = on
     /** In chunks, with room for the gaps between tables and for those that are on their way out. */
     tables: Math.ceil((2 * general.target_memory_mb) / chunkMb),
     /** These are in bytes, and powers of two. */
+    samples: 2 ** Math.ceil(Math.log2(Math.max(sampleBytes, PAGE_BYTES))),
     times_a: timesBytes,
     times_b: timesBytes,
     notices: 2 ** clamp(16 + Math.ceil(Math.log2(cpus)), 19, 23),
@@ -52,6 +62,3 @@ export function mapSizesFor({ general, flame_name }: Settings, cpus: number = on
 }
 
 export type MapSizes = ReturnType<typeof mapSizesFor>;
-
-/** How many functions of files keep their names, which is a few drains' worth. */
-export const namedFunctionsFor = (sizes: MapSizes): number => clamp(2 * sizes.stacks_a, 32768, 262144);

@@ -6,6 +6,7 @@ import { RingBuffer } from '../linux/ring-buffer.js';
 import { fileFactsAt } from '../linux/shared-maps.js';
 import type { CodeFiles } from '../symbolize/code-files.js';
 import type { ProcessCode } from '../symbolize/process-code.js';
+import { runtimeFrameAt } from '../symbolize/runtime-code.js';
 import { sightingInProcess } from '../symbolize/sightings.js';
 import type { Handles } from '../targets/handles.js';
 import type { Process, ProcessTable } from '../targets/process-table.js';
@@ -15,6 +16,7 @@ interface Listener {
   onProcess(process: Process): void;
   /** Something is filling up that a drain would relieve. */
   onCrowding(): void;
+  onSamplesFilling(): void;
 }
 
 /** Acts at once on what the probes meet for the first time, since a process may be gone long before the swap. */
@@ -77,10 +79,15 @@ export class Notices {
         void this.processCode.inspect(process(), tid);
         break;
       case NOTICE_TYPE.code:
-        this.processCode.runtimeFrames(process(), notice, NOTICE.frame);
+        this.processCode.codeOf(process())?.prefetch(runtimeFrameAt(notice, NOTICE.frame));
         break;
       case NOTICE_TYPE.names:
-        this.processCode.takeNames(process(), notice);
+        this.processCode
+          .codeOf(process())
+          ?.takeNames(runtimeFrameAt(notice, NOTICE.frame), notice.subarray(NOTICE.bytes));
+        break;
+      case NOTICE_TYPE.samples_filling:
+        this.listener.onSamplesFilling();
         break;
       case NOTICE_TYPE.side_filling:
         this.listener.onCrowding();

@@ -1,5 +1,6 @@
 // Some locks are waited for with a timeout, only to look again. Such a wait is ended by the holder, not by the timer.
-import { framesIn, type LongWait, type Stack } from '../profile/sample.js';
+import type { FrameTable } from '../profile/frame-table.js';
+import type { LongWait } from '../profile/sample.js';
 import { TIMER } from './waker-causes.js';
 
 /** HotSpot's monitors, Python's interpreter lock, and PostgreSQL's locks, which look for a deadlock. */
@@ -14,9 +15,9 @@ export class Rechecks {
   private readonly begun = new Map<number, { fromMs: number; untilMs: number }>();
 
   /** Takes one stack's waits in order, and gives those that are over, each from its true start. */
-  joined(waits: LongWait[], user: Stack | undefined): LongWait[] {
+  joined(waits: LongWait[], frames: Int32Array, table: FrameTable): LongWait[] {
     const mayJoin = waits.some(({ waker, threadId }) => waker === TIMER || this.begun.has(threadId));
-    if (!mayJoin || !framesIn(user).some(({ row }) => LOOKS_AGAIN.test(row.name))) return waits;
+    if (!mayJoin || !frames.some((id) => LOOKS_AGAIN.test(table.rowOf(id).name))) return waits;
     for (const [threadId, { untilMs }] of this.begun) {
       if (untilMs > waits[0].untilMs - MAX_KEPT_MS) break;
       this.begun.delete(threadId);

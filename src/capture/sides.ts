@@ -1,6 +1,6 @@
 import { readU64 } from '../base/byte-cursor.js';
 import { log } from '../base/log.js';
-import type { MapEntries } from '../linux/bpf-map.js';
+import { MapEntries } from '../linux/bpf-map.js';
 import { runningProgramsEnded } from '../linux/grace-period.js';
 import { DROPS, MEASURES, TOTAL, u32, u64 } from '../linux/records.js';
 import { RingBuffer } from '../linux/ring-buffer.js';
@@ -36,13 +36,10 @@ export interface Side {
 export class Sides {
   swaps = 0;
   private readonly dropsSeen = DROPS.map(() => 0);
-  private readonly logs: RingBuffer[];
+  private logs?: RingBuffer[];
   private readonly originsMs = [0, 0];
 
-  constructor(private readonly kernel: Pick<Kernel, 'map' | 'configure' | 'cpus' | 'sizes'>) {
-    this.logs = (['times_a', 'times_b'] as const).map(
-      (name) => new RingBuffer(kernel.map(name).fd, kernel.sizes[name]),
-    );
+  constructor(private readonly kernel: Kernel) {
     this.setOrigin(0);
   }
 
@@ -53,7 +50,13 @@ export class Sides {
     this.setOrigin(1 - side);
     kernel.configure({ epoch: ++this.swaps });
     await runningProgramsEnded();
-    const [stacks, counts] = ['stacks', 'counts'].map((name) => kernel.map(`${name}_${'ab'[side]}`).take());
+    const [stacks, counts] = ['stacks', 'counts'].map((name) =>
+      kernel.hasCountingMaps ? kernel.map(`${name}_${'ab'[side]}`).take() : new MapEntries(0, 0),
+    );
+    if (kernel.hasCountingMaps)
+      this.logs ??= (['times_a', 'times_b'] as const).map(
+        (name) => new RingBuffer(kernel.map(name).fd, kernel.sizes[name]),
+      );
     const measured = MEASURES.map((_, measure) => this.measured(side, measure));
     for (const measure of MEASURES.keys()) {
       kernel.map('measured').set(u32(side * MEASURES.length + measure), Buffer.alloc(TOTAL.bytes * kernel.cpus));
@@ -65,13 +68,13 @@ export class Sides {
       stacks,
       counts,
       measured,
-      times: this.logs[side].take(),
+      times: this.logs?.[side].take() ?? Buffer.alloc(0),
       originMs: this.originsMs[side],
     };
   }
 
   close(): void {
-    for (const ring of this.logs) ring.close();
+    for (const ring of this.logs ?? []) ring.close();
   }
 
   /** The probes have only the monotonic clock, and the wall clock may have been set since the side was last filled. */

@@ -108,7 +108,11 @@ async function tryKind(settings: Settings, kind: KindName): Promise<string> {
   const flame_name = { ...settings.flame_name };
   for (const name of KIND_NAMES) flame_name[name] = name === kind;
   const targets: Targets = { pids: [], programs: [{ path: '/bin/sh' }] };
-  const capture = await Capture.start({ ...settings, flame_name }, targets, { add() {}, endDrain() {} });
+  const capture = await Capture.start({ ...settings, flame_name }, targets, {
+    add() {},
+    beginWindow() {},
+    wantsNewWindow: false,
+  });
   await capture.close();
   return kind === 'memleak' ? 'loads; it attaches to the processes that you name' : 'loads and attaches';
 }

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
 import { type Finding, viewOfFinding } from '../analysis/findings/finding.js';
+import { spanOf } from '../analysis/profile-sum.js';
 import { Failure } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { printable } from '../base/text.js';
@@ -9,7 +10,6 @@ import { formatSpan } from '../profile/local-time.js';
 import { unitOf } from '../profile/units.js';
 import { explainRange } from '../store/explain.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
-import { spanOf } from '../store/query.js';
 import { defineStoreOptions, type RangeOptions, rangeOf, type StoreOptions, settingsFor } from './source.js';
 import {
   defineDebugDir,

@@ -1,8 +1,9 @@
 import { FormatError } from '../base/errors.js';
+import { commonPrefix } from '../base/hash-tables.js';
 import { log } from '../base/log.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { UNKNOWN } from '../profile/frames.js';
-import { commonPrefix, FrameScanner } from './frame-scanner.js';
+import { FrameScanner } from './frame-scanner.js';
 import { quoted, SkippedLines } from './skipped-lines.js';
 
 export const FOLDED_LIMITS = {
@@ -153,7 +154,7 @@ export class FoldedReader {
     this.tree.add(node === ROOT ? this.tree.child(ROOT, UNKNOWN) : node, count, own);
     this.stacks++;
     if (this.tree.size > FOLDED_LIMITS.frames) this.fail('the profile has over 32 million distinct frames');
-    if (this.scanner.nameBytes > FOLDED_LIMITS.nameBytes || this.tree.names.length > FOLDED_LIMITS.names) {
+    if (this.scanner.nameBytes > FOLDED_LIMITS.nameBytes || this.tree.frames.size > FOLDED_LIMITS.names) {
       this.fail('the profile has over 4 million distinct names, or over 256 MiB of them');
     }
   }

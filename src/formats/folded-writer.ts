@@ -1,9 +1,9 @@
+import { dataViewOf } from '../base/hash-tables.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { preorder, type SiblingOrder } from '../profile/tree-order.js';
 
 const PIECE_BYTES = 256 * 1024;
-/** Text is copied as doubles, which keeps every bit: no eight bytes of UTF-8 spell a NaN. */
-const WORD_BYTES = 8;
+const SEMICOLON = 0x3b;
 const SPACE = 0x20;
 const NEWLINE = 0x0a;
 /** Two numbers as JavaScript prints them, their spaces and a newline. */
@@ -15,43 +15,27 @@ export interface FoldedOptions {
   onLine?: (node: number) => void;
   /** Each piece overwrites the one before, for a caller that is done with it by then. */
   reusePieces?: boolean;
-  /** Where the first piece goes. */
-  into?: Buffer;
   /** A count for each node to put before its own, which is how flamegraph.pl takes a comparison. */
   before?: Float64Array;
 }
 
-const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-
-/** Every name with its `;`, in UTF-8, padded so that the last can be read in whole words. */
-function encodedFrames(names: string[]): { view: DataView; starts: Int32Array } {
-  const text = names.join(';') + ';'.repeat(WORD_BYTES);
-  const bytes = Buffer.from(text);
-  const starts = new Int32Array(names.length + 1);
-  for (let id = 0; id < names.length; id++) {
-    starts[id + 1] = starts[id] + (bytes.length === text.length ? names[id].length : Buffer.byteLength(names[id])) + 1;
-  }
-  return { view: viewOf(bytes), starts };
-}
-
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
-  const { order = 'name', onLine, reusePieces, into, before } = options;
+  const { order = 'name', onLine, reusePieces, before } = options;
   const nodes = preorder(tree, order);
   const pathNodes = [ROOT];
   const pathEnds = [0];
-  const frames = encodedFrames(tree.names);
-  let chunk = into ?? Buffer.allocUnsafe(PIECE_BYTES);
-  let view = viewOf(chunk);
+  const { frames } = tree;
+  let chunk = Buffer.allocUnsafe(PIECE_BYTES);
+  let view = dataViewOf(chunk);
   // The line under way starts here, and already holds the path that it shares with the line before.
   let line = 0;
   for (let i = 1, depth = 0; i < nodes.length; i++) {
     const node = nodes[i];
     while (pathNodes[depth] !== tree.parentOf(node)) depth--;
-    const nameStart = frames.starts[tree.nameIdOf(node)];
-    const nameBytes = frames.starts[tree.nameIdOf(node) + 1] - nameStart;
+    const text = frames.textIdOf(tree.nameIdOf(node));
     const start = pathEnds[depth];
-    const end = start + nameBytes;
+    const end = start + frames.texts.lengthOf(text) + 1;
     // Room for this line, and for its path again at the start of the next.
     const neededBytes = 2 * end + MAX_COUNT_BYTES;
     if (line + neededBytes > chunk.length) {
@@ -59,12 +43,9 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
       const isReused = reusePieces && neededBytes <= chunk.length;
       const next: typeof chunk = isReused ? chunk : Buffer.allocUnsafe(Math.max(PIECE_BYTES, 2 * neededBytes));
       chunk.copy(next, 0, line, line + start);
-      [chunk, view, line] = [next, viewOf(next), 0];
+      [chunk, view, line] = [next, dataViewOf(next), 0];
     }
-    // For so few bytes, a loop is several times faster than a call to copy them.
-    for (let at = 0; at < nameBytes; at += WORD_BYTES) {
-      view.setFloat64(line + start + at, frames.view.getFloat64(nameStart + at, true), true);
-    }
+    chunk[frames.texts.copy(text, view, line + start)] = SEMICOLON;
     pathNodes[++depth] = node;
     pathEnds[depth] = end;
     if (tree.selfOf(node) === 0 && tree.eventsOf(node) === 0 && !before?.[node]) continue;
@@ -81,7 +62,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
   if (line > 0) yield chunk.subarray(0, line);
 }
 
-function writeAscii(bytes: Buffer, start: number, text: string): number {
+export function writeAscii(bytes: Buffer, start: number, text: string): number {
   for (let at = 0; at < text.length; at++) bytes[start + at] = text.charCodeAt(at);
   return start + text.length;
 }

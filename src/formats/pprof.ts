@@ -49,7 +49,7 @@ class Locations {
     const line: { functionId: number; line: number }[] = [];
     for (const frameId of frameIds) {
       const functionId = frames.functionOf(frameId);
-      const name = strings.dedup(this.texts.names[this.textOf(functionId)]);
+      const name = strings.dedup(this.texts.textOf(this.textOf(functionId)));
       this.functions.set(functionId, {
         id: functionId,
         name,

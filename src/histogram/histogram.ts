@@ -1,91 +1,63 @@
+import { KeyTable } from '../base/hash-tables.js';
+import { type Aggregation, SAMPLE, Samples } from '../profile/aggregation.js';
 import { CallTree, ROOT } from '../profile/call-tree.js';
-import {
-  LOST,
-  type ProcessLabels,
-  processFrames,
-  RUNQUEUE,
-  startOfUnnamed,
-  TRUNCATED,
-  threadFrame,
-} from '../profile/frames.js';
+import type { FrameTable } from '../profile/frame-table.js';
+import { LOST, type ProcessLabels, processFrames, RUNQUEUE, TRUNCATED, threadFrame } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
-import { emptyAccounting, type Profile, type Span, withTree } from '../profile/profile.js';
-import type { Frame, LongWait, Runner, Sample, Stack } from '../profile/sample.js';
-import { Times } from '../profile/times.js';
+import { emptyAccounting, type Span } from '../profile/profile.js';
+import type { LongWait, Sample, SampledProcess, Stack } from '../profile/sample.js';
+import { UNNAMED_CAUSES } from '../profile/unnamed-causes.js';
 import { WAKE, Wakes } from '../profile/wakes.js';
-import type { Grafter, StackRoot } from './grafter.js';
+import { graft, type StackRoot, WholeStacks } from './grafter.js';
 
 /** In one aggregation. Past it a wait must last 100 ms to be kept, and twice that past each further multiple. */
 const MANY_LONG_WAITS = 50_000;
+/** A graft goes by the whole stacks of this many earlier aggregations at least, and by all of its own window's. */
+const MIN_HISTORY_AGGREGATIONS = 2;
 
-/** Puts stacks into one tree, under their processes. */
-class Planter {
-  readonly tree = new CallTree();
-  readonly owners = new Map<number, { node: number; labels: ProcessLabels }>();
-  /** Where each process's or thread's own frames begin, with a key that is the same in the next aggregation. */
-  readonly roots = new Map<number, StackRoot>();
-  /** Where the stacks that have callees were put, so that shared callers are looked up once. */
-  placed = new Map<Stack, { under: number; node: number }>();
-
-  constructor(private readonly onNewFrames?: (frames: Frame[]) => void) {}
-
-  /** An exec that keeps the name gives two processes one place in the tree. */
-  get processes(): ProcessLabels[] {
-    return [...new Map([...this.owners.values()].map(({ node, labels }) => [node, labels])).values()];
-  }
-
-  plant(runner: Runner): number {
-    const { lost, cut, user, kernel } = runner;
-    const root = this.rootOf(runner);
-    if (cut === 'table_pending') Object.assign(this.roots.get(root) ?? {}, { wasEarly: true });
-    return this.place(kernel, this.place(user, lost || cut ? this.tree.child(root, lost ? LOST : TRUNCATED) : root));
-  }
-
-  private rootOf({ process, thread }: Runner): number {
-    if (!process) return ROOT;
-    let owner = this.owners.get(process.id);
-    if (!owner) {
-      const { labels } = process;
-      owner = { node: this.tree.path(processFrames(labels)), labels };
-      this.owners.set(process.id, owner);
-    }
-    const node = thread ? this.tree.child(owner.node, threadFrame(thread)) : owner.node;
-    if (!this.roots.has(node)) this.roots.set(node, { node, key: `${process.id} ${thread ?? ''}` });
-    return node;
-  }
-
-  private place(stack: Stack | undefined, under: number): number {
-    if (!stack) return under;
-    const known = this.placed.get(stack);
-    if (known?.under === under) return known.node;
-    const { tree } = this;
-    let node = this.place(stack.callers, under);
-    for (const frame of stack.frames) node = tree.childById(node, frame.idIn(tree));
-    this.placed.set(stack, { under, node });
-    if (!known) this.onNewFrames?.(stack.frames);
-    return node;
-  }
+interface Owner {
+  node: number;
+  labels: ProcessLabels;
+  /** By the thread's name, which is empty unless threads are told apart. */
+  roots: Map<string, StackRoot>;
 }
 
-/** Folds one aggregation's samples of one kind into a profile. */
-export class Histogram {
-  private readonly stacks = new Planter((frames) => this.countFrames(frames));
-  private readonly wakers = new Planter();
+function count(causes: Record<string, number>, cause: string, amount: number): void {
+  if (amount > 0) causes[cause] = (causes[cause] ?? 0) + amount;
+}
+
+/** Folds one aggregation's samples of one kind into its window's tree, under their Pods, containers and processes. */
+class Histogram {
+  private readonly tree: CallTree;
+  private readonly samples: Samples;
+  private readonly wakes: Wakes;
   private readonly accounting = emptyAccounting();
-  private readonly buildIds: Record<string, string> = Object.create(null);
-  private readonly times: Times;
-  private readonly wakes = new Wakes(this.wakers.tree);
-  /** Pairs of a node and a weight that came with no time. */
+  private readonly unnamedFrames = new Float64Array(UNNAMED_CAUSES.length);
+  /** By the process's id. */
+  private readonly owners = new Map<number, Owner>();
+  private readonly wakingOwners = new Set<Owner>();
+  private readonly sampledOwners = new Set<Owner>();
+  private readonly wakers = new Map<Stack | string, number>();
+  /** The nodes that have samples. */
+  private readonly stacks = new KeyTable(1);
+  private readonly cuts = new Map<number, StackRoot>();
+  /** Runs of four: a node, its process's node, and a weight and events that came with no time. */
   private readonly untimed: number[] = [];
   /** What rounding has left over, so that the total stays exact. */
   private remainder = 0;
 
-  constructor(private readonly kind: KindName) {
-    this.times = new Times(KINDS[kind].slotMs);
+  constructor(
+    private readonly kind: KindName,
+    private readonly whole: WholeStacks,
+    expectedRows: number,
+  ) {
+    this.tree = whole.tree;
+    this.samples = new Samples(KINDS[kind].slotMs, expectedRows);
+    this.wakes = new Wakes(this.tree);
   }
 
   add(sample: Sample): void {
-    const { accounting, stacks } = this;
+    const { accounting, tree } = this;
     const weight = Math.max(0, Math.round(sample.weight + this.remainder));
     this.remainder += sample.weight - weight;
     accounting.samples += sample.events;
@@ -93,53 +65,97 @@ export class Histogram {
 
     if (sample.lost) count(accounting.lost, sample.lost, weight);
     if (sample.cut) count(accounting.cut, sample.cut, weight);
-    if (sample.isProvisional) accounting.withoutLines = (accounting.withoutLines ?? 0) + weight;
-    const cause = (innermostOf(sample.kernel) ?? innermostOf(sample.user))?.cause;
-    if (cause) count(accounting.unnamed, cause, weight);
-    const node = sample.isInRunqueue ? stacks.tree.child(stacks.plant(sample), RUNQUEUE) : stacks.plant(sample);
-    for (const wait of sample.longWaits ?? []) this.addWait(node, wait);
+    if (sample.unnamed) count(accounting.unnamed, sample.unnamed, weight);
+    if (sample.lacksLines) accounting.withoutLines = (accounting.withoutLines ?? 0) + weight;
+    const owner = sample.process && this.ownerOf(sample.process);
+    const root = owner && this.rootOf(owner, sample);
+    const end = this.insert(sample, root);
+    const node = sample.isInRunqueue ? tree.child(end, RUNQUEUE) : end;
+    if (owner) this.sampledOwners.add(owner);
+    if (root && sample.cut) this.cuts.set(node, root);
+    else if (root && !sample.lost) this.whole.add(node, root);
+    if (sample.longWaits) for (const wait of sample.longWaits) this.addWait(node, wait);
     if (weight === 0) return;
-    stacks.tree.add(node, weight, sample.events);
-    if (sample.moments?.length) this.share(node, sample.threadId ?? 0, weight, sample.moments);
-    else this.untimed.push(node, weight);
+
+    const known = this.stacks.size;
+    if (this.stacks.intern(node) === known) this.countFrames(sample);
+    if (!sample.moments?.length) this.untimed.push(node, owner?.node ?? ROOT, weight, sample.events);
+    else this.share(node, owner?.node ?? ROOT, sample.threadId ?? 0, weight, sample.events, sample.moments);
   }
 
-  /** Lets go of the stacks seen so far, once no later sample will refer to them. */
-  forgetStacks(): void {
-    this.stacks.placed = new Map();
-    this.wakers.placed = new Map();
-  }
-
-  finish(grafter: Grafter, span: Span): Profile & { kind: KindName; span: Span } {
-    const { kind, stacks, times, wakes, untimed } = this;
+  finish(span: Span, history: WholeStacks[]): Omit<Aggregation, 'host'> {
+    const { kind, tree, samples, wakes, accounting, untimed } = this;
     const { slotMs, countsWaits } = KINDS[kind];
-    const evenly: number[] = [];
-    for (let atMs = span.fromMs - (span.fromMs % slotMs); slotMs > 0 && atMs <= span.untilMs; atMs += 1000)
-      evenly.push(atMs, 1);
-    for (let at = 0; slotMs > 0 && at < untimed.length; at += 2) this.share(untimed[at], 0, untimed[at + 1], evenly);
-    times.keepWithin(span);
-    wakes.processes = this.wakers.processes;
+    const [firstMs, lastMs] = [span.fromMs, Math.max(span.fromMs, span.untilMs - 1)].map((timeMs) =>
+      slotMs > 0 ? timeMs - (timeMs % slotMs) : 0,
+    );
+    const evenly = [firstMs, 1];
+    for (let atMs = firstMs + 1000; slotMs > 0 && atMs <= span.untilMs; atMs += 1000) evenly.push(atMs, 1);
+    for (let at = 0; at < untimed.length; at += 4)
+      this.share(untimed[at], untimed[at + 1], 0, untimed[at + 2], untimed[at + 3], evenly);
 
-    const roots = [...stacks.roots.values()];
-    const { tree, grafted, placeOf } = grafter.apply(stacks.tree, roots);
-    const profile = {
-      ...{ kind, span, tree, processes: stacks.processes },
-      accounting: { ...this.accounting, grafted },
-      buildIds: { ...this.buildIds },
-      times: slotMs > 0 ? times : undefined,
+    const grafted = graft(tree, this.cuts, history);
+    for (let row = 0; row < samples.count; row++) {
+      samples.set(row, SAMPLE.atMs, Math.min(lastMs, Math.max(firstMs, samples.get(row, SAMPLE.atMs))));
+      const node = grafted.get(samples.get(row, SAMPLE.node));
+      if (node === undefined) continue;
+      samples.set(row, SAMPLE.node, node);
+      accounting.grafted += samples.get(row, SAMPLE.weight);
+    }
+    for (let row = 0; row < wakes.count; row++)
+      wakes.set(row, WAKE.node, grafted.get(wakes.get(row, WAKE.node)) ?? wakes.get(row, WAKE.node));
+    for (const [index, frames] of this.unnamedFrames.entries()) {
+      count(accounting.unnamedFramesByCause, UNNAMED_CAUSES[index], frames);
+      accounting.unnamedFrames += frames;
+    }
+    // An exec that keeps the name gives two processes one node.
+    const byNode = (some: Set<Owner>) => new Map([...some].map(({ node, labels }) => [node, labels]));
+    const owners = byNode(this.sampledOwners);
+    wakes.processes = [...byNode(this.wakingOwners).values()];
+    return {
+      ...{ kind, span, window: tree, samples, owners, accounting, buildIds: {} },
+      stacks: this.stacks.size - 1,
+      processes: [...owners.values()],
       wakes: countsWaits ? wakes : undefined,
     };
-    return placeOf ? withTree(profile, tree, placeOf) : profile;
   }
 
-  /** In whole numbers that add up to the weight. */
-  private share(node: number, thread: number, weight: number, moments: number[]): void {
+  private ownerOf(process: SampledProcess): Owner {
+    let owner = this.owners.get(process.id);
+    if (!owner) {
+      const { labels } = process;
+      owner = { node: this.tree.path(processFrames(labels)), labels, roots: new Map() };
+      this.owners.set(process.id, owner);
+    }
+    return owner;
+  }
+
+  private rootOf({ node, roots }: Owner, { process, thread = '', cut }: Stack): StackRoot {
+    let root = roots.get(thread);
+    if (!root) {
+      root = { node: thread ? this.tree.child(node, threadFrame(thread)) : node, key: `${process?.id} ${thread}` };
+      roots.set(thread, root);
+    }
+    if (cut === 'table_pending') root.wasEarly = true;
+    return root;
+  }
+
+  private insert({ frames, lost, cut }: Stack, root: StackRoot | undefined): number {
+    const { tree } = this;
+    let node = root?.node ?? ROOT;
+    if (lost || cut) node = tree.child(node, lost ? LOST : TRUNCATED);
+    for (let depth = 0; depth < frames.length; depth++) node = tree.childById(node, frames[depth]);
+    return node;
+  }
+
+  /** Shares a weight out over its moments, in whole numbers that add up to it. */
+  private share(node: number, owner: number, thread: number, weight: number, events: number, moments: number[]): void {
     let all = 0;
     for (let at = 1; at < moments.length; at += 2) all += moments[at];
     for (let at = 0, soFar = 0, given = 0; at < moments.length; at += 2) {
       soFar += moments[at + 1];
       const part = Math.round(weight * (soFar / all)) - given;
-      if (part > 0) this.times.note(moments[at], node, thread, part);
+      if (part > 0) this.samples.note(moments[at], node, owner, thread, part, given === 0 ? events : 0);
       given += part;
     }
   }
@@ -148,31 +164,69 @@ export class Histogram {
     const { wakes } = this;
     const crowding = Math.floor(wakes.count / MANY_LONG_WAITS);
     if (crowding > 0 && untilMs - fromMs < 50 * 2 ** crowding) return;
-    const row = wakes.add();
-    wakes.set(row, WAKE.fromMs, fromMs);
-    wakes.set(row, WAKE.untilMs, untilMs);
-    wakes.set(row, WAKE.node, node);
-    wakes.set(row, WAKE.waker, this.wakers.plant(waker));
-    wakes.set(row, WAKE.thread, threadId);
-    wakes.set(row, WAKE.wakerThread, wakerThreadId);
+    if (!this.wakers.has(waker)) this.wakers.set(waker, this.insertWaker(waker));
+    wakes.addAll([fromMs, untilMs, node, this.wakers.get(waker) ?? ROOT, threadId, wakerThreadId]);
   }
 
-  private countFrames(frames: Frame[]): void {
+  private insertWaker(waker: Stack | string): number {
+    if (typeof waker === 'string') return this.tree.child(ROOT, waker);
+    const owner = waker.process && this.ownerOf(waker.process);
+    if (owner) this.wakingOwners.add(owner);
+    return this.insert(waker, owner && this.rootOf(owner, waker));
+  }
+
+  private countFrames({ frames, unnamedFrames }: Sample): void {
     this.accounting.frames += frames.length;
-    for (const { cause, row } of frames) {
-      if (!cause) continue;
-      this.accounting.unnamedFrames++;
-      count(this.accounting.unnamedFramesByCause, cause, 1);
-      const label = row.buildId && startOfUnnamed(row.name)?.label;
-      if (label) this.buildIds[label] = row.buildId ?? '';
-    }
+    if (unnamedFrames)
+      for (let cause = 0; cause < unnamedFrames.length; cause++) this.unnamedFrames[cause] += unnamedFrames[cause];
   }
 }
 
-function count(causes: Record<string, number>, cause: string, amount: number): void {
-  if (amount > 0) causes[cause] = (causes[cause] ?? 0) + amount;
-}
+/** One kind's tree for the open window, and the aggregation under way in it. */
+export class WindowTree {
+  /** Newest first, each with the number of aggregations that it holds. */
+  private history: { whole: WholeStacks; aggregations: number }[] = [];
+  private histogram?: Histogram;
+  private lastRows = 0;
 
-function innermostOf(stack: Stack | undefined): Frame | undefined {
-  return stack && (stack.frames.at(-1) ?? innermostOf(stack.callers));
+  constructor(
+    private readonly kind: KindName,
+    frames: FrameTable,
+  ) {
+    this.beginWindow(frames);
+  }
+
+  get nodes(): number {
+    return this.history[0].whole.tree.size;
+  }
+
+  /** Starts a new tree, whose frames are in this table. No aggregation may be under way. */
+  beginWindow(frames: FrameTable): void {
+    this.history.unshift({ whole: new WholeStacks(new CallTree(frames)), aggregations: 0 });
+  }
+
+  add(sample: Sample): void {
+    this.open().add(sample);
+  }
+
+  finishAggregation(span: Span): Omit<Aggregation, 'host'> {
+    const aggregation = this.open().finish(
+      span,
+      this.history.map(({ whole }) => whole),
+    );
+    this.histogram = undefined;
+    this.lastRows = aggregation.samples.count;
+    this.history[0].aggregations++;
+    let newer = 0;
+    this.history = this.history.filter(({ aggregations }) => {
+      newer += aggregations;
+      return aggregations > 0 && newer - aggregations < MIN_HISTORY_AGGREGATIONS;
+    });
+    return aggregation;
+  }
+
+  private open(): Histogram {
+    this.histogram ??= new Histogram(this.kind, this.history[0].whole, Math.ceil(1.1 * this.lastRows));
+    return this.histogram;
+  }
 }

@@ -6,7 +6,7 @@ const MEMBARRIER_CMD_GLOBAL = 1;
 /** Hundreds of times the longest walk. */
 const FALLBACK_MS = 100;
 /** Several grace periods. After that, libuv's threads are taken to be waiting for a disk. */
-const POOL_PATIENCE_MS = 250;
+const POOL_TIMEOUT_MS = 250;
 
 const membarrier = libc.func('long syscall(long call, long command, long flags, long cpu)');
 const CALL = [SYSCALL.membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0] as const;
@@ -21,7 +21,7 @@ async function barrierInPool(): Promise<number | undefined> {
       resolve(result);
     }),
   );
-  const result = await withDeadline(queued, POOL_PATIENCE_MS);
+  const result = await withDeadline(queued, POOL_TIMEOUT_MS);
   isPoolStuck = result === LATE;
   return result === LATE ? undefined : result;
 }

@@ -13,6 +13,7 @@ export const CONTROL = {
   revision: 32,
   improvements: 36,
   cpus: 40,
+  young_seconds: 44,
   address_mask: 48,
   waits_from_ns: 56,
   unlisted_from_ns: 64,
@@ -38,7 +39,20 @@ export const COUNT_KEY = {
   thread: 32,
   measure: 48,
   end: 50,
-  thread_id: 52,
+} as const;
+export const SAMPLE_RECORD = {
+  bytes: 72,
+  process: 0,
+  thread: 16,
+  weight: 32,
+  events: 40,
+  thread_id: 44,
+  epoch: 48,
+  slot: 52,
+  end: 56,
+  flags: 60,
+  user_frames: 64,
+  kernel_frames: 68,
 } as const;
 export const TOTAL = { bytes: 16, weight: 0, events: 8 } as const;
 export const COUNT = { bytes: 32, weight: 0, events: 8, stretched_weight: 16, id: 24, first_slot: 28 } as const;
@@ -151,7 +165,15 @@ export const RULE_KIND = {
   step_32_bit: 10,
 } as const;
 export const RULE_FLAG = { cfa_deref: 1, fp_at_cfa: 2, fp_at_fp: 4, fp_lost: 8, starts_fibers: 16 } as const;
-export const NOTICE_TYPE = { process: 0, file: 1, inspect: 2, code: 3, side_filling: 4, names: 5 } as const;
+export const NOTICE_TYPE = {
+  process: 0,
+  file: 1,
+  inspect: 2,
+  code: 3,
+  side_filling: 4,
+  names: 5,
+  samples_filling: 6,
+} as const;
 export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, never: 0x40, early: 0x80 } as const;
 export const TIME_TYPE = { slot: 0, stretch: 1, wake: 2 } as const;
 export const LOOK = { wants_walk: 0, side_crowded: 1 } as const;

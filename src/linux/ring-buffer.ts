@@ -26,14 +26,15 @@ export class RingBuffer {
   private readonly mappings: Mapped[];
   private readonly consumed: BigUint64Array;
   private readonly produced: BigUint64Array;
-  private readonly words: Int32Array;
-  private readonly data: Buffer;
+  /** The ring's memory, into which `read` gives offsets. */
+  readonly data: Buffer;
+  readonly words: Int32Array;
   private readonly poll?: ReturnType<typeof koffi.node.poll>;
   private rest?: NodeJS.Timeout;
   /** Work that outlived its deadline may still ask, and a touch of the memory would end the process. */
   private isClosed = false;
 
-  /** `onRecord` must copy what it keeps. Without it, records wait for `take`. */
+  /** `onRecord` must copy what it keeps. Without it, records wait for `take` or `read`. */
   constructor(
     fd: number,
     private readonly bytes: number,
@@ -55,22 +56,34 @@ export class RingBuffer {
 
   /** Returns how many records it took. */
   consume(maxRecords = Infinity): number {
+    return this.read((at, length) => this.onRecord?.(this.data.subarray(at, at + length)), maxRecords);
+  }
+
+  /** Takes the records that are complete, and returns how many those were. */
+  read(visit: (at: number, length: number) => void, maxRecords = Infinity): number {
     if (this.isClosed) return 0;
-    const end = Atomics.load(this.produced, 0);
-    let count = 0;
-    for (let position = this.consumed[0]; position < end && count < maxRecords; count++) {
-      const at = Number(position % BigInt(this.bytes));
-      const header = Atomics.load(this.words, at / 4);
-      if (header & BUSY_BIT) break;
-      const length = header & ~DISCARD_BIT;
-      try {
-        if (length === header) this.onRecord?.(this.data.subarray(at + HEADER_BYTES, at + HEADER_BYTES + length));
-      } finally {
-        position += BigInt(HEADER_BYTES + Math.ceil(length / 8) * 8);
-        Atomics.store(this.consumed, 0, position);
+    const start = this.consumed[0];
+    const [first, available] = [Number(start % BigInt(this.bytes)), Number(Atomics.load(this.produced, 0) - start)];
+    let [count, taken] = [0, 0];
+    try {
+      for (; taken < available && count < maxRecords; count++) {
+        const at = (first + taken) % this.bytes;
+        const header = Atomics.load(this.words, at / 4);
+        if (header & BUSY_BIT) break;
+        const length = header & ~DISCARD_BIT;
+        taken += HEADER_BYTES + Math.ceil(length / 8) * 8;
+        if (length === header) visit(at + HEADER_BYTES, length);
       }
+    } finally {
+      if (!this.isClosed) Atomics.store(this.consumed, 0, start + BigInt(taken));
     }
     return count;
+  }
+
+  /** Takes every record that has been begun by now. A program completes its record within microseconds. */
+  readAllBegun(visit: (at: number, length: number) => void): void {
+    if (this.isClosed) return;
+    for (const end = Atomics.load(this.produced, 0); this.consumed[0] < end; ) this.read(visit);
   }
 
   /** A copy of all the records, for `forEachRecord`. No program may be writing any. */

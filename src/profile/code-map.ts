@@ -1,4 +1,6 @@
 import { FormatError } from '../base/errors.js';
+import { IntList } from '../base/typed-arrays.js';
+import { type FrameData, FrameTable } from './frame-table.js';
 import type { FunctionRow } from './frames.js';
 
 /** The parent of a path that is the function itself. */
@@ -13,10 +15,12 @@ const PATH = { parent: 0, function: 1, line: 2, fields: 3 };
 export interface CodeMap<F = FunctionRow> {
   functions: F[];
   /** In runs of three: the parent, the index of the function, and the line. */
-  paths: Int32Array;
+  paths: Int32Array | Int16Array;
   /** In runs of two: the position at which a stretch of code ends, and its path. Each begins where the last ended. */
-  stretches: Int32Array;
+  stretches: Int32Array | Uint16Array;
 }
+
+export type CodeMapView<F> = Omit<CodeMap, 'functions'> & { functions: ArrayLike<F> };
 
 export class CodeMapBuilder {
   private readonly functions = new Map<FunctionRow, number>();
@@ -62,17 +66,9 @@ export const oneFrame = (row: FunctionRow): CodeMap => new CodeMapBuilder(row).b
 
 export const NO_FRAMES: CodeMap = { functions: [], paths: new Int32Array(), stretches: new Int32Array() };
 
-/** With each function replaced. It is a copy, since an array from another process is a view of a whole message. */
-export function mappedCode<F, G>({ functions, paths, stretches }: CodeMap<F>, replace: (from: F) => G): CodeMap<G> {
-  return { functions: functions.map(replace), paths: paths.slice(), stretches: stretches.slice() };
-}
-
-export const bytesOfCode = ({ functions, paths, stretches }: CodeMap<unknown>): number =>
-  512 + 8 * functions.length + paths.byteLength + stretches.byteLength;
-
 /** Visits the frames at a position, outermost first. A negative position stands for the function alone. */
 export function forEachFrameAt<F>(
-  code: CodeMap<F>,
+  code: CodeMapView<F>,
   position: number,
   visit: (of: F, line: number, isInnermost: boolean) => void,
 ): void {
@@ -90,4 +86,118 @@ export function forEachFrameAt<F>(
     visit(functions[paths[at + PATH.function]], paths[at + PATH.line], isInnermost);
   };
   descend(position >= 0 && 2 * low < stretches.length ? stretches[2 * low + 1] : 0, true);
+}
+
+/** The words before each packed map: the lengths of its three parts, and whether it has 16-bit numbers. */
+const HEAD = { functions: 0, paths: 1, stretches: 2, isNarrow: 3, words: 4 };
+
+/** The last stretch often runs to the end of the code, which a runtime says with one of these. */
+const isEndless = (end: number): boolean => end === 2 ** 16 || end >= 2 ** 30;
+
+function fitsIn16Bits({ paths, stretches }: CodeMapView<number>): boolean {
+  for (let at = 0; at < paths.length; at++) if (paths[at] > 0x7fff) return false;
+  for (let at = 0; at < stretches.length; at++)
+    if (stretches[at] > 0xffff && !(at === stretches.length - 2 && isEndless(stretches[at]))) return false;
+  return true;
+}
+
+export interface PackedCodeData {
+  frames: FrameData;
+  words: Int32Array;
+}
+
+/** Code maps one after another in one array, with one table of their functions. Each is known by its offset. */
+export class PackedCode {
+  readonly frames: FrameTable;
+  private readonly words = new IntList();
+  /** A function that is inlined in many others is spelled once. */
+  private readonly rowIds = new WeakMap<FunctionRow, number>();
+
+  /** One that is made from another's `data` serves only to copy from. */
+  constructor(data?: PackedCodeData) {
+    this.frames = new FrameTable(data?.frames);
+    // No map is at offset 0, so that can stand for none.
+    if (data) this.words.values = data.words;
+    else this.words.push(0);
+  }
+
+  get data(): PackedCodeData {
+    return { frames: this.frames.data, words: this.words.view() };
+  }
+
+  get bytes(): number {
+    return 4 * this.words.length + this.frames.bytes;
+  }
+
+  /** Roughly the most that a copy of one map takes. */
+  bytesAt(offset: number): number {
+    const { values } = this.words;
+    return 4 * (values[offset + HEAD.paths] + values[offset + HEAD.stretches]) + 256 * values[offset + HEAD.functions];
+  }
+
+  add(code: CodeMap): number {
+    return this.append(code, (row) => this.rowIds.get(row) ?? this.internRow(row));
+  }
+
+  copy(from: PackedCode, offset: number): number {
+    return this.append(from.at(offset), (id) => this.frames.adoptFunction(from.frames, id));
+  }
+
+  /** Its functions are ids in `frames`. The views hold until another map is added. */
+  at(offset: number): CodeMapView<number> {
+    const { values } = this.words;
+    const [start, paths, stretches] = [
+      offset + HEAD.words,
+      values[offset + HEAD.paths],
+      values[offset + HEAD.stretches],
+    ];
+    const functions = values.subarray(start, start + values[offset + HEAD.functions]);
+    const at = functions.byteOffset + functions.byteLength;
+    const { buffer } = values;
+    return values[offset + HEAD.isNarrow]
+      ? {
+          functions,
+          paths: new Int16Array(buffer, at, paths),
+          stretches: new Uint16Array(buffer, at + 2 * paths, stretches),
+        }
+      : {
+          functions,
+          paths: new Int32Array(buffer, at, paths),
+          stretches: new Int32Array(buffer, at + 4 * paths, stretches),
+        };
+  }
+
+  private internRow(row: FunctionRow): number {
+    const id = this.frames.internRow(row);
+    this.rowIds.set(row, id);
+    return id;
+  }
+
+  private append<F>(code: CodeMapView<F>, idOf: (of: F) => number): number {
+    const { functions, paths, stretches } = code;
+    const isNarrow = paths instanceof Int16Array || fitsIn16Bits({ functions: [], paths, stretches });
+    const offset = this.words.extend(
+      HEAD.words + functions.length + Math.ceil((paths.length + stretches.length) / (isNarrow ? 2 : 1)),
+    );
+    const { values } = this.words;
+    values.set([functions.length, paths.length, stretches.length, Number(isNarrow)], offset);
+    for (let index = 0; index < functions.length; index++) values[offset + HEAD.words + index] = idOf(functions[index]);
+    const packed = this.at(offset);
+    packed.paths.set(paths);
+    packed.stretches.set(stretches);
+    if (isNarrow && isEndless(stretches.at(-2) ?? 0)) packed.stretches[stretches.length - 2] = 0xffff;
+    return offset;
+  }
+}
+
+/** How a reader sends code maps. `offsets` has 0 for a map that is missing. */
+export interface CodeBatch {
+  data: PackedCodeData;
+  offsets: number[];
+}
+
+export function batchOf(maps: (CodeMap | undefined)[]): CodeBatch {
+  const packed = new PackedCode();
+  const offsets = maps.map((code) => (code ? packed.add(code) : 0));
+  return { data: packed.data, offsets };
 }

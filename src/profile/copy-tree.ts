@@ -1,62 +1,63 @@
+// The one way to derive a tree from another.
+
 import { type CallTree, ROOT } from './call-tree.js';
 
-/** Leaves a node out, with everything below it. */
+/** A place that leaves a node out. */
 export const DROP = -1;
 
 /** Where each node of one tree went in another. */
 export type Places = (node: number) => number;
 
-/**
- * Says where a node goes in the target, given where its parent went. `same()` is the child there with the node's
- * own frame. Giving `parent` itself removes the frame and keeps its weight and callees.
- */
-export type Placement = (node: number, parent: number, same: () => number) => number;
-
-/** Adds the stacks of one tree to another, reshaped. Returns where each node went. */
-export function copyTree(source: CallTree, target: CallTree, place: Placement, scale = 1): Int32Array {
-  const frameIds = new Int32Array(source.names.length);
-  const places = new Int32Array(source.size);
-  let node = ROOT;
-  const same = (): number => {
-    frameIds[source.nameIdOf(node)] ||= target.frames.adopt(source.frames, source.nameIdOf(node));
-    return target.childById(places[source.parentOf(node)], frameIds[source.nameIdOf(node)]);
-  };
-  for (node = 1; node < source.size; node++) {
-    const parent = places[source.parentOf(node)];
-    places[node] = parent === DROP ? DROP : place(node, parent, same);
-    if (places[node] !== DROP) target.add(places[node], source.selfOf(node) * scale, source.eventsOf(node) * scale);
-  }
-  return places;
-}
+/** Gives the target's frame for one of the source's, or several, or 0 to leave it out. It is asked once for each. */
+export type FrameMapping = (id: number) => number | number[];
 
 /**
- * Copies a node and its callers when it is first asked for, without weight. `frameFor` gives the target's frame for one
- * of the source's, or 0 to leave it out. `moved` gives the places of nodes that go elsewhere, with their callees.
+ * Copies a node and its callers when it is first asked for, without weight. `moved` gives the places of nodes that go
+ * elsewhere, with their callees.
  */
 export function copyStacks(
   source: CallTree,
   target: CallTree,
-  frameFor: (id: number) => number = (id) => target.frames.adopt(source.frames, id),
+  frameFor: FrameMapping = (id) => target.frames.adopt(source.frames, id),
   moved?: Map<number, () => number>,
 ): Places {
-  const frameIds = new Int32Array(source.names.length).fill(DROP);
-  const places = new Int32Array(source.size).fill(DROP, ROOT + 1);
+  // Both hold one more than they mean, so that their pages stay untouched until they are needed.
+  const [frameIds, places] = [new Int32Array(source.frames.size), new Int32Array(source.size)];
+  const runs: number[][] = [];
   const path: number[] = [];
+  places[ROOT] = (moved?.get(ROOT)?.() ?? ROOT) + 1;
   return (end) => {
-    for (let node = end; places[node] === DROP; node = source.parentOf(node)) {
+    let depth = 0;
+    let node = end;
+    for (; places[node] === 0; node = source.parentOf(node)) {
       const place = moved?.get(node)?.();
       if (place !== undefined) {
-        places[node] = place;
+        places[node] = place + 1;
         break;
       }
-      path.push(node);
+      path[depth++] = node;
     }
-    for (let node = path.pop(); node !== undefined; node = path.pop()) {
+    let place = places[node] - 1;
+    while (depth > 0) {
+      node = path[--depth];
       const id = source.nameIdOf(node);
-      if (frameIds[id] === DROP) frameIds[id] = frameFor(id);
-      const parent = places[source.parentOf(node)];
-      places[node] = frameIds[id] === 0 ? parent : target.childById(parent, frameIds[id]);
+      if (frameIds[id] === 0) {
+        const found = frameFor(id);
+        frameIds[id] = typeof found === 'number' ? found + 1 : -runs.push(found);
+      }
+      if (frameIds[id] > 1) place = target.childById(place, frameIds[id] - 1);
+      else if (frameIds[id] < 0) for (const each of runs[-frameIds[id] - 1]) place = target.childById(place, each);
+      places[node] = place + 1;
     }
-    return places[end];
+    return place;
   };
+}
+
+/** Adds each stack's amounts to the node that it goes to. */
+export function moveAmounts(source: CallTree, target: CallTree, placeOf: Places = copyStacks(source, target)): Places {
+  for (let node = 1; node < source.size; node++) {
+    const weight = source.selfOf(node);
+    if (weight !== 0 || source.eventsOf(node) !== 0) target.add(placeOf(node), weight, source.eventsOf(node));
+  }
+  return placeOf;
 }

@@ -1,4 +1,5 @@
 import type { FunctionRow } from './frames.js';
+import type { Span } from './profile.js';
 
 /** Which functions' lines and addresses to read. Without them, a tree has far fewer nodes. */
 export type PlaceChoice = boolean | ((row: FunctionRow) => boolean);
@@ -13,6 +14,8 @@ export interface Detail {
   wakes?: boolean;
   /** A wait's waker is stored where the wait ends. This is how far past the range to look. */
   wakersAheadMs?: number;
+  /** Of a level's snapshots, only those that end in this span count. */
+  snapshots?: Span;
   /** Times and wakers are then left out of a long range, and not missed where they are gone. */
   isOptional?: boolean;
 }

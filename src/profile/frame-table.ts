@@ -1,118 +1,150 @@
+import { KeyTable, type StringData, StringTable } from '../base/hash-tables.js';
 import { printable } from '../base/text.js';
-import { grown } from '../base/typed-arrays.js';
-import { type FrameKind, type FunctionRow, rowOfText, SUFFIXES, spell } from './frames.js';
+import { highHalf, joinHalves, lowHalf } from '../base/typed-arrays.js';
+import { type FrameKind, type FunctionRow, nameIn, rowOfText, SUFFIXES, spell } from './frames.js';
 
-/** No text holds it, so a key that starts with it is a row's. */
+/** A function's row has 0 in its first column. A place's row has its function there. */
+const FUNCTION = { text: 1, origin: 2, name: 3 };
+const PLACE = { function: 0, line: 1, addressLow: 2, addressHigh: 3 };
+const COLUMNS = 4;
+/** No printable text holds it. */
 const SEPARATOR = '\t';
 const FLAGS = { inlined: 'i', runtime: 'r' };
+const [TAB, SEMICOLON] = [0x09, 0x3b];
 
-/** All of a row in one string. A row that says no more than its text has that text as its key. */
-export function keyOfRow(row: FunctionRow): string {
-  const { kind, name, file = '', module = '', buildId = '', isInlined, isRuntime } = row;
+/** Says where a function comes from, which many functions share. It is empty if the function's text says it all. */
+function originOf({ kind, file = '', module = '', buildId = '', isInlined, isRuntime }: FunctionRow): string {
   const flags = (isInlined ? FLAGS.inlined : '') + (isRuntime ? FLAGS.runtime : '');
-  if (file + module + buildId + flags === '' && kind !== 'java') return spell(row);
-  // In this order, sorted keys share long beginnings.
-  return ['', module, buildId, kind, flags, file, name].map(printable).join(SEPARATOR);
+  if (file + module + buildId + flags === '' && kind !== 'java') return '';
+  return [module, buildId, kind, flags, file].map(printable).join(SEPARATOR);
 }
 
-/** Keys mostly come sorted, so that one differs from the last only in its name. */
-let lastRead: { start: string; row: FunctionRow } | undefined;
+/** Undoes `originOf`. */
+export function rowOfOrigin(origin: string, name = ''): FunctionRow {
+  const [module, buildId, kind, flags = '', file] = origin.split(SEPARATOR);
+  return {
+    kind: Object.hasOwn(SUFFIXES, kind) ? (kind as FrameKind) : 'native',
+    name,
+    file: file || undefined,
+    module: module || undefined,
+    buildId: buildId || undefined,
+    isInlined: flags.includes(FLAGS.inlined),
+    isRuntime: flags.includes(FLAGS.runtime),
+  };
+}
 
-function rowOfKey(key: string): FunctionRow {
-  const nameAt = key.lastIndexOf(SEPARATOR) + 1;
-  const start = key.slice(0, nameAt);
-  if (lastRead?.start !== start) {
-    const [, module, buildId, kind, flags = '', file] = start.split(SEPARATOR);
-    const row: FunctionRow = {
-      kind: Object.hasOwn(SUFFIXES, kind) ? (kind as FrameKind) : 'native',
-      name: '',
-      file: file || undefined,
-      module: module || undefined,
-      buildId: buildId || undefined,
-      isInlined: flags.includes(FLAGS.inlined),
-      isRuntime: flags.includes(FLAGS.runtime),
-    };
-    lastRead = { start, row };
+/** Interns bytes from a file or a reader. A new string must not be able to end a line, or a frame if it is a text. */
+function internSafely(table: StringTable, from: DataView, start: number, length: number, isText: boolean): number {
+  const known = table.findBytes(from, start, length);
+  if (known !== 0) return known;
+  for (let at = start; at < start + length; at++) {
+    const byte = from.getUint8(at);
+    if (byte >= 0x20 && byte < 0x7f ? !isText || byte !== SEMICOLON : !isText && byte === TAB) continue;
+    const text = new TextDecoder().decode(new Uint8Array(from.buffer, from.byteOffset + start, length));
+    return table.intern(isText ? printable(text).replaceAll(';', ':') : text.replace(/[^\t]+/g, printable));
   }
-  return { ...lastRead.row, name: key.slice(nameAt) };
+  return table.internBytes(from, start, length);
 }
 
-/** Makes a key from a file safe. */
-const printableKey = (key: string): string =>
-  key[0] === SEPARATOR ? key.replace(/[^\t -~][^\t]*/g, printable) : printable(key);
+export interface FrameData {
+  texts: StringData;
+  details: StringData;
+  cells: Int32Array;
+}
 
 /**
- * The distinct frames of a tree, by id. A frame is a function, or a place in one: a line, an address or both.
- * Several may have one text, until `shaped` has made one of them.
+ * Distinct frames, by id. A frame is a function, or a place in one: a line, an address or both. Several may have one
+ * text, until `shaped` has made one of them. Names are kept as bytes, and become strings only when they are asked for.
  */
 export class FrameTable {
-  /** Each frame's text, without its line. The root's is 0. */
-  readonly names: string[] = [''];
-  private readonly keys: string[] = [''];
-  private readonly rows: (FunctionRow | undefined)[] = [];
-  private readonly ids = new Map<string, number>();
-  /** For places, in runs of three: the function's id, the line and the address. */
-  private places = new Float64Array(0);
-  /** Open addressing from those three to an id. */
-  private placeIds = new Int32Array(64);
-  private placeCount = 0;
+  /** The functions' texts, as folded stacks spell them. */
+  readonly texts: StringTable;
+  /** The functions' origins, and the few names that cannot be read from a text. */
+  readonly details: StringTable;
+  hasPlaces = false;
+  private hasOrigins = false;
+  private readonly table: KeyTable;
+  private cache = { texts: [''], rows: [] as FunctionRow[], origins: [] as FunctionRow[], names: [''] };
 
-  private hasRowKeys = false;
+  /** A table that is made from another's `data` serves only to adopt functions from. */
+  constructor(data?: FrameData) {
+    this.texts = new StringTable(data?.texts);
+    this.details = new StringTable(data?.details);
+    this.table = new KeyTable(COLUMNS, COLUMNS, data?.cells);
+  }
+
+  get data(): FrameData {
+    const cells = this.table.cells.subarray(0, COLUMNS * this.size);
+    return { texts: this.texts.data, details: this.details.data, cells };
+  }
+
+  /** One more than the last id. The root's frame has the id 0. */
+  get size(): number {
+    return this.table.size;
+  }
+
+  get bytes(): number {
+    return this.table.bytes + this.texts.usedBytes + this.details.usedBytes;
+  }
 
   /** Whether no two frames have one text. */
   get isPlain(): boolean {
-    return !this.hasRowKeys && !this.hasPlaces;
+    return !this.hasOrigins && !this.hasPlaces;
   }
 
-  get hasPlaces(): boolean {
-    return this.placeCount > 0;
+  /** Every frame's text, by its id. This makes a string of each, so the service does without it. */
+  get names(): string[] {
+    const { names } = this.cache;
+    while (names.length < this.size) names.push(this.textOf(names.length));
+    return names;
   }
 
-  /** By a text, or a key from `keyOfRow`. `row` says more of a text than it says itself. */
-  intern(key: string, row?: FunctionRow): number {
-    let id = this.ids.get(key);
-    if (id === undefined) {
-      id = this.keys.push(key) - 1;
-      const isRow = key[0] === SEPARATOR;
-      this.hasRowKeys ||= isRow;
-      const known = row ?? (isRow ? rowOfKey(key) : undefined);
-      if (known) this.rows[id] = known;
-      this.names.push(isRow && known ? spell(known) : key);
-      this.ids.set(key, id);
-    }
+  /** Lets go of the strings and rows that have been asked for. */
+  forgetStrings(): void {
+    this.cache = { texts: [''], rows: [], origins: [], names: [''] };
+  }
+
+  /** Gives the function that is only this text. `row` may say more of it than the text does. */
+  intern(text: string, row?: FunctionRow): number {
+    const id = this.functionWith(this.texts.intern(text), 0, 0);
+    if (row) this.cache.rows[id] ??= row;
     return id;
   }
 
-  /** For a key from a file. One that is known has been made safe already. */
-  internUnchecked(key: string): number {
-    return this.ids.get(key) ?? this.intern(printableKey(key));
+  find(text: string): number | undefined {
+    const textId = this.texts.find(text);
+    return (textId && this.table.find(0, textId)) || undefined;
   }
 
   internRow(row: FunctionRow): number {
-    return this.intern(keyOfRow(row), row);
+    const [text, origin] = [spell(row), originOf(row)];
+    if (origin === '') return this.intern(text, row);
+    const name = nameIn(text, row) === row.name ? 0 : this.details.intern(printable(row.name));
+    return this.functionWith(this.texts.intern(text), this.details.intern(origin), name);
   }
 
-  find(key: string): number | undefined {
-    return this.ids.get(key);
+  /** Takes ids in `texts` and in `details`. */
+  functionWith(text: number, origin: number, name: number): number {
+    this.hasOrigins ||= origin !== 0;
+    return this.table.intern(0, text, origin, name);
   }
 
-  /** The frame at this line and address of a function. 0 stands for one that is not known. */
+  internText(from: DataView, start: number, length: number): number {
+    return internSafely(this.texts, from, start, length, true);
+  }
+
+  internDetail(from: DataView, start: number, length: number): number {
+    return internSafely(this.details, from, start, length, false);
+  }
+
+  /** Gives the frame at this line and address of a function. 0 stands for one that is not known. */
   placeIn(functionId: number, line: number, address: number): number {
     if (line === 0 && address === 0) return functionId;
-    const slot = this.slotOf(functionId, line, address);
-    if (this.placeIds[slot] !== 0) return this.placeIds[slot];
-    const id = this.names.push(this.names[functionId]) - 1;
-    this.keys.push('');
-    if (3 * id + 3 > this.places.length) this.places = grown(this.places, 6 * id + 6);
-    this.places[3 * id] = functionId;
-    this.places[3 * id + 1] = line;
-    this.places[3 * id + 2] = address;
-    this.placeIds[slot] = id;
-    if (2 * ++this.placeCount > this.placeIds.length) this.growPlaceIds();
-    return id;
+    this.hasPlaces = true;
+    return this.table.intern(functionId, lowHalf(line), lowHalf(address), highHalf(address));
   }
 
-  /** The same frame as one of another table. */
+  /** Gives the same frame as one of another table. */
   adopt(other: FrameTable, id: number): number {
     if (other === this) return id;
     return this.placeIn(this.adoptFunction(other, id), other.lineOf(id), other.addressOf(id));
@@ -120,51 +152,72 @@ export class FrameTable {
 
   adoptFunction(other: FrameTable, id: number): number {
     const functionId = other.functionOf(id);
-    return this.intern(other.keys[functionId], other.rows[functionId]);
+    if (other === this) return functionId;
+    const text = other.textIdOf(functionId);
+    const origin = this.adoptDetail(other.details, other.originIdOf(functionId));
+    const adopted = this.functionWith(
+      this.internText(other.texts.view, other.texts.startOf(text), other.texts.lengthOf(text)),
+      origin,
+      this.adoptDetail(other.details, other.ownNameIdOf(functionId)),
+    );
+    if (origin === 0 && other.cache.rows[functionId]) this.cache.rows[adopted] ??= other.cache.rows[functionId];
+    return adopted;
   }
 
   functionOf(id: number): number {
-    return (3 * id < this.places.length && this.places[3 * id]) || id;
+    return this.table.cells[COLUMNS * id + PLACE.function] || id;
   }
 
   lineOf(id: number): number {
-    return 3 * id < this.places.length ? this.places[3 * id + 1] : 0;
+    return this.functionOf(id) === id ? 0 : this.table.get(id, PLACE.line) >>> 0;
   }
 
   /** In its module, as its headers number them. Of the frames that one address gives, only the innermost has it. */
   addressOf(id: number): number {
-    return 3 * id < this.places.length ? this.places[3 * id + 2] : 0;
+    if (this.functionOf(id) === id) return 0;
+    return joinHalves(this.table.get(id, PLACE.addressLow), this.table.get(id, PLACE.addressHigh));
   }
 
-  keyOf(id: number): string {
-    return this.keys[this.functionOf(id)];
+  textIdOf(id: number): number {
+    return this.table.cells[COLUMNS * this.functionOf(id) + FUNCTION.text];
+  }
+
+  /** It is 0 for a function that is only its text. */
+  originIdOf(id: number): number {
+    return this.table.get(this.functionOf(id), FUNCTION.origin);
+  }
+
+  /** It is 0 for a function whose name can be read from its text. */
+  ownNameIdOf(id: number): number {
+    return this.table.get(this.functionOf(id), FUNCTION.name);
+  }
+
+  /** The text has no line. */
+  textOf(id: number): string {
+    const text = this.textIdOf(id);
+    this.cache.texts[text] ??= this.texts.textOf(text);
+    return this.cache.texts[text];
   }
 
   rowOf(id: number): FunctionRow {
     const functionId = this.functionOf(id);
-    this.rows[functionId] ??= rowOfText(this.keys[functionId]);
-    return this.rows[functionId];
+    this.cache.rows[functionId] ??= this.decodeRow(functionId);
+    return this.cache.rows[functionId];
   }
 
   kindOf(id: number): FrameKind {
     return this.rowOf(id).kind;
   }
 
-  private slotOf(functionId: number, line: number, address: number): number {
-    const { places, placeIds } = this;
-    const mask = placeIds.length - 1;
-    const mixed = Math.imul(functionId, 0x9e3779b1) ^ Math.imul(line + address, 0x85ebca6b);
-    for (let slot = (mixed ^ (mixed >>> 15)) & mask; ; slot = (slot + 1) & mask) {
-      const at = 3 * placeIds[slot];
-      if (at === 0 || (places[at] === functionId && places[at + 1] === line && places[at + 2] === address)) return slot;
-    }
+  private adoptDetail(from: StringTable, id: number): number {
+    return id && this.internDetail(from.view, from.startOf(id), from.lengthOf(id));
   }
 
-  private growPlaceIds(): void {
-    const old = this.placeIds;
-    this.placeIds = new Int32Array(2 * old.length);
-    for (const id of old) {
-      if (id !== 0) this.placeIds[this.slotOf(this.functionOf(id), this.lineOf(id), this.addressOf(id))] = id;
-    }
+  private decodeRow(id: number): FunctionRow {
+    const [origin, name] = [this.originIdOf(id), this.ownNameIdOf(id)];
+    if (origin === 0) return rowOfText(this.textOf(id));
+    this.cache.origins[origin] ??= rowOfOrigin(this.details.textOf(origin));
+    const shared = this.cache.origins[origin];
+    return { ...shared, name: name === 0 ? nameIn(this.textOf(id), shared) : this.details.textOf(name) };
   }
 }

@@ -69,6 +69,12 @@ export function spell({ kind, name, file }: FunctionRow, line = 0): string {
   return frameName(showsFile ? `${name} (${shortPath(file)}${line > 0 ? `:${line}` : ''})` : name) + SUFFIXES[kind];
 }
 
+/** Undoes `spell`, for a function of this kind and file. That fails only if the name had to be changed. */
+export function nameIn(text: string, { kind, file }: FunctionRow): string {
+  const name = text.slice(0, text.length - SUFFIXES[kind].length);
+  return file && SPELLED_WITH_FILE.includes(kind) ? name.slice(0, name.lastIndexOf(' (')) : name;
+}
+
 const MARKER = /^\[(lost|truncated|runqueue|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools)\]$/;
 const KIND_BY_SUFFIX = new Map(Object.entries(SUFFIXES).map(([kind, suffix]) => [suffix as string, kind as FrameKind]));
 

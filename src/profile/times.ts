@@ -29,20 +29,6 @@ export class Times extends NumberRows {
     }
     return this;
   }
-
-  /** For a tree whose nodes have all moved. */
-  renumber(nodes: Int32Array): this {
-    for (let row = 0; row < this.count; row++) this.set(row, TIME.node, nodes[this.get(row, TIME.node)]);
-    return this;
-  }
-
-  /** Moves the rows outside a span to its nearest slot. */
-  keepWithin({ fromMs, untilMs }: Span): void {
-    const [first, last] = [fromMs, Math.max(fromMs, untilMs - 1)].map((timeMs) => timeMs - (timeMs % this.slotMs));
-    for (let row = 0; row < this.count; row++) {
-      this.set(row, TIME.atMs, Math.min(last, Math.max(first, this.get(row, TIME.atMs))));
-    }
-  }
 }
 
 /** To the nearest slots, so that ranges side by side share none. One shorter than a slot gets the slot that it is in. */

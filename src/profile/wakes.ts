@@ -1,6 +1,6 @@
 import { NumberRows } from '../base/number-rows.js';
 import { CallTree } from './call-tree.js';
-import { DROP, type Places } from './copy-tree.js';
+import { copyStacks, DROP, type Places } from './copy-tree.js';
 import { type ProcessLabels, processFrames } from './frames.js';
 
 /** The columns: the wait's stack in the profile's tree, the waker's in `wakers`, and the two threads. */
@@ -18,13 +18,13 @@ export class Wakes extends NumberRows {
 
   /** Adds another profile's waits, given where its nodes went. */
   merge(other: Wakes, placeOf: Places, isWanted: (row: number) => boolean = () => true): this {
-    const wakerPlaces = other.wakers === this.wakers ? undefined : this.wakers.merge(other.wakers);
+    const wakerPlaces = other.wakers === this.wakers ? undefined : copyStacks(other.wakers, this.wakers);
     for (let row = 0; row < other.count; row++) {
       const node = isWanted(row) ? placeOf(other.get(row, WAKE.node)) : DROP;
       if (node === DROP) continue;
       const added = this.addCopy(other, row);
       this.set(added, WAKE.node, node);
-      if (wakerPlaces) this.set(added, WAKE.waker, wakerPlaces[other.get(row, WAKE.waker)]);
+      if (wakerPlaces) this.set(added, WAKE.waker, wakerPlaces(other.get(row, WAKE.waker)));
     }
     const all = [...this.processes, ...other.processes];
     this.processes = [...new Map(all.map((labels) => [processFrames(labels).join(';'), labels])).values()];

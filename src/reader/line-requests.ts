@@ -3,11 +3,11 @@ import { FormatError } from '../base/errors.js';
 import { ElfFile } from '../binary/elf/elf-file.js';
 import { readLines } from '../binary/symbols/file-lines.js';
 import { FileSymbols } from '../binary/symbols/file-symbols.js';
-import { type CodeRange, completedRows, type LinesFound, MAX_RANGE_BYTES } from '../binary/symbols/native-code.js';
+import { completedRows, type LinesFound, MAX_RANGE_BYTES, type NamedRange } from '../binary/symbols/native-code.js';
 import { readableNames } from '../binary/symbols/readable-name.js';
 import { digestSymbols } from '../binary/symbols/symbol-digest.js';
 import { OpenFile } from '../linux/target-files.js';
-import { forEachFrameAt } from '../profile/code-map.js';
+import { batchOf, type CodeBatch, forEachFrameAt, oneFrame } from '../profile/code-map.js';
 import type { FunctionRow } from '../profile/frames.js';
 import { type DebugSearch, type FileThatRan, openTargetFile, placesOf, withFileThatRan } from './opening.js';
 
@@ -69,15 +69,19 @@ function chainsAt(file: OpenFile, search: DebugSearch, roots: number[], addresse
 }
 
 export const LINE_REQUESTS = {
+  /** Nothing if the file has no lines at all. A function that has none gets its name alone, and one that is left for later no map. */
   lines: (
-    wanted: FileThatRan & DebugSearch & { ranges: CodeRange[] },
+    wanted: FileThatRan & DebugSearch & { functions: NamedRange[] },
     [handle, ...roots]: number[],
-  ): LinesFound | undefined =>
-    withFileThatRan(wanted, handle, (file) =>
-      file instanceof OpenFile
-        ? readLines(file, placesOf(wanted, roots), wanted.ranges, MAX_INFLATED_BYTES.service)
-        : undefined,
-    ),
+  ): CodeBatch | undefined =>
+    withFileThatRan(wanted, handle, (file) => {
+      const ranges = wanted.functions.map(({ range }) => range);
+      const found =
+        file instanceof OpenFile && readLines(file, placesOf(wanted, roots), ranges, MAX_INFLATED_BYTES.service);
+      const completed = (code: LinesFound[number], { row }: NamedRange) =>
+        code === null ? oneFrame(row) : code && { ...code, functions: completedRows(code, row) };
+      return found ? batchOf(found.map((code, index) => completed(code, wanted.functions[index]))) : undefined;
+    }),
 
   /** For frames that were stored without their names or their lines. */
   chains(wanted: DebugSearch & { addresses: number[] }, [handle, ...roots]: number[]): Chains {

@@ -6,7 +6,7 @@ import { nextOutput } from '../linux/bpf-iterator.js';
 import { isTmpfs } from '../linux/filesystems.js';
 import type { Rights } from '../linux/rights.js';
 import type { FilePlace } from '../linux/target-files.js';
-import type { CodeMap } from '../profile/code-map.js';
+import { batchOf, type CodeBatch } from '../profile/code-map.js';
 import { runtimeWithId } from '../runtimes/registry.js';
 import { type Attachment, type RuntimeFrame, type TargetFiles, UnsupportedRuntime } from '../runtimes/runtime.js';
 import { openIfThere } from './opening.js';
@@ -48,10 +48,10 @@ export const PROCESS_REQUESTS = {
   code(
     { id, state, frames, rights }: { id: number; state: unknown; frames: RuntimeFrame[]; rights?: Rights },
     [memory, root]: number[],
-  ): (CodeMap | undefined)[] {
-    const files = root === undefined ? undefined : filesBelow(root, rights);
-    return frames.map((frame) =>
-      unlessMalformed(() => runtimeWithId(id).readCode?.(state, memoryOf(memory), frame, files)),
+  ): CodeBatch {
+    const [source, files] = [memoryOf(memory), root === undefined ? undefined : filesBelow(root, rights)];
+    return batchOf(
+      frames.map((frame) => unlessMalformed(() => runtimeWithId(id).readCode?.(state, source, frame, files))),
     );
   },
 

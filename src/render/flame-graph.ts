@@ -40,7 +40,7 @@ export function flameGraphOf(
     totals: [totals[ROOT]],
     isWhole: chosen.length < maxFrames,
   };
-  const listedIds = new Int32Array(tree.names.length);
+  const listedIds = new Int32Array(tree.frames.size);
   const path = [ROOT];
   for (let i = 1; i < nodes.length; i++) {
     const node = nodes[i];

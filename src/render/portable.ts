@@ -1,13 +1,15 @@
 // A profile as plain JSON, for a page that holds it whole.
+
 import { CallTree } from '../profile/call-tree.js';
-import type { ProcessLabels } from '../profile/frames.js';
+import type { FunctionRow, ProcessLabels } from '../profile/frames.js';
 import type { Profile } from '../profile/profile.js';
 import { Times } from '../profile/times.js';
 import { Wakes } from '../profile/wakes.js';
 
 interface PortableTree {
-  keys: string[];
-  /** For each node after the root: how far back its parent is, its function's key, its line, its weight and its events. */
+  /** A function that is only its text is given as that. */
+  functions: (FunctionRow | string)[];
+  /** For each node after the root: how far back its parent is, its function, its line, its weight and its events. */
   columns: number[][];
 }
 
@@ -27,26 +29,28 @@ export interface SavedPage {
 }
 
 function portableTree(tree: CallTree): PortableTree {
-  const keys = new Map<string, number>();
-  const indexOf = (key: string) => keys.get(key) ?? keys.set(key, keys.size).size - 1;
+  const { frames } = tree;
+  const keys = new Map<number, number>();
+  const indexOf = (key: number) => keys.get(key) ?? keys.set(key, keys.size).size - 1;
   const fields: ((node: number) => number)[] = [
     (node) => node - tree.parentOf(node),
-    (node) => indexOf(tree.frames.keyOf(tree.nameIdOf(node))),
+    (node) => indexOf(frames.functionOf(tree.nameIdOf(node))),
     (node) => tree.frames.lineOf(tree.nameIdOf(node)),
     (node) => tree.selfOf(node),
     (node) => tree.eventsOf(node),
   ];
   const columns = fields.map((field) => Array.from({ length: tree.size - 1 }, (_, index) => field(index + 1)));
-  return { keys: [...keys.keys()], columns };
+  const functions = [...keys.keys()].map((id) => (frames.originIdOf(id) === 0 ? frames.textOf(id) : frames.rowOf(id)));
+  return { functions, columns };
 }
 
 /** Nodes that differed only in their addresses become one, so it also says where each went. */
 function treeFrom({
-  keys,
+  functions,
   columns: [distances, indexes, lines, weights, events],
 }: PortableTree): [CallTree, (node: number) => number] {
   const tree = new CallTree();
-  const ids = keys.map((key) => tree.intern(key));
+  const ids = functions.map((row) => (typeof row === 'string' ? tree.intern(row) : tree.frames.internRow(row)));
   const places = new Int32Array(distances.length + 1);
   distances.forEach((distance, at) => {
     places[at + 1] = tree.childById(places[at + 1 - distance], tree.frames.placeIn(ids[indexes[at]], lines[at], 0));

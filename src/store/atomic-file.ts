@@ -2,6 +2,7 @@ import type { StatsFs } from 'node:fs';
 import { constants } from 'node:fs';
 import { type FileHandle, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { codeOf } from '../base/errors.js';
 import { withFile } from '../base/spawn-gate.js';
 
 /** Profiles show what programs are doing, so only the owner and the group may read them. */
@@ -26,7 +27,7 @@ let bytesCounted = 0;
 /** All that this process has written and not meant to delete soon. Replaced files count again, so it errs on the high side. */
 export const storedBytes = (): number => bytesCounted;
 
-/** Appends, or leaves the file as it was. It returns false if the file does not have the size expected. */
+/** Appends, or leaves the file as it was. Given a size to expect, it returns false unless the file has that. */
 export function appendWhole(
   path: string,
   content: string | Buffer,
@@ -45,12 +46,9 @@ export function appendWhole(
     bytesCounted += inBlocks(size + Buffer.byteLength(content)) - inBlocks(size);
     return true;
   };
-  return withFile(
-    path,
-    constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW,
-    append,
-    FILE_MODE,
-  );
+  const flags = constants.O_WRONLY | constants.O_APPEND | constants.O_NOFOLLOW;
+  if (expectedBytes === undefined) return withFile(path, flags | constants.O_CREAT, append, FILE_MODE);
+  return withFile(path, flags, append).catch((error: unknown) => codeOf(error) !== 'ENOENT' && Promise.reject(error));
 }
 
 interface WriteOptions {

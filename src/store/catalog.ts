@@ -11,11 +11,11 @@ import {
   DESCRIPTION,
   dayOf,
   HOUR_MS,
-  JOURNAL,
   ROLL_UP_NAME,
   rollUpsFolder,
   STACKS,
   startOf,
+  TREE,
   WINDOW_NAME,
   windowPath,
   windowsFolder,
@@ -23,19 +23,19 @@ import {
 import { NewerFormatError } from './records.js';
 import { RollUpFile, type WindowSpan } from './roll-up-file.js';
 import type { Totals } from './totals.js';
-import { readWindow, type StoredPart } from './window-reader.js';
+import { readWindow } from './window-reader.js';
 
 /** Something on disk that holds the stacks of one or more windows. */
 export interface Piece {
   path: string;
-  tier: 'day' | 'hour' | 'window' | 'aggregation';
+  tier: 'day' | 'hour' | 'window' | 'open window';
   windows: WindowSpan[];
   totals(): Promise<Totals>;
   load(into: CallTree, detail?: Detail): Promise<CapturedProfile>;
 }
 
 export const ALL_TIME: Span = { fromMs: 0, untilMs: Number.POSITIVE_INFINITY };
-const COARSEST_FIRST = ['day', 'hour', 'window', 'aggregation'];
+const COARSEST_FIRST = ['day', 'hour', 'window', 'open window'];
 /** Names give only a window's start. None is this long. */
 const MAX_WINDOW_MS = HOUR_MS;
 
@@ -44,10 +44,19 @@ export function unreadableStore(flameDir: string, error: unknown): Failure {
   return new Failure(`cannot read the store in ${flameDir}: ${messageOf(error)}${fix}`);
 }
 
+/** The spans whose middle is in the range, so that ranges side by side share none; else those that touch it. */
+export function spansIn<S extends Span>(spans: S[], { fromMs, untilMs }: Span, takesTouching = true): S[] {
+  const endMs = Math.max(untilMs, fromMs + 1);
+  const touching = spans.filter((span) => span.fromMs < endMs && span.untilMs > fromMs);
+  const middleOf = (span: Span) => (span.fromMs + span.untilMs) / 2;
+  const inside = touching.filter((span) => middleOf(span) >= fromMs && middleOf(span) < untilMs);
+  return inside.length > 0 || !takesTouching ? inside : touching;
+}
+
 /** What the store holds of one kind around a range of time. It reads descriptions, and no stacks. */
 export class Catalog {
   pieces: Piece[] = [];
-  /** Every window known, by id, also those that live on only in a roll-up. Open ones are listed by aggregation. */
+  /** Every window known, by id, also those that live on only in a roll-up. */
   readonly windows = new Map<string, WindowSpan>();
   readonly warnings: string[] = [];
   /** Files in a later version of the format. */
@@ -87,19 +96,14 @@ export class Catalog {
     if (error instanceof NewerFormatError) this.newerPaths.add(path);
   }
 
-  /** The windows whose middle is in the range, so that ranges side by side share none; else those that touch it. */
-  windowsIn({ fromMs, untilMs }: Span, takesTouching = true): WindowSpan[] {
-    const endMs = Math.max(untilMs, fromMs + 1);
-    const touching = [...this.windows.values()].filter((window) => window.fromMs < endMs && window.untilMs > fromMs);
-    const middleOf = (window: Span) => (window.fromMs + window.untilMs) / 2;
-    const inside = touching.filter((window) => middleOf(window) >= fromMs && middleOf(window) < untilMs);
-    return inside.length > 0 || !takesTouching ? inside : touching;
+  windowsIn(range: Span, takesTouching = true): WindowSpan[] {
+    return spansIn([...this.windows.values()], range, takesTouching);
   }
 
   /** The piece that holds this window alone. */
   ownPieceOf(id: string): Piece | undefined {
     return this.pieces.find(
-      ({ tier, windows }) => (tier === 'window' || tier === 'aggregation') && windows[0].id === id,
+      ({ tier, windows }) => (tier === 'window' || tier === 'open window') && windows[0].id === id,
     );
   }
 
@@ -152,7 +156,7 @@ export class Catalog {
         this.add({
           path,
           tier,
-          windows: file.windows(),
+          windows: file.windows,
           totals: async () => this.ofOurKind(file.facts()) && file.totals(),
           load: async (into, detail) => file.profile(into, detail?.places),
         });
@@ -164,41 +168,27 @@ export class Catalog {
 
   private async listWindows(date: string, isNear: (id: string) => boolean): Promise<void> {
     const names = new Set(await namesIn(join(windowsFolder(this.flameDir, this.kind), date), 'files'));
-    for (const name of names) {
-      const [, id, ending] = WINDOW_NAME.exec(name) ?? [];
-      if (!id || !isNear(id)) continue;
+    for (const id of new Set([...names].flatMap((name) => WINDOW_NAME.exec(name)?.[1] ?? []).filter(isNear))) {
       const base = windowPath(this.flameDir, this.kind, id);
-      const path = base + STACKS;
-      if (ending === DESCRIPTION && !names.has(id + STACKS) && !this.windows.has(id)) {
-        this.warnings.push(`skipped ${base}${DESCRIPTION}: ${id}${STACKS} is gone, or is not a regular file`);
+      const isClosed = names.has(id + DESCRIPTION);
+      if (isClosed && !names.has(id + STACKS)) {
+        if (!this.windows.has(id))
+          this.warnings.push(`skipped ${base}${DESCRIPTION}: ${id}${STACKS} is gone, or is not a regular file`);
+        continue;
       }
-      if (ending !== STACKS) continue;
-      const closedPart = (): StoredPart => {
-        const [part] = readWindow(base, false).parts;
-        this.ofOurKind(part.record.profile);
-        return part;
-      };
-      const addClosed = (span: Span) =>
+      if (!names.has(id + STACKS) && !names.has(id + TREE)) continue;
+      const path = base + (names.has(id + STACKS) ? STACKS : TREE);
+      const read = () => this.ofOurKind(readWindow(base));
+      try {
+        // A roll-up has the window's times, which spares reading its description.
+        const { fromMs, untilMs } = this.windows.get(id) ?? read().span;
         this.add({
           path,
-          tier: 'window',
-          windows: [{ ...span, id }],
-          totals: async () => closedPart().record.totals,
-          load: async (into, detail) => closedPart().load(into, detail),
+          tier: isClosed ? 'window' : 'open window',
+          windows: [{ id, fromMs, untilMs }],
+          totals: async () => read().totals,
+          load: async (into, detail = {}) => read().load(into, detail),
         });
-      try {
-        const rolledUp = this.windows.get(id);
-        if (rolledUp) {
-          addClosed(rolledUp);
-          continue;
-        }
-        const { isClosed, parts } = readWindow(base, names.has(id + JOURNAL) || !names.has(id + DESCRIPTION));
-        for (const { record } of parts) this.ofOurKind(record.profile);
-        if (isClosed) addClosed(parts[0].record.profile.span);
-        for (const [index, { record, load }] of isClosed ? [] : parts.entries()) {
-          const windows = [{ ...record.profile.span, id: `${id}#${index}` }];
-          this.add({ path, tier: 'aggregation', windows, totals: async () => record.totals, load });
-        }
       } catch (error) {
         this.skip(path, error);
       }

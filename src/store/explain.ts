@@ -51,7 +51,7 @@ async function risesOf(catalog: Catalog, context: Span, { filter, own }: Inquiry
   return detect(catalog.kind, activity);
 }
 
-/** A window keeps only its last snapshot, but the totals of all. So those find the growth, and snapshots its function. */
+/** The totals find a growth, and the snapshots at its two ends find its function. */
 async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }: Inquiry): Promise<Candidate[]> {
   const { series, points } = await totalsIn(catalog, context, MAX_SNAPSHOTS);
   const timesMs = points.map(({ untilMs }) => untilMs);

@@ -4,7 +4,7 @@ import type { KindName } from '../profile/kinds.js';
 export const HOUR_MS = 3600_000;
 export const DAY_MS = 24 * HOUR_MS;
 
-/** A window's files share a path up to these endings. The journal describes it until it closes. */
+/** A window's files share a path up to these endings. Only versions 1 and 2 had a journal. */
 export const STACKS = '.folded.gz';
 export const JOURNAL = '.open.jsonl';
 export const DESCRIPTION = '.json';

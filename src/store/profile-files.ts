@@ -13,7 +13,7 @@ import { emptyProfile, type Profile } from '../profile/profile.js';
 import { DESCRIPTION, JOURNAL, STACKS, WINDOW_NAME } from './layout.js';
 
 function isStoredWindow(path: string): boolean {
-  if (WINDOW_NAME.exec(basename(path))?.[2] !== STACKS) return false;
+  if (WINDOW_NAME.exec(basename(path))?.[2] !== STACKS || !existsSync(path)) return false;
   return [DESCRIPTION, JOURNAL].some((ending) => existsSync(path.slice(0, -STACKS.length) + ending));
 }
 
@@ -57,8 +57,7 @@ export async function readProfileFiles(
 async function readStoredWindow(path: string, maySkip: boolean, detail: Detail): Promise<Profile[]> {
   const { readWindow } = await import('./window-reader.js');
   try {
-    const { parts } = readWindow(path.slice(0, -STACKS.length));
-    return await Promise.all(parts.map((part) => part.load(undefined, detail)));
+    return [await readWindow(path.slice(0, -STACKS.length)).load(new CallTree(), detail)];
   } catch (error) {
     if (!maySkip) throw new Failure(`cannot read ${path}: ${messageOf(error)}`);
     log.warn(`skipped ${path}: ${messageOf(error)}`);

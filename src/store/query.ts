@@ -1,5 +1,5 @@
 import { type Filter, filtered } from '../analysis/filter.js';
-import { joinedSpan, ProfileSum, type SizeLimits } from '../analysis/profile-sum.js';
+import { ProfileSum, type SizeLimits, spanOf } from '../analysis/profile-sum.js';
 import { sliced } from '../analysis/slice.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
@@ -9,7 +9,7 @@ import { KINDS, type KindName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
 import type { CapturedProfile, Profile, Span } from '../profile/profile.js';
 import { inWholeSlots } from '../profile/times.js';
-import { Catalog, type Piece } from './catalog.js';
+import { Catalog, type Piece, spansIn } from './catalog.js';
 import type { WindowSpan } from './roll-up-file.js';
 
 /** A tree of this many frames takes about 50 MB. */
@@ -59,7 +59,10 @@ export async function queryStore(flameDir: string, selection: Selection): Promis
   });
   const storedMs = catalog.windowsIn(range).reduce((sum, { fromMs, untilMs }) => sum + untilMs - fromMs, 0);
   if (detail.isOptional && storedMs > MAX_OPTIONAL_MS) Object.assign(detail, { times: false, wakes: false });
-  const { slices, slicedIds, hasCoarseEdges } = await edgesOf(catalog, range, slotMs, detail);
+  const { slices, slicedIds, hasCoarseEdges } =
+    KINDS[kind].isLevel && !selection.inWholeWindows
+      ? await snapshotsAtEdges(catalog, range, detail)
+      : await edgesOf(catalog, range, slotMs, detail);
   const wanted = catalog.windowsIn(range, slices.length === 0).filter(({ id }) => !slicedIds.has(id));
   const prefer = detail.times || detail.wakes ? 'detail' : 'roll-ups';
   const { sum, windows } = await mergeWindows(
@@ -111,6 +114,39 @@ async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: De
     else hasCoarseEdges = true;
   }
   return { slices, slicedIds: new Set(slices.map(({ id }) => id)), hasCoarseEdges };
+}
+
+/** For a level: of each window that reaches out of the range, the snapshots that are in it. */
+async function snapshotsAtEdges(catalog: Catalog, range: Span, detail: Detail): ReturnType<typeof edgesOf> {
+  const spans: WindowSpan[] = [];
+  const slicedIds = new Set<string>();
+  for (const window of catalog.windows.values()) {
+    const isAtEdge = [range.fromMs, range.untilMs].some((edgeMs) => window.fromMs < edgeMs && edgeMs < window.untilMs);
+    const totals = isAtEdge
+      ? await catalog
+          .ownPieceOf(window.id)
+          ?.totals()
+          .catch(() => undefined)
+      : undefined;
+    if (totals) slicedIds.add(window.id);
+    spans.push(...(totals?.points.map((point) => ({ ...point, id: window.id })) ?? [window]));
+  }
+  const slices: { id: string; profile: CapturedProfile }[] = [];
+  let hasCoarseEdges = false;
+  for (const id of slicedIds) {
+    const own = spansIn(spans, range).filter((span) => span.id === id);
+    if (own.length === 0) continue;
+    const snapshots = { fromMs: own[0].untilMs, untilMs: spanOf(own).untilMs };
+    const profile = await catalog
+      .ownPieceOf(id)
+      ?.load(new CallTree(), { ...detail, snapshots })
+      .catch(() => undefined);
+    // If it is damaged, the merge says so. Before version 3, a window kept only its last snapshot.
+    if (profile) slices.push({ id, profile });
+    else slicedIds.delete(id);
+    hasCoarseEdges ||= profile !== undefined && profile.span.untilMs > snapshots.untilMs;
+  }
+  return { slices, slicedIds, hasCoarseEdges };
 }
 
 async function addLaterWakes(catalog: Catalog, sum: ProfileSum, { untilMs }: Span, detail: Detail): Promise<void> {
@@ -177,15 +213,10 @@ export async function* piecesIn(
   );
   let frames = new FrameTable();
   for (const piece of catalog.cover(wanted, prefer).sort((a, b) => a.windows[0].fromMs - b.windows[0].fromMs)) {
-    if (frames.names.length > MAX_SHARED_FRAMES) frames = new FrameTable();
+    if (frames.size > MAX_SHARED_FRAMES) frames = new FrameTable();
     const profile = await piece
       .load(new CallTree(frames), detail)
       .catch((error: unknown) => catalog.skip(piece.path, error));
     if (profile) yield profile;
   }
-}
-
-/** From the first of these to the last. There is at least one. */
-export function spanOf(spans: Span[]): Span {
-  return spans.reduce(joinedSpan, spans[0]);
 }

@@ -1,11 +1,12 @@
 import * as v from 'valibot';
 import { FormatError } from '../base/errors.js';
+import type { Facts } from '../profile/aggregation.js';
 import { KIND_NAMES } from '../profile/kinds.js';
-import { type CapturedProfile, measuredMs } from '../profile/profile.js';
+import { measuredMs } from '../profile/profile.js';
 import { FIELDS_PER_SERIES } from './totals.js';
 
 /** Raised when a field changes its meaning or goes. A reader ignores fields that it does not know. */
-export const STORE_VERSION = 2;
+export const STORE_VERSION = 3;
 
 /** A file from a later stackprobe, which this one must neither read nor replace. */
 export class NewerFormatError extends FormatError {}
@@ -58,9 +59,13 @@ const facts = {
   buildIds: v.record(v.string(), v.string()),
 };
 
-const version = v.picklist([1, STORE_VERSION]);
+const version = v.picklist([1, 2, STORE_VERSION]);
 
-/** Describes one gzip member of a window's stacks. */
+/** Describes one aggregation in a window's log. `wakers` are the processes that ended its long waits. */
+export const LOG_DESCRIPTION = v.object({ profile: v.object(facts), totals, wakers: v.optional(PROCESSES) });
+export type LogDescription = v.InferOutput<typeof LOG_DESCRIPTION>;
+
+/** Describes a closed window and its folded text. Before version 3, it also described each gzip member of an open one. */
 export const PART = v.object({
   version,
   profile: v.object(facts),
@@ -81,9 +86,14 @@ export const ROLL_UP_INDEX = v.object({
 export const ROLL_UP_TOTALS = totals;
 export const ROLL_UP_PROFILE = v.object(facts);
 
-export function factsOf(profile: CapturedProfile): PartRecord['profile'] {
+export function factsOf(profile: Facts): PartRecord['profile'] {
   const { kind, host, span, processes, accounting, buildIds } = profile;
   return { kind, host, span, coveredMs: measuredMs(profile), processes, accounting, buildIds };
+}
+
+export function checkVersion(version: number): void {
+  if (version > STORE_VERSION)
+    throw new NewerFormatError(`it is in version ${version} of the format; upgrade stackprobe to read it`);
 }
 
 export function parseRecord<S extends v.GenericSchema>(schema: S, text: string): v.InferOutput<S> {
@@ -93,10 +103,16 @@ export function parseRecord<S extends v.GenericSchema>(schema: S, text: string):
   } catch {
     throw new FormatError('its description is not JSON');
   }
-  if (v.is(v.object({ version: v.number() }), value) && value.version > STORE_VERSION) {
-    throw new NewerFormatError(`it is in version ${value.version} of the format; upgrade stackprobe to read it`);
-  }
+  if (v.is(v.object({ version: v.number() }), value)) checkVersion(value.version);
   const result = v.safeParse(schema, value, { abortEarly: true });
   if (result.success) return result.output;
   throw new FormatError(`its description has a bad ${v.getDotPath(result.issues[0]) ?? 'shape'}`);
 }
+
+const TRAILER_BYTES = 8;
+
+export const trailerOf = (gzip: Buffer, end = gzip.length): string => gzip.toString('hex', end - TRAILER_BYTES, end);
+
+/** Whether a file of folded text has the gzip member that a record describes. */
+export const describes = ({ offset, bytes, trailer }: PartRecord, stacks: Buffer): boolean =>
+  offset + bytes <= stacks.length && trailerOf(stacks, offset + bytes) === trailer;

@@ -1,14 +1,16 @@
 import { gzipSync } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
+import { aggregationOf, profileOf } from '../profile/aggregation.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { PlaceChoice } from '../profile/detail.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
-import { PackedTree, packTree } from './packed/packed-tree.js';
+import { PackedTree } from './packed/packed-tree.js';
 import { factsOf, parseRecord, ROLL_UP_INDEX, ROLL_UP_PROFILE, ROLL_UP_TOTALS, STORE_VERSION } from './records.js';
+import { StackDecoder, StackEncoder } from './stack-codec.js';
 import { gunzipStored, readStored } from './stored-file.js';
 import type { Totals } from './totals.js';
 
-// After the magic come the lengths of four gzipped sections, so each can be read without the others. From version 2,
+// After the magic come the lengths of four gzipped sections, so each can be read without the others. In version 2,
 // the places follow as a fifth.
 const MAGIC = 'SPROLLUP';
 const SECTIONS = ['index', 'totals', 'profile', 'tree'] as const;
@@ -19,7 +21,9 @@ export interface WindowSpan extends Span {
 }
 
 export function encodeRollUp(profile: CapturedProfile, windows: WindowSpan[], totals: Totals): Buffer {
-  const { stacks, places } = packTree(profile.tree);
+  const stacks = new StackEncoder(profile.tree).encode(
+    aggregationOf({ ...profile, times: undefined, wakes: undefined }),
+  );
   const sections = [
     JSON.stringify({ version: STORE_VERSION, windows }),
     JSON.stringify(totals),
@@ -28,22 +32,21 @@ export function encodeRollUp(profile: CapturedProfile, windows: WindowSpan[], to
   ].map((section) => gzipSync(section, { level: 3 }));
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
   for (const [index, section] of sections.entries()) header.writeUInt32LE(section.length, MAGIC.length + 4 * index);
-  return Buffer.concat([header, ...sections, gzipSync(places, { level: 3 })]);
+  return Buffer.concat([header, ...sections]);
 }
 
 /** Reads a roll-up's sections as they are asked for. */
 export class RollUpFile {
+  readonly windows: WindowSpan[];
   private readonly header: Buffer;
+  private readonly version: number;
 
   constructor(private readonly path: string) {
     this.header = readStored(path, 0, HEADER_BYTES);
     if (this.header.length < HEADER_BYTES || this.header.toString('latin1', 0, MAGIC.length) !== MAGIC) {
       throw new FormatError('it is not a roll-up');
     }
-  }
-
-  windows(): WindowSpan[] {
-    return parseRecord(ROLL_UP_INDEX, this.section('index').toString()).windows;
+    ({ version: this.version, windows: this.windows } = parseRecord(ROLL_UP_INDEX, this.section('index').toString()));
   }
 
   totals(): Totals {
@@ -57,6 +60,10 @@ export class RollUpFile {
   /** Adds the stacks to this tree, or to a new one. */
   profile(tree = new CallTree(), places?: PlaceChoice): CapturedProfile {
     const facts = this.facts();
+    if (this.version > 2) {
+      const stacks = new StackDecoder(tree.frames, places).decode(this.section('tree'));
+      return profileOf({ ...facts, ...stacks, stacks: 0, owners: new Map() }, {}, tree);
+    }
     new PackedTree(this.section('tree')).addTo(tree, {
       places,
       packedPlaces: () => this.section('places'),

@@ -28,7 +28,7 @@ export async function rollUp(flameDir: string, kind: KindName, oldestMs: number,
     const periodOf = tier === 'hour' ? hourOf : dayOf;
     const periods = new Map<string, Map<string, WindowSpan>>();
     for (const piece of catalog.pieces) {
-      if (piece.tier === 'aggregation' || (piece.tier === 'day' && tier === 'hour')) continue;
+      if (piece.tier === 'open window' || (piece.tier === 'day' && tier === 'hour')) continue;
       for (const window of piece.windows) {
         periods.set(periodOf(window.id), (periods.get(periodOf(window.id)) ?? new Map()).set(window.id, window));
       }

@@ -1,7 +1,7 @@
 import { idleWaits } from '../analysis/idle-waits.js';
+import { type Aggregation, SAMPLE } from '../profile/aggregation.js';
 import { LOST, type ProcessLabels } from '../profile/frames.js';
-import { processRoots } from '../profile/process-roots.js';
-import { type CapturedProfile, measuredMs, type Span } from '../profile/profile.js';
+import { measuredMs, type Span } from '../profile/profile.js';
 
 /** Processes that differ only in their pid. */
 export type Series = Omit<ProcessLabels, 'pid'>;
@@ -27,24 +27,21 @@ export class TotalsBuilder implements Totals {
   readonly points: Point[] = [];
   private readonly indexes = new Map<string, number>();
 
-  addAggregation(profile: CapturedProfile): void {
-    const { tree } = profile;
-    const isIdle = profile.kind === 'offcpu' ? idleWaits(tree) : () => false;
-    // 0 is no process; the others are a series' index and 1.
-    const owners = new Int32Array(tree.size);
-    for (const [node, labels] of processRoots(profile)) owners[node] = this.indexOf(labels) + 1;
-    const weights = new Float64Array(this.series.length + 1);
-    const idle = new Float64Array(weights.length);
-    for (let node = 1; node < tree.size; node++) {
-      owners[node] ||= owners[tree.parentOf(node)];
-      weights[owners[node]] += tree.selfOf(node);
-      if (isIdle(node)) idle[owners[node]] += tree.selfOf(node);
+  addAggregation(aggregation: Aggregation): void {
+    const { kind, window, samples, owners, span } = aggregation;
+    const isIdle = kind === 'offcpu' ? idleWaits(window) : undefined;
+    const byOwner = new Map<number, { weight: number; idle: number }>();
+    for (let row = 0; row < samples.count; row++) {
+      const [owner, weight] = [samples.get(row, SAMPLE.owner), samples.get(row, SAMPLE.weight)];
+      if (!byOwner.has(owner)) byOwner.set(owner, { weight: 0, idle: 0 });
+      const sums = byOwner.get(owner) as { weight: number; idle: number };
+      sums.weight += weight;
+      if (isIdle?.(samples.get(row, SAMPLE.node))) sums.idle += weight;
     }
-    const point: Point = { ...profile.span, coveredMs: measuredMs(profile), weights: [] };
-    weights.forEach((weight, owner) => {
-      if (weight > 0) point.weights.push(owner === 0 ? this.indexOf() : owner - 1, weight, idle[owner]);
-    });
-    this.points.push(point);
+    const weights = [...byOwner].flatMap(([owner, { weight, idle }]) =>
+      weight > 0 ? [this.indexOf(owners.get(owner)), weight, idle] : [],
+    );
+    this.points.push({ ...span, coveredMs: measuredMs(aggregation), weights: summed([], weights) });
   }
 
   add({ series, points }: Totals): void {
@@ -80,6 +77,12 @@ export class TotalsBuilder implements Totals {
   }
 }
 
+export function totalsOf(aggregation: Aggregation): Totals {
+  const builder = new TotalsBuilder();
+  builder.addAggregation(aggregation);
+  return builder.totals();
+}
+
 export function totalOf({ points }: Totals): number {
   return points.reduce(
     (sum, { weights }) => weights.reduce((all, value, at) => all + (at % FIELDS_PER_SERIES === 1 ? value : 0), sum),
@@ -100,6 +103,7 @@ function summed(a: number[], b: number[]): number[] {
   for (let at = 0; at < a.length; at += FIELDS_PER_SERIES) places.set(a[at], at);
   for (let at = 0; at < b.length; at += FIELDS_PER_SERIES) {
     const place = places.get(b[at]) ?? sum.push(b[at], 0, 0) - FIELDS_PER_SERIES;
+    places.set(b[at], place);
     sum[place + 1] += b[at + 1];
     sum[place + 2] += b[at + 2];
   }

@@ -1,45 +1,67 @@
+import { ProfileSum, spanOf, sumOfAggregations } from '../analysis/profile-sum.js';
 import { codeOf, FormatError, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { FoldedReader } from '../formats/folded-reader.js';
 import { gunzipped } from '../formats/source-file.js';
-import { CallTree } from '../profile/call-tree.js';
+import type { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
-import type { CapturedProfile } from '../profile/profile.js';
+import type { KindName } from '../profile/kinds.js';
+import type { CapturedProfile, Span } from '../profile/profile.js';
 import { DESCRIPTION, JOURNAL, STACKS, TREE } from './layout.js';
-import { NewerFormatError, PART, type PartRecord, parseRecord } from './records.js';
+import { partsInJournal, readFirstTreeFile, readTreePart } from './packed/tree-file.js';
+import { describes, PART, type PartRecord, parseRecord } from './records.js';
 import { readStored } from './stored-file.js';
-import { totalOf } from './totals.js';
-import { readTreePart, type Stacks } from './tree-file.js';
-
-const TRAILER_BYTES = 8;
-
-export interface StoredPart {
-  record: PartRecord;
-  /** Adds the stacks to this tree, or to a new one. A failure may leave some of them in it. */
-  load(into?: CallTree, detail?: Detail): Promise<CapturedProfile>;
-}
+import { type Totals, TotalsBuilder, totalOf } from './totals.js';
+import { aggregationsOf, type LogRecord, recordsIn } from './window-log.js';
 
 export interface StoredWindow {
   isClosed: boolean;
-  /** One for a closed window. For an open one, each aggregation that reached the disk whole. */
-  parts: StoredPart[];
+  kind: KindName;
+  span: Span;
+  totals: Totals;
+  /** Adds the stacks to this tree. A failure may leave some of them in it. */
+  load(into: CallTree, detail: Detail): Promise<CapturedProfile>;
 }
 
 /** Reads the window at a path without an ending. The service may be writing or closing it meanwhile. */
-export function readWindow(path: string, mayBeOpen = true): StoredWindow {
-  if (mayBeOpen) {
-    // In this order, the journal describes whatever state the stacks were found in.
-    const stacks = readUnlessMissing(path + STACKS);
-    const journal = readUnlessMissing(path + JOURNAL);
-    if (journal) {
-      return {
-        isClosed: false,
-        parts: stacks ? openParts(journal.toString(), stacks, () => readStored(path + TREE)) : [],
-      };
-    }
+export function readWindow(path: string): StoredWindow {
+  const description = readUnlessMissing(path + DESCRIPTION);
+  if (description) {
+    const record = parseRecord(PART, description.toString());
+    const { kind, span } = record.profile;
+    return {
+      isClosed: true,
+      kind,
+      span,
+      totals: record.totals,
+      load: (into, detail) => loadPart(path, record, into, detail),
+    };
   }
-  const record = parseRecord(PART, readStored(path + DESCRIPTION).toString());
-  return { isClosed: true, parts: [{ record, load: (into, detail) => loadClosed(path, record, into, detail) }] };
+  const file = readUnlessMissing(path + TREE);
+  const records = file && recordsIn(file);
+  if (records)
+    return openWindow(
+      records.map(({ description }) => description),
+      async (into, detail) => sumOfRecords(records, into, detail),
+    );
+  const parts = partsInJournal(readStored(path + JOURNAL).toString(), readStored(path + STACKS));
+  return openWindow(parts, async (into, detail) => {
+    const sum = new ProfileSum(parts[0].profile.kind);
+    for (const part of parts) sum.add(await loadPart(path, part, into, detail), { adopt: true });
+    return sum.profile as CapturedProfile;
+  });
+}
+
+function openWindow(parts: Pick<PartRecord, 'profile' | 'totals'>[], load: StoredWindow['load']): StoredWindow {
+  const totals = new TotalsBuilder();
+  for (const part of parts) totals.add(part.totals);
+  return {
+    isClosed: false,
+    kind: parts[0].profile.kind,
+    span: spanOf(parts.map(({ profile }) => profile.span)),
+    totals: totals.totals(),
+    load,
+  };
 }
 
 function readUnlessMissing(path: string): Buffer | undefined {
@@ -51,67 +73,44 @@ function readUnlessMissing(path: string): Buffer | undefined {
   }
 }
 
-function fromTreeFile(record: PartRecord, read: () => Stacks): CapturedProfile | undefined {
-  try {
-    return { ...record.profile, ...read() };
-  } catch (error) {
-    log.debug(`cannot use the tree of the window from ${record.profile.span.fromMs}: ${messageOf(error)}`);
-    return undefined;
-  }
-}
-
-async function loadClosed(
-  path: string,
-  record: PartRecord,
-  tree = new CallTree(),
-  detail: Detail = {},
-): Promise<CapturedProfile> {
-  const { offset, bytes, trailer, version, profile } = record;
-  const isWhole =
-    readStored(path + STACKS, Math.max(0, offset + bytes - TRAILER_BYTES), TRAILER_BYTES).toString('hex') === trailer;
-  const first = version === 1 && (await import('./first-tree-file.js'));
-  const read = () =>
-    first
-      ? first.readFirstTreeFile(readStored(path + TREE), readStored(path + STACKS), tree, profile.accounting.samples)
-      : readTreePart(readStored(path + TREE), record, tree, detail);
-  return (isWhole && fromTreeFile(record, read)) || loadFolded(record, readStored(path + STACKS), tree);
-}
-
-function describes({ offset, bytes, trailer }: PartRecord, stacks: Buffer): boolean {
-  return (
-    offset + bytes <= stacks.length &&
-    stacks.toString('hex', offset + bytes - TRAILER_BYTES, offset + bytes) === trailer
+function sumOfRecords(records: LogRecord[], into: CallTree, detail: Detail): CapturedProfile {
+  const { fromMs = 0, untilMs = Infinity } = detail.snapshots ?? {};
+  const needed = records.filter(({ description }, index) => index === 0 || description.profile.span.untilMs <= untilMs);
+  const aggregations = aggregationsOf(needed, into.frames, detail.places);
+  return sumOfAggregations(
+    aggregations.filter(({ span }) => span.untilMs >= fromMs),
+    detail,
+    into,
   );
 }
 
-/** The aggregations of a window that has not been closed, from its files. */
-export function openParts(journal: string, stacks: Buffer, readTrees: () => Buffer): StoredPart[] {
-  let records: PartRecord[] = [];
-  let end = 0;
-  for (const line of journal.split('\n')) {
-    let record: PartRecord;
-    try {
-      record = parseRecord(PART, line);
-    } catch (error) {
-      if (error instanceof NewerFormatError) throw error;
-      continue; // A crash cut this line short, before its stacks were written.
-    }
-    if (!describes(record, stacks) || (record.offset !== 0 && record.offset !== end)) continue;
-    if (record.offset === 0) records = [];
-    records.push(record);
-    end = record.offset + record.bytes;
-  }
-  if (records.length === 0) throw new FormatError('its journal does not describe its stacks');
-  let trees: Buffer | undefined;
-  const loadPart = async (record: PartRecord, tree = new CallTree(), detail: Detail = {}) =>
-    fromTreeFile(record, () => {
-      trees ??= readTrees();
-      return readTreePart(trees, record, tree, detail);
-    }) ?? loadFolded(record, stacks, tree);
-  return records.map((record) => ({ record, load: (into, detail) => loadPart(record, into, detail) }));
+/** If it fails, no weight has been added. */
+function readTree(path: string, record: PartRecord, tree: CallTree, detail: Detail): CapturedProfile {
+  const { version, profile, totals } = record;
+  const file = readStored(path + TREE);
+  if (version === 1)
+    return { ...profile, ...readFirstTreeFile(file, readStored(path + STACKS), tree, profile.accounting.samples) };
+  if (version === 2) return { ...profile, ...readTreePart(file, record, tree, detail) };
+  const records = recordsIn(file) ?? [];
+  const { kind, span } = records[0]?.description.profile ?? {};
+  if (records.length !== totals.points.length || kind !== profile.kind || span?.fromMs !== profile.span.fromMs)
+    throw new FormatError('it does not hold these aggregations');
+  return { ...sumOfRecords(records, tree, detail), buildIds: profile.buildIds };
 }
 
-async function loadFolded(record: PartRecord, stacks: Buffer, tree: CallTree): Promise<CapturedProfile> {
+/** Reads what a record describes from the `.tree` file, or else from the folded text. */
+export async function loadPart(
+  path: string,
+  record: PartRecord,
+  tree: CallTree,
+  detail: Detail,
+): Promise<CapturedProfile> {
+  try {
+    return readTree(path, record, tree, detail);
+  } catch (error) {
+    log.debug(`cannot use the tree of the window from ${record.profile.span.fromMs}: ${messageOf(error)}`);
+  }
+  const stacks = readStored(path + STACKS);
   if (!describes(record, stacks)) throw new FormatError('its stacks are cut short, or are not the ones described');
   const eventsPerWeight = record.profile.accounting.samples / (totalOf(record.totals) || 1);
   const reader = new FoldedReader(tree, 'its stacks', { events: record.waits ?? eventsPerWeight });

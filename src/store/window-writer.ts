@@ -1,162 +1,127 @@
 import { once } from 'node:events';
-import { rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { createGzip } from 'node:zlib';
-import { flattened } from '../analysis/flatten.js';
-import { ProfileSum } from '../analysis/profile-sum.js';
-import { messageOf } from '../base/errors.js';
+import { speller } from '../analysis/flatten.js';
+import { sumOfAggregations } from '../analysis/profile-sum.js';
 import { log } from '../base/log.js';
 import { foldedChunks } from '../formats/folded-writer.js';
+import { type Aggregation, isWindowFull } from '../profile/aggregation.js';
+import { CallTree } from '../profile/call-tree.js';
+import type { FrameTable } from '../profile/frame-table.js';
+import { startOfUnnamed } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { appendWhole, makeFolder, writeAtomically } from './atomic-file.js';
 import { statIfThere } from './folder-listing.js';
-import { DESCRIPTION, JOURNAL, STACKS, TREE, windowId, windowPath } from './layout.js';
-import { factsOf, type PartRecord, STORE_VERSION } from './records.js';
-import { type Totals, TotalsBuilder } from './totals.js';
-import { encodeTreePart } from './tree-file.js';
+import { DESCRIPTION, STACKS, TREE, windowId, windowPath } from './layout.js';
+import { factsOf, type PartRecord, STORE_VERSION, trailerOf } from './records.js';
+import { StackEncoder } from './stack-codec.js';
+import { type Totals, TotalsBuilder, totalsOf } from './totals.js';
+import { encodeRecord, LOG_START } from './window-log.js';
 
-/** An aggregation is rewritten within minutes. For a window, zlib's default would take half as long again to save 6%. */
-const FAST_GZIP = 1;
-const THOROUGH_GZIP = 5;
-/** Of the call tree in memory. Only a host with tens of busy cores fills a window. */
-const FULL_FRAMES = 2_000_000;
+/** Folded text repeats itself so much that zlib's default would take half as long again to save 6%. */
+const GZIP_LEVEL = 5;
+/** For a window that closes early, which is very large. */
+const FAST_GZIP_LEVEL = 1;
 
-interface Part {
-  stacks: Buffer;
-  record: PartRecord;
-  /** Its part of the `.tree` file. */
-  detail: Buffer;
+/** The build ids of the files whose frames are only a name and an address, which is all that folded text keeps of them. */
+function buildIdsIn(frames: FrameTable): Record<string, string> {
+  const rows = Array.from({ length: frames.size - 1 }, (_, index) => frames.rowOf(index + 1));
+  return Object.fromEntries(
+    rows.flatMap(({ kind, name, buildId }) =>
+      kind === 'unnamed' && buildId ? [[startOfUnnamed(name)?.label, buildId]] : [],
+    ),
+  );
 }
 
-/**
- * Writes one window of one kind. It has a single file of stacks from first to last: each aggregation is appended as
- * a gzip member, and the merged window then takes the file's place in one rename. So no crash can leave a moment in
- * two files. A record goes to the journal before the bytes it describes, and counts only once they are there.
- */
+/** Writes one window of one kind. Its log gets a record for each aggregation, and its other files are made at the close. */
 export class WindowWriter {
-  private readonly sum: ProfileSum;
+  private readonly aggregations: Aggregation[] = [];
   private readonly totals = new TotalsBuilder();
-  private aggregations = 0;
-  private savedAggregations = 0;
-  private savedBytes = 0;
-  private merged?: Part;
-  private latest?: CapturedProfile;
+  private encoder?: StackEncoder;
+  /** The whole log, in case it has to be written again. The first `saved` pieces are in the file. */
+  private readonly pieces: Buffer[] = [LOG_START];
+  private saved = 0;
+  private flat?: CapturedProfile;
+  private description?: PartRecord;
 
   /** `path` has no ending. */
-  constructor(
-    readonly path: string,
-    private readonly kind: KindName,
-  ) {
-    this.sum = new ProfileSum(kind);
-  }
+  constructor(readonly path: string) {}
 
   /** A new window, under a name that no other has, even after the clock was set back. */
   static async starting(flameDir: string, kind: KindName, fromMs: number): Promise<WindowWriter> {
     for (let repeat = 1; ; repeat++) {
       const path = windowPath(flameDir, kind, windowId(fromMs, repeat));
-      if (!(await statIfThere(path + STACKS))) return new WindowWriter(path, kind);
+      if (!((await statIfThere(path + TREE)) ?? (await statIfThere(path + STACKS)))) return new WindowWriter(path);
     }
   }
 
-  /** Everything added so far, which is at least one aggregation. */
+  /** All that was added, with one frame for each text. No more may be added once this has been asked for. */
   get profile(): CapturedProfile {
-    this.latest ??= this.sum.profile as CapturedProfile;
-    return this.latest;
+    if (!this.flat) {
+      this.encoder = undefined;
+      const tree = new CallTree();
+      const sum = sumOfAggregations(this.aggregations, {}, tree, (frames) => speller(frames, tree.frames));
+      this.flat = { ...sum, buildIds: { ...sum.buildIds, ...buildIdsIn(tree.frames) } };
+    }
+    return this.flat;
   }
 
-  get isFull(): boolean {
-    return this.sum.tree.size > FULL_FRAMES;
+  /** Adds to the window in memory. */
+  add(aggregation: Aggregation, totals: Totals = totalsOf(aggregation)): void {
+    this.addStored(aggregation, totals);
+    if (this.encoder?.tree !== aggregation.window) this.encoder = new StackEncoder(aggregation.window);
+    this.pieces.push(encodeRecord(aggregation, totals, this.encoder));
   }
 
-  /** Adds to the window in memory. Returns the totals, for `save`. */
-  add(profile: CapturedProfile, totals: Totals = totalsOf(profile)): Totals {
-    this.sum.add(profile);
-    this.latest = undefined;
+  /** For an aggregation that is in the log already. Such a window is only to be closed. */
+  addStored(aggregation: Aggregation, totals: Totals): void {
+    this.aggregations.push(aggregation);
     this.totals.add(totals);
-    this.aggregations++;
-    return totals;
   }
 
-  /** Stores the aggregation just added. After a failure or a deletion, the whole window is written anew. */
-  async save(latest: CapturedProfile, totals: Totals): Promise<void> {
-    const canAppend =
-      this.savedBytes > 0 && this.savedAggregations === this.aggregations - 1 && !KINDS[this.kind].isLevel;
-    if (!(canAppend && (await this.append(await encodePart(latest, totals, this.savedBytes, FAST_GZIP))))) {
-      const { record } = await this.replace(FAST_GZIP);
-      if (this.aggregations > 1) await writeAtomically(this.path + JOURNAL, lineOf(record));
+  /** Appends the records that are new, and syncs once. If the file is not as it was left, all of it is written anew. */
+  async save(): Promise<void> {
+    const { pieces, saved } = this;
+    const path = this.path + TREE;
+    const expectedBytes = pieces.slice(0, saved).reduce((sum, { length }) => sum + length, 0);
+    if (saved === 0 || !(await appendWhole(path, Buffer.concat(pieces.slice(saved)), { expectedBytes }))) {
+      if (saved > 0) log.warn(`${path} was deleted or changed, and is written again from memory`, 'deleted window');
+      await makeFolder(dirname(path));
+      await writeAtomically(path, Buffer.concat(pieces));
     }
-    this.savedAggregations = this.aggregations;
+    this.saved = pieces.length;
   }
 
-  /** Replaces the aggregations with their sum. The journal stays, to say that the window is not finished with. */
-  async merge(): Promise<void> {
-    this.merged = await this.replace(this.isFull ? FAST_GZIP : THOROUGH_GZIP);
-  }
-
-  /** Marks a merged window as closed. */
-  async close(): Promise<void> {
-    if (!this.merged) return;
-    await writeAtomically(this.path + DESCRIPTION, lineOf(this.merged.record));
-    await rm(this.path + JOURNAL, { force: true });
-  }
-
-  /** False when the files are no longer as they were left. */
-  private async append({ stacks, record, detail }: Part): Promise<boolean> {
-    if (!(await statIfThere(this.path + STACKS)) || !(await statIfThere(this.path + JOURNAL))) return false;
-    await appendWhole(this.path + JOURNAL, lineOf(record));
-    if (!(await appendWhole(this.path + STACKS, stacks, { expectedBytes: record.offset }))) return false;
-    this.savedBytes += stacks.length;
-    await appendWhole(this.path + TREE, detail, { durable: false }).catch(lacksDetail);
-    return true;
-  }
-
-  private async replace(gzipLevel: number): Promise<Part> {
-    const part = await encodePart(this.profile, this.totals.totals(), 0, gzipLevel);
-    const { stacks, record } = part;
-    if (this.savedBytes > 0 && !(await statIfThere(this.path + STACKS))) {
-      log.warn(`${this.path}${STACKS} was deleted, and is written again from memory`, 'deleted window');
+  async writeFolded(): Promise<void> {
+    const { profile } = this;
+    const { tree, kind } = profile;
+    const waits: number[] | undefined = KINDS[kind].countsWaits ? [] : undefined;
+    const onLine = waits && ((node: number) => void waits.push(tree.eventsOf(node)));
+    const level = this.aggregations.some(isWindowFull) ? FAST_GZIP_LEVEL : GZIP_LEVEL;
+    const compressed: Buffer[] = [];
+    const gzip = createGzip({ level, chunkSize: 64 * 1024 }).on('data', (piece: Buffer) => compressed.push(piece));
+    for (const piece of foldedChunks(tree, { order: 'creation', onLine, reusePieces: true })) {
+      await new Promise((resolve) => gzip.write(piece, resolve));
     }
+    await once(gzip.end(), 'end');
+    const stacks = Buffer.concat(compressed);
     await makeFolder(dirname(this.path));
-    await appendWhole(this.path + JOURNAL, lineOf(record));
     await writeAtomically(this.path + STACKS, stacks);
-    this.savedBytes = stacks.length;
-    await writeAtomically(this.path + TREE, part.detail, { durable: false }).catch(lacksDetail);
-    return part;
+    const [totals, trailer] = [this.totals.totals(), trailerOf(stacks)];
+    this.description = {
+      version: STORE_VERSION,
+      profile: factsOf(profile),
+      totals,
+      offset: 0,
+      bytes: stacks.length,
+      trailer,
+      waits,
+    };
   }
-}
 
-function totalsOf(profile: CapturedProfile): Totals {
-  const builder = new TotalsBuilder();
-  builder.addAggregation(profile);
-  return builder.totals();
-}
-
-/** A window can do without its tree, so a failure is let pass. */
-const lacksDetail = (error: unknown) => log.warn(`a window has no lines or times: ${messageOf(error)}`, 'tree file');
-
-const lineOf = (record: PartRecord): string => `${JSON.stringify(record)}\n`;
-
-async function encodePart(profile: CapturedProfile, totals: Totals, offset: number, level: number): Promise<Part> {
-  const { tree, kind } = flattened(profile);
-  const waits: number[] | undefined = KINDS[kind].countsWaits ? [] : undefined;
-  const onLine = waits && ((node: number) => void waits.push(tree.eventsOf(node)));
-  const compressed: Buffer[] = [];
-  const gzip = createGzip({ level, chunkSize: 64 * 1024 }).on('data', (piece: Buffer) => compressed.push(piece));
-  for (const piece of foldedChunks(tree, { order: 'creation', onLine, reusePieces: true })) {
-    await new Promise((resolve) => gzip.write(piece, resolve));
+  /** Follows `writeFolded`. The description is what marks a window as closed. */
+  async close(): Promise<void> {
+    await writeAtomically(this.path + DESCRIPTION, `${JSON.stringify(this.description)}\n`);
   }
-  await once(gzip.end(), 'end');
-  const stacks = Buffer.concat(compressed);
-  const trailer = stacks.toString('hex', stacks.length - 8);
-  const record: PartRecord = {
-    version: STORE_VERSION,
-    profile: factsOf(profile),
-    totals,
-    offset,
-    bytes: stacks.length,
-    trailer,
-    waits,
-  };
-  return { stacks, record, detail: await encodeTreePart(profile, record) };
 }

@@ -13,10 +13,16 @@ export interface Payer {
   readonly uid: number;
 }
 
+let versionsMade = 0;
+
+export const nextVersion = (): number => ++versionsMade | 0;
+
 /** What is known of an executable file that samples run in. It is read once and let go, since it may change. */
 export class CodeFile {
   /** The walker's ids for it: copies in several containers are one file here. */
   readonly ids = new Set<number>();
+  /** Changes whenever what was known of its names no longer holds. No two files have the same. */
+  version = nextVersion();
   traits?: FileTraits;
   /** Not a program or library at all, but where a JIT compiler keeps its code. */
   isGenerated = false;

@@ -7,7 +7,7 @@ import { VDSO_FILE } from '../linux/records.js';
 import { reasonOf, type UnnamedCause } from '../profile/unnamed-causes.js';
 import type { FileTraits } from '../reader/file-requests.js';
 import type { Access } from './access.js';
-import { CodeFile } from './code-file.js';
+import { CodeFile, nextVersion } from './code-file.js';
 import { FileReading } from './file-reading.js';
 import type { FileTables } from './file-tables.js';
 import type { Holding } from './memory-budget.js';
@@ -264,6 +264,7 @@ export class CodeFiles {
       wantedBytes: FILE_BYTES + (file.symbols?.bytes ?? 0),
       symbols: undefined,
       hasDebugFile: false,
+      version: nextVersion(),
       cause,
     });
     this.listener.onForget(file);

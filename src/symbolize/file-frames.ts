@@ -1,118 +1,180 @@
-import { Pending } from '../base/pending.js';
-import { Uint32Map } from '../base/uint32-map.js';
+import { Batches, Pending } from '../base/pending.js';
 import { addressAt } from '../binary/elf/elf-file.js';
-import type { FileSymbols } from '../binary/symbols/file-symbols.js';
-import { quickName } from '../binary/symbols/readable-name.js';
-import { forEachFrameAt } from '../profile/code-map.js';
-import { Frame } from '../profile/sample.js';
+import type { FileSymbols, FunctionName } from '../binary/symbols/file-symbols.js';
+import { MAX_RANGE_BYTES } from '../binary/symbols/native-code.js';
+import { plainName, quickName } from '../binary/symbols/readable-name.js';
+import { oneFrame, PackedCode } from '../profile/code-map.js';
+import { type FunctionRow, unnamedName } from '../profile/frames.js';
+import type { UnnamedCause } from '../profile/unnamed-causes.js';
 import type { Process } from '../targets/process-table.js';
 import type { Access } from './access.js';
+import { CodeCache } from './code-cache.js';
 import type { CodeFile } from './code-file.js';
-import { FileLines, type Finder } from './file-lines.js';
-import type { ModuleChoice } from './line-schedule.js';
-import { NamedFunctions, rowIn, unnamedFrame } from './named-functions.js';
+import { type Finder, LineRequests } from './file-lines.js';
+import { type FrameRun, STATE } from './frame-cache.js';
 
-/** The frames at each offset of one file that a drain has met. */
-class MetOffsets {
-  private readonly places = new Uint32Map();
-  private readonly frames: Frame[][] = [];
+const MAX_BYTES = 16 << 20;
+/** A large program shows functions that it has not shown before for days, and most of them only once. */
+const MAX_UNUSED_DRAINS = 256;
+/** What the cache has of a function, beside its start. */
+const KNOWN = { lines: 0, name: 1 };
 
-  get(offset: number): Frame[] | undefined {
-    const place = this.places.get(offset);
-    return place === 0 ? undefined : this.frames[place - 1];
-  }
-
-  set(offset: number, frames: Frame[]): void {
-    this.places.set(offset, this.frames.push(frames));
-  }
+function rowIn({ name: fileName, origin, traits }: CodeFile, kind: FunctionRow['kind'], name: string): FunctionRow {
+  return {
+    kind,
+    name,
+    module: origin?.path ?? fileName,
+    buildId: traits?.buildId,
+    isRuntime: traits?.runtime !== undefined,
+  };
 }
 
-/** Names the frames that are in files. Each distinct offset is looked up once in a drain. */
-export class FileFrames {
-  private readonly named = new Map<CodeFile, NamedFunctions>();
-  private readonly met = new Map<CodeFile, MetOffsets>();
-  private readonly lines = new Map<CodeFile, FileLines>();
+function addUnnamed(run: FrameRun, file: CodeFile, start: number, address: number, cause: UnnamedCause): undefined {
+  run.addRow(rowIn(file, 'unnamed', unnamedName(file.label, start)), address);
+  run.setCause(cause);
+}
 
-  /** Past `maxFunctions`, they are all looked up afresh. */
+const withStub = (name: string, isStub: boolean): string => (isStub ? `${name}@plt` : name);
+
+/** The functions of one file that have been sampled lately. */
+class FileFunctions {
+  readonly cache: CodeCache;
+  readonly lines: LineRequests;
+  private isClosed = false;
+  /** The names that readers have given in this drain, by their symbols. */
+  private readonly demangled = new Map<string, string>();
+  private readonly demangling: Batches<string, string>;
+  /** What the symbols say of the runs that this drain has looked up. */
+  private readonly looked = new Map<number, FunctionName | undefined>();
+
   constructor(
-    private readonly access: Access,
-    private readonly maxFunctions: number,
-  ) {}
-
-  /** Whether some of this drain's frames are provisional. */
-  get wantsLines(): boolean {
-    return [...this.lines.values()].some(({ hasWanted }) => hasWanted);
+    access: Access,
+    private readonly file: CodeFile,
+    private readonly symbols: FileSymbols,
+  ) {
+    this.cache = new CodeCache(
+      access.budget,
+      file.holding(() => this.cache.clear()),
+      MAX_BYTES,
+    );
+    this.lines = new LineRequests(
+      access,
+      file,
+      (start, from, offset) => !this.isClosed && this.cache.keep(start, KNOWN.lines, from, offset),
+    );
+    this.demangling = new Batches(async (mangled, onStall) => {
+      const asker = { uid: file.payer.uid, source: `names of ${file.name}`, onStall };
+      const names = await access.readers.ask('demangle', { symbols: mangled }, asker).catch(() => mangled);
+      for (const [index, symbol] of mangled.entries()) this.demangled.set(symbol, names[index]);
+    });
   }
 
-  /** Adds the frames at an offset, outermost first, or gives what to wait for. */
-  addFrames(frames: Frame[], file: CodeFile, offset: number, process: Process): Pending | undefined {
-    const { reading, symbols } = file;
-    if (reading && !reading.pending.isOver) return reading.pending;
-    if (!symbols) return void frames.push(this.frameForNow(file, offset));
-    const found = this.met.get(file)?.get(offset) ?? this.lookUp(file, symbols, offset, process);
-    if (found instanceof Pending) return found;
-    for (const frame of found) frames.push(frame);
+  addFrames(run: FrameRun, offset: number, process: Process): Pending | undefined {
+    const { file, symbols, cache } = this;
+    const [index, address] = [symbols.runAt(offset), symbols.addressOf(offset)];
+    const range = index < 0 ? undefined : symbols.rangeOf(index);
+    const lines = range && cache.use(range.start, KNOWN.lines);
+    if (lines) return void run.addCode(cache.code, lines, address - range.start, address);
+
+    const named = range && cache.use(range.start, KNOWN.name);
+    if (named) run.addCode(cache.code, named, -1, address);
+    else {
+      if (!this.looked.has(index)) this.looked.set(index, symbols.nameOf(index));
+      const found = this.looked.get(index);
+      if (!found || !range || 'address' in found)
+        return addUnnamed(run, file, found && 'address' in found ? found.address : address, address, 'no_symbol');
+      const name = 'plain' in found ? found.plain : this.readable(found.symbol, process);
+      if (name instanceof Pending) return name;
+      const isStub = 'isStub' in found && found.isStub;
+      const row = rowIn(file, 'native', withStub(name, isStub));
+      run.addRow(row, address);
+      const packed = new PackedCode();
+      cache.keep(range.start, isStub ? KNOWN.lines : KNOWN.name, packed, packed.add(oneFrame(row)));
+      if (isStub) return undefined;
+    }
+    // Lines for our own samples would keep a reader alive, whose samples would do so in turn.
+    if (!file.mayHaveLines || range.end - range.start > MAX_RANGE_BYTES || process.isOurs) return undefined;
+    this.lines.want(range, process, () => run.frames.rowOf(run.ids.values[0]));
+    run.state |= STATE.lacksLines | STATE.mayChange;
     return undefined;
   }
 
-  /** The best that can be said of an offset whose frame is still pending. */
-  frameForNow(file: CodeFile, offset: number): Frame {
+  endDrain(): void {
+    this.symbols.rest();
+    this.demangled.clear();
+    this.looked.clear();
+    this.lines.endDrain();
+    this.cache.endDrain();
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.cache.clear();
+  }
+
+  /** A target's symbol is demangled by a reader, as a hostile one can take any time and memory. */
+  private readable(symbol: string, process: Process): string | Pending {
+    const name = this.demangled.get(symbol) ?? (process.isOurs ? quickName(symbol) : plainName(symbol));
+    return name ?? this.demangling.add(symbol, symbol);
+  }
+}
+
+/** Names the frames that are in files. */
+export class FileFrames {
+  private readonly byFile = new Map<CodeFile, FileFunctions>();
+
+  constructor(private readonly access: Access) {}
+
+  /** Whether this drain has met functions whose lines are yet to be read. */
+  get wantsLines(): boolean {
+    return [...this.byFile.values()].some(({ lines }) => lines.hasWanted);
+  }
+
+  /** Adds the frames at an offset, or gives what to wait for. */
+  addFrames(run: FrameRun, file: CodeFile, offset: number, process: Process): Pending | undefined {
+    const { reading, symbols } = file;
+    if (reading && !reading.pending.isOver) return reading.pending;
+    if (!symbols) return this.addFrameForNow(run, file, offset);
+    const functions = this.byFile.get(file) ?? new FileFunctions(this.access, file, symbols);
+    this.byFile.set(file, functions);
+    return functions.addFrames(run, offset, process);
+  }
+
+  /** Adds the best that can be said of an offset whose frames are still being read. */
+  addFrameForNow(run: FrameRun, file: CodeFile, offset: number): undefined {
     const address = file.traits && addressAt(file.traits.code, offset);
     const found = file.symbols?.nameOf(file.symbols.runAt(offset));
-    const frame =
-      found && !('address' in found)
-        ? new Frame(rowIn(file, 'native', 'plain' in found ? found.plain : (quickName(found.symbol) ?? found.symbol)))
-        : unnamedFrame(file, found?.address ?? address ?? offset, file.symbols ? 'not_read_yet' : file.cause);
-    return frame.at(0, address);
+    run.state |= STATE.mayChange;
+    if (!found || 'address' in found)
+      return addUnnamed(
+        run,
+        file,
+        found?.address ?? address ?? offset,
+        address ?? 0,
+        file.symbols ? 'not_read_yet' : file.cause,
+      );
+    const name = 'plain' in found ? found.plain : withStub(plainName(found.symbol) ?? found.symbol, found.isStub);
+    run.addRow(rowIn(file, 'native', name), address);
   }
 
   /** Resolves when the lines that this drain lacks are read, or have stalled. */
-  async readLines(find: Finder, isChosen: ModuleChoice): Promise<void> {
-    const read = (lines: FileLines) =>
-      new Promise<void>((resolve) => void lines.readWanted(find, resolve).then(resolve));
-    const chosen = [...this.lines.values()].filter((lines) => lines.hasWanted && lines.wantedModules.some(isChosen));
-    await Promise.all(chosen.map(read));
+  async readLines(find: Finder, isChosen: (file: CodeFile) => boolean): Promise<void> {
+    const chosen = [...this.byFile].filter(([file, { lines }]) => lines.hasWanted && isChosen(file));
+    await Promise.all(
+      chosen.map(([, { lines }]) => new Promise<void>((resolve) => void lines.readWanted(find, resolve).then(resolve))),
+    );
   }
 
   endDrain(): void {
-    for (const named of this.named.values()) named.endDrain();
-    for (const lines of this.lines.values()) lines.endDrain();
-    if ([...this.named.values()].reduce((sum, { size }) => sum + size, 0) > this.maxFunctions) this.named.clear();
-    this.met.clear();
+    for (const functions of this.byFile.values()) functions.endDrain();
+  }
+
+  dropUnused(): void {
+    for (const { cache } of this.byFile.values()) cache.dropUnused(MAX_UNUSED_DRAINS);
   }
 
   forget(file: CodeFile): void {
-    this.named.delete(file);
-    this.met.delete(file);
-    this.lines.get(file)?.close();
-    this.lines.delete(file);
-  }
-
-  private lookUp(file: CodeFile, symbols: FileSymbols, offset: number, process: Process): Frame[] | Pending {
-    const named = this.named.get(file) ?? new NamedFunctions(file, symbols, this.access.readers);
-    this.named.set(file, named);
-    const found = named.functionAt(offset);
-    if (found instanceof Pending) return found;
-
-    const [{ frame, range }, address] = [found, symbols.addressOf(offset)];
-    const code = range && file.mayHaveLines ? this.linesOf(file).of(range, frame, process) : null;
-    if (code === undefined) return [frame.at(0, address, true)];
-    const frames = code && range ? [] : [frame.at(0, address)];
-    if (code && range) {
-      forEachFrameAt(code, address - range.start, (of, line, isInnermost) =>
-        frames.push(of.at(line, isInnermost ? address : 0)),
-      );
-    }
-    // Our own samples do without the lines that another process's would ask for.
-    if (process.isOurs) return frames;
-    if (!this.met.has(file)) this.met.set(file, new MetOffsets());
-    this.met.get(file)?.set(offset, frames);
-    return frames;
-  }
-
-  private linesOf(file: CodeFile): FileLines {
-    const lines = this.lines.get(file) ?? new FileLines(this.access, file);
-    this.lines.set(file, lines);
-    return lines;
+    this.byFile.get(file)?.close();
+    this.byFile.delete(file);
   }
 }

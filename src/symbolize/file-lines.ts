@@ -1,19 +1,15 @@
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { type CodeRange, completedRows, MAX_RANGE_BYTES } from '../binary/symbols/native-code.js';
-import { bytesOfCode, type CodeMap, mappedCode } from '../profile/code-map.js';
-import type { Frame } from '../profile/sample.js';
+import type { CodeRange, NamedRange } from '../binary/symbols/native-code.js';
+import { PackedCode } from '../profile/code-map.js';
+import type { FunctionRow } from '../profile/frames.js';
 import { reasonOf, type UnnamedCause } from '../profile/unnamed-causes.js';
 import type { Process } from '../targets/process-table.js';
 import type { Access } from './access.js';
 import type { CodeFile } from './code-file.js';
 import { FileReading } from './file-reading.js';
-import type { Holding } from './memory-budget.js';
-import { SharedFrames } from './shared-frames.js';
 import type { Sighting } from './sightings.js';
 
-/** Past this, a file's lines are read afresh as they are needed. */
-const MAX_BYTES = 16 << 20;
 const MAX_RANGES_PER_REQUEST = 1024;
 const MAX_PROCESSES_TRIED = 3;
 /** After these, another way to the file may do better. */
@@ -22,43 +18,27 @@ const PASSING: UnnamedCause[] = ['process_gone', 'file_changed', 'open_files', '
 /** Finds a file again, by way of processes that have run it. */
 export type Finder = (file: CodeFile, processes: Process[]) => AsyncIterable<Sighting>;
 
-/** The lines and inlined functions of one file, for each of its functions that has been sampled. */
-export class FileLines {
-  private functions = new Map<number, CodeMap<Frame> | null>();
-  private frames = new SharedFrames();
-  private bytes = 0;
-  private wanted = new Map<number, { range: CodeRange; own: Frame }>();
+/** Reads the lines and inlined functions of those functions of one file that a drain has met without them. */
+export class LineRequests {
+  /** By the function's start. */
+  private wanted = new Map<number, NamedRange>();
   private readonly processes = new Set<Process>();
-  private readonly holding: Holding;
   private isReading = false;
-  private isClosed = false;
 
+  /** `keep` returns false if it will take no more. */
   constructor(
     private readonly access: Access,
     private readonly file: CodeFile,
-  ) {
-    this.holding = file.holding(() => this.drop());
-  }
+    private readonly keep: (start: number, from: PackedCode, offset: number) => boolean,
+  ) {}
 
   get hasWanted(): boolean {
     return this.wanted.size > 0 && !this.isReading;
   }
 
-  /** As their frames have it. Copies of one file may be at several paths. */
-  get wantedModules(): (string | undefined)[] {
-    return [...this.wanted.values()].map(({ own }) => own.row.module);
-  }
-
-  /** Null if the function has none. Undefined if they are yet to be read, which is then noted. */
-  of(range: CodeRange, own: Frame, process: Process): CodeMap<Frame> | null | undefined {
-    if (!this.file.mayHaveLines || range.end - range.start > MAX_RANGE_BYTES) return null;
-    const code = this.functions.get(range.start);
-    if (code !== undefined) return code;
-    // Our own samples would keep a reader alive, whose samples would do so in turn.
-    if (process.isOurs) return null;
-    this.wanted.set(range.start, { range, own });
+  want(range: CodeRange, process: Process, rowOf: () => FunctionRow): void {
+    if (!this.wanted.has(range.start)) this.wanted.set(range.start, { range, row: rowOf() });
     this.processes.add(process);
-    return undefined;
   }
 
   /** Never rejects. It calls `onStall` if it may never end. */
@@ -87,41 +67,18 @@ export class FileLines {
   endDrain(): void {
     if (this.wanted.size > 0) this.wanted = new Map();
     this.processes.clear();
-    if (this.bytes > MAX_BYTES) this.drop();
   }
 
-  close(): void {
-    this.isClosed = true;
-    this.drop();
-  }
-
-  private async read(reading: FileReading, wanted: { range: CodeRange; own: Frame }[]): Promise<void> {
-    const isLeft = ({ range }: { range: CodeRange }) => !this.functions.has(range.start);
-    for (let left = wanted.filter(isLeft); left.length > 0 && !this.isClosed; left = left.filter(isLeft)) {
-      const batch = left.slice(0, MAX_RANGES_PER_REQUEST);
-      const found = await reading.lines(batch.map(({ range }) => range));
+  private async read(reading: FileReading, wanted: NamedRange[]): Promise<void> {
+    for (let left = wanted; left.length > 0; ) {
+      const asked = left.slice(0, MAX_RANGES_PER_REQUEST);
+      const found = await reading.lines(asked);
       this.file.mayHaveLines = found !== undefined;
       if (!found) return;
-      for (const [index, { range, own }] of batch.entries()) {
-        const code = found[index];
-        if (code === null) this.functions.set(range.start, null);
-        else if (code && !this.keep(range, { ...code, functions: completedRows(code, own.row) })) return;
-      }
+      const batch = new PackedCode(found.data);
+      for (const [index, offset] of found.offsets.entries())
+        if (offset && !this.keep(asked[index].range.start, batch, offset)) return;
+      left = left.filter((_, index) => !found.offsets[index]);
     }
-  }
-
-  /** Returns false if there is no room. */
-  private keep({ start }: CodeRange, code: CodeMap): boolean {
-    const shared = this.frames.plan(code.functions);
-    const bytes = bytesOfCode(code) + shared.newBytes;
-    if (this.isClosed || !this.access.budget.claim(this.holding, bytes)) return false;
-    this.bytes += bytes;
-    this.functions.set(start, mappedCode(code, shared.frameFor));
-    return true;
-  }
-
-  private drop(): void {
-    this.access.budget.release(this.holding);
-    [this.functions, this.frames, this.bytes] = [new Map(), new SharedFrames(), 0];
   }
 }

@@ -2,7 +2,7 @@ import { openSync } from 'node:fs';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { SYSTEM_DEBUG_DIR } from '../binary/symbols/debug-files.js';
-import type { CodeRange } from '../binary/symbols/native-code.js';
+import type { NamedRange } from '../binary/symbols/native-code.js';
 import type { EncodedTable } from '../binary/unwind/table-encoding.js';
 import { O_PATH } from '../linux/target-files.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
@@ -72,8 +72,8 @@ export class FileReading {
     return this.withRoots((search, asker) => this.access.readers.ask('debugFile', { ...search, wantsTable }, asker));
   }
 
-  lines(ranges: CodeRange[]): Promise<AnswerOf<'lines'>> {
-    return this.withRoots((search, asker) => this.access.readers.ask('lines', { ...search, ranges }, asker));
+  lines(functions: NamedRange[]): Promise<AnswerOf<'lines'>> {
+    return this.withRoots((search, asker) => this.access.readers.ask('lines', { ...search, functions }, asker));
   }
 
   /** Our root and the process's. Either may hang, which says nothing about the file's own mount. */

@@ -3,8 +3,6 @@ import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { grown, lastAtOrBelow } from '../base/typed-arrays.js';
 import { preferredAlias } from '../binary/symbols/readable-name.js';
-import { UNKNOWN } from '../profile/frames.js';
-import { Frame } from '../profile/sample.js';
 
 // A line is 16 hexadecimal digits, a type letter and a name, and then a tab and a module if it has one.
 const TYPE_COLUMN = 17;
@@ -23,9 +21,6 @@ const MAX_FUNCTION_BYTES = 64 << 10;
 // Modules and BPF programs come and go, but one reading costs the kernel about a tenth of a second.
 const REREAD_FOR_UNKNOWN_MS = 60_000;
 const REREAD_FOR_LOADED_MS = 600_000;
-/** About 2 MB. */
-const MAX_CORE_FRAMES = 16_384;
-const UNKNOWN_FRAME = new Frame({ kind: 'kernel', name: UNKNOWN }, 'kernel_symbols');
 
 interface Table {
   addresses: Float64Array;
@@ -128,9 +123,6 @@ function nameIn({ addresses, nameOffsets, names }: Table, address: number): stri
 /** Names the code of the kernel, its modules and BPF programs. Nothing is read until the first lookup. */
 export class KernelSymbols {
   private table?: Table;
-  /** For the kernel's own code, which never moves. */
-  private readonly coreFrames = new Map<number, Frame>();
-  private readonly byName = new Map<string, Frame>();
   private readAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -159,23 +151,22 @@ export class KernelSymbols {
     return undefined;
   }
 
-  lookup(addressHigh32: number, addressLow32: number): Frame {
+  /** The kernel's own code never moves, unlike that of modules and BPF programs. */
+  isCore(addressHigh32: number, addressLow32: number): boolean {
     const address = keyOf(addressHigh32, addressLow32);
-    const known = this.coreFrames.get(address);
-    if (known) return known;
+    return this.table !== undefined && address >= this.table.coreStart && address < this.table.coreEnd;
+  }
+
+  nameAt(addressHigh32: number, addressLow32: number): string | undefined {
+    const address = keyOf(addressHigh32, addressLow32);
     let name = this.table && nameIn(this.table, address);
-    const isCore = this.table && address >= this.table.coreStart && address < this.table.coreEnd;
+    const isCore = this.isCore(addressHigh32, addressLow32);
     const isHidden = this.table?.addresses.length === 0;
     if (!isCore && this.nowMs() - this.readAtMs >= (name || isHidden ? REREAD_FOR_LOADED_MS : REREAD_FOR_UNKNOWN_MS)) {
       this.read();
       name = this.table && nameIn(this.table, address);
     }
-    if (!name) return UNKNOWN_FRAME;
-    for (const kept of [this.coreFrames, this.byName]) if (kept.size >= MAX_CORE_FRAMES) kept.clear();
-    const frame = this.byName.get(name) ?? new Frame({ kind: 'kernel', name });
-    this.byName.set(name, frame);
-    if (isCore) this.coreFrames.set(address, frame);
-    return frame;
+    return name;
   }
 
   private read(): void {

@@ -5,18 +5,16 @@
 const MAX_PROVISIONAL_SHARE = 0.005;
 const MAX_PROVISIONAL_MS = 300_000;
 
-export type ModuleChoice = (module: string | undefined) => boolean;
-
 export class LineSchedule {
   private allReadAtMs = -Infinity;
 
-  /** Takes the share of the weight that lacks each module's lines. Nothing if they can all wait. */
-  choose(nowMs: number, shares: Map<string | undefined, number>): ModuleChoice | undefined {
+  /** Takes the share of the weight that lacks each file's lines. Nothing if they can all wait. */
+  choose<File>(nowMs: number, shares: Map<File, number>): ((file: File) => boolean) | undefined {
     if (nowMs - this.allReadAtMs > MAX_PROVISIONAL_MS) {
       this.allReadAtMs = nowMs;
       return () => true;
     }
-    const chosen = new Set<string | undefined>();
+    const chosen = new Set<File>();
     let left = 0;
     for (const [module, share] of [...shares].sort(([, one], [, other]) => one - other)) {
       left += share;

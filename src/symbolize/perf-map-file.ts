@@ -3,11 +3,12 @@ import { codeOf } from '../base/errors.js';
 import { Batches, type Pending } from '../base/pending.js';
 import { readProc, statusField } from '../linux/procfs.js';
 import { type FilePlace, handleBelow } from '../linux/target-files.js';
-import { Frame, unknownFrame } from '../profile/sample.js';
-import { reasonOf } from '../profile/unnamed-causes.js';
+import type { FunctionRow } from '../profile/frames.js';
+import { reasonOf, type UnnamedCause } from '../profile/unnamed-causes.js';
 import type { Handle } from '../targets/handles.js';
 import type { Process } from '../targets/process-table.js';
 import type { Access } from './access.js';
+import type { FrameRun } from './frame-cache.js';
 
 /** File times and the uptime are both coarse. */
 const CLOCK_SLACK_MS = 2000;
@@ -24,7 +25,7 @@ export class PerfMapFile {
   private lent?: Handle;
   private isOnTmpfs = false;
   /** For the drain under way. */
-  private frames = new Map<number, Frame>();
+  private frames = new Map<number, FunctionRow | UnnamedCause>();
   private mayExist?: boolean;
   private readonly lookups = new Batches<number, number>((addresses, onStall) => this.lookUp(addresses, onStall));
 
@@ -62,10 +63,12 @@ export class PerfMapFile {
     this.mayExist = undefined;
   }
 
-  frameAt(address: number): Frame | Pending {
+  /** Adds the frame at an address, or gives what to wait for. */
+  addFrame(run: FrameRun, address: number): Pending | undefined {
     this.mayExist ??= this.look();
-    if (!this.mayExist) return unknownFrame('generated_code');
-    return this.frames.get(address) ?? this.lookups.add(address, address);
+    const found = this.mayExist ? this.frames.get(address) : 'generated_code';
+    if (!found) return this.lookups.add(address, address);
+    return typeof found === 'string' ? run.addUnknown(found) : void run.addRow(found);
   }
 
   close(): void {
@@ -89,12 +92,12 @@ export class PerfMapFile {
       const search = { addresses, owners, writtenSinceMs, ...(file ? {} : this.place) };
       const { frames, isOnTmpfs } = await this.access.readers.ask('perfMap', search, asker);
       this.isOnTmpfs ||= isOnTmpfs && !this.place.path?.startsWith('/');
-      const shared = new Map(frames.map((name) => [name, name ? new Frame({ kind: 'jit', name }) : undefined]));
       for (const [index, address] of addresses.entries()) {
-        this.frames.set(address, shared.get(frames[index]) ?? unknownFrame('generated_code'));
+        const name = frames[index];
+        this.frames.set(address, name ? { kind: 'jit', name } : 'generated_code');
       }
     } catch (error) {
-      for (const address of addresses) this.frames.set(address, unknownFrame(reasonOf(error)));
+      for (const address of addresses) this.frames.set(address, reasonOf(error));
     } finally {
       this.lent = undefined;
       if (file !== this.file) file?.close();

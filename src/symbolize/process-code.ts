@@ -4,17 +4,16 @@ import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { Pending } from '../base/pending.js';
 import type { BpfMap } from '../linux/bpf-map.js';
-import { FRAME, FRAME_ADDRESS_BITS, FRAME_TYPE, NOTICE, RUNTIME } from '../linux/records.js';
+import { RUNTIME } from '../linux/records.js';
 import type { SharedMaps } from '../linux/shared-maps.js';
-import { type Frame, unknownFrame } from '../profile/sample.js';
 import { reasonOf, type UnnamedCause } from '../profile/unnamed-causes.js';
 import type { FileTraits } from '../reader/file-requests.js';
 import { runtimeWithId } from '../runtimes/registry.js';
-import type { RuntimeFrame } from '../runtimes/runtime.js';
 import { type Mapping, readMappings } from '../targets/mappings.js';
 import type { Process } from '../targets/process-table.js';
 import type { Access } from './access.js';
 import type { CodeFiles } from './code-files.js';
+import type { FrameRun } from './frame-cache.js';
 import { PerfMapFile } from './perf-map-file.js';
 import { RuntimeCode } from './runtime-code.js';
 import { type Sighting, sightingInProcess } from './sightings.js';
@@ -31,17 +30,6 @@ interface Inspected {
   isUnsupported?: boolean;
   /** Why it has no `perfMap`. */
   cause: UnnamedCause;
-}
-
-function runtimeFrameAt(bytes: Buffer, at: number): RuntimeFrame {
-  const tag = bytes.readUInt32LE(at + FRAME.tag);
-  return {
-    type: tag % (1 << FRAME_TYPE.type_bits),
-    where: bytes.readUIntLE(at + FRAME.where, FRAME_ADDRESS_BITS / 8),
-    detail: bytes.readUInt16LE(at + FRAME.where + FRAME_ADDRESS_BITS / 8),
-    offset: bytes.readUInt32LE(at + FRAME.offset),
-    check: tag >>> FRAME_TYPE.type_bits,
-  };
 }
 
 function loadBiasOf({ code }: FileTraits, { start, end, fileOffset }: Mapping): number | undefined {
@@ -97,20 +85,19 @@ export class ProcessCode {
     await Promise.all([...this.inspected.values()].map(({ pending }) => pending?.over));
   }
 
-  /** Code that is new is read now, while the process lives. */
-  runtimeFrames(process: Process, bytes: Buffer, frameAt: number): readonly Frame[] | Pending {
-    return (
-      this.inspected.get(process)?.code?.framesOf(runtimeFrameAt(bytes, frameAt)) ?? [unknownFrame('process_gone')]
-    );
+  codeOf(process: Process): RuntimeCode | undefined {
+    return this.inspected.get(process)?.code;
   }
 
-  takeNames(process: Process, notice: Buffer): void {
-    this.inspected.get(process)?.code?.takeNames(runtimeFrameAt(notice, NOTICE.frame), notice.subarray(NOTICE.bytes));
-  }
-
-  perfMapFrame(process: Process, address: number): Frame | Pending {
+  /** Adds the frame at an address in generated code, or gives what to wait for. */
+  addPerfMapFrame(run: FrameRun, process: Process, address: number): Pending | undefined {
     const { perfMap, pending, cause = 'generated_code' } = this.inspected.get(process) ?? {};
-    return perfMap?.frameAt(address) ?? pending ?? unknownFrame(cause);
+    return perfMap ? perfMap.addFrame(run, address) : (pending ?? run.addUnknown(cause));
+  }
+
+  /** The runtimes that are being read, by the serials of their processes. */
+  get runtimes(): Map<number, RuntimeCode> {
+    return new Map([...this.inspected].flatMap(([{ serial }, { code }]) => (code ? [[serial, code]] : [])));
   }
 
   endDrain(): void {

@@ -1,23 +1,46 @@
 import { Batches, type Pending } from '../base/pending.js';
-import { type CodeMap, forEachFrameAt } from '../profile/code-map.js';
+import { joinHalves } from '../base/typed-arrays.js';
+import { FRAME, FRAME_ADDRESS_BITS, FRAME_TYPE } from '../linux/records.js';
+import { PackedCode } from '../profile/code-map.js';
 import { TRUNCATED } from '../profile/frames.js';
-import { type Frame, markerFrame, unknownFrame } from '../profile/sample.js';
 import { reasonOf, type UnnamedCause } from '../profile/unnamed-causes.js';
 import type { Runtime, RuntimeFrame } from '../runtimes/runtime.js';
 import type { Handle } from '../targets/handles.js';
 import type { Process } from '../targets/process-table.js';
 import type { Access } from './access.js';
+import { CodeCache } from './code-cache.js';
+import { type FrameRun, typeOfTag } from './frame-cache.js';
 import type { Holding } from './memory-budget.js';
-import { RecentCode, slotOf } from './recent-code.js';
 
-const GAP = [markerFrame(TRUNCATED)];
+const MAX_BYTES = 8 << 20;
+/** It has to outlast `SWAPS_PER_NAMING` in bpf/sides.h by the sides that may wait for their drain. */
+const MAX_UNUSED_DRAINS = 24;
+
+export function runtimeFrameOf(whereLow: number, whereHigh: number, offset: number, tag: number): RuntimeFrame {
+  const highBits = FRAME_ADDRESS_BITS - 32;
+  return {
+    type: typeOfTag(tag),
+    where: joinHalves(whereLow, whereHigh & ((1 << highBits) - 1)),
+    detail: whereHigh >>> highBits,
+    offset: offset >>> 0,
+    check: tag >>> FRAME_TYPE.type_bits,
+  };
+}
+
+export function runtimeFrameAt(bytes: Buffer, at: number): RuntimeFrame {
+  const word = (field: number) => bytes.readInt32LE(at + field);
+  return runtimeFrameOf(word(FRAME.where), word(FRAME.where + 4), word(FRAME.offset), word(FRAME.tag));
+}
+
+/** One number for both, which spares a string for each frame. */
+const slotOf = ({ where, check }: RuntimeFrame): number => where + check * 2 ** 24;
 
 /** Names the frames of one process's runtime, and has its code read where that is new. */
 export class RuntimeCode implements Holding {
-  isIdle = false;
-  usedAtMs = 0;
-  private recent: RecentCode;
-  /** For the drain under way and the time until it, by `where` and `check`. */
+  usedAtMs = performance.now();
+  private idleDrains = 0;
+  private readonly cache: CodeCache;
+  /** These hold until the next drain has ended. */
   private failures = new Map<number, UnnamedCause>();
   private readonly reads = new Batches<number, RuntimeFrame>((frames, onStall) => this.read(frames, onStall));
 
@@ -29,7 +52,7 @@ export class RuntimeCode implements Holding {
     /** Its memory, and for a runtime that reads files its root. */
     private readonly handles: Handle[],
   ) {
-    this.recent = new RecentCode(access.budget, this);
+    this.cache = new CodeCache(access.budget, this, MAX_BYTES);
   }
 
   get uid(): number {
@@ -40,70 +63,84 @@ export class RuntimeCode implements Holding {
     return this.process.id;
   }
 
-  /** Outermost first. Code that is new is read. */
-  framesOf(frame: RuntimeFrame): readonly Frame[] | Pending {
-    if (this.runtime.isGap?.(frame)) return GAP;
-    const code = this.recent.use(this.runtime.keyOf(frame), frame.check);
-    if (code) {
-      const frames: Frame[] = [];
-      forEachFrameAt(code, this.runtime.positionOf(frame), (of, line) =>
-        frames.push(of.at(this.runtime.lineOf?.(frame) ?? line)),
-      );
-      return frames;
-    }
-    const place = slotOf(frame.where, frame.check);
-    const failure = this.runtime.readCode ? this.failures.get(place) : 'code_gone';
-    return failure ? [unknownFrame(failure)] : this.reads.add(place, frame);
+  get isIdle(): boolean {
+    return this.idleDrains > 1;
+  }
+
+  use(): void {
+    this.idleDrains = 0;
+    this.usedAtMs = performance.now();
+  }
+
+  /** Keeps a frame's code from aging. */
+  touch(frame: RuntimeFrame): number {
+    return this.cache.use(this.runtime.keyOf(frame), frame.check);
+  }
+
+  /** Starts to read code that is new, while the process lives. */
+  prefetch(frame: RuntimeFrame): void {
+    this.idleDrains = 0;
+    if (!this.runtime.isGap?.(frame) && !this.touch(frame) && !this.failureOf(frame))
+      this.reads.add(slotOf(frame), frame);
+  }
+
+  /** Adds a frame's own frames, or gives what to wait for. */
+  addFrames(run: FrameRun, frame: RuntimeFrame): Pending | undefined {
+    const { runtime } = this;
+    if (runtime.isGap?.(frame)) return void run.addRow({ kind: 'marker', name: TRUNCATED });
+    const offset = this.touch(frame);
+    if (offset) return void run.addCode(this.cache.code, offset, runtime.positionOf(frame), 0, runtime.lineOf?.(frame));
+    const failure = this.failureOf(frame);
+    return failure ? run.addUnknown(failure) : this.reads.add(slotOf(frame), frame);
   }
 
   takeNames(frame: RuntimeFrame, names: Buffer): void {
-    const key = this.runtime.keyOf(frame);
-    const code = !this.recent.use(key, frame.check) && this.runtime.codeOfNames?.(names);
-    if (code) this.keep(key, frame.check, code);
+    const code = !this.touch(frame) && this.runtime.codeOfNames?.(names);
+    if (!code) return;
+    const packed = new PackedCode();
+    this.keep(frame, packed, packed.add(code));
   }
 
   endDrain(): void {
     if (this.failures.size > 0) this.failures = new Map();
-    this.recent.endDrain();
+    this.idleDrains++;
+    this.cache.endDrain();
+  }
+
+  dropUnused(): void {
+    this.cache.dropUnused(MAX_UNUSED_DRAINS);
   }
 
   evict(): void {
-    this.recent = new RecentCode(this.access.budget, this);
+    this.cache.clear();
   }
 
   close(): void {
-    this.access.budget.release(this);
+    this.cache.clear();
     for (const handle of this.handles) handle.close();
   }
 
-  private keep(key: number, check: number, code: CodeMap): boolean {
-    return this.handles[0].fd >= 0 && this.recent.keep(key, check, code);
+  private failureOf(frame: RuntimeFrame): UnnamedCause | undefined {
+    return this.runtime.readCode ? this.failures.get(slotOf(frame)) : 'code_gone';
+  }
+
+  private keep(frame: RuntimeFrame, from: PackedCode, offset: number): boolean {
+    return this.handles[0].fd >= 0 && this.cache.keep(this.runtime.keyOf(frame), frame.check, from, offset);
   }
 
   private async read(frames: RuntimeFrame[], onStall: () => void): Promise<void> {
-    const { runtime, state, process } = this;
-    const fail = ({ where, check }: RuntimeFrame, cause: UnnamedCause) =>
-      this.failures.set(slotOf(where, check), cause);
-    const asker = {
-      uid: process.uid,
-      source: `process ${process.id}`,
-      handles: this.handles,
-      pace: 'urgent' as const,
-      onStall,
-    };
+    const { runtime, state, process, handles } = this;
+    const asker = { uid: process.uid, source: `process ${process.id}`, handles, pace: 'urgent' as const, onStall };
     try {
-      const codes = await this.access.readers.ask(
-        'code',
-        { id: runtime.id, state, frames, rights: runtime.readsFiles ? process.rights : undefined },
-        asker,
-      );
+      const rights = runtime.readsFiles ? process.rights : undefined;
+      const { data, offsets } = await this.access.readers.ask('code', { id: runtime.id, state, frames, rights }, asker);
+      const batch = new PackedCode(data);
       for (const [index, frame] of frames.entries()) {
-        const code = codes[index];
-        if (!code) fail(frame, 'code_gone');
-        else if (!this.keep(runtime.keyOf(frame), frame.check, code)) fail(frame, 'memory_budget');
+        if (!offsets[index]) this.failures.set(slotOf(frame), 'code_gone');
+        else if (!this.keep(frame, batch, offsets[index])) this.failures.set(slotOf(frame), 'memory_budget');
       }
     } catch (error) {
-      for (const frame of frames) fail(frame, reasonOf(error));
+      for (const frame of frames) this.failures.set(slotOf(frame), reasonOf(error));
     }
   }
 }

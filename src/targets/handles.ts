@@ -4,7 +4,7 @@ import { close, open, readlinkSync } from 'node:fs';
 import { open as openFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { LATE, withPatience } from '../base/deadline.js';
+import { LATE, withAttentiveDeadline } from '../base/deadline.js';
 import { codeOf } from '../base/errors.js';
 import { readProc } from '../linux/procfs.js';
 import { O_PATH } from '../linux/target-files.js';
@@ -115,7 +115,7 @@ export class Handles {
     user.waiting++;
     const result = owner.calls(() => user.calls(() => this.allCalls(work)));
     try {
-      if (onStall && (await withPatience(result, STALL_MS)) === LATE) onStall();
+      if (onStall && (await withAttentiveDeadline(result, STALL_MS)) === LATE) onStall();
       return await result;
     } catch (error) {
       const code = codeOf(error) ?? '';

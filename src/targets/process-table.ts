@@ -32,7 +32,11 @@ export interface Announcement {
   cgroupSources: number[];
 }
 
+let processesMet = 0;
+
 export class Process implements SampledProcess, Owner {
+  /** Tells it from other processes in 30 bits, and is never 0. */
+  readonly serial = (processesMet++ % 2 ** 30) + 1;
   /** In the outermost PID namespace; 0 if its notice never came. */
   hostPid = 0;
   uid = 0;

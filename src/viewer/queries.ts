@@ -28,7 +28,7 @@ import { MAX_POINTS } from './timeline.js';
 const MAX_DOWNLOAD_FRAMES = 500_000;
 /** Of a timeline whose search is drawn from windows rather than roll-ups, and whose findings are looked for. */
 const MAX_DETAILED_MS = 3 * 3600_000;
-const DEBUGINFOD_PATIENCE_MS = 10_000;
+const DEBUGINFOD_TIMEOUT_MS = 10_000;
 const CONTENT_TYPES: Record<Ending, string> = {
   '.svg': 'image/svg+xml',
   '.folded': 'text/plain; charset=utf-8',
@@ -152,7 +152,7 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
     useZone(query.get('zone'));
     const wantsNames = sources && process.platform === 'linux' && route !== 'timeline' && route !== 'activity';
     const names = wantsNames
-      ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(sources, DEBUGINFOD_PATIENCE_MS)
+      ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(sources, DEBUGINFOD_TIMEOUT_MS)
       : undefined;
     const source = sourceOf(flameDir, query, names);
     if (route === 'download') return await download(source, query);

@@ -2,9 +2,9 @@ import { access } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packageManifest } from '../base/package-files.js';
 import type { Settings } from '../config/settings.js';
+import type { Aggregation } from '../profile/aggregation.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { localDate } from '../profile/local-time.js';
-import type { CapturedProfile } from '../profile/profile.js';
 import { appendWhole, makeFolder, writeAtomically } from '../store/atomic-file.js';
 import type { Writer } from './writer.js';
 
@@ -55,8 +55,8 @@ export class StatisticsLog implements Writer {
     await writeAtomically(join(this.logDir, RUN_FILE), `${JSON.stringify(record)}\n`, { durable: false });
   }
 
-  async write(profiles: CapturedProfile[], statistics: object): Promise<void> {
-    const timeMs = profiles.at(0)?.span.untilMs ?? Date.now();
+  async write(aggregations: Aggregation[], statistics: object): Promise<void> {
+    const timeMs = aggregations.at(0)?.span.untilMs ?? Date.now();
     const line = JSON.stringify({ version: VERSION, time: new Date(timeMs).toISOString(), ...statistics });
     await access(join(this.logDir, RUN_FILE)).catch(() => makeFolder(this.logDir).then(() => this.open()));
     const path = join(this.logDir, `stats-${localDate(timeMs)}.log`);

@@ -1,4 +1,4 @@
-import type { CapturedProfile } from '../profile/profile.js';
+import type { Aggregation } from '../profile/aggregation.js';
 
 /**
  * Somewhere that aggregations go. The service calls one writer's methods one at a time, and never waits for them. A
@@ -18,8 +18,8 @@ export interface Writer {
   succeed?(previous: Writer): void;
   /** Takes up what an earlier run left. */
   open?(): Promise<void>;
-  /** Takes a profile of each kind, over the same span, and their statistics. Both are only read. */
-  write(profiles: CapturedProfile[], statistics: object): Promise<void>;
+  /** Takes an aggregation of each kind, over the same span, and their statistics. Both are only read. */
+  write(aggregations: Aggregation[], statistics: object): Promise<void>;
   /** Finishes its files, and spends at most `graceMs` on a server. */
   close?(graceMs: number): Promise<void>;
 }

@@ -1,5 +1,4 @@
 import { ROOT } from '../../src/profile/call-tree.js';
-import { keyOfRow } from '../../src/profile/frame-table.js';
 import { processFrames } from '../../src/profile/frames.js';
 import { emptyProfile } from '../../src/profile/profile.js';
 import { Times } from '../../src/profile/times.js';
@@ -11,15 +10,13 @@ const NAMES = Array.from(
   { length: FUNCTIONS },
   (_, id) => `${WORDS[id % 14]}::${WORDS[(id >> 4) % 14]}::handle_${WORDS[(id >> 8) % 14]}_${id}`,
 );
-const KEYS = NAMES.map((name, id) =>
-  keyOfRow({
-    kind: 'native',
-    name,
-    file: `/src/shop/${WORDS[id % 14]}/${WORDS[(id >> 4) % 14]}.cpp`,
-    module: '/usr/bin/shop',
-    buildId: 'ab'.repeat(20),
-  }),
-);
+const ROWS = NAMES.map((name, id) => ({
+  kind: 'native',
+  name,
+  file: `/src/shop/${WORDS[id % 14]}/${WORDS[(id >> 4) % 14]}.cpp`,
+  module: '/usr/bin/shop',
+  buildId: 'ab'.repeat(20),
+}));
 const THREADS = 4;
 const LEAF_PLACES = 8;
 const PROCESSES = Array.from({ length: 20 }, (_, id) => {
@@ -58,7 +55,7 @@ export function generatedProfile(stacks, span, random) {
     const process = Math.floor(random() ** 2 * PROCESSES.length);
     let [node, path] = [roots[process], String(process)];
     const enter = (id, place) => {
-      nameIds[id] ||= tree.intern(span ? KEYS[id] : NAMES[id]);
+      nameIds[id] ||= span ? tree.frames.internRow(ROWS[id]) : tree.intern(NAMES[id]);
       const frame = span
         ? tree.frames.placeIn(nameIds[id], 20 * (id % 97) + place + 1, 0x10000 + 512 * id + 37 * place)
         : nameIds[id];

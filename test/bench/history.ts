@@ -1,5 +1,6 @@
 import { linkSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { aggregationOf } from '../../src/profile/aggregation.js';
 import {
   DAY_MS,
   DESCRIPTION,
@@ -33,7 +34,7 @@ async function writeFirstDay(settings, stacks) {
   for (let fromMs = START_MS; fromMs < START_MS + DAY_MS; fromMs += AGGREGATION_MS) {
     const profile = generatedProfile(stacks, { fromMs, untilMs: fromMs + AGGREGATION_MS }, random);
     const before = process.cpuUsage();
-    await writer.write([profile]);
+    await writer.write([aggregationOf(profile)]);
     const { user, system } = process.cpuUsage(before);
     cpuMs += (user + system) / 1000;
   }

@@ -3,7 +3,9 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { FrameTable } from '../../src/profile/frame-table.js';
 import { Readers } from '../../src/reader/readers.js';
+import { FrameRun } from '../../src/symbolize/frame-cache.js';
 import { PerfMapFile } from '../../src/symbolize/perf-map-file.js';
 import { Handles } from '../../src/targets/handles.js';
 import { scratch, until } from '../support/cli.js';
@@ -26,10 +28,12 @@ test('a perf map that is looked for again while it waits for a reader keeps its 
   const access = { handles: new Handles(100), readers: new Readers() };
   t.after(() => access.readers.close());
   const [ahead, { map, write }] = [await mapNaming(access, 1, 'ahead'), await mapNaming(access, 2, 'first')];
-  const nameOnceRead = async (pending) => (await pending.over) ?? map.frameAt(0x1000).row.name;
+  const run = new FrameRun(new FrameTable());
+  const nameOnceRead = async (pending) =>
+    (await pending.over) ?? map.addFrame(run, 0x1000) ?? run.frames.rowOf(run.ids.view().at(-1)).name;
 
-  ahead.map.frameAt(0x1000);
-  const waiting = map.frameAt(0x1000);
+  ahead.map.addFrame(run, 0x1000);
+  const waiting = map.addFrame(run, 0x1000);
   await nextTurn();
   write('second');
   map.look();
@@ -37,7 +41,7 @@ test('a perf map that is looked for again while it waits for a reader keeps its 
   assert.equal(await nameOnceRead(waiting), 'first');
 
   map.forgetFrames();
-  assert.equal(await nameOnceRead(map.frameAt(0x1000)), 'second');
+  assert.equal(await nameOnceRead(map.addFrame(run, 0x1000)), 'second');
 
   for (const one of [ahead.map, map]) one.close();
   await until('every handle to be given back', () => access.handles.held === 0);

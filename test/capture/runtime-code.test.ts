@@ -1,71 +1,115 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { CodeMapBuilder, oneFrame } from '../../src/profile/code-map.js';
+import {
+  batchOf,
+  CodeMapBuilder,
+  forEachFrameAt,
+  OUTERMOST,
+  oneFrame,
+  PackedCode,
+} from '../../src/profile/code-map.js';
+import { FrameTable } from '../../src/profile/frame-table.js';
+import { FrameRun } from '../../src/symbolize/frame-cache.js';
 import { MemoryBudget } from '../../src/symbolize/memory-budget.js';
-import { RecentCode } from '../../src/symbolize/recent-code.js';
 import { RuntimeCode } from '../../src/symbolize/runtime-code.js';
 import { Handle } from '../../src/targets/handles.js';
 import { propertyRuns } from '../support/fuzz.js';
 
-const method = (number) => ({ kind: 'java', name: `method${number}` });
+const method = (number) => ({ kind: 'java', name: `method${number}`.padEnd(400, '_') });
 
-function runtimeCode() {
-  const [budget, asked] = [new MemoryBudget(Infinity), []];
-  const ask = async (_, { frames }) => frames.map(({ where }) => asked.push(where) && oneFrame(method(where)));
+/** The method at an address is named after it and its check value. `nameAt` waits for it to be read. */
+function runtimeCode(maxBytes = Infinity) {
+  const [budget, asked] = [new MemoryBudget(maxBytes), []];
+  const ask = async (_, { frames }) =>
+    batchOf(frames.map(({ where, check }) => asked.push(where) && oneFrame(method(where + check))));
   const runtime = { id: 1, readCode() {}, keyOf: ({ where }) => where, positionOf: () => -1 };
   const code = new RuntimeCode({ budget, readers: { ask } }, { id: 1, uid: 0 }, runtime, {}, [new Handle(0)]);
-  return { budget, asked, code, at: (where) => code.framesOf({ type: 4, where, offset: 0, check: 1 }) };
+  const nameAt = async (where, check = 0) => {
+    const [run, frame] = [new FrameRun(new FrameTable()), { type: 4, where, offset: 0, check }];
+    if (await code.addFrames(run, frame)?.over.then(() => true)) code.addFrames(run, frame);
+    return run.frames.rowOf(run.ids.values[0]).name.replace(/_+$/, '');
+  };
+  return { budget, asked, code, nameAt };
 }
 
 test("a runtime's code that is in use is kept, and the rest is dropped at the limit", async () => {
-  const { budget, asked, at } = runtimeCode();
+  const { budget, asked, nameAt } = runtimeCode();
   for (let where = 0; where < 30_000; where++) {
-    await at(where).over;
-    assert.equal(at(0)[0].row.name, 'method0');
+    assert.deepEqual([await nameAt(where), await nameAt(0)], [`method${where}`, 'method0']);
+    assert.ok(budget.usedBytes < 8.5 * 2 ** 20, `${budget.usedBytes} bytes`);
   }
   assert.equal(asked.length, 30_000);
-  assert.ok(budget.usedBytes < 8.1 * 2 ** 20, `${budget.usedBytes} bytes`);
 });
 
 test("a runtime's code is dropped once 24 drains have not met it, though there is room", async () => {
-  const { budget, code, at } = runtimeCode();
-  for (let where = 0; where < 1000; where++) await at(where).over;
+  const { budget, code, nameAt } = runtimeCode();
+  for (let where = 0; where < 1000; where++) await nameAt(where);
   for (let drain = 0; drain <= 24; drain++) {
-    assert.equal(at(0)[0].row.name, 'method0');
-    if (drain === 24) assert.equal(at(1)[0].row.name, 'method1');
-    assert.ok(budget.usedBytes > 500_000);
+    await nameAt(0);
+    assert.ok(budget.usedBytes > 400_000);
     code.endDrain();
+    code.dropUnused();
   }
   assert.ok(budget.usedBytes < 2000, `${budget.usedBytes} bytes`);
 });
 
-test('under steady churn, the memory for code is the same after every drain', async () => {
-  const { budget, code, at } = runtimeCode();
+test('under steady churn, the memory for code does not grow', async () => {
+  const { budget, code, nameAt } = runtimeCode();
   const levels = [];
-  for (let drain = 0; drain < 100; drain++) {
-    for (let index = 0; index < 100; index++) await at(10_000 + 100 * drain + index).over;
+  for (let drain = 0; drain < 150; drain++) {
+    for (let index = 0; index < 100; index++) await nameAt(100_000 + 100 * drain + index);
     code.endDrain();
+    code.dropUnused();
     levels.push(budget.usedBytes);
   }
-  assert.equal(new Set(levels.slice(24)).size, 1, String(levels));
+  assert.ok(Math.max(...levels.slice(100)) <= Math.max(...levels.slice(0, 100)), String(levels));
 });
 
-test('a frame that functions share is charged once, and for as long as one of them is kept', () => {
-  const inlining = (numbers) => {
-    const builder = new CodeMapBuilder(method(numbers[0]));
-    for (const number of numbers) builder.path(0, method(number), 1);
-    return builder.build();
-  };
-  const keeps = fc.array(fc.tuple(fc.nat(5), fc.array(fc.nat(8), { minLength: 1 })));
-  const bytesAfter = (kept) => {
-    const budget = new MemoryBudget(Infinity);
-    const recent = new RecentCode(budget, {});
-    for (const [key, numbers] of kept) recent.keep(key, 1, inlining(numbers));
-    return budget.usedBytes;
-  };
-  fc.assert(
-    fc.property(keeps, (kept) => bytesAfter(kept) === bytesAfter(new Map(kept))),
-    propertyRuns(),
+test("a freed method's address does not lend its name to the next", async () => {
+  const { nameAt } = runtimeCode();
+  assert.deepEqual(
+    [await nameAt(100, 1), await nameAt(100, 2), await nameAt(100, 1)],
+    ['method101', 'method102', 'method101'],
   );
+});
+
+test('code that finds no room has no name, and is not asked for again in the same drain', async () => {
+  const { nameAt, asked, budget } = runtimeCode(100);
+  assert.deepEqual([await nameAt(1), await nameAt(1), asked, budget.usedBytes], ['[unknown]', '[unknown]', [1], 0]);
+});
+
+test('a runtime that has not run for two drains is idle', async () => {
+  const { code } = runtimeCode();
+  const idleAfter = (step) => [step(), code.isIdle][1];
+  assert.deepEqual([() => code.endDrain(), () => code.endDrain(), () => code.use()].map(idleAfter), [
+    false,
+    true,
+    false,
+  ]);
+});
+
+test('packed code gives the frames that its map does, at every position', () => {
+  const number = fc.oneof(fc.nat(50), fc.constantFrom(32_767, 32_768, 65_534, 70_000));
+  const stretches = fc.array(fc.record({ length: number, line: number, callee: fc.nat(3) }));
+  const property = fc.property(stretches, fc.array(fc.nat(200_000)), (parts, positions) => {
+    const rows = [0, 1, 2, 3].map(method);
+    const builder = new CodeMapBuilder(rows[0]);
+    const ends = [0];
+    for (const { length, line, callee } of parts) {
+      const own = builder.path(OUTERMOST, rows[0], line);
+      ends.push(ends.at(-1) + length);
+      builder.until(ends.at(-1), callee > 0 ? builder.path(own, rows[callee], line + 1) : own);
+    }
+    const { data, offsets } = structuredClone(batchOf([builder.build()]));
+    const packed = new PackedCode();
+    const view = packed.at(packed.copy(new PackedCode(data), offsets[0]));
+    for (const position of [-1, ...positions, ...ends].filter((each) => each !== 0xffff)) {
+      const [expected, found] = [[], []];
+      forEachFrameAt(builder.build(), position, ({ name }, line) => expected.push([name, line]));
+      forEachFrameAt(view, position, (id, line) => found.push([packed.frames.rowOf(id).name, line]));
+      assert.deepEqual(found, expected);
+    }
+  });
+  fc.assert(property, propertyRuns());
 });

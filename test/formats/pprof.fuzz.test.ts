@@ -8,10 +8,10 @@ import { FormatError } from '../../src/base/errors.js';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { readPprof } from '../../src/formats/foreign/pprof.js';
 import { encodePprof } from '../../src/formats/pprof.js';
-import { Wakes } from '../../src/profile/wakes.js';
+import { profileOf } from '../../src/profile/aggregation.js';
+import { FrameTable } from '../../src/profile/frame-table.js';
 import { fromPortable, toPortable } from '../../src/render/portable.js';
-import { packTimes, packWaits, unpackTimes, unpackWaits } from '../../src/store/packed/packed-times.js';
-import { PackedTree, packTree } from '../../src/store/packed/packed-tree.js';
+import { StackDecoder, StackEncoder } from '../../src/store/stack-codec.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { captured, DB, stackOf, WEB } from '../support/profiles.js';
 
@@ -80,24 +80,13 @@ test('stored times and a saved page give the same seconds and wakers, and the se
       { fromMs: START, untilMs: START + 1000 * second },
       { fromMs: START + 1000 * second, untilMs: START + 10_000 },
     ];
-    const stored = {
-      ...profile,
-      times: unpackTimes(packTimes(profile.tree, profile.times), new PackedTree(packTree(profile.tree).stacks)),
-    };
+    const body = new StackEncoder(profile.window).encode(profile);
+    const stored = profileOf({ ...profile, ...new StackDecoder(new FrameTable(), true).decode(body) });
     const shown = (subject) => halves.map((half) => textOf(sliced(subject, half), { lines: true, wakers: true }));
     assert.deepEqual(shown(fromPortable(JSON.parse(JSON.stringify(toPortable(profile))))), shown(profile));
     const [first, last] = halves.map((half) => sliced(stored, half).tree.total);
     assert.equal(first + last, profile.tree.total);
-    assert.ok(Math.abs(first - sliced(profile, halves[0]).tree.total) <= 100 * profile.times.count);
+    assert.deepEqual(shown(stored), shown(profile));
   });
   fc.assert(property, propertyRuns());
-});
-
-test('damaged times and waits are read, or are a FormatError', () => {
-  const property = fc.property(profiles, damage, ({ tree, times, wakes }, edits) => {
-    const places = Int32Array.from({ length: 64 }, (_, node) => node);
-    survives(packTimes(tree, times), edits, (bytes) => unpackTimes(bytes, new PackedTree(packTree(tree).stacks)));
-    survives(packWaits(wakes), edits, (bytes) => unpackWaits(bytes, new Wakes(), places, places));
-  });
-  fc.assert(property, propertyRuns(500));
 });

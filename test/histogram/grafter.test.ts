@@ -1,27 +1,38 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { Grafter } from '../../src/histogram/grafter.js';
-import { CallTree } from '../../src/profile/call-tree.js';
+import { WindowTree } from '../../src/histogram/histogram.js';
+import { profileOf } from '../../src/profile/aggregation.js';
+import { FrameTable } from '../../src/profile/frame-table.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 const CUT = '[truncated]';
 
-/** Stacks are `process;frames…`, and each has as many waits as weight. */
-function graft(stacks, grafter = new Grafter()) {
-  const input = new CallTree();
-  for (const [stack, weight] of stacks) input.add(input.path(stack.split(';')), weight, weight);
-  const keys = new Set(stacks.map(([stack]) => stack.split(';')[0]));
-  const roots = [...keys].map((key) => ({ key, node: input.find([key]) }));
-  const { tree, grafted } = grafter.apply(input, roots);
-  const folded = {};
-  const totals = tree.totals();
-  for (let node = 1; node < tree.size; node++) {
-    assert.equal(tree.eventsOf(node), tree.selfOf(node));
-    assert.ok(totals[node] > 0);
-    if (tree.selfOf(node)) folded[tree.framesOf(node).join(';')] = tree.selfOf(node);
+function newWindow() {
+  const frames = new FrameTable();
+  return { frames, window: new WindowTree('offcpu', frames) };
+}
+
+/** Stacks are `process;frames…`, and each has as many waits as weight. A function's module is its process. */
+function graft(stacks, { frames, window } = newWindow(), cause = 'no_rule', id = 0) {
+  for (const [stack, weight] of stacks) {
+    const [comm, ...names] = stack.split(';');
+    const process = { id: id + comm.charCodeAt(0), labels: { pid: 1, comm, service: comm } };
+    const ids = names
+      .slice(Number(names[0] === CUT))
+      .map((name) => frames.internRow({ kind: 'native', name, module: comm }));
+    const cut = names[0] === CUT ? cause : undefined;
+    window.add({ kind: 'offcpu', process, frames: Int32Array.from(ids), cut, weight, events: weight });
   }
-  return { folded, grafted };
+  const { tree, accounting } = profileOf(window.finishAggregation({ fromMs: 0, untilMs: 1 }));
+  const folded = {};
+  for (let node = 1; node < tree.size; node++) {
+    const stack = tree.framesOf(node).join(';').slice('[1]'.length);
+    assert.equal(tree.eventsOf(node), tree.selfOf(node));
+    assert.ok([undefined, stack[0]].includes(tree.rowOf(node).module), "a caller is another program's");
+    if (tree.selfOf(node)) folded[stack] = (folded[stack] ?? 0) + tree.selfOf(node);
+  }
+  return { folded, grafted: accounting.grafted };
 }
 
 /** The rule, by brute force. */
@@ -61,11 +72,38 @@ test('a fragment goes below the path its matches share, in its own process', () 
   assert.equal(grafted, 30);
 });
 
-test('recent periods count, and old ones are forgotten', () => {
-  const grafter = new Grafter();
-  graft([['p;main;a;b', 1]], grafter);
-  const grafted = Array.from({ length: 4 }, () => graft([[`p;${CUT};a;b;c`, 5]], grafter).grafted);
-  assert.deepEqual(grafted, [5, 5, 5, 0]);
+test('recent windows count, whatever their size and their table of frames, and old ones are forgotten', () => {
+  const state = newWindow();
+  const many = Array.from({ length: 3000 }, (_, index) => [`p;f${index}${';x'.repeat(100)}`, 1]);
+  graft([['p;main;a;b', 1], ...many], state);
+  const grafted = Array.from({ length: 3 }, () => {
+    state.frames = new FrameTable();
+    state.window.beginWindow(state.frames);
+    return graft([[`p;${CUT};a;b;c`, 5]], state).grafted;
+  });
+  assert.deepEqual(grafted, [5, 5, 0]);
+});
+
+test('neither a graft nor an earlier program of the same pid and name is evidence for another', () => {
+  const state = newWindow();
+  assert.equal(
+    graft(
+      [
+        ['p;main;a;b', 1],
+        [`p;${CUT};a;b;c;d`, 2],
+      ],
+      state,
+    ).grafted,
+    2,
+  );
+  assert.equal(graft([[`p;${CUT};c;d`, 4]], state).grafted, 0);
+  assert.equal(graft([[`p;${CUT};a;b`, 8]], state, 'no_rule', 1000).grafted, 0);
+});
+
+test('a single frame that came before its table is grafted, if whole stacks reach it by one path', () => {
+  const stacks = ['p;main;a', 'p;main;x;b', 'p;main;y;b', `p;${CUT};a`, `p;${CUT};b`].map((stack) => [stack, 1]);
+  const { folded } = graft(stacks, undefined, 'table_pending');
+  assert.deepEqual([folded['p;main;a'], folded[`p;${CUT};b`], graft(stacks).grafted], [2, 1, 0]);
 });
 
 test('unknown frames match nothing', () => {
@@ -100,20 +138,9 @@ test('every stack keeps its weight and its own frames, by the rule, in any order
 });
 
 test("a fragment gets its own program's callers, not another's of the same name", () => {
-  const input = new CallTree();
-  const roots = ['one', 'other'].map((key) => ({ key, node: input.path([key]) }));
-  for (const { key, node } of roots) {
-    const below = (top, names) =>
-      names.reduce(
-        (at, name) => input.childById(at, input.frames.internRow({ kind: 'native', name, module: key })),
-        top,
-      );
-    input.add(below(node, ['_start', 'main', 'a', 'b']), 1);
-    input.add(below(input.child(node, CUT), ['a', 'b']), 1);
-  }
-  const { tree, grafted } = new Grafter().apply(input, roots);
-  assert.equal(grafted, 2);
-  for (let node = 1; node < tree.size; node++) {
-    if (tree.parentOf(node) !== 0) assert.equal(tree.rowOf(node).module, tree.framesOf(node)[0]);
-  }
+  const stacks = ['p', 'q'].flatMap((process) => [
+    [`${process};_start;main;a;b`, 1],
+    [`${process};${CUT};a;b`, 1],
+  ]);
+  assert.equal(graft(stacks).grafted, 2);
 });

@@ -7,6 +7,7 @@ import { UploadTimes } from '../../src/writers/pyroscope/upload-times.js';
 import { UploadHistory } from '../../src/writers/upload/upload-history.js';
 import { UploadWriter } from '../../src/writers/upload/upload-writer.js';
 import { scratch, until } from '../support/cli.js';
+import { alsoAggregation } from '../support/profiles.js';
 
 const QUICK = { requestTimeoutMs: 20_000, firstBackoffMs: 5, maxBackoffMs: 40 };
 
@@ -22,7 +23,7 @@ export function profileOf(rows, { kind = 'oncpu', agoSeconds = 60, seconds = 1 }
   const fromMs = (Math.floor(Date.now() / 1000) - agoSeconds) * 1000;
   const processes = [...new Set(rows.flatMap(([process]) => process ?? []))];
   const span = { fromMs, untilMs: fromMs + seconds * 1000 };
-  return { kind, host: 'node-1', span, tree, processes, accounting: emptyAccounting(), buildIds: {} };
+  return alsoAggregation({ kind, host: 'node-1', span, tree, processes, accounting: emptyAccounting(), buildIds: {} });
 }
 
 /** An open writer that retries quickly, and is closed when the test ends. */

@@ -8,7 +8,16 @@ import { ALL_TIME } from '../../src/store/catalog.js';
 import { queryStore } from '../../src/store/query.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { scratch, start } from '../support/cli.js';
-import { aggregation, DB, filesUnder, scratchSettings, storedTotal, svgTotal, WEB } from '../support/profiles.js';
+import {
+  aggregation,
+  DB,
+  filesUnder,
+  queriedTotal,
+  scratchSettings,
+  storedTotal,
+  svgTotal,
+  WEB,
+} from '../support/profiles.js';
 import { isRoot, needs } from '../support/requirements.js';
 
 process.env.TZ = 'Europe/Berlin';
@@ -33,7 +42,7 @@ test('the store holds every aggregation once, and a window ends as one merged fi
   const writer = new DiskWriter(settings);
   for (let index = 0; index < 8; index++) {
     await writer.write([nth(index, 'offcpu')]);
-    assert.equal(storedTotal(settings.dir), sumOfFirst(index + 1));
+    assert.equal(storedTotal(settings.dir), index < 5 ? 0 : sumOfFirst(6));
     const { tree } = await stored(settings, 'offcpu');
     assert.deepEqual([tree.total, tree.eventTotals()[0]], [sumOfFirst(index + 1), 3 * (index + 1)]);
   }
@@ -65,23 +74,44 @@ test('a level is replaced by each snapshot, never summed', async () => {
   const writer = new DiskWriter(settings);
   for (let index = 0; index < 6; index++) {
     await writer.write([nth(index, 'memleak')]);
-    assert.equal(storedTotal(settings.dir), nth(index).tree.total);
+    assert.equal(await queriedTotal(settings.dir, 'memleak'), nth(index).tree.total);
   }
+  assert.equal(storedTotal(settings.dir), nth(5).tree.total);
   await writer.write([nth(6, 'memleak')]);
   assert.deepEqual(windowSvgs(settings).map(svgTotal), [nth(5).tree.total]);
   assert.equal((await stored(settings, 'memleak')).tree.total, nth(6).tree.total);
+});
+
+test('every snapshot of a level is kept, and a range gives the last one in it', async () => {
+  const settings = scratchSettings();
+  const writer = new DiskWriter(settings);
+  for (let index = 0; index < 9; index++) await writer.write([nth(index, 'memleak')]);
+  const levelIn = async (fromS, untilS) => {
+    const range = { fromMs: START + 1000 * fromS, untilMs: START + 1000 * untilS };
+    const { profile, warnings } = await queryStore(settings.general.flame_dir, { kind: 'memleak', range, filter: {} });
+    return [profile.tree.total, (profile.span.untilMs - START) / 1000, ...warnings];
+  };
+  for (const [fromS, untilS, index] of [
+    [0, 60, 1],
+    [40, 100, 2],
+    [59, 59, 1],
+    [100, 182, 5],
+    [0, 240, 7],
+    [0, 999, 8],
+  ])
+    assert.deepEqual(await levelIn(fromS, untilS), [nth(index).tree.total, 30 * (index + 1)]);
 });
 
 test('a window of over two million frames closes early, and keeps all its weight', async () => {
   const settings = scratchSettings();
   const writer = new DiskWriter(settings);
   const chain = ';a'.repeat(999);
-  for (const index of [0, 1, 2]) {
-    const rows = Array.from({ length: 1100 }, (_, row) => [DB, `f${index}_${row}${chain}`, 1]);
+  for (const [index, length] of [100, 2100, 1100].entries()) {
+    const rows = Array.from({ length }, (_, row) => [DB, `f${index}_${row}${chain}`, 1]);
     await writer.write([aggregation('oncpu', START + index * 30_000, 30_000, rows)]);
   }
   assert.deepEqual(windowSvgs(settings).map(svgTotal), [2200]);
-  assert.equal(storedTotal(settings.dir), 3300);
+  assert.equal(await queriedTotal(settings.dir), 3300);
 });
 
 test('a window in which nothing ran is still stored and drawn', async () => {
@@ -117,26 +147,25 @@ for (const kind of ['oncpu', 'memleak']) {
 
     assert.ok(crashes.length > 15);
     for (const crash of crashes) {
-      const total = storedTotal(crash.dir);
+      const total = await queriedTotal(crash.dir, kind);
       assert.ok([expected(crash.finished), expected(crash.finished + 1)].includes(total));
       const after = scratchSettings('', crash.dir);
-      assert.equal((await stored(after, kind)).tree.total, total);
       await new DiskWriter(after).recover();
       assert.equal(storedTotal(crash.dir), total);
-      assert.deepEqual(filesUnder(crash.dir, '.jsonl'), []);
+      assert.equal(await queriedTotal(crash.dir, kind), total);
+      assert.equal(filesUnder(crash.dir, '.json').length, filesUnder(crash.dir, '.tree').length);
       if (total > 0) assert.deepEqual(windowSvgs(after).map(svgTotal), [total]);
     }
   });
 }
 
-test('recovery drops half-written ends of the stacks and the journal', async (t) => {
+test('recovery drops a half-written record', async (t) => {
   messages(t);
   const settings = scratchSettings();
   const writer = new DiskWriter(settings);
   for (const index of [0, 1]) await writer.write([nth(index)]);
-  const [stacks, journal] = filesUnder(settings.dir);
-  appendFileSync(stacks, readFileSync(stacks).subarray(0, 30));
-  appendFileSync(journal, '{"version":1,"prof');
+  const [log] = filesUnder(settings.dir);
+  appendFileSync(log, readFileSync(log).subarray('SPTREE 3\n'.length, 100));
   await new DiskWriter(settings).recover();
   assert.equal(storedTotal(settings.dir), sumOfFirst(2));
   assert.deepEqual(windowSvgs(settings).map(svgTotal), [sumOfFirst(2)]);
@@ -160,7 +189,7 @@ test('a full disk and a read-only one are reported and survived', needs(isRoot, 
     import { execFileSync } from 'node:child_process';
     import { rmSync, writeFileSync } from 'node:fs';
     import { DiskWriter } from './src/writers/disk/disk-writer.js';
-    import { aggregation, filesUnder, scratchSettings, storedTotal, WEB } from './test/support/profiles.js';
+    import { aggregation, filesUnder, queriedTotal, scratchSettings, storedTotal, WEB } from './test/support/profiles.js';
     const dir = process.argv[1];
     execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=1m', 'none', dir]);
     const writer = new DiskWriter(scratchSettings('general = { period = 120; };', dir));
@@ -171,16 +200,16 @@ test('a full disk and a read-only one are reported and survived', needs(isRoot, 
     await write();
     try { writeFileSync(dir + '/filler', Buffer.alloc(2 ** 21)); } catch {}
     await write();
-    totals.push(storedTotal(dir));
+    totals.push(await queriedTotal(dir));
     rmSync(dir + '/filler');
     await write();
-    totals.push(storedTotal(dir));
+    totals.push(await queriedTotal(dir));
     execFileSync('mount', ['-o', 'remount,ro', dir]);
     await write();
     execFileSync('mount', ['-o', 'remount,rw', dir]);
     await write();
     await writer.flush();
-    console.log(JSON.stringify([...totals, storedTotal(dir), filesUnder(dir, '.jsonl').length, filesUnder(dir, '0.svg').length]));`;
+    console.log(JSON.stringify([...totals, storedTotal(dir), filesUnder(dir, '.tree').length - filesUnder(dir, '.json').length, filesUnder(dir, '0.svg').length]));`;
   const node = [process.execPath, '--import', 'tsx', '--input-type=module', '-e', script, dir];
   const { stdout, stderr } = await start(['unshare', '--mount', ...node]).done;
   assert.equal(stdout, '[1000,3000,4000,0,2]\n', stderr);

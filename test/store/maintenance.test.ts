@@ -14,11 +14,10 @@ import {
 import { basename, dirname, join } from 'node:path';
 import { before, test } from 'node:test';
 import { encodeFolded } from '../../src/formats/folded-writer.js';
-import { CallTree } from '../../src/profile/call-tree.js';
 import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
 import { DAY_MS, HOUR_MS, windowId, windowPath } from '../../src/store/layout.js';
 import { queryStore } from '../../src/store/query.js';
-import { readTreePart } from '../../src/store/tree-file.js';
+import { recordsIn } from '../../src/store/window-log.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
 import { scratch } from '../support/cli.js';
@@ -171,23 +170,20 @@ test("a window's tree gives what its text does, and the text stands in for a mis
     return [encodeFolded(profile.tree).toString(), profile.tree.eventTotals()[0], warnings];
   };
   const trees = filesUnder(join(settings.general.flame_dir, 'offcpu'), '.tree');
-  for (const path of trees) {
-    const record = JSON.parse(readFileSync(path.replace(/tree$/, 'json')));
-    assert.ok(readTreePart(readFileSync(path), record, new CallTree(), {}).tree.total > 0);
-  }
+  for (const path of trees) assert.equal(recordsIn(readFileSync(path)).length, 1);
   const expected = await content();
   rmSync(trees[1]);
   truncateSync(trees[2], statSync(trees[2]).size - 9);
   cpSync(trees[0], trees[3]);
-  writeFileSync(trees[4], readFileSync(trees[4], 'latin1').replace('SPTREE 2', 'SPTREE 3'), 'latin1');
+  writeFileSync(trees[4], readFileSync(trees[4], 'latin1').replace('SPTREE 3', 'SPTREE 4'), 'latin1');
   assert.deepEqual(await content(), expected);
 });
 
 test('a file in a later format is named as such', async () => {
   const settings = copy();
   rmSync(join(settings.general.flame_dir, 'rollups'), { recursive: true });
-  writeFileSync(filesUnder(settings.general.flame_dir, '.json').at(-1), '{"version":3}');
-  assert.match((await query(settings, ALL_TIME)).warnings[0], /version 3 of the format; upgrade/);
+  writeFileSync(filesUnder(settings.general.flame_dir, '.json').at(-1), '{"version":4}');
+  assert.match((await query(settings, ALL_TIME)).warnings[0], /version 4 of the format; upgrade/);
 });
 
 test('age deletes our files, statistics logs and leftovers included, and nothing else', async () => {

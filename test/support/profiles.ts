@@ -3,13 +3,14 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { parseSettings, withOutputDir } from '../../src/config/settings.js';
 import { FoldedReader } from '../../src/formats/folded-reader.js';
-import { Grafter } from '../../src/histogram/grafter.js';
-import { Histogram } from '../../src/histogram/histogram.js';
+import { WindowTree } from '../../src/histogram/histogram.js';
+import { aggregationOf, profileOf } from '../../src/profile/aggregation.js';
 import { CallTree } from '../../src/profile/call-tree.js';
+import { FrameTable } from '../../src/profile/frame-table.js';
 import { processFrames, rowOfText } from '../../src/profile/frames.js';
 import { emptyProfile } from '../../src/profile/profile.js';
-import { Frame } from '../../src/profile/sample.js';
-import { Catalog } from '../../src/store/catalog.js';
+import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
+import { queryStore } from '../../src/store/query.js';
 import { totalsIn } from '../../src/store/timeline.js';
 import { MAX_POINTS, timelineOf } from '../../src/viewer/timeline.js';
 import { scratch } from './cli.js';
@@ -24,31 +25,32 @@ export function aggregation(kind, fromMs, lengthMs, rows) {
     if (labels && !profile.processes.includes(labels)) profile.processes.push(labels);
     profile.tree.add(profile.tree.path([...(labels ? processFrames(labels) : []), ...stack.split(';')]), weight, waits);
   }
-  return profile;
+  return alsoAggregation(profile);
 }
 
-/** A stack of frames, innermost last, from rows of the frame table with their `line` and `address`. */
-export function stackOf(...frames) {
-  const rowOf = ({ line, address, ...row }) => new Frame({ kind: 'native', ...row }).at(line ?? 0, address);
-  return { frames: frames.map((frame) => (typeof frame === 'string' ? new Frame(rowOfText(frame)) : rowOf(frame))) };
-}
+/** The writers take an aggregation, and the views a profile. This serves as either. */
+export const alsoAggregation = (profile) => ({ ...profile, ...aggregationOf(profile) });
 
-/** An aggregation as capture makes it, from samples whose `process` is its labels. */
+/** A stack of frames, innermost last, from texts or from rows of the frame table with their `line` and `address`. */
+export const stackOf = (...frames) =>
+  frames.map((frame) => (typeof frame === 'string' ? rowOfText(frame) : { kind: 'native', ...frame }));
+
+/** What capture makes of samples whose `process` is its labels, and whose `user` and `kernel` come from `stackOf`. */
 export function captured(kind, fromMs, lengthMs, samples) {
-  const histogram = new Histogram(kind);
-  const own = (runner) => ({
-    ...runner,
-    process: runner.process && { id: runner.process.pid, labels: runner.process },
+  const table = new FrameTable();
+  const window = new WindowTree(kind, table);
+  const idOf = ({ line = 0, address = 0, ...row }) => table.placeIn(table.internRow(row), line, address);
+  const own = ({ process, user = [], kernel = [], ...rest }) => ({
+    ...rest,
+    process: process && { id: process.pid, labels: process },
+    frames: Int32Array.from([...user, ...kernel], idOf),
   });
   for (const sample of samples) {
-    histogram.add({
-      kind,
-      events: 1,
-      ...own(sample),
-      longWaits: sample.longWaits?.map((wait) => ({ ...wait, waker: own(wait.waker) })),
-    });
+    const longWaits = sample.longWaits?.map((wait) => ({ ...wait, waker: own(wait.waker) }));
+    window.add({ kind, events: 1, ...own(sample), longWaits });
   }
-  return { ...histogram.finish(new Grafter(), { fromMs, untilMs: fromMs + lengthMs }), host: 'test-host' };
+  const made = { ...window.finishAggregation({ fromMs, untilMs: fromMs + lengthMs }), host: 'test-host' };
+  return alsoAggregation(profileOf(made));
 }
 
 /** Settings whose folders lie in a new scratch folder, which is `dir`. */
@@ -65,6 +67,11 @@ export function filesUnder(folder, ending = '') {
 
 export function foldedTotal(text) {
   return text.split('\n').reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(' ') + 1)), 0);
+}
+
+/** What a query gives of everything in the store under a folder, open windows included. */
+export async function queriedTotal(folder, kind = 'oncpu') {
+  return (await queryStore(join(folder, 'flamegraph'), { kind, range: ALL_TIME, filter: {} })).profile.tree.total;
 }
 
 /** What `zcat` of every `.folded.gz` under the folder adds up to. */

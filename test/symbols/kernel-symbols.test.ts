@@ -24,7 +24,12 @@ function kallsyms(text) {
   writeFileSync(path, text);
   const clock = { nowMs: 0 };
   const symbols = new KernelSymbols(path, () => clock.nowMs);
-  return { path, clock, symbols, at: (low) => spell(symbols.lookup(0xffffffff, low).row) };
+  return {
+    path,
+    clock,
+    symbols,
+    at: (low) => spell({ kind: 'kernel', name: symbols.nameAt(0xffffffff, low) ?? '[unknown]' }),
+  };
 }
 
 test('names the kernel and its modules, and nothing past their end', () => {

@@ -111,7 +111,7 @@ export class Activity {
 
   private learn(frames: FrameTable) {
     const earlier = this.known?.frames === frames ? this.known : undefined;
-    const indexes = grown(earlier?.indexes ?? new Int32Array(0), frames.names.length);
+    const indexes = grown(earlier?.indexes ?? new Int32Array(0), frames.size);
     this.known = { frames, ranks: ranksOf(frames, this.own, earlier?.ranks), indexes };
     return this.known;
   }

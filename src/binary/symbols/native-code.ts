@@ -7,6 +7,12 @@ export interface CodeRange {
   end: number;
 }
 
+/** A function as its symbol gives it. */
+export interface NamedRange {
+  range: CodeRange;
+  row: FunctionRow;
+}
+
 export const MAX_RANGE_BYTES = 4 << 20;
 
 /** For each range: its lines, null if it has none, or undefined if it was not got to. */

@@ -45,6 +45,10 @@ const tidied = (text: string): string => withoutSignature(text).replace(/\[abi:\
 /** What follows a dot names a copy or a part that the compiler made, such as `.cold`. */
 const withoutPart = (name: string): string => name.split('.')[0];
 
+/** `readableName`, for a symbol that is not mangled. */
+export const plainName = (symbol: string): string | undefined =>
+  /^_(Z|R[A-Z])/.test(symbol) ? undefined : symbol.replace(DECORATION, '');
+
 /** `readableName`, if that is sure to take little time and memory. */
 export function quickName(symbol: string): string | undefined {
   const name = symbol.replace(DECORATION, '');

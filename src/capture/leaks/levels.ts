@@ -64,7 +64,7 @@ export class Levels {
     for (const ranges of this.mappings.values()) for (const { owner, bytes } of ranges) add(owner, bytes);
     return (reader) => {
       for (const { stack, bytes, events, isMapping, runtimeId } of levels.values()) {
-        const onSample = isMapping ? withPoolsApart(reader.onSample, runtimeId) : undefined;
+        const onSample = isMapping ? withPoolsApart(reader, runtimeId) : undefined;
         reader.read(Buffer.from(stack, 'latin1'), 0, bytes, events, onSample);
       }
     };

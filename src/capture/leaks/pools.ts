@@ -1,8 +1,10 @@
 // A pool grows in whichever call happens to find it empty, so its mappings say nothing about that caller.
+
 import { log } from '../../base/log.js';
-import { framesIn, markerFrame, type Sample } from '../../profile/sample.js';
+import type { Sample } from '../../profile/sample.js';
 import { runtimeWithId } from '../../runtimes/registry.js';
 import type { Runtime } from '../../runtimes/runtime.js';
+import type { SideReader } from '../side-reader.js';
 
 /** How jemalloc, mimalloc and tcmalloc reach `mmap`. What they hand out of it is counted by itself. */
 const ALLOCATOR =
@@ -16,10 +18,10 @@ const GO_POOLS = {
 const TELLING_FRAMES = 4;
 
 /** For the samples of one stack's mappings. `runtimeId` is that of the file which called `mmap`, if it has one. */
-export function withPoolsApart(onSample: (sample: Sample) => void, runtimeId?: number): (sample: Sample) => void {
+export function withPoolsApart({ onSample, frames }: SideReader, runtimeId?: number): (sample: Sample) => void {
   return (sample) => {
-    const names = framesIn(sample.user)
-      .flatMap(({ row }) => (row.isInlined ? [] : row.name))
+    const names = Array.from(sample.frames, (id) => frames.rowOf(id))
+      .flatMap((row) => (row.isInlined ? [] : row.name))
       .reverse()
       .slice(0, TELLING_FRAMES);
     const isGo = names.some((name) => GO.test(name));
@@ -30,7 +32,9 @@ export function withPoolsApart(onSample: (sample: Sample) => void, runtimeId?: n
         : undefined;
     if (pools) {
       if (pools.advice) log.once(`memleak cannot tell who has the memory in ${pools.frame}; ${pools.advice}`);
-      onSample({ ...sample, user: { frames: [markerFrame(pools.frame)] }, cut: undefined, lost: undefined });
+      const { kind, process, thread, weight, events } = sample;
+      const pool = frames.internRow({ kind: 'marker', name: pools.frame });
+      onSample({ kind, process, thread, weight, events, frames: Int32Array.of(pool) });
     } else if (!names.slice(1).some((name) => ALLOCATOR.test(name))) {
       onSample(sample);
     }

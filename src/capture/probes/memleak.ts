@@ -20,8 +20,8 @@ const TICKS_PER_LOOK = 32;
 const TICKS_PER_CHECK = 4;
 const MAX_PROCESSES = 256;
 /** How long a start or a stop waits for a process that holds its own locks. */
-const PATIENCE_MS = 5000;
-const RECORDING_PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 5000;
+const RECORDING_TIMEOUT_MS = 60_000;
 
 interface Watch {
   watched: WatchedProcess;
@@ -75,7 +75,7 @@ class LeakProbe implements Probe {
     for (const watch of this.watches.values()) if (!this.isWanted(watch.watched.process)) this.remove(watch);
     for (const process of processes) if (this.isWanted(process)) this.candidates.add(process);
     const attached = this.attachCandidates();
-    if ((await withDeadline(attached, this.patienceMs)) !== LATE) return;
+    if ((await withDeadline(attached, this.timeoutMs)) !== LATE) return;
     log.warn('memleak is still attaching, and misses what is allocated until it has');
     void attached.then(() => log.info('memleak has attached'));
   }
@@ -118,11 +118,11 @@ class LeakProbe implements Probe {
     for (const watch of this.watches.values()) this.remove(watch);
     this.levels.close();
     const detached = Promise.all(this.detaching).then(() => this.watching.programs.close());
-    await withDeadline(detached, this.patienceMs);
+    await withDeadline(detached, this.timeoutMs);
   }
 
-  private get patienceMs(): number {
-    return this.context.targets.isRecording ? RECORDING_PATIENCE_MS : PATIENCE_MS;
+  private get timeoutMs(): number {
+    return this.context.targets.isRecording ? RECORDING_TIMEOUT_MS : TIMEOUT_MS;
   }
 
   private describeSampling(): string {

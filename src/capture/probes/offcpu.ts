@@ -15,8 +15,8 @@ import type { Probe, ProbeContext, ProbeType } from './probe.js';
 /** Each look at the blocked threads gets one file further along their stacks. A busy host never runs out of files. */
 const MAX_FIRST_LOOKS_MS = 2000;
 /** How long a swap waits for their stacks to be walked, which may never end if one's pages are on a hung disk. */
-const WALK_PATIENCE_MS = 500;
-const RECORDING_WALK_PATIENCE_MS = 10_000;
+const WALK_TIMEOUT_MS = 500;
+const RECORDING_WALK_TIMEOUT_MS = 10_000;
 /** Limits on the looks between swaps. */
 const MIN_LOOK_GAP_MS = 20;
 const MAX_LOOKING_SHARE = 0.02;
@@ -109,7 +109,7 @@ class WaitProbe implements Probe {
   /** Books the waits that are still going on, after another walk of the stacks that were cut or are missing. */
   async beforeSwap(): Promise<void> {
     if ((await this.book('book_walked')) === 0) return;
-    await withDeadline(this.walk(), this.context.targets.isRecording ? RECORDING_WALK_PATIENCE_MS : WALK_PATIENCE_MS);
+    await withDeadline(this.walk(), this.context.targets.isRecording ? RECORDING_WALK_TIMEOUT_MS : WALK_TIMEOUT_MS);
     await this.book('book_all');
   }
 

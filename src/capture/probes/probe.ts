@@ -4,8 +4,8 @@ import type { Access } from '../../symbolize/access.js';
 import type { KernelSymbols } from '../../symbolize/kernel-symbols.js';
 import type { Preloader } from '../../symbolize/preloader.js';
 import type { Process, ProcessTable } from '../../targets/process-table.js';
-import type { CountReader } from '../count-reader.js';
 import type { Kernel } from '../kernel.js';
+import type { SideReader } from '../side-reader.js';
 import type { Targets } from '../targets.js';
 
 export interface ProbeContext {
@@ -28,7 +28,7 @@ export interface ProbeContext {
 }
 
 /** Hands over what a probe counted by itself, once the stacks of the aggregation are known. */
-export type Snapshot = (counts: CountReader) => void;
+export type Snapshot = (reader: SideReader) => void;
 
 /** The BPF programs behind one or more kinds, and the owner of their links. */
 export interface Probe {

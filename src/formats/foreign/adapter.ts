@@ -28,7 +28,7 @@ export const timeKindOf = ({ wanted }: Source): KindName =>
 
 export function childOf(tree: CallTree, parent: number, frameId: number): number {
   if (tree.size > FOLDED_LIMITS.frames) throw new FormatError('it has over 32 million distinct frames');
-  if (tree.names.length > FOLDED_LIMITS.names) throw new FormatError('it has over 4 million distinct names');
+  if (tree.frames.size > FOLDED_LIMITS.names) throw new FormatError('it has over 4 million distinct names');
   return tree.childById(parent, frameId);
 }
 

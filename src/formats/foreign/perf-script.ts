@@ -1,9 +1,11 @@
 // The text of `perf script`, by tools/perf/builtin-script.c in Linux.
+
 import { basename } from 'node:path';
 import { log } from '../../base/log.js';
 import { printable } from '../../base/text.js';
 import { readableNames } from '../../binary/symbols/readable-name.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
+import { copyStacks } from '../../profile/copy-tree.js';
 import { type FunctionRow, frameName, UNKNOWN } from '../../profile/frames.js';
 import type { Profile } from '../../profile/profile.js';
 import { SkippedLines } from '../skipped-lines.js';
@@ -84,10 +86,9 @@ export function readPerfScript(text: string, source: Source): Profile {
   const tree = new CallTree();
   const names = readableNames(raw.names.map((_, id) => raw.frames.rowOf(id).name));
   const ids = names.map((name, id) => id && frameOf(tree, { ...raw.frames.rowOf(id), name }));
-  const places = new Int32Array(raw.size);
+  const placeOf = copyStacks(raw, tree, (id) => ids[id]);
   for (let node = 1; node < raw.size; node++) {
-    places[node] = tree.childById(places[raw.parentOf(node)], ids[raw.nameIdOf(node)]);
-    tree.add(places[node], (raw.selfOf(node) * count) / raw.total, raw.eventsOf(node));
+    tree.add(placeOf(node), (raw.selfOf(node) * count) / raw.total, raw.eventsOf(node));
   }
   return profileOf(tree, undefined, count);
 }

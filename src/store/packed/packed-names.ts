@@ -1,43 +1,21 @@
 // The names of a packed tree. The files of one query share most of them, so only those that are new become strings.
+
 import type { ByteCursor } from '../../base/byte-cursor.js';
-import { ByteWriter } from '../../base/byte-writer.js';
 import { FormatError } from '../../base/errors.js';
-import { grown } from '../../base/typed-arrays.js';
-import { Uint32Map } from '../../base/uint32-map.js';
+import { dataViewOf, StringTable } from '../../base/hash-tables.js';
+import { printable } from '../../base/text.js';
 import { FOLDED_LIMITS } from '../../formats/folded-reader.js';
-import { commonPrefix } from '../../formats/frame-scanner.js';
 import type { FrameTable } from '../../profile/frame-table.js';
+import { rowOfOrigin } from '../../profile/frame-table.js';
 
-/** A name is known by two hashes of its bytes. Their seeds are random, so no program can choose names that collide. */
-const SEEDS = [0, 1].map(() => (Math.random() * 2 ** 32) | 0);
-/** Of the names in a table: each one's id by its first hash, and its second hash by its id. */
-const interned = new WeakMap<FrameTable, { ids: Uint32Map; checks: Int32Array }>();
+/** The keys that a table has been given, and the id of each there. */
+const interned = new WeakMap<FrameTable, { keys: StringTable; ids: number[] }>();
 
-function mixed(hash: number, byte: number, factor: number): number {
-  const product = Math.imul(hash ^ byte, factor);
-  return product ^ (product >>> 15);
-}
-
-/** Three columns: how many bytes each name shares with the one before, how many follow, and those. */
-export function packNames(sorted: string[]): { bytes: Buffer }[] {
-  const bytes = Buffer.from(sorted.join(''));
-  const [view, shares, lengths] = [
-    new DataView(bytes.buffer, bytes.byteOffset, bytes.length),
-    new ByteWriter(),
-    new ByteWriter(),
-  ];
-  const rests = Buffer.allocUnsafe(bytes.length);
-  let [lastStart, start, restBytes] = [0, 0, 0];
-  for (const name of sorted) {
-    const length = Buffer.byteLength(name);
-    const shared = commonPrefix(view, lastStart, view, start, Math.min(start - lastStart, length));
-    shares.uleb(shared);
-    lengths.uleb(length - shared);
-    for (let at = start + shared; at < start + length; at++) rests[restBytes++] = bytes[at];
-    lastStart = start;
-    start += length;
-  }
-  return [shares, lengths, { bytes: rests.subarray(0, restBytes) }];
+/** A key is a function's text; or, each after a tab, the parts of its origin and its name. */
+function functionOfKey(frames: FrameTable, key: string): number {
+  const nameAt = key.lastIndexOf('\t') + 1;
+  if (key[0] !== '\t') return frames.intern(printable(key));
+  return frames.internRow(rowOfOrigin(key.slice(1, nameAt - 1), printable(key.slice(nameAt))));
 }
 
 /** The numbers of one name: what it shares with the one before, and where the rest starts and ends. */
@@ -71,29 +49,18 @@ export class PackedNames {
 
   /** Each name's id in the table. */
   internInto(frames: FrameTable): Int32Array {
-    const known = interned.get(frames) ?? { ids: new Uint32Map(), checks: new Int32Array(0) };
+    const known = interned.get(frames) ?? { keys: new StringTable(), ids: [0] };
     interned.set(frames, known);
     const { numbers, longest } = this;
     const ids = new Int32Array(numbers.length / NAME.fields);
     const [source, name] = [this.rests.bytes, Buffer.allocUnsafe(longest)];
-    // Of each beginning of the present name, by its length.
-    const [hashes, checks] = SEEDS.map((seed) => new Int32Array(longest + 1).fill(seed, 0, 1));
+    const view = dataViewOf(name);
     for (let index = 0, at = 0; index < ids.length; index++, at += NAME.fields) {
       let length = numbers[at + NAME.shared];
-      for (let from = numbers[at + NAME.start]; from < numbers[at + NAME.end]; from++, length++) {
-        name[length] = source[from];
-        hashes[length + 1] = mixed(hashes[length], source[from], 0x2c1b3c6d);
-        checks[length + 1] = mixed(checks[length], source[from], 0x297a2d39);
-      }
-      const hash = hashes[length] >>> 1;
-      let id = known.ids.get(hash);
-      if (id === 0 || known.checks[id] !== checks[length]) {
-        id = frames.internUnchecked(name.toString('utf8', 0, length));
-        if (id >= known.checks.length) known.checks = grown(known.checks, 2 * id + ids.length);
-        known.ids.set(hash, id);
-        known.checks[id] = checks[length];
-      }
-      ids[index] = id;
+      for (let from = numbers[at + NAME.start]; from < numbers[at + NAME.end]; from++) name[length++] = source[from];
+      const key = known.keys.internBytes(view, 0, length);
+      known.ids[key] ??= functionOfKey(frames, name.toString('utf8', 0, length));
+      ids[index] = known.ids[key];
     }
     return ids;
   }

@@ -1,40 +1,14 @@
 // The nodes of a packed tree: each one's parent, function and amounts.
 import type { ByteCursor } from '../../base/byte-cursor.js';
-import { newColumns } from '../../base/columns.js';
 import { FormatError } from '../../base/errors.js';
 import { FOLDED_LIMITS } from '../../formats/folded-reader.js';
-import { type CallTree, ROOT } from '../../profile/call-tree.js';
+import { ROOT } from '../../profile/call-tree.js';
 
 /** Flags for the fields that a node has. They lie below a run's length, and in version 1 below a function's index. */
 const HAS = { distance: 1, weight: 2, events: 4 };
 const FLAGS = 8;
 
 const bytesPerIndex = (functions: number) => Math.max(1, Math.ceil((32 - Math.clz32(functions - 1)) / 8));
-
-/**
- * Four columns. A run is a chain of nodes, each the child of the one before, of which only the last has amounts.
- * `indexes` has each node's function, and is written a byte at a time, since the high bytes compress well.
- */
-export function packNodes(tree: CallTree, indexes: Int32Array, functions: number): { bytes: Buffer }[] {
-  const [runs, distances, amounts] = newColumns(3);
-  for (let first = ROOT + 1, node = first; node < tree.size; node++) {
-    const weight = tree.selfOf(node);
-    const events = tree.eventsOf(node);
-    if (!(weight > 0 || events > 0) && node + 1 < tree.size && tree.parentOf(node + 1) === node) continue;
-    const distance = first - tree.parentOf(first);
-    const flags = (distance > 1 ? HAS.distance : 0) | (weight > 0 ? HAS.weight : 0) | (events > 0 ? HAS.events : 0);
-    runs.uleb((node - first) * FLAGS + flags);
-    if (distance > 1) distances.uleb(distance);
-    if (weight > 0) amounts.f64(weight);
-    if (events > 0) amounts.f64(events);
-    first = node + 1;
-  }
-  const bytes = Buffer.allocUnsafe(bytesPerIndex(functions) * (tree.size - 1));
-  for (let at = 0, shift = 0; at < bytes.length; shift += 8) {
-    for (let node = ROOT + 1; node < tree.size; node++) bytes[at++] = indexes[node] >>> shift;
-  }
-  return [runs, distances, amounts, { bytes }];
-}
 
 /** The high bytes, if there are any, follow the low ones. */
 function indexesIn(bytes: Buffer, indexes: Int32Array, functions: number): void {
@@ -73,6 +47,7 @@ export class PackedNodes {
     return nodes.endingAt(cursor);
   }
 
+  /** Of version 2. A run is a chain of nodes, each the child of the one before, of which only the last has amounts. */
   static inColumns([runs, distances, amounts, indexBytes]: ByteCursor[], size: number, functions: number): PackedNodes {
     const nodes = new PackedNodes(size);
     for (let first = ROOT + 1; first < size; ) {

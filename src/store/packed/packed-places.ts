@@ -1,37 +1,13 @@
 // The lines and addresses of a packed tree's nodes. Each function lists its places once, and a node gives a rank in that list.
-import { columnsOf, joinedColumns, newColumns } from '../../base/columns.js';
+import { columnsOf } from '../../base/columns.js';
 import { FormatError } from '../../base/errors.js';
-import { type CallTree, ROOT } from '../../profile/call-tree.js';
+import { ROOT } from '../../profile/call-tree.js';
 import type { FrameTable } from '../../profile/frame-table.js';
-import type { Outline } from '../../profile/outline.js';
 
-/** `indexes` has each node's function. Empty if no node has a place. */
-export function packPlaces(tree: CallTree, indexes: Int32Array, functions: number): Buffer {
-  const { frames } = tree;
-  if (!frames.hasPlaces) return Buffer.alloc(0);
-  const rankOf = new Int32Array(tree.names.length);
-  const lists = Array.from({ length: functions }, (): number[] => []);
-  for (let node = ROOT + 1; node < tree.size; node++) {
-    rankOf[tree.nameIdOf(node)] ||= lists[indexes[node]].push(tree.nameIdOf(node));
-  }
-  const columns = newColumns(6);
-  const [counts, firstLines, firstAddresses, lines, addresses, ranks] = columns;
-  let first = ROOT;
-  for (const list of lists) {
-    counts.uleb(list.length);
-    list.sort((a, b) => frames.lineOf(a) - frames.lineOf(b) || frames.addressOf(a) - frames.addressOf(b));
-    for (let rank = 0; rank < list.length; rank++) {
-      const before = rank === 0 ? first : list[rank - 1];
-      (rank === 0 ? firstLines : lines).zigzag(frames.lineOf(list[rank]) - frames.lineOf(before));
-      (rank === 0 ? firstAddresses : addresses).zigzag(frames.addressOf(list[rank]) - frames.addressOf(before));
-      rankOf[list[rank]] = rank;
-    }
-    first = list[0] ?? first;
-  }
-  for (let node = ROOT + 1; node < tree.size; node++) {
-    if (lists[indexes[node]].length > 1) ranks.uleb(rankOf[tree.nameIdOf(node)]);
-  }
-  return joinedColumns(columns);
+/** Each node has an index into `nameIds`. */
+export interface NodeFrames {
+  indexes: Int32Array;
+  nameIds: Int32Array;
 }
 
 /** Each node's frame, as an index among the ids of the places. `functionIds` and `isKept` are by function, and one that is not kept stands for all its places. */
@@ -39,7 +15,7 @@ export function unpackPlaces(
   bytes: Buffer,
   frames: FrameTable,
   { indexes, functionIds, isKept }: { indexes: Int32Array; functionIds: Int32Array; isKept: Uint8Array },
-): Omit<Outline, 'parents'> {
+): NodeFrames {
   const [counts, firstLines, firstAddresses, lines, addresses, ranks] = columnsOf(bytes, 6);
   const starts = new Int32Array(functionIds.length + 1);
   const placeIds = new Int32Array(indexes.length);

@@ -17,10 +17,10 @@ export class LateNames {
   private readonly files: LateFiles;
   private readonly hopes = new Map<string, boolean>();
 
-  /** A download that takes longer than `patienceMs` goes on, for the next time. */
+  /** A download that takes longer than `timeoutMs` goes on, for the next time. */
   constructor(
     sources: NameSources,
-    private readonly patienceMs = 2 ** 30,
+    private readonly timeoutMs = 2 ** 30,
   ) {
     this.files = new LateFiles(sources);
   }
@@ -34,7 +34,7 @@ export class LateNames {
     const chains = new Map<string, Map<number, Chain | undefined>>();
     const readers = new (await import('../../reader/readers.js')).Readers();
     const read = async (lack: Lack, rank: number) => {
-      const found = await withDeadline(this.files.find(lack.buildId ?? '', rank < MAX_ASKED), this.patienceMs);
+      const found = await withDeadline(this.files.find(lack.buildId ?? '', rank < MAX_ASKED), this.timeoutMs);
       if (found === LATE) return warn(`the debug file of ${lack.path} is still being fetched; try again in a moment`);
       if (!found) return;
       const addresses = [...lack.addresses].sort((a, b) => a - b);

@@ -19,7 +19,7 @@ const EAGER_RETRIES = 10;
 
 /** The rounds in which its processes' own clues are followed too, and how long that is waited for and may take. */
 const CLUE_ROUNDS = [0, 1, 4];
-const CLUE_PATIENCE_MS = 2000;
+const CLUE_WAIT_MS = 2000;
 const CLUE_TIMEOUT_MS = 10_000;
 /** Searches that never ended, each of which may have left a process behind. */
 const MAX_HUNG_SEARCHES = 8;
@@ -87,7 +87,7 @@ export class Containers {
     if (podUid || this.hungSearches >= MAX_HUNG_SEARCHES) return;
     const search = withDeadline(
       this.searchInTurn(() => this.followClues(entry)),
-      CLUE_PATIENCE_MS,
+      CLUE_WAIT_MS,
     ).finally(() => this.searches.delete(search));
     this.searches.add(search);
   }

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { flattened } from '../../analysis/flatten.js';
+import { spanOf } from '../../analysis/profile-sum.js';
 import { titleOf } from '../../analysis/summary.js';
 import type { Settings } from '../../config/settings.js';
 import type { KindName } from '../../profile/kinds.js';
@@ -8,7 +9,7 @@ import { localDate } from '../../profile/local-time.js';
 import { renderSvg } from '../../render/svg.js';
 import { Catalog } from '../../store/catalog.js';
 import { namesIn } from '../../store/folder-listing.js';
-import { queryStore, spanOf } from '../../store/query.js';
+import { queryStore } from '../../store/query.js';
 import { spanOfDate } from './index-page.js';
 import { DAILY_SVG_NAME, dailyFolder, readSvgFacts, writeSvg } from './svg-files.js';
 import { linkBack, linksOf, neighboursIn } from './svg-links.js';

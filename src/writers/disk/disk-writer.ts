@@ -1,12 +1,13 @@
+import { rm } from 'node:fs/promises';
 import pLimit from 'p-limit';
-import { flattened } from '../../analysis/flatten.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
+import { type Aggregation, isWindowFull } from '../../profile/aggregation.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
-import type { CapturedProfile, Span } from '../../profile/profile.js';
+import { JOURNAL } from '../../store/layout.js';
 import { reopenWindow, unclosedWindows } from '../../store/recovery.js';
-import { isContiguous, type Totals } from '../../store/totals.js';
+import { isContiguous } from '../../store/totals.js';
 import { WindowWriter } from '../../store/window-writer.js';
 import type { Writer } from '../writer.js';
 import { IndexPage } from './index-page.js';
@@ -15,7 +16,7 @@ import { scheduleMaintenance } from './maintenance.js';
 import { writeWindowSvgs } from './svg-files.js';
 
 /**
- * Stores each aggregation, and at the end of each window merges them and draws the SVGs. Calls run one after
+ * Stores each aggregation, and at the end of each window writes its folded text and its SVGs. Calls run one after
  * another in the order made, and never reject: trouble with the disk is logged, and the window stays in memory.
  */
 export class DiskWriter implements Writer {
@@ -27,7 +28,7 @@ export class DiskWriter implements Writer {
   private readonly index: IndexPage;
   private readonly windows = new Map<KindName, WindowWriter>();
   private windowMs = 0;
-  private lastSpan?: Span;
+  private latest?: Aggregation;
   private hasUnclosedWindows = false;
   private maintenance?: Maintenance;
   private readonly inTurn = pLimit(1);
@@ -58,34 +59,33 @@ export class DiskWriter implements Writer {
     });
   }
 
-  /** Takes one aggregation: a profile for each kind, over the same span. The profiles are only read. */
-  write(profiles: CapturedProfile[]): Promise<void> {
+  write(aggregations: Aggregation[]): Promise<void> {
     return this.enqueue(async () => {
-      if (profiles.length === 0) return;
-      const [{ span }] = profiles;
+      if (aggregations.length === 0) return;
+      const [{ span }] = aggregations;
       // A window never spans a step of the clock or a gap, so that its name and its times stay true.
-      if (this.lastSpan && !isContiguous(this.lastSpan, span)) await this.closeWindows();
-      this.lastSpan = span;
+      if (this.latest && !isContiguous(this.latest.span, span)) await this.closeWindows();
+      [this.latest] = aggregations;
       this.windowMs += span.untilMs - span.fromMs;
-      const added: { profile: CapturedProfile; window: WindowWriter; totals: Totals }[] = [];
-      for (const profile of profiles) {
-        const { kind } = profile;
+      const isOver = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
+      const closes = isOver || aggregations.some(isWindowFull);
+      if (closes) this.latest.onWindowClosed?.();
+      for (const aggregation of aggregations) {
+        const { kind } = aggregation;
         const window =
           this.windows.get(kind) ?? (await WindowWriter.starting(this.general.flame_dir, kind, span.fromMs));
         this.windows.set(kind, window);
-        added.push({ profile, window, totals: window.add(profile) });
+        window.add(aggregation);
+        await this.inStore(kind, () => window.save());
       }
-      const isOver = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
-      const closes = isOver || added.some(({ window }) => window.isFull);
       if (closes) await this.closeWindows();
-      for (const { profile, window, totals } of closes ? [] : added)
-        await this.inStore(profile.kind, () => window.save(profile, totals));
       await this.maintenance?.keepRoom(closes);
     });
   }
 
   /** Closes the window early. */
   flush(): Promise<void> {
+    this.latest?.onWindowClosed?.();
     return this.enqueue(() => this.closeWindows());
   }
 
@@ -96,15 +96,13 @@ export class DiskWriter implements Writer {
   private async closeWindows(): Promise<void> {
     const windows = [...this.windows];
     this.windows.clear();
-    this.windowMs = 0;
+    [this.windowMs, this.latest] = [0, undefined];
     if (windows.length === 0) return;
-    // Every kind reaches the store before any is drawn, which takes longer.
-    const merged: boolean[] = [];
-    for (const [kind, window] of windows) merged.push(await this.inStore(kind, () => window.merge()));
     let allClosed = true;
-    for (const [index, [kind, window]] of windows.entries()) {
+    for (const [kind, window] of windows) {
+      const isWritten = await this.inStore(kind, () => window.writeFolded());
       await this.draw(window, false);
-      if (!(merged[index] && (await this.inStore(kind, () => window.close())))) allClosed = false;
+      if (!(isWritten && (await this.inStore(kind, () => window.close())))) allClosed = false;
     }
     if (!allClosed) this.hasUnclosedWindows = true;
     else if (this.hasUnclosedWindows) await this.closeUnclosed();
@@ -119,11 +117,12 @@ export class DiskWriter implements Writer {
     for (const kind of KIND_NAMES) {
       for (const path of await unclosedWindows(this.general.flame_dir, kind)) {
         try {
-          const window = inUse.includes(path) ? undefined : await reopenWindow(path, kind);
+          const window = inUse.includes(path) ? undefined : await reopenWindow(path);
           if (!window) continue;
-          await window.merge();
+          await window.writeFolded();
           await this.draw(window, true);
           await window.close();
+          await rm(path + JOURNAL, { force: true });
           closed++;
         } catch (error) {
           this.hasUnclosedWindows = true;
@@ -143,7 +142,7 @@ export class DiskWriter implements Writer {
   private async draw({ profile }: WindowWriter, isRecovered: boolean): Promise<void> {
     const { svg_dir, multi_instance } = this.general;
     await this.attempt(`${profile.kind} SVGs in ${svg_dir}`, () =>
-      writeWindowSvgs(svg_dir, flattened(profile), { perProcess: multi_instance, isRecovered }),
+      writeWindowSvgs(svg_dir, profile, { perProcess: multi_instance, isRecovered }),
     );
   }
 

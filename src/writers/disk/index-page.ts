@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { join } from 'node:path';
+import { spanOf } from '../../analysis/profile-sum.js';
 import { KIND_NAMES, KINDS, type KindName } from '../../profile/kinds.js';
 import { localClock, localZone } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
@@ -9,7 +10,6 @@ import type { SvgFacts } from '../../render/svg.js';
 import { escapeMarkup, fillTemplate, packageText } from '../../render/template.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
 import { datesIn, namesIn, statIfThere } from '../../store/folder-listing.js';
-import { spanOf } from '../../store/query.js';
 import { readStoredAsync } from '../../store/stored-file.js';
 import { dailyFolder, readSvgFacts, WINDOW_SVG_NAME } from './svg-files.js';
 

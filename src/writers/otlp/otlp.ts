@@ -2,7 +2,7 @@ import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { PbfReader } from 'pbf';
 import type { Settings } from '../../config/settings.js';
-import type { CapturedProfile } from '../../profile/profile.js';
+import { type Aggregation, profileOf } from '../../profile/aggregation.js';
 import { HttpClient, type Judge } from '../upload/http-client.js';
 import type { Outcome, Protocol, Recipient, Upload } from '../upload/protocol.js';
 import { requestsOf } from './requests.js';
@@ -46,7 +46,8 @@ export class Otlp implements Protocol {
     );
   }
 
-  async *uploadsOf(profile: CapturedProfile): AsyncGenerator<Upload> {
+  async *uploadsOf(aggregation: Aggregation): AsyncGenerator<Upload> {
+    const profile = profileOf(aggregation, { times: true });
     for (const request of requestsOf(profile, this.labels))
       yield { query: `kind=${profile.kind}`, body: await promisify(gzip)(request, { level: 1 }) };
   }

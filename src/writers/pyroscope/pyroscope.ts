@@ -1,13 +1,12 @@
-import { flattened } from '../../analysis/flatten.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Settings } from '../../config/settings.js';
-import { encodeFolded } from '../../formats/folded-writer.js';
+import type { Aggregation } from '../../profile/aggregation.js';
 import { KINDS } from '../../profile/kinds.js';
-import { type CapturedProfile, emptyProfile } from '../../profile/profile.js';
+import { emptyProfile } from '../../profile/profile.js';
 import { HttpClient } from '../upload/http-client.js';
 import type { Outcome, Protocol, Recipient, Upload } from '../upload/protocol.js';
 import { isFirstGeneration, judgeIngest, PPROF_UNSTORED } from './answers.js';
-import { splitProfile } from './parts.js';
+import { splitAggregation } from './parts.js';
 import { INGEST_TYPES, type Naming, namingFor } from './series.js';
 import { ingestTime, type UploadTimes } from './upload-times.js';
 
@@ -38,21 +37,16 @@ export class Pyroscope implements Protocol {
     this.naming = namingFor(settings);
   }
 
-  async *uploadsOf(profile: CapturedProfile): AsyncGenerator<Upload> {
-    const { kind, host } = profile;
+  async *uploadsOf(aggregation: Aggregation): AsyncGenerator<Upload> {
+    const { kind, host } = aggregation;
     const { format } = this;
     const { units, scale } = INGEST_TYPES[kind];
     const pprof = format === 'pprof' ? await import('../../formats/pprof.js') : undefined;
-    const spanOf = this.times.claim(kind, profile.span);
-    for (const { series, index, tree, maxBytes } of splitProfile(
-      flattened(profile),
-      this.naming,
-      !pprof,
-      pprof ? 1 : scale,
-    )) {
-      const span = spanOf(index);
+    const spanOf = this.times.claim(kind, aggregation.span);
+    for (const part of splitAggregation(aggregation, this.naming, !pprof)) {
+      const span = spanOf(part.index);
       const parameters = {
-        name: series,
+        name: part.series,
         from: ingestTime(span.fromMs),
         // Before 1.0, the server shares a profile out over its span, and a snapshot is not to be divided.
         until: ingestTime(KINDS[kind].isLevel ? span.fromMs + 1000 : span.untilMs),
@@ -64,8 +58,8 @@ export class Pyroscope implements Protocol {
         aggregationType: KINDS[kind].isLevel ? 'average' : 'sum',
       };
       const body = pprof
-        ? pprof.encodePprof({ ...emptyProfile(kind), host, span, tree }, { isBare: true })
-        : encodeFolded(tree, { order: 'creation', into: this.bodies.take(maxBytes) });
+        ? pprof.encodePprof({ ...emptyProfile(kind), host, span, tree: part.tree() }, { isBare: true })
+        : part.folded(this.bodies, scale);
       yield { query: new URLSearchParams(parameters).toString(), body };
     }
   }

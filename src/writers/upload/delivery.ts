@@ -64,12 +64,12 @@ export class Delivery {
   }
 
   /** Sends without the delay, and waits until the spool is empty, for at most this long. */
-  async catchUp(patienceMs: number): Promise<void> {
+  async catchUp(timeoutMs: number): Promise<void> {
     this.start(0);
     this.delay?.abort();
-    const patience = new AbortController();
-    await Promise.race([this.running, wait(patienceMs, patience)]);
-    patience.abort();
+    const timeout = new AbortController();
+    await Promise.race([this.running, wait(timeoutMs, timeout)]);
+    timeout.abort();
   }
 
   /** Sends what it can without waiting or retrying, for at most this long. The rest stays in the spool. */

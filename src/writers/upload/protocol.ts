@@ -1,5 +1,5 @@
 import type { UploaderName } from '../../config/schema.js';
-import type { CapturedProfile } from '../../profile/profile.js';
+import type { Aggregation } from '../../profile/aggregation.js';
 
 /** A request as it will be sent, however many times. It holds no secret. */
 export interface Upload {
@@ -39,7 +39,7 @@ export interface Protocol {
   readonly isCompressed: boolean;
 
   /** Each body may overwrite the one before. */
-  uploadsOf(profile: CapturedProfile): AsyncIterable<Upload>;
+  uploadsOf(aggregation: Aggregation): AsyncIterable<Upload>;
   /** Uploads of one series are sent in order. */
   seriesOf(upload: Upload): string;
   /** Never rejects. */

@@ -9,7 +9,7 @@ import { withFile } from '../../base/spawn-gate.js';
 import { makeFolder, spaceOf, writeAtomically } from '../../store/atomic-file.js';
 
 /** After this long on one file, the disk counts as hung until that call returns. */
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 
 export class HungDiskError extends Error {
   constructor() {
@@ -76,7 +76,7 @@ export class SpoolFolder {
     return this.inTurn(async () => {
       if (this.isHung) throw new HungDiskError();
       const answer = call();
-      const result = await withDeadline(answer, PATIENCE_MS);
+      const result = await withDeadline(answer, TIMEOUT_MS);
       if (result !== LATE) return result;
       this.isHung = true;
       void Promise.allSettled([answer]).then(() => this.resume());

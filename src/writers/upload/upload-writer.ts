@@ -1,6 +1,6 @@
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
-import type { CapturedProfile } from '../../profile/profile.js';
+import type { Aggregation } from '../../profile/aggregation.js';
 import { spoolFolder } from '../../store/layout.js';
 import type { Writer } from '../writer.js';
 import { DEFAULT_TIMING, Delivery, type DeliveryTiming } from './delivery.js';
@@ -11,9 +11,9 @@ import type { UploadHistory } from './upload-history.js';
 /** Uploads start somewhere in this first part of the next aggregation, which leaves the rest for them to finish. */
 const SPREAD_SHARE = 0.75;
 /** Sending is cheaper than compressing, so for this part of a period a crowded spool is emptied first. */
-const PATIENCE_SHARE = 0.5;
+const TIMEOUT_SHARE = 0.5;
 /** A shutdown waits for the last aggregation to reach the spool. */
-const MAX_PATIENCE_MS = 15_000;
+const MAX_TIMEOUT_MS = 15_000;
 
 function newSpool(folder: string, maxBytes: number, history: UploadHistory, group: string): Spool {
   return new Spool(folder, maxBytes, () => {
@@ -69,11 +69,11 @@ export class UploadWriter implements Writer {
   }
 
   /** Resolves once the profiles are in the spool. It waits for the server only while the spool is crowded. */
-  async write(profiles: CapturedProfile[]): Promise<void> {
-    const deadlineMs = performance.now() + Math.min(PATIENCE_SHARE * this.periodMs, MAX_PATIENCE_MS);
-    for await (const batch of this.batchesOf(profiles)) {
-      const patienceMs = deadlineMs - performance.now();
-      if (this.spool.isCrowded && !this.delivery.isFailing && patienceMs > 0) await this.delivery.catchUp(patienceMs);
+  async write(aggregations: Aggregation[]): Promise<void> {
+    const deadlineMs = performance.now() + Math.min(TIMEOUT_SHARE * this.periodMs, MAX_TIMEOUT_MS);
+    for await (const batch of this.batchesOf(aggregations)) {
+      const timeoutMs = deadlineMs - performance.now();
+      if (this.spool.isCrowded && !this.delivery.isFailing && timeoutMs > 0) await this.delivery.catchUp(timeoutMs);
       const isWorthCompressing = this.delivery.isFailing || this.spool.isCrowded;
       await this.spool.add(batch, this.protocol.recipient, isWorthCompressing && !this.protocol.isCompressed);
     }
@@ -93,10 +93,10 @@ export class UploadWriter implements Writer {
   }
 
   /** A batch is a small share of the spool, but for its last upload, which the next batch may overwrite. */
-  private async *batchesOf(profiles: CapturedProfile[]): AsyncGenerator<Upload[]> {
+  private async *batchesOf(aggregations: Aggregation[]): AsyncGenerator<Upload[]> {
     let [batch, bytes]: [Upload[], number] = [[], 0];
-    for (const profile of profiles) {
-      for await (const { query, body } of this.protocol.uploadsOf(profile)) {
+    for (const aggregation of aggregations) {
+      for await (const { query, body } of this.protocol.uploadsOf(aggregation)) {
         bytes += body.length;
         const isLast = batch.length === BATCH_SIZE - 1 || bytes > 2 * SMALL_BYTES;
         batch.push({ query, body: isLast ? body : Buffer.from(body) });

@@ -1,0 +1,127 @@
+import { dataViewOf, StringTable } from '../base/hash-tables.js';
+import { IntList } from '../base/typed-arrays.js';
+import { FRAME, NAME_BYTES, SAMPLE_RECORD } from '../linux/records.js';
+import { RingBuffer } from '../linux/ring-buffer.js';
+import type { Symbolizer } from '../symbolize/symbolizer.js';
+import type { ProcessTable } from '../targets/process-table.js';
+import type { Kernel } from './kernel.js';
+import { Segments } from './segments.js';
+
+/** New code of a process that is not young is found this often, and so is read in batches. */
+const READ_EVERY_MS = 2000;
+/** A side that holds this much asks for an early swap. */
+const CROWDED_BYTES = 4 << 20;
+
+/** The words of a sample. `thread` is an index into the side's thread names, and `user` and `kernel` are segments. */
+export const TICK = {
+  thread: 0,
+  threadId: 1,
+  end: 2,
+  slot: 3,
+  weightLow: 4,
+  weightHigh: 5,
+  events: 6,
+  user: 7,
+  kernel: 8,
+  words: 9,
+};
+
+/** The on-CPU samples of one side. */
+export class SideSamples {
+  readonly ticks = new IntList();
+  readonly segments = new Segments();
+  threads = new StringTable();
+}
+
+/** Takes on-CPU samples out of the kernel's ring as they come, and keeps each frame as its entry in the frame cache. */
+export class SampleRing {
+  private readonly ring: RingBuffer;
+  private readonly view: DataView;
+  private readonly timer: NodeJS.Timeout;
+  /** By the number of swaps before them: the sides that are being filled, or that wait for their drain. */
+  private readonly sides = new Map<number, SideSamples>();
+  private spare?: SideSamples;
+
+  constructor(
+    kernel: Kernel,
+    private readonly processes: ProcessTable,
+    private readonly symbolizer: Symbolizer,
+    private readonly listener: { beforeReading(): void; onCrowding(): void },
+  ) {
+    this.ring = new RingBuffer(kernel.map('samples').fd, kernel.sizes.samples);
+    this.view = dataViewOf(this.ring.data);
+    this.timer = setInterval(() => [listener.beforeReading(), this.read()], READ_EVERY_MS).unref();
+  }
+
+  read(): void {
+    this.ring.read(this.add);
+  }
+
+  /** Follows the swap that ended a side, and gives all its samples. */
+  take(swap: number): SideSamples {
+    this.ring.readAllBegun(this.add);
+    return this.sideOf(swap - 1);
+  }
+
+  /** Follows a side's drain. */
+  release(swap: number): void {
+    const side = this.sides.get(swap - 1);
+    this.sides.delete(swap - 1);
+    if (!side || side.segments.bytes > 2 * CROWDED_BYTES) return;
+    side.ticks.length = 0;
+    side.segments.clear();
+    side.threads = new StringTable();
+    this.spare = side;
+  }
+
+  renumber(copy: (entry: number) => number): void {
+    for (const { segments } of this.sides.values()) segments.renumber(copy);
+  }
+
+  close(): void {
+    clearInterval(this.timer);
+    this.ring.close();
+  }
+
+  private sideOf(epoch: number): SideSamples {
+    let side = this.sides.get(epoch);
+    if (!side) {
+      side = this.spare ?? new SideSamples();
+      this.spare = undefined;
+      this.sides.set(epoch, side);
+    }
+    return side;
+  }
+
+  private readonly add = (at: number): void => {
+    const { data, words } = this.ring;
+    const { cache } = this.symbolizer;
+    const field = (offset: number) => words[(at + offset) >> 2];
+    const [epoch, flags, userFrames] = [
+      field(SAMPLE_RECORD.epoch),
+      field(SAMPLE_RECORD.flags),
+      field(SAMPLE_RECORD.user_frames),
+    ];
+    const { ticks, segments, threads } = this.sideOf(epoch);
+    const process = this.processes.at(data, at + SAMPLE_RECORD.process);
+    const [frames, firstNew, bytesBefore] = [(at + SAMPLE_RECORD.bytes) >> 2, cache.table.size, segments.bytes];
+    let nameBytes = 0;
+    while (nameBytes < NAME_BYTES && data[at + SAMPLE_RECORD.thread + nameBytes] !== 0) nameBytes++;
+
+    const tick = ticks.extend(TICK.words);
+    const { values } = ticks;
+    values[tick + TICK.thread] = threads.internBytes(this.view, at + SAMPLE_RECORD.thread, nameBytes);
+    values[tick + TICK.threadId] = field(SAMPLE_RECORD.thread_id);
+    values[tick + TICK.end] = field(SAMPLE_RECORD.end);
+    values[tick + TICK.slot] = field(SAMPLE_RECORD.slot);
+    values[tick + TICK.weightLow] = field(SAMPLE_RECORD.weight);
+    values[tick + TICK.weightHigh] = field(SAMPLE_RECORD.weight + 4);
+    values[tick + TICK.events] = field(SAMPLE_RECORD.events);
+    values[tick + TICK.user] = segments.addSampled(cache, words, frames, userFrames, process, flags, epoch + 1);
+    const [kernelAt, kernelFrames] = [frames + (userFrames * FRAME.bytes) / 4, field(SAMPLE_RECORD.kernel_frames)];
+    values[tick + TICK.kernel] =
+      kernelFrames && segments.addSampled(cache, words, kernelAt, kernelFrames, undefined, 0, 0);
+    if (cache.table.size > firstNew) this.symbolizer.prefetch(firstNew, process);
+    if (bytesBefore < CROWDED_BYTES && segments.bytes >= CROWDED_BYTES) this.listener.onCrowding();
+  };
+}
