@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Iterators over all threads, for the waits that are still going on, those that began before stackprobe included.
-// Two book them before each swap. The third walks their stacks from outside. It can sleep for ever on a target's
-// page, and no grace period waits for it, so a helper process runs it and it books nothing.
+// Two charge them before each swap. The third walks their stacks from outside. It can sleep for ever on a target's
+// page, and no grace period waits for it, so a helper process runs it and it charges nothing.
 #define READS_OTHER_TASKS
 #define WALKS_PER_CPU 8
 #include "waits.h"
 
 // A busy thread's wait has no stack until it ends, which will be soon. It is worth a walk from outside only once it has
-// lasted this many times `short_wait_ns`. Without a stack, it is booked as lost only once it has lasted this long.
+// lasted this many times `short_wait_ns`. Without a stack, it is charged as lost only once it has lasted this long.
 #define SHORT_WAITS_PER_WALK 5
 #define MIN_LOST_WAIT_NS 1000000000
 
@@ -46,7 +46,7 @@ static __always_inline int pause_if_crowded(struct bpf_iter__task *ctx, const st
 	return (used && *used >= settings->early_swap_entries) || is_log_crowded(settings->epoch) ? tell(ctx, LOOK_SIDE_CROWDED) : 0;
 }
 
-__noinline int book_so_far(u64 task)
+__noinline int charge_so_far(u64 task)
 {
 	struct control *settings = element(&control, 0);
 	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
@@ -58,16 +58,16 @@ __noinline int book_so_far(u64 task)
 	if ((since_ns & IS_RUNNING) || __sync_val_compare_and_swap(&thread->since_ns, since_ns, now_ns) != since_ns)
 		return 0;
 	thread->is_counted = true;
-	book_wait(settings, &key, since_ns, ready_ns, now_ns, waits);
+	charge_wait(settings, &key, since_ns, ready_ns, now_ns, waits);
 	return 0;
 }
 
 // Nothing times a thread that has no record, so one that waits now is taken to have waited since the last look.
-static __always_inline void book_unlisted(struct task_struct *task, u64 address, const struct control *settings, u32 end)
+static __always_inline void charge_unlisted(struct task_struct *task, u64 address, const struct control *settings, u32 end)
 {
 	u64 from_ns = task->start_time > settings->unlisted_from_ns ? task->start_time : settings->unlisted_from_ns;
 	if (settings->waits_from_ns && settings->unlisted_until_ns > from_ns)
-		book_lost(address, measure_of(task, state_of(task) == TASK_RUNNING), end, settings->unlisted_until_ns - from_ns, 0);
+		charge_lost(address, measure_of(task, state_of(task) == TASK_RUNNING), end, settings->unlisted_until_ns - from_ns, 0);
 }
 
 static __always_inline struct thread *add_waiting_thread(struct task_struct *task, u64 address)
@@ -85,7 +85,7 @@ static __always_inline struct thread *add_waiting_thread(struct task_struct *tas
 	return thread;
 }
 
-static __always_inline int book_thread(struct bpf_iter__task *ctx, bool leaves_unwalked)
+static __always_inline int charge_thread(struct bpf_iter__task *ctx, bool leaves_unwalked)
 {
 	struct task_struct *task = ctx->task;
 	struct control *settings = element(&control, 0);
@@ -103,24 +103,24 @@ static __always_inline int book_thread(struct bpf_iter__task *ctx, bool leaves_u
 	if (!thread && verdict == TARGET)
 		thread = add_waiting_thread(task, address);
 	if (!thread)
-		book_unlisted(task, address, settings, verdict == TARGET ? END_THREADS_FULL : END_PROCESSES_FULL);
+		charge_unlisted(task, address, settings, verdict == TARGET ? END_THREADS_FULL : END_PROCESSES_FULL);
 	else if (leaves_unwalked && wants_walk(thread, settings))
 		return tell(ctx, LOOK_WANTS_WALK);
 	else if (thread->key.end != END_NOT_WALKED || now_for_waits() - thread->switched_ns >= MIN_LOST_WAIT_NS)
-		book_so_far(address);
+		charge_so_far(address);
 	return pause_if_crowded(ctx, settings);
 }
 
 SEC("iter/task")
-int book_walked(struct bpf_iter__task *ctx)
+int charge_walked(struct bpf_iter__task *ctx)
 {
-	return book_thread(ctx, true);
+	return charge_thread(ctx, true);
 }
 
 SEC("iter/task")
-int book_all(struct bpf_iter__task *ctx)
+int charge_all(struct bpf_iter__task *ctx)
 {
-	return book_thread(ctx, false);
+	return charge_thread(ctx, false);
 }
 
 // Gives a thread's wait its true stack, unless the thread runs meanwhile.

@@ -331,13 +331,13 @@ static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enu
 		return 0;
 	struct process *process = begin_current_walk(walk, settings, task, unwinder);
 	if (!process)
-		return walk->key.end == END_PROCESSES_FULL ? book_lost(walk->task, measure, END_PROCESSES_FULL, weight, events) : 0;
+		return walk->key.end == END_PROCESSES_FULL ? charge_lost(walk->task, measure, END_PROCESSES_FULL, weight, events) : 0;
 	walk->key.measure = measure;
 	struct count *count = capture(ctx, walk, slot, settings, task, process, unwinder, options | CAPTURE_FOR_COUNT);
 	if (count)
-		book_to(count, settings, walk->epoch, &walk->key, weight, events, bpf_ktime_get_ns(), false);
+		charge_to(count, settings, walk->epoch, &walk->key, weight, events, bpf_ktime_get_ns(), false);
 	else
-		book_sample(slot, weight, events);
+		charge_sample(slot, weight, events);
 	return 0;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// One fault can bring in a whole transparent huge page. This books the part that counting faults would miss.
+// One fault can bring in a whole transparent huge page. This charges the part that counting faults would miss.
 #include "capture.h"
 
 // __GFP_MOVABLE | __GFP_COMP | __GFP_NOMEMALLOC, from <linux/gfp_types.h>: together they mean GFP_TRANSHUGE_LIGHT.

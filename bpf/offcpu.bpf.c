@@ -71,7 +71,7 @@ __noinline int end_wait(u64 task, u64 until_ns)
 	if (thread->has_waker)
 		log_long_wait(task);
 	struct count_key key = thread->key;
-	book_wait(settings, &key, thread->since_ns - IS_RUNNING, thread->ready_ns, until_ns, !thread->is_counted);
+	charge_wait(settings, &key, thread->since_ns - IS_RUNNING, thread->ready_ns, until_ns, !thread->is_counted);
 	thread->switched_ns = until_ns;
 	return 0;
 }
@@ -145,7 +145,7 @@ static __always_inline bool add_to_pool(struct pool *pool, u64 ns, u64 waits)
 
 // Books a part of a short wait that has been walked, if it is the one that its pool was waiting for. A sample by time
 // stands for the time since the last such, and one by number for the waits since the last such.
-__noinline int book_from_pool(u64 task, u32 measure, u64 own_ns, u64 own_waits)
+__noinline int charge_from_pool(u64 task, u32 measure, u64 own_ns, u64 own_waits)
 {
 	struct control *settings = element(&control, 0);
 	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
@@ -166,7 +166,7 @@ __noinline int book_from_pool(u64 task, u32 measure, u64 own_ns, u64 own_waits)
 	pool->user_stack = key.user_stack, pool->kernel_stack = key.kernel_stack;
 	pool->end = key.end, pool->exec_count = key.process.exec_count;
 	key.measure = measure;
-	book(settings, settings->epoch, &key, ns, waits, thread->switched_ns, false);
+	charge(settings, settings->epoch, &key, ns, waits, thread->switched_ns, false);
 	return 0;
 }
 
@@ -205,8 +205,8 @@ static __always_inline int on_resume(void *ctx, enum unwinder unwinder)
 		return 0;
 	if (!(thread->since_ns & IS_RUNNING))
 		return end_wait(address, now_ns);
-	book_from_pool(address, thread->key.measure, asleep_ns_of(thread), 1);
-	return book_from_pool(address, MEASURE_RUNQUEUE, ready_ns_of(thread), thread->key.measure == MEASURE_RUNQUEUE);
+	charge_from_pool(address, thread->key.measure, asleep_ns_of(thread), 1);
+	return charge_from_pool(address, MEASURE_RUNQUEUE, ready_ns_of(thread), thread->key.measure == MEASURE_RUNQUEUE);
 }
 
 // Linux 6.16 has a tracepoint for this. Before it, user space attaches a kprobe to `finish_task_switch`.

@@ -40,9 +40,9 @@ struct control {
 	u32 young_seconds;
 	// The bits of a code address; the others hold arm64's pointer authentication.
 	u64 address_mask;
-	// No wait is booked from before this time; none at all while it is zero.
+	// No wait is charged from before this time; none at all while it is zero.
 	u64 waits_from_ns;
-	// Threads that have no record are booked from the first of these times to the second.
+	// Threads that have no record are charged from the first of these times to the second.
 	u64 unlisted_from_ns;
 	u64 unlisted_until_ns;
 	u64 fault_sample_bytes;

@@ -231,7 +231,7 @@ static __always_inline void add_to_measured(u32 epoch, u32 measure, u64 weight, 
 
 // Adds weight to a stack: a wait that ended at `until_ns`, or with `is_wait` false an amount at that moment. If the side
 // has no room, `measured` still has the weight, and it shows as lost. `count` is the key's, if the caller has it.
-static __always_inline void book_to(struct count *count, const struct control *settings, u32 epoch,
+static __always_inline void charge_to(struct count *count, const struct control *settings, u32 epoch,
 				    const struct count_key *key, u64 weight, u64 events, u64 until_ns, bool is_wait)
 {
 	add_to_measured(epoch, key->measure, weight, events);
@@ -254,24 +254,24 @@ static __always_inline void book_to(struct count *count, const struct control *s
 	atomic_add(&count->weight, weight);
 }
 
-#define book(...) book_to(NULL, __VA_ARGS__)
+#define charge(...) charge_to(NULL, __VA_ARGS__)
 
 // Books the key of a walk, now.
-__noinline int book_sample(u32 slot, u64 weight, u64 events)
+__noinline int charge_sample(u32 slot, u64 weight, u64 events)
 {
 	struct walk *walk = element(&walks, slot);
 	struct control *settings = element(&control, 0);
 	if (walk && settings)
-		book(settings, walk->epoch, &walk->key, weight, events, bpf_ktime_get_ns(), false);
+		charge(settings, walk->epoch, &walk->key, weight, events, bpf_ktime_get_ns(), false);
 	return 0;
 }
 
 // Adds weight to a task's process, with no stack and the reason for that.
-__noinline int book_lost(u64 task, u32 measure, u32 end, u64 weight, u64 events)
+__noinline int charge_lost(u64 task, u32 measure, u32 end, u64 weight, u64 events)
 {
 	struct control *settings = element(&control, 0);
 	struct count_key key = { .process = key_of_process(task), .measure = measure, .end = end };
 	if (settings)
-		book(settings, settings->epoch, &key, weight, events, bpf_ktime_get_ns(), measure != MEASURE_FAULT);
+		charge(settings, settings->epoch, &key, weight, events, bpf_ktime_get_ns(), measure != MEASURE_FAULT);
 	return 0;
 }

@@ -27,8 +27,8 @@ struct pool {
 };
 
 struct thread {
-	// The wait is booked up to here. The iterator moves it by compare-and-swap, which fails once the thread
-	// runs, so that no stretch is booked twice.
+	// The wait is charged up to here. The iterator moves it by compare-and-swap, which fails once the thread
+	// runs, so that no stretch is charged twice.
 	u64 since_ns;
 	// When the thread became ready to run, or 0.
 	u64 ready_ns;
@@ -130,7 +130,7 @@ __noinline int empty_pool(u64 task, u32 measure)
 	key.process.exec_count -= (u8)(key.process.exec_count - pool->exec_count);
 	key.user_stack = pool->user_stack, key.kernel_stack = pool->kernel_stack;
 	key.measure = measure, key.end = pool->end;
-	book(settings, settings->epoch, &key, ns, waits, bpf_ktime_get_ns(), false);
+	charge(settings, settings->epoch, &key, ns, waits, bpf_ktime_get_ns(), false);
 	return 0;
 }
 
@@ -142,7 +142,7 @@ static __always_inline void empty_pools(u64 task, const struct thread *thread)
 }
 
 // Books a stretch of a wait: asleep until `ready_ns`, then in the run queue. A wait is counted once, where it began.
-static __always_inline void book_wait(const struct control *settings, struct count_key *key, u64 from_ns, u64 ready_ns,
+static __always_inline void charge_wait(const struct control *settings, struct count_key *key, u64 from_ns, u64 ready_ns,
 				      u64 until_ns, u64 waits)
 {
 	u32 epoch = settings->epoch;
@@ -153,12 +153,12 @@ static __always_inline void book_wait(const struct control *settings, struct cou
 	if (!ready_ns || ready_ns > until_ns)
 		ready_ns = until_ns;
 	if (ready_ns > from_ns) {
-		book(settings, epoch, key, ready_ns - from_ns, waits, ready_ns, true);
+		charge(settings, epoch, key, ready_ns - from_ns, waits, ready_ns, true);
 		from_ns = ready_ns;
 		waits = 0;
 	}
 	if (until_ns > from_ns) {
 		key->measure = MEASURE_RUNQUEUE;
-		book(settings, epoch, key, until_ns - from_ns, waits, until_ns, true);
+		charge(settings, epoch, key, until_ns - from_ns, waits, until_ns, true);
 	}
 }

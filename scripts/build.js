@@ -5,6 +5,7 @@ import { execFileSync } from 'node:child_process';
 import { appendFileSync, chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { PROGRAM_OPTIONS } from './program-options.js';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const run = (command, ...args) => execFileSync(command, args, { stdio: ['ignore', 2, 2] });
@@ -25,15 +26,7 @@ const programs = buildSync({
     'jobs/maintenance': 'src/writers/disk/maintenance-job.ts',
   },
   outdir: 'dist',
-  bundle: true,
-  platform: 'node',
-  target: 'node20',
-  external: Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).dependencies),
-  banner: { js: "'use strict';\nconst bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
-  define: { 'import.meta.url': 'bundleUrl' },
-  supported: { 'dynamic-import': false },
-  metafile: true,
-  logLevel: 'warning',
+  ...PROGRAM_OPTIONS,
 });
 writeFileSync('dist/package.json', '{ "type": "commonjs" }\n');
 chmodSync('dist/cli/main.js', 0o755);
@@ -61,8 +54,11 @@ for (const [bundle, { inputs }] of Object.entries({ ...programs.metafile.outputs
     Object.keys(inputs).flatMap((input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? []),
   );
   for (const library of libraries) {
-    const file = readdirSync(library).find((name) => /^licen[cs]e/i.test(name));
-    const licence = readFileSync(`${library}/${file}`, 'utf8').replace(/\s+/g, ' ');
-    appendFileSync(bundle, `/*! ${basename(library)}: ${licence} */\n`);
+    // A library with no file for its licence has it at the end of its README.
+    const file = readdirSync(library).find((name) => /^licen[cs]e/i.test(name)) ?? 'README.md';
+    const text = readFileSync(`${library}/${file}`, 'utf8');
+    const licence = (file === 'README.md' ? text.slice(text.indexOf('Copyright')) : text).replace(/\s+/g, ' ');
+    // One character beyond Latin-1 would have V8 keep the whole bundle in two bytes for each.
+    appendFileSync(bundle, `/*! ${basename(library)}: ${licence.replace(/[^ -~]/g, '-')} */\n`);
   }
 }

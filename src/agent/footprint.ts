@@ -22,6 +22,8 @@ const NODE_20_FLAGS = [
 export function keepFootprintSmall(): void {
   keepOneCHeap();
   enlargeThreadPool();
+  // axios looks at this class, which would load all of Node's `fetch`.
+  Reflect.deleteProperty(globalThis, 'FormData');
   if (availableParallelism() > MAX_SMALL_HOST_CPUS) return;
   // Each period's burst of work would otherwise double the young generation, up to 32 MB, for good.
   setFlagsFromString('--semi-space-growth-factor=1');

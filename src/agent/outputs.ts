@@ -7,8 +7,8 @@ import type { Aggregation } from '../profile/aggregation.js';
 import type { Writer } from '../writers/writer.js';
 import { WRITER_NAMES, WriterFactory } from '../writers/writer-factory.js';
 import { FolderLocks } from './folder-locks.js';
-import { Lane } from './lane.js';
 import type { Statistics, UploadStatistics, Uploads } from './statistics.js';
+import { WriterQueue } from './writer-queue.js';
 
 /** How long a reload and a shutdown wait for uploads. What is left stays in the spool. */
 const RELOAD_GRACE_MS = 1000;
@@ -21,8 +21,8 @@ const foldersOf = (writers: Writer[]): string[] => writers.flatMap(({ folders })
 
 /** Hands each aggregation to every writer, without waiting for any. */
 export class Outputs {
-  readonly lanes = Object.fromEntries([...WRITER_NAMES, 'locks'].map((name) => [name, new Lane()]));
-  private readonly factory = new WriterFactory((name) => this.lanes[name].failures++);
+  readonly queues = Object.fromEntries([...WRITER_NAMES, 'locks'].map((name) => [name, new WriterQueue()]));
+  private readonly factory = new WriterFactory((name) => this.queues[name].failures++);
   private readonly locks = new FolderLocks();
   private writers: Writer[] = [];
   /** These were replaced, and are finishing their files. */
@@ -74,13 +74,13 @@ export class Outputs {
       this.unlockUnused();
     });
     this.writers = next;
-    for (const writer of next) void this.lanes[writer.name].run(writer.job, async () => writer.open?.());
+    for (const writer of next) void this.queues[writer.name].run(writer.job, async () => writer.open?.());
   }
 
   /** Resolves when no writer needs these profiles any longer, which a hung disk may put off for ever. */
   write(aggregations: Aggregation[], statistics: Statistics): Promise<unknown> {
     const write = (writer: Writer) =>
-      this.lanes[writer.name].offer(writer.job, async () => {
+      this.queues[writer.name].offer(writer.job, async () => {
         await this.hold(writer.folders);
         await writer.write(aggregations, statistics);
       });
@@ -97,14 +97,14 @@ export class Outputs {
   /** Makes and locks a folder again if it was deleted. */
   private async hold(folders: string[]): Promise<void> {
     await this.locks.acquire(folders, { surviveBadDisk: true }).catch((error: unknown) => {
-      this.lanes.locks.failures++;
+      this.queues.locks.failures++;
       log.error(`cannot hold the output folders: ${messageOf(error)}`, 'locks');
     });
   }
 
   /** Queues the closing of the writers in use, at once, behind the work they already have. */
   private finish(graceMs: number): Promise<unknown> {
-    const close = (writer: Writer) => this.lanes[writer.name].run(writer.job, async () => writer.close?.(graceMs));
+    const close = (writer: Writer) => this.queues[writer.name].run(writer.job, async () => writer.close?.(graceMs));
     return Promise.all(this.writers.map(close));
   }
 }

@@ -167,7 +167,7 @@ export class Service {
       target_bytes: targetBytes,
       slowdown,
       write_failures: Object.fromEntries(
-        Object.entries(this.outputs.lanes).flatMap(([name, { failures }]) => (failures > 0 ? [[name, failures]] : [])),
+        Object.entries(this.outputs.queues).flatMap(([name, { failures }]) => (failures > 0 ? [[name, failures]] : [])),
       ),
       ...this.outputs.uploads,
     });
@@ -257,7 +257,7 @@ export class Service {
       isCapturing: this.isCapturing,
       lastAggregationMs: this.last.timeMs,
       kinds: this.totals,
-      writers: this.outputs.lanes,
+      writers: this.outputs.queues,
       reloads: this.reloads,
       ...this.outputs.uploads,
       cost: this.profiler?.cost ?? NO_COST,

@@ -1,4 +1,5 @@
 import { readSync } from 'node:fs';
+import { readU64 } from './byte-cursor.js';
 import { FormatError, messageOf } from './errors.js';
 
 /** Bytes that are read a piece at a time, such as an open file. */
@@ -26,21 +27,52 @@ export function bufferSource(buffer: Buffer): ByteSource {
 }
 
 /** For many short reads from a few places, of bytes that do not change meanwhile. */
-export function byPages(source: ByteSource, pageBytes = 4096, maxPages = 512): ByteSource {
-  const pages = new Map<number, Buffer>();
-  return {
-    size: source.size,
-    read(offset, length) {
-      checkRange(source.size, offset, length);
-      const into = offset % pageBytes;
-      if (into + length > pageBytes) return source.read(offset, length);
-      const start = offset - into;
-      const page = pages.get(start) ?? source.read(start, Math.min(pageBytes, source.size - start));
-      if (pages.size >= maxPages) pages.clear();
-      pages.set(start, page);
-      return page.subarray(into, into + length);
-    },
+export class PagedSource implements ByteSource {
+  readonly size: number;
+  private readonly pages = new Map<number, Buffer>();
+  private last = { start: -Infinity, page: Buffer.alloc(0) as Buffer };
+
+  constructor(
+    private readonly source: ByteSource,
+    private readonly pageBytes = 1024,
+    private readonly maxPages = 2048,
+  ) {
+    this.size = source.size;
+  }
+
+  readonly read = (offset: number, length: number): Buffer => {
+    const at = this.turnTo(offset, length);
+    return at < 0 ? this.source.read(offset, length) : this.last.page.subarray(at, at + length);
   };
+
+  /** Reads one to four bytes as a number with no sign, without making a view of them. */
+  unsigned(offset: number, length: number): number {
+    const at = this.turnTo(offset, length);
+    return at < 0 ? this.source.read(offset, length).readUIntLE(0, length) : this.last.page.readUIntLE(at, length);
+  }
+
+  word(offset: number): number {
+    const at = this.turnTo(offset, 8);
+    return at < 0 ? readU64(this.source.read(offset, 8)) : readU64(this.last.page, at);
+  }
+
+  /** Gives the place of these bytes in the last page, or -1 if they are not all in one. */
+  private turnTo(offset: number, length: number): number {
+    const { last, pages, pageBytes } = this;
+    checkRange(this.size, offset, length);
+    if (offset >= last.start && offset + length <= last.start + last.page.length) return offset - last.start;
+    const start = Math.floor(offset / pageBytes) * pageBytes;
+    if (offset + length > start + pageBytes) return -1;
+    let page = pages.get(start);
+    if (!page) {
+      page = this.source.read(start, Math.min(pageBytes, this.size - start));
+      if (pages.size >= this.maxPages) pages.clear();
+      pages.set(start, page);
+    }
+    last.start = start;
+    last.page = page;
+    return offset - start;
+  }
 }
 
 export function descriptorSource(fd: number, size: number): ByteSource {

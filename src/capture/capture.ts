@@ -17,7 +17,7 @@ import { KernelSymbols } from '../symbolize/kernel-symbols.js';
 import { MemoryBudget } from '../symbolize/memory-budget.js';
 import { Preloader } from '../symbolize/preloader.js';
 import { ProcessCode } from '../symbolize/process-code.js';
-import { refinder } from '../symbolize/refinder.js';
+import { mappedFileFinder } from '../symbolize/reopening.js';
 import { Symbolizer } from '../symbolize/symbolizer.js';
 import { Applications } from '../targets/applications.js';
 import { Containers } from '../targets/containers/containers.js';
@@ -115,7 +115,7 @@ export class Capture {
     this.preloader = new Preloader(kernel, handles, this.files, this.processCode);
     this.sides = new Sides(kernel);
     this.files.keepsHold = Boolean(targets.isRecording) && isSelection(targets);
-    const findFile = refinder(handles, this.processes, this.processCode);
+    const findFile = mappedFileFinder(handles, this.processes, this.processCode);
     const symbolizer = new Symbolizer(this.kernelSymbols, this.files, fileFrames, this.processCode, findFile);
     this.samples = new SampleRing(kernel, this.processes, symbolizer, {
       beforeReading: () => this.notices.consume(),

@@ -21,7 +21,6 @@ export function threadCapacity({ general }: Settings, cpus: number = onlineCpus(
   return general.max_threads || Math.max(least, perCpu * cpus, 4 * threadsNow());
 }
 
-/** The number of entries in each shared map of bpf/maps.h. */
 /** The ring of on-CPU samples holds a second of stacks that are this large, or ten seconds of usual ones. */
 const LARGE_SAMPLE_BYTES = 8 << 10;
 /** What an entry of `max_stacks` stands for in that ring. */
@@ -30,6 +29,7 @@ const ENTRY_BYTES = 256;
 /** Only the probes that count in the kernel use these, so they are made when the first of those is loaded. */
 export const COUNTING_MAPS = ['stacks_a', 'stacks_b', 'counts_a', 'counts_b', 'times_a', 'times_b'];
 
+/** The number of entries in each shared map of bpf/maps.h. */
 export function mapSizesFor({ general }: Settings, cpus: number = onlineCpus().length) {
   // A side that fills is swapped early, so this has to hold a second or two of events and not a whole aggregation.
   const side = general.max_stacks || clamp(2048 * cpus, 16384, 131072);

@@ -5,9 +5,9 @@ import { NAME_BYTES, NOTICE, NOTICE_TYPE, readText } from '../linux/records.js';
 import { RingBuffer } from '../linux/ring-buffer.js';
 import { fileFactsAt } from '../linux/shared-maps.js';
 import type { CodeFiles } from '../symbolize/code-files.js';
+import { mappedFileInProcess } from '../symbolize/mapped-files.js';
 import type { ProcessCode } from '../symbolize/process-code.js';
 import { runtimeFrameAt } from '../symbolize/runtime-code.js';
-import { sightingInProcess } from '../symbolize/sightings.js';
 import type { Handles } from '../targets/handles.js';
 import type { Process, ProcessTable } from '../targets/process-table.js';
 import type { Kernel } from './kernel.js';
@@ -69,9 +69,9 @@ export class Notices {
       case NOTICE_TYPE.file: {
         const name = readText(notice, NOTICE.name, NOTICE.bytes - NOTICE.name);
         const range = { tid, start: readU64(notice, NOTICE.start), end: readU64(notice, NOTICE.end) };
-        const sighting = sightingInProcess(this.handles, process(), fileFactsAt(notice, NOTICE.file), name, range);
-        if (process().isExcluded && !process().describing) this.files.passOver(sighting.facts.id);
-        else this.files.meet(sighting);
+        const mappedFile = mappedFileInProcess(this.handles, process(), fileFactsAt(notice, NOTICE.file), name, range);
+        if (process().isExcluded && !process().describing) this.files.passOver(mappedFile.facts.id);
+        else this.files.meet(mappedFile);
         if (this.files.isCrowded) this.listener.onCrowding();
         break;
       }

@@ -1,7 +1,7 @@
 // A handle is an `O_PATH` descriptor: it holds on to a file or a folder without touching its filesystem.
 
 import { closeSync, constants, fstatSync, openSync } from 'node:fs';
-import { type ByteSource, byPages, descriptorSource } from '../base/byte-source.js';
+import { type ByteSource, descriptorSource, PagedSource } from '../base/byte-source.js';
 import { codeOf } from '../base/errors.js';
 import { libc, SYSCALL, SystemError } from './libc.js';
 import type { Rights } from './rights.js';
@@ -61,7 +61,7 @@ export class OpenFile implements ByteSource {
   /** Takes over the descriptor. */
   constructor(readonly fd: number) {
     this.size = fstatSync(fd).size;
-    this.read = byPages(descriptorSource(fd, this.size), 16384, 64).read;
+    this.read = new PagedSource(descriptorSource(fd, this.size), 16384, 64).read;
   }
 
   /** For a path of our own choosing. Nothing if it cannot be opened. */

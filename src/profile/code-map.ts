@@ -1,4 +1,5 @@
 import { FormatError } from '../base/errors.js';
+import { KeyTable } from '../base/hash-tables.js';
 import { IntList } from '../base/typed-arrays.js';
 import { type FrameData, FrameTable } from './frame-table.js';
 import type { FunctionRow } from './frames.js';
@@ -24,8 +25,8 @@ export type CodeMapView<F> = Omit<CodeMap, 'functions'> & { functions: ArrayLike
 
 export class CodeMapBuilder {
   private readonly functions = new Map<FunctionRow, number>();
-  private readonly paths: number[] = [];
-  private readonly pathIds = new Map<string, number>();
+  /** A path's number is one less than its row's. */
+  private readonly paths = new KeyTable(PATH.fields);
   private readonly stretches: number[] = [];
 
   constructor(own: FunctionRow) {
@@ -34,29 +35,26 @@ export class CodeMapBuilder {
 
   /** Rows are told apart by their identity. */
   path(parent: number, row: FunctionRow, line: number): number {
-    const index = this.functions.get(row) ?? this.functions.size;
-    this.functions.set(row, index);
-    const key = `${parent} ${index} ${line}`;
-    const known = this.pathIds.get(key);
-    if (known !== undefined) return known;
-    if (this.pathIds.size === MAX_PATHS) throw new FormatError(`a function has over ${MAX_PATHS} lines`);
-    this.pathIds.set(key, this.pathIds.size);
-    return this.paths.push(parent, index, line > 0 && line < 2 ** 31 ? line : 0) / PATH.fields - 1;
+    const { functions, paths } = this;
+    const index = functions.get(row) ?? functions.set(row, functions.size).size - 1;
+    if (paths.size > MAX_PATHS) throw new FormatError(`a function has over ${MAX_PATHS} lines`);
+    return paths.intern(parent, index, line > 0 && line < 2 ** 31 ? line : 0) - 1;
   }
 
   /** Gives a path to the code from the last end up to this one. */
   until(end: number, path: number): void {
     const { stretches } = this;
-    if (end <= (stretches.at(-2) ?? 0)) return;
-    if (stretches.at(-1) === path) stretches[stretches.length - 2] = end;
+    const { length } = stretches;
+    if (end <= (length && stretches[length - 2])) return;
+    if (length > 0 && stretches[length - 1] === path) stretches[length - 2] = end;
     else stretches.push(end, path);
   }
 
   build(): CodeMap {
     return {
       functions: [...this.functions.keys()],
-      paths: Int32Array.from(this.paths),
-      stretches: Int32Array.from(this.stretches),
+      paths: this.paths.cells.subarray(PATH.fields, PATH.fields * this.paths.size),
+      stretches: new Int32Array(this.stretches),
     };
   }
 }

@@ -49,10 +49,9 @@ export const PROCESS_REQUESTS = {
     { id, state, frames, rights }: { id: number; state: unknown; frames: RuntimeFrame[]; rights?: Rights },
     [memory, root]: number[],
   ): CodeBatch {
-    const [source, files] = [memoryOf(memory), root === undefined ? undefined : filesBelow(root, rights)];
-    return batchOf(
-      frames.map((frame) => unlessMalformed(() => runtimeWithId(id).readCode?.(state, source, frame, files))),
-    );
+    const files = root === undefined ? undefined : filesBelow(root, rights);
+    const read = runtimeWithId(id).codeReader?.(state, memoryOf(memory), files);
+    return batchOf(frames.map((frame) => unlessMalformed(() => read?.(frame))));
   },
 
   perfMap(search: PerfMapSearch, [handle]: number[]): { frames: (string | undefined)[]; isOnTmpfs: boolean } {

@@ -3,9 +3,9 @@ import { log } from '../base/log.js';
 import { isSafeToSpawn, whenSafeToSpawn } from '../base/spawn-gate.js';
 import { Unreadable } from '../profile/unnamed-causes.js';
 import type { Handle } from '../targets/handles.js';
+import { LINGER_MS, ReaderLifetime } from './reader-lifetime.js';
 import { ReaderProcess } from './reader-process.js';
 import type { AnswerOf, ArgumentOf, Reply, Request, RequestName } from './requests.js';
-import { LINGER_MS, Tenure } from './tenure.js';
 
 /** Readers that are getting on with their work. No user has more than two, so one is always left for the others. */
 const MAX_WORKING = 3;
@@ -47,7 +47,7 @@ interface Reader {
   state: 'ready' | 'stalled' | 'abandoned';
   /** Until then, another would be no quicker to answer. */
   hasStarted?: boolean;
-  tenure: Tenure;
+  lifetime: ReaderLifetime;
   /** When it last began or ended a job, and when it last made progress. */
   sinceMs: number;
   activeAtMs: number;
@@ -60,7 +60,7 @@ interface Reader {
 const slownessOf = ({ pace, name }: Job): string | undefined =>
   pace === 'long' ? 'large file' : name === 'debugFile' ? 'file of any size' : undefined;
 
-const endMsOf = ({ tenure, process }: Reader): number => tenure.endMs(process.hasOpener);
+const idleDeadlineOf = ({ lifetime, process }: Reader): number => lifetime.idleDeadlineMs(process.hasOpener);
 
 /** Hands requests to reader processes, which it starts when they are needed and ends when they are idle. */
 export class Readers {
@@ -77,7 +77,7 @@ export class Readers {
   /** Of all readers so far, and of those there are now. */
   get cost(): { cpuMs: number; residentBytes: number } {
     const sum = (key: 'cpuMs' | 'residentBytes') =>
-      [...this.readers].reduce((total, { tenure }) => total + tenure[key], 0);
+      [...this.readers].reduce((total, { lifetime }) => total + lifetime[key], 0);
     return { cpuMs: this.endedCpuMs + sum('cpuMs'), residentBytes: sum('residentBytes') };
   }
 
@@ -172,8 +172,15 @@ export class Readers {
         onExit: (how) => this.exited(reader, how),
       });
       const nowMs = performance.now();
-      const lingers = nowMs - this.retiredAtMs < LINGER_MS && ![...this.readers].some(({ tenure }) => tenure.lingers);
-      const reader: Reader = { process, tenure: new Tenure(nowMs, lingers), state: 'ready', sinceMs: 0, activeAtMs: 0 };
+      const lingers =
+        nowMs - this.retiredAtMs < LINGER_MS && ![...this.readers].some(({ lifetime }) => lifetime.lingers);
+      const reader: Reader = {
+        process,
+        lifetime: new ReaderLifetime(nowMs, lingers),
+        state: 'ready',
+        sinceMs: 0,
+        activeAtMs: 0,
+      };
       this.readers.add(reader);
       return reader;
     } catch (error) {
@@ -196,7 +203,7 @@ export class Readers {
 
   private answered(reader: Reader, reply: Reply): void {
     const { job } = reader;
-    reader.tenure.answered(performance.now(), reply);
+    reader.lifetime.answered(performance.now(), reply);
     log.debug(`${job?.name} in ${job?.source} took ${Math.round(performance.now() - reader.sinceMs)} ms`);
     Object.assign(reader, { job: undefined, state: 'ready', sinceMs: performance.now() });
     if ('reason' in reply) job?.reject(new Unreadable(reply.reason, reply.message));
@@ -207,7 +214,7 @@ export class Readers {
   private exited(reader: Reader, how: string): void {
     const { job, state } = reader;
     this.readers.delete(reader);
-    this.endedCpuMs += reader.tenure.cpuMs;
+    this.endedCpuMs += reader.lifetime.cpuMs;
     if (job && state !== 'abandoned') {
       if (++job.tries < MAX_TRIES) this.queue.unshift(job);
       else {
@@ -231,8 +238,8 @@ export class Readers {
     if (this.queue.length > 0 || living.some(({ job }) => job)) {
       this.timer = setTimeout(() => this.check(), Math.max(0, this.checkedAtMs + SLOW_MS - performance.now()));
     } else if (living.length > 0) {
-      const dueMs = Math.min(...living.map(endMsOf));
-      this.timer = setTimeout(() => this.check(), dueMs + 1 - performance.now()).unref();
+      const dueMs = Math.min(...living.map(idleDeadlineOf));
+      this.timer = setTimeout(() => this.check(), Math.max(0, dueMs + 1 - performance.now())).unref();
     }
   }
 
@@ -250,7 +257,7 @@ export class Readers {
         if (cpuMs > 0 || isRunnable) reader.activeAtMs = nowMs;
       }
       const quietMs = nowMs - reader.activeAtMs;
-      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs >= endMsOf(reader)) {
+      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs >= idleDeadlineOf(reader)) {
         if (!job) this.retiredAtMs = nowMs;
         this.abandon(reader);
       } else if (job && quietMs >= STALL_MS) {

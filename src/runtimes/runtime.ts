@@ -28,6 +28,9 @@ export interface RuntimeTarget {
 /** Gives a file of the process's, by its path in that process's root, unless it is missing or larger. */
 export type TargetFiles = (path: string, maxBytes: number) => Buffer | undefined;
 
+/** Returns nothing if the code's names cannot be known for certain. */
+export type CodeReader = (frame: RuntimeFrame) => CodeMap | undefined;
+
 export interface Attachment<State = unknown> {
   /** What the walker finds in `runtime->layout`. */
   layout: Uint8Array;
@@ -38,7 +41,7 @@ export interface Runtime<Binary = unknown, State = unknown> {
   readonly id: number;
   /** The frame for the memory that it maps and hands out by itself, and how to see who has that. */
   readonly pools: { frame: string; advice?: string };
-  /** `readCode` wants the process's files. */
+  /** `codeReader` wants the process's files. */
   readonly readsFiles?: boolean;
   /** Called once for every executable file seen, so it must be quick to say no. */
   recognize(elf: ElfFile, fileName: string): Binary | undefined;
@@ -47,11 +50,8 @@ export interface Runtime<Binary = unknown, State = unknown> {
    * Throws `UnsupportedRuntime` for a layout that it will never read.
    */
   attach(binary: Binary, target: RuntimeTarget): Attachment<State> | undefined;
-  /**
-   * Called within milliseconds of the first sample with this `where` and `check`, while the process still lives.
-   * Returns nothing if the code's names cannot be known for certain.
-   */
-  readCode?(state: State, memory: ByteSource, frame: RuntimeFrame, files?: TargetFiles): CodeMap | undefined;
+  /** Gives the reader for one batch of frames, all of which were sampled before this call. It may keep what it reads. */
+  codeReader?(state: State, memory: ByteSource, files?: TargetFiles): CodeReader;
   /** Instead, for a walker that sends a frame's names itself. Called in the service, with a record of a fixed size. */
   codeOfNames?(names: Buffer): CodeMap;
   /** For a walker that gives the line itself. */

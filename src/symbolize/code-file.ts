@@ -8,7 +8,7 @@ import type { CaughtFile } from '../targets/mappings.js';
 import type { Holding } from './memory-budget.js';
 
 /** Whom a file is charged to. */
-export interface Payer {
+export interface Account {
   readonly id: number;
   readonly uid: number;
 }
@@ -49,7 +49,7 @@ export class CodeFile {
 
   constructor(
     readonly name: string,
-    readonly payer: Payer,
+    readonly account: Account,
     private readonly clock: { drain: number },
   ) {
     this.label = name;
@@ -64,8 +64,8 @@ export class CodeFile {
   holding(evict: () => void): Holding {
     const file = this;
     return {
-      uid: this.payer.uid,
-      processId: this.payer.id,
+      uid: this.account.uid,
+      processId: this.account.id,
       get isIdle() {
         return file.isIdle;
       },

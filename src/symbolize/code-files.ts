@@ -10,8 +10,8 @@ import type { Access } from './access.js';
 import { CodeFile, nextVersion } from './code-file.js';
 import { FileReading } from './file-reading.js';
 import type { FileTables } from './file-tables.js';
+import { type MappedFile, mappedFileOfVdso } from './mapped-files.js';
 import type { Holding } from './memory-budget.js';
-import { type Sighting, sightingOfVdso } from './sightings.js';
 
 const IDLE_MS = 10 * 60_000;
 /** A file whose process is alive, yet cannot be had, is not asked for again and again. */
@@ -48,7 +48,7 @@ export class CodeFiles {
   /** Unknown to the walker, but perhaps still in a side up to this one. */
   private readonly retiring = new Map<CodeFile, number>();
   private readonly clock = { drain: 0 };
-  private readonly vdso = sightingOfVdso();
+  private readonly vdso = mappedFileOfVdso();
   private countAtSweep = 0;
 
   constructor(
@@ -85,15 +85,16 @@ export class CodeFiles {
   }
 
   /** Reads whatever is not yet known of a file. Its id may lead to another `CodeFile` once it is identified. */
-  meet(sighting: Sighting): CodeFile {
-    const { facts, name, payer } = sighting;
+  meet(mappedFile: MappedFile): CodeFile {
+    const { facts, name, account } = mappedFile;
     const file =
-      this.byId.get(facts.id) ?? this.add(facts.id, new CodeFile(name, { id: payer.id, uid: payer.uid }, this.clock));
+      this.byId.get(facts.id) ??
+      this.add(facts.id, new CodeFile(name, { id: account.id, uid: account.uid }, this.clock));
     file.use();
     this.retiring.delete(file);
     this.tables.publish(file);
     const isComplete = file.isGenerated || (this.tables.isSettled(file) && (file.symbols || file.cause === 'bad_file'));
-    if (!file.reading && (!isComplete || this.stale.delete(file))) void this.read(file, sighting);
+    if (!file.reading && (!isComplete || this.stale.delete(file))) void this.read(file, mappedFile);
     return file;
   }
 
@@ -164,14 +165,14 @@ export class CodeFiles {
     return file;
   }
 
-  private async read(met: CodeFile, sighting: Sighting): Promise<void> {
+  private async read(met: CodeFile, mappedFile: MappedFile): Promise<void> {
     let file = met;
     const progress = { identified: new Pending(), pending: new Pending() };
     const end = () => [progress.identified.end(), progress.pending.end()];
     file.reading = progress;
     let reading: FileReading | undefined;
     try {
-      reading = await FileReading.begin(this.access, sighting, () => {
+      reading = await FileReading.begin(this.access, mappedFile, () => {
         if (!file.symbols) file.cause = 'slow_target';
         end();
       });
@@ -180,7 +181,7 @@ export class CodeFiles {
       file.mayHaveLines &&= caught !== undefined;
       if (caught && !file.origin?.kept) {
         const kept = this.keepsHold && file.traits?.hasLines ? caught : undefined;
-        file.origin = { facts: sighting.facts, path: caught.pathInRoot, rights: sighting.rights, kept };
+        file.origin = { facts: mappedFile.facts, path: caught.pathInRoot, rights: mappedFile.rights, kept };
       }
       progress.identified.end();
       if (file.reading !== progress && file.reading) return;

@@ -63,7 +63,7 @@ class FileFunctions {
       (start, from, offset) => !this.isClosed && this.cache.keep(start, KNOWN.lines, from, offset),
     );
     this.demangling = new Batches(async (mangled, onStall) => {
-      const asker = { uid: file.payer.uid, source: `names of ${file.name}`, onStall };
+      const asker = { uid: file.account.uid, source: `names of ${file.name}`, onStall };
       const names = await access.readers.ask('demangle', { symbols: mangled }, asker).catch(() => mangled);
       for (const [index, symbol] of mangled.entries()) this.demangled.set(symbol, names[index]);
     });

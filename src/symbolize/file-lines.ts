@@ -8,7 +8,7 @@ import type { Process } from '../targets/process-table.js';
 import type { Access } from './access.js';
 import type { CodeFile } from './code-file.js';
 import { FileReading } from './file-reading.js';
-import type { Sighting } from './sightings.js';
+import type { MappedFile } from './mapped-files.js';
 
 const MAX_RANGES_PER_REQUEST = 1024;
 const MAX_PROCESSES_TRIED = 3;
@@ -16,7 +16,7 @@ const MAX_PROCESSES_TRIED = 3;
 const PASSING: UnnamedCause[] = ['process_gone', 'file_changed', 'open_files', 'no_access', 'not_read_yet'];
 
 /** Finds a file again, by way of processes that have run it. */
-export type Finder = (file: CodeFile, processes: Process[]) => AsyncIterable<Sighting>;
+export type Finder = (file: CodeFile, processes: Process[]) => AsyncIterable<MappedFile>;
 
 /** Reads the lines and inlined functions of those functions of one file that a drain has met without them. */
 export class LineRequests {
@@ -46,10 +46,10 @@ export class LineRequests {
     const { file } = this;
     const wanted = [...this.wanted.values()].sort((a, b) => a.range.start - b.range.start);
     this.isReading = true;
-    for await (const sighting of find(file, [...this.processes].slice(-MAX_PROCESSES_TRIED).reverse())) {
+    for await (const mappedFile of find(file, [...this.processes].slice(-MAX_PROCESSES_TRIED).reverse())) {
       let reading: FileReading | undefined;
       try {
-        reading = await FileReading.begin(this.access, sighting, onStall);
+        reading = await FileReading.begin(this.access, mappedFile, onStall);
         await this.read(reading, wanted);
         break;
       } catch (error) {

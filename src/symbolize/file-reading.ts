@@ -12,7 +12,7 @@ import type { AnswerOf } from '../reader/requests.js';
 import type { Handle } from '../targets/handles.js';
 import type { CaughtFile } from '../targets/mappings.js';
 import type { Access } from './access.js';
-import { fileThatRan, type Sighting } from './sightings.js';
+import { fileThatRan, type MappedFile } from './mapped-files.js';
 
 /** Smaller files take milliseconds. */
 const LONG_FROM_BYTES = 8 << 20;
@@ -26,14 +26,14 @@ export class FileReading {
 
   private constructor(
     private readonly access: Access,
-    private readonly sighting: Sighting,
+    private readonly mappedFile: MappedFile,
     readonly caught: CaughtFile | undefined,
     onStall?: () => void,
   ) {
-    const { facts, payer } = sighting;
-    this.file = fileThatRan(sighting, caught);
+    const { facts, account } = mappedFile;
+    this.file = fileThatRan(mappedFile, caught);
     this.asker = {
-      uid: payer.uid,
+      uid: account.uid,
       source: `device ${facts.device}`,
       handles: caught ? [caught.handle] : [],
       pace: facts.size >= LONG_FROM_BYTES ? 'long' : undefined,
@@ -41,12 +41,12 @@ export class FileReading {
     };
   }
 
-  static async begin(access: Access, sighting: Sighting, onStall?: () => void): Promise<FileReading> {
-    return new FileReading(access, sighting, await sighting.catch?.(onStall), onStall);
+  static async begin(access: Access, mappedFile: MappedFile, onStall?: () => void): Promise<FileReading> {
+    return new FileReading(access, mappedFile, await mappedFile.catch?.(onStall), onStall);
   }
 
   async traits(wantsTable: boolean): Promise<AnswerOf<'traits'>> {
-    const file = { ...this.file, name: this.sighting.name, wantsTable };
+    const file = { ...this.file, name: this.mappedFile.name, wantsTable };
     if (file.size <= MAX_WHOLE_BYTES) this.whole = await this.access.readers.ask('whole', file, this.asker);
     return this.whole?.traits ?? this.access.readers.ask('traits', file, this.asker);
   }
@@ -57,7 +57,7 @@ export class FileReading {
     return this.access.readers.ask('table', this.file, this.asker).catch((error: unknown) => {
       if (reasonOf(error) !== 'bad_file') throw error;
       log.warn(
-        `stacks end at ${this.sighting.name}, whose unwind data is unusable: ${messageOf(error)}`,
+        `stacks end at ${this.mappedFile.name}, whose unwind data is unusable: ${messageOf(error)}`,
         'unwind data',
       );
       return undefined;
@@ -80,21 +80,21 @@ export class FileReading {
   private async withRoots<T>(
     ask: (search: FileThatRan & DebugSearch, asker: Asker) => Promise<T>,
   ): Promise<T | undefined> {
-    const { caught, sighting, access } = this;
+    const { caught, mappedFile, access } = this;
     if (!caught) return undefined;
     const ourRoot = access.handles.adopt(0, () => openSync('/', O_PATH));
     const roots = [ourRoot, caught.root].filter((root): root is Handle => root !== undefined);
-    const debugDirs = [...new Set([...sighting.debugDirs, SYSTEM_DEBUG_DIR])];
-    const asker = { ...this.asker, source: `root of ${sighting.payer.id}`, handles: [caught.handle, ...roots] };
+    const debugDirs = [...new Set([...mappedFile.debugDirs, SYSTEM_DEBUG_DIR])];
+    const asker = { ...this.asker, source: `root of ${mappedFile.account.id}`, handles: [caught.handle, ...roots] };
     try {
-      return await ask({ ...this.file, pathInRoot: caught.pathInRoot, debugDirs, rights: sighting.rights }, asker);
+      return await ask({ ...this.file, pathInRoot: caught.pathInRoot, debugDirs, rights: mappedFile.rights }, asker);
     } finally {
       ourRoot.close();
     }
   }
 
   close(): void {
-    if (this.sighting.isBorrowed) return;
+    if (this.mappedFile.isBorrowed) return;
     this.caught?.handle.close();
     this.caught?.root?.close();
   }

@@ -9,8 +9,8 @@ import { readMappings } from '../targets/mappings.js';
 import type { Process } from '../targets/process-table.js';
 import type { CodeFile } from './code-file.js';
 import type { CodeFiles } from './code-files.js';
+import { type MappedFile, mappedFileAtPath } from './mapped-files.js';
 import type { ProcessCode } from './process-code.js';
-import { type Sighting, sightingAtPath } from './sightings.js';
 
 /** Reads files before any sample has been in them, so that the first is whole. */
 export class Preloader {
@@ -25,20 +25,20 @@ export class Preloader {
   ) {}
 
   /** The files that the user's own command is expected to map when it starts. */
-  loadProgram({ path: program, rights }: ExpectedProgram, environment: NodeJS.ProcessEnv = process.env): Sighting[] {
-    const sightings = startupFilesOf(program, environment).flatMap(
-      (path) => sightingAtPath(this.handles, this.kernel, path, { debugDirs: this.debugDirs, rights }) ?? [],
+  loadProgram({ path: program, rights }: ExpectedProgram, environment: NodeJS.ProcessEnv = process.env): MappedFile[] {
+    const mappedFiles = startupFilesOf(program, environment).flatMap(
+      (path) => mappedFileAtPath(this.handles, this.kernel, path, { debugDirs: this.debugDirs, rights }) ?? [],
     );
-    for (const sighting of sightings) this.files.meet(sighting);
-    return sightings;
+    for (const mappedFile of mappedFiles) this.files.meet(mappedFile);
+    return mappedFiles;
   }
 
   /** The files that a process has mapped, and its runtime. Resolves when they are read, or have stalled. */
   async loadProcess(process: Process): Promise<void> {
     const pending = new Pending();
     const load = async () => {
-      const { tid, sightings } = await this.sightingsIn(process, pending.end);
-      const files = await Promise.all(sightings.map((sighting) => this.load(sighting)));
+      const { tid, mappedFiles } = await this.mappedFilesIn(process, pending.end);
+      const files = await Promise.all(mappedFiles.map((mappedFile) => this.load(mappedFile)));
       if (files.some((file) => file?.traits?.runtime)) await this.processCode.inspect(process, tid);
     };
     void load()
@@ -48,17 +48,20 @@ export class Preloader {
   }
 
   /** With a thread that is alive. */
-  async sightingsIn(process: Process, onStall?: () => void): Promise<{ tid: number; sightings: Sighting[] }> {
+  async mappedFilesIn(process: Process, onStall?: () => void): Promise<{ tid: number; mappedFiles: MappedFile[] }> {
     const { tid, mappings } = await readMappings(this.handles, process, onStall);
-    return { tid, sightings: mappings.flatMap((mapping) => this.processCode.sightingOf(process, tid, mapping) ?? []) };
+    return {
+      tid,
+      mappedFiles: mappings.flatMap((mapping) => this.processCode.mappedFileOf(process, tid, mapping) ?? []),
+    };
   }
 
   /** Resolves when the file is read, or has stalled. */
-  async load(sighting: Sighting): Promise<CodeFile | undefined> {
-    await this.files.meet(sighting).reading?.pending.over;
+  async load(mappedFile: MappedFile): Promise<CodeFile | undefined> {
+    await this.files.meet(mappedFile).reading?.pending.over;
     // It may have turned out to be a copy of one that is still being read.
-    await this.files.get(sighting.facts.id)?.reading?.pending.over;
-    return this.files.get(sighting.facts.id);
+    await this.files.get(mappedFile.facts.id)?.reading?.pending.over;
+    return this.files.get(mappedFile.facts.id);
   }
 
   fileWithId(id: number): CodeFile | undefined {

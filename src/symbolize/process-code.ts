@@ -14,9 +14,9 @@ import type { Process } from '../targets/process-table.js';
 import type { Access } from './access.js';
 import type { CodeFiles } from './code-files.js';
 import type { FrameRun } from './frame-cache.js';
+import { type MappedFile, mappedFileInProcess } from './mapped-files.js';
 import { PerfMapFile } from './perf-map-file.js';
 import { RuntimeCode } from './runtime-code.js';
-import { type Sighting, sightingInProcess } from './sightings.js';
 
 /** The files worth opening before any sample has been in them: a JVM's samples may never get as far as its own code. */
 const LIKELY_RUNTIME = /\/lib(jvm|coreclr)\.so$|\/(lib)?(python|node|ruby|php)[^/]*$/;
@@ -56,9 +56,9 @@ export class ProcessCode {
   }
 
   /** Nothing for a mapping that is no file's, or is gone. */
-  sightingOf(process: Process, tid: number, { start, end, path }: Mapping): Sighting | undefined {
+  mappedFileOf(process: Process, tid: number, { start, end, path }: Mapping): MappedFile | undefined {
     const facts = path.startsWith('/') ? this.kernel.factsAt(process.hostPid, start) : undefined;
-    return facts && sightingInProcess(this.access.handles, process, facts, basename(path), { tid, start, end });
+    return facts && mappedFileInProcess(this.access.handles, process, facts, basename(path), { tid, start, end });
   }
 
   /** For a process that runs generated code, or a runtime's file. Resolves when that is done, or has stalled. */
@@ -143,10 +143,10 @@ export class ProcessCode {
     const { tid, mappings } = await readMappings(handles, process, onStall);
     for (const mapping of mappings) {
       const isLikely = LIKELY_RUNTIME.test(mapping.path) || this.files.holdsRuntime(mapping.path);
-      const sighting = isLikely && this.sightingOf(process, tid, mapping);
-      if (!sighting) continue;
-      await (this.files.get(sighting.facts.id) ?? this.files.meet(sighting)).reading?.identified.over;
-      const traits = this.files.get(sighting.facts.id)?.traits;
+      const mappedFile = isLikely && this.mappedFileOf(process, tid, mapping);
+      if (!mappedFile) continue;
+      await (this.files.get(mappedFile.facts.id) ?? this.files.meet(mappedFile)).reading?.identified.over;
+      const traits = this.files.get(mappedFile.facts.id)?.traits;
       if (traits?.runtime) await this.attach(process, tid, state, traits, mapping, onStall);
       if (state.code) return;
     }

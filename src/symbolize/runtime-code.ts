@@ -121,7 +121,7 @@ export class RuntimeCode implements Holding {
   }
 
   private failureOf(frame: RuntimeFrame): UnnamedCause | undefined {
-    return this.runtime.readCode ? this.failures.get(slotOf(frame)) : 'code_gone';
+    return this.runtime.codeReader ? this.failures.get(slotOf(frame)) : 'code_gone';
   }
 
   private keep(frame: RuntimeFrame, from: PackedCode, offset: number): boolean {

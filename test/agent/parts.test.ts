@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { CpuBudget } from '../../src/agent/cpu-budget.js';
-import { Lane } from '../../src/agent/lane.js';
 import { ListenerSlot } from '../../src/agent/listener-slot.js';
+import { WriterQueue } from '../../src/agent/writer-queue.js';
 import { unitText } from '../../src/cli/systemd-unit.js';
 import { captureLog } from '../pyroscope/uploading.js';
 
@@ -19,22 +19,22 @@ test('the CPU budget ignores a burst, slows down to a limit, and recovers', () =
   assert.deepEqual(after([90, 90], 0), [1, 1]);
 });
 
-test('a lane keeps its order through a failure, and turns work away while it is stuck', async (t) => {
+test('a queue keeps its order through a failure, and turns work away while it is stuck', async (t) => {
   const log = captureLog(t);
-  const lane = new Lane();
+  const queue = new WriterQueue();
   const done = [];
   let fail: (error: Error) => void;
   const stuck = new Promise((_resolve, reject) => {
     fail = reject;
   });
-  lane.offer('write', () => stuck);
-  for (let job = 1; job < 20; job++) lane.offer('write', async () => void done.push(job));
-  const flushed = lane.run('write', async () => void done.push('flush'));
+  queue.offer('write', () => stuck);
+  for (let job = 1; job < 20; job++) queue.offer('write', async () => void done.push(job));
+  const flushed = queue.run('write', async () => void done.push('flush'));
   await new Promise(setImmediate);
   fail(new Error('no space'));
   await flushed;
   assert.deepEqual(done, [...Array.from({ length: 15 }, (_, job) => job + 1), 'flush']);
-  assert.deepEqual([lane.failures, lane.skipped], [1, 4]);
+  assert.deepEqual([queue.failures, queue.skipped], [1, 4]);
   assert.match(log(), /cannot write: no space/);
 });
 

@@ -16,7 +16,7 @@ test('a writer that a reload replaced is freed, even while an earlier one is hel
   async function reload() {
     const writers = await outputs.prepare(settings);
     outputs.use(writers);
-    await Promise.all(Object.values(outputs.lanes).map((lane) => lane.run('wait', async () => {})));
+    await Promise.all(Object.values(outputs.queues).map((queue) => queue.run('wait', async () => {})));
     return writers.find(({ name }) => name === 'pyroscope');
   }
   const first = await reload();

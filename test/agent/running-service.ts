@@ -2,6 +2,10 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
+import { encodeFolded } from '../../src/formats/folded-writer.js';
+import { FrameTable } from '../../src/profile/frame-table.js';
+import { aggregationsOf, recordsIn } from '../../src/store/window-log.js';
+import { WindowWriter } from '../../src/store/window-writer.js';
 import { ISOLATED, REPO, STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { foldedTotal } from '../support/profiles.js';
 
@@ -22,10 +26,22 @@ function filesUnder(folder, pattern) {
   return files.filter((file) => pattern.test(file)).map((file) => join(folder, file));
 }
 
+/** A window's folded text. An open one has no such file yet, so its text is made from its log. */
+function textOf(window) {
+  if (existsSync(`${window}.folded.gz`)) return gunzipSync(readFileSync(`${window}.folded.gz`)).toString();
+  const writer = new WindowWriter(window);
+  const records = recordsIn(readFileSync(`${window}.tree`));
+  for (const [index, aggregation] of aggregationsOf(records, new FrameTable()).entries())
+    writer.addStored(aggregation, records[index].description.totals);
+  return encodeFolded(writer.profile.tree).toString();
+}
+
 /** Reads what the service has written under an output folder. */
 export function outputsIn(folder) {
-  const windows = (kind = 'oncpu') => filesUnder(join(folder, 'flamegraph', kind), /\.folded\.gz$/);
-  const textOf = (window) => gunzipSync(readFileSync(window)).toString();
+  const ending = /\.(tree|folded\.gz)$/;
+  const windows = (kind = 'oncpu') => [
+    ...new Set(filesUnder(join(folder, 'flamegraph', kind), ending).map((file) => file.replace(ending, ''))),
+  ];
   const svgs = () => filesUnder(join(folder, 'stacktrace/oncpu'), /^[\d-]+\/\d{4}(-\d\d){5}.*\.svg$/);
   const statistics = () =>
     filesUnder(join(folder, 'logs'), /^stats-.*\.log$/)

@@ -31,3 +31,10 @@ export function benchmarkCost({ load: chosen, runs, ...options }) {
   });
   return Object.fromEntries(measured);
 }
+
+/** Two services at once on the tuned load, at the sample rates of 128 busy cores and of a tenth of that. */
+export function benchmarkScale({ runs, node }) {
+  const measured = runIsolated('side-by-side.ts', { load: 'tuned', cores: [12.8, 128], node, windows: runs });
+  const [tenth, full] = Object.values(measured).map(({ steady }) => steady.userCpuPercent);
+  return { ...measured, cpuOfTenTimesTheSamples: full / tenth };
+}

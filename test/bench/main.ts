@@ -1,12 +1,9 @@
 // npm run bench -- [PART]... [OPTION]...; docs/performance.md has both.
-import { execFileSync } from 'node:child_process';
 import { cpus, release } from 'node:os';
-import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { benchmarkCost } from './cost.js';
+import { benchmarkCost, benchmarkScale } from './cost.js';
 import { benchmarkHistory } from './history.js';
 import { benchmarkLatency } from './latency.js';
-import { spreadOf } from './measure-command.js';
 import { benchmarkLeaks, benchmarkOffCpu } from './probe-costs.js';
 import { benchmarkRender } from './render.js';
 import { benchmarkSample, benchmarkStart, benchmarkTables } from './sampling.js';
@@ -34,14 +31,6 @@ const options = {
   bccMemleak: values['bcc-memleak'],
 };
 
-/** Each run is a process of its own, so that it has its own peak of memory. */
-function replay(cores, processes, { runs = 3 }) {
-  const args = ['--import', 'tsx', join(import.meta.dirname, 'replay.ts'), cores, processes];
-  return spreadOf(
-    Array.from({ length: runs }, () => JSON.parse(execFileSync(process.execPath, args, { stdio: 'pipe' }))),
-  );
-}
-
 const PARTS = {
   cost: () => benchmarkCost(options),
   latency: () => benchmarkLatency(options),
@@ -52,7 +41,7 @@ const PARTS = {
   memleak: () => benchmarkLeaks(options),
   render: () => ({ tenth: benchmarkRender({ runs: options.runs, stacks: 10_000 }), full: benchmarkRender(options) }),
   history: () => benchmarkHistory(options),
-  replay: () => ({ cores13: replay('12.8', '200', options), cores128: replay('128', '2000', options) }),
+  scale: () => benchmarkScale(options),
 };
 
 function print(name, value) {

@@ -7,8 +7,10 @@ import { createServer } from 'node:http';
 import { createServer as createHttp2Server } from 'node:http2';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { buildSync } from 'esbuild';
+import { PROGRAM_OPTIONS } from '../../scripts/program-options.js';
 import { outputsIn, sum } from '../agent/running-service.js';
-import { STACKPROBE, scratch, start } from '../support/cli.js';
+import { REPO, STACKPROBE, scratch, start } from '../support/cli.js';
 import { filesUnder } from '../support/profiles.js';
 import { configFile } from '../support/recording.js';
 import { withBpfTiming } from './bpf-timing.js';
@@ -16,7 +18,7 @@ import { costOf } from './process-cost.js';
 import { startLoad } from './real-loads.js';
 import { sharesIn } from './whole-stacks.js';
 
-const { load, otel, baseline, node, waits, restart, windows = 1 } = JSON.parse(process.argv[2]);
+const { load, otel, baseline, node, waits, restart, cores = [], windows = 1 } = JSON.parse(process.argv[2]);
 /** Three aggregations, and the moment that the last takes to be written. */
 const START_MS = 95_000;
 /** One SVG period, so that it holds all that the service does. */
@@ -80,15 +82,26 @@ function storedBytesPerSample(folder) {
 async function measure(command, folder) {
   const figures = await running(command, async (profiler) => ({ steady: await watch(profiler, windows * WINDOW_MS) }));
   if (restart) figures.restart = (await running(command)).start;
-  return folder
-    ? { ...figures, storedBytesPerSample: storedBytesPerSample(folder), stacks: sharesIn(folder) }
-    : figures;
+  if (!folder) return figures;
+  const statistics = outputsIn(folder).statistics();
+  const samples = statistics.slice(3, -1).map(({ kinds }) => kinds.oncpu.samples);
+  // A service that the CPU budget has slowed has not done the same work as the peer.
+  const slowdown = Math.max(...statistics.slice(3).map((line) => line.slowdown));
+  const shares = { storedBytesPerSample: storedBytesPerSample(folder), stacks: sharesIn(folder) };
+  return { ...figures, samplesPerAggregation: sum(samples) / samples.length, slowdown, ...shares };
 }
 
 function measureOurs([, program], config = '') {
   const folder = scratch();
   const options = ['-c', configFile(config), '--output-dir', folder, '--pyroscope', '127.0.0.1:4040'];
   return measure([node ?? process.execPath, program, 'run', ...options], folder);
+}
+
+function measureAtRateOf(cores) {
+  const [folder, program] = [scratch(), join(REPO, `dist/bench/service-${cores}.js`)];
+  buildSync({ ...PROGRAM_OPTIONS, entryPoints: [join(import.meta.dirname, 'fast-service.ts')], outfile: program });
+  const config = configFile('general = { cpu_budget_percent = 0 }; pyroscope = { url = "127.0.0.1:4040" }');
+  return measure([node ?? process.execPath, program, String(cores), config, folder], folder);
 }
 
 if (process.pid !== 1) throw new Error('this would profile processes that it has not started');
@@ -99,7 +112,8 @@ await startLoad(load);
 const peerOptions = '-collection-agent=127.0.0.1:4317 -disable-tls -samples-per-second=97 -reporter-interval=30s';
 const measured = await withBpfTiming(() => {
   const runs = {
-    stackprobe: measureOurs(STACKPROBE),
+    ...Object.fromEntries(cores.map((count) => [`cores${count}`, measureAtRateOf(count)])),
+    stackprobe: cores.length === 0 && measureOurs(STACKPROBE),
     withWaits: waits && measureOurs(STACKPROBE, 'flame_name = { offcpu = true }'),
     baseline: baseline && measureOurs([process.execPath, baseline]),
     otel: otel && measure([otel, ...peerOptions.split(' ')]),

@@ -76,10 +76,10 @@ slowTest('16,000 distinct stacks all appear', KERNEL, async (t) => {
 
 test('with tiny maps the excess is [lost], and the total holds', KERNEL, async (t) => {
   const config = 'general = { max_stacks = 16 }';
-  const stacks = await record(['--frequency', 2000, '--', build('many-stacks.c'), 4000, 0.5], { config });
-  t.diagnostic(`${JSON.stringify(stacks.accounting.lost)}; ${stacks.total} µs of ${stacks.stdout.trim()}`);
+  const stacks = await record(['--frequency', 2000, '--', build('recursion.c'), 900, 1000], { config });
+  t.diagnostic(`${JSON.stringify(stacks.accounting.lost)}; ${stacks.total} µs`);
   stacks.assertShare(/\[lost\]$/, 50);
   const { stacks_full = 0, counts_full = 0 } = stacks.accounting.lost;
   assert.equal(stacks.weight(/\[lost\]$/), stacks_full + counts_full);
-  assertNear(stacks.total, Number(stacks.stdout), 5);
+  assertNear(stacks.total, 1e6, 5);
 });

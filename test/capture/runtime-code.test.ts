@@ -23,7 +23,7 @@ function runtimeCode(maxBytes = Infinity) {
   const [budget, asked] = [new MemoryBudget(maxBytes), []];
   const ask = async (_, { frames }) =>
     batchOf(frames.map(({ where, check }) => asked.push(where) && oneFrame(method(where + check))));
-  const runtime = { id: 1, readCode() {}, keyOf: ({ where }) => where, positionOf: () => -1 };
+  const runtime = { id: 1, codeReader() {}, keyOf: ({ where }) => where, positionOf: () => -1 };
   const code = new RuntimeCode({ budget, readers: { ask } }, { id: 1, uid: 0 }, runtime, {}, [new Handle(0)]);
   const nameAt = async (where, check = 0) => {
     const [run, frame] = [new FrameRun(new FrameTable()), { type: 4, where, offset: 0, check }];

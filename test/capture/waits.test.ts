@@ -48,7 +48,7 @@ test('a thread blocked before and throughout shows the whole time, with its stac
   assert.equal(stacks.accounting.samples, 1);
 });
 
-test('a long wait is booked to each period that it spans, and never beyond', KERNEL, async (t) => {
+test('a long wait is charged to each period that it spans, and never beyond', KERNEL, async (t) => {
   const config =
     'general = { aggregation_period = 1; whitelist_enable = true }; flame_name = { oncpu = false; offcpu = true }';
   const setUp = `${build('waits.c')} forever >/dev/null &`;

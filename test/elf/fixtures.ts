@@ -5,9 +5,11 @@ import { bufferSource } from '../../src/base/byte-source.js';
 import { ElfFile } from '../../src/binary/elf/elf-file.js';
 import { FileSymbols } from '../../src/binary/symbols/file-symbols.js';
 import { digestSymbols } from '../../src/binary/symbols/symbol-digest.js';
-import { spell } from '../../src/profile/frames.js';
+import { FrameTable } from '../../src/profile/frame-table.js';
 import { CodeFile } from '../../src/symbolize/code-file.js';
 import { FileFrames } from '../../src/symbolize/file-frames.js';
+import { FrameRun } from '../../src/symbolize/frame-cache.js';
+import { MemoryBudget } from '../../src/symbolize/memory-budget.js';
 import { scratch } from '../support/cli.js';
 
 export const run = (command, args, options) =>
@@ -58,10 +60,12 @@ export function framesByOffset(elf, debugElf, name = 'program') {
   const file = new CodeFile(name, { id: 0, uid: 0 }, { drain: 0 });
   file.symbols = elf && new FileSymbols(digestSymbols(elf, debugElf));
   file.mayHaveLines = false;
-  const namer = new FileFrames({ readers: { ask: () => new Promise(() => {}) } }, Infinity);
+  const budget = new MemoryBudget(2 ** 26);
+  const namer = new FileFrames({ budget, readers: { ask: () => new Promise(() => {}) } });
+  const run = new FrameRun(new FrameTable());
   return (offset) => {
-    const frames = [];
-    namer.addFrames(frames, file, offset, { isOurs: false });
-    return spell((frames[0] ?? namer.frameForNow(file, offset)).row);
+    run.reset();
+    if (namer.addFrames(run, file, offset, { isOurs: false })) namer.addFrameForNow(run, file, offset);
+    return run.frames.textOf(run.ids.values[0]);
   };
 }

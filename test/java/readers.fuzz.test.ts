@@ -28,7 +28,7 @@ import { JDKS } from './jdks.js';
 function namerOf(layout, memory) {
   return {
     namesOf(frame) {
-      const code = unlessMalformed(() => HOTSPOT.readCode(layout, memory, frame));
+      const code = unlessMalformed(() => HOTSPOT.codeReader(layout, memory)(frame));
       const names = [];
       if (code) forEachFrameAt(code, HOTSPOT.positionOf(frame), (row, line) => names.push(spell(row, line)));
       return names;

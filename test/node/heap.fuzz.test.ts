@@ -116,6 +116,14 @@ test('a method gets its own class, whatever text comes before it', () => {
   fc.assert(property, propertyRuns());
 });
 
+// A search that takes the square of a word's length would not end within the test runner's patience.
+test('a class is found after a word, or a run of spaces, of four million characters', () => {
+  for (const filler of ['A'.repeat(4e6), `class${' '.repeat(4e6)}`, `a =${' '.repeat(4e6)}`]) {
+    const source = `/* ${filler} */ class Cart { total(x) {} }`;
+    assert.equal(new ClassNames(source).of('total', source.indexOf('(x')), 'Cart');
+  }
+});
+
 test('any source map gives a place or nothing', () => {
   const maps = fc.oneof(
     fc.jsonValue(),

@@ -7,7 +7,8 @@ import { filtered, splitByProcess } from '../../src/analysis/filter.js';
 import { functionsOf } from '../../src/analysis/functions.js';
 import { ProfileSum } from '../../src/analysis/profile-sum.js';
 import { resampled } from '../../src/analysis/shrink.js';
-import { CallTree, ROOT } from '../../src/profile/call-tree.js';
+import { CallTree } from '../../src/profile/call-tree.js';
+import { copyStacks, moveAmounts } from '../../src/profile/copy-tree.js';
 import { flameGraphOf, matchedWeight } from '../../src/render/flame-graph.js';
 import { invertedGraphOf } from '../../src/render/inverted.js';
 import { generatedProfile, seededRandom } from '../bench/generated-profiles.js';
@@ -79,15 +80,21 @@ holds('a tree merged into an empty one is found, added to and renamed like any o
   for (const rename of [(name) => name, (name) => name.replace(/^b$/, 'a')]) {
     const [copy, built] = [new CallTree(), new CallTree()];
     for (let round = 0; round < 2; round++) {
-      const places = copy.merge(tree, ROOT, (id) => copy.intern(rename(tree.names[id])));
+      const placeOf = moveAmounts(
+        tree,
+        copy,
+        copyStacks(tree, copy, (id) => copy.intern(rename(tree.names[id]))),
+      );
       for (let node = 1; node < tree.size; node++)
         built.add(built.path(tree.framesOf(node).map(rename)), tree.selfOf(node));
-      assert.deepEqual([copy.size, copy.total], [built.size, built.total]);
+      assert.equal(copy.total, built.total);
       for (let node = 1; node < tree.size; node++) {
         const frames = tree.framesOf(node).map(rename);
-        assert.equal(copy.find(frames), places[node]);
-        assert.equal(copy.selfOf(places[node]), built.selfOf(built.find(frames)));
+        const place = placeOf(node);
+        assert.equal(copy.find(frames), place);
+        assert.equal(copy.selfOf(place), built.selfOf(built.find(frames)));
       }
+      assert.equal(copy.size, built.size);
     }
   }
 });

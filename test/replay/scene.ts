@@ -38,13 +38,15 @@ function walkProgram() {
   return program;
 }
 
-/** From pairs of an address and its bytes. */
+/** From pairs of an address and its bytes. Readers take whole pages, of which a recording may have only the part that mattered. */
 export const memoryOf = (pieces) => ({
   size: Number.MAX_SAFE_INTEGER,
   read(address, length) {
-    const [start, bytes] = pieces.find(([at, held]) => address >= at && address + length <= at + held.length) ?? [];
-    if (!bytes) throw new FormatError(`${address} was not recorded`);
-    return bytes.subarray(address - start, address - start + length);
+    const overlapping = pieces.filter(([at, held]) => at < address + length && address < at + held.length);
+    if (overlapping.length === 0) throw new FormatError(`${address} was not recorded`);
+    const bytes = Buffer.alloc(length);
+    for (const [at, held] of overlapping) held.copy(bytes, Math.max(0, at - address), Math.max(0, address - at));
+    return bytes;
   },
 });
 
@@ -113,7 +115,7 @@ export function stackOf(frames, { runtime, state: attached, mappings }, memory) 
     const [code, inlined] = [
       frame.names
         ? reader.codeOfNames(Buffer.from(frame.names, 'hex'))
-        : unlessMalformed(() => reader.readCode?.(state, memory, frame)),
+        : unlessMalformed(() => reader.codeReader?.(state, memory)(frame)),
       [],
     ];
     if (code)

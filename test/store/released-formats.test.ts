@@ -71,8 +71,8 @@ test('an open window of version 1 is closed and drawn', async () => {
 const SECOND_START = Date.parse('2026-03-02T23:59Z');
 const READ = '[Pod]web-0;[Con]web;[10]nginx;main (src/web.c:12);größe (src/size.h:3);read';
 
-function withVersion2(settings = scratchSettings()) {
-  cpSync(join(import.meta.dirname, 'version-2'), settings.general.flame_dir, { recursive: true });
+function withVersion(version, settings = scratchSettings()) {
+  cpSync(join(import.meta.dirname, `version-${version}`), settings.general.flame_dir, { recursive: true });
   return settings;
 }
 
@@ -87,7 +87,7 @@ async function folded({ general }, range, shape) {
 }
 
 test('a store of version 2 opens whole, with its lines, times and wakers, before and after its open window is closed', async () => {
-  const settings = withVersion2();
+  const settings = withVersion(2);
   for (const step of [() => {}, () => new DiskWriter(settings).recover()]) {
     await step();
     assert.deepEqual(await folded(settings, ALL_TIME, { lines: true }), [
@@ -103,12 +103,30 @@ test('a store of version 2 opens whole, with its lines, times and wakers, before
   }
 });
 
-test('versions 1 and 2 add up in one range, and version 1 says that it has no seconds', async () => {
-  const settings = withVersion2(storeWithout());
+test('a store of version 3 opens whole, with its lines, times and wakers, before and after its open window is closed', async () => {
+  const settings = withVersion(3);
+  for (const step of [() => {}, () => new DiskWriter(settings).recover()]) {
+    await step();
+    assert.deepEqual(await folded(settings, ALL_TIME, { lines: true }), [
+      '[20]postgres;main;libpq.so+0x10 3000',
+      `${READ} 6000000`,
+    ]);
+    for (const startMs of [0, 30_000, 60_000].map((ms) => Date.parse('2026-03-03T23:59Z') + ms)) {
+      assert.deepEqual(
+        await folded(settings, { fromMs: startMs + 2000, untilMs: startMs + 3000 }, { lines: true, wakers: true }),
+        [`${READ};[woken by];[20]postgres;commit (db/commit.py:7)_[p] 1000000`],
+      );
+    }
+  }
+  assert.equal(filesUnder(settings.dir, '.folded.gz').length, 2);
+});
+
+test('versions 1, 2 and 3 add up in one range, and version 1 says that it has no seconds', async () => {
+  const settings = withVersion(3, withVersion(2, storeWithout()));
   assert.deepEqual(await folded(settings, ALL_TIME, {}), [
-    '[20]postgres;main;libpq.so+0x10 4000',
+    '[20]postgres;main;libpq.so+0x10 7000',
     '[20]postgres;main;libpq.so+0x10;[runqueue] 100',
-    '[Pod]web-0;[Con]web;[10]nginx;main;größe;read 6010000',
+    '[Pod]web-0;[Con]web;[10]nginx;main;größe;read 12010000',
     '[lost] 4',
   ]);
   const fromMs = Date.parse('2026-03-01T23:59:10Z');

@@ -5,7 +5,7 @@ import { after, test } from 'node:test';
 import { rollUp } from '../../src/store/roll-ups.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { BROWSER, openPage, settled } from '../support/browser.js';
-import { aggregation, DB, scratchSettings } from '../support/profiles.js';
+import { captured, DB, scratchSettings, stackOf } from '../support/profiles.js';
 import { at, START, serve, writeHistory } from './history.js';
 
 const server = await serve((await writeHistory()).dir);
@@ -33,7 +33,10 @@ const clocks = async (page) =>
 async function growingStore(t) {
   const settings = scratchSettings();
   const writer = new DiskWriter(settings);
-  const write = (minute) => writer.write([aggregation('oncpu', START + minute * 60_000, 30_000, [[DB, 'main', 1e6]])]);
+  const write = (minute) =>
+    writer.write([
+      captured('oncpu', START + minute * 60_000, 30_000, [{ process: DB, user: stackOf('main'), weight: 1e6 }]),
+    ]);
   const { url, stop } = await serve(settings.dir);
   t.after(stop);
   return { url, write, writer, settings };

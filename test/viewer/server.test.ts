@@ -70,7 +70,8 @@ test('a flood of queries is turned away, and the next one is answered', async ()
 });
 
 test('a corrupt stored file is skipped with a warning', async () => {
-  truncateSync(filesUnder(`${settings.general.flame_dir}/offcpu`, '.gz')[0], 20);
+  for (const ending of ['.gz', '.tree'])
+    truncateSync(filesUnder(`${settings.general.flame_dir}/offcpu`, ending)[0], 20);
   const { view, warnings } = JSON.parse((await ask(`/api/profile?type=offcpu&from=${at(0)}`)).body);
   const { status, stdout, stderr } = await stackprobe([
     'top',

@@ -3,7 +3,7 @@ import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import { addressAt, type Segment } from '../elf/elf-file.js';
 import type { CodeRange } from './native-code.js';
 
-export const RUNS_PER_BLOCK = 128;
+export const RUNS_PER_BLOCK = 32;
 /** Each run's text starts with one of these, unless it is empty: then no function is known there. */
 export const TAG = { symbol: 's', plain: 'p', stub: 't', unnamed: 'u' } as const;
 /** A run's text is at most a tag and a name. */
@@ -26,7 +26,7 @@ export type FunctionName =
 
 /** Finds the functions of one file. */
 export class FileSymbols {
-  private lastBlock = { index: -1, texts: [''] };
+  private lastBlock?: { index: number; bytes: Buffer };
 
   private readonly digest: SymbolDigest;
 
@@ -67,20 +67,20 @@ export class FileSymbols {
 
   /** Lets go of the block last read. */
   rest(): void {
-    this.lastBlock = { index: -1, texts: [] };
+    this.lastBlock = undefined;
   }
 
   private textOf(run: number): string {
     const index = Math.floor(run / RUNS_PER_BLOCK);
-    if (index !== this.lastBlock.index) {
+    if (index !== this.lastBlock?.index) {
       const { text, blockEnds } = this.digest;
       const block = text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]);
-      this.lastBlock = {
-        index,
-        texts: inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES }).toString().split('\0'),
-      };
+      this.lastBlock = { index, bytes: inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES, chunkSize: 4000 }) };
     }
-    // A piece of a string keeps the whole of it alive, so the name is made anew.
-    return Buffer.from(this.lastBlock.texts[run % RUNS_PER_BLOCK]).toString();
+    const { bytes } = this.lastBlock;
+    let start = 0;
+    for (let skipped = 0; skipped < run % RUNS_PER_BLOCK; skipped++) start = bytes.indexOf(0, start) + 1;
+    const end = bytes.indexOf(0, start);
+    return bytes.toString('utf8', start, end < 0 ? bytes.length : end);
   }
 }

@@ -1,7 +1,7 @@
 import { readlinkSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readProc, statusField } from '../../linux/procfs.js';
-import type { Sighting } from '../../symbolize/sightings.js';
+import type { MappedFile } from '../../symbolize/mapped-files.js';
 import type { Process } from '../../targets/process-table.js';
 import type { ProbeContext } from '../probes/probe.js';
 
@@ -16,7 +16,7 @@ const MAX_STOP_POLLS = 500;
 export async function whileHeld(
   { preloader }: Pick<ProbeContext, 'preloader'>,
   { pid, rights }: Process,
-  prepare: (expected: Sighting[]) => Promise<void>,
+  prepare: (expected: MappedFile[]) => Promise<void>,
 ): Promise<void> {
   try {
     // The notice comes a moment before the signal.

@@ -8,7 +8,7 @@ import { readProc, statusField } from '../../linux/procfs.js';
 import type { Link } from '../../linux/uprobes.js';
 import { reasonOf } from '../../profile/unnamed-causes.js';
 import { FileReading } from '../../symbolize/file-reading.js';
-import type { Sighting } from '../../symbolize/sightings.js';
+import type { MappedFile } from '../../symbolize/mapped-files.js';
 import { Life } from '../../targets/family.js';
 import type { Process } from '../../targets/process-table.js';
 import type { ProbeContext } from '../probes/probe.js';
@@ -62,16 +62,19 @@ export class WatchedProcess {
    * Attaches to the files that the process has mapped since the last call, and to those that it is about to. Their
    * unwind tables come first, as an allocation keeps its stack for good. Fails if the process must be left alone.
    */
-  follow(expected: Sighting[] = []): Promise<void> {
+  follow(expected: MappedFile[] = []): Promise<void> {
     return this.inTurn(async () => {
       if (this.isClosed) return;
       const { preloader } = this.watching.context;
-      const { tid, sightings } = await preloader.sightingsIn(this.process);
-      const fresh = new Map([...sightings, ...expected].map((sighting) => [sighting.facts.id, sighting]));
+      const { tid, mappedFiles } = await preloader.mappedFilesIn(this.process);
+      const fresh = new Map([...mappedFiles, ...expected].map((mappedFile) => [mappedFile.facts.id, mappedFile]));
       for (const id of this.links.keys()) fresh.delete(id);
       if (fresh.size === 0) return;
-      await Promise.all([preloader.loadProcess(this.process), ...expected.map((sighting) => preloader.load(sighting))]);
-      for (const sighting of fresh.values()) if (!this.isClosed) await this.attach(tid, sighting);
+      await Promise.all([
+        preloader.loadProcess(this.process),
+        ...expected.map((mappedFile) => preloader.load(mappedFile)),
+      ]);
+      for (const mappedFile of fresh.values()) if (!this.isClosed) await this.attach(tid, mappedFile);
     });
   }
 
@@ -90,21 +93,21 @@ export class WatchedProcess {
     return this.detach();
   }
 
-  private async attach(tid: number, sighting: Sighting): Promise<void> {
+  private async attach(tid: number, mappedFile: MappedFile): Promise<void> {
     const { context, knownFiles, hasCookies } = this.watching;
-    const { id } = sighting.facts;
+    const { id } = mappedFile.facts;
     const links: Link[] = [];
     this.links.set(id, links);
     if (knownFiles.get(id)?.points.length === 0 || context.preloader.fileWithId(id)?.isGenerated) return;
     let reading: FileReading | undefined;
     try {
-      reading = await FileReading.begin(context.access, sighting);
+      reading = await FileReading.begin(context.access, mappedFile);
       const known = knownFiles.get(id);
       const probes =
         known ?? (await context.access.readers.ask('allocators', { ...reading.file, hasCookies }, reading.asker));
       knownFiles.set(id, probes);
       for (const reason of known ? [] : probes.leftAlone)
-        log.warn(`in ${sighting.name}, memleak leaves alone ${reason}`);
+        log.warn(`in ${mappedFile.name}, memleak leaves alone ${reason}`);
       if (probes.points.length > 0) await this.attachPoints(tid, reading, probes, links);
     } catch (error) {
       // Each free is in the same file as its allocator, so a file with no probes at all makes no false leak.

@@ -27,15 +27,15 @@ const WALKS_PER_CPU = 2;
 const OUTSIDE_WALKS = 8;
 /** The kernel's function that a thread first runs when it gets a CPU. */
 const RESUMING = 'finish_task_switch';
-const ITERATORS = ['book_walked', 'book_all', 'walk_blocked'] as const;
+const ITERATORS = ['charge_walked', 'charge_all', 'walk_blocked'] as const;
 
 class WaitProbe implements Probe {
   private readonly scheduler: BpfObject;
   private readonly blocked?: BpfObject;
   private readonly links: BpfLink[] = [];
   private iterators?: Record<(typeof ITERATORS)[number], BpfLink>;
-  private readonly bookInTurn = pLimit(1);
-  private bookedUntilNs = 0n;
+  private readonly chargeInTurn = pLimit(1);
+  private chargedUntilNs = 0n;
   private walking?: Pending;
   private walks = 0;
   private lookTookMs = 0;
@@ -68,8 +68,8 @@ class WaitProbe implements Probe {
     for (const name of ['woken', 'switched'].map(withWalker)) this.links.push(this.scheduler.program(name).attach());
     if (!this.blocked) return;
     for (const name of ITERATORS) this.links.push(this.blocked.program(name).attach());
-    const [book_walked, book_all, walk_blocked] = this.links.slice(-ITERATORS.length);
-    this.iterators = { book_walked, book_all, walk_blocked };
+    const [charge_walked, charge_all, walk_blocked] = this.links.slice(-ITERATORS.length);
+    this.iterators = { charge_walked, charge_all, walk_blocked };
     const looking = async () => {
       for (const untilMs = performance.now() + MAX_FIRST_LOOKS_MS; performance.now() < untilMs; ) {
         await this.look();
@@ -80,8 +80,8 @@ class WaitProbe implements Probe {
   }
 
   begin(): void {
-    this.bookedUntilNs = process.hrtime.bigint();
-    this.context.kernel.configure({ waits_from_ns: this.bookedUntilNs });
+    this.chargedUntilNs = process.hrtime.bigint();
+    this.context.kernel.configure({ waits_from_ns: this.chargedUntilNs });
   }
 
   /** The kernel adds up short waits by itself. Each long one is work for us, with its waker's stack. */
@@ -108,15 +108,15 @@ class WaitProbe implements Probe {
 
   /** Books the waits that are still going on, after another walk of the stacks that were cut or are missing. */
   async beforeSwap(): Promise<void> {
-    if ((await this.book('book_walked')) === 0) return;
+    if ((await this.charge('charge_walked')) === 0) return;
     await withDeadline(this.walk(), this.context.targets.isRecording ? RECORDING_WALK_TIMEOUT_MS : WALK_TIMEOUT_MS);
-    await this.book('book_all');
+    await this.charge('charge_all');
   }
 
   async close(): Promise<void> {
     this.iterators = undefined;
     clearTimeout(this.secondLook);
-    await this.bookInTurn(() => Promise.all(this.links.map((link) => link.close())));
+    await this.chargeInTurn(() => Promise.all(this.links.map((link) => link.close())));
     this.context.kernel.unload(this.scheduler);
     if (this.blocked) this.context.kernel.unload(this.blocked);
   }
@@ -135,20 +135,20 @@ class WaitProbe implements Probe {
 
   private async look(): Promise<void> {
     try {
-      if ((await this.book('book_walked')) > 0) await this.walk();
+      if ((await this.charge('charge_walked')) > 0) await this.walk();
     } catch (error) {
       log.warn(`cannot look at blocked threads: ${messageOf(error)}`);
     }
   }
 
   /** Returns how many threads it left, because their stacks want a walk. */
-  private book(program: 'book_walked' | 'book_all'): Promise<number> {
-    return this.bookInTurn(async () => {
+  private charge(program: 'charge_walked' | 'charge_all'): Promise<number> {
+    return this.chargeInTurn(async () => {
       if (!this.iterators) return 0;
       const startMs = performance.now();
-      const [fromNs, untilNs] = [this.bookedUntilNs, process.hrtime.bigint()];
+      const [fromNs, untilNs] = [this.chargedUntilNs, process.hrtime.bigint()];
       this.context.kernel.configure({ unlisted_from_ns: fromNs, unlisted_until_ns: untilNs });
-      this.bookedUntilNs = untilNs;
+      this.chargedUntilNs = untilNs;
       const fd = this.iterators[program].startIterator();
       let left = 0;
       try {

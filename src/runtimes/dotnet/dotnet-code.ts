@@ -1,7 +1,7 @@
 // Names the frames that bpf/runtimes/dotnet/dotnet.h records.
 import { LRUCache } from 'lru-cache';
 import { readU64, stringAt } from '../../base/byte-cursor.js';
-import { type ByteSource, byPages } from '../../base/byte-source.js';
+import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import { FRAME_TYPE } from '../../linux/records.js';
@@ -64,7 +64,7 @@ function findRoot(memory: ByteSource, name: number): number {
 }
 
 function nameOfMethod(state: DotnetState, source: ByteSource, { where, offset: row, check }: RuntimeFrame) {
-  const memory = byPages(source);
+  const memory = new PagedSource(source);
   const word = (address: number) => readU64(source.read(address, 8));
   const serialNow = () =>
     mixCheck(0, source.read(word(where + state.allocator) + state.serial, 8)) >>> FRAME_TYPE.type_bits;
@@ -82,7 +82,7 @@ function nameOfMethod(state: DotnetState, source: ByteSource, { where, offset: r
 }
 
 function nameOfPrecompiled({ token }: DotnetState, source: ByteSource, { where, offset }: RuntimeFrame) {
-  const image = imageAt(byPages(source), where);
+  const image = imageAt(new PagedSource(source), where);
   const entries = remembered(
     ENTRIES,
     `${token} ${where}`,

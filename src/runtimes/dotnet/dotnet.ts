@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import * as v from 'valibot';
 import { readU64 } from '../../base/byte-cursor.js';
-import { type ByteSource, byPages } from '../../base/byte-source.js';
+import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { type ElfFile, unlessMalformed } from '../../binary/elf/elf-file.js';
 import { findSymbols } from '../../binary/elf/symbol-tables.js';
 import { type Attachment, type Runtime, type RuntimeTarget, UnsupportedRuntime, wordsOf } from '../runtime.js';
@@ -96,7 +96,7 @@ function attach(binary: DotnetBinary, target: RuntimeTarget): Attachment<DotnetS
   const { dynamicName, allocator, ...module } = offsetsOf(binary, target);
   // By src/coreclr/inc/dacvars.h, the first of the debugger's globals.
   const rangeMap = readU64(target.memory.read(target.loadBias + binary.globals, 8));
-  const memory = byPages(target.memory);
+  const memory = new PagedSource(target.memory);
   for (const loaded of rangeMap ? loadedModules(memory, rangeMap) : []) {
     const serial = unlessMalformed(() => findSerialOffset(memory, readU64(memory.read(loaded + allocator, 8))));
     if (!serial) continue;
@@ -112,7 +112,7 @@ export const DOTNET: Runtime<DotnetBinary, DotnetState> = {
   pools: { frame: '[Dotnet heap and pools]', advice: 'dotnet-gcdump shows which objects are kept' },
   recognize,
   attach,
-  readCode: readDotnetCode,
+  codeReader: (state, memory) => (frame) => readDotnetCode(state, memory, frame),
   keyOf: ({ where }) => where,
   positionOf: () => -1,
 };

@@ -1,5 +1,6 @@
 import { ByteCursor, readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
+import { PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
@@ -7,7 +8,6 @@ import { CHECK_MASK } from '../runtime.js';
 import { BLOB_HEADER_BYTES, type Layout, type NmethodPart } from './layout.js';
 import type { Method } from './methods.js';
 import { readUnsigned5 } from './unsigned5.js';
-import { wordAt } from './vm-structs.js';
 
 const MAX_DEBUG_INFO_BYTES = 4 << 20;
 const MAX_INLINING_DEPTH = 128;
@@ -50,21 +50,25 @@ export function readCompiledMethod(
   const own = methodAt(readU64(header, layout.nmethodMethod));
   const code = new CodeMapBuilder(own.row);
   const pathsByScope = new Map<number, number>();
-  const methodsByIndex = new Map<number, Method>();
+  const [methodsByIndex, methodTable] = [new Map<number, Method>(), new PagedSource(memory)];
+  const cursor = new ByteCursor(scopes);
+  const nextByte = () => cursor.u8();
 
   // A scope starts with its caller's scope or 0, the index of its method, and that of its bytecode. Both count from 1.
   const pathOf = (scope: number, depth: number): number => {
     const known = pathsByScope.get(scope);
     if (known !== undefined) return known;
-    const cursor = new ByteCursor(scopes, scope);
-    const [caller, index, bytecode] = [0, 0, 0].map(() => readUnsigned5(() => cursor.u8(), layout.jdk));
+    cursor.position = scope;
+    const caller = readUnsigned5(nextByte, layout.jdk);
+    const index = readUnsigned5(nextByte, layout.jdk);
+    const bytecode = readUnsigned5(nextByte, layout.jdk);
     if (caller < 0 || (caller > 0 && (index < 1 || index >= MAX_METHODS)) || depth > MAX_INLINING_DEPTH) {
       throw new FormatError('inlined methods pass their limits');
     }
     const method =
       caller === 0
         ? own
-        : (methodsByIndex.get(index) ?? methodAt(wordAt(memory, addressOf(layout.methods) + (index - 1) * 8)));
+        : (methodsByIndex.get(index) ?? methodAt(methodTable.word(addressOf(layout.methods) + (index - 1) * 8)));
     if (caller > 0) methodsByIndex.set(index, method);
     // The code that enters a method has no bytecode, and goes with the first.
     const line = method.lines[lastAtOrBelow(method.starts, Math.max(0, bytecode - 1))] ?? 0;

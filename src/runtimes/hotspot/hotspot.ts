@@ -1,6 +1,6 @@
 import { type ElfSymbol, findSymbols } from '../../binary/elf/symbol-tables.js';
 import { type Attachment, type Runtime, type RuntimeTarget, UnsupportedRuntime } from '../runtime.js';
-import { readJvmCode } from './jvm-code.js';
+import { jvmCodeReader } from './jvm-code.js';
 import { type Layout, layoutOf, UnknownLayout } from './layout.js';
 import { VIRTUAL_THREAD_SYMBOLS } from './virtual-threads.js';
 import { readVmStructs, VM_STRUCTS_SYMBOLS, type VmStructs } from './vm-structs.js';
@@ -45,7 +45,7 @@ export const HOTSPOT: Runtime<JvmLibrary, Layout> = {
   recognize: (elf, fileName) =>
     fileName.startsWith('libjvm.so') ? findSymbols(elf, [...VM_STRUCTS_SYMBOLS, ...VIRTUAL_THREAD_SYMBOLS]) : undefined,
   attach,
-  readCode: readJvmCode,
+  codeReader: jvmCodeReader,
   keyOf: ({ where }) => where,
   positionOf: ({ offset }) => offset - 1,
 };

@@ -1,11 +1,11 @@
-import { type ByteSource, byPages } from '../../base/byte-source.js';
+import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FRAME_TYPE } from '../../linux/records.js';
-import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
+import { CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import type { RuntimeFrame } from '../runtime.js';
-import { CHECK_MASK, mixCheck } from '../runtime.js';
+import { CHECK_MASK, type CodeReader, mixCheck } from '../runtime.js';
 import { readCompiledMethod } from './compiled-method.js';
 import type { Layout } from './layout.js';
-import { readMethod } from './methods.js';
+import { type Method, readMethod } from './methods.js';
 import { textAt } from './vm-structs.js';
 
 /** `enum hotspot_frame` in bpf/runtimes/hotspot/interpreter.h. */
@@ -16,21 +16,30 @@ export const HOTSPOT_FRAME = {
 };
 
 /** What no longer matches a frame's check value gives no name rather than another's. */
-export function readJvmCode(
-  layout: Layout,
+export function jvmCodeReader(layout: Layout, memory: ByteSource): CodeReader {
+  const [metadata, methods] = [new PagedSource(memory), new Map<number, Method>()];
+  const methodAt = (address: number): Method => {
+    const method = methods.get(address) ?? readMethod(metadata, layout, address);
+    methods.set(address, method);
+    return method;
+  };
+  return (frame) =>
+    frame.type === HOTSPOT_FRAME.compiled
+      ? readCompiledMethod(memory, layout, { address: frame.where, check: frame.check }, methodAt)
+      : readUncompiled(memory, frame, methodAt);
+}
+
+function readUncompiled(
   memory: ByteSource,
   { type, where, check }: RuntimeFrame,
-): CodeMap | undefined {
-  const metadata = byPages(memory);
-  if (type === HOTSPOT_FRAME.compiled) {
-    return readCompiledMethod(memory, layout, { address: where, check }, (at) => readMethod(metadata, layout, at));
-  }
+  methodAt: (address: number) => Method,
+) {
   if (type === HOTSPOT_FRAME.stub) {
     const name = textAt(memory, where);
     const isSame = (mixCheck(0, memory.read(where, 8)) & CHECK_MASK) === check;
     return isSame && name !== '' ? oneFrame({ kind: 'native', name, isRuntime: true }) : undefined;
   }
-  const { row, starts, lines, check: found } = readMethod(metadata, layout, where);
+  const { row, starts, lines, check: found } = methodAt(where);
   const code = new CodeMapBuilder(row);
   for (const [index, line] of lines.entries())
     code.until(starts[index + 1] ?? 2 ** 16, code.path(OUTERMOST, row, line));

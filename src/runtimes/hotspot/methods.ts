@@ -1,4 +1,4 @@
-import type { ByteSource } from '../../base/byte-source.js';
+import type { ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import type { FunctionRow } from '../../profile/frames.js';
@@ -6,7 +6,6 @@ import { javaName } from '../../profile/java-names.js';
 import { CHECK_MASK, mixCheck } from '../runtime.js';
 import type { Layout } from './layout.js';
 import { readUnsigned5 } from './unsigned5.js';
-import { wordAt } from './vm-structs.js';
 
 const MAX_NAME_BYTES = 1024;
 const HAS_LINE_TABLE = 1;
@@ -40,10 +39,10 @@ export interface Method {
 }
 
 /** The pairs that follow a method's bytecodes; see `CompressedLineNumberReadStream` in OpenJDK's oops/method.cpp. */
-function readLineTable(memory: ByteSource, layout: Layout, constMethod: number): [start: number, line: number][] {
-  if (!(memory.read(constMethod + layout.constFlags, 1)[0] & HAS_LINE_TABLE)) return [];
-  let at = constMethod + layout.constMethodBytes + memory.read(constMethod + layout.constCodeSize, 2).readUInt16LE(0);
-  const nextByte = () => memory.read(at++, 1)[0];
+function readLineTable(memory: PagedSource, layout: Layout, constMethod: number): [start: number, line: number][] {
+  if (!(memory.unsigned(constMethod + layout.constFlags, 1) & HAS_LINE_TABLE)) return [];
+  let at = constMethod + layout.constMethodBytes + memory.unsigned(constMethod + layout.constCodeSize, 2);
+  const nextByte = () => memory.unsigned(at++, 1);
   const signed = (value = readUnsigned5(nextByte, layout.jdk)) => (value >>> 1) ^ -(value & 1);
   const pairs: [number, number][] = [];
   for (let [byte, start, line] = [nextByte(), 0, 0]; byte !== 0 && pairs.length < MAX_LINES; byte = nextByte()) {
@@ -54,17 +53,17 @@ function readLineTable(memory: ByteSource, layout: Layout, constMethod: number):
   return pairs.sort(([a], [b]) => a - b);
 }
 
-export function readMethod(memory: ByteSource, layout: Layout, method: number): Method {
-  const constMethod = wordAt(memory, method + layout.methodConst);
-  const pool = wordAt(memory, constMethod + layout.constPool);
-  const holderClass = wordAt(memory, pool + layout.poolHolder);
+export function readMethod(memory: PagedSource, layout: Layout, method: number): Method {
+  const constMethod = memory.word(method + layout.methodConst);
+  const pool = memory.word(constMethod + layout.constPool);
+  const holderClass = memory.word(pool + layout.poolHolder);
   const symbolAt = (indexAt: number) => {
-    const index = memory.read(indexAt, 2).readUInt16LE(0);
-    return index === 0 ? undefined : readSymbol(memory, layout, wordAt(memory, pool + layout.poolEntries + index * 8));
+    const index = memory.unsigned(indexAt, 2);
+    return index === 0 ? undefined : readSymbol(memory, layout, memory.word(pool + layout.poolEntries + index * 8));
   };
   const name = symbolAt(constMethod + layout.constNameIndex);
   if (!name) throw new FormatError('a method in the JVM has no name');
-  const holder = readSymbol(memory, layout, wordAt(memory, holderClass + layout.className));
+  const holder = readSymbol(memory, layout, memory.word(holderClass + layout.className));
   const file = unlessMalformed(
     () => symbolAt((layout.isSourceFileInPool ? pool : holderClass) + layout.sourceFileIndex)?.text,
   );

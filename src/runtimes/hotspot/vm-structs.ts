@@ -1,5 +1,5 @@
 import { readU64, stringAt } from '../../base/byte-cursor.js';
-import { type ByteSource, byPages } from '../../base/byte-source.js';
+import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 
 // libjvm.so describes its own structures for debuggers: OpenJDK's src/hotspot/share/runtime/vmStructs.cpp.
@@ -48,7 +48,7 @@ export type VmStructs = Map<string, number>;
 /** `addressOf` gives where each of `VM_STRUCTS_SYMBOLS` is in the process. Undefined early in start-up. */
 export function readVmStructs(source: ByteSource, addressOf: (symbol: string) => number): VmStructs | undefined {
   // The tables and their texts are thousands of short reads from a few dozen pages.
-  const memory = byPages(source, SMALLEST_PAGE_BYTES);
+  const memory = new PagedSource(source, SMALLEST_PAGE_BYTES);
   const fields = readTable(memory, symbolsOf('Struct', STRUCT_COLUMNS).map(addressOf));
   const types = fields && readTable(memory, symbolsOf('Type', TYPE_COLUMNS).map(addressOf));
   if (!fields || !types) return undefined;

@@ -1,4 +1,5 @@
 import { readU64 } from '../../base/byte-cursor.js';
+import { PagedSource } from '../../base/byte-source.js';
 import type { ElfFile } from '../../binary/elf/elf-file.js';
 import { type ElfSymbol, findSymbols } from '../../binary/elf/symbol-tables.js';
 import { type Loop, loopFields, loopIn } from '../loop.js';
@@ -57,7 +58,7 @@ export const PYTHON: Runtime<PythonBinary, Layout> = {
   },
   recognize,
   attach,
-  readCode: readPythonCode,
+  codeReader: (layout, memory) => readPythonCode.bind(undefined, layout, new PagedSource(memory)),
   isGap: isInterleavingGap,
   // A frame is known by the hashes of its names, so it keeps them after its code object is gone.
   keyOf: ({ offset }) => offset,

@@ -1,6 +1,6 @@
 // Ruby's strings, arrays and symbols, by include/ruby/internal/core/ and symbol.c.
 import { readU64 } from '../../base/byte-cursor.js';
-import { type ByteSource, byPages } from '../../base/byte-source.js';
+import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 
 export const TYPE = { mask: 0x1f, class: 2, module: 3, string: 5, array: 7, internal: 0x1a };
@@ -20,7 +20,7 @@ export class Objects {
     memory: ByteSource,
     readonly version: number,
   ) {
-    this.memory = byPages(memory);
+    this.memory = new PagedSource(memory);
   }
 
   word(address: number): number {

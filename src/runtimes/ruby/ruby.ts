@@ -57,7 +57,7 @@ export const RUBY: Runtime<RubyBinary, RubyState> = {
   pools: { frame: '[Ruby heap and pools]' },
   recognize,
   attach,
-  readCode: readRubyCode,
+  codeReader: (layout, memory) => (frame) => readRubyCode(layout, memory, frame),
   isGap: isInterleavingGap,
   keyOf: ({ where }) => where,
   positionOf: ({ detail }) => detail - 1,

@@ -1,14 +1,18 @@
 import jsTokens from 'js-tokens';
+import { lastAtOrBelow } from '../../base/typed-arrays.js';
 
 const MAX_CLASS_CHARACTERS = 256 << 10;
 /** A method may follow this many classes that are nested in its own, or that are only mentioned. */
 const MAX_CANDIDATES = 4;
-const HEADER = /(?:([\w$]+)\s*=\s*)?\bclass\b\s*(?!extends\b)([\w$]*)\s*(?:extends\s[^{};]{1,200})?\{/g;
+/** Each repetition is bounded, so that no script costs more than its length. */
+const HEADER =
+  /\bclass\b(?<=(?:([\w$]{1,256})\s{0,32}=\s{0,32})?class)\s{0,32}(?!extends\b)([\w$]{0,256})\s{0,32}(?:extends\s[^{};]{1,200})?\{/g;
 const NESTING: Record<string, number> = { '{': 1, '(': 1, '[': 1, '}': -1, ')': -1, ']': -1 };
 
 /** V8 keeps a method's class only in its script's text. */
 export class ClassNames {
   private headers?: { name: string; body: number; openings?: Set<number> }[];
+  private bodies: number[] = [];
 
   constructor(private readonly source: string) {}
 
@@ -21,8 +25,10 @@ export class ClassNames {
       name: variable ?? own,
       body: index + all.length,
     }));
-    const near = this.headers.filter(({ body }) => body < start && start - body < MAX_CLASS_CHARACTERS);
-    const header = near.slice(-MAX_CANDIDATES).findLast((candidate) => {
+    if (this.bodies.length === 0) this.bodies = this.headers.map(({ body }) => body);
+    const count = lastAtOrBelow(this.bodies, start - 1) + 1;
+    const header = this.headers.slice(Math.max(0, count - MAX_CANDIDATES), count).findLast((candidate) => {
+      if (start - candidate.body >= MAX_CLASS_CHARACTERS) return false;
       candidate.openings ??= this.openingsFrom(candidate.body);
       return candidate.openings.has(start);
     });

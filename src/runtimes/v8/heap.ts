@@ -1,6 +1,4 @@
-// Objects in V8's heap, by their untagged addresses. It runs on meanwhile, so anything read may be garbage.
-import { readU64 } from '../../base/byte-cursor.js';
-import { type ByteSource, byPages } from '../../base/byte-source.js';
+import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 
 // From src/objects/map.h, fixed-array.h, string.h and instance-type.h, the same in every version.
@@ -19,18 +17,18 @@ export const checkOf = (one: number, other: number): number =>
   (Math.imul(one, 0x9e3779b1) + Math.imul(other, 0x85ebca6b)) >>> 4;
 
 export class Heap {
-  readonly memory: ByteSource;
+  readonly memory: PagedSource;
 
   constructor(memory: ByteSource) {
-    this.memory = byPages(memory);
+    this.memory = new PagedSource(memory);
   }
 
   int32(address: number): number {
-    return this.memory.read(address, 4).readInt32LE();
+    return this.memory.unsigned(address, 4) | 0;
   }
 
   word(address: number): number {
-    return readU64(this.memory.read(address, 8));
+    return this.memory.word(address);
   }
 
   smi(address: number): number {

@@ -16,22 +16,25 @@ export function sourcePositionOf(raw: number): SourcePosition {
   return { offset: offset - 1, inlining: (Math.floor(raw / 2 ** 31) % 2 ** 16) - 1 };
 }
 
-function* numbersIn(bytes: Buffer): Generator<number> {
-  let [value, length] = [0, 0];
-  for (const byte of bytes) {
-    value += (byte & 127) * 128 ** length++;
-    if (length > MAX_NUMBER_BYTES) throw new FormatError('a table of positions has too long a number');
-    if (byte > 127) continue;
-    yield value;
-    [value, length] = [0, 0];
+function numbersIn(bytes: Buffer): number[] {
+  const numbers: number[] = [];
+  for (let at = 0, value = 0, scale = 1; at < bytes.length; at++) {
+    if (scale >= 128 ** MAX_NUMBER_BYTES) throw new FormatError('a table of positions has too long a number');
+    value += (bytes[at] & 127) * scale;
+    scale *= 128;
+    if (bytes[at] > 127) continue;
+    numbers.push(value);
+    value = 0;
+    scale = 1;
   }
+  return numbers;
 }
 
 const signed = (zigzag: number): number => (zigzag % 2 === 1 ? -(zigzag + 1) / 2 : zigzag / 2);
 
 /** Each holds from its offset to the next one's. By src/codegen/source-position-table.cc. */
 export function positionsIn(table: Buffer, hasFlags: boolean): { from: number; position: SourcePosition }[] {
-  const numbers = [...numbersIn(table)];
+  const numbers = numbersIn(table);
   let [from, raw] = [-1, 0];
   return Array.from({ length: numbers.length >> 1 }, (_, index) => {
     from += Math.floor(numbers[2 * index] / (hasFlags ? 4 : 2));

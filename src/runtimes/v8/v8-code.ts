@@ -1,4 +1,5 @@
 // Names the frames that bpf/runtimes/v8/v8.h records. What no longer matches a frame's check value gives no name.
+
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
@@ -6,7 +7,7 @@ import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import { FRAME_TYPE } from '../../linux/records.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import type { FunctionRow } from '../../profile/frames.js';
-import type { RuntimeFrame, TargetFiles } from '../runtime.js';
+import type { CodeReader, RuntimeFrame, TargetFiles } from '../runtime.js';
 import { checkOf, Heap } from './heap.js';
 import type { Layout } from './layout.js';
 import {
@@ -54,7 +55,7 @@ interface JsFunction {
   lineAtBytecode(offset: number): number;
 }
 
-class CodeReader {
+class HeapReader {
   private readonly layout: Layout;
   private readonly functions = new Map<number, JsFunction>();
 
@@ -229,12 +230,15 @@ class CodeReader {
   }
 }
 
-export function readV8Code(state: V8State, memory: ByteSource, frame: RuntimeFrame, files?: TargetFiles) {
-  if (frame.type === LABEL) return LABELS[frame.where / 8] && oneFrame(LABELS[frame.where / 8]);
-  const read = () => {
-    const reader = new CodeReader(state, new Heap(memory), files);
-    return frame.type === OPTIMIZED ? reader.optimized(frame) : reader.unoptimized(frame);
+export function v8CodeReader(state: V8State, memory: ByteSource, files?: TargetFiles): CodeReader {
+  let reader = new HeapReader(state, new Heap(memory), files);
+  return (frame) => {
+    if (frame.type === LABEL) return LABELS[frame.where / 8] && oneFrame(LABELS[frame.where / 8]);
+    const read = () => (frame.type === OPTIMIZED ? reader.optimized(frame) : reader.unoptimized(frame));
+    const code = unlessMalformed(read);
+    if (code) return code;
+    // What has moved since its page was read is found in its new place.
+    reader = new HeapReader(state, new Heap(memory), files);
+    return read();
   };
-  // What moved during the first reading is found in its new place.
-  return unlessMalformed(read) ?? read();
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Runtime, wordsOf } from '../runtime.js';
 import { layoutOf, recognizeV8, type V8Binary } from './layout.js';
-import { readV8Code, type V8State } from './v8-code.js';
+import { type V8State, v8CodeReader } from './v8-code.js';
 
 /** Node.js, as a program or as a library, under any name. */
 export const V8: Runtime<V8Binary, V8State> = {
@@ -16,7 +16,7 @@ export const V8: Runtime<V8Binary, V8State> = {
     const layout = layoutOf(binary);
     return { layout: wordsOf(layout.walker), state: { layout, token: randomUUID() } };
   },
-  readCode: readV8Code,
+  codeReader: v8CodeReader,
   // An object that the collector moves is read again.
   keyOf: ({ where }) => where,
   positionOf: ({ offset }) => offset - 1,

@@ -1,12 +1,11 @@
 // The protocol is in debuginfod(8). The cache is laid out as a debug folder, with an empty file for each recent miss.
+
 import { createWriteStream, existsSync, statSync } from 'node:fs';
 import { readdir, rename, rm, utimes, writeFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import type { AxiosStatic } from 'axios';
 import { messageOf } from '../../base/errors.js';
+import { httpRequest } from '../../base/http-request.js';
 import { log } from '../../base/log.js';
 import { pathForBuildId } from '../../binary/symbols/debug-files.js';
 import { maskedUrl } from '../../config/addresses.js';
@@ -19,7 +18,6 @@ const MISS_MS = 10 * 60_000;
 const ANSWER_MS = 30_000;
 const DOWNLOAD_MS = 10 * 60_000;
 const CACHED_NAME = /^[0-9a-f]{2}\/[0-9a-f]+\.debug(\.\d+)?$/;
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 export interface DebuginfodSettings {
   urls: string[];
@@ -72,15 +70,15 @@ export class Debuginfod {
   }
 
   private async download(url: string, buildId: string): Promise<'found' | 'missing' | 'failed'> {
-    const axios: AxiosStatic = createRequire(import.meta.url)('axios');
     const temporary = `${this.pathOf(buildId)}.${crypto.getRandomValues(new Uint32Array(1))[0]}`;
     const maxBytes = this.settings.cacheMb * 2 ** 20;
     const signal = AbortSignal.timeout(DOWNLOAD_MS);
     let [bytes, problem] = [0, ''];
     try {
-      const { status, data } = await axios.get<Readable>(`${url.replace(/\/+$/, '')}/buildid/${buildId}/debuginfo`, {
-        ...{ responseType: 'stream', timeout: ANSWER_MS, signal, validateStatus: null },
-        proxy: LOOPBACK.test(new URL(url).hostname) ? false : undefined,
+      const { status, data } = await httpRequest({
+        url: `${url.replace(/\/+$/, '')}/buildid/${buildId}/debuginfo`,
+        timeout: ANSWER_MS,
+        signal,
       });
       if (status !== 200) data.destroy();
       if (status === 404) return 'missing';

@@ -1,4 +1,5 @@
 import '../../base/no-debugger.js';
+import { createTask } from 'node-cron';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { answerParent } from '../../base/side-process.js';
@@ -21,6 +22,11 @@ export interface MaintenanceRequest {
   space?: SpaceHistory;
   /** Nothing older is rolled up. */
   oldestMs?: number;
+}
+
+export interface MaintenanceAnswer {
+  retained?: RetentionResult;
+  nextRunMs?: number;
 }
 
 /** One step's failure does not stop the next: on a full disk, retention is what makes room. */
@@ -61,9 +67,10 @@ async function rollUpAll({ settings, nowMs }: MaintenanceRequest, oldestMs: numb
   return hasWritten;
 }
 
-answerParent(async (request: MaintenanceRequest) => {
+answerParent(async (request: MaintenanceRequest): Promise<MaintenanceAnswer> => {
   limitGrowth();
-  if (request.task === 'retention') return deleteOld(request);
-  const hasWritten = await rollUpAll(request, request.oldestMs ?? 0);
-  return hasWritten ? deleteOld(request) : undefined;
+  if (request.task === 'retention') return { retained: await deleteOld(request) };
+  const retained = (await rollUpAll(request, request.oldestMs ?? 0)) ? await deleteOld(request) : undefined;
+  const [next] = createTask(request.settings.retention.schedule, () => {}).getNextRuns(1);
+  return { retained, nextRunMs: next?.getTime() };
 });

@@ -1,20 +1,18 @@
-import { schedule } from 'node-cron';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { SideProcess } from '../../base/side-process.js';
 import type { Settings } from '../../config/settings.js';
 import { storedBytes } from '../../store/atomic-file.js';
 import { SpaceWatch } from './disk-space.js';
-import type { MaintenanceRequest } from './maintenance-job.js';
-import type { RetentionResult } from './retention.js';
+import type { MaintenanceAnswer, MaintenanceRequest } from './maintenance-job.js';
 
 /** Each roll-up is kept as it is finished, so the next run carries on from where a slow one was stopped. */
 const TIMEOUT_MS = 30 * 60_000;
-/** A job that is late, as after a suspend or a clock step, still runs. */
-const MAX_JOB_DELAY_MS = 24 * 3600_000;
-
-const cronNote = (message: unknown): void => log.debug(`node-cron: ${messageOf(message)}`);
-const CRON_LOGGER = { debug: cronNote, info: cronNote, warn: cronNote, error: cronNote };
+/** The clock is read this often, so that a run which a suspend or a step of the clock has made late is not missed. */
+const CHECK_EVERY_MS = 60_000;
+/** This holds if the job could not say when it is next due. */
+const RETRY_MS = 3600_000;
 
 interface MaintenanceOptions {
   nowMs?: number;
@@ -25,10 +23,13 @@ interface MaintenanceOptions {
   isRetentionOnly?: boolean;
 }
 
-/** Applies retention, then writes roll-ups and daily SVGs, in a process of its own at low priority. It never rejects. */
-export async function maintain(settings: Settings, options: MaintenanceOptions = {}): Promise<void> {
+/**
+ * Applies retention, then writes roll-ups and daily SVGs, in a process of its own at low priority. It gives the time of
+ * the next run, as working that out would load megabytes of time zones into the service. It never rejects.
+ */
+export async function maintain(settings: Settings, options: MaintenanceOptions = {}): Promise<number | undefined> {
   const { nowMs = Date.now(), signal, onFailure, space = new SpaceWatch(), isRetentionOnly } = options;
-  const job = new SideProcess<MaintenanceRequest, RetentionResult | undefined>('dist/jobs/maintenance.js', {
+  const job = new SideProcess<MaintenanceRequest, MaintenanceAnswer>('dist/jobs/maintenance.js', {
     timeoutMs: TIMEOUT_MS,
     // A write waits for retention.
     niceness: isRetentionOnly ? 0 : 15,
@@ -36,20 +37,21 @@ export async function maintain(settings: Settings, options: MaintenanceOptions =
   const run = async (task: MaintenanceRequest['task'], oldestMs?: number) => {
     if (signal?.aborted) return undefined;
     const bytesBefore = storedBytes();
-    const result = await job.ask({ settings, nowMs, task, oldestMs, space: space.history });
-    if (result) space.measured(result.volumes, bytesBefore + result.headroomBytes);
-    return result;
+    const answer = await job.ask({ settings, nowMs, task, oldestMs, space: space.history });
+    if (answer.retained) space.measured(answer.retained.volumes, bytesBefore + answer.retained.headroomBytes);
+    return answer;
   };
   const stop = () => job.stop();
   signal?.addEventListener('abort', stop);
   try {
     // On a full disk, retention is what makes room for the rest.
-    const retained = await run('retention');
-    if (!isRetentionOnly) await run('roll-ups', retained?.oldestMs);
+    const first = await run('retention');
+    return isRetentionOnly ? undefined : (await run('roll-ups', first?.retained?.oldestMs))?.nextRunMs;
   } catch (error) {
-    if (signal?.aborted) return;
+    if (signal?.aborted) return undefined;
     onFailure?.();
     log.error(`roll-ups and retention did not finish: ${messageOf(error)}`, 'maintenance');
+    return undefined;
   } finally {
     signal?.removeEventListener('abort', stop);
     stop();
@@ -66,16 +68,19 @@ export interface Maintenance {
 export function scheduleMaintenance(settings: Settings, onFailure: () => void): Maintenance {
   const stopping = new AbortController();
   const common = { signal: stopping.signal, onFailure, space: new SpaceWatch() };
-  let running: Promise<void> | undefined;
-  const run = () => {
-    running ??= maintain(settings, common).finally(() => {
-      running = undefined;
-    });
+  const pause = (ms: number) => sleep(ms, undefined, { signal: stopping.signal }).catch(() => {});
+  const runOnSchedule = async () => {
+    while (!stopping.signal.aborted) {
+      const dueMs = (await maintain(settings, common)) ?? Date.now() + RETRY_MS;
+      // A clock that has gone back would put the next run off by as much.
+      for (let lastMs = Date.now(); Date.now() >= lastMs && Date.now() < dueMs && !stopping.signal.aborted; ) {
+        lastMs = Date.now();
+        await pause(Math.min(dueMs - lastMs, CHECK_EVERY_MS));
+      }
+    }
   };
-  const options = { logger: CRON_LOGGER, missedExecutionTolerance: MAX_JOB_DELAY_MS };
-  const job = schedule(settings.retention.schedule, run, options);
   // A host that is never up at the scheduled time must still be cleaned, and a reload may have cut a run short.
-  run();
+  const running = runOnSchedule();
   return {
     async keepRoom(hasClosedWindow) {
       if (hasClosedWindow) common.space.windowClosed();
@@ -83,7 +88,7 @@ export function scheduleMaintenance(settings: Settings, onFailure: () => void): 
     },
     async stop() {
       stopping.abort();
-      await Promise.all([job.destroy(), running]);
+      await running;
     },
   };
 }

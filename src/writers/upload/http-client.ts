@@ -1,17 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
-import { createRequire } from 'node:module';
 import { unescape as unescapeUrl } from 'node:querystring';
 import type { Readable } from 'node:stream';
-import type { AxiosStatic } from 'axios';
 import { codeOf, messageOf, UsageError } from '../../base/errors.js';
+import { httpRequest } from '../../base/http-request.js';
 import { maskedUrl, parseServerUrl } from '../../config/addresses.js';
 import type { Settings } from '../../config/settings.js';
 import type { Outcome, Recipient } from './protocol.js';
-
-/** Its CommonJS bundle takes megabytes less memory than its many ES modules. */
-const axios: AxiosStatic = createRequire(import.meta.url)('axios');
 
 const MAX_ANSWER_BYTES = 64 << 10;
 /** The status has said nearly everything, so what follows it is not waited for long. */
@@ -20,7 +16,6 @@ const MAX_QUOTED_LENGTH = 200;
 const MAX_REDIRECTS = 3;
 /** Long enough for one aggregation's uploads to share a connection, and under most servers' own limit. */
 const IDLE_CONNECTION_MS = 4000;
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 /** The keys that every uploader's group of settings has. */
 type ServerSettings = Pick<Settings['pyroscope'], 'tenant' | 'user' | 'password_file' | 'token_file' | 'ca_file'>;
@@ -179,7 +174,7 @@ export class HttpClient {
   }
 
   private request(target: URL, { body, headers, signal }: Request, authorization: string | undefined) {
-    return axios.request<Readable>({
+    return httpRequest({
       url: target.href,
       method: body ? 'POST' : 'GET',
       data: body,
@@ -193,11 +188,8 @@ export class HttpClient {
       },
       httpAgent: this.agent,
       httpsAgent: this.agent,
-      proxy: LOOPBACK.test(target.hostname) ? false : undefined,
       maxRedirects: 0,
       decompress: false,
-      responseType: 'stream',
-      validateStatus: null,
       signal,
     });
   }

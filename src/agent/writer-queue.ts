@@ -6,7 +6,7 @@ import { log } from '../base/log.js';
 const MAX_WAITING = 16;
 
 /** Runs one writer's work in order, apart from capture and from the other writers. `job` completes "cannot …". */
-export class Lane {
+export class WriterQueue {
   failures = 0;
   /** Work that was turned away because the writer had fallen behind. */
   skipped = 0;

@@ -7,10 +7,10 @@ import type { Finder } from './file-lines.js';
 import type { ProcessCode } from './process-code.js';
 
 /** By a mapping, and then by the path that it had. What is opened is checked to be the same file. */
-export function refinder(
+export function mappedFileFinder(
   handles: Handles,
   processes: ProcessTable,
-  processCode: Pick<ProcessCode, 'sightingOf'>,
+  processCode: Pick<ProcessCode, 'mappedFileOf'>,
 ): Finder {
   return async function* (file, users) {
     const { facts, path, kept } = file.origin ?? {};
@@ -19,7 +19,7 @@ export function refinder(
     const known = {
       facts,
       name: file.name,
-      payer: file.payer,
+      account: file.account,
       debugDirs,
       rights: kept ? file.origin?.rights : users[0].rights,
     };
@@ -27,10 +27,10 @@ export function refinder(
     for (const process of users.filter((user) => processes.isAlive(user))) {
       const { tid, mappings } = await readMappings(handles, process).catch(() => ({ tid: 0, mappings: [] }));
       const named = mappings.filter((mapping) => basename(mapping.path) === file.name);
-      const sighting = named
-        .map((mapping) => processCode.sightingOf(process, tid, mapping))
+      const mappedFile = named
+        .map((mapping) => processCode.mappedFileOf(process, tid, mapping))
         .find((it) => it && file.ids.has(it.facts.id));
-      if (sighting) yield sighting;
+      if (mappedFile) yield mappedFile;
     }
     const { container, pod } = users[0].place;
     const isNeighbour = (other: Process) =>

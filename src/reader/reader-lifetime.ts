@@ -5,31 +5,31 @@ const IDLE_MS = 10_000;
 export const LINGER_MS = 100_000;
 /** A new reader has about 55 MB resident, most of it Node's own pages. */
 const LARGE_BYTES = 72 << 20;
-/** Of CPU time. Requests that take less do not keep a large reader, or a trickle of them would do so for ever. */
-const HEAVY_MS = 20;
+/** A request that uses less CPU than this does not keep a large reader alive, or a trickle of them would do so for ever. */
+const MIN_BUSY_CPU_MS = 20;
 
-export class Tenure {
+export class ReaderLifetime {
   /** What the reader has used so far. */
   cpuMs = 0;
   residentBytes = 0;
   private answeredAtMs: number;
-  private laboredAtMs: number;
+  private busyAtMs: number;
 
   constructor(
     nowMs: number,
     readonly lingers: boolean,
   ) {
-    [this.answeredAtMs, this.laboredAtMs] = [nowMs, nowMs];
+    [this.answeredAtMs, this.busyAtMs] = [nowMs, nowMs];
   }
 
-  answered(nowMs: number, { cpuMs, residentBytes }: Pick<Tenure, 'cpuMs' | 'residentBytes'>): void {
-    if (cpuMs - this.cpuMs >= HEAVY_MS) this.laboredAtMs = nowMs;
+  answered(nowMs: number, { cpuMs, residentBytes }: Pick<ReaderLifetime, 'cpuMs' | 'residentBytes'>): void {
+    if (cpuMs - this.cpuMs >= MIN_BUSY_CPU_MS) this.busyAtMs = nowMs;
     [this.answeredAtMs, this.cpuMs, this.residentBytes] = [nowMs, cpuMs, residentBytes];
   }
 
-  /** If it is asked nothing more. An opener is a second process to keep. */
-  endMs(hasOpener: boolean): number {
-    if (this.residentBytes > LARGE_BYTES) return this.laboredAtMs + IDLE_MS;
+  /** Gives the time at which the reader exits if no more requests come. One with an opener is two processes, and goes sooner. */
+  idleDeadlineMs(hasOpener: boolean): number {
+    if (this.residentBytes > LARGE_BYTES) return this.busyAtMs + IDLE_MS;
     return this.answeredAtMs + (this.lingers && !hasOpener ? LINGER_MS : IDLE_MS);
   }
 }

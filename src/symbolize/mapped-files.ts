@@ -9,13 +9,13 @@ import type { FileThatRan } from '../reader/opening.js';
 import type { Handles, Owner } from '../targets/handles.js';
 import { type CaughtFile, catchFile, codeMappingsIn, type MappedRange } from '../targets/mappings.js';
 import type { Process } from '../targets/process-table.js';
-import type { Payer } from './code-file.js';
+import type { Account } from './code-file.js';
 
 /** A file that was seen, and the way to get hold of it. */
-export interface Sighting {
+export interface MappedFile {
   facts: FileFacts;
   name: string;
-  payer: Payer;
+  account: Account;
   debugDirs: string[];
   /** Those of the process that runs it, by which the files that it names are opened. */
   rights?: Rights;
@@ -27,24 +27,24 @@ export interface Sighting {
 }
 
 /** For what is no target's. */
-export const OURSELVES: Payer & Owner = { id: 0, uid: 0 };
+export const OURSELVES: Account & Owner = { id: 0, uid: 0 };
 
-export function fileThatRan({ facts, bytes }: Sighting, caught: CaughtFile | undefined): FileThatRan {
+export function fileThatRan({ facts, bytes }: MappedFile, caught: CaughtFile | undefined): FileThatRan {
   return { size: facts.size, modifiedNs: facts.modifiedNs, bytes, ...caught?.place };
 }
 
-export function sightingInProcess(
+export function mappedFileInProcess(
   handles: Handles,
   process: Process,
   facts: FileFacts,
   name: string,
   range: MappedRange,
-): Sighting {
+): MappedFile {
   const { verdict, rights } = process;
   return {
     facts,
     name,
-    payer: process,
+    account: process,
     debugDirs: verdict.debugDirs,
     rights,
     catch: (onStall) => catchFile(handles, process, range, onStall),
@@ -52,12 +52,12 @@ export function sightingInProcess(
 }
 
 /** For the files of a command that the user has asked us to run. */
-export function sightingAtPath(
+export function mappedFileAtPath(
   handles: Handles,
   kernel: SharedMaps,
   path: string,
-  { debugDirs, rights }: Pick<Sighting, 'debugDirs' | 'rights'>,
-): Sighting | undefined {
+  { debugDirs, rights }: Pick<MappedFile, 'debugDirs' | 'rights'>,
+): MappedFile | undefined {
   const file = OpenFile.open(path);
   const facts = file && kernel.factsOfOpenFile(file);
   file?.close();
@@ -67,11 +67,11 @@ export function sightingAtPath(
     pathInRoot: path,
     root: await handles.open(OURSELVES, '/'),
   });
-  return facts && { facts, name: basename(path), payer: OURSELVES, debugDirs, rights, catch: caught };
+  return facts && { facts, name: basename(path), account: OURSELVES, debugDirs, rights, catch: caught };
 }
 
 /** Every 64-bit process has the same vDSO, so ours stands for all. */
-export function sightingOfVdso(): Sighting {
+export function mappedFileOfVdso(): MappedFile {
   const name = '[vdso]';
   const { start = 0, end = 0 } =
     codeMappingsIn(readFileSync('/proc/self/maps', 'utf8')).find(({ path }) => path === name) ?? {};
@@ -79,7 +79,7 @@ export function sightingOfVdso(): Sighting {
   try {
     const bytes = descriptorSource(fd, Number.MAX_SAFE_INTEGER).read(start, end - start);
     const facts = { id: VDSO_FILE, size: bytes.length, modifiedNs: 0n, device: 0 };
-    return { facts, name, payer: OURSELVES, debugDirs: [], bytes };
+    return { facts, name, account: OURSELVES, debugDirs: [], bytes };
   } finally {
     closeSync(fd);
   }

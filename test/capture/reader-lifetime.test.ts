@@ -1,14 +1,14 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { Tenure } from '../../src/reader/tenure.js';
+import { ReaderLifetime } from '../../src/reader/reader-lifetime.js';
 
 /** When a reader ends that takes 500 ms over its first request, and 1 ms over one in each of the next nine seconds. */
 function endAfterTrickle(megabytes, lingers, hasOpener = false) {
-  const tenure = new Tenure(0, lingers);
+  const lifetime = new ReaderLifetime(0, lingers);
   for (let second = 0; second < 10; second++) {
-    tenure.answered(1000 * second, { cpuMs: 500 + second, residentBytes: megabytes << 20 });
+    lifetime.answered(1000 * second, { cpuMs: 500 + second, residentBytes: megabytes << 20 });
   }
-  return tenure.endMs(hasOpener);
+  return lifetime.idleDeadlineMs(hasOpener);
 }
 
 test('a trickle of small requests keeps a small reader, and not a large one', () => {
