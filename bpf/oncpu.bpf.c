@@ -8,7 +8,7 @@ MAP(ticks, BPF_MAP_TYPE_ARRAY, u32, struct ticks, 1);
 // The time that a CPU's ticks have stood for, and that is in no sample yet.
 MAP(unsampled, BPF_MAP_TYPE_PERCPU_ARRAY, u32, u64, 1);
 
-// User space reads the ring on a timer. It is also told each time that another of this many parts fills, from the second.
+// User space reads the ring on a timer. It is also told each time that another of this many parts fills, from the fourth.
 #define RING_PARTS 8
 #define BPF_RINGBUF_HEADER_BYTES 8
 
@@ -50,7 +50,7 @@ __noinline int write_sample(u32 slot)
 			return 0;
 	}
 	u64 part = bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE) / RING_PARTS, used = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
-	if (used >= 2 * part && used % part < bytes + BPF_RINGBUF_HEADER_BYTES)
+	if (used >= 4 * part && used % part < bytes + BPF_RINGBUF_HEADER_BYTES)
 		notify(NOTICE_SAMPLES_FILLING);
 	return 0;
 }

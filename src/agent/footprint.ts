@@ -1,22 +1,11 @@
 import { availableParallelism } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
+import { flagsForBursts } from '../base/v8-flags.js';
 import { keepOneCHeap } from '../linux/c-heap.js';
 import { enlargeThreadPool } from '../linux/thread-pool.js';
 
 /** On a larger host the garbage collector's time matters more than a few tens of megabytes. */
 const MAX_SMALL_HOST_CPUS = 16;
-
-/**
- * Code that runs twice a minute is kept rather than compiled again, is optimized only if it is really hot, and its
- * small heap is collected without waking other threads. That saves a third of the CPU time. Other versions of V8
- * have other flags, and have not been measured.
- */
-const NODE_20_FLAGS = [
-  '--no-flush-bytecode',
-  '--interrupt-budget=2000000',
-  '--no-concurrent-marking',
-  '--no-parallel-scavenge',
-];
 
 /** Sets the runtime up for a process that is idle nearly all the time. It works best before much code is loaded. */
 export function keepFootprintSmall(): void {
@@ -29,5 +18,5 @@ export function keepFootprintSmall(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
   // The old one would be let grow to four times what is alive in it.
   setFlagsFromString('--heap-growing-percent=30');
-  if (process.versions.node.startsWith('20.')) for (const flag of NODE_20_FLAGS) setFlagsFromString(flag);
+  for (const flag of flagsForBursts()) setFlagsFromString(flag);
 }

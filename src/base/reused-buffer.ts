@@ -1,10 +1,14 @@
-/** One buffer for work that comes in turns. Fresh large ones each cost page faults, and soon a full garbage collection. */
+/** One buffer for work that comes in turns, as fresh large ones each cost page faults. A full collection frees it. */
 export class ReusedBuffer {
-  private buffer = Buffer.alloc(0);
+  private held?: WeakRef<ArrayBuffer>;
 
   /** Overwrites what the last call gave. */
   take(bytes: number): Buffer {
-    if (bytes > this.buffer.length) this.buffer = Buffer.allocUnsafeSlow(Math.ceil(1.25 * bytes));
-    return this.buffer.subarray(0, bytes);
+    let buffer = this.held?.deref();
+    if (!buffer || bytes > buffer.byteLength) {
+      buffer = new ArrayBuffer(Math.ceil(1.25 * bytes));
+      this.held = new WeakRef(buffer);
+    }
+    return Buffer.from(buffer, 0, bytes);
   }
 }

@@ -43,7 +43,7 @@ const MIN_LINE_TIMEOUT_MS = 500;
 const LINE_TIMEOUT_SHARE = 1 / 10;
 /** A side's times reach to 109 minutes, and a recording may be longer. */
 const MAX_SIDE_MS = 3600_000;
-/** In the service, an older process's new code waits to be read in a batch, which risks its last two seconds' names. */
+/** In the service, an older process's new code waits to be read in a batch, which risks its last five seconds' new names. */
 const YOUNG_SECONDS = { service: 20, recording: 2 ** 32 - 1 };
 const MAX_CLOSING_MS = 30_000;
 const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'target_memory_mb'] as const;

@@ -79,7 +79,7 @@ export class Notices {
         void this.processCode.inspect(process(), tid);
         break;
       case NOTICE_TYPE.code:
-        this.processCode.codeOf(process())?.prefetch(runtimeFrameAt(notice, NOTICE.frame));
+        this.processCode.codeOf(process())?.prefetch(runtimeFrameAt(notice, NOTICE.frame), true);
         break;
       case NOTICE_TYPE.names:
         this.processCode

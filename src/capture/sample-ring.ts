@@ -8,7 +8,7 @@ import type { Kernel } from './kernel.js';
 import { Segments } from './segments.js';
 
 /** New code of a process that is not young is found this often, and so is read in batches. */
-const READ_EVERY_MS = 2000;
+const READ_EVERY_MS = 5000;
 /** A side that holds this much asks for an early swap. */
 const CROWDED_BYTES = 4 << 20;
 

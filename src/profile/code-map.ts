@@ -1,6 +1,6 @@
 import { FormatError } from '../base/errors.js';
 import { KeyTable } from '../base/hash-tables.js';
-import { IntList } from '../base/typed-arrays.js';
+import { grown, IntList } from '../base/typed-arrays.js';
 import { type FrameData, FrameTable } from './frame-table.js';
 import type { FunctionRow } from './frames.js';
 
@@ -111,6 +111,9 @@ export class PackedCode {
   /** A function that is inlined in many others is spelled once. */
   private readonly rowIds = new WeakMap<FunctionRow, number>();
 
+  /** The ids that its functions have in the table that last adopted them. */
+  private adopted = { into: new WeakRef(this), ids: new Int32Array(0) } as { into: WeakRef<object>; ids: Int32Array };
+
   /** One that is made from another's `data` serves only to copy from. */
   constructor(data?: PackedCodeData) {
     this.frames = new FrameTable(data?.frames);
@@ -138,7 +141,18 @@ export class PackedCode {
   }
 
   copy(from: PackedCode, offset: number): number {
-    return this.append(from.at(offset), (id) => this.frames.adoptFunction(from.frames, id));
+    return this.append(from.at(offset), from.adopterFor(this.frames));
+  }
+
+  /** Gives the id in another table of each of its functions, which is copied there once. */
+  adopterFor(table: FrameTable): (id: number) => number {
+    const { adopted, frames } = this;
+    if (adopted.into.deref() !== table) Object.assign(adopted, { into: new WeakRef(table), ids: new Int32Array(0) });
+    return (id) => {
+      if (id >= adopted.ids.length) adopted.ids = grown(adopted.ids, 2 * id);
+      adopted.ids[id] ||= table.adoptFunction(frames, id);
+      return adopted.ids[id];
+    };
   }
 
   /** Its functions are ids in `frames`. The views hold until another map is added. */

@@ -1,10 +1,12 @@
+import type { Reply } from './requests.js';
+
 // When an idle reader ends. A start costs as much as the rest of an aggregation, and only its end frees what it has read.
 
 const IDLE_MS = 10_000;
 /** A busy runtime has a few new functions in every aggregation, so a reader that is needed again this soon waits as long. */
 export const LINGER_MS = 100_000;
-/** A new reader has about 55 MB resident, most of it Node's own pages. */
-const LARGE_BYTES = 72 << 20;
+/** A new reader has about 10 MB of private memory, and one that holds a large application's scripts has about 30 MB. */
+const LARGE_BYTES = 40 << 20;
 /** A request that uses less CPU than this does not keep a large reader alive, or a trickle of them would do so for ever. */
 const MIN_BUSY_CPU_MS = 20;
 
@@ -12,6 +14,7 @@ export class ReaderLifetime {
   /** What the reader has used so far. */
   cpuMs = 0;
   residentBytes = 0;
+  private privateBytes = 0;
   private answeredAtMs: number;
   private busyAtMs: number;
 
@@ -22,14 +25,15 @@ export class ReaderLifetime {
     [this.answeredAtMs, this.busyAtMs] = [nowMs, nowMs];
   }
 
-  answered(nowMs: number, { cpuMs, residentBytes }: Pick<ReaderLifetime, 'cpuMs' | 'residentBytes'>): void {
+  answered(nowMs: number, { cpuMs, residentBytes, privateBytes }: Reply): void {
+    this.privateBytes = privateBytes;
     if (cpuMs - this.cpuMs >= MIN_BUSY_CPU_MS) this.busyAtMs = nowMs;
     [this.answeredAtMs, this.cpuMs, this.residentBytes] = [nowMs, cpuMs, residentBytes];
   }
 
   /** Gives the time at which the reader exits if no more requests come. One with an opener is two processes, and goes sooner. */
   idleDeadlineMs(hasOpener: boolean): number {
-    if (this.residentBytes > LARGE_BYTES) return this.busyAtMs + IDLE_MS;
+    if (this.privateBytes > LARGE_BYTES) return this.busyAtMs + IDLE_MS;
     return this.answeredAtMs + (this.lingers && !hasOpener ? LINGER_MS : IDLE_MS);
   }
 }

@@ -2,13 +2,17 @@
 // it at any moment, since a read from a hung mount cannot be killed.
 import '../base/no-debugger.js';
 import { closeSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
+import { flagsForBursts } from '../base/v8-flags.js';
 import { loadSandbox } from '../binary/symbols/sandboxed-demangler.js';
 import { keepOneCHeap, returnFreedMemory } from '../linux/c-heap.js';
 import { receiveDescriptors } from '../linux/descriptor-channel.js';
+import { PAGE_BYTES } from '../linux/libc.js';
 import { limitGrowth } from '../linux/memory-limit.js';
 import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
+import { readProc } from '../linux/procfs.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
 import { CHANNEL, STARTED } from './channels.js';
 import { REQUESTS, type Reply, type Request } from './requests.js';
@@ -28,6 +32,8 @@ function answer({ name, argument }: Request) {
   }
 }
 
+// On the command line, these flags would make Node's own cache of compiled code useless.
+for (const flag of flagsForBursts()) setFlagsFromString(flag);
 loadSandbox();
 keepOneCHeap();
 giveWay(0);
@@ -39,7 +45,15 @@ process.on('disconnect', () => process.exit());
 process.on('message', (request) => {
   const result = answer(request as Request);
   const { user, system } = process.cpuUsage();
-  const reply: Reply = { ...result, cpuMs: (user + system) / 1000, residentBytes: process.memoryUsage.rss() };
+  const [, resident, shared] = (readProc('self/statm') ?? '0 0 0')
+    .split(' ')
+    .map((pages) => Number(pages) * PAGE_BYTES);
+  const reply: Reply = {
+    ...result,
+    cpuMs: (user + system) / 1000,
+    residentBytes: resident,
+    privateBytes: resident - shared,
+  };
   process.send?.(reply);
   tidying.refresh();
 });

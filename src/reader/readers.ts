@@ -28,8 +28,8 @@ export interface Asker {
   /** The mount or the process that is read. While one request waits for it, no other is sent there. */
   source: string;
   handles?: Handle[];
-  /** `urgent` goes first, as its answer may soon be gone. */
-  pace?: 'urgent' | 'long';
+  /** `urgent` goes first, as its answer may soon be gone. `batch` is not worth the start of another reader. */
+  pace?: 'urgent' | 'batch' | 'long';
   /** The answer may never come, so nothing should wait for it. */
   onStall?(): void;
 }
@@ -147,8 +147,8 @@ export class Readers {
   private freeReader(): Reader | undefined {
     const working = [...this.readers].filter(({ state }) => state === 'ready');
     const idle = working.find(({ job }) => !job);
-    // No stack is cut or unnamed for want of lines, so they can wait their turn.
-    const canWait = this.queue.every(({ name }) => name === 'lines');
+    // No stack is cut or unnamed for want of lines, and a batch has waited for seconds already.
+    const canWait = this.queue.every(({ name, pace }) => name === 'lines' || pace === 'batch');
     const isSlow = ({ job, sinceMs, hasStarted }: Reader) =>
       (job?.pace === 'long' && !canWait) ||
       (hasStarted && performance.now() - sinceMs >= (canWait ? STALL_MS : SLOW_MS));

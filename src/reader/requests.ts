@@ -20,4 +20,5 @@ export type Reply = ({ answer: unknown } | { reason: UnnamedCause; message: stri
   /** What the reader has used so far. */
   cpuMs: number;
   residentBytes: number;
+  privateBytes: number;
 };

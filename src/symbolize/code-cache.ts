@@ -1,6 +1,7 @@
 import { KeyTable } from '../base/hash-tables.js';
 import { highHalf, lowHalf } from '../base/typed-arrays.js';
-import { PackedCode } from '../profile/code-map.js';
+import { oneFrame, PackedCode } from '../profile/code-map.js';
+import type { FunctionRow } from '../profile/frames.js';
 import type { Holding, MemoryBudget } from './memory-budget.js';
 
 /** A key is an address or an offset, and a number that tells apart the code that has been there. */
@@ -37,10 +38,12 @@ export class CodeCache {
 
   /** Returns false if the budget has no room. */
   keep(key: number, check: number, from: PackedCode, offset: number): boolean {
-    if (this.chargedBytes > this.maxBytes) this.keepNewestHalf();
-    if (!this.budget.hasRoom(this.holding, from.bytesAt(offset))) return false;
-    this.markUsed(this.add(lowHalf(key), highHalf(key), check, from, offset));
-    return this.charge();
+    return this.keepMade(key, check, from.bytesAt(offset), (code) => code.copy(from, offset));
+  }
+
+  /** The same for a function that has no lines. */
+  keepRow(key: number, check: number, row: FunctionRow): boolean {
+    return this.keepMade(key, check, 256, (code) => code.add(oneFrame(row)));
   }
 
   endDrain(): void {
@@ -67,10 +70,17 @@ export class CodeCache {
     this.entries.set(id, ENTRY.usedAtTick, this.ticks++);
   }
 
-  private add(keyLow: number, keyHigh: number, check: number, from: PackedCode, offset: number): number {
+  private keepMade(key: number, check: number, bytes: number, addTo: (code: PackedCode) => number): boolean {
+    if (this.chargedBytes > this.maxBytes) this.keepNewestHalf();
+    if (!this.budget.hasRoom(this.holding, bytes)) return false;
+    this.markUsed(this.add(lowHalf(key), highHalf(key), check, addTo));
+    return this.charge();
+  }
+
+  private add(keyLow: number, keyHigh: number, check: number, addTo: (code: PackedCode) => number): number {
     const before = this.code.bytes;
     const id = this.entries.intern(keyLow, keyHigh, check);
-    this.entries.set(id, ENTRY.offset, this.code.copy(from, offset));
+    this.entries.set(id, ENTRY.offset, addTo(this.code));
     this.entries.set(id, ENTRY.bytes, this.code.bytes - before + 4 * this.entries.width);
     return id;
   }
@@ -97,7 +107,9 @@ export class CodeCache {
     for (let id = 1; id < entries.size; id++) {
       if (!isKept(id)) continue;
       const field = (column: number) => entries.get(id, column);
-      const copy = this.add(field(ENTRY.keyLow), field(ENTRY.keyHigh), field(ENTRY.check), code, field(ENTRY.offset));
+      const copy = this.add(field(ENTRY.keyLow), field(ENTRY.keyHigh), field(ENTRY.check), (to) =>
+        to.copy(code, field(ENTRY.offset)),
+      );
       for (const column of [ENTRY.usedInDrain, ENTRY.usedAtTick]) this.entries.set(copy, column, field(column));
     }
     this.charge();

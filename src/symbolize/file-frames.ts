@@ -1,9 +1,8 @@
 import { Batches, Pending } from '../base/pending.js';
 import { addressAt } from '../binary/elf/elf-file.js';
-import type { FileSymbols, FunctionName } from '../binary/symbols/file-symbols.js';
+import type { FileSymbols } from '../binary/symbols/file-symbols.js';
 import { MAX_RANGE_BYTES } from '../binary/symbols/native-code.js';
 import { plainName, quickName } from '../binary/symbols/readable-name.js';
-import { oneFrame, PackedCode } from '../profile/code-map.js';
 import { type FunctionRow, unnamedName } from '../profile/frames.js';
 import type { UnnamedCause } from '../profile/unnamed-causes.js';
 import type { Process } from '../targets/process-table.js';
@@ -17,7 +16,7 @@ const MAX_BYTES = 16 << 20;
 /** A large program shows functions that it has not shown before for days, and most of them only once. */
 const MAX_UNUSED_DRAINS = 256;
 /** What the cache has of a function, beside its start. */
-const KNOWN = { lines: 0, name: 1 };
+const KNOWN = { lines: 0, name: 1, bounds: 2 };
 
 function rowIn({ name: fileName, origin, traits }: CodeFile, kind: FunctionRow['kind'], name: string): FunctionRow {
   return {
@@ -44,8 +43,6 @@ class FileFunctions {
   /** The names that readers have given in this drain, by their symbols. */
   private readonly demangled = new Map<string, string>();
   private readonly demangling: Batches<string, string>;
-  /** What the symbols say of the runs that this drain has looked up. */
-  private readonly looked = new Map<number, FunctionName | undefined>();
 
   constructor(
     access: Access,
@@ -76,20 +73,27 @@ class FileFunctions {
     const lines = range && cache.use(range.start, KNOWN.lines);
     if (lines) return void run.addCode(cache.code, lines, address - range.start, address);
 
+    const unnamed = range && cache.use(range.start, KNOWN.bounds);
+    if (unnamed) {
+      run.addCode(cache.code, unnamed, -1, address);
+      return void run.setCause('no_symbol');
+    }
+
     const named = range && cache.use(range.start, KNOWN.name);
     if (named) run.addCode(cache.code, named, -1, address);
     else {
-      if (!this.looked.has(index)) this.looked.set(index, symbols.nameOf(index));
-      const found = this.looked.get(index);
-      if (!found || !range || 'address' in found)
-        return addUnnamed(run, file, found && 'address' in found ? found.address : address, address, 'no_symbol');
+      const found = symbols.nameOf(index);
+      if (!found || !range) return addUnnamed(run, file, address, address, 'no_symbol');
+      if ('address' in found) {
+        cache.keepRow(range.start, KNOWN.bounds, rowIn(file, 'unnamed', unnamedName(file.label, found.address)));
+        return addUnnamed(run, file, found.address, address, 'no_symbol');
+      }
       const name = 'plain' in found ? found.plain : this.readable(found.symbol, process);
       if (name instanceof Pending) return name;
       const isStub = 'isStub' in found && found.isStub;
       const row = rowIn(file, 'native', withStub(name, isStub));
       run.addRow(row, address);
-      const packed = new PackedCode();
-      cache.keep(range.start, isStub ? KNOWN.lines : KNOWN.name, packed, packed.add(oneFrame(row)));
+      cache.keepRow(range.start, isStub ? KNOWN.lines : KNOWN.name, row);
       if (isStub) return undefined;
     }
     // Lines for our own samples would keep a reader alive, whose samples would do so in turn.
@@ -102,7 +106,6 @@ class FileFunctions {
   endDrain(): void {
     this.symbols.rest();
     this.demangled.clear();
-    this.looked.clear();
     this.lines.endDrain();
     this.cache.endDrain();
   }

@@ -53,8 +53,9 @@ export class FrameRun {
   /** Adds the frames at a position in some code. Only the innermost gets the address. */
   addCode(code: PackedCode, offset: number, position: number, address = 0, ownLine?: number): void {
     const { frames, ids } = this;
+    const adopt = code.adopterFor(frames);
     forEachFrameAt(code.at(offset), position, (id, line, isInnermost) =>
-      ids.push(frames.placeIn(frames.adoptFunction(code.frames, id), ownLine ?? line, isInnermost ? address : 0)),
+      ids.push(frames.placeIn(adopt(id), ownLine ?? line, isInnermost ? address : 0)),
     );
   }
 

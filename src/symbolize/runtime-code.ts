@@ -4,6 +4,7 @@ import { FRAME, FRAME_ADDRESS_BITS, FRAME_TYPE } from '../linux/records.js';
 import { PackedCode } from '../profile/code-map.js';
 import { TRUNCATED } from '../profile/frames.js';
 import { reasonOf, type UnnamedCause } from '../profile/unnamed-causes.js';
+import type { Asker } from '../reader/readers.js';
 import type { Runtime, RuntimeFrame } from '../runtimes/runtime.js';
 import type { Handle } from '../targets/handles.js';
 import type { Process } from '../targets/process-table.js';
@@ -39,6 +40,7 @@ const slotOf = ({ where, check }: RuntimeFrame): number => where + check * 2 ** 
 export class RuntimeCode implements Holding {
   usedAtMs = performance.now();
   private idleDrains = 0;
+  private pace: Asker['pace'] = 'batch';
   private readonly cache: CodeCache;
   /** These hold until the next drain has ended. */
   private failures = new Map<number, UnnamedCause>();
@@ -78,7 +80,8 @@ export class RuntimeCode implements Holding {
   }
 
   /** Starts to read code that is new, while the process lives. */
-  prefetch(frame: RuntimeFrame): void {
+  prefetch(frame: RuntimeFrame, isUrgent = false): void {
+    if (isUrgent) this.pace = 'urgent';
     this.idleDrains = 0;
     if (!this.runtime.isGap?.(frame) && !this.touch(frame) && !this.failureOf(frame))
       this.reads.add(slotOf(frame), frame);
@@ -130,7 +133,8 @@ export class RuntimeCode implements Holding {
 
   private async read(frames: RuntimeFrame[], onStall: () => void): Promise<void> {
     const { runtime, state, process, handles } = this;
-    const asker = { uid: process.uid, source: `process ${process.id}`, handles, pace: 'urgent' as const, onStall };
+    const asker = { uid: process.uid, source: `process ${process.id}`, handles, pace: this.pace, onStall };
+    this.pace = 'batch';
     try {
       const rights = runtime.readsFiles ? process.rights : undefined;
       const { data, offsets } = await this.access.readers.ask('code', { id: runtime.id, state, frames, rights }, asker);

@@ -6,18 +6,18 @@ import { ReaderLifetime } from '../../src/reader/reader-lifetime.js';
 function endAfterTrickle(megabytes, lingers, hasOpener = false) {
   const lifetime = new ReaderLifetime(0, lingers);
   for (let second = 0; second < 10; second++) {
-    lifetime.answered(1000 * second, { cpuMs: 500 + second, residentBytes: megabytes << 20 });
+    lifetime.answered(1000 * second, { cpuMs: 500 + second, privateBytes: megabytes << 20 });
   }
   return lifetime.idleDeadlineMs(hasOpener);
 }
 
 test('a trickle of small requests keeps a small reader, and not a large one', () => {
-  assert.equal(endAfterTrickle(60, false), 19_000);
+  assert.equal(endAfterTrickle(25, false), 19_000);
   assert.equal(endAfterTrickle(100, false), 10_000);
 });
 
 test('only a small reader without an opener lingers', () => {
-  assert.equal(endAfterTrickle(60, true), 109_000);
-  assert.equal(endAfterTrickle(60, true, true), 19_000);
+  assert.equal(endAfterTrickle(25, true), 109_000);
+  assert.equal(endAfterTrickle(25, true, true), 19_000);
   assert.equal(endAfterTrickle(100, true), 10_000);
 });

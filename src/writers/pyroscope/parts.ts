@@ -1,8 +1,8 @@
-import { dataViewOf, hashOfPair, KeyTable, mix, WORD_BYTES } from '../../base/hash-tables.js';
+import { dataViewOf, hashOfPair, KeyTable, mix, type StringTable, WORD_BYTES } from '../../base/hash-tables.js';
 import type { ReusedBuffer } from '../../base/reused-buffer.js';
 import { IntList } from '../../base/typed-arrays.js';
 import { writeAscii } from '../../formats/folded-writer.js';
-import { type Aggregation, SAMPLE } from '../../profile/aggregation.js';
+import { type Aggregation, SAMPLE, type Samples } from '../../profile/aggregation.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
 import { TRUNCATED } from '../../profile/frames.js';
 import type { Naming } from './series.js';
@@ -34,14 +34,6 @@ interface Owner {
   rows: number[];
 }
 
-/** Stacks that are spelled alike, whatever their lines and addresses. */
-interface Line {
-  owner: Owner;
-  node: number;
-  weight: number;
-  events: number;
-}
-
 /** By series, with the heaviest process first. */
 function ownersOf({ kind, host, window, samples, owners }: Aggregation, naming: Naming): Map<string, Owner[]> {
   const found = new Map<number, { rows: number[]; weight: number }>();
@@ -68,23 +60,42 @@ class LineReader {
   readonly texts = new IntList();
   /** Its length, with a separator after each frame. */
   bytes = 0;
+  /** Lines are told apart by these 64 bits. */
+  hashLow = 0;
+  hashHigh = 0;
+  /** Each frame's text, in one array that stays in the CPU's cache. */
+  private readonly textIds: Int32Array;
+  private readonly truncated: number;
 
-  constructor(readonly tree: CallTree) {}
+  constructor(readonly tree: CallTree) {
+    this.truncated = tree.frames.texts.intern(TRUNCATED);
+    this.textIds = new Int32Array(tree.frames.size);
+    for (let id = 1; id < tree.frames.size; id++) this.textIds[id] = tree.frames.textIdOf(id);
+  }
 
   read({ top, rootTexts }: Owner, end: number): void {
-    const { tree, texts } = this;
-    const { frames } = tree;
+    const { tree, texts, textIds } = this;
     texts.length = 0;
-    for (let node = end; node !== top; node = tree.parentOf(node)) texts.push(frames.textIdOf(tree.nameIdOf(node)));
+    for (let node = end; node !== top; node = tree.parentOf(node)) texts.push(textIds[tree.nameIdOf(node)]);
     for (let index = 0; index < rootTexts.length; index++) texts.push(rootTexts[index]);
     this.measure();
     if (this.bytes > MAX_LINE_BYTES || texts.length > MAX_DEPTH) this.shorten();
   }
 
   private measure(): void {
-    const [{ values, length }, table] = [this.texts, this.tree.frames.texts];
-    this.bytes = length;
-    for (let index = 0; index < length; index++) this.bytes += table.lengthOf(values[index]);
+    const { values, length } = this.texts;
+    const table = this.tree.frames.texts;
+    let bytes = length;
+    let low = 0;
+    let high = 1;
+    for (let depth = 0; depth < length; depth++) {
+      bytes += table.lengthOf(values[depth]);
+      low = hashOfPair(low, values[depth]);
+      high = mix(high + depth, values[depth]);
+    }
+    this.bytes = bytes;
+    this.hashLow = low;
+    this.hashHigh = high;
   }
 
   /** Keeps the outer and the inner frames that fit in a line, with `[truncated]` between them. */
@@ -100,37 +111,70 @@ class LineReader {
     const all = [...this.texts.view()];
     const outer = fitting(all.toReversed()).reverse();
     this.texts.length = 0;
-    for (const text of [...fitting(all.slice(0, -outer.length)), table.intern(TRUNCATED), ...outer])
-      this.texts.push(text);
+    for (const text of [...fitting(all.slice(0, -outer.length)), this.truncated, ...outer]) this.texts.push(text);
     this.measure();
   }
 }
 
 /** One upload's worth of a series. `index` counts the parts of that series from 0. */
 export class Part {
-  readonly lines: Line[] = [];
-  /** The most that its folded text takes. */
-  textBytes = 0;
   /** The most that it counts for toward the server's limit. */
-  bytes = 0;
+  private bytes = 0;
+  /** The most that its folded text takes. */
+  private textBytes = 0;
+  /** The texts of all its lines, each line's outermost first. Stacks that are spelled alike share a line. */
+  private readonly texts = new IntList();
+  private readonly lines: { end: number; weight: number; events: number }[] = [];
+  private readonly lineIds = new KeyTable(2);
+  /** A name counts once in a part. */
+  private readonly hasText: Uint8Array;
 
   constructor(
     readonly series: string,
     readonly index: number,
-    private readonly reader: LineReader,
-  ) {}
+    private readonly table: StringTable,
+    private readonly isText: boolean,
+  ) {
+    this.hasText = new Uint8Array(table.size);
+  }
+
+  /** Returns false if there is no room for the line that was read last. */
+  add(line: LineReader, weight: number, events: number): boolean {
+    const { table, hasText } = this;
+    const known = this.lines[this.lineIds.find(line.hashLow, line.hashHigh) - 1];
+    if (known) {
+      known.weight += weight;
+      known.events += events;
+      return true;
+    }
+    const { values, length } = line.texts;
+    let bytes = this.bytes + BYTES_PER_STACK + Math.max(this.isText ? line.bytes : 0, length * BYTES_PER_FRAME);
+    if (this.lines.length === MAX_STACKS || bytes + line.bytes + length * BYTES_PER_NAME > MAX_PART_BYTES) return false;
+    const end = this.texts.extend(length) + length;
+    const kept = this.texts.values;
+    for (let depth = 0; depth < length; depth++) {
+      const text = values[depth];
+      kept[end - 1 - depth] = text;
+      if (hasText[text] === 0) bytes += table.lengthOf(text) + BYTES_PER_NAME;
+      hasText[text] = 1;
+    }
+    this.bytes = bytes;
+    this.textBytes += line.bytes + MAX_COUNT_BYTES;
+    this.lineIds.intern(line.hashLow, line.hashHigh);
+    this.lines.push({ end, weight, events });
+    return true;
+  }
 
   /** Writes it as folded text, with each weight times `scale`. */
   folded(buffers: ReusedBuffer, scale: number): Buffer {
-    const { reader } = this;
     const body = buffers.take(this.textBytes + WORD_BYTES);
-    const [view, table] = [dataViewOf(body), reader.tree.frames.texts];
+    const [view, { values }, { table }] = [dataViewOf(body), this.texts, this];
     let at = 0;
-    for (const { owner, node, weight } of this.lines) {
-      reader.read(owner, node);
-      for (let depth = reader.texts.length - 1; depth >= 0; depth--) {
-        at = table.copy(reader.texts.values[depth], view, at);
-        body[at++] = depth > 0 ? SEMICOLON : SPACE;
+    let next = 0;
+    for (const { end, weight } of this.lines) {
+      while (next < end) {
+        at = table.copy(values[next++], view, at);
+        body[at++] = next < end ? SEMICOLON : SPACE;
       }
       at = writeAscii(body, at, String(weight * scale));
       body[at++] = NEWLINE;
@@ -140,70 +184,49 @@ export class Part {
 
   /** Gives it as a tree of its own, for pprof. */
   tree(): CallTree {
-    const [{ reader }, tree] = [this, new CallTree()];
-    const [table, frameIds] = [reader.tree.frames.texts, new Map<number, number>()];
-    for (const { owner, node, weight, events } of this.lines) {
-      reader.read(owner, node);
-      const end = reader.texts.view().reduceRight((parent, text) => {
-        if (!frameIds.has(text)) frameIds.set(text, tree.intern(table.textOf(text)));
-        return tree.childById(parent, frameIds.get(text) ?? 0);
-      }, ROOT);
-      tree.add(end, weight, events);
+    const [tree, frameIds] = [new CallTree(), new Int32Array(this.hasText.length)];
+    let next = 0;
+    for (const { end, weight, events } of this.lines) {
+      let node = ROOT;
+      for (; next < end; next++) {
+        const text = this.texts.values[next];
+        frameIds[text] ||= tree.intern(this.table.textOf(text));
+        node = tree.childById(node, frameIds[text]);
+      }
+      tree.add(node, weight, events);
     }
     return tree;
   }
 }
 
 /** Divides an aggregation by series, and each series into parts within the server's limits. */
-export function splitAggregation(aggregation: Aggregation, naming: Naming, asText: boolean): Part[] {
+export function* splitAggregation(aggregation: Aggregation, naming: Naming, isText: boolean): Generator<Part> {
   const { window, samples } = aggregation;
-  const [reader, table] = [new LineReader(window), window.frames.texts];
-  const bySeries = ownersOf(aggregation, naming);
-  const parts: Part[] = [];
-  /** For each text, how many parts there were when one last had it. A name counts once in a part. */
-  const lastParts = new Int32Array(table.size + 1);
-  for (const [series, owners] of bySeries) {
-    // Lines are told apart by 64 bits of hash, and most samples' lines are known from their nodes.
-    const [byHash, byNode, lines] = [new KeyTable(2), new KeyTable(1, 2), [] as Line[]];
-    parts.push(new Part(series, 0, reader));
-    const addLine = (owner: Owner, node: number): number => {
-      reader.read(owner, node);
-      const { values, length } = reader.texts;
-      let [one, other] = [0, 1];
-      for (let depth = 0; depth < length; depth++) {
-        one = hashOfPair(one, values[depth]);
-        other = mix(other + depth, values[depth]);
-      }
-      const id = byHash.intern(one, other);
-      if (lines[id]) return id;
-      const knownBytes = BYTES_PER_STACK + Math.max(asText ? reader.bytes : 0, length * BYTES_PER_FRAME);
-      let part = parts[parts.length - 1];
-      if (
-        part.lines.length === MAX_STACKS ||
-        part.bytes + knownBytes + reader.bytes + length * BYTES_PER_NAME > MAX_PART_BYTES
-      ) {
-        part = new Part(series, part.index + 1, reader);
-        parts.push(part);
-      }
-      for (let depth = 0; depth < length; depth++) {
-        if (lastParts[values[depth]] !== parts.length) part.bytes += table.lengthOf(values[depth]) + BYTES_PER_NAME;
-        lastParts[values[depth]] = parts.length;
-      }
-      lines[id] = { owner, node, weight: 0, events: 0 };
-      part.lines.push(lines[id]);
-      part.bytes += knownBytes;
-      part.textBytes += reader.bytes + MAX_COUNT_BYTES;
-      return id;
-    };
+  const [line, table] = [new LineReader(window), window.frames.texts];
+  for (const [series, owners] of ownersOf(aggregation, naming)) {
+    let part = new Part(series, 0, table, isText);
     for (const owner of owners) {
-      for (const row of owner.rows) {
-        const node = byNode.intern(samples.get(row, SAMPLE.node));
-        if (byNode.get(node, 1) === 0) byNode.set(node, 1, addLine(owner, samples.get(row, SAMPLE.node)));
-        const line = lines[byNode.get(node, 1)];
-        line.weight += samples.get(row, SAMPLE.weight);
-        line.events += samples.get(row, SAMPLE.events);
+      for (const { node, weight, events } of stacksIn(samples, owner.rows)) {
+        line.read(owner, node);
+        while (!part.add(line, weight, events)) {
+          yield part;
+          part = new Part(series, part.index + 1, table, isText);
+        }
       }
     }
+    yield part;
   }
-  return parts;
+}
+
+/** Sums the rows by their nodes. */
+function stacksIn(samples: Samples, rows: number[]): { node: number; weight: number; events: number }[] {
+  const [ids, stacks] = [new KeyTable(1), [] as ReturnType<typeof stacksIn>];
+  for (const row of rows) {
+    const node = samples.get(row, SAMPLE.node);
+    const index = ids.intern(node) - 1;
+    if (index === stacks.length) stacks.push({ node, weight: 0, events: 0 });
+    stacks[index].weight += samples.get(row, SAMPLE.weight);
+    stacks[index].events += samples.get(row, SAMPLE.events);
+  }
+  return stacks;
 }
