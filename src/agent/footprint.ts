@@ -16,7 +16,5 @@ export function keepFootprintSmall(): void {
   if (availableParallelism() > MAX_SMALL_HOST_CPUS) return;
   // Each period's burst of work would otherwise double the young generation, up to 32 MB, for good.
   setFlagsFromString('--semi-space-growth-factor=1');
-  // The old one would be let grow to four times what is alive in it.
-  setFlagsFromString('--heap-growing-percent=30');
-  for (const flag of flagsForBursts()) setFlagsFromString(flag);
+  for (const flag of flagsForBursts({ hasLongJobs: false })) setFlagsFromString(flag);
 }

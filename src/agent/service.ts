@@ -1,6 +1,7 @@
 import { Failure, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
+import { GarbageCollector } from '../linux/garbage-collector.js';
 import { notifySystemd, watchdogTimeoutMs } from '../linux/sd-notify.js';
 import { KIND_NAMES } from '../profile/kinds.js';
 import { measuredMs } from '../profile/profile.js';
@@ -8,7 +9,6 @@ import { nameSourcesOf } from '../symbolize/debug-files/sources.js';
 import type { Writer } from '../writers/writer.js';
 import { CpuBudget, describeRates } from './cpu-budget.js';
 import { DebugFetcher } from './debug-fetcher.js';
-import { GarbageCollector } from './garbage-collector.js';
 import { ListenerSlot } from './listener-slot.js';
 import type { Health } from './metrics-server.js';
 import { Outputs } from './outputs.js';

@@ -7,8 +7,9 @@ import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
 import { flagsForBursts } from '../base/v8-flags.js';
 import { loadSandbox } from '../binary/symbols/sandboxed-demangler.js';
-import { keepOneCHeap, returnFreedMemory } from '../linux/c-heap.js';
+import { keepOneCHeap } from '../linux/c-heap.js';
 import { receiveDescriptors } from '../linux/descriptor-channel.js';
+import { GarbageCollector } from '../linux/garbage-collector.js';
 import { PAGE_BYTES } from '../linux/libc.js';
 import { limitGrowth } from '../linux/memory-limit.js';
 import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
@@ -19,6 +20,7 @@ import { REQUESTS, type Reply, type Request } from './requests.js';
 
 /** By then a burst of requests is over. */
 const TIDY_AFTER_MS = 2000;
+const COLLECT_EVERY_MS = 60_000;
 
 function answer({ name, argument }: Request) {
   const { fds = [] } = receiveDescriptors(CHANNEL.handles) ?? {};
@@ -33,14 +35,15 @@ function answer({ name, argument }: Request) {
 }
 
 // On the command line, these flags would make Node's own cache of compiled code useless.
-for (const flag of flagsForBursts()) setFlagsFromString(flag);
+for (const flag of flagsForBursts({ hasLongJobs: true })) setFlagsFromString(flag);
 loadSandbox();
 keepOneCHeap();
 giveWay(0);
 dropPrivileges();
 dieWithParent();
 ignoreGroupSignals();
-const tidying = setTimeout(returnFreedMemory, TIDY_AFTER_MS).unref();
+const garbage = new GarbageCollector(COLLECT_EVERY_MS);
+const tidying = setTimeout(() => garbage.collectSoon(), TIDY_AFTER_MS).unref();
 process.on('disconnect', () => process.exit());
 process.on('message', (request) => {
   const result = answer(request as Request);

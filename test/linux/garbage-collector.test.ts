@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { GarbageCollector } from '../../src/agent/garbage-collector.js';
+import { GarbageCollector } from '../../src/linux/garbage-collector.js';
 
 test("a burst's buffers are freed once it is over, but not again within seconds", async (t) => {
   let nowMs = 0;
