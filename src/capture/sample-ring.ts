@@ -120,7 +120,7 @@ export class SampleRing {
     values[tick + TICK.user] = segments.addSampled(cache, words, frames, userFrames, process, flags, epoch + 1);
     const [kernelAt, kernelFrames] = [frames + (userFrames * FRAME.bytes) / 4, field(SAMPLE_RECORD.kernel_frames)];
     values[tick + TICK.kernel] =
-      kernelFrames && segments.addSampled(cache, words, kernelAt, kernelFrames, undefined, 0, 0);
+      kernelFrames && segments.addSampled(cache, words, kernelAt, kernelFrames, undefined, 0, epoch + 1);
     if (cache.table.size > firstNew) this.symbolizer.prefetch(firstNew, process);
     if (bytesBefore < CROWDED_BYTES && segments.bytes >= CROWDED_BYTES) this.listener.onCrowding();
   };

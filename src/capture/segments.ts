@@ -14,6 +14,8 @@ export type EntryVisitor = (entry: number, process: Process | undefined) => void
 /** Runs of frames, outermost first, as entries of the frame cache. A segment is known by its offset, which is never 0. */
 export class Segments {
   readonly words = new IntList();
+  /** Pairs of an entry and its process's serial, for the frames of samples. Most that repeat are left out. */
+  private readonly sampled = new IntList();
   private readonly processes = new Map<number, Process>();
   private readonly byHash = new KeyTable(2, BY_HASH.columns);
 
@@ -41,9 +43,22 @@ export class Segments {
   ): number {
     const segment = this.begin(length, process, flags);
     const { values } = this.words;
-    for (let index = 0, to = segment + HEAD.words + length - 1; index < length; index++)
-      values[to - index] = cache.entryFor(frames, at + index * FRAME_WORDS, process, flags, side);
+    const serial = values[segment + HEAD.process];
+    const sampler = (Math.imul(side, 0x9e3779b1) + serial) | 0;
+    for (let index = 0, to = segment + HEAD.words + length - 1; index < length; index++) {
+      const entry = cache.entryFor(frames, at + index * FRAME_WORDS, process, flags, side);
+      values[to - index] = entry;
+      if (!cache.isNewFor(entry, sampler)) continue;
+      this.sampled.push(entry);
+      this.sampled.push(serial);
+    }
     return segment;
+  }
+
+  /** Visits each entry that `addSampled` has met, at least once for each process that had it. */
+  forEachSampledEntry(visit: EntryVisitor): void {
+    const { values, length } = this.sampled;
+    for (let at = 0; at < length; at += 2) visit(values[at], this.processes.get(values[at + 1]));
   }
 
   /** Adds the `struct segment` at this index, in place of any that has the same hash. */
@@ -125,6 +140,8 @@ export class Segments {
 
   /** Follows the entries to a new cache. */
   renumber(copy: (entry: number) => number): void {
+    const { sampled } = this;
+    for (let at = 0; at < sampled.length; at += 2) sampled.values[at] = copy(sampled.values[at]);
     const { values, length } = this.words;
     for (let segment = 1; segment < length; segment += HEAD.words + this.lengthOf(segment))
       for (let at = segment + HEAD.words, end = at + this.lengthOf(segment); at < end; at++)
@@ -134,6 +151,7 @@ export class Segments {
   /** For segments that have no hashes. It keeps its memory for the next ones. */
   clear(): void {
     this.words.length = 1;
+    this.sampled.length = 0;
     this.processes.clear();
   }
 

@@ -59,13 +59,9 @@ export class SideReader {
 
   /** Tells the symbolizer which frames a side needs. */
   load(side: Side, samples: SideSamples): void {
-    const need: EntryVisitor = (entry, process) => this.symbolizer.need(entry, process);
-    const { ticks, segments } = samples;
-    for (let at = 0; at < ticks.length; at += TICK.words) {
-      if (segments.processOf(ticks.values[at + TICK.user])?.isExcluded) continue;
-      segments.forEachEntry(ticks.values[at + TICK.user], need);
-      if (ticks.values[at + TICK.kernel] !== 0) segments.forEachEntry(ticks.values[at + TICK.kernel], need);
-    }
+    samples.segments.forEachSampledEntry(
+      (entry, process) => process?.isExcluded || this.symbolizer.need(entry, process),
+    );
     this.stored.load(side);
   }
 

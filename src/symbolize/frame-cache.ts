@@ -12,6 +12,7 @@ import type { Process } from '../targets/process-table.js';
 /**
  * The columns. The first four are a `struct frame`. `scope` is the process for a frame that means nothing in another.
  * `run` is a frame's id, or less than 0 for a list of them. `version` is that of a file's names when they were looked up.
+ * `lastSampler` stands for the side and the process whose sample last had the frame.
  */
 export const RAW = {
   whereLow: 0,
@@ -23,6 +24,7 @@ export const RAW = {
   state: 6,
   version: 7,
   metInDrain: 8,
+  lastSampler: 9,
 };
 const KEY_COLUMNS = 5;
 
@@ -94,6 +96,13 @@ export class FrameCache {
     else if (type !== FRAME_TYPE.kernel) scope = process?.serial ?? SCOPE.shared;
     const offset = type === FRAME_TYPE.address ? side : words[at + RAW.offset];
     return this.table.intern(words[at + RAW.whereLow], words[at + RAW.whereHigh], offset, tag, scope);
+  }
+
+  /** Returns false if the entry's last sample was of this same side and process. */
+  isNewFor(entry: number, sampler: number): boolean {
+    if (this.table.get(entry, RAW.lastSampler) === sampler) return false;
+    this.table.set(entry, RAW.lastSampler, sampler);
+    return true;
   }
 
   stateOf(entry: number): number {

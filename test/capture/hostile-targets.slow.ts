@@ -196,7 +196,10 @@ test('a busy program that the table of processes has no room for is under [lost]
     config: 'general = { max_processes = 256 }',
     status: 143,
   });
-  assertNear(stacks.weight(/\]hog;\[lost\]$|\]\?;\[lost\]$/), 1e6, 25);
+  // Any process on the host that ends frees an entry, and the program has stacks from then on.
+  const lost = stacks.weight(/\]hog;\[lost\]$|\]\?;\[lost\]$/);
+  assert.ok(lost > 0 && stacks.accounting.lost.processes_full >= lost, JSON.stringify(stacks.accounting.lost));
+  assertNear(lost + stacks.weight(/\]hog;(?!\[lost\])/), 1e6, 25);
 });
 
 test("a compiler's unwind tables fit with default settings", needsKernel('rustc'), async () => {

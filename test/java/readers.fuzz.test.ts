@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
-import { descriptorSource } from '../../src/base/byte-source.js';
+import { descriptorSource, PagedSource } from '../../src/base/byte-source.js';
 import { FormatError } from '../../src/base/errors.js';
 import { unlessMalformed } from '../../src/binary/elf/elf-file.js';
 import { findSymbols } from '../../src/binary/elf/symbol-tables.js';
@@ -145,7 +145,7 @@ for (const jdk of JDKS) {
         type: HOTSPOT_FRAME.interpreted,
         where,
         offset: 0,
-        check: readMethod(memory, layout, where).check,
+        check: readMethod(new PagedSource(memory), layout, where).check,
       };
       assert.deepEqual(named.namesOf(interpreted), named.namesOf({ ...compiled, offset: 0 }));
       for (const frame of [compiled, interpreted])

@@ -35,12 +35,13 @@ const signed = (zigzag: number): number => (zigzag % 2 === 1 ? -(zigzag + 1) / 2
 /** Each holds from its offset to the next one's. By src/codegen/source-position-table.cc. */
 export function positionsIn(table: Buffer, hasFlags: boolean): { from: number; position: SourcePosition }[] {
   const numbers = numbersIn(table);
-  let [from, raw] = [-1, 0];
-  return Array.from({ length: numbers.length >> 1 }, (_, index) => {
-    from += Math.floor(numbers[2 * index] / (hasFlags ? 4 : 2));
-    raw += signed(numbers[2 * index + 1]);
-    return { from, position: sourcePositionOf(raw) };
-  });
+  const positions: ReturnType<typeof positionsIn> = [];
+  for (let at = 0, from = -1, raw = 0; at + 1 < numbers.length; at += 2) {
+    from += Math.floor(numbers[at] / (hasFlags ? 4 : 2));
+    raw += signed(numbers[at + 1]);
+    positions.push({ from, position: sourcePositionOf(raw) });
+  }
+  return positions;
 }
 
 /** For baseline code: where each bytecode's instructions begin, by its offset. By src/baseline/bytecode-offset-iterator.h. */

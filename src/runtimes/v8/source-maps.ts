@@ -28,8 +28,10 @@ export function sourceMapAt(url: string, scriptPath: string, files?: TargetFiles
   try {
     const { mappings, sources, sourceRoot } = JSON.parse(String(bytes)) as SourceMapPayload;
     if (mappings.length > MAX_MAPPINGS_CHARACTERS) return () => undefined;
-    const paths = sources.map((source) =>
-      pathOfUrl(sourceRoot ? `${sourceRoot.replace(/\/$/, '')}/${source}` : source),
+    const paths = sources.map(
+      (source) =>
+        source &&
+        resolve('/', dirname(path), pathOfUrl(sourceRoot ? `${sourceRoot.replace(/\/$/, '')}/${source}` : source)),
     );
     const map = new SourceMap({
       version: 3,
@@ -43,8 +45,7 @@ export function sourceMapAt(url: string, scriptPath: string, files?: TargetFiles
     return ({ line, column }) => {
       const entry = map.findEntry(line - 1, column - 1);
       if (!('originalSource' in entry) || entry.generatedLine !== line - 1 || !entry.originalSource) return undefined;
-      const file = resolve('/', dirname(path), entry.originalSource);
-      return { file, line: entry.originalLine + 1, column: entry.originalColumn + 1 };
+      return { file: entry.originalSource, line: entry.originalLine + 1, column: entry.originalColumn + 1 };
     };
   } catch {
     return () => undefined;

@@ -103,21 +103,29 @@ class HeapReader {
     const calls = heap.bytes(heap.object(data + layout.deoptimizationInlining));
     const literals = heap.object(data + layout.deoptimizationLiterals);
     const code = new CodeMapBuilder(own.row);
-    const pathOf = ({ offset, inlining }: SourcePosition, depth: number): number => {
-      if (inlining < 0) return code.path(OUTERMOST, own.row, own.lineAt(offset));
+    const inlined = new Map([[-1, { caller: OUTERMOST, callee: own }]]);
+    const readCall = (inlining: number, depth: number) => {
       const at = inlining * INLINING_BYTES;
       if (at + INLINING_BYTES > calls.length || depth > MAX_INLINING_DEPTH)
         throw new FormatError('a call is not listed');
       const literal = calls.readInt32LE(at + 8);
       const callee = literal < 0 ? own : this.functionAt(heap.element(literals, literal));
-      return code.path(pathOf(sourcePositionOf(readU64(calls, at)), depth + 1), callee.row, callee.lineAt(offset));
+      const call = { caller: pathOf(sourcePositionOf(readU64(calls, at)), depth + 1), callee };
+      inlined.set(inlining, call);
+      return call;
+    };
+    const pathOf = ({ offset, inlining }: SourcePosition, depth: number): number => {
+      const { caller, callee } = inlined.get(inlining) ?? readCall(inlining, depth);
+      return code.path(caller, callee.row, callee.lineAt(offset));
     };
     const positions = this.positionsAt(where + layout.codePositions);
     const { maglev } = layout;
     if (positions.length === 0 && maglev) unlessMalformed(() => this.mapByExits(code, own, where, maglev));
     code.until(positions[0]?.from ?? 0, 0);
-    for (const [index, { position }] of positions.entries())
-      code.until(positions[index + 1]?.from ?? END_OF_CODE, pathOf(position, 0));
+    for (let index = 0; index < positions.length; index++) {
+      const end = positions[index + 1]?.from ?? END_OF_CODE;
+      if (end > positions[index].from) code.until(end, pathOf(positions[index].position, 0));
+    }
     return code.build();
   }
 
@@ -210,11 +218,16 @@ class HeapReader {
     const anonymous = `(anonymous:${place ? `${place.line}:${place.column}` : start})`;
     const file = place?.file ?? script.file;
     let positions: ReturnType<typeof positionsIn> | undefined;
+    const lines = new Map<number, number>();
     const found: JsFunction = {
       row: { kind: 'javascript', name: owner ? `${owner}.${name}` : name || anonymous, file },
       lineAt(offset) {
+        const known = lines.get(offset);
+        if (known !== undefined) return known;
         const at = script.placeAt(offset);
-        return at?.file === file ? at.line : 0;
+        const line = at?.file === file ? at.line : 0;
+        lines.set(offset, line);
+        return line;
       },
       lineAtBytecode: (offset) => {
         if (!positions) {
