@@ -29,7 +29,7 @@ import { Lineage } from './lineage.js';
 import { Notices } from './notices.js';
 import type { ProbeContext, Snapshot } from './probes/probe.js';
 import { ProbeSet } from './probes/probe-set.js';
-import { SampleRing } from './sample-ring.js';
+import { SampleRing, YOUNG_SECONDS } from './sample-ring.js';
 import { Sides } from './sides.js';
 import { checkPids, followTargets, isSelection, type Targets } from './targets.js';
 
@@ -43,8 +43,6 @@ const MIN_LINE_TIMEOUT_MS = 500;
 const LINE_TIMEOUT_SHARE = 1 / 10;
 /** A side's times reach to 109 minutes, and a recording may be longer. */
 const MAX_SIDE_MS = 3600_000;
-/** In the service, an older process's new code waits to be read in a batch, which risks its last five seconds' new names. */
-const YOUNG_SECONDS = { service: 20, recording: 2 ** 32 - 1 };
 const MAX_CLOSING_MS = 30_000;
 const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'target_memory_mb'] as const;
 
@@ -96,7 +94,7 @@ export class Capture {
     const [handles, readers] = [new Handles(handleLimit(kernel.cpus)), new Readers()];
     const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20) };
     const fileFrames = new FileFrames(access);
-    kernel.configure({ young_seconds: YOUNG_SECONDS[targets.isRecording ? 'recording' : 'service'] });
+    kernel.configure({ young_seconds: targets.isRecording ? 2 ** 32 - 1 : YOUNG_SECONDS });
     const walkerImproved = () => {
       kernel.configure({ improvements: ++this.improvements });
       this.improved.end();
@@ -119,6 +117,7 @@ export class Capture {
     const symbolizer = new Symbolizer(this.kernelSymbols, this.files, fileFrames, this.processCode, findFile);
     this.samples = new SampleRing(kernel, this.processes, symbolizer, {
       beforeReading: () => this.notices.consume(),
+      runtimeAgesMs: () => this.processCode.runtimeAgesMs(),
       onCrowding: () => this.swapSoon(),
     });
     this.drains = new Drains(this.sides, this.samples, this.processes, this.files, this.processCode, symbolizer, sink);

@@ -7,8 +7,21 @@ import type { ProcessTable } from '../targets/process-table.js';
 import type { Kernel } from './kernel.js';
 import { Segments } from './segments.js';
 
-/** New code of a process that is not young is found this often, and so is read in batches. */
-const READ_EVERY_MS = 5000;
+/** Until a process of the service's is this old, the probes announce each piece of its runtime's code at once. */
+export const YOUNG_SECONDS = 20;
+/** After that, new code is found when the ring is read. It has no name if its process ends first. */
+const READ_EVERY_MS = { least: 500, most: 5000 };
+/** So new code waits for no more than this share of its process's age. */
+const MAX_WAIT_SHARE = 1 / 40;
+
+/** Gives the time until the ring is next read, for the ages of the processes that have runtimes. */
+export function readDelayMs(agesMs: Iterable<number>): number {
+  let delayMs = READ_EVERY_MS.most;
+  for (const ageMs of agesMs)
+    delayMs = Math.min(delayMs, Math.max(1000 * YOUNG_SECONDS - ageMs, MAX_WAIT_SHARE * ageMs));
+  return Math.max(delayMs, READ_EVERY_MS.least);
+}
+
 /** A side that holds this much asks for an early swap. */
 const CROWDED_BYTES = 4 << 20;
 
@@ -37,7 +50,7 @@ export class SideSamples {
 export class SampleRing {
   private readonly ring: RingBuffer;
   private readonly view: DataView;
-  private readonly timer: NodeJS.Timeout;
+  private timer?: NodeJS.Timeout;
   /** By the number of swaps before them: the sides that are being filled, or that wait for their drain. */
   private readonly sides = new Map<number, SideSamples>();
   private spare?: SideSamples;
@@ -46,11 +59,11 @@ export class SampleRing {
     kernel: Kernel,
     private readonly processes: ProcessTable,
     private readonly symbolizer: Symbolizer,
-    private readonly listener: { beforeReading(): void; onCrowding(): void },
+    private readonly listener: { beforeReading(): void; onCrowding(): void; runtimeAgesMs(): Iterable<number> },
   ) {
     this.ring = new RingBuffer(kernel.map('samples').fd, kernel.sizes.samples);
     this.view = dataViewOf(this.ring.data);
-    this.timer = setInterval(() => [listener.beforeReading(), this.read()], READ_EVERY_MS).unref();
+    this.readLater();
   }
 
   read(): void {
@@ -79,8 +92,17 @@ export class SampleRing {
   }
 
   close(): void {
-    clearInterval(this.timer);
+    clearTimeout(this.timer);
     this.ring.close();
+  }
+
+  private readLater(): void {
+    const read = () => {
+      this.listener.beforeReading();
+      this.read();
+      this.readLater();
+    };
+    this.timer = setTimeout(read, readDelayMs(this.listener.runtimeAgesMs())).unref();
   }
 
   private sideOf(epoch: number): SideSamples {

@@ -1,4 +1,5 @@
 import { constants } from 'node:fs';
+import { uptime } from 'node:os';
 import { basename } from 'node:path';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
@@ -98,6 +99,12 @@ export class ProcessCode {
   /** The runtimes that are being read, by the serials of their processes. */
   get runtimes(): Map<number, RuntimeCode> {
     return new Map([...this.inspected].flatMap(([{ serial }, { code }]) => (code ? [[serial, code]] : [])));
+  }
+
+  /** Gives the age of each process whose runtime is being read. */
+  *runtimeAgesMs(): Generator<number> {
+    const nowMs = 1000 * uptime();
+    for (const [{ startedNs }, { code }] of this.inspected) if (code) yield nowMs - startedNs / 1e6;
   }
 
   endDrain(): void {

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
+import { readDelayMs } from '../../src/capture/sample-ring.js';
 import {
   batchOf,
   CodeMapBuilder,
@@ -112,4 +113,9 @@ test('packed code gives the frames that its map does, at every position', () => 
     }
   });
   fc.assert(property, propertyRuns());
+});
+
+test("new code waits for no more than a fortieth of its process's age, once the probes no longer announce it", () => {
+  const delays = [[], [1000], [18_000], [20_000], [100_000], [86_400_000], [86_400_000, 40_000]].map(readDelayMs);
+  assert.deepEqual(delays, [5000, 5000, 2000, 500, 2500, 5000, 1000]);
 });

@@ -158,3 +158,19 @@ test("a function's cold part is found without its symbol", needsPrograms('gcc'),
   const symbols = findSymbols(elf, ['hot', 'hot.cold']);
   assert.deepEqual(loopIn(elf, 'without-a-symbol', symbols.get('hot')).cold, symbols.get('hot.cold'));
 });
+
+slowTest(
+  "a job's last phase is named, though it begins only two seconds before the job ends",
+  needsKernel('gcc', '/usr/bin/python3'),
+  async (t) => {
+    const job = join(scratch(), 'job.py');
+    const phase = (name, seconds) =>
+      `def ${name}():\n  end = time.monotonic() + ${seconds}\n  while time.monotonic() < end: pass\n${name}()\n`;
+    writeFileSync(job, `import time\n${phase('first_phase', 23)}${phase('last_phase', 2)}`);
+    const service = await startService(t, '', { setUp: `/usr/bin/python3 ${job} &` });
+    await service.aggregations(1);
+    await service.stop();
+    const stacks = new Stacks(service.stored());
+    assert.ok(stacks.weight(/;last_phase /) > stacks.weight(/;first_phase /) / 25);
+  },
+);
