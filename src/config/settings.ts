@@ -13,7 +13,6 @@ export const DEFAULT_SETTINGS_FILE = '/etc/stackprobe/stackprobe.conf';
 
 /** Every key, under the file's own names. Paths are absolute, and a key that is off or unset is `undefined`. */
 export type Settings = v.InferOutput<typeof SCHEMA>;
-export type Application = Settings['application'][number];
 
 type KeyPath = (string | number)[];
 

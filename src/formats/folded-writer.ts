@@ -66,8 +66,3 @@ export function writeAscii(bytes: Buffer, start: number, text: string): number {
   for (let at = 0; at < text.length; at++) bytes[start + at] = text.charCodeAt(at);
   return start + text.length;
 }
-
-export function encodeFolded(tree: CallTree, options?: Omit<FoldedOptions, 'reusePieces'>): Buffer {
-  const pieces = [...foldedChunks(tree, options)];
-  return pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
-}

@@ -2,11 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { FrameTable } from '../../src/profile/frame-table.js';
 import { aggregationsOf, recordsIn } from '../../src/store/window-log.js';
 import { WindowWriter } from '../../src/store/window-writer.js';
 import { ISOLATED, REPO, STACKPROBE, scratch, start, until } from '../support/cli.js';
+import { encodeFolded } from '../support/folded.js';
 import { foldedTotal } from '../support/profiles.js';
 
 export const sum = (values) => values.reduce((total, value) => total + value, 0);

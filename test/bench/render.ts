@@ -1,7 +1,7 @@
 import { statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { STACKPROBE, scratch } from '../support/cli.js';
+import { encodeFolded } from '../support/folded.js';
 import { generatedProfile, seededRandom } from './generated-profiles.js';
 import { measureCommand, spreadOf } from './measure-command.js';
 

@@ -3,8 +3,8 @@ import { test } from 'node:test';
 import fc from 'fast-check';
 import { FormatError } from '../../src/base/errors.js';
 import { FoldedReader } from '../../src/formats/folded-reader.js';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { CallTree } from '../../src/profile/call-tree.js';
+import { encodeFolded } from '../support/folded.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { parseFolded } from '../support/profiles.js';
 

@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { FOLDED_LIMITS, FoldedReader } from '../../src/formats/folded-reader.js';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { readSourceFile } from '../../src/formats/source-file.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { scratch } from '../support/cli.js';
+import { encodeFolded } from '../support/folded.js';
 import { parseFolded } from '../support/profiles.js';
 import { variants } from '../support/requirements.js';
 

@@ -6,10 +6,10 @@ import fc from 'fast-check';
 import { shaped } from '../../src/analysis/shape.js';
 import { FormatError } from '../../src/base/errors.js';
 import { log } from '../../src/base/log.js';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { readSourceFile } from '../../src/formats/source-file.js';
 import { CallTree } from '../../src/profile/call-tree.js';
 import { scratch } from '../support/cli.js';
+import { encodeFolded } from '../support/folded.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 const path = join(scratch(), 'input');

@@ -5,13 +5,13 @@ import fc from 'fast-check';
 import { shaped } from '../../src/analysis/shape.js';
 import { sliced } from '../../src/analysis/slice.js';
 import { FormatError } from '../../src/base/errors.js';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { readPprof } from '../../src/formats/foreign/pprof.js';
 import { encodePprof } from '../../src/formats/pprof.js';
 import { profileOf } from '../../src/profile/aggregation.js';
 import { FrameTable } from '../../src/profile/frame-table.js';
 import { fromPortable, toPortable } from '../../src/render/portable.js';
 import { StackDecoder, StackEncoder } from '../../src/store/stack-codec.js';
+import { encodeFolded } from '../support/folded.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { captured, DB, stackOf, WEB } from '../support/profiles.js';
 

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { filtered } from '../../src/analysis/filter.js';
 import { linesOf, neighboursOf } from '../../src/analysis/neighbours.js';
 import { FRAME_CHOICES, shaped } from '../../src/analysis/shape.js';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
+import { encodeFolded } from '../support/folded.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { aggregation, captured, DB, stackOf, WEB } from '../support/profiles.js';
 

@@ -13,7 +13,6 @@ import {
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { before, test } from 'node:test';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
 import { DAY_MS, HOUR_MS, windowId, windowPath } from '../../src/store/layout.js';
 import { queryStore } from '../../src/store/query.js';
@@ -21,6 +20,7 @@ import { recordsIn } from '../../src/store/window-log.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
 import { scratch } from '../support/cli.js';
+import { encodeFolded } from '../support/folded.js';
 import { aggregation, DB, filesUnder, scratchSettings, storedTotal, svgTotal, WEB } from '../support/profiles.js';
 
 process.env.TZ = 'Asia/Kolkata';

@@ -5,12 +5,12 @@ import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { detailFor, shaped } from '../../src/analysis/shape.js';
-import { encodeFolded } from '../../src/formats/folded-writer.js';
 import { ALL_TIME } from '../../src/store/catalog.js';
 import { queryStore } from '../../src/store/query.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { Spool } from '../../src/writers/upload/spool.js';
 import { REPO } from '../support/cli.js';
+import { encodeFolded } from '../support/folded.js';
 import { DB, filesUnder, scratchSettings, storedTimeline, svgTotal, WEB } from '../support/profiles.js';
 
 process.env.TZ = 'UTC';

@@ -1,0 +1,3 @@
+import { foldedChunks } from '../../src/formats/folded-writer.js';
+
+export const encodeFolded = (tree, options) => Buffer.concat([...foldedChunks(tree, options)]);
