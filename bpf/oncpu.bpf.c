@@ -12,8 +12,18 @@ MAP(unsampled, BPF_MAP_TYPE_PERCPU_ARRAY, u32, u64, 1);
 #define RING_PARTS 8
 #define BPF_RINGBUF_HEADER_BYTES 8
 
-__noinline int announce_all_code(u32 slot, u32 depth)
+// Announces a sample's new code if that may be gone by the time that user space reads the ring.
+__noinline int announce_passing_code(u32 slot, u32 depth)
 {
+	struct walk *walk = element(&walks, slot);
+	struct control *settings = element(&control, 0);
+	struct runtime *runtime = walk ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL;
+	if (!runtime || !settings)
+		return 0;
+	u64 now_ns = bpf_ktime_get_boot_ns(), second_ns = 1000000000;
+	bool is_young = now_ns < walk->key.process.start_ns + settings->young_seconds * second_ns;
+	if (!is_young && now_ns >= runtime->announce_until_s * second_ns)
+		return 0;
 	for (u32 i = 0; i < MAX_USER_FRAMES && i < depth; i++)
 		announce_code(slot, i);
 	return 0;
@@ -34,8 +44,8 @@ __noinline int write_sample(u32 slot)
 	sample->slot = time_slot < 0 ? 0 : time_slot;
 	sample->end = walk->key.end;
 	add_to_measured(walk->epoch, MEASURE_CPU, sample->weight, sample->events);
-	if (walk->has_runtime_frames && bpf_ktime_get_boot_ns() < sample->process.start_ns + settings->young_seconds * 1000000000ull)
-		announce_all_code(slot, sample->user_frames);
+	if (walk->has_runtime_frames)
+		announce_passing_code(slot, sample->user_frames);
 
 	u64 bytes = sizeof(*sample) + ((u64)sample->user_frames + sample->kernel_frames) * sizeof(struct frame);
 	barrier_var(bytes);

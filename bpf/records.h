@@ -350,7 +350,9 @@ struct rule {
 
 // Written by user space for a process whose runtime it has recognized. Each walker defines its own layout.
 struct runtime {
-	u64 id;
+	u32 id;
+	// The process frees code soon after running it, so new code is announced at once until this second since boot.
+	u32 announce_until_s;
 	u8 layout[RUNTIME_LAYOUT_BYTES];
 };
 

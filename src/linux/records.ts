@@ -112,7 +112,7 @@ export const RULE = {
   cfa_index_register: 21,
   ra_register: 22,
 } as const;
-export const RUNTIME = { bytes: 512, id: 0, layout: 8 } as const;
+export const RUNTIME = { bytes: 512, id: 0, announce_until_s: 4, layout: 8 } as const;
 export const NOTICE = {
   bytes: 152,
   type: 0,

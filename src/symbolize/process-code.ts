@@ -22,6 +22,9 @@ import { RuntimeCode } from './runtime-code.js';
 /** The files worth opening before any sample has been in them: a JVM's samples may never get as far as its own code. */
 const LIKELY_RUNTIME = /\/lib(jvm|coreclr)\.so$|\/(lib)?(python|node|ruby|php)[^/]*$/;
 
+/** Once batches have come too late for a process's code, the probes announce its new code at once for this long. */
+const ANNOUNCING_SECONDS = 1800;
+
 interface Inspected {
   /** Set while it is being inspected. */
   pending?: Pending;
@@ -195,7 +198,10 @@ export class ProcessCode {
         log.warn('there are more processes with a runtime than the walker has room for; some keep native frames only');
         return;
       }
-      state.code = new RuntimeCode(this.access, process, runtime, found.state, handles);
+      state.code = new RuntimeCode(this.access, process, runtime, found.state, handles, () => {
+        record.writeUInt32LE(Math.ceil(uptime()) + ANNOUNCING_SECONDS, RUNTIME.announce_until_s);
+        if (state.code) this.layouts.set(process.key, record);
+      });
       this.onRuntime();
     } finally {
       if (!state.code) for (const handle of handles) handle.close();

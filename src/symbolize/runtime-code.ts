@@ -16,6 +16,9 @@ import type { Holding } from './memory-budget.js';
 const MAX_BYTES = 8 << 20;
 /** It has to outlast `SWAPS_PER_NAMING` in bpf/sides.h by the sides that may wait for their drain. */
 const MAX_UNUSED_DRAINS = 24;
+/** Batches are too slow for a process once this many more pieces of its code were gone than one in twenty. */
+const MAX_EXCESS_GONE = 2;
+const USUAL_GONE_SHARE = 1 / 20;
 
 export function runtimeFrameOf(whereLow: number, whereHigh: number, offset: number, tag: number): RuntimeFrame {
   const highBits = FRAME_ADDRESS_BITS - 32;
@@ -40,6 +43,7 @@ const slotOf = ({ where, check }: RuntimeFrame): number => where + check * 2 ** 
 export class RuntimeCode implements Holding {
   usedAtMs = performance.now();
   private idleDrains = 0;
+  private excessGone = 0;
   private pace: Asker['pace'] = 'batch';
   private readonly cache: CodeCache;
   /** These hold until the next drain has ended. */
@@ -53,6 +57,7 @@ export class RuntimeCode implements Holding {
     private readonly state: unknown,
     /** Its memory, and for a runtime that reads files its root. */
     private readonly handles: Handle[],
+    private readonly onPassingCode: () => void = () => {},
   ) {
     this.cache = new CodeCache(access.budget, this, MAX_BYTES);
   }
@@ -139,6 +144,12 @@ export class RuntimeCode implements Holding {
       const rights = runtime.readsFiles ? process.rights : undefined;
       const { data, offsets } = await this.access.readers.ask('code', { id: runtime.id, state, frames, rights }, asker);
       const batch = new PackedCode(data);
+      const gone = offsets.filter((offset) => offset === 0).length;
+      this.excessGone = Math.max(0, this.excessGone + gone - USUAL_GONE_SHARE * frames.length);
+      if (this.excessGone > MAX_EXCESS_GONE) {
+        this.excessGone = 0;
+        this.onPassingCode();
+      }
       for (const [index, frame] of frames.entries()) {
         if (!offsets[index]) this.failures.set(slotOf(frame), 'code_gone');
         else if (!this.keep(frame, batch, offsets[index])) this.failures.set(slotOf(frame), 'memory_budget');

@@ -174,3 +174,15 @@ slowTest(
     assert.ok(stacks.weight(/;last_phase /) > stacks.weight(/;first_phase /) / 25);
   },
 );
+
+slowTest(
+  'functions that come and go are named in a process that is no longer young',
+  needsKernel('gcc', '/usr/bin/python3'),
+  async (t) => {
+    const setUp = `/usr/bin/python3 ${SHOP} churn 40 >/dev/null & sleep 21`;
+    const service = await startService(t, 'general = { aggregation_period = 20 }', { setUp });
+    await service.aggregations(1);
+    await service.stop();
+    new Stacks(service.stored()).only(/[;.]churn[^;]*_\[p\]/).assertShare(/^(?!.*\[unknown\])/, 80);
+  },
+);

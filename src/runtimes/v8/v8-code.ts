@@ -115,7 +115,7 @@ class HeapReader {
       return call;
     };
     const pathOf = ({ offset, inlining }: SourcePosition, depth: number): number => {
-      const { caller, callee } = inlined.get(inlining) ?? readCall(inlining, depth);
+      const { caller, callee } = inlined.get(Math.max(-1, inlining)) ?? readCall(inlining, depth);
       return code.path(caller, callee.row, callee.lineAt(offset));
     };
     const positions = this.positionsAt(where + layout.codePositions);
