@@ -1,3 +1,4 @@
+/// <reference path="axios-adapter.d.ts" />
 import type { Readable } from 'node:stream';
 import type { AxiosRequestConfig, AxiosResponse } from 'axios';
 
