@@ -41,7 +41,7 @@ function javac() {
   const home = dirname(dirname(realpathSync('/usr/bin/javac')));
   const folder = scratch();
   execFileSync('jar', ['xf', join(home, 'lib/src.zip'), 'java.base', 'java.xml'], { cwd: folder });
-  return quietly(['/usr/bin/java', '-Xmx768m', join(WORKLOADS, 'CompileForever.java'), folder]);
+  return quietly(['/usr/bin/java', '-Xmx768m', join(WORKLOADS, 'CompileForever.java'), folder], folder);
 }
 
 async function django() {
