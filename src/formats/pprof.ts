@@ -54,6 +54,7 @@ class Locations {
         id: functionId,
         name,
         filename: strings.dedup(frames.rowOf(functionId).file ?? ''),
+        startLine: frames.startLineOf(functionId),
       });
       line.push({ functionId, line: frames.lineOf(frameId) });
     }

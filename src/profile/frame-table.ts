@@ -3,8 +3,8 @@ import { printable } from '../base/text.js';
 import { highHalf, joinHalves, lowHalf } from '../base/typed-arrays.js';
 import { type FrameKind, type FunctionRow, nameIn, rowOfText, SUFFIXES, spell } from './frames.js';
 
-/** A function's row has 0 in its first column. A place's row has its function there. */
-const FUNCTION = { text: 1, origin: 2, name: 3 };
+/** A function's row has its start line, negated, in its first column. A place's row has its function there. */
+const FUNCTION = { negatedStartLine: 0, text: 1, origin: 2, name: 3 };
 const PLACE = { function: 0, line: 1, addressLow: 2, addressHigh: 3 };
 const COLUMNS = 4;
 /** No printable text holds it. */
@@ -120,13 +120,14 @@ export class FrameTable {
     const [text, origin] = [spell(row), originOf(row)];
     if (origin === '') return this.intern(text, row);
     const name = nameIn(text, row) === row.name ? 0 : this.details.intern(printable(row.name));
-    return this.functionWith(this.texts.intern(text), this.details.intern(origin), name);
+    return this.functionWith(this.texts.intern(text), this.details.intern(origin), name, row.startLine);
   }
 
   /** Takes ids in `texts` and in `details`. */
-  functionWith(text: number, origin: number, name: number): number {
+  functionWith(text: number, origin: number, name: number, startLine = 0): number {
     this.hasOrigins ||= origin !== 0;
-    return this.table.intern(0, text, origin, name);
+    const isKnown = origin !== 0 && startLine >= 1 && startLine < 2 ** 31;
+    return this.table.intern(isKnown ? -startLine | 0 : 0, text, origin, name);
   }
 
   internText(from: DataView, start: number, length: number): number {
@@ -159,13 +160,20 @@ export class FrameTable {
       this.internText(other.texts.view, other.texts.startOf(text), other.texts.lengthOf(text)),
       origin,
       this.adoptDetail(other.details, other.ownNameIdOf(functionId)),
+      other.startLineOf(functionId),
     );
     if (origin === 0 && other.cache.rows[functionId]) this.cache.rows[adopted] ??= other.cache.rows[functionId];
     return adopted;
   }
 
   functionOf(id: number): number {
-    return this.table.cells[COLUMNS * id + PLACE.function] || id;
+    const first = this.table.cells[COLUMNS * id + PLACE.function];
+    return first > 0 ? first : id;
+  }
+
+  /** It is 0 where it is not known. */
+  startLineOf(id: number): number {
+    return Math.abs(this.table.get(this.functionOf(id), FUNCTION.negatedStartLine));
   }
 
   lineOf(id: number): number {
@@ -218,6 +226,8 @@ export class FrameTable {
     if (origin === 0) return rowOfText(this.textOf(id));
     this.cache.origins[origin] ??= rowOfOrigin(this.details.textOf(origin));
     const shared = this.cache.origins[origin];
-    return { ...shared, name: name === 0 ? nameIn(this.textOf(id), shared) : this.details.textOf(name) };
+    const row = { ...shared, name: name === 0 ? nameIn(this.textOf(id), shared) : this.details.textOf(name) };
+    if (this.startLineOf(id) !== 0) row.startLine = this.startLineOf(id);
+    return row;
   }
 }

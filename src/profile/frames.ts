@@ -40,6 +40,8 @@ export interface FunctionRow {
   name: string;
   /** The source file. */
   file?: string;
+  /** The line on which the function is declared. Go's compiler counts the lines of calls from it. */
+  startLine?: number;
   /** The executable file, by its path in the process's root. */
   module?: string;
   buildId?: string;

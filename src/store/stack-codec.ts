@@ -37,6 +37,7 @@ const COLUMNS = [
   'weights',
   'events',
   'waits',
+  'startLines',
 ] as const;
 type Columns<T> = Record<(typeof COLUMNS)[number], T>;
 
@@ -161,7 +162,8 @@ export class StackEncoder {
       out.lengths.uleb(table.lengthOf(string) - from);
       column.raw(table.bytes, table.startOf(string) + from, table.lengthOf(string) - from);
     };
-    this.functionNumbers[id] = this.lastLines.push(0) - 1;
+    this.functionNumbers[id] = this.lastLines.push(frames.startLineOf(id)) - 1;
+    out.startLines.uleb(frames.startLineOf(id));
     this.lastAddresses.push(0);
     out.functions.uleb(REFERENCE.isNew);
     const [known, originId, text] = [this.origins.size, frames.originIdOf(id), frames.textIdOf(id)];
@@ -415,9 +417,10 @@ class DecodedTree {
       from.texts.bytes.subarray(start, start + length),
     ]);
     const text = table.internText(dataViewOf(origin.lastText), 0, shared + length);
-    const id = table.functionWith(text, origin.id, flagged % 2 === 1 ? readDetail() : 0);
+    const startLine = checked(from.startLines.uleb(), 2 ** 31, 'start line');
+    const id = table.functionWith(text, origin.id, flagged % 2 === 1 ? readDetail() : 0, startLine);
     const hasPlaces = this.places === true || (!!this.places && wantsPlaces(this.places, table.rowOf(id)));
-    this.functions.push({ id, origin, line: 0, address: 0, hasPlaces });
+    this.functions.push({ id, origin, line: startLine, address: 0, hasPlaces });
     return this.functions[this.functions.length - 1];
   }
 }

@@ -17,7 +17,7 @@ import { StackDecoder, StackEncoder } from '../../src/store/stack-codec.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { filesUnder } from '../support/profiles.js';
 
-const COLUMNS = 20;
+const COLUMNS = 21;
 const name = fc.oneof(
   fc.constantFrom('a', 'ab', 'abcdefghijk', 'abcdefghijl', 'a;b', '\ue000', '😀', '😁'),
   fc.string({ unit: 'grapheme', minLength: 1, maxLength: 200 }),
@@ -27,6 +27,7 @@ const frame = fc.record({
     name,
     kind: fc.constantFrom('native', 'java', 'python'),
     file: fc.constantFrom(undefined, '/src/a (1).c', 'B.java'),
+    startLine: fc.constantFrom(undefined, 5, 2 ** 31 - 1),
   }),
   line: fc.constantFrom(0, 1, 7, 2 ** 31),
   address: fc.constantFrom(0, 16, 2 ** 40),
@@ -60,6 +61,7 @@ function contentOf({ window, samples, wakes }) {
     frames.textOf(id),
     frames.rowOf(id).name,
     frames.rowOf(id).file,
+    frames.rowOf(id).startLine,
     frames.lineOf(id),
     frames.addressOf(id),
   ];

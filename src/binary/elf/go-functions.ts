@@ -22,6 +22,8 @@ const FUNC = { name: 4, pcsp: 16, files: 20, lines: 24, tableCount: 28, unit: 32
 /** What differs between the two formats: in a function, in the module, and in an inlined call. */
 const IN_1_18 = { flags: 37, dataCount: 39, tables: 40, data: 304, callName: 12, callAddress: 16, callBytes: 20 };
 const IN_1_20 = { flags: 41, dataCount: 43, tables: 44, data: 320, callName: 4, callAddress: 8, callBytes: 16 };
+/** Where a function and an inlined call have the line of their declaration, from Go 1.20. */
+const START_LINE = { inFunction: 36, inCall: 12 };
 const [INLINING_TABLE, INLINING_DATA] = [2, 3];
 const FLAG_TOP_FRAME = 1;
 const FLAG_SP_WRITE = 2;
@@ -139,6 +141,7 @@ export class GoFunctions {
   detailOf({ recordOffset, start }: GoFunction) {
     const { elf, format, header, offset } = this;
     const wordAt = (at: number) => elf.source.read(at, 4).readInt32LE(0);
+    const startLineAt = (at: number) => (format === IN_1_20 ? wordAt(at) : 0);
     const tableCount = wordAt(recordOffset + FUNC.tableCount);
     const hasData = elf.source.read(recordOffset + format.dataCount, 1)[0] > INLINING_DATA;
     const callsAt =
@@ -147,6 +150,7 @@ export class GoFunctions {
         : -1;
     const filesAt = offset + readU64(header, HEADER.units) + 4 * wordAt(recordOffset + FUNC.unit);
     return {
+      startLine: startLineAt(recordOffset + START_LINE.inFunction),
       files: wordAt(recordOffset + FUNC.files),
       lines: wordAt(recordOffset + FUNC.lines),
       calls: callsAt < 0 ? 0 : wordAt(recordOffset + format.tables + 4 * INLINING_TABLE),
@@ -155,11 +159,12 @@ export class GoFunctions {
         return nameAt < 0 ? undefined : elf.stringAtOffset(offset + readU64(header, HEADER.files) + nameAt);
       },
       /** With an address whose line is that of the call. */
-      callAt: (index: number): { name: string; address: number } => {
+      callAt: (index: number): { name: string; startLine: number; address: number } => {
         this.dataAddress ??= pointerAt(elf, this.findModule() + format.data);
         const call = elf.offsetOfAddress(this.dataAddress + callsAt + index * format.callBytes) ?? -Infinity;
         return {
           name: this.nameOf({ nameOffset: wordAt(call + format.callName) }),
+          startLine: startLineAt(call + START_LINE.inCall),
           address: start + wordAt(call + format.callAddress),
         };
       },

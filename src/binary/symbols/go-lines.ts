@@ -16,16 +16,16 @@ function codeOf(go: GoFunctions, pcTables: Buffer, func: GoFunction, { start, en
     return { ends, at: (address: number) => values[lastAtOrBelow(ends, address) + 1] ?? -1 };
   });
   const code = new NativeCode();
-  const inlined = new Map<number, { name: string; parent: number }>();
+  const inlined = new Map<number, { name: string; startLine: number; parent: number }>();
   const pathAt = (address: number, depth: number): number => {
     const index = calls.at(address);
     if (depth > MAX_INLINING_DEPTH) throw new FormatError(`calls are inlined over ${MAX_INLINING_DEPTH} deep`);
     if (index >= 0 && !inlined.has(index)) {
-      const { name, address: callAddress } = detail.callAt(index);
-      inlined.set(index, { name, parent: pathAt(callAddress, depth + 1) });
+      const { name, startLine, address: callAddress } = detail.callAt(index);
+      inlined.set(index, { name, startLine, parent: pathAt(callAddress, depth + 1) });
     }
-    const { name = '', parent = OUTERMOST } = inlined.get(index) ?? {};
-    return code.path(parent, name, detail.fileAt(files.at(address)), lines.at(address));
+    const { name = '', startLine = detail.startLine, parent = OUTERMOST } = inlined.get(index) ?? {};
+    return code.path(parent, name, detail.fileAt(files.at(address)), lines.at(address), startLine);
   };
   const edges = [...new Set([files, lines, calls].flatMap(({ ends }) => ends))].sort((a, b) => a - b);
   for (const edge of edges)

@@ -23,9 +23,9 @@ export class NativeCode {
   private readonly rows = new Map<string, FunctionRow>();
   private readonly code = new CodeMapBuilder(this.rowOf('', undefined, false));
 
-  path(parent: number, name: string, file: string | undefined, line: number): number {
+  path(parent: number, name: string, file: string | undefined, line: number, startLine?: number): number {
     const isInlined = parent !== OUTERMOST;
-    return this.code.path(parent, this.rowOf(isInlined ? name : '', file, isInlined), file ? line : 0);
+    return this.code.path(parent, this.rowOf(isInlined ? name : '', file, isInlined, startLine), file ? line : 0);
   }
 
   until(end: number, path: number): void {
@@ -36,9 +36,9 @@ export class NativeCode {
     return this.code.build();
   }
 
-  private rowOf(name: string, file: string | undefined, isInlined: boolean): FunctionRow {
-    const key = `${name}\0${file}`;
-    const row = this.rows.get(key) ?? { kind: 'native', name, file, isInlined };
+  private rowOf(name: string, file: string | undefined, isInlined: boolean, startLine?: number): FunctionRow {
+    const key = `${name}\0${file}\0${startLine}`;
+    const row = this.rows.get(key) ?? { kind: 'native', name, file, isInlined, startLine };
     this.rows.set(key, row);
     return row;
   }
@@ -46,6 +46,6 @@ export class NativeCode {
 
 /** The rows of a `NativeCode`, completed from that of the function's symbol. */
 export const completedRows = ({ functions }: CodeMap, own: FunctionRow): FunctionRow[] =>
-  functions.map(({ kind, name, file, isInlined }) =>
-    isInlined ? { ...own, kind, name, file, isInlined } : { ...own, file },
+  functions.map(({ kind, name, file, isInlined, startLine }) =>
+    isInlined ? { ...own, kind, name, file, isInlined, startLine } : { ...own, file, startLine },
   );

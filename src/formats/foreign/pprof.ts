@@ -78,11 +78,11 @@ function locationsOf(
       // Another tool's addresses are those in its process, and only the file could say what they are in it.
       const [buildId, own] = isOurs ? [text(buildIdAt) || undefined, within(Number(address), 2 ** 52)] : [undefined, 0];
       const ids = line.toReversed().flatMap(({ functionId, line: number }, depth) => {
-        const { name = 0, filename: source = 0 } = functions.get(functionId) ?? {};
+        const { name = 0, filename: source = 0, startLine = 0 } = functions.get(functionId) ?? {};
         if (!text(name)) return [];
         const row = { ...rowOf(text(name), text(source), isOurs), module, buildId, isInlined: depth > 0 };
         return frames.placeIn(
-          frames.internRow(row),
+          frames.internRow({ ...row, startLine: Number(startLine) }),
           within(Number(number), 2 ** 31),
           depth === line.length - 1 ? own : 0,
         );

@@ -101,8 +101,10 @@ export class Dictionary {
   }
 
   private function(frameId: number): number {
-    const { name, file = '' } = this.frames.rowOf(frameId);
-    return this.entry(TABLE.functions, `${name}\0${file}`, () => numbers([this.string(name), 0, this.string(file)]));
+    const { name, file = '', startLine = 0 } = this.frames.rowOf(frameId);
+    return this.entry(TABLE.functions, `${name}\0${file}\0${startLine}`, () =>
+      numbers([this.string(name), 0, this.string(file), startLine]),
+    );
   }
 
   /** It spans all addresses, so that each is one of the file's own. */
