@@ -42,7 +42,7 @@ class WindowTrees implements SampleSink {
     if (this.wanted[sample.kind]) this.of(sample.kind).add(sample);
   }
 
-  finish(kinds: KindName[], span: Span): Aggregation[] {
+  finish(kinds: KindName[], span: Span, htlHashOf: Aggregation['htlHashOf']): Aggregation[] {
     const onWindowClosed = () => {
       this.isOver = true;
     };
@@ -51,6 +51,7 @@ class WindowTrees implements SampleSink {
       ...this.of(kind).finishAggregation(span),
       host: hostname(),
       onWindowClosed,
+      htlHashOf,
     }));
     this.hasSamples = false;
     this.windowMs += span.untilMs - span.fromMs;
@@ -103,7 +104,7 @@ export class Profiler {
   collect(timeoutMs?: number): Promise<Aggregation[]> {
     if (timeoutMs !== undefined) this.capture.hurry(timeoutMs);
     return this.capture.endAggregation(
-      (untilMs) => this.trees.finish(this.capture.kinds, this.clock.spanUntil(untilMs)),
+      (untilMs) => this.trees.finish(this.capture.kinds, this.clock.spanUntil(untilMs), this.capture.htlHashOf),
       timeoutMs,
     );
   }

@@ -192,6 +192,8 @@ export class Capture {
     this.files.readAgain(buildId);
   }
 
+  readonly htlHashOf = (path: string, buildId?: string) => this.files.htlHashOf(path, buildId);
+
   setSlowdown(factor: number): void {
     this.probes.setSlowdown(factor, this.settings);
   }

@@ -51,6 +51,8 @@ export interface Aggregation extends Facts {
   wakes?: Wakes;
   /** Says that the window is closed, so that later aggregations may begin a new tree. */
   onWindowClosed?(): void;
+  /** What OpenTelemetry knows a frame's executable file by. It is not stored. */
+  htlHashOf?(module: string, buildId?: string): string | undefined;
 }
 
 /** A window closes early once its tree has this many nodes. Only a host with tens of busy cores fills one. */
@@ -93,7 +95,7 @@ export function aggregationOf({ tree, times, wakes, ...facts }: CapturedProfile)
 
 /** Adds an aggregation's stacks to a tree. `placeOf` may be shared by the aggregations of one window. */
 export function profileOf(
-  { window, samples, stacks, owners, wakes, onWindowClosed, ...facts }: Aggregation,
+  { window, samples, stacks, owners, wakes, onWindowClosed, htlHashOf, ...facts }: Aggregation,
   detail: Detail = ALL_DETAIL,
   tree = new CallTree(),
   placeOf: Places = copyStacks(window, tree),

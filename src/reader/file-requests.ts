@@ -18,6 +18,7 @@ const BYTES_PER_READ = 1 << 20;
 
 export interface FileTraits {
   buildId?: string;
+  htlHash: string;
   /** The same for copies. A build id is not enough: it leaves out the symbols, and anyone can claim another's. */
   identity: string;
   code: Segment[];
@@ -40,6 +41,15 @@ function identityOf(elf: ElfFile, name: string): string {
   return hash.digest('base64');
 }
 
+/** What OpenTelemetry's profiles know a file by: a hash of its head, its tail and its length. */
+export function htlHashOf(source: ByteSource): string {
+  const [endBytes, length] = [Math.min(source.size, 4096), Buffer.alloc(8)];
+  length.writeBigUInt64BE(BigInt(source.size));
+  const hash = createHash('sha256').update(source.read(0, endBytes));
+  hash.update(source.read(source.size - endBytes, endBytes)).update(length);
+  return hash.digest().toString('hex', 0, 16);
+}
+
 const codeFileOf = (source: ByteSource): ElfFile => new ElfFile(source, { accepts32Bit: true });
 
 function traitsOf(source: ByteSource, name: string): FileTraits {
@@ -50,6 +60,7 @@ function traitsOf(source: ByteSource, name: string): FileTraits {
   }));
   return {
     buildId: elf.buildId,
+    htlHash: htlHashOf(source),
     identity: identityOf(elf, name),
     code: elf.codeSegments,
     hasAllSymbols: fullSymbolTable(elf) !== undefined,

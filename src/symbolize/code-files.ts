@@ -107,6 +107,14 @@ export class CodeFiles {
     }
   }
 
+  /** Nothing if the file has been let go, or if several that differ have this path and build id. */
+  htlHashOf(path: string, buildId?: string): string | undefined {
+    const hashes = new Set<string>();
+    for (const { origin, traits } of this.all.keys())
+      if (traits && origin?.path === path && traits.buildId === buildId) hashes.add(traits.htlHash);
+    return hashes.size === 1 ? [...hashes][0] : undefined;
+  }
+
   /** Has the walker announce a file again, when it meets it in another process. */
   passOver(id: number): void {
     const file = this.byId.get(id);

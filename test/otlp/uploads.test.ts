@@ -9,8 +9,8 @@ import { attributesOf, fieldsOf, text, varints } from './fields.js';
 
 const START_MS = 1_800_000_000_050;
 
-/** Rows of the resource's attributes, the stack, and the values. */
-function decoded(request) {
+/** Each has its resource's attributes, its types, and rows of a stack, its values and its number of times. */
+function profilesIn(request) {
   const {
     1: resources,
     2: [dictionary],
@@ -25,13 +25,25 @@ function decoded(request) {
           .join('<'),
       )
       .join('<<');
-  return resources.map(fieldsOf).flatMap(({ 1: [resource], 2: [scope] }) => {
-    const attributes = attributesOf(resource);
-    return fieldsOf(fieldsOf(scope)[2][0])[2]
-      .map(fieldsOf)
-      .map((sample) => [attributes, stackAt(sample[1][0]), varints(sample[4][0])]);
+  const typeOf = (bytes) => Object.values(fieldsOf(bytes)).map(([index]) => text(strings[index]));
+  return resources.map(fieldsOf).map(({ 1: [resource], 2: [scope] }) => {
+    const profile = fieldsOf(fieldsOf(scope)[2][0]);
+    return {
+      attributes: attributesOf(resource),
+      types: [...typeOf(profile[1][0]), ...typeOf(profile[5][0])].join(':'),
+      period: profile[6]?.[0],
+      fromNs: profile[3][0],
+      samples: profile[2]
+        .map(fieldsOf)
+        .map((sample) => [stackAt(sample[1][0]), varints(sample[4][0]), (sample[5]?.[0].length ?? 0) / 8]),
+    };
   });
 }
+
+const decoded = (request) =>
+  profilesIn(request).flatMap(({ attributes, samples }) =>
+    samples.map(([stack, values]) => [attributes, stack, values]),
+  );
 
 test("a Pod's stack goes with its attributes, its inlined functions and its lines", () => {
   const inApp = { module: '/app', file: 'cart.c' };
@@ -50,7 +62,50 @@ test("a Pod's stack goes with its attributes, its inlined functions and its line
     ...{ 'service.name': 'shop/web', 'process.pid': 10, 'process.executable.name': 'nginx', 'host.name': 'test-host' },
     ...{ 'k8s.namespace.name': 'shop', 'k8s.pod.name': 'web-0', 'k8s.container.name': 'web', env: 'prod' },
   };
-  assert.deepEqual(decoded(request), [[attributes, 'read<<price:9<main:3', [5e12]]]);
+  assert.deepEqual(decoded(request), [[attributes, 'read<<price:9<main:3', [1]]]);
+  assert.equal(profilesIn(request)[0].period, 5e12);
+});
+
+test('on-CPU time goes as counts, whose period gives each process its total though the sampler varied', () => {
+  const at = (process, name, weight, events, slot) => ({
+    ...{ process, user: stackOf(name), weight, events },
+    moments: [START_MS + 50 + 100 * slot, events],
+  });
+  const samples = [
+    at(WEB, 'a', 72_000, 10, 0),
+    at(WEB, 'a', 130_000, 10, 7),
+    at(WEB, 'b', 7200, 1, 0),
+    at(DB, 'c', 13_000, 1, 7),
+  ];
+  const profiles = [...requestsOf(captured('oncpu', START_MS, 1000, samples), {})].flatMap(profilesIn);
+  assert.deepEqual(
+    profiles.map(({ types, period, samples }) => [types, period, samples.sort().join(' ')]),
+    [
+      ['samples:count:cpu:nanoseconds', Math.round(209_200_000 / 21), 'a,13,1 a,7,1 b,1,1'],
+      ['samples:count:cpu:nanoseconds', 13_000_000, 'c,1,1'],
+    ],
+  );
+});
+
+test('waits have no period, a level has no times, and every sample has one value', () => {
+  const sent = (kind) => {
+    const sample = { process: DB, user: stackOf('f'), weight: 3000, moments: [START_MS, 1, START_MS + 2000, 2] };
+    const [{ types, period, samples }] = [...requestsOf(captured(kind, START_MS, 5000, [sample]), {})].flatMap(
+      profilesIn,
+    );
+    return [types, period, samples.sort().join(' ')];
+  };
+  assert.deepEqual(sent('offcpu'), ['off_cpu:nanoseconds', undefined, 'f,1000000,1 f,2000000,1']);
+  assert.deepEqual(sent('mem'), ['alloc_space:bytes:space:bytes', 1, 'f,1000,1 f,2000,1']);
+  assert.deepEqual(sent('memleak'), ['inuse_space:bytes:space:bytes', 1, 'f,3000,0']);
+});
+
+test('a process with more samples than Pyroscope takes is split into profiles, each with a time of its own', () => {
+  const rows = Array.from({ length: 17_000 }, (_, index) => [DB, `f${index % 130};g${Math.floor(index / 130)}`, 1]);
+  const profiles = [...requestsOf(aggregation('mem', START_MS, 1000, rows), {})].flatMap(profilesIn);
+  assert.equal(profiles.flatMap(({ samples }) => samples).length, rows.length);
+  assert.ok(profiles.every(({ samples }) => samples.length <= 16_000));
+  assert.equal(new Set(profiles.map(({ fromNs }) => fromNs)).size, profiles.length);
 });
 
 test('a large profile is split into requests that each stand alone, and lose nothing', () => {
@@ -61,7 +116,7 @@ test('a large profile is split into requests that each stand alone, and lose not
   ]);
   const profile = aggregation('mem', START_MS, 1000, rows);
   const requests = [...requestsOf(profile, {})];
-  assert.ok(requests.length > 2 && requests.every(({ length }) => length < 2.2 * 2 ** 20));
+  assert.ok(requests.length > 2 && requests.every(({ length }) => length < 1.1 * 2 ** 20));
   const samples = requests.flatMap(decoded);
   assert.equal(samples.length, rows.length);
   for (const [attributes, stack, [weight]] of samples)
@@ -71,12 +126,12 @@ test('a large profile is split into requests that each stand alone, and lose not
     );
 });
 
-test('a server that rejects profiles with status 200, or has no route for them, is not taken at its word', async (t) => {
+test('a rejection with status 200 counts, and only what the protocol allows or a wrong setting caused is sent again', async (t) => {
   const [answers, seen] = [
     [
       [200, '0a00'],
       [200, '0a06080212026e6f'],
-      [404, ''],
+      ...[404, 401, 429, 502, 503, 504, 400, 408, 409, 500, 501, 507].map((status) => [status, '']),
     ],
     [],
   ];
@@ -98,7 +153,7 @@ test('a server that rejects profiles with status 200, or has no route for them, 
   assert.deepEqual(seen[0], ['/v1development/profiles', 'application/x-protobuf', 'main']);
   assert.deepEqual(
     outcomes.map(({ verdict }) => verdict),
-    ['accepted', 'refused', 'blocked'],
+    ['accepted', 'refused', 'blocked', 'blocked', ...Array(4).fill('failed'), ...Array(6).fill('refused')],
   );
   assert.match(outcomes[1].problem + outcomes[2].problem, /2 of its profiles were rejected.*service\.profilesSupport/s);
 });

@@ -115,7 +115,7 @@ for (const { name, server, version } of await targets()) {
       ? `pyroscope = { url = "${server}"; format = "${format}"; labels = { run = "${run}" } }`
       : `general = { pyroscope_server = "${server}" }; pyroscope = { format = "${format}"; labels = { run = "${run}" } }`;
 
-  for (const format of version === 'current' ? ['folded', 'pprof'] : ['folded']) {
+  for (const format of version === '0.37' ? ['folded'] : ['folded', 'pprof']) {
     for (const naming of ['service', 'gala-gopher']) {
       test(`${name} returns each kind's name, labels, unit and total: ${format}, ${naming} names`, async (t) => {
         const run = randomUUID();
@@ -151,16 +151,14 @@ for (const { name, server, version } of await targets()) {
       await delivered();
       await readBack({ run, kind: 'memleak', naming: 'service', total: ROWS_TOTAL });
     });
-  }
 
-  if (version !== 'current') {
     test(`${name} cannot take pprof, and the log says what to set`, async (t) => {
       const log = captureLog(t);
       const { writer, history, delivered } = await openWriter(t, configFor(randomUUID(), 'service', 'pprof'));
       await writer.write([profileOf(ROWS)]);
       await delivered();
       assert.deepEqual([history.accepted, history.dropped.refused], [0, 1]);
-      assert.match(log(), new RegExp(`Pyroscope ${version[0]}\\..*set pyroscope.format = "folded"`));
+      assert.match(log(), /Pyroscope 0\.x.*set pyroscope.format = "folded"/);
     });
   }
 }

@@ -38,8 +38,8 @@ test('timeouts, 5xx and 429 are retried with the same bytes, and Retry-After is 
 });
 
 test("the server's own outage is waited out in either format, and an invalid pprof is not", async (t) => {
-  for (const format of ['folded', 'pprof']) {
-    const receiver = await startReceiver();
+  for (const [format, hasPush] of [['folded'], ['pprof', true], ['pprof', false]]) {
+    const receiver = await startReceiver({ hasPush });
     receiver.isAway = true;
     const { writer, history, delivered } = await openWriter(t, configFor(receiver.url, `format = "${format}"`));
     await writer.write(

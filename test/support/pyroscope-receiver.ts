@@ -4,14 +4,17 @@ import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { check, VERSIONS } from './pyroscope-versions.js';
 
+const PUSH = '/push.v1.PusherService/Push';
+
 /**
  * Listens on loopback. `profiles` holds what it accepted, once for each series and time, with values in nanoseconds
  * or bytes. `rejections` also names any second, different profile for one series and time, which a server may drop.
  * Set `intercept` to a function of (request, response, url) that returns true when it has dealt with the request,
- * and `isAway` for the answers of a server whose storage is down.
+ * and `isAway` for the answers of a server whose storage is down. Without `hasPush` it is as if behind a proxy that
+ * passes only `/ingest`.
  */
-export async function startReceiver({ port = 0, tls, prefix = '', version = 'current' } = {}) {
-  const { read, routes, outage } = VERSIONS[version];
+export async function startReceiver({ port = 0, tls, prefix = '', version = 'current', hasPush = true } = {}) {
+  const { read, readPush, routes, outage } = VERSIONS[version];
   const seen = new Map();
   const receiver = {
     profiles: [],
@@ -31,8 +34,10 @@ export async function startReceiver({ port = 0, tls, prefix = '', version = 'cur
   };
 
   function ingest(request, url, body) {
-    check(request.method === 'POST' && url.pathname === `${prefix}/ingest`, 404, 'not found');
-    const profile = read(url.searchParams, body);
+    const isPush = url.pathname === prefix + PUSH;
+    check(request.method === 'POST' && (isPush || url.pathname === `${prefix}/ingest`), 404, 'not found');
+    check(!isPush || request.headers['content-type'] === 'application/proto', 415, 'unsupported media type');
+    const profile = isPush ? readPush(body) : read(url.searchParams, body);
     if (!profile) return;
     Object.assign(profile, { query: url.searchParams, body });
     const key = JSON.stringify([profile.type, profile.labels, profile.timeMs]);
@@ -52,7 +57,7 @@ export async function startReceiver({ port = 0, tls, prefix = '', version = 'cur
     if (receiver.intercept?.(request, response, url)) return;
     if (Object.hasOwn(routes, url.pathname)) {
       response.end(JSON.stringify(routes[url.pathname](receiver.profiles, url.searchParams, body)));
-    } else if (request.method === 'GET') {
+    } else if (request.method === 'GET' || (url.pathname.endsWith(PUSH) && !(hasPush && readPush))) {
       response.writeHead(404).end();
     } else if (receiver.isAway) {
       const [status, text] = outage(url.searchParams);

@@ -3,6 +3,7 @@
 import { isUtf8 } from 'node:buffer';
 import { gunzipSync } from 'node:zlib';
 import { Profile } from 'pprof-format';
+import { fieldsOf, text as textOf } from '../otlp/fields.js';
 
 const FOLDED_TYPES = {
   cpu: 'process_cpu:cpu:nanoseconds',
@@ -93,6 +94,15 @@ function selected(profiles, selector) {
   return profiles.filter(({ labels }) => wanted.every(([, name, value]) => labels[name] === value));
 }
 
+/** `refuse` gives the status and the text for a reason. */
+function validated(profile, refuse) {
+  const { stacks, timeMs } = profile;
+  check(stacks.length <= 16_000, ...refuse('too many stacks'));
+  check(timeMs > Date.now() - 3_600_000 && timeMs < Date.now() + 600_000, ...refuse('outside of ingestion window'));
+  for (const { frames } of stacks) frames.splice(1000);
+  return { ...profile, total: totalOf(stacks) };
+}
+
 function secondGeneration({ takesSlash, addsServiceName }) {
   return {
     /** What it says while its storage is away. */
@@ -111,11 +121,17 @@ function secondGeneration({ takesSlash, addsServiceName }) {
         ? readPprof(application, body)
         : readFolded(application, query, body);
       const refuse = (reason) => (isPprof ? [422, `${NOT_PUSHED} invalid_argument: ${reason}`] : [400, reason]);
-      check(stacks.length <= 16_000, ...refuse('too many stacks'));
-      const isRecent = timeMs > Date.now() - 3_600_000 && timeMs < Date.now() + 600_000;
-      check(isRecent, ...refuse('outside of ingestion window'));
-      for (const { frames } of stacks) frames.splice(1000);
-      return { type, labels: { service_name: service, ...labels }, timeMs, stacks, total: totalOf(stacks) };
+      return validated({ type, labels: { service_name: service, ...labels }, timeMs, stacks }, refuse);
+    },
+
+    readPush(body) {
+      const { 1: pairs, 2: samples } = fieldsOf(fieldsOf(body)[1][0]);
+      const entries = pairs.map(fieldsOf).map(({ 1: [name], 2: [value] }) => [textOf(name), textOf(value)]);
+      const { __name__, __delta__, pyroscope_spy, ...labels } = Object.fromEntries(entries);
+      const { type, stacks, timeMs } = readPprof('', fieldsOf(samples[0])[1][0]);
+      check(new Set(entries.map(([name]) => name)).size === entries.length, 400, 'duplicate label name');
+      check(labels.service_name && __delta__ === 'false', 400, 'a label is missing');
+      return validated({ type: type.replace(/^\w+/, __name__), labels, timeMs, stacks }, (reason) => [400, reason]);
     },
 
     routes: {

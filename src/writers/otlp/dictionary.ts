@@ -1,8 +1,10 @@
 // `ProfilesDictionary` of opentelemetry/proto/profiles/v1development/profiles.proto, with the field numbers of 1.10.
 import { PbfWriter } from 'pbf';
 import type { LocationChains } from '../../formats/location-chains.js';
+import type { Aggregation } from '../../profile/aggregation.js';
 import type { FrameTable } from '../../profile/frame-table.js';
 import type { FrameKind } from '../../profile/frames.js';
+import { message, type Write } from '../upload/protobuf.js';
 
 const TABLE = { mappings: 1, locations: 2, functions: 3, links: 4, strings: 5, attributes: 6, stacks: 7 };
 const MAX_TEXT_LENGTH = 4096;
@@ -16,12 +18,6 @@ const FRAME_TYPES: Partial<Record<FrameKind, string>> = {
   php: 'php',
   dotnet: 'dotnet',
 };
-
-export type Write = (out: PbfWriter) => void;
-
-export function message(out: PbfWriter, field: number, write: Write): void {
-  out.writeMessage(field, () => write(out), undefined);
-}
 
 /** An `AnyValue`. */
 export const anyValue =
@@ -37,6 +33,7 @@ export class Dictionary {
   constructor(
     private readonly frames: FrameTable,
     private readonly chains: LocationChains,
+    private readonly htlHashOf: Aggregation['htlHashOf'],
   ) {
     for (const table of Object.values(TABLE)) this.entry(table, '', () => Buffer.alloc(0));
   }
@@ -63,9 +60,9 @@ export class Dictionary {
     });
   }
 
-  /** Of the stack that ends at a node and begins below `top`. */
-  stack(end: number, top: number): number {
-    const locations = this.chains.locationsOf(end, top).map((id) => this.location(id));
+  /** Takes locations of the chains, innermost first. */
+  stack(chains: number[]): number {
+    const locations = chains.map((id) => this.location(id));
     return this.entry(TABLE.stacks, locations.join(), () => (out) => out.writePackedVarint(1, locations));
   }
 
@@ -110,7 +107,9 @@ export class Dictionary {
   /** It spans all addresses, so that each is one of the file's own. */
   private mapping(module: string, buildId?: string): number {
     return this.entry(TABLE.mappings, module && `${module}\0${buildId}`, () => {
-      const attributes = buildId ? [this.attribute('process.executable.build_id.gnu', buildId)] : [];
+      const attributes = Object.entries({ gnu: buildId, htlhash: this.htlHashOf?.(module, buildId) }).flatMap(
+        ([sort, id]) => (id ? this.attribute(`process.executable.build_id.${sort}`, id) : []),
+      );
       const writeFile = numbers([0, 0, 0, this.string(module)]);
       return (out) => {
         writeFile(out);

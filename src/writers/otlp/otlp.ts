@@ -3,12 +3,14 @@ import { gzip } from 'node:zlib';
 import { PbfReader } from 'pbf';
 import type { Settings } from '../../config/settings.js';
 import { type Aggregation, profileOf } from '../../profile/aggregation.js';
-import { HttpClient, type Judge } from '../upload/http-client.js';
+import { HttpClient, isAboutSettings, type Judge } from '../upload/http-client.js';
 import type { Outcome, Protocol, Recipient, Upload } from '../upload/protocol.js';
 import { requestsOf } from './requests.js';
 
 const PATH = '/v1development/profiles';
 const HEADERS = { 'Content-Type': 'application/x-protobuf', 'Content-Encoding': 'gzip' };
+/** The protocol forbids sending a request again after any other failure. */
+const RETRYABLE = [429, 502, 503, 504];
 const NOT_FOUND = 'a Collector needs a profiles pipeline, and --feature-gates=service.profilesSupport';
 
 /** `partial_success.rejected_profiles`, which are the first fields of their messages. */
@@ -23,7 +25,9 @@ function rejectedIn(answer: Buffer): number {
   }
 }
 
-const judge: Judge = (status, _text, answer) => {
+const judge: Judge = (status, text, answer) => {
+  const isFinal = status >= 400 && !RETRYABLE.includes(status) && !isAboutSettings(status, text);
+  if (isFinal) return { verdict: 'refused' };
   if (status === 404) return { verdict: 'blocked', advice: `check the URL; ${NOT_FOUND}` };
   const rejected = status === 200 ? rejectedIn(answer) : 0;
   return rejected > 0 ? { verdict: 'refused', advice: `${rejected} of its profiles were rejected` } : undefined;
@@ -38,7 +42,7 @@ export class Otlp implements Protocol {
   private readonly labels: Record<string, string>;
 
   constructor({ otlp }: Settings) {
-    this.client = new HttpClient(otlp.url ?? '', PATH, this.name, otlp);
+    this.client = new HttpClient(otlp.url ?? '', [PATH], this.name, otlp);
     this.recipient = this.client.recipient;
     // A name in the settings cannot hold a dot.
     this.labels = Object.fromEntries(
@@ -48,7 +52,7 @@ export class Otlp implements Protocol {
 
   async *uploadsOf(aggregation: Aggregation): AsyncGenerator<Upload> {
     const profile = profileOf(aggregation, { times: true });
-    for (const request of requestsOf(profile, this.labels))
+    for (const request of requestsOf(profile, this.labels, aggregation.htlHashOf))
       yield { query: `kind=${profile.kind}`, body: await promisify(gzip)(request, { level: 1 }) };
   }
 

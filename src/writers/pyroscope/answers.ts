@@ -1,9 +1,10 @@
 // What Pyroscope's answers mean beyond their status. See pkg/ingester/pyroscope/ingest_handler.go in its source.
 import type { Judge } from '../upload/http-client.js';
+import { PUSH } from './push-request.js';
 
 const USE_FOLDED = 'set pyroscope.format = "folded"';
 /**
- * With pprof, whatever goes wrong after parsing comes as 422, the server's own outages too. The answer's own `code`
+ * With pprof at `/ingest`, whatever goes wrong after parsing comes as 422, the server's own outages too. The answer's own `code`
  * only repeats that status; the cause's code is in the message.
  */
 const OUTAGE = /(pushing IngestInput|failed to push)(?!.*invalid_argument)/s;
@@ -13,7 +14,7 @@ export const judgeIngest: Judge = (status, text) => {
   // It outlasts any retry, though newer servers report it as 429.
   if (/series limit/i.test(text)) return { verdict: 'refused' };
   if (/duplicate label name: 'service_name'/.test(text)) {
-    return { verdict: 'refused', advice: `Pyroscope 1.0 to 1.12 cannot take our pprof; ${USE_FOLDED}` };
+    return { verdict: 'refused', advice: `Pyroscope up to 1.12 takes our pprof only at ${PUSH}; ${USE_FOLDED}` };
   }
   return (status === 422 && OUTAGE.test(text)) || /rate limit/i.test(text) ? { verdict: 'failed' } : undefined;
 };

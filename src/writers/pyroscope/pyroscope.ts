@@ -7,14 +7,15 @@ import { HttpClient } from '../upload/http-client.js';
 import type { Outcome, Protocol, Recipient, Upload } from '../upload/protocol.js';
 import { isFirstGeneration, judgeIngest, PPROF_UNSTORED } from './answers.js';
 import { splitAggregation } from './parts.js';
-import { INGEST_TYPES, type Naming, namingFor } from './series.js';
+import { PUSH, PUSH_HEADERS, pushRequestOf } from './push-request.js';
+import { INGEST_TYPES, type Naming, namingFor, SPY_NAME } from './series.js';
 import { ingestTime, type UploadTimes } from './upload-times.js';
 
 const INGEST = '/ingest';
 /** A server may be upgraded while we run. */
 const ASK_GENERATION_EVERY_MS = 10 * 60_000;
 
-/** Pyroscope's ingest API, in a form that all its versions take. */
+/** Uploads to Pyroscope, in forms that all its versions take. */
 export class Pyroscope implements Protocol {
   readonly name = 'pyroscope';
   readonly recipient: Recipient;
@@ -24,13 +25,14 @@ export class Pyroscope implements Protocol {
   private readonly format: Settings['pyroscope']['format'];
   private readonly bodies = new ReusedBuffer();
   private generation?: { isFirst: boolean; askedAtMs: number };
+  private lackedPushAtMs = -Infinity;
 
   constructor(
     settings: Settings,
     private readonly times: UploadTimes,
   ) {
     const { general, pyroscope } = settings;
-    this.client = new HttpClient(pyroscope.url ?? general.pyroscope_server ?? '', INGEST, this.name, pyroscope);
+    this.client = new HttpClient(pyroscope.url ?? general.pyroscope_server ?? '', [INGEST, PUSH], this.name, pyroscope);
     this.recipient = this.client.recipient;
     this.format = pyroscope.format;
     this.isCompressed = this.format === 'pprof';
@@ -52,7 +54,7 @@ export class Pyroscope implements Protocol {
         until: ingestTime(KINDS[kind].isLevel ? span.fromMs + 1000 : span.untilMs),
         // The server multiplies CPU and wall values by 1e9 / sampleRate, which turns microseconds into nanoseconds.
         sampleRate: '1000000',
-        spyName: 'stackprobe',
+        spyName: SPY_NAME,
         format,
         units,
         aggregationType: KINDS[kind].isLevel ? 'average' : 'sum',
@@ -69,15 +71,29 @@ export class Pyroscope implements Protocol {
   }
 
   async send({ query, body }: Upload, signal: AbortSignal): Promise<Outcome> {
+    const isPprof = new URLSearchParams(query).get('format') === 'pprof';
+    const pushed = isPprof && (await this.push({ query, body }, signal));
+    if (pushed) return pushed;
     const outcome = await this.client.ask({ path: `${INGEST}?${query}`, body, signal }, judgeIngest);
-    const isInDoubt = outcome.verdict === 'accepted' && new URLSearchParams(query).get('format') === 'pprof';
-    return isInDoubt && (await this.isFirstGeneration(signal))
+    return isPprof && outcome.verdict === 'accepted' && (await this.isFirstGeneration(signal))
       ? { verdict: 'refused', problem: PPROF_UNSTORED }
       : outcome;
   }
 
   close(): void {
     this.client.close();
+  }
+
+  /** Gives nothing if the way to the server has no such route, as with a proxy that passes only `/ingest`. */
+  private async push(upload: Upload, signal: AbortSignal): Promise<Outcome | undefined> {
+    const lacksRoute = () => performance.now() - this.lackedPushAtMs < ASK_GENERATION_EVERY_MS;
+    if (lacksRoute()) return undefined;
+    const body = await pushRequestOf(this.seriesOf(upload), upload.body);
+    const outcome = await this.client.ask({ path: PUSH, body, headers: PUSH_HEADERS, signal }, (status, ...answer) => {
+      if (status === 404 || status === 405) this.lackedPushAtMs = performance.now();
+      return judgeIngest(status, ...answer);
+    });
+    return outcome.verdict === 'blocked' && lacksRoute() ? undefined : outcome;
   }
 
   private async isFirstGeneration(signal: AbortSignal): Promise<boolean> {

@@ -7,15 +7,19 @@ import type { KindName } from '../../profile/kinds.js';
 
 /**
  * From 1.0, the server picks a folded profile's type by the suffix of its name. Before, it goes by `units`. `scale`
- * converts to that type's unit.
+ * converts to that type's unit. `metric` is the name that it gives our pprof of that kind.
  */
-export const INGEST_TYPES: Readonly<Record<KindName, { suffix: string; units: string; scale: number }>> = {
-  oncpu: { suffix: 'cpu', units: 'samples', scale: 1 },
-  offcpu: { suffix: 'wall', units: 'samples', scale: 1 },
-  io: { suffix: 'block_duration', units: 'lock_nanoseconds', scale: 1000 },
-  mem: { suffix: 'alloc_space', units: 'bytes', scale: 1 },
-  memleak: { suffix: 'inuse_space', units: 'bytes', scale: 1 },
+export const INGEST_TYPES: Readonly<
+  Record<KindName, { suffix: string; metric: string; units: string; scale: number }>
+> = {
+  oncpu: { suffix: 'cpu', metric: 'process_cpu', units: 'samples', scale: 1 },
+  offcpu: { suffix: 'wall', metric: 'wall', units: 'samples', scale: 1 },
+  io: { suffix: 'block_duration', metric: 'mutex', units: 'lock_nanoseconds', scale: 1000 },
+  mem: { suffix: 'alloc_space', metric: 'memory', units: 'bytes', scale: 1 },
+  memleak: { suffix: 'inuse_space', metric: 'memory', units: 'bytes', scale: 1 },
 };
+
+export const SPY_NAME = 'stackprobe';
 
 /** Label sets that one host keeps active. A tenant may have 5,000 series by default, for all its hosts and kinds. */
 export const MAX_SERIES = 100;
@@ -50,6 +54,20 @@ function seriesName(application: string, suffix: string | undefined, labels: Lab
   const pairs = Object.entries(labels).flatMap(([name, raw]) => (labelValue(raw) ? `${name}=${labelValue(raw)}` : []));
   const name = application.slice(0, MAX_LABEL_LENGTH).replace(/[^\w.-]/g, '_') + (suffix ? `.${suffix}` : '');
   return pairs.length > 0 ? `${name}{${pairs.join(',')}}` : name;
+}
+
+/** The labels that the server gives to pprof of this series at `/ingest`, from 1.13. This undoes `seriesName`. */
+export function labelsOfSeries(series: string): Record<string, string> {
+  const [application, pairs = ''] = series.split(/[{}]/);
+  const type = Object.values(INGEST_TYPES).find(({ suffix }) => application.endsWith(`.${suffix}`));
+  return {
+    __name__: (type ?? INGEST_TYPES.oncpu).metric,
+    // Otherwise the server takes allocations for running totals, and subtracts each from the next.
+    __delta__: 'false',
+    pyroscope_spy: SPY_NAME,
+    service_name: application,
+    ...Object.fromEntries([...pairs.matchAll(/([^,=]+)=([^,]*)/g)].map(([, name, value]) => [name, value])),
+  };
 }
 
 function systemUuid(): string {

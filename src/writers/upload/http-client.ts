@@ -41,6 +41,12 @@ const WEB_PAGE: ReturnType<Judge> = {
   advice: "that is a web page; check the server's URL and the sign-in",
 };
 
+const wantsTls = (status: number, answer: string): boolean => status === 400 && /HTTP request.* HTTPS/.test(answer);
+
+/** Whether an answer says that the URL or the credentials are wrong, so that no receiver has seen the upload. */
+export const isAboutSettings = (status: number, answer: string): boolean =>
+  [401, 403, 404, 405, 407].includes(status) || wantsTls(status, answer);
+
 function readSetting(key: string, file: string): string {
   let text: string;
   try {
@@ -88,7 +94,7 @@ export class HttpClient {
   /** Throws if a file with a secret or a CA cannot be read. */
   constructor(
     server: string,
-    private readonly uploadPath: string,
+    private readonly uploadPaths: string[],
     private readonly group: string,
     private readonly settings: ServerSettings,
   ) {
@@ -96,7 +102,8 @@ export class HttpClient {
     if (!url) throw new UsageError(`${group}.url must be host:port, or an http:// or https:// URL`);
     this.url = url;
     const path = url.pathname.replace(/\/*$/, '');
-    this.base = url.origin + (path.endsWith(uploadPath) ? path.slice(0, -uploadPath.length) : path);
+    const ending = uploadPaths.find((uploadPath) => path.endsWith(uploadPath)) ?? '';
+    this.base = url.origin + path.slice(0, path.length - ending.length);
     this.address = maskedUrl(this.base);
     const ca = settings.ca_file && readSetting(`${group}.ca_file`, settings.ca_file);
     if (ca && !ca.includes('-----BEGIN ')) throw new UsageError(`${group}.ca_file is not PEM: ${settings.ca_file}`);
@@ -145,7 +152,8 @@ export class HttpClient {
     if (![307, 308].includes(status) || typeof location !== 'string' || !URL.canParse(location, from.href))
       return undefined;
     const to = new URL(location, from);
-    return to.origin === from.origin && to.pathname.replace(/\/$/, '').endsWith(this.uploadPath) ? to : undefined;
+    const isUploadPath = this.uploadPaths.some((path) => to.pathname.replace(/\/$/, '').endsWith(path));
+    return to.origin === from.origin && isUploadPath ? to : undefined;
   }
 
   private outcomeOf(
@@ -166,7 +174,7 @@ export class HttpClient {
     if (status === 401 || status === 403) {
       return outcome('blocked', `check ${this.group}.user, password_file, token_file and tenant`);
     }
-    if (status === 400 && /HTTP request.* HTTPS/.test(answer)) return outcome('blocked', 'use an https:// URL');
+    if (wantsTls(status, answer)) return outcome('blocked', 'use an https:// URL');
     if ([400, 413, 415, 422].includes(status)) return outcome('refused');
     return status >= 500 || [408, 429, 499].includes(status)
       ? outcome('failed')

@@ -56,6 +56,7 @@ func show(_ context.Context, all pprofile.Profiles) error {
 				"resource": resource.Resource().Attributes().AsRaw(),
 				"type":     tables.StringTable().At(int(profile.SampleType().TypeStrindex())),
 				"unit":     tables.StringTable().At(int(profile.SampleType().UnitStrindex())),
+				"period":   profile.Period(),
 				"from":     uint64(profile.Time()),
 				"until":    uint64(profile.Time()) + profile.DurationNano(),
 				"samples":  samples,
