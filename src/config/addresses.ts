@@ -20,6 +20,13 @@ export function parseServerUrl(text: string): URL | undefined {
   return ['http:', 'https:'].includes(url.protocol) && !url.search && !url.hash ? url : undefined;
 }
 
+/** Leaves out words such as `ima:enforcing`, which tell elfutils to check signatures. */
+export const debuginfodWords = (text: string): string[] =>
+  text.split(/\s+/).filter((word) => word !== '' && !word.startsWith('ima:'));
+
+export const isDebuginfodUrl = (text: string): boolean =>
+  /^file:\/\/(localhost)?\/[^?#]*$/.test(text) || (/^https?:\/\//.test(text) && !!parseServerUrl(text));
+
 /**
  * A server's address as it may be shown. A lone user name is hidden too, since it is usually a token. So is all up to
  * the last `@`, as a password with a `/` in it passes for a port and a path.

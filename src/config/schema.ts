@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { messageOf } from '../base/errors.js';
-import { parseListenAddress, parseServerUrl } from './addresses.js';
+import { debuginfodWords, isDebuginfodUrl, parseListenAddress, parseServerUrl } from './addresses.js';
 
 export const DEFAULT_OUTPUT_DIR = '/var/log/stackprobe';
 export const MATCHERS = ['comm', 'cmdline', 'namespace', 'pod', 'container'] as const;
@@ -92,7 +92,7 @@ function isSchedule(value: string): boolean {
   );
 }
 
-const URLS = 'http:// or https:// URLs: in one string with spaces between them, or in [ ]';
+const URLS = 'http://, https:// or file:// URLs: in one string with spaces between them, or in [ ]';
 const CRON = `a cron expression such as "${HOURLY}"`;
 const file = text("a file's path in double quotes");
 const server = text('"host:port" or an http:// or https:// URL without a query', (value) => !!parseServerUrl(value));
@@ -144,14 +144,11 @@ export const GROUPS = {
     debuginfod_urls: v.optional(
       v.pipe(
         v.union([v.string(), v.array(v.string())], URLS),
-        v.transform((value) => [value].flat().flatMap((urls) => urls.split(/\s+/).filter(Boolean))),
-        v.check((urls) => urls.every((url) => /^https?:\/\//.test(url) && !!parseServerUrl(url)), URLS),
+        v.transform((value) => [value].flat().flatMap(debuginfodWords)),
+        v.check((urls) => urls.every(isDebuginfodUrl), URLS),
       ),
       // The variable is other tools' too, so what is wrong in it is no error of ours.
-      () =>
-        (process.env.DEBUGINFOD_URLS ?? '')
-          .split(/\s+/)
-          .filter((url) => /^https?:\/\//.test(url) && parseServerUrl(url)),
+      () => debuginfodWords(process.env.DEBUGINFOD_URLS ?? '').filter(isDebuginfodUrl),
     ),
     debuginfod_cache_mb: whole(1024, 1, 1048576, 'megabytes'),
     whitelist_enable: flag(false),

@@ -1,20 +1,16 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { chmodSync, copyFileSync, cpSync, mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { chmodSync, copyFileSync, cpSync, readFileSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { withElfAt } from '../../src/symbolize/debug-files/debug-folders.js';
-import { Debuginfod } from '../../src/symbolize/debug-files/debuginfod.js';
 import { startService } from '../agent/running-service.js';
 import { librariesOfNode, STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
-import { filesUnder } from '../support/profiles.js';
 import { build, configFile, Stacks } from '../support/recording.js';
-import { needsKernel, needsPrograms, slowTest } from '../support/requirements.js';
+import { needsKernel, slowTest } from '../support/requirements.js';
+import { buildIdOf, serveFiles } from './debuginfod-server.js';
 import { addressesIn, agreement } from './oracle.js';
 
 const KERNEL = needsKernel('g++', 'objcopy', 'unshare', 'setpriv', 'debuginfod', 'ip', 'llvm-addr2line');
-const buildIdOf = (path) => withElfAt(path, (elf) => elf.buildId);
 
 /** A stripped program called `app`. Its debug file goes into the folder, under a name that says nothing. */
 function stripped(source, debugDir) {
@@ -23,17 +19,6 @@ function stripped(source, debugDir) {
   execFileSync('objcopy', ['--only-keep-debug', program, debugFile]);
   execFileSync('strip', [program]);
   return { program, debugFile };
-}
-
-async function serveFiles(t, answer) {
-  const asked = [];
-  const server = createServer((request, response) => {
-    asked.push(request.url);
-    answer(/^\/buildid\/(\w+)\/debuginfo$/.exec(request.url)?.[1], response);
-  });
-  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
-  t.after(() => server.close().closeAllConnections());
-  return { asked, url: `http://127.0.0.1:${server.address().port}` };
 }
 
 test('stripped programs that are gone get their functions and lines later', KERNEL, async (t) => {
@@ -121,11 +106,14 @@ test('stripped programs that are gone get their functions and lines later', KERN
     const ready = `const ids = ${JSON.stringify([cart, shares].map(({ debugFile }) => buildIdOf(debugFile)))};
       const ask = (id) => fetch('http://127.0.0.1:8002/buildid/' + id + '/debuginfo').then(({ ok }) => ok, () => false);
       setInterval(async () => (await Promise.all(ids.map(ask))).every(Boolean) && process.exit(0), 200); setTimeout(process.exit, 60000, 1)`;
-    const env = { ...process.env, DEBUGINFOD_URLS: 'http://127.0.0.1:8002', XDG_CACHE_HOME: scratch() };
+    const env = { ...process.env, DEBUGINFOD_URLS: 'ima:ignore http://127.0.0.1:8002', XDG_CACHE_HOME: scratch() };
     const command = [...STACKPROBE, 'render', ...selection, '--lines', '-o', '-'];
-    assertNamed(
-      await start(['unshare', '--net', 'sh', '-c', script, scratch(), debugDir, ready, ...command], { env }).done,
-    );
+    const ask = (more) =>
+      start(['unshare', '--net', 'sh', '-c', script, scratch(), debugDir, ready, ...command], {
+        env: { ...env, ...more },
+      }).done;
+    assert.match((await ask({ DEBUGINFOD_MAXSIZE: '100' })).stderr, /larger than DEBUGINFOD_MAXSIZE/);
+    assertNamed(await ask());
   });
 });
 
@@ -152,24 +140,3 @@ slowTest(
     assert.equal((await service.stop()).status, 0);
   },
 );
-
-test('the cache checks build ids, remembers misses, and keeps to its cap', needsPrograms('gcc'), async (t) => {
-  const files = [1, 2, 3].map((id) => build('shares.c', [`-Wl,--build-id=0x0${id}0${id}`, '-static']));
-  const { url, asked } = await serveFiles(t, (id, response) => {
-    const file = { '0101': files[0], '0202': files[1], '0303': files[2], '0404': files[0] }[id];
-    if (file) response.end(readFileSync(file));
-    else response.writeHead(404).end();
-  });
-  const cacheFolder = join(scratch(), 'cache');
-  mkdirSync(cacheFolder);
-  const cacheMb = (2.5 * statSync(files[0]).size) / 2 ** 20;
-  const find = (id, urls = [url]) => new Debuginfod({ urls, cacheFolder, cacheMb }).find(id);
-  assert.equal(await find('0101', []), undefined);
-  for (const id of ['0404', '0505', '0404', '0505', '../x']) assert.equal(await find(id), undefined);
-  for (const id of ['0101', '0202', '0101', '0303']) assert.equal(buildIdOf(await find(id)), id);
-  assert.deepEqual(
-    asked.map((path) => path.split('/')[2]),
-    ['0404', '0505', '0101', '0202', '0303'],
-  );
-  assert.deepEqual(filesUnder(cacheFolder).map(buildIdOf).filter(Boolean), ['0101', '0303']);
-});

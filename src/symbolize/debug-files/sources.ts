@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { UsageError } from '../../base/errors.js';
 import { type Settings, serviceCacheOf } from '../../config/settings.js';
 import type { DebuginfodSettings } from './debuginfod.js';
+import { clientVariablesOf } from './debuginfod-variables.js';
 
 /** Where names may come from after capture. It is plain data, for the viewer's queries are in another process. */
 export interface NameSources {
@@ -19,6 +20,7 @@ export function nameSourcesOf(settings: Settings, asked: string[] = [], { isServ
   return {
     folders: [...asked, ...application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir],
     debuginfod: {
+      ...(general.debuginfod_urls.length > 0 && clientVariablesOf(process.env)),
       urls: general.debuginfod_urls,
       cacheFolder: isService ? serviceCacheOf(settings) : ownCache,
       cacheMb: general.debuginfod_cache_mb,
