@@ -2,7 +2,7 @@
 // On-CPU time, from the ticks of a cpu-clock perf event. Their period keeps changing, so that no loop can stay in step
 // with them. Every sample still weighs the mean period: now and then a tick makes no sample, or two.
 #define RUNS_PER_TIMING 1
-#include "capture.h"
+#include "saved-walks.h"
 
 MAP(ticks, BPF_MAP_TYPE_ARRAY, u32, struct ticks, 1);
 // The time that a CPU's ticks have stood for, and that is in no sample yet.
@@ -54,7 +54,7 @@ __noinline int write_sample(u32 slot)
 	if (bpf_ringbuf_output(&samples, sample, bytes, BPF_RB_NO_WAKEUP)) {
 		// The weight keeps its process if there is room for that much.
 		sample->end = END_STACKS_FULL;
-		sample->user_frames = sample->kernel_frames = 0;
+		sample->user_frames = sample->kernel_frames = sample->flags = 0;
 		bytes = sizeof(*sample);
 		if (bpf_ringbuf_output(&samples, sample, sizeof(*sample), BPF_RB_NO_WAKEUP))
 			return 0;
@@ -85,6 +85,8 @@ static __always_inline int take_sample(struct bpf_perf_event_data *ctx, enum unw
 	}
 	sample->flags = capture_user_stack(ctx, walk, slot, settings, task, process, unwinder, options);
 	sample->user_frames = walk->depth;
+	if (unwinder != KERNEL_WALKER && walk->key.end == END_TABLE_PENDING && save_walk(slot))
+		sample->flags |= SAMPLE_IS_DEFERRED;
 	if (wants_kernel_stack(settings, options)) {
 		long bytes = bpf_get_stack(ctx, walk->addresses, sizeof(walk->addresses), 0);
 		sample->kernel_frames = push_kernel_addresses(slot, addresses_in(bytes), walk->depth);

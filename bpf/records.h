@@ -13,6 +13,10 @@
 #define TICK_NS 100000000
 #define TICKS_PER_SECOND 10
 #define MAX_SLOT 65535
+#define REGISTERS 32
+#define SAVED_PAGE_BYTES 4096
+#define MAX_SAVED_PAGES 128
+#define MAX_SAVED_MAPPINGS 1024
 // A runtime's frame has an address in the low bits of `where`, and above them a position that gives its line.
 #define FRAME_ADDRESS_BITS 48
 
@@ -194,10 +198,48 @@ struct sample_record {
 	u32 epoch;
 	u32 slot;
 	u32 end;
-	// Of `enum segment_flag`.
+	// Of `enum segment_flag` and `enum sample_flag`.
 	u32 flags;
 	u32 user_frames;
 	u32 kernel_frames;
+};
+
+// A record with either of the first two is no sample. It comes before its thread's sample, which has the third.
+enum sample_flag {
+	// A page of the thread's stack follows it, and its weight is the hash of that page.
+	SAMPLE_IS_PAGE = 16,
+	// A `struct saved_walk` follows it.
+	SAMPLE_IS_WALK = 32,
+	SAMPLE_IS_DEFERRED = 64,
+};
+
+// A walk that has stopped in a file whose table is not built yet.
+struct saved_walk {
+	u64 pc;
+	u64 regs[REGISTERS];
+	u32 known;
+	u32 is_interrupted;
+	// The mapping that it has stopped in.
+	u64 file_id;
+	u64 file_base;
+	// The stack's pages from this address up, each by the hash that it was sent with.
+	u64 stack_address;
+	u64 pages;
+	u64 hashes[MAX_SAVED_PAGES];
+};
+
+struct saved_mapping {
+	u64 start;
+	u64 end;
+	u64 file_base;
+	u64 file_id;
+};
+
+// The rest of a saved walk, from the frame that it had stopped at.
+struct resumed_walk {
+	u32 end;
+	u32 depth;
+	struct frame frames[MAX_USER_FRAMES];
 };
 
 struct total {

@@ -12,7 +12,6 @@ enum { REG_AX, REG_DX, REG_CX, REG_BX, REG_SI, REG_DI, REG_FP, REG_SP, REG_R8, R
 #else
 enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 #endif
-#define REGISTERS 32
 #define REGISTER_BIT(number) (1u << (number))
 
 // Aligned, so that a block never crosses into a page that may be absent.
@@ -94,11 +93,18 @@ struct walker {
 	u32 slot;
 };
 
+// Where a byte of a saved stack is, if this many follow it there; else NULL. In deferred.bpf.c.
+#ifdef READS_SAVED_STACK
+static __always_inline const void *saved_bytes_at(u64 address, u32 bytes);
+#endif
+
 // Returns 0 on success. Only a sleepable program can read a task other than the current one.
 static __always_inline long read_user(const struct walker *walker, void *into, u32 bytes, u64 address)
 {
 #ifdef READS_OTHER_TASKS
 	return bpf_copy_from_user_task(into, bytes, (void *)address, walker->task, 0);
+#elif defined(READS_SAVED_STACK)
+	return bpf_probe_read_kernel(into, bytes, saved_bytes_at(address, bytes));
 #else
 	return bpf_probe_read_user(into, bytes, (void *)address);
 #endif
@@ -169,6 +175,14 @@ static __always_inline int enter_caller(struct walk *walk, u64 return_address, u
 	walk->known = known;
 	walk->is_interrupted = false;
 	return WALK_ON;
+}
+
+// Returns false once the walk has ended. `end` is what a step gave.
+static __always_inline bool goes_on(const struct walker *walker, int end)
+{
+	if (end != WALK_ON)
+		walker->walk->key.end = end;
+	return end == WALK_ON;
 }
 
 // For a runtime whose code may be gone before user space can read it. If the frame that was pushed last is new, the walker

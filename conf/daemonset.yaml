@@ -78,6 +78,7 @@ spec:
           volumeMounts:
             - { name: settings, mountPath: /etc/stackprobe, readOnly: true }
             - { name: data, mountPath: /var/log/stackprobe }
+            - { name: cache, mountPath: /var/cache/stackprobe }
             # Only the names of the kubelet's log files are read. They hold each container's Pod and namespace.
             - { name: container-logs, mountPath: /var/log/containers, readOnly: true }
             - { name: pod-logs, mountPath: /var/log/pods, readOnly: true }
@@ -87,6 +88,8 @@ spec:
         # On the node, so that the store and the upload spool outlive the Pod.
         - name: data
           hostPath: { path: /var/log/stackprobe, type: DirectoryOrCreate }
+        - name: cache
+          hostPath: { path: /var/cache/stackprobe, type: DirectoryOrCreate }
         - name: container-logs
           hostPath: { path: /var/log/containers, type: Directory }
         - name: pod-logs

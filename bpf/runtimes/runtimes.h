@@ -52,11 +52,3 @@ static __always_inline bool prepare_steps(const struct walker *walker)
 	walk->key.end = END_DEPTH_LIMIT;
 	return true;
 }
-
-// Returns false once the walk has ended. `end` is what a step gave.
-static __always_inline bool goes_on(const struct walker *walker, int end)
-{
-	if (end != WALK_ON)
-		walker->walk->key.end = end;
-	return end == WALK_ON;
-}

@@ -1,4 +1,4 @@
-import type { Profile } from '../profile/profile.js';
+import type { CapturedProfile, Profile } from '../profile/profile.js';
 import { formatShare } from '../profile/units.js';
 import { isRuntimeCode } from './ownership.js';
 import { lacksOf } from './renamed.js';
@@ -30,4 +30,21 @@ function adviceOnFiles(profile: Profile): string | undefined {
     ? 'For their names, give --debug-dir a folder with their debug files or unstripped copies, or set DEBUGINFOD_URLS'
     : 'No build id is known, so they can be named only while they run: put their debug files in general.debug_dir';
   return `much has no symbol in ${files.join(', ')}. ${fix}`;
+}
+
+const CUT_ADVICE: Record<string, string> = {
+  table_pending: "came before their files' unwind tables were built; record again, as large tables are cached",
+  table_space: 'are in files whose unwind tables found no room; raise general.target_memory_mb',
+  depth_limit: 'are deeper than general.max_depth, or than the walker goes',
+  no_table: 'are in files that could not be read, or whose unwind data is corrupt',
+  no_rule: 'are in code that has no unwind data',
+  frame_pointer: 'are in generated code that keeps no frame pointers',
+};
+
+/** Gives the main cause, if much of the weight is in stacks that were cut. */
+export function adviceOnCuts({ tree, accounting }: CapturedProfile): string | undefined {
+  const [[cause, weight] = ['', 0]] = Object.entries(accounting.cut).sort(([, one], [, other]) => other - one);
+  if (weight <= MUCH * tree.total) return undefined;
+  const reason = CUT_ADVICE[cause] ? `: they ${CUT_ADVICE[cause]}` : '';
+  return `${formatShare(weight, tree.total)} of stacks were cut by ${cause}${reason}`;
 }

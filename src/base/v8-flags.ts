@@ -1,15 +1,23 @@
+// V8's flags differ by version, and those of versions after 26 have not been checked.
+
+const nodeVersion = Number.parseInt(process.versions.node, 10);
+
+/** These have code optimized only once it is very hot, or else as soon as V8 does by default. */
+export function flagsForOptimizing(when: 'late' | 'soon'): string[] {
+  if (nodeVersion === 20) return [`--interrupt-budget=${when === 'late' ? 2_000_000 : 135_168}`];
+  return nodeVersion <= 26 ? [`--invocation-count-for-turbofan=${when === 'late' ? 600_000 : 3000}`] : [];
+}
+
 /**
  * These suit a process that works in short bursts. Its code is kept rather than compiled again, and is optimized only if it
  * is really hot: by default, the optimizer takes more CPU than it saves. Its small heap is collected without waking other
- * threads. V8's flags differ by version, and those of later ones have not been checked.
+ * threads.
  */
 export function flagsForBursts({ hasLongJobs }: { hasLongJobs: boolean }): string[] {
-  const nodeVersion = Number.parseInt(process.versions.node, 10);
   const flags = ['--no-flush-bytecode', '--no-concurrent-marking', '--no-parallel-scavenge'];
   // A collection between bursts finds no object of many shapes, and would throw away the code that was compiled for them.
   flags.push('--retain-maps-for-n-gc=1000');
-  if (nodeVersion === 20) return [...flags, '--interrupt-budget=2000000'];
   // Maglev, the quicker of the two optimizers, is on from Node 24. The slower one would compile each long loop anew in each burst.
-  const optimizing = nodeVersion >= 24 && !hasLongJobs ? '--no-turbofan' : '--invocation-count-for-turbofan=600000';
-  return nodeVersion <= 26 ? [...flags, optimizing] : [];
+  const optimizing = nodeVersion >= 24 && !hasLongJobs ? ['--no-turbofan'] : flagsForOptimizing('late');
+  return nodeVersion <= 26 ? [...flags, ...optimizing] : [];
 }

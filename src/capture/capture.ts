@@ -11,6 +11,7 @@ import type { KindName } from '../profile/kinds.js';
 import { Readers } from '../reader/readers.js';
 import type { Access } from '../symbolize/access.js';
 import { CodeFiles } from '../symbolize/code-files.js';
+import { DiskCache } from '../symbolize/disk-cache.js';
 import { FileFrames } from '../symbolize/file-frames.js';
 import { FileTables } from '../symbolize/file-tables.js';
 import { KernelSymbols } from '../symbolize/kernel-symbols.js';
@@ -23,6 +24,7 @@ import { Applications } from '../targets/applications.js';
 import { Containers } from '../targets/containers/containers.js';
 import { Handles, handleLimit } from '../targets/handles.js';
 import { ProcessTable } from '../targets/process-table.js';
+import { DeferredWalks } from './deferred-walks.js';
 import { type Drain, Drains, type SampleSink } from './drains.js';
 import { Kernel } from './kernel.js';
 import { Lineage } from './lineage.js';
@@ -92,7 +94,7 @@ export class Capture {
     const { target_memory_mb } = settings.general;
     const kernel = new Kernel(settings);
     const [handles, readers] = [new Handles(handleLimit(kernel.cpus)), new Readers()];
-    const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20) };
+    const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20), cache: new DiskCache() };
     const fileFrames = new FileFrames(access);
     kernel.configure({ young_seconds: targets.isRecording ? 2 ** 32 - 1 : YOUNG_SECONDS });
     const walkerImproved = () => {
@@ -115,7 +117,7 @@ export class Capture {
     this.files.keepsHold = Boolean(targets.isRecording) && isSelection(targets);
     const findFile = mappedFileFinder(handles, this.processes, this.processCode);
     const symbolizer = new Symbolizer(this.kernelSymbols, this.files, fileFrames, this.processCode, findFile);
-    this.samples = new SampleRing(kernel, this.processes, symbolizer, {
+    this.samples = new SampleRing(kernel, this.processes, symbolizer, new DeferredWalks(kernel, this.preloader), {
       beforeReading: () => this.notices.consume(),
       runtimeAgesMs: () => this.processCode.runtimeAgesMs(),
       onCrowding: () => this.swapSoon(),
@@ -256,6 +258,7 @@ export class Capture {
       this.access.readers.close();
       await Promise.all([this.probes.close(), this.lineage?.close()]);
       await Promise.all([this.processCode.settled(), this.files.settled()]);
+      await this.access.cache.flush();
       this.processCode.close();
       this.files.close();
       this.sides.close();
@@ -301,6 +304,7 @@ export class Capture {
     this.processes.rejudge(new Applications(settings));
     this.processCode.attachesRuntimes = this.usesOwnWalker(settings);
     this.preloader.debugDirs = [...settings.application.flatMap((entry) => entry.debug_dir ?? []), general.debug_dir];
+    this.access.cache.configure(general.cache_dir, general.cache_mb * 2 ** 20);
     this.files.maxIdleBytes = general.symbol_cache_mb * 2 ** 20;
     // A blocked thread is walked from outside, which the kernel's walker cannot do.
     const walksBlockedThreads = this.kernel.hasOwnWalker && (flame_name.offcpu || flame_name.io);

@@ -111,6 +111,7 @@ export class Drains {
   private async name({ side, samples, gone, snapshots, ...drain }: Drain, timeout: Pending): Promise<void> {
     const { symbolizer, reader } = this;
     await Promise.race([this.processes.settled(), timeout.over]);
+    await this.ring.finishWalks(side.number, timeout);
     symbolizer.beginDrain();
     reader.load(side, samples);
     await symbolizer.settle(timeout);

@@ -1,9 +1,11 @@
 import { dataViewOf, StringTable } from '../base/hash-tables.js';
+import type { Pending } from '../base/pending.js';
 import { IntList } from '../base/typed-arrays.js';
-import { FRAME, NAME_BYTES, SAMPLE_RECORD } from '../linux/records.js';
+import { FRAME, NAME_BYTES, SAMPLE_FLAG, SAMPLE_RECORD } from '../linux/records.js';
 import { RingBuffer } from '../linux/ring-buffer.js';
 import type { Symbolizer } from '../symbolize/symbolizer.js';
-import type { ProcessTable } from '../targets/process-table.js';
+import type { Process, ProcessTable } from '../targets/process-table.js';
+import type { DeferredWalks } from './deferred-walks.js';
 import type { Kernel } from './kernel.js';
 import { Segments } from './segments.js';
 
@@ -59,6 +61,7 @@ export class SampleRing {
     kernel: Kernel,
     private readonly processes: ProcessTable,
     private readonly symbolizer: Symbolizer,
+    private readonly deferred: DeferredWalks,
     private readonly listener: { beforeReading(): void; onCrowding(): void; runtimeAgesMs(): Iterable<number> },
   ) {
     this.ring = new RingBuffer(kernel.map('samples').fd, kernel.sizes.samples);
@@ -74,6 +77,11 @@ export class SampleRing {
   take(swap: number): SideSamples {
     this.ring.readAllBegun(this.add);
     return this.sideOf(swap - 1);
+  }
+
+  /** Gives the rest of their stacks to the samples of a side that came before their files' tables. */
+  finishWalks(swap: number, timeout: Pending): Promise<void> {
+    return this.deferred.finish(swap - 1, timeout);
   }
 
   /** Follows a side's drain. */
@@ -115,7 +123,26 @@ export class SampleRing {
     return side;
   }
 
-  private readonly add = (at: number): void => {
+  private defer(record: Buffer, tick: number, process: Process): void {
+    const [epoch, flags] = [record.readUInt32LE(SAMPLE_RECORD.epoch), record.readUInt32LE(SAMPLE_RECORD.flags)];
+    const { ticks, segments } = this.sideOf(epoch);
+    this.deferred.addSample(record, (frames, end) => {
+      const words = new Int32Array(frames.buffer, frames.byteOffset, frames.length / 4);
+      const depth = frames.length / FRAME.bytes;
+      ticks.values[tick + TICK.user] = segments.addSampled(
+        this.symbolizer.cache,
+        words,
+        0,
+        depth,
+        process,
+        flags,
+        epoch + 1,
+      );
+      ticks.values[tick + TICK.end] = end;
+    });
+  }
+
+  private readonly add = (at: number, length: number): void => {
     const { data, words } = this.ring;
     const { cache } = this.symbolizer;
     const field = (offset: number) => words[(at + offset) >> 2];
@@ -124,8 +151,12 @@ export class SampleRing {
       field(SAMPLE_RECORD.flags),
       field(SAMPLE_RECORD.user_frames),
     ];
-    const { ticks, segments, threads } = this.sideOf(epoch);
     const process = this.processes.at(data, at + SAMPLE_RECORD.process);
+    if (flags & (SAMPLE_FLAG.is_page | SAMPLE_FLAG.is_walk)) {
+      this.deferred.addSaved(data.subarray(at, at + length), process);
+      return;
+    }
+    const { ticks, segments, threads } = this.sideOf(epoch);
     const [frames, firstNew, bytesBefore] = [(at + SAMPLE_RECORD.bytes) >> 2, cache.table.size, segments.bytes];
     let nameBytes = 0;
     while (nameBytes < NAME_BYTES && data[at + SAMPLE_RECORD.thread + nameBytes] !== 0) nameBytes++;
@@ -143,6 +174,7 @@ export class SampleRing {
     const [kernelAt, kernelFrames] = [frames + (userFrames * FRAME.bytes) / 4, field(SAMPLE_RECORD.kernel_frames)];
     values[tick + TICK.kernel] =
       kernelFrames && segments.addSampled(cache, words, kernelAt, kernelFrames, undefined, 0, epoch + 1);
+    if (flags & SAMPLE_FLAG.is_deferred) this.defer(data.subarray(at, at + length), tick, process);
     if (cache.table.size > firstNew) this.symbolizer.prefetch(firstNew, process);
     if (bytesBefore < CROWDED_BYTES && segments.bytes >= CROWDED_BYTES) this.listener.onCrowding();
   };

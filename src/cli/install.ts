@@ -12,6 +12,7 @@ import {
   PACKAGED,
   requireSystemd,
   systemctl,
+  UNIT_CACHE_DIR,
   UNIT_FILE,
   UNIT_NAME,
   unitText,
@@ -57,7 +58,8 @@ async function install(): Promise<void> {
   }
   const settings = loadSettings(DEFAULT_SETTINGS_FILE);
   const { general } = settings;
-  const folders = outputFoldersOf(settings);
+  const hasOwnCache = general.cache_mb > 0 && general.cache_dir !== UNIT_CACHE_DIR;
+  const folders = [...outputFoldersOf(settings), ...(hasOwnCache ? [general.cache_dir] : [])];
   // The sandbox can open up only folders that exist.
   for (const folder of folders) await makeFolder(folder);
   if (isPackaged) await usePackagedUnit(folders);

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
-import { adviceOnNames } from '../analysis/advice.js';
+import { adviceOnCuts, adviceOnNames } from '../analysis/advice.js';
 import { filtered } from '../analysis/filter.js';
 import { nested } from '../analysis/process-tree.js';
 import { describeTrust, summarize } from '../analysis/summary.js';
@@ -58,13 +58,18 @@ function settingsFor({ type, frequency, threads, config }: RecordOptions, hasTar
   return settings;
 }
 
-function report(profile: CapturedProfile, output: string, emptyReason = EMPTY_REASONS[profile.kind]): void {
+/** `profile` is what the filters have left of `whole`. */
+function report(
+  whole: CapturedProfile,
+  profile: CapturedProfile,
+  output: string,
+  emptyReason = EMPTY_REASONS[profile.kind],
+): void {
   const { tree, kind, accounting } = profile;
   const measured = () => [formatValue(tree.total, unitOf(kind)), ...describeTrust(summarize(profile))].join(', ');
   const what = tree.total > 0 ? measured() : `nothing was measured: ${emptyReason}`;
   log.info(`${what}; wrote ${output === '-' ? 'standard output' : resolve(output)}`);
-  const advice = adviceOnNames(profile);
-  if (advice) log.info(advice);
+  for (const advice of [adviceOnCuts(whole), adviceOnNames(profile)]) if (advice) log.info(advice);
   log.debug(JSON.stringify(accounting));
 }
 
@@ -109,7 +114,7 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
         `${strays} processes are shown without their parents, as their pids were used twice or their start was missed`,
       );
     await writeProfile({ profile: shown }, output, { title, shape: shapeOf(options), filter }, { isPrivate: true });
-    report(profile, output, whole.tree.total > 0 ? 'the filters leave nothing' : emptyReason);
+    report(whole, profile, output, whole.tree.total > 0 ? 'the filters leave nothing' : emptyReason);
   }).finally((await import('../linux/exit.js')).exitEvenIfStuck);
 }
 

@@ -11,6 +11,8 @@ export const FOLDERS_DROP_IN = `${UNIT_FILE}.d/folders.conf`;
 export const PACKAGED = { unit: `/usr/lib/systemd/system/${UNIT_NAME}`, root: '/usr/lib/stackprobe/' };
 /** What the shipped unit may write to. */
 const WRITABLE = '/var/log';
+/** The unit's `CacheDirectory`, which systemd makes writable too. */
+export const UNIT_CACHE_DIR = '/var/cache/stackprobe';
 
 /** One word of a unit file, by systemd.syntax(7), with its specifiers escaped. */
 function quoted(word: string): string {

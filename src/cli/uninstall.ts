@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from 'node:fs';
 import type { Command } from 'commander';
 import { log } from '../base/log.js';
-import { PACKAGED, requireSystemd, systemctl, UNIT_FILE, UNIT_NAME } from './systemd-unit.js';
+import { PACKAGED, requireSystemd, systemctl, UNIT_CACHE_DIR, UNIT_FILE, UNIT_NAME } from './systemd-unit.js';
 
 function uninstall(): void {
   requireSystemd('uninstall');
@@ -12,6 +12,7 @@ function uninstall(): void {
   }
   systemctl('disable', '--quiet', '--now', UNIT_NAME);
   rmSync(UNIT_FILE, { force: true });
+  rmSync(UNIT_CACHE_DIR, { recursive: true, force: true });
   systemctl('daemon-reload');
   log.info(`${isPackaged ? 'stopped and disabled' : 'removed'} the service; the settings and the profiles are kept`);
 }

@@ -170,6 +170,8 @@ export const GROUPS = {
       'a percentage of one core from 0 (no budget) to 10000',
       (value) => value >= 0 && value <= 10000,
     ),
+    cache_dir: folder(process.env.STACKPROBE_CACHE_DIR || '/var/cache/stackprobe'),
+    cache_mb: whole(256, 0, 65536, 'megabytes'),
     symbol_cache_mb: whole(16, 1, 4096, 'megabytes'),
     target_memory_mb: whole(256, 1, 4096, 'megabytes'),
     pyroscope_server: server,

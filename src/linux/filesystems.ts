@@ -1,13 +1,13 @@
 import { statfsSync } from 'node:fs';
 
 /** From <linux/magic.h>. */
-const TMPFS_MAGIC = 0x01021994;
+export const FILESYSTEM = { tmpfs: 0x01021994, fuse: 0x65735546 };
 
-/** Asks the filesystem, which may never answer. */
-export function isTmpfs(handle: number): boolean {
+/** Asks the filesystem for its type, which it may never answer. */
+export function filesystemOf(handle: number): number | undefined {
   try {
-    return statfsSync(`/proc/self/fd/${handle}`).type === TMPFS_MAGIC;
+    return statfsSync(`/proc/self/fd/${handle}`).type;
   } catch {
-    return false;
+    return undefined;
   }
 }

@@ -4,6 +4,7 @@ import { returnFreedMemory } from './c-heap.js';
 
 /** Less is not worth a full collection's tens of milliseconds. */
 const MIN_GROWTH_BYTES = 4 << 20;
+const MIN_BUFFER_BYTES = 16 << 20;
 /** After any other kind of collection, Node 24 keeps the emptied pages. Node 20 takes any options to mean a minor one. */
 const OPTIONS = Number.parseInt(process.versions.node, 10) >= 24 ? [{ type: 'major', flavor: 'last-resort' }] : [];
 
@@ -23,6 +24,11 @@ export class GarbageCollector {
     // Dead buffers have to be free by the time that the C heap is trimmed.
     setFlagsFromString('--no-concurrent-array-buffer-sweeping');
     this.collect = runInNewContext('gc');
+  }
+
+  /** For between two large pieces of work, whose buffers would otherwise add up. */
+  collectBuffers(): void {
+    if (process.memoryUsage().external >= MIN_BUFFER_BYTES) this.collect();
   }
 
   /** Not at once, as the caller may still hold the garbage. */

@@ -54,6 +54,20 @@ export const SAMPLE_RECORD = {
   user_frames: 64,
   kernel_frames: 68,
 } as const;
+export const SAMPLE_FLAG = { is_page: 16, is_walk: 32, is_deferred: 64 } as const;
+export const SAVED_PAGE_BYTES = 4096;
+export const MAX_SAVED_PAGES = 128;
+export const MAX_SAVED_MAPPINGS = 1024;
+export const SAVED_WALK = {
+  bytes: 1328,
+  file_id: 272,
+  file_base: 280,
+  stack_address: 288,
+  pages: 296,
+  hashes: 304,
+} as const;
+export const SAVED_MAPPING = { bytes: 32, start: 0, end: 8, file_base: 16, file_id: 24 } as const;
+export const RESUMED_WALK = { bytes: 16392, end: 0, depth: 4, frames: 8 } as const;
 export const TOTAL = { bytes: 16, weight: 0, events: 8 } as const;
 export const COUNT = { bytes: 32, weight: 0, events: 8, stretched_weight: 16, id: 24, first_slot: 28 } as const;
 export const TIME_ENTRY = {

@@ -9,6 +9,8 @@ import { readableNames } from '../binary/symbols/readable-name.js';
 import { digestSymbols } from '../binary/symbols/symbol-digest.js';
 import { buildUnwindTable } from '../binary/unwind/table-builder.js';
 import { type EncodedTable, encodeTable } from '../binary/unwind/table-encoding.js';
+import { FILESYSTEM, filesystemOf } from '../linux/filesystems.js';
+import { OpenFile } from '../linux/target-files.js';
 import { RUNTIMES } from '../runtimes/registry.js';
 import { type DebugSearch, type FileThatRan, placesOf, withFileThatRan } from './opening.js';
 
@@ -24,6 +26,7 @@ export interface FileTraits {
   code: Segment[];
   hasAllSymbols: boolean;
   hasLines: boolean;
+  isOnFuse: boolean;
   runtime?: { id: number; binary: unknown };
 }
 
@@ -65,6 +68,7 @@ function traitsOf(source: ByteSource, name: string): FileTraits {
     code: elf.codeSegments,
     hasAllSymbols: fullSymbolTable(elf) !== undefined,
     hasLines: !elf.is32Bit && (elf.isGo || hasDwarf(elf)),
+    isOnFuse: source instanceof OpenFile && filesystemOf(source.fd) === FILESYSTEM.fuse,
     runtime: runtimes.find(({ binary }) => binary),
   };
 }

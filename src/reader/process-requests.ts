@@ -3,7 +3,7 @@ import { descriptorSource } from '../base/byte-source.js';
 import { unlessMalformed } from '../binary/elf/elf-file.js';
 import { perfMapFrames } from '../binary/symbols/perf-map.js';
 import { nextOutput } from '../linux/bpf-iterator.js';
-import { isTmpfs } from '../linux/filesystems.js';
+import { FILESYSTEM, filesystemOf } from '../linux/filesystems.js';
 import type { Rights } from '../linux/rights.js';
 import type { FilePlace } from '../linux/target-files.js';
 import { batchOf, type CodeBatch } from '../profile/code-map.js';
@@ -62,7 +62,7 @@ export const PROCESS_REQUESTS = {
       const isRoots = stats?.uid === 0 && stats.mode & constants.S_IROTH;
       const isOurs = stats && (isRoots || search.owners.includes(stats.uid)) && stats.mtimeMs >= search.writtenSinceMs;
       const frames = isOurs ? unlessMalformed(() => perfMapFrames(file, search.addresses)) : [];
-      return { frames: frames ?? [], isOnTmpfs: isTmpfs(handle) };
+      return { frames: frames ?? [], isOnTmpfs: filesystemOf(handle) === FILESYSTEM.tmpfs };
     } finally {
       file?.close();
     }

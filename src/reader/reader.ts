@@ -5,7 +5,7 @@ import { closeSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
-import { flagsForBursts } from '../base/v8-flags.js';
+import { flagsForBursts, flagsForOptimizing } from '../base/v8-flags.js';
 import { loadSandbox } from '../binary/symbols/sandboxed-demangler.js';
 import { keepOneCHeap } from '../linux/c-heap.js';
 import { receiveDescriptors } from '../linux/descriptor-channel.js';
@@ -16,6 +16,7 @@ import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
 import { readProc } from '../linux/procfs.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
 import { CHANNEL, STARTED } from './channels.js';
+import { FILE_REQUESTS } from './file-requests.js';
 import { REQUESTS, type Reply, type Request } from './requests.js';
 
 /** By then a burst of requests is over. */
@@ -26,6 +27,7 @@ function answer({ name, argument }: Request) {
   const { fds = [] } = receiveDescriptors(CHANNEL.handles) ?? {};
   try {
     limitGrowth();
+    for (const flag of flagsForOptimizing(name in FILE_REQUESTS ? 'soon' : 'late')) setFlagsFromString(flag);
     return { answer: (REQUESTS[name] as (argument: unknown, fds: number[]) => unknown)(argument, fds) };
   } catch (error) {
     return { reason: error instanceof FormatError ? 'bad_file' : reasonOf(error), message: messageOf(error) };
@@ -58,6 +60,7 @@ process.on('message', (request) => {
     privateBytes: resident - shared,
   };
   process.send?.(reply);
+  if ((request as Request).name in FILE_REQUESTS) garbage.collectBuffers();
   tidying.refresh();
 });
 process.send?.(STARTED);

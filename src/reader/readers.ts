@@ -203,8 +203,9 @@ export class Readers {
 
   private answered(reader: Reader, reply: Reply): void {
     const { job } = reader;
+    const [tookMs, cpuMs] = [performance.now() - reader.sinceMs, reply.cpuMs - reader.lifetime.cpuMs].map(Math.round);
+    log.debug(`${job?.name} in ${job?.source} took ${tookMs} ms, and ${cpuMs} of CPU`);
     reader.lifetime.answered(performance.now(), reply);
-    log.debug(`${job?.name} in ${job?.source} took ${Math.round(performance.now() - reader.sinceMs)} ms`);
     Object.assign(reader, { job: undefined, state: 'ready', sinceMs: performance.now() });
     if ('reason' in reply) job?.reject(new Unreadable(reply.reason, reply.message));
     else job?.resolve(reply.answer);

@@ -241,8 +241,8 @@ export class CodeFiles {
       if (await this.tables.place(file, table)) this.listener.onTable();
     };
     const lackedTable = !this.tables.isSettled(file);
-    if (lackedTable) await place(this.buildsTables ? await reading.table() : undefined);
-    if (!file.symbols) this.setSymbols(file, await reading.symbols());
+    if (lackedTable) await place(this.buildsTables ? await reading.table(traits) : undefined);
+    if (!file.symbols) this.setSymbols(file, await reading.symbols(traits));
     if (traits.hasAllSymbols || (file.hasDebugFile && !lackedTable) || !file.symbols) return;
     const debug = await reading.debugFile(this.buildsTables).catch((error: unknown) => log.debug(messageOf(error)));
     file.mayHaveLines = traits.hasLines || debug !== undefined;

@@ -6,6 +6,7 @@ import type { NamedRange } from '../binary/symbols/native-code.js';
 import type { EncodedTable } from '../binary/unwind/table-encoding.js';
 import { O_PATH } from '../linux/target-files.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
+import type { FileTraits } from '../reader/file-requests.js';
 import type { DebugSearch, FileThatRan } from '../reader/opening.js';
 import type { Asker } from '../reader/readers.js';
 import type { AnswerOf } from '../reader/requests.js';
@@ -52,9 +53,9 @@ export class FileReading {
   }
 
   /** Nothing if its unwind data is missing or unusable. */
-  async table(): Promise<EncodedTable | undefined> {
+  async table(traits: FileTraits): Promise<EncodedTable | undefined> {
     if (this.whole?.table) return this.whole.table;
-    return this.access.readers.ask('table', this.file, this.asker).catch((error: unknown) => {
+    return this.cached('table', traits).catch((error: unknown) => {
       if (reasonOf(error) !== 'bad_file') throw error;
       log.warn(
         `stacks end at ${this.mappedFile.name}, whose unwind data is unusable: ${messageOf(error)}`,
@@ -64,8 +65,8 @@ export class FileReading {
     });
   }
 
-  async symbols(): Promise<AnswerOf<'symbols'>> {
-    return this.whole?.symbols ?? this.access.readers.ask('symbols', this.file, this.asker);
+  async symbols(traits: FileTraits): Promise<AnswerOf<'symbols'>> {
+    return this.whole?.symbols ?? this.cached('symbols', traits);
   }
 
   debugFile(wantsTable: boolean): Promise<AnswerOf<'debugFile'>> {
@@ -74,6 +75,19 @@ export class FileReading {
 
   lines(functions: NamedRange[]): Promise<AnswerOf<'lines'>> {
     return this.withRoots((search, asker) => this.access.readers.ask('lines', { ...search, functions }, asker));
+  }
+
+  /**
+   * The kernel's facts are in the key, so a user's file can only ever fill its own entry. The hash of its bytes is there
+   * too, since a read-only image may give two files the same facts. On FUSE, both are a user's own word.
+   */
+  private cached<Name extends 'table' | 'symbols'>(name: Name, traits: FileTraits): Promise<AnswerOf<Name>> {
+    const { id, device, size, modifiedNs } = this.mappedFile.facts;
+    const build = () =>
+      this.access.readers.ask<'table' | 'symbols'>(name, this.file, this.asker) as Promise<AnswerOf<Name>>;
+    if (size <= MAX_WHOLE_BYTES || traits.isOnFuse) return build();
+    const key = [name, id, device, size, String(modifiedNs), traits.identity];
+    return this.access.cache.getOrBuild(key, build);
   }
 
   /** Our root and the process's. Either may hang, which says nothing about the file's own mount. */

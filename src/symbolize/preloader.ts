@@ -5,7 +5,7 @@ import type { SharedMaps } from '../linux/shared-maps.js';
 import type { ExpectedProgram } from '../targets/command-files.js';
 import { startupFilesOf } from '../targets/command-files.js';
 import type { Handles } from '../targets/handles.js';
-import { readMappings } from '../targets/mappings.js';
+import { type Mapping, readMappings } from '../targets/mappings.js';
 import type { Process } from '../targets/process-table.js';
 import type { CodeFile } from './code-file.js';
 import type { CodeFiles } from './code-files.js';
@@ -48,12 +48,16 @@ export class Preloader {
   }
 
   /** With a thread that is alive. */
-  async mappedFilesIn(process: Process, onStall?: () => void): Promise<{ tid: number; mappedFiles: MappedFile[] }> {
+  async mappedFilesIn(
+    process: Process,
+    onStall?: () => void,
+  ): Promise<{ tid: number; mappedFiles: (MappedFile & { mapping: Mapping })[] }> {
     const { tid, mappings } = await readMappings(this.handles, process, onStall);
-    return {
-      tid,
-      mappedFiles: mappings.flatMap((mapping) => this.processCode.mappedFileOf(process, tid, mapping) ?? []),
-    };
+    const mappedFiles = mappings.flatMap((mapping) => {
+      const mappedFile = this.processCode.mappedFileOf(process, tid, mapping);
+      return mappedFile ? { ...mappedFile, mapping } : [];
+    });
+    return { tid, mappedFiles };
   }
 
   /** Resolves when the file is read, or has stalled. */

@@ -15,11 +15,16 @@ const MAX_CALLS = 9;
 const MAX_ROOT_CALLS = 6;
 const MAX_USER_CALLS = 2;
 const STALL_MS = 2000;
+/** The kernel gives `maps` a page at a time, and a command line is seldom longer. */
+const BYTES_PER_READ = 4096;
 const MAX_HANDLES = 16_384;
 /** Descriptors left for the store, the servers, the readers and the probes, beside a few for each CPU. */
 const RESERVED_FILES = 160;
 const RESERVED_FILES_PER_CPU = 6;
 const MIN_HANDLES = 16;
+
+/** A call that is made for every process waits in a queue of its own, so that thousands of them delay no other call. */
+type Pace = 'bulk';
 
 /** The process on whose behalf something is done. */
 export interface Owner {
@@ -58,7 +63,10 @@ export function handleLimit(cpus: number): number {
 export class Handles {
   private held = 0;
   private readonly allCalls = pLimit(MAX_CALLS);
-  private readonly users = new Map<number, { calls: LimitFunction; waiting: number; held: number }>();
+  private readonly users = new Map<
+    number,
+    { calls: LimitFunction; bulk: LimitFunction; waiting: number; held: number }
+  >();
 
   constructor(private readonly limit: number) {}
 
@@ -83,13 +91,22 @@ export class Handles {
     }
   }
 
-  read(owner: Owner, path: string, maxBytes: number, onStall?: () => void): Promise<string> {
+  read(owner: Owner, path: string, maxBytes: number, onStall?: () => void, pace?: Pace): Promise<string> {
     const read = async () => {
       const file = await openFile(path);
-      const pieces = await file.createReadStream({ end: maxBytes - 1 }).toArray();
+      const pieces: Buffer[] = [];
+      try {
+        for (let left = maxBytes; left > 0 && pieces.at(-1)?.length !== 0; ) {
+          const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(Math.min(left, BYTES_PER_READ)));
+          pieces.push(buffer.subarray(0, bytesRead));
+          left -= bytesRead;
+        }
+      } finally {
+        await file.close();
+      }
       return Buffer.concat(pieces).toString();
     };
-    return this.call(owner, read, onStall);
+    return this.call(owner, read, onStall, pace);
   }
 
   /** Returns the way to give it back. No user gets more than three quarters of what the others leave. */
@@ -109,11 +126,14 @@ export class Handles {
   }
 
   /** For any other call that takes a target's locks. */
-  async call<T>(owner: Owner, work: () => Promise<T>, onStall?: () => void): Promise<T> {
+  async call<T>(owner: Owner, work: () => Promise<T>, onStall?: () => void, pace?: Pace): Promise<T> {
     const user = this.userOf(owner.uid);
-    owner.calls ??= pLimit(1);
     user.waiting++;
-    const result = owner.calls(() => user.calls(() => this.allCalls(work)));
+    const inTurn = () => {
+      owner.calls ??= pLimit(1);
+      return owner.calls(() => user.calls(() => this.allCalls(work)));
+    };
+    const result = pace === 'bulk' ? user.bulk(inTurn) : inTurn();
     try {
       if (onStall && (await withAttentiveDeadline(result, STALL_MS)) === LATE) onStall();
       return await result;
@@ -133,11 +153,8 @@ export class Handles {
   }
 
   private userOf(uid: number) {
-    const user = this.users.get(uid) ?? {
-      calls: pLimit(uid === 0 ? MAX_ROOT_CALLS : MAX_USER_CALLS),
-      waiting: 0,
-      held: 0,
-    };
+    const most = uid === 0 ? MAX_ROOT_CALLS : MAX_USER_CALLS;
+    const user = this.users.get(uid) ?? { calls: pLimit(most), bulk: pLimit(most), waiting: 0, held: 0 };
     this.users.set(uid, user);
     return user;
   }

@@ -218,7 +218,7 @@ export class ProcessTable {
     this.describing.add(describing);
     process.describing = describing;
     void this.handles
-      .read(process, `/proc/${process.pid}/cmdline`, MAX_CMDLINE_BYTES, pending.end)
+      .read(process, `/proc/${process.pid}/cmdline`, MAX_CMDLINE_BYTES, pending.end, 'bulk')
       .then((text) => {
         // After an exec, it is another program's.
         if (text && !process.isReplacedByExec) process.words = text.split('\0');

@@ -60,8 +60,8 @@ async function watch({ pid, child, output }, lengthMs, before = costOf(pid)) {
   };
 }
 
-async function running(command, measure) {
-  const profiler = start(command, { env: { PATH: process.env.PATH } });
+async function running(command, cache, measure) {
+  const profiler = start(command, { env: { PATH: process.env.PATH, STACKPROBE_CACHE_DIR: cache } });
   try {
     const { totalCpuPercent, peakPrivateMb } = await watch(profiler, START_MS, NOTHING);
     return { start: { cpuSeconds: (totalCpuPercent * START_MS) / 1e5, peakPrivateMb }, ...(await measure?.(profiler)) };
@@ -80,8 +80,11 @@ function storedBytesPerSample(folder) {
 }
 
 async function measure(command, folder) {
-  const figures = await running(command, async (profiler) => ({ steady: await watch(profiler, windows * WINDOW_MS) }));
-  if (restart) figures.restart = (await running(command)).start;
+  const cache = scratch();
+  const figures = await running(command, cache, async (profiler) => ({
+    steady: await watch(profiler, windows * WINDOW_MS),
+  }));
+  if (restart) figures.restart = (await running(command, cache)).start;
   if (!folder) return figures;
   const statistics = outputsIn(folder).statistics();
   const samples = statistics.slice(3, -1).map(({ kinds }) => kinds.oncpu.samples);

@@ -11,13 +11,14 @@ import { needsPrograms } from '../support/requirements.js';
 
 const records = { ...exported };
 const STRUCTS =
-  'control process_key process frame segment sample_record count_key total count time_entry allocation mapping_change exit_cookie code_file file_facts rule runtime notice'.split(
+  'control process_key process frame segment sample_record saved_walk saved_mapping resumed_walk count_key total count time_entry allocation mapping_change exit_cookie code_file file_facts rule runtime notice'.split(
     ' ',
   );
 const ENUMS = {
   WANT: 'WANT',
   FRAME_TYPE: 'FRAME',
   SEGMENT_FLAG: 'SEGMENT',
+  SAMPLE_FLAG: 'SAMPLE',
   FILE_STATE: 'FILE',
   RULE_KIND: 'RULE',
   RULE_FLAG: 'RULE',
@@ -34,6 +35,9 @@ const NUMBERS = [
   'VDSO_FILE',
   'NO_CODE_OFFSET',
   'TICK_NS',
+  'SAVED_PAGE_BYTES',
+  'MAX_SAVED_PAGES',
+  'MAX_SAVED_MAPPINGS',
   'FRAME_ADDRESS_BITS',
 ];
 

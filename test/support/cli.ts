@@ -29,6 +29,9 @@ export function scratch() {
   return folders.at(-1);
 }
 
+// Each test file has a cache of its own, so that none is left on the machine and no file's tests depend on another's.
+process.env.STACKPROBE_CACHE_DIR = scratch();
+
 /** Starts a command. `output` fills as it runs, and `done` resolves to its status and output. */
 export function start([command, ...args], { input, ...options } = {}) {
   // Node takes longer over those certificates than over starting, and tests reach no server that needs them.

@@ -3,7 +3,7 @@ import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import { addressAt, type Segment } from '../elf/elf-file.js';
 import type { CodeRange } from './native-code.js';
 
-export const RUNS_PER_BLOCK = 32;
+export const RUNS_PER_BLOCK = 128;
 /** Each run's text starts with one of these, unless it is empty: then no function is known there. */
 export const TAG = { symbol: 's', plain: 'p', stub: 't', unnamed: 'u' } as const;
 /** A run's text is at most a tag and a name. */
@@ -75,7 +75,7 @@ export class FileSymbols {
     if (index !== this.lastBlock?.index) {
       const { text, blockEnds } = this.digest;
       const block = text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]);
-      this.lastBlock = { index, bytes: inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES, chunkSize: 4000 }) };
+      this.lastBlock = { index, bytes: inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES, chunkSize: 8000 }) };
     }
     const { bytes } = this.lastBlock;
     let start = 0;

@@ -1,4 +1,4 @@
-import { stringAt } from '../../base/byte-cursor.js';
+import { checkRange } from '../../base/byte-source.js';
 import { grown, lastAtOrBelow } from '../../base/typed-arrays.js';
 import { ascendingOrder, reordered } from '../elf/ascending-order.js';
 import { type ElfFile, MAX_SECTION_BYTES, MAX_STRING_BYTES, type Segment } from '../elf/elf-file.js';
@@ -21,6 +21,7 @@ export class FunctionSymbols {
 
   /** `code` is from the file that runs, since the segments of a debug file are empty. */
   constructor(elf: ElfFile, table: SymbolTable, code: Segment[]) {
+    checkRange(elf.source.size, table.namesOffset, table.namesBytes);
     let starts = new Uint32Array(256);
     let sizes = new Uint32Array(256);
     let names = new Uint32Array(256);
@@ -38,11 +39,15 @@ export class FunctionSymbols {
     this.starts = reordered(starts, order);
     this.sizes = reordered(sizes, order);
     this.nameOffsets = reordered(names, order);
-    const text = table.namesBytes <= MAX_SECTION_BYTES && elf.source.read(table.namesOffset, table.namesBytes);
-    this.nameAt = (offset) =>
-      text
-        ? stringAt(text.subarray(offset, offset + MAX_STRING_BYTES), 0)
-        : elf.stringAtOffset(table.namesOffset + offset);
+    // A slice of one string costs a tenth of what decoding each name does. Some tables are never asked for a name.
+    let text: string | undefined;
+    this.nameAt = (offset) => {
+      if (table.namesBytes > MAX_SECTION_BYTES) return elf.stringAtOffset(table.namesOffset + offset);
+      text ??= elf.source.read(table.namesOffset, table.namesBytes).toString('latin1');
+      const rest = text.slice(offset, offset + MAX_STRING_BYTES);
+      const name = rest.slice(0, rest.indexOf('\0') >>> 0);
+      return Buffer.byteLength(name) === name.length ? name : Buffer.from(name, 'latin1').toString();
+    };
   }
 
   /** Visits, in order, each run of code with the index of the innermost symbol whose size reaches it. */

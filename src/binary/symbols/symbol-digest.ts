@@ -126,7 +126,9 @@ export function digestSymbols(elf: ElfFile, debugElf?: ElfFile, code: Segment[] 
     if (textBytes > MAX_TEXT_BYTES) throw new FormatError(`its names pass ${MAX_TEXT_BYTES} bytes`);
     if (texts.push(text) < RUNS_PER_BLOCK && !isLast) return;
     // A copy, as zlib's own result holds on to a larger buffer.
-    blocks.push(Buffer.from(deflateRawSync(texts.join('\0'), { level: 1 })));
+    blocks.push(
+      Buffer.from(deflateRawSync(texts.join('\0'), { level: 1, memLevel: 5, windowBits: 13, chunkSize: 2048 })),
+    );
     texts = [];
   };
   for (let index = 0; index < ranges.count; index++) {
