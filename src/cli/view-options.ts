@@ -99,7 +99,8 @@ export function warnOfEmptyViews(profile: Profile, options: ViewOptions): void {
   const { tree, wakes } = profile;
   const { lines, wakers, focus } = options;
   if (tree.total === 0) return;
-  if (lines && !tree.names.some((_, id) => tree.frames.lineOf(id) > 0)) {
+  // Folded text that was written with its lines has them in its names.
+  if (lines && !tree.names.some((name, id) => tree.frames.lineOf(id) > 0 || /:\d+\)(_\[\w+\])?$/.test(name))) {
     log.warn('no frame has a line: native code needs debug information, and folded text and old windows keep none');
   }
   if (wakers && !wakes?.count) {

@@ -3,8 +3,10 @@ import { commonPrefix } from '../base/hash-tables.js';
 import { log } from '../base/log.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { UNKNOWN } from '../profile/frames.js';
+import type { KindName } from '../profile/kinds.js';
+import { kindInComment } from './folded-kind.js';
 import { FrameScanner } from './frame-scanner.js';
-import { quoted, SkippedLines } from './skipped-lines.js';
+import { CONVERT_TO_UTF8, quoted, SkippedLines } from './skipped-lines.js';
 
 export const FOLDED_LIMITS = {
   lineBytes: 16 * 2 ** 20,
@@ -45,6 +47,8 @@ function startOfLastWord(bytes: Buffer, start: number, end: number): number {
 
 /** Reads folded text into a tree, a piece at a time. Pieces may end anywhere, and may be overwritten afterwards. */
 export class FoldedReader {
+  /** What the text says that it holds. */
+  kind?: KindName;
   /** Lines that held a stack, and those of them with another number before the count. */
   private stacks = 0;
   private stacksWithTwoCounts = 0;
@@ -127,7 +131,11 @@ export class FoldedReader {
     let end = lineEnd;
     if (bytes[start] === 0xef && bytes[start + 1] === 0xbb && bytes[start + 2] === 0xbf) start += 3;
     while (end > start && (isBlank(bytes[end - 1]) || bytes[end - 1] === END_OF_FILE_MARK)) end--;
-    if (end <= start || (bytes[start] === HASH && (end === start + 1 || isBlank(bytes[start + 1])))) return;
+    if (end <= start) return;
+    if (bytes[start] === HASH && (end === start + 1 || isBlank(bytes[start + 1]))) {
+      this.readComment(bytes.toString('latin1', start, end));
+      return;
+    }
 
     const { events = 0, side } = this.choices;
     let countStart = startOfLastWord(bytes, start, end);
@@ -153,10 +161,20 @@ export class FoldedReader {
     const own = typeof events === 'number' ? events * count : (events[this.stacks] ?? 0);
     this.tree.add(node === ROOT ? this.tree.child(ROOT, UNKNOWN) : node, count, own);
     this.stacks++;
+    if (this.scanner.mergedName) {
+      const name = this.scanner.mergedName.replaceAll('\ufffd', '?');
+      this.fail(`it is not UTF-8, so two of its names would both be ${quoted(name)}; ${CONVERT_TO_UTF8}`);
+    }
     if (this.tree.size > FOLDED_LIMITS.frames) this.fail('the profile has over 32 million distinct frames');
     if (this.scanner.nameBytes > FOLDED_LIMITS.nameBytes || this.tree.frames.size > FOLDED_LIMITS.names) {
       this.fail('the profile has over 4 million distinct names, or over 256 MiB of them');
     }
+  }
+
+  private readComment(comment: string): void {
+    const kind = kindInComment(comment);
+    if (kind && this.kind && kind !== this.kind) this.fail(`it holds both ${this.kind} and ${kind}`);
+    this.kind ??= kind;
   }
 
   private readStack(bytes: Buffer, view: DataView, start: number, end: number): number {

@@ -17,11 +17,13 @@ export interface FoldedOptions {
   reusePieces?: boolean;
   /** A count for each node to put before its own, which is how flamegraph.pl takes a comparison. */
   before?: Float64Array;
+  /** It follows the stacks, with its own newline. */
+  lastLine?: string;
 }
 
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
-  const { order = 'name', onLine, reusePieces, before } = options;
+  const { order = 'name', onLine, reusePieces, before, lastLine } = options;
   const nodes = preorder(tree, order);
   const pathNodes = [ROOT];
   const pathEnds = [0];
@@ -60,6 +62,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     onLine?.(node);
   }
   if (line > 0) yield chunk.subarray(0, line);
+  if (lastLine) yield Buffer.from(lastLine);
 }
 
 export function writeAscii(bytes: Buffer, start: number, text: string): number {

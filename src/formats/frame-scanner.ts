@@ -13,6 +13,10 @@ export class FrameScanner {
   private readonly spellings = new StringTable();
   private readonly nameIds = [0];
 
+  /** Two spellings that are not UTF-8 have come out as this one name. */
+  mergedName?: string;
+  private readonly lossyNames = new Map<string, string>();
+
   constructor(private readonly tree: CallTree) {}
 
   /** The size of all distinct names. */
@@ -33,8 +37,14 @@ export class FrameScanner {
     if (spelling === this.nameIds.length) {
       // Trimming also takes gala-gopher's "; " separator, and the byte order mark of a file joined to another.
       const name = printable(bytes.toString('utf8', start, at).trim());
+      if (name.includes('\ufffd')) this.noteLossy(name, bytes.toString('latin1', start, at).replaceAll(' ', ''));
       this.nameIds.push(name === '' ? 0 : this.tree.intern(name));
     }
     return this.nameIds[spelling];
+  }
+
+  private noteLossy(name: string, spelling: string): void {
+    if ((this.lossyNames.get(name) ?? spelling) !== spelling) this.mergedName = name;
+    this.lossyNames.set(name, spelling);
   }
 }

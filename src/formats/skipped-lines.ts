@@ -4,6 +4,8 @@ import { printable } from '../base/text.js';
 
 const MAX_QUOTED_LENGTH = 60;
 
+export const CONVERT_TO_UTF8 = 'convert it first, as with "iconv -f latin1 -t utf8"';
+
 /** The end of a line, to show in a message. */
 export function quoted(line: string): string {
   if (/[\p{Cc}\ufffd]/u.test(line.replace(/\s/g, ''))) return 'bytes that are not text';

@@ -24,6 +24,8 @@ export interface SourceChoices {
   wanted?: KindName;
   /** Which side of a comparison to read. With this, the file must be one. */
   side?: 'before' | 'after';
+  /** Told the kind that folded text says it holds, or that it says none. */
+  onFolded?(kind: KindName | undefined): void;
 }
 
 /**
@@ -33,7 +35,7 @@ export interface SourceChoices {
 export async function readSourceFile(
   path: string,
   tree: CallTree,
-  { wanted, side }: SourceChoices = {},
+  { wanted, side, onFolded }: SourceChoices = {},
 ): Promise<Profile | undefined> {
   const name = path === '-' ? 'standard input' : path;
   try {
@@ -51,6 +53,7 @@ export async function readSourceFile(
     });
     for await (const piece of all(false)) reader.push(piece);
     reader.end();
+    onFolded?.(reader.kind);
     return undefined;
   } catch (error) {
     if (error instanceof Failure && error.message.startsWith(name)) throw error;

@@ -2,6 +2,7 @@ import { describeBaseline, differenceOf, type Subject, shapedSubject } from '../
 import { describeFilter, type Filter } from '../analysis/filter.js';
 import { describeShape, type Shape } from '../analysis/shape.js';
 import { summarize, titleOf } from '../analysis/summary.js';
+import { kindLineOf } from '../formats/folded-kind.js';
 import { foldedChunks } from '../formats/folded-writer.js';
 import { flameGraphOf } from './flame-graph.js';
 import { invertedGraphOf } from './inverted.js';
@@ -22,6 +23,8 @@ export interface Presentation {
   filter?: Filter;
   /** Whether a graph has the innermost frames at its root. */
   isInverted?: boolean;
+  /** Whether folded text has nothing but stacks, as for a pipe. */
+  isBare?: boolean;
 }
 
 /** A profile or a comparison, in the format that a file ending stands for. Each format's code loads when it is used. */
@@ -40,7 +43,10 @@ export async function encodeOutput(
   const notes = [...describeFilter(filter), ...describeShape(shape)];
   switch (ending) {
     case '.folded':
-      return foldedChunks(shown.tree, { before: comparison?.before });
+      return foldedChunks(shown.tree, {
+        before: comparison?.before,
+        lastLine: presentation.isBare ? '' : kindLineOf(shown),
+      });
     case '.pb.gz':
       return (await import('../formats/pprof.js')).encodePprof(comparison ? differenceOf(comparison) : shown, {
         notes,

@@ -26,10 +26,12 @@ export async function readProfileFiles(
 ): Promise<Profile> {
   let kind = statedKind;
   let sum: ProfileSum | undefined;
+  const agreeOn = (own: KindName | undefined, path: string) => {
+    kind ??= own;
+    if (own && own !== kind) throw new UsageError(`${path} holds ${own}, which cannot be merged with ${kind}`);
+  };
   const add = (profile: Profile, path: string) => {
-    kind ??= profile.kind;
-    if (profile.kind && profile.kind !== kind)
-      throw new UsageError(`${path} holds ${profile.kind}, which cannot be merged with ${kind}`);
+    agreeOn(profile.kind, path);
     sum ??= new ProfileSum(kind);
     sum.add(profile, { adopt: true });
   };
@@ -43,14 +45,24 @@ export async function readProfileFiles(
     log.warn(`${kind} is a level, so its snapshots are not added up; using ${others[0]} alone`);
   }
   const tree = new CallTree();
-  let foldedPath: string | undefined;
+  let [foldedPath, hasUnknown]: [string | undefined, boolean] = [undefined, false];
+  const kindBefore = kind;
   for (const path of others) {
-    const profile = await readSourceFile(path, tree, { wanted: statedKind, side });
+    const onFolded = (own?: KindName) => {
+      foldedPath = path;
+      hasUnknown ||= !own;
+      agreeOn(own, path);
+    };
+    const profile = await readSourceFile(path, tree, { wanted: statedKind, side, onFolded });
     if (profile) add(profile, path);
-    else foldedPath = path;
   }
-  if (foldedPath)
-    add({ ...emptyProfile(kind ?? guessedKind(tree)), tree, processes: processesInFrames(tree) }, foldedPath);
+  if (!foldedPath) return (sum ?? new ProfileSum(kind)).profile;
+  if (kind && !kindBefore && paths.length > 1) {
+    if (KINDS[kind].isLevel) return readProfileFiles(paths, kind, detail, side);
+    if (hasUnknown && guessedKind(tree) !== kind)
+      log.warn(`the files that do not say their kind are taken as ${kind} too`);
+  }
+  add({ ...emptyProfile(kind ?? guessedKind(tree)), tree, processes: processesInFrames(tree) }, foldedPath);
   return (sum ?? new ProfileSum(kind)).profile;
 }
 

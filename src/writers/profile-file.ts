@@ -48,7 +48,7 @@ export async function writeProfile(
   presentation: Presentation = {},
   { isPrivate = false } = {},
 ): Promise<void> {
-  if (path === '-') return printProfile(subject, '.folded', presentation);
+  if (path === '-') return printProfile(subject, '.folded', { ...presentation, isBare: true });
   const content = await encodeOutput(subject, endingOf(path), presentation);
   try {
     await writeAtomically(path, content, {

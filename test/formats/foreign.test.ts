@@ -96,6 +96,78 @@ for (const [format, write] of Object.entries(WRITERS)) {
   });
 }
 
+test("perf's fields are told from any thread's name, whichever of them were asked for", async () => {
+  const comm = fc.constantFrom(
+    'Worker 2',
+    '#1 worker',
+    'db 7 sync:',
+    'pool 2 [3]',
+    'a 1.5: b',
+    '12',
+    'dd',
+    'U',
+    'GC Thread#0',
+  );
+  const fields = fc.subarray(['tid', 'cpu', 'misc', 'time', 'period', 'event', 'addr', 'dso', 'records']);
+  const property = fc.asyncProperty(
+    comm,
+    fields,
+    fc.boolean(),
+    fc.constantFrom(7, 4242, 1234567),
+    async (name, asked, hasGraph, tid) => {
+      const has = (field) => asked.includes(field);
+      fc.pre((!has('misc') || (has('tid') && has('time'))) && (has('tid') || !has('cpu') || !has('time')));
+      const parts = {
+        ...{ tid: `${String(tid).padStart(5)} `, cpu: '[003] ', misc: 'U     ', time: ' 1312.590441: ' },
+        ...{ period: '   1001001 ', event: 'cpu-clock: ', addr: '7efd4f8ff000'.padStart(16) },
+      };
+      const start = `${hasGraph ? name : name.padStart(16)} ${asked.map((field) => parts[field] ?? '').join('')}`;
+      const frame = (symbol) => `${'1149'.padStart(16)} ${symbol}${has('dso') ? '+0x10 (/opt/shop)' : ''}\n`;
+      const sample = hasGraph ? `${start}\n\t${frame('add')}\t${frame('main')}\n` : `${start} ${frame('add')}`;
+      const record = has('records') ? 'shop  4242  1312.580000: PERF_RECORD_COMM exec: shop:4242/4242\n' : '';
+      const { folded, said } = await read(record + sample.repeat(3));
+      assert.deepEqual(
+        [folded, said],
+        [`[${has('tid') ? tid : 'Thread'}]${name};${hasGraph ? 'main;' : ''}add 3\n`, ''],
+      );
+    },
+  );
+  await fc.assert(property, propertyRuns(300));
+});
+
+test("bpftrace's sources and inlined functions, from 0.24, are not part of a name", async () => {
+  const usual = (offset) => `@[
+        [inlined] price@/src/@shop/cart.h:7
+        total+${offset}@/src/@shop/cart.c:21
+        __libc_start_main@@GLIBC_2.34+133
+]: 2\n`;
+  const asPerf = '@[\n\t11f2 price+0 (inlined)\n\t11f2 total+37 (/opt/a (2)/x)\n\t7f10 0x7f10 ([unknown])\n]: 1\n';
+  const text = `${usual(37)}${usual(41)}${asPerf}@[\n11f2\n7f10\n]: 5\n`;
+  const lines = ['[unknown];[unknown] 5', '[unknown];total;price 1', '__libc_start_main@@GLIBC_2.34;total;price 4'];
+  assert.equal((await read(text)).folded, `${lines.join('\n')}\n`);
+  const { tree } = shaped(await readSourceFile(path, new CallTree()), { lines: true });
+  assert.match(String(encodeFolded(tree)), /;total \(@shop\/cart\.c:21\);price \(@shop\/cart\.h:7\) 4/);
+});
+
+test('the older form of .cpuprofile has nested nodes, seconds, and lines from 1', async () => {
+  const node = (id, functionName, hitCount, ...children) => ({
+    ...{ id, functionName, hitCount, children },
+    ...{ url: id > 1 ? 'a.js' : '', lineNumber: 3, columnNumber: 9 },
+  });
+  const profile = { head: node(1, '(root)', 0, node(2, 'main', 1, node(3, '', 3))), startTime: 10, endTime: 10.5 };
+  const folded = (main, inner) => `main (a.js)_[js] ${main}\nmain (a.js)_[js];(anonymous:3:9) (a.js)_[js] ${inner}\n`;
+  assert.equal((await read(profile)).folded, folded(125_000, 375_000));
+  const timed = { ...profile, samples: [3, 2], timestamps: [10_250_000, 10_251_000] };
+  assert.equal((await read(timed)).folded, folded(1000, 250_000));
+});
+
+test('names that are not UTF-8 are never merged in silence', async () => {
+  const latin1 = (text) => read(Buffer.from(text, 'latin1'));
+  await assert.rejects(latin1('main;caf\xe9 1\nmain;caf\xe8 2\n'), /line 2: it is not UTF-8.*"caf\?".*iconv/);
+  assert.equal((await latin1('main;caf\xe9 1\nmain; caf\xe9 2\n')).folded, 'main;caf\ufffd 3\n');
+  assert.match((await latin1('@[\n    caf\xe9+1\n]: 1\n')).said, /not all UTF-8.*iconv/);
+});
+
 test("perf's samples are shared out by their periods, and only its first event is read", async () => {
   const { folded, said } = await read(`# ========
     my app  7/9  1.0:  300 cycles:P: 
@@ -157,7 +229,12 @@ test('a refusal says what the file seems to be', async () => {
     ['PERFILE2h\0\0\0', /perf's own data; give the text of "perf script"/],
     ['\x7fELF\x02\x01\x01\0', /a program/],
     ['<?xml version="1.0"?><svg>', /an SVG/],
-    [{ traceEvents: [] }, /a Chrome trace/],
+    [{ traceEvents: [] }, /a Chrome trace; open it in speedscope/],
+    ['[{"pid":1,"ph":"X"},\n', /a Chrome trace; open it in speedscope/],
+    [{ meta: {}, threads: [] }, /Firefox Profiler.*speedscope/],
+    ['FLR\0\0\x02\0\x01', /a Java flight recording.*jfrconv/],
+    [{ head: { callFrame: {} } }, /a V8 heap profile/],
+    ['{"type": "attached_probes", "data": {"probes": 1}}\n{"type": "map"}\n', /bpftrace's JSON/],
     ['{"nodes": [', /JSON that is damaged or cut short/],
     [{ nodes: [{ id: 1 }] }, /a \.cpuprofile, but nodes\.0\.callFrame is missing/],
     ['Dear reader,\nthis is a letter.\n', /text but no profile/],

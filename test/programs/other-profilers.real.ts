@@ -1,5 +1,6 @@
 // Fresh output of other profilers, each of a program whose heaviest function is known.
 import assert from 'node:assert/strict';
+import { execSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -52,3 +53,36 @@ for (const [title, program, script] of [
     );
   });
 }
+
+/** Runs a command that writes the file `out`, which must be read without a warning about its samples. */
+async function totalsOf(cwd, command) {
+  execSync(command, { cwd, stdio: 'pipe' });
+  const { stdout, stderr, status } = await stackprobe(['top', '--json', 'out'], { cwd });
+  assert.equal(status, 0, stderr);
+  assert.doesNotMatch(stderr.replace(/.*Attach.*/, ''), /warning/, command);
+  const { total, functions } = JSON.parse(stdout);
+  return [Math.round(total), Math.round(functions.find(({ name }) => name === 'burn')?.self ?? 0)];
+}
+
+test("perf's own totals hold under its usual options", needsKernel('perf', 'gcc'), async () => {
+  const cwd = scratch();
+  const program = build('recursion.c', ['-DLEAF=burn', '-g', '-fno-omit-frame-pointer'], { name: 'Worker 2' });
+  const fields = ['+pid', '+misc', '+addr', '+srcline', '-time', 'comm,ip,sym', 'comm,tid,ip,sym,dso', 'ip,sym'];
+  for (const graphs of ['', '-g']) {
+    execSync(`perf record -q -N -e cpu-clock -c 5000000 -d ${graphs} -- timeout 1 '${program}' 3 1e9 || true`, { cwd });
+    const leaves = String(execSync('perf script -G -F ip,sym', { cwd })).trimEnd().split('\n');
+    const expected = [leaves.length, leaves.filter((line) => line.endsWith(' burn')).length];
+    for (const options of ['', '--header', '--ns', '--show-task-events', ...fields.map((field) => `-F ${field}`)])
+      assert.deepEqual(await totalsOf(cwd, `perf script ${options} >out`), expected, `${graphs} ${options}`);
+  }
+});
+
+test("bpftrace's own totals hold under its usual keys", needsKernel('bpftrace', 'gcc'), async () => {
+  const cwd = scratch();
+  for (const keys of ['ustack', 'kstack, ustack, comm', 'pid, ustack(perf), kstack(perf)', 'ustack(3)']) {
+    const script = `profile:hz:199 /pid == cpid/ { @[${keys}] = count() } interval:s:1 { print(@); clear(@); exit() }`;
+    const [total, inBurn] = await totalsOf(cwd, `bpftrace -e '${script}' -c '${spinner()} 3 1e9' >out`);
+    assert.equal(total, Number(execSync(`awk '/]: [0-9]+$/ { sum += $NF } END { print sum }' out`, { cwd })), keys);
+    assert.ok(inBurn > 0.7 * total, keys);
+  }
+});

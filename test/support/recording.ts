@@ -31,7 +31,10 @@ export function configFile(text) {
 export class Stacks {
   constructor(text) {
     this.text = text;
-    this.all = [...text.matchAll(/^(.*) (\d+)$/gm)].map(([, stack, weight]) => ({ stack, weight: Number(weight) }));
+    this.all = [...text.matchAll(/^(?!# )(.*) (\d+)$/gm)].map(([, stack, weight]) => ({
+      stack,
+      weight: Number(weight),
+    }));
     this.total = this.weight(/^/);
   }
 

@@ -29,6 +29,37 @@ export const CpuProfile = v.object({
 });
 type Input = v.InferOutput<typeof CpuProfile>;
 
+const OlderNode = v.object({
+  ...CallFrame.entries,
+  id: v.number(),
+  hitCount: Node.entries.hitCount,
+  children: v.optional(v.array(v.unknown()), []),
+});
+/** Before 2017 the nodes were nested, lines counted from 1, and the start and the end were in seconds. */
+export const OlderCpuProfile = v.object({
+  head: OlderNode,
+  startTime: v.number(),
+  endTime: v.number(),
+  samples: v.optional(v.array(v.number()), []),
+  timestamps: v.optional(v.array(v.number()), []),
+});
+
+export function fromOlderForm({ head, timestamps, ...rest }: v.InferOutput<typeof OlderCpuProfile>): Input {
+  const pending: [v.InferOutput<typeof OlderNode>, number?][] = [[head]];
+  const nodes: Input['nodes'] = [];
+  for (const [{ id, hitCount, children, lineNumber, columnNumber, ...names }, parent] of pending) {
+    const callFrame = { ...names, lineNumber: lineNumber - 1, columnNumber: columnNumber - 1 };
+    nodes.push({ id, hitCount, parent, callFrame, children: [] });
+    for (const child of children) {
+      const { success, output } = v.safeParse(OlderNode, child);
+      if (!success) throw new FormatError(`it seems to be a .cpuprofile, but a child of node ${id} is wrong`);
+      pending.push([output, id]);
+    }
+  }
+  const timeDeltas = timestamps.map((time, index) => time - (timestamps[index - 1] ?? time));
+  return { nodes, samples: rest.samples, timeDeltas, startTime: rest.startTime * 1e6, endTime: rest.endTime * 1e6 };
+}
+
 function rowOf({ functionName, url, lineNumber, columnNumber }: v.InferOutput<typeof CallFrame>): FunctionRow {
   const name = functionName || `(anonymous:${lineNumber + 1}:${columnNumber + 1})`;
   const file = url.startsWith('file://') ? unescapeUrl(url.slice('file://'.length)) : url;

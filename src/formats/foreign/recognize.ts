@@ -1,12 +1,11 @@
 // Tells formats apart by their first bytes. Whatever is not known here is taken for folded text.
+import { isUtf8 } from 'node:buffer';
 import { FormatError } from '../../base/errors.js';
+import { log } from '../../base/log.js';
 import type { Profile } from '../../profile/profile.js';
+import { CONVERT_TO_UTF8 } from '../skipped-lines.js';
 import type { Source } from './adapter.js';
-
-/** The name, the pid and thread, the CPU, the time, the period and the event. Either of the last two may be missing. */
-export const PERF_HEADER =
-  /^ {0,32}(?<comm>\S.{0,62}?) {1,16}(?<pid>-?\d+)(\/-?\d+)? +(\[\d+\] +)?(?=[\d.]+:|(\d+ +)?\S+:( |$))([\d.]+:)? *((?<period>\d+)( +|$))?((?<event>\S+):(?= |$))?/;
-export const PERF_FRAME = /^\s{1,40}([0-9a-f]{1,16}) (\S.*)$/;
+import { callerIn, isComment, isSurelySample, sampleIn, unpaddedFrameIn } from './perf-lines.js';
 
 const TEXT_BYTES = 16 << 10;
 
@@ -14,7 +13,7 @@ const TEXT_BYTES = 16 << 10;
 const NOT_READ: [RegExp, string][] = [
   [/^PERFILE2/, 'perf\'s own data; give the text of "perf script" instead'],
   [/^.ELF/s, 'a program or a core file'],
-  [/^FLR\0/, 'a Java flight recording; convert it to folded text or pprof first'],
+  [/^FLR\0/, 'a Java flight recording; async-profiler\'s "jfrconv -o collapsed FILE out.folded" makes it readable'],
   [/^Nettrace/, 'a .NET trace; "dotnet-trace convert --format Speedscope" makes it readable'],
   [/^(PK[^\w ;]{2}|\(\xb5\/\xfd|\xfd7zXZ|BZh\d1AY)/, 'compressed by other means than gzip; unpack it first'],
   [/^(\x89PNG|\xff\xd8\xff|%PDF-)/, 'a picture or a PDF'],
@@ -25,14 +24,25 @@ const NOT_READ: [RegExp, string][] = [
 type Reader = (bytes: Buffer, source: Source) => Promise<Profile>;
 const textOf = (bytes: Buffer): string => new TextDecoder().decode(bytes);
 
+function wholeTextOf(bytes: Buffer, { name }: Source): string {
+  if (!isUtf8(bytes))
+    log.warn(`${name} is not all UTF-8, so names that differ only there count as one; ${CONVERT_TO_UTF8}`);
+  return textOf(bytes);
+}
+
 /** The number and type of one of a profile's fields, and soon the low bytes that no text has. */
 const isPprof = ([first, ...rest]: Buffer): boolean =>
   first >> 3 >= 1 && first >> 3 <= 15 && (first & 5) === 0 && rest.some((byte) => byte < 9);
 
 function isPerfScript(text: string): boolean {
-  const lines = text.split(/[\r\n]/).filter((line) => /^(?!#).*\S/.test(line));
-  const isPerfs = (line: string) => (PERF_FRAME.test(line) || PERF_HEADER.test(line)) && !/\s[\d.]+\s*$/.test(line);
-  return lines.length === 0 ? text.startsWith('# ========') : lines.filter(isPerfs).length > lines.length / 2;
+  const lines = text.split(/[\r\n]/).flatMap((line) => (isComment(line) ? [] : line.trimEnd() || []));
+  const isPerfs = (line: string) => {
+    const start = sampleIn(line);
+    const mayBeFolded = /\s[\d.]+$/.test(line) && (line.includes(';') || !start.hasTime) && !/^\t/.test(line);
+    return !mayBeFolded && (callerIn(line) || unpaddedFrameIn(line) || isSurelySample(start));
+  };
+  // Each frame may come with a line for its source, and each sample with a name alone.
+  return lines.length === 0 ? text.startsWith('# ========') : lines.filter(isPerfs).length > lines.length / 3;
 }
 
 /** Each reader's code loads when it is used. */
@@ -43,11 +53,12 @@ export function readerFor(head: Buffer): Reader | undefined {
     return async (bytes, { wanted }) => (await import('./pprof.js')).readPprof(bytes, wanted);
   const text = textOf(head.subarray(0, TEXT_BYTES));
   if (/^\s*(\[\s*)?\{\s*"/.test(text))
-    return async (bytes, source) => (await import('./json.js')).readJson(textOf(bytes), source);
-  if (/^@\w*\[(.*\]: \d+\s*$|.*[\r\n]+[ \t]+\S)/m.test(text))
-    return async (bytes, source) => (await import('./bpftrace.js')).readBpftrace(textOf(bytes), source);
+    return async (bytes, source) => (await import('./json.js')).readJson(wholeTextOf(bytes, source), source);
+  if (/^@\w*\[(.*\]: \d+\s*$|.*[\r\n]+([ \t]+\S|[0-9a-f]+\s*$))/m.test(text))
+    return async (bytes, source) => (await import('./bpftrace.js')).readBpftrace(wholeTextOf(bytes, source), source);
   if (isPerfScript(text))
-    return async (bytes, source) => (await import('./perf-script.js')).readPerfScript(textOf(bytes), source);
+    return async (bytes, source) =>
+      (await import('./perf-script.js')).readPerfScript(wholeTextOf(bytes, source), source);
   return undefined;
 }
 
