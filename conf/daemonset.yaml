@@ -32,10 +32,6 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: stackprobe
-      annotations:
-        # The runtime's default profile forbids reading processes that are under another one. The field that replaces
-        # this annotation needs Kubernetes 1.30.
-        container.apparmor.security.beta.kubernetes.io/stackprobe: unconfined
     spec:
       # stackprobe sees only its own PID namespace and those nested in it.
       hostPID: true
@@ -61,6 +57,9 @@ spec:
               add: [SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, SETUID, SETGID, KILL, SYS_RESOURCE]
             # The usual type for containers may neither load BPF nor read other containers' files.
             seLinuxOptions: { type: spc_t }
+            # The runtime's default profile forbids reading processes that are under another one. Before Kubernetes 1.30,
+            # give the Pod the annotation container.apparmor.security.beta.kubernetes.io/stackprobe: unconfined instead.
+            appArmorProfile: { type: Unconfined }
             seccompProfile: { type: Unconfined }
           resources:
             requests: { cpu: 20m, memory: 192Mi }

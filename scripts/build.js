@@ -3,7 +3,6 @@
 // npm also runs this on an install from git, where the compiler may not be there yet.
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { basename } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { PROGRAM_OPTIONS } from './program-options.js';
 
@@ -58,7 +57,8 @@ for (const [bundle, { inputs }] of Object.entries({ ...programs.metafile.outputs
     const file = readdirSync(library).find((name) => /^licen[cs]e/i.test(name)) ?? 'README.md';
     const text = readFileSync(`${library}/${file}`, 'utf8');
     const licence = (file === 'README.md' ? text.slice(text.indexOf('Copyright')) : text).replace(/\s+/g, ' ');
+    const { name, version } = JSON.parse(readFileSync(`${library}/package.json`, 'utf8'));
     // One character beyond Latin-1 would have V8 keep the whole bundle in two bytes for each.
-    appendFileSync(bundle, `/*! ${basename(library)}: ${licence.replace(/[^ -~]/g, '-')} */\n`);
+    appendFileSync(bundle, `/*! ${name}@${version}: ${licence.replace(/[^ -~]/g, '-')} */\n`);
   }
 }

@@ -6,6 +6,7 @@ import { dirname, join, resolve } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { packageManifest } from '../../src/base/package-files.js';
 import { programFor } from '../../src/cli/program.js';
+import { LOADED_LIBRARIES } from '../program-options.js';
 import { bashCompletion, manPage, zshCompletion } from './manual.js';
 import { addRuntime, librariesNeededBy } from './runtime.js';
 
@@ -38,17 +39,29 @@ function write(path: string, content: string | Buffer): void {
   writeFileSync(join(stage, path), content);
 }
 
+/** A library that is bundled into dist/ keeps only what audits and its licence need. */
+function trimBundledLibraries(): void {
+  const foldersOf = (selector: string): string[] => {
+    const found = execFileSync('npm', ['query', selector], { cwd: root, encoding: 'utf8', maxBuffer: 1 << 26 });
+    return (JSON.parse(found) as { location: string }[]).map(({ location }) => join(root, location));
+  };
+  const loaded = foldersOf(LOADED_LIBRARIES.map((name) => `#${name}, #${name} *`).join(', '));
+  for (const folder of foldersOf(':root *').filter((folder) => !loaded.includes(folder))) {
+    const names = readdirSync(folder);
+    const licence = names.find((name) => /^licen[cs]e/i.test(name)) ?? 'README.md';
+    for (const name of names.filter((name) => !['package.json', 'node_modules', licence].includes(name)))
+      rmSync(join(folder, name), { recursive: true });
+  }
+}
+
 function addApplication(): void {
   for (const path of SHIPPED) cpSync(path, join(root, path), { recursive: true });
   cpSync('templates', join(root, 'templates'), { recursive: true, filter: (path) => !/\.(ts|css|json)$/.test(path) });
   cpSync('package-lock.json', join(root, 'package-lock.json'));
   run('npm', ['ci', '--omit=dev', '--ignore-scripts', '--no-bin-links', '--prefer-offline', '--silent'], root);
+  trimBundledLibraries();
   for (const name of readdirSync(root, { recursive: true, encoding: 'utf8' })) {
-    if (
-      /^package-lock|\.(map|d\.[cm]?ts)$|\/musl_\w+$|koffi\/(doc|vendor|lib)$|\/\.(git|eslint|npm|nyc|editor)\w*$/.test(
-        name,
-      )
-    )
+    if (/\.(map|d\.[cm]?ts)$|\/musl_\w+$|koffi\/(doc|vendor|lib)$|\/\.(git|eslint|npm|nyc|editor)\w*$/.test(name))
       rmSync(join(root, name), { recursive: true, force: true });
     else if (name.endsWith('.node') && existsSync(join(root, name))) librariesNeededBy(join(root, name));
   }

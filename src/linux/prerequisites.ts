@@ -1,4 +1,4 @@
-import { existsSync, readlinkSync } from 'node:fs';
+import { existsSync, readFileSync, readlinkSync } from 'node:fs';
 import { Failure } from '../base/errors.js';
 import { libbpf } from './libbpf.js';
 import { blockage } from './needed-calls.js';
@@ -7,6 +7,7 @@ import { readProc, sysctl } from './procfs.js';
 
 // From <linux/bpf.h>.
 const BPF_PROG_TYPE_PERF_EVENT = 7;
+const HELPER_PROBE_READ_KERNEL = 113;
 const HELPER_GET_ATTACH_COOKIE = 174;
 const HELPER_LOOP = 181;
 /** Debian's kernels add this level, at which only CAP_SYS_ADMIN may open perf events. */
@@ -14,6 +15,15 @@ const PARANOID_ADMIN_ONLY = 3;
 
 function fail(message: string): never {
   throw new Failure(message);
+}
+
+/** The file lists the modes, with the present one in brackets. */
+function lockdownMode(): string | undefined {
+  try {
+    return /\[(\w+)\]/.exec(readFileSync('/sys/kernel/security/lockdown', 'latin1'))?.[1];
+  } catch {
+    return undefined;
+  }
 }
 
 /** What any capture needs, in the order to check it. Each returns what it found, or fails with the fix. */
@@ -51,6 +61,18 @@ export const PREREQUISITES: Record<string, () => string> = {
     existsSync('/sys/kernel/btf/vmlinux')
       ? '/sys/kernel/btf/vmlinux'
       : fail('/sys/kernel/btf/vmlinux is missing. Boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, or mount /sys.'),
+
+  lockdown() {
+    const mode = lockdownMode();
+    // A container seldom has that file, but most kernels that are locked down also withhold the helper.
+    const isLocked = mode
+      ? mode === 'confidentiality'
+      : libbpf().probeHelper(BPF_PROG_TYPE_PERF_EVENT, HELPER_PROBE_READ_KERNEL, null) === 0;
+    if (!isLocked) return `${mode ?? 'none is seen'}, so the probes may read memory`;
+    return fail(
+      'this kernel lets no probe read its memory, as under lockdown=confidentiality. Boot Linux 5.10 or later, with lockdown=integrity at most.',
+    );
+  },
 };
 
 export function checkPrerequisites(): void {

@@ -15,6 +15,10 @@ import { needsKernel, variants } from '../support/requirements.js';
 const KERNEL = needsKernel('unshare', 'setpriv', 'gcc');
 const without = (call) => [build('without-call.c'), String(SYSCALL[call])];
 const hiding = (mount) => ['unshare', '--mount', 'sh', '-c', `${mount} && exec "$@"`, 'sh'];
+/** Only the file that tells of it is changed. Not every kernel has its folder, so BTF is put back beside a new one. */
+const lockedDown = (modes, kept = scratch()) =>
+  hiding(`mount --bind /sys/kernel/btf ${kept} && mount -t tmpfs none /sys/kernel && mkdir /sys/kernel/btf /sys/kernel/security &&
+    mount --bind ${kept} /sys/kernel/btf && echo '${modes}' >/sys/kernel/security/lockdown`);
 const libbpf = () => /libbpf\.so\.1 .* => (.*)/.exec(execFileSync('/sbin/ldconfig', ['-p']))[1];
 
 for (const [what, prefix, fix] of [
@@ -22,6 +26,7 @@ for (const [what, prefix, fix] of [
   ['bpf call', () => without('bpf'), /bpf is blocked.*SystemCallFilter/],
   ['libbpf', () => hiding(`mount --bind /dev/null ${libbpf()}`), /apt install libbpf1/],
   ['BTF', () => hiding('mount -t tmpfs none /sys/kernel/btf'), /CONFIG_DEBUG_INFO_BTF/],
+  ['lockdown', () => lockedDown('none integrity [confidentiality]'), /lockdown=confidentiality/],
 ]) {
   test(`without ${what}, record and doctor give the fix and render still works`, KERNEL, async () => {
     const run = (args, input) => start([...prefix(), ...STACKPROBE, ...args], { cwd: scratch(), input }).done;
@@ -44,6 +49,12 @@ for (const call of variants(['openat2', 'perf_event_open', 'membarrier'], (name)
     assert.match((await run('doctor')).stdout, new RegExp(`^limit +system calls +${said}`, 'm'));
   });
 }
+
+test('the lockdown that Secure Boot sets is no problem', KERNEL, async () => {
+  const command = [...lockedDown('none [integrity] confidentiality'), ...STACKPROBE, 'record', '-o', '-', '--', 'true'];
+  const { status, stderr } = await start(command).done;
+  assert.equal(status, 0, stderr);
+});
 
 test('doctor finds every kind working', KERNEL, async () => {
   const { status, stdout, stderr } = await stackprobe(['doctor']);

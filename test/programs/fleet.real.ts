@@ -36,6 +36,7 @@ test('a real API server takes the manifests', needsPrograms('etcd', 'kube-apiser
   const { status, stdout, stderr } = await kubectl('apply', '--validate=strict', '-f', MANIFESTS);
   assert.equal(status, 0, stderr);
   assert.match(stdout, /daemonset\.apps\/stackprobe created/);
+  assert.doesNotMatch(stderr, /deprecated/);
   t.diagnostic(stderr);
 });
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
-import { appendFileSync, existsSync, readFileSync } from 'node:fs';
+import { appendFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { scratch, start } from '../support/cli.js';
@@ -54,6 +54,8 @@ test('the tarball records from anywhere, with only its own libraries', needsKern
     foreign.filter((path) => !/\/(ld-linux|lib(c|m|dl|rt|pthread)\.so)/.test(path)),
     [],
   );
+
+  assert.deepEqual(readdirSync(join(root, 'node_modules/axios')), ['LICENSE', 'package.json']);
 
   const complete = (...words) => {
     const call = `. ${root}/share/stackprobe.bash; COMP_WORDS=(stackprobe "$@") COMP_CWORD=$#
