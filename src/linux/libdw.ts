@@ -41,14 +41,6 @@ function bind(dw: ReturnType<typeof koffi.load>) {
     number: dw.func('int dwarf_formudata(void *attribute, void *result)'),
     text: dw.func('const char *dwarf_formstring(void *attribute)'),
     textAddress: dw.func('intptr_t dwarf_formstring(void *attribute)'),
-    lines: dw.func('int dwarf_getsrclines(void *die, void *lines, void *count)'),
-    line: dw.func('intptr_t dwarf_onesrcline(intptr_t lines, size_t index)'),
-    lineAddress: dw.func('int dwarf_lineaddr(intptr_t line, void *result)'),
-    lineNumber: dw.func('int dwarf_lineno(intptr_t line, void *result)'),
-    lineEnds: dw.func('int dwarf_lineendsequence(intptr_t line, void *result)'),
-    lineFile: dw.func('int dwarf_line_file(intptr_t line, void *files, void *index)'),
-    files: dw.func('int dwarf_getsrcfiles(void *die, void *files, void *count)'),
-    fileName: dw.func('const char *dwarf_filesrc(intptr_t files, size_t index, void *, void *)'),
   };
 }
 

@@ -53,8 +53,8 @@ export class Mapped {
   }
 
   /** Must not be used after `close`. */
-  view(): ArrayBuffer {
-    return koffi.view(BigInt(this.address), this.length);
+  view(offset = 0, length: number = this.length): ArrayBuffer {
+    return koffi.view(BigInt(this.address + offset), length);
   }
 
   close(): void {

@@ -3,7 +3,7 @@ import { FormatError } from '../base/errors.js';
 import { ElfFile } from '../binary/elf/elf-file.js';
 import { readLines } from '../binary/symbols/file-lines.js';
 import { FileSymbols } from '../binary/symbols/file-symbols.js';
-import { completedRows, type LinesFound, MAX_RANGE_BYTES, type NamedRange } from '../binary/symbols/native-code.js';
+import { completedCode, type LinesFound, MAX_RANGE_BYTES, type NamedRange } from '../binary/symbols/native-code.js';
 import { readableNames } from '../binary/symbols/readable-name.js';
 import { digestSymbols } from '../binary/symbols/symbol-digest.js';
 import { OpenFile } from '../linux/target-files.js';
@@ -55,7 +55,7 @@ function chainsAt(file: OpenFile, search: DebugSearch, roots: number[], addresse
         name: 'plain' in found ? found.plain : names[index] + (found.isStub ? '@plt' : ''),
       };
       const code = codes.get(run);
-      return [run, { row, range, code: code && { ...code, functions: completedRows(code, row) } }];
+      return [run, { row, range, code: code && completedCode(code, row) }];
     }),
   );
   const chains = addresses.map((address, index) => {
@@ -79,7 +79,7 @@ export const LINE_REQUESTS = {
       const found =
         file instanceof OpenFile && readLines(file, placesOf(wanted, roots), ranges, MAX_INFLATED_BYTES.service);
       const completed = (code: LinesFound[number], { row }: NamedRange) =>
-        code === null ? oneFrame(row) : code && { ...code, functions: completedRows(code, row) };
+        code === null ? oneFrame(row) : code && completedCode(code, row);
       return found ? batchOf(found.map((code, index) => completed(code, wanted.functions[index]))) : undefined;
     }),
 

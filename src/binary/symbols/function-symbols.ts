@@ -3,10 +3,13 @@ import { grown, lastAtOrBelow } from '../../base/typed-arrays.js';
 import { ascendingOrder, reordered } from '../elf/ascending-order.js';
 import { type ElfFile, MAX_SECTION_BYTES, MAX_STRING_BYTES, type Segment } from '../elf/elf-file.js';
 import { forEachSymbol, type SymbolTable } from '../elf/symbol-tables.js';
-import { preferredAlias } from './readable-name.js';
+import { foldedSymbol, preferredAlias } from './readable-name.js';
 
 /** STT_NOTYPE, which assembly often leaves on its functions, STT_FUNC and STT_GNU_IFUNC. */
 const CODE_TYPES = new Set([0, 2, 10]);
+const [STT_FUNC, STB_WEAK] = [2, 2];
+/** It is set in the offset of a name if its symbol is weak or no plain function's, as an alias usually is. */
+const MAY_BE_ALIAS = 2 ** 31;
 /** Of the symbols at one address, and of those that enclose one another. */
 const MAX_NEIGHBOURS = 32;
 /** arm64's `$x` and `$d` mark code and data, and `.L` labels are the assembler's own. */
@@ -33,7 +36,7 @@ export class FunctionSymbols {
       if (count === starts.length) [starts, sizes, names] = [grown(starts), grown(sizes), grown(names)];
       starts[count] = address - segment.address + segment.offset;
       sizes[count] = size;
-      names[count++] = nameOffset;
+      names[count++] = nameOffset + ((info & 0xf) === STT_FUNC && info >> 4 !== STB_WEAK ? 0 : MAY_BE_ALIAS);
     });
     const order = ascendingOrder(starts.subarray(0, count));
     this.starts = reordered(starts, order);
@@ -77,12 +80,16 @@ export class FunctionSymbols {
     const { starts } = this;
     const isAlone = starts[index - 1] !== starts[index] && starts[index + 1] !== starts[index];
     const last = isAlone ? index : lastAtOrBelow(starts, starts[index]);
-    const names: string[] = [];
+    const [names, functions]: string[][] = [[], []];
     for (let at = last; at > last - MAX_NEIGHBOURS && starts[at] === starts[index]; at--) {
-      const name = this.sizes[at] >= minSize && this.nameAt(this.nameOffsets[at]);
-      if (name && !NOT_A_FUNCTION.test(name)) names.push(name);
+      const name = this.sizes[at] >= minSize && this.nameAt(this.nameOffsets[at] % MAY_BE_ALIAS);
+      if (!name || NOT_A_FUNCTION.test(name)) continue;
+      names.push(name);
+      // Templates and inline functions are weak too.
+      const isOwn = this.nameOffsets[at] < MAY_BE_ALIAS || name.startsWith('_Z');
+      if (isOwn && this.sizes[at] > 0 && this.sizes[at] === this.sizes[index]) functions.push(name);
     }
-    return names.length > 1 ? preferredAlias(names) : names[0];
+    return names.length > 1 ? (foldedSymbol(functions) ?? preferredAlias(names)) : names[0];
   }
 
   /** The name of a symbol at exactly this offset, even one with no size. */

@@ -1,5 +1,6 @@
-import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
+import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import type { FunctionRow } from '../../profile/frames.js';
+import { isFoldedName } from './readable-name.js';
 
 /** A function, or a part of one, by its addresses. Positions in its `CodeMap` count from `start`. */
 export interface CodeRange {
@@ -44,8 +45,11 @@ export class NativeCode {
   }
 }
 
-/** The rows of a `NativeCode`, completed from that of the function's symbol. */
-export const completedRows = ({ functions }: CodeMap, own: FunctionRow): FunctionRow[] =>
-  functions.map(({ kind, name, file, isInlined, startLine }) =>
+/** A `NativeCode`'s map, with its rows completed from that of the function's symbol. */
+export function completedCode(code: CodeMap, own: FunctionRow): CodeMap {
+  if (isFoldedName(own.name)) return oneFrame(own);
+  const functions = code.functions.map(({ kind, name, file, isInlined, startLine }) =>
     isInlined ? { ...own, kind, name, file, isInlined, startLine } : { ...own, file, startLine },
   );
+  return { ...code, functions };
+}

@@ -1,9 +1,14 @@
 import { cxaDemangle } from '../../linux/demangle.js';
 import { demangleInSandbox } from './sandboxed-demangler.js';
 
+/** Between the symbols of functions that have one body. It is a character that no symbol has. */
+const FOLDED_SEPARATOR = '\x01';
+const MAX_FOLDED_NAMES = 3;
+const FOLDED_JOINT = ' or ';
 /** Of the names in one call that need the sandbox. Those left over stay mangled. */
 const MAX_DEMANGLING_MICROSECONDS = 2e6;
 const MICROSECONDS_PER_NAME = 500;
+const MANGLED = /^_(Z|R[A-Z])/;
 const RUST = /^(_R[A-Z]|_ZN.*17h[0-9a-f]{16}E)/;
 /** A symbol's version, or the hash that link-time optimization adds. */
 const DECORATION = /(?<=.)(@.*|\.llvm\.\d+)$/;
@@ -47,12 +52,12 @@ const withoutPart = (name: string): string => name.split('.')[0];
 
 /** `readableName`, for a symbol that is not mangled. */
 export const plainName = (symbol: string): string | undefined =>
-  /^_(Z|R[A-Z])/.test(symbol) ? undefined : symbol.replace(DECORATION, '');
+  MANGLED.test(symbol) || symbol.includes(FOLDED_SEPARATOR) ? undefined : symbol.replace(DECORATION, '');
 
 /** `readableName`, if that is sure to take little time and memory. */
 export function quickName(symbol: string): string | undefined {
   const name = symbol.replace(DECORATION, '');
-  if (RUST.test(name)) return undefined;
+  if (RUST.test(name) || symbol.includes(FOLDED_SEPARATOR)) return undefined;
   if (!name.startsWith('_Z')) return name;
   const text = isCheap(withoutPart(name)) && cxaDemangle(withoutPart(name));
   return text ? tidied(text) : undefined;
@@ -60,6 +65,8 @@ export function quickName(symbol: string): string | undefined {
 
 /** A symbol as its programmer wrote it: demangled, without parameters, return type, hash or version. */
 export function readableName(symbol: string): string {
+  if (symbol.includes(FOLDED_SEPARATOR))
+    return [...new Set(symbol.split(FOLDED_SEPARATOR, MAX_FOLDED_NAMES + 1).map(readableName))].join(FOLDED_JOINT);
   const quick = quickName(symbol);
   if (quick !== undefined) return quick;
   const name = symbol.replace(DECORATION, '');
@@ -86,3 +93,29 @@ export function preferredAlias(names: string[]): string | undefined {
     (INTERNAL_ALIAS.test(name) ? 1e6 : 0) + name.search(/[^_]|$/) * 1e4 + name.replace(DECORATION, '').length;
   return names.filter((name) => name !== '').sort((a, b) => cost(a) - cost(b) || (a < b ? -1 : 1))[0];
 }
+
+/** The variants of one constructor or destructor, the instances of one generic Rust function, and a compiler's copies. */
+const VARIANT = /(?<=[CD])[0-5](?=[EIB])|17h[0-9a-f]{16}E.*|[.@].*?$(?<!E)/g;
+
+/**
+ * A compiler or a linker may fold functions that have the same code into one, which then stands for them all. Of the
+ * strong symbols at one address, this gives one symbol for all if they are such functions, and not one function's aliases.
+ */
+export function foldedSymbol(symbols: string[]): string | undefined {
+  const byStem = new Map(
+    symbols
+      .filter((symbol) => MANGLED.test(symbol) || !symbol.startsWith('_'))
+      .sort()
+      .map((symbol) => [symbol.replace(VARIANT, ''), symbol]),
+  );
+  const stems = [...byStem.keys()];
+  // An alias is usually its function's name with a prefix or a size, as are `je_malloc` and `open64`.
+  const isAlias = (stem: string) => stems.some((other) => stem.endsWith(`_${other}`) || stem === `${other}64`);
+  const distinct = [...byStem].flatMap(([stem, symbol]) => (isAlias(stem) ? [] : symbol));
+  if (distinct.length < 2) return undefined;
+  const rest = distinct.length > MAX_FOLDED_NAMES ? [`${distinct.length - MAX_FOLDED_NAMES} more`] : [];
+  return [...distinct.slice(0, MAX_FOLDED_NAMES), ...rest].join(FOLDED_SEPARATOR);
+}
+
+/** The lines of such a function are those of whichever one was kept. */
+export const isFoldedName = (name: string): boolean => name.includes(FOLDED_JOINT);

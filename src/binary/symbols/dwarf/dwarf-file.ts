@@ -1,5 +1,7 @@
+import { constants } from 'node:buffer';
 import { closeSync, writeFileSync } from 'node:fs';
 import { readU64 } from '../../../base/byte-cursor.js';
+import { checkRange } from '../../../base/byte-source.js';
 import { FormatError } from '../../../base/errors.js';
 import { type Libdw, newRecord } from '../../../linux/libdw.js';
 import { type Mapped, memoryFile } from '../../../linux/mmap.js';
@@ -7,12 +9,14 @@ import type { OpenFile } from '../../../linux/target-files.js';
 import { ElfFile } from '../../elf/elf-file.js';
 import { type DebugPlaces, findSharedFile, sharedFileOf } from '../debug-files.js';
 import { imageOf } from './image.js';
+import { type LineSections, LineTable, LOWEST_ADDRESS } from './line-table.js';
 import { findSplitUnit } from './split-units.js';
 
 // From <dwarf.h>.
 export const TAG = { lexicalBlock: 0x0b, inlined: 0x1d, module: 0x1e, subprogram: 0x2e, namespace: 0x39 };
 export const ATTRIBUTE = {
   name: 0x03,
+  lineTable: 0x10,
   compiledIn: 0x1b,
   callFile: 0x58,
   callLine: 0x59,
@@ -24,13 +28,25 @@ export const ATTRIBUTE = {
 const UNIT_SKELETON = 4;
 /** Finding each unit touches a page of it, and the kernel maps many more. */
 const UNITS_BETWEEN_RELEASES = 32;
-/** The linker gives the code that it has dropped one of the lowest addresses. */
-const LOWEST_ADDRESS = 16;
 
 export interface Unit {
   handle: number;
   die: Buffer;
   isSkeleton: boolean;
+}
+
+/** The sections are views of the image, whose pages are read only as they are touched. */
+function lineSectionsOf(image: Mapped): LineSections {
+  const read = (offset: number, length: number) => {
+    checkRange(image.length, offset, length);
+    return length > 0 ? Buffer.from(image.view(offset, length)) : Buffer.alloc(0);
+  };
+  const elf = new ElfFile({ size: image.length, read });
+  const [lines, lineStrings, strings] = ['line', 'line_str', 'str'].map((name) => {
+    const { offset = 0, size = 0 } = elf.section(`.debug_${name}`) ?? {};
+    return read(offset, Math.min(size, constants.MAX_LENGTH));
+  });
+  return { lines, lineStrings, strings };
 }
 
 /** One file's DWARF, through libdw. A damaged file may crash the process, which must be a reader. */
@@ -40,6 +56,7 @@ export class DwarfFile {
   private readonly images: Mapped[] = [];
   private readonly closers: (() => void)[] = [];
   private readonly handle: number;
+  private lineSections?: LineSections;
   private readonly scratch = newRecord();
   private readonly words = [0, 0, 0].map(() => Buffer.alloc(8));
 
@@ -94,6 +111,14 @@ export class DwarfFile {
       closeSync(fd);
       split.close();
     }
+  }
+
+  /** It must not be used after `close`. */
+  lineTableOf({ die }: Unit): LineTable {
+    const offset = this.number(die, ATTRIBUTE.lineTable);
+    if (offset === undefined) throw new FormatError('a unit has no table of lines');
+    this.lineSections ??= lineSectionsOf(this.images[0]);
+    return new LineTable(this.lineSections, offset, this.text(die, ATTRIBUTE.compiledIn) ?? '');
   }
 
   /** `visit` must copy an entry to keep it. */

@@ -3,7 +3,7 @@ import { type CodeMap, OUTERMOST } from '../../../profile/code-map.js';
 import { unlessMalformed } from '../../elf/elf-file.js';
 import { type CodeRange, type LinesFound, NativeCode } from '../native-code.js';
 import { ATTRIBUTE, type DwarfFile, TAG, type Unit } from './dwarf-file.js';
-import { LineRows } from './line-rows.js';
+import type { LineRow, LineTable } from './line-table.js';
 
 const MAX_NESTING = 256;
 
@@ -58,7 +58,7 @@ function functionsIn(file: DwarfFile, root: Buffer, ranges: CodeRange[]): Buffer
   return found.every(({ length }) => length > 0) ? found : search(true);
 }
 
-function codeOf(file: DwarfFile, rows: LineRows, functions: Buffer[], range: CodeRange): CodeMap {
+function codeOf(file: DwarfFile, table: LineTable, rows: LineRow[], functions: Buffer[], range: CodeRange): CodeMap {
   const scopes = [FUNCTION_ITSELF];
   const scopeAt = new Int32Array(range.end - range.start);
   const descend = (parent: Buffer, caller: Scope, depth: number): void =>
@@ -70,7 +70,7 @@ function codeOf(file: DwarfFile, rows: LineRows, functions: Buffer[], range: Cod
         file.text(die, ATTRIBUTE.oldLinkageName) ??
         file.text(die, ATTRIBUTE.name);
       if (!symbol) return;
-      const callFile = rows.fileName(file.number(die, ATTRIBUTE.callFile));
+      const callFile = table.fileName(file.number(die, ATTRIBUTE.callFile));
       const index = scopes.push({ caller, symbol, callFile, callLine: file.number(die, ATTRIBUTE.callLine) ?? 0 }) - 1;
       file.forEachRange(die, (start, end) =>
         scopeAt.fill(index, Math.max(0, start - range.start), Math.max(0, end - range.start)),
@@ -93,13 +93,14 @@ function codeOf(file: DwarfFile, rows: LineRows, functions: Buffer[], range: Cod
     return code.path(calls.get(scope) ?? OUTERMOST, scope.symbol, source, line);
   };
   let position = 0;
-  rows.forEachIn(range.start, range.end, (until, source, line) => {
+  for (const { until, file: index, line } of rows) {
+    const source = table.fileName(index);
     while (position < until - range.start) {
       const scope = scopeAt[position];
       while (position < until - range.start && scopeAt[position] === scope) position++;
       code.until(position, pathOf(scopes[scope], source, line));
     }
-  });
+  }
   return code.build();
 }
 
@@ -120,9 +121,11 @@ export function dwarfLines(file: DwarfFile, ranges: CodeRange[], isFull: () => b
   }
   for (const [unit, indexes] of byUnit) {
     const own = indexes.sort((a, b) => a - b).map((index) => ranges[index]);
-    const [rows, functions] = [new LineRows(file, unit.die), functionsIn(file, file.rootOf(unit), own)];
+    const table = unlessMalformed(() => file.lineTableOf(unit));
+    const [rows, functions] = [unlessMalformed(() => table?.rowsIn(own)), functionsIn(file, file.rootOf(unit), own)];
     for (const [at, index] of indexes.entries())
-      found[index] = unlessMalformed(() => codeOf(file, rows, functions[at], own[at])) ?? null;
+      found[index] =
+        (table && rows && unlessMalformed(() => codeOf(file, table, rows[at], functions[at], own[at]))) ?? null;
     file.releasePages();
     if (isFull()) break;
   }
