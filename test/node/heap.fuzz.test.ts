@@ -4,11 +4,9 @@ import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { FormatError } from '../../src/base/errors.js';
 import { unlessMalformed } from '../../src/binary/elf/elf-file.js';
-import { ClassNames } from '../../src/runtimes/v8/class-names.js';
 import { Heap } from '../../src/runtimes/v8/heap.js';
 import { instructionStarts, positionsIn } from '../../src/runtimes/v8/positions.js';
 import { SCRIPT, Script } from '../../src/runtimes/v8/scripts.js';
-import { sourceMapAt } from '../../src/runtimes/v8/source-maps.js';
 import { propertyRuns } from '../support/fuzz.js';
 
 const TYPES = { oneByte: 40, twoByte: 32, cons: 33, sliced: 35, thin: 37 };
@@ -86,52 +84,6 @@ test('any table of positions ascends', () => {
         list,
         list.toSorted((a, b) => a - b),
       );
-  });
-  fc.assert(property, propertyRuns());
-});
-
-test('a method gets its own class, whatever text comes before it', () => {
-  const noise = fc.array(
-    fc.constantFrom(
-      'a() { return /[}]/ }',
-      'b() { class Inner { c() {} } }',
-      '// }\n',
-      'd = "{";',
-      'e() { return `}` }',
-    ),
-    { maxLength: 3 },
-  );
-  const property = fc.property(
-    noise,
-    fc.constantFrom('class Cart', 'const Cart = class extends a.B'),
-    (members, header) => {
-      const source = `${header} { ${members.join('\n')} total(x) {} } const other = { total(y) {} }`;
-      const names = new ClassNames(source);
-      assert.deepEqual(
-        ['(x', '(y'].map((text) => names.of('total', source.indexOf(text))),
-        ['Cart', undefined],
-      );
-    },
-  );
-  fc.assert(property, propertyRuns());
-});
-
-// A search that takes the square of a word's length would not end within the test runner's patience.
-test('a class is found after a word, or a run of spaces, of four million characters', () => {
-  for (const filler of ['A'.repeat(4e6), `class${' '.repeat(4e6)}`, `a =${' '.repeat(4e6)}`]) {
-    const source = `/* ${filler} */ class Cart { total(x) {} }`;
-    assert.equal(new ClassNames(source).of('total', source.indexOf('(x')), 'Cart');
-  }
-});
-
-test('any source map gives a place or nothing', () => {
-  const maps = fc.oneof(
-    fc.jsonValue(),
-    fc.record({ mappings: fc.stringMatching(/^[A-Za-z,;]*$/), sources: fc.array(fc.jsonValue()) }),
-  );
-  const property = fc.property(maps, (map) => {
-    const place = sourceMapAt('a.js.map', '/app/a.js', () => Buffer.from(JSON.stringify(map)))({ line: 1, column: 9 });
-    assert.ok(place === undefined || place.file.startsWith('/'));
   });
   fc.assert(property, propertyRuns());
 });

@@ -1,50 +1,111 @@
+// V8 keeps a method's class only in its script's text, and only a source map has the names that a minifier replaced.
 import jsTokens from 'js-tokens';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
+import type { SourceMap } from './source-maps.js';
 
 const MAX_CLASS_CHARACTERS = 256 << 10;
 /** A method may follow this many classes that are nested in its own, or that are only mentioned. */
-const MAX_CANDIDATES = 4;
-/** Each repetition is bounded, so that no script costs more than its length. */
-const HEADER =
-  /\bclass\b(?<=(?:([\w$]{1,256})\s{0,32}=\s{0,32})?class)\s{0,32}(?!extends\b)([\w$]{0,256})\s{0,32}(?:extends\s[^{};]{1,200})?\{/g;
+const MAX_CANDIDATES = 32;
+/** A name is sought this far before its function or its class. */
+const MAX_LOOK_BACK = 320;
+const KEYWORD = /(?<![\w$.#])class(?=[\s{/])/g;
+/** Each of these is tried at the end of the text before a function's start, or before the keyword `class`. */
+const OWN_NAME = /(?<=(\bfunction[\s*]+)?(#?[\w$]+)\s*)/dy;
+const ASSIGNED_NAME = /(?<=(?<![\w$#]|\?\s*)(#?[\w$]+)\s*[=:]\s*(?:async\s*)?(?:function[\s*]*)?)/dy;
+const AT_TOP_LEVEL = /(?<=\n(?:export (?:default )?)?)/y;
+const IN_COMMENT = /(?<=(?:\s\/\/|\/\*\*? |\n\s*\* )[^\n/]*)/y;
 const NESTING: Record<string, number> = { '{': 1, '(': 1, '[': 1, '}': -1, ')': -1, ']': -1 };
+const IGNORED_TOKEN = /^(WhiteSpace|LineTerminatorSequence|\w+Comment)$/;
 
-/** V8 keeps a method's class only in its script's text. */
-export class ClassNames {
-  private headers?: { name: string; body: number; openings?: Set<number> }[];
-  private bodies: number[] = [];
+interface Identifier {
+  text: string;
+  at: number;
+}
 
-  constructor(private readonly source: string) {}
+interface ClassText {
+  own?: Identifier;
+  /** The offsets of the identifiers that are directly in its body. */
+  members: Set<number>;
+}
 
-  /** For a function of this name whose parameters begin at this offset. Nothing if it is no method of a named class. */
-  of(name: string, start: number): string | undefined {
-    const before = this.source.slice(Math.max(0, start - name.length - 16), start).trimEnd();
-    const key = name.replace(/^[gs]et /, '');
-    if (!before.endsWith(key) || /\bfunction[\s*]+$/.test(before.slice(0, -key.length))) return undefined;
-    this.headers ??= [...this.source.matchAll(HEADER)].map(({ 0: all, 1: variable, 2: own, index = 0 }) => ({
-      name: variable ?? own,
-      body: index + all.length,
-    }));
-    if (this.bodies.length === 0) this.bodies = this.headers.map(({ body }) => body);
-    const count = lastAtOrBelow(this.bodies, start - 1) + 1;
-    const header = this.headers.slice(Math.max(0, count - MAX_CANDIDATES), count).findLast((candidate) => {
-      if (start - candidate.body >= MAX_CLASS_CHARACTERS) return false;
-      candidate.openings ??= this.openingsFrom(candidate.body);
-      return candidate.openings.has(start);
-    });
-    return header?.name || undefined;
+function matchAtEnd(pattern: RegExp, text: string): RegExpExecArray | null {
+  pattern.lastIndex = text.length;
+  return pattern.exec(text);
+}
+
+/** Reads the text that follows the keyword. A word `class` that begins no class has no members. */
+function classAt(source: string, start: number): ClassText {
+  const found: ClassText = { members: new Set() };
+  let [next, depth, part] = [start, 0, 'name' as 'name' | 'base' | 'body'];
+  for (const { type, value } of jsTokens(source.slice(start, start + MAX_CLASS_CHARACTERS))) {
+    const at = next;
+    next += value.length;
+    if (part !== 'body' && IGNORED_TOKEN.test(type)) continue;
+    if (part !== 'body' && depth === 0 && value === '{') part = 'body';
+    else if (part === 'name' && value === 'extends') part = 'base';
+    else if (part === 'name' && type === 'IdentifierName' && !found.own) found.own = { text: value, at };
+    else if (part === 'name' || (part === 'base' && depth === 0 && value === ';')) break;
+    else if (type === 'Punctuator') depth += NESTING[value] ?? 0;
+    else if (part === 'body' && depth === 0 && type.includes('Identifier')) found.members.add(at);
+    if (depth < 0) break;
+  }
+  return found;
+}
+
+export class FunctionNames {
+  private keywords?: number[];
+  private readonly classes = new Map<number, ClassText>();
+
+  constructor(
+    private readonly source: string,
+    private readonly map?: Pick<SourceMap, 'nameAt'>,
+  ) {}
+
+  /** Takes V8's name for the function whose parameters begin at this offset, and gives the name that its author wrote. */
+  of(name: string, start: number): string {
+    const [, accessor = '', key] = /^([gs]et )?(.*)$/s.exec(name) ?? [];
+    const own = this.identifierBefore(OWN_NAME, start);
+    if (own?.text === 'constructor') return this.classOf(own.at) ?? name;
+    const written = [own, this.identifierBefore(ASSIGNED_NAME, start)].find((found) => found?.text === key);
+    if (!written) return name;
+    const owner = written === own && own.isDeclared ? undefined : this.classOf(written.at);
+    return `${owner ? `${owner}.` : ''}${accessor}${this.original(written)}`;
   }
 
-  /** The offsets of the parentheses that are directly in a class's body. */
-  private openingsFrom(body: number): Set<number> {
-    const openings = new Set<number>();
-    let [at, depth] = [body, 0];
-    for (const { type, value } of jsTokens(this.source.slice(body, body + MAX_CLASS_CHARACTERS))) {
-      if (value === '(' && depth === 0) openings.add(at);
-      depth += type === 'Punctuator' ? (NESTING[value] ?? 0) : 0;
-      if (depth < 0) break;
-      at += value.length;
+  private identifierBefore(pattern: RegExp, end: number): (Identifier & { isDeclared: boolean }) | undefined {
+    const from = Math.max(0, end - MAX_LOOK_BACK);
+    const match = matchAtEnd(pattern, this.source.slice(from, end));
+    const [at] = match?.indices?.at(-1) ?? [];
+    if (!match || at === undefined) return undefined;
+    return { text: match[match.length - 1], at: from + at, isDeclared: match.length > 2 && match[1] !== undefined };
+  }
+
+  private original({ text, at }: Identifier): string {
+    return this.map?.nameAt(at) ?? text;
+  }
+
+  /** Gives the name of the class that has a member at this offset. */
+  private classOf(member: number): string | undefined {
+    const { source, classes } = this;
+    this.keywords ??= Array.from(source.matchAll(KEYWORD), ({ index }) => index ?? 0);
+    const last = lastAtOrBelow(this.keywords, member);
+    for (let index = last; index >= 0 && index > last - MAX_CANDIDATES; index--) {
+      const keyword = this.keywords[index];
+      if (member - keyword >= MAX_CLASS_CHARACTERS) break;
+      const before = source.slice(Math.max(0, keyword - MAX_LOOK_BACK), keyword);
+      if (matchAtEnd(IN_COMMENT, before)) continue;
+      const found = classes.get(keyword) ?? classAt(source, keyword + 'class'.length);
+      classes.set(keyword, found);
+      if (found.members.has(member)) return this.nameOfClass(keyword, found);
+      if (matchAtEnd(AT_TOP_LEVEL, before)) break;
     }
-    return openings;
+    return undefined;
+  }
+
+  private nameOfClass(keyword: number, { own }: ClassText): string | undefined {
+    const [name, variable] = [own, this.identifierBefore(ASSIGNED_NAME, keyword)].map((it) => it && this.original(it));
+    // Where a class refers to itself, esbuild writes `var Cart = class _Cart`.
+    const isStandIn = !name || name === `_${variable}`;
+    return !isStandIn ? name : variable === 'exports' || variable === 'default' ? undefined : variable;
   }
 }

@@ -9,8 +9,8 @@ import { MAGLEV_FORMATS } from './maglev.js';
 /** `v8::internal::Version::major_` and `minor_` */
 const VERSION_SYMBOLS = ['major', 'minor'].map((part) => `_ZN2v88internal7Version6${part}_E`);
 const PREFIX = 'v8dbg_';
-/** Those of Node 18 and 26, as 100 times the major version plus the minor. */
-const [OLDEST, NEWEST] = [1002, 1406];
+/** Those of Node 18 and 26, as 100 times the major version plus the minor. A later one is read by its symbols. */
+const [OLDEST, NEWEST_TESTED] = [1002, 1406];
 const FULL_POINTER_SMI_SHIFT = 31;
 const ARRAY_DATA = 16;
 
@@ -74,7 +74,7 @@ export function layoutOf({ version, isArm64, constants, builtins, bytecodeSizes 
   };
   const of = (...names: string[]) =>
     names.map((name) => constants[name]).find(Number.isInteger) ?? refuse(`does not export ${PREFIX}${names[0]}`);
-  if (version < OLDEST || version > NEWEST) refuse('is not that of Node 18 to 26');
+  if (version < OLDEST) refuse('is older than that of Node 18');
   if (of('SmiShiftSize') !== FULL_POINTER_SMI_SHIFT) refuse('was built with pointer compression');
   const { start, end, areNamed } = builtins ?? refuse('has its built-in functions in no place that is known');
   // V8 10.2 does not export these indexes.
@@ -118,6 +118,8 @@ export function layoutOf({ version, isArm64, constants, builtins, bytecodeSizes 
     deoptimizationInlining: deoptimization('InliningPositions', 7),
     deoptimizationTranslations: deoptimization('FrameTranslation', 0),
     isArm64,
+    /** Each of its functions is then checked against its script's text. */
+    isUntested: version > NEWEST_TESTED,
     maglev: MAGLEV_FORMATS[version],
     /** From V8 14, an entry of a table of positions has two flags below its offset, instead of one in its sign. */
     hasPositionFlags: version >= 1400,

@@ -3,9 +3,9 @@ import { LRUCache } from 'lru-cache';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import type { TargetFiles } from '../runtime.js';
-import { ClassNames } from './class-names.js';
+import { FunctionNames } from './function-names.js';
 import type { Heap } from './heap.js';
-import { MAX_SOURCE_MAP_BYTES, type Place, pathOfUrl, sourceMapAt } from './source-maps.js';
+import { MAX_SOURCE_MAP_BYTES, type Place, pathOfUrl, type SourceMap, sourceMapAt } from './source-maps.js';
 
 /** From src/objects/script.tq. The URL of its source map follows that of its source. */
 export const SCRIPT = { source: 8, name: 16, lineOffset: 24, columnOffset: 32, id: 64 };
@@ -15,13 +15,13 @@ const LINE_END = /\r\n|[\n\r\u2028\u2029]/g;
 
 export class Script {
   readonly file: string;
-  readonly classNames: ClassNames;
+  readonly names: FunctionNames;
   /** Roughly the memory that it takes. */
   readonly bytes: number;
-  private readonly length: number;
+  private readonly source: string;
   private readonly lineStarts: Uint32Array;
   private readonly origin: { line: number; column: number };
-  private readonly original?: (place: Place) => Place | undefined;
+  private readonly map?: SourceMap;
 
   constructor(heap: Heap, address: number, sourceUrlField: number, files?: TargetFiles) {
     const text = (field: number, maxLength: number) => heap.text(heap.object(address + field), maxLength);
@@ -31,22 +31,29 @@ export class Script {
     const name = text(SCRIPT.name, MAX_PATH_CHARACTERS) || text(sourceUrlField, MAX_PATH_CHARACTERS);
     const mapUrl = unlessMalformed(() => text(sourceUrlField + 8, MAX_SOURCE_MAP_BYTES));
     this.file = pathOfUrl(name) || '[eval]';
-    this.classNames = new ClassNames(source);
-    this.length = source.length;
+    this.source = source;
     const starts = [0];
     for (LINE_END.lastIndex = 0; LINE_END.test(source); ) starts.push(LINE_END.lastIndex);
     this.lineStarts = Uint32Array.from(starts);
     this.origin = { line: heap.smi(address + SCRIPT.lineOffset), column: heap.smi(address + SCRIPT.columnOffset) };
-    if (mapUrl) this.original = sourceMapAt(mapUrl, this.file, files);
+    if (mapUrl && source)
+      this.map = sourceMapAt(mapUrl, { path: this.file, text: source, lineStarts: this.lineStarts }, files);
+    this.names = new FunctionNames(source, this.map);
     this.bytes = 1024 + source.length * (mapUrl ? 8 : 1);
   }
 
   placeAt(offset: number): Place | undefined {
-    if (offset < 0 || offset > this.length) return undefined;
+    if (offset < 0 || offset > this.source.length) return undefined;
     const index = lastAtOrBelow(this.lineStarts, offset);
     const column = offset - this.lineStarts[index] + (index === 0 ? this.origin.column : 0) + 1;
     const place = { file: this.file, line: index + this.origin.line + 1, column };
-    return this.original?.(place) ?? place;
+    return this.map?.placeAt(offset) ?? place;
+  }
+
+  /** Whether a function of this name could begin here. V8 may have inferred the name from any part of the text. */
+  couldDefine(name: string, start: number): boolean {
+    const isAtParameters = start === 0 || /[(\w$]/.test(this.source.charAt(start));
+    return isAtParameters && this.source.includes(name.replace(/^.*[. ]/, ''));
   }
 }
 
