@@ -2,17 +2,14 @@
 // For an interpreter whose frames say only where a call of its loop ends, and not which call that is. They are paired in
 // order. Just before and after a call, one side has one more than the other, so the walk is taken again with that known.
 #pragma once
-#include "../native.h"
-#include "interleave.h"
-
-#define MAX_SCANNED_WORDS 256
+#include "generated-code.h"
 
 // The start of such a walker's state.
 struct counted_calls {
 	struct interleaving chain;
 	// 1 to join the two innermost runs of frames, -1 to pass over the innermost loop.
 	s32 skew;
-	u32 is_second_try, has_spare_loop, scanned_words;
+	u32 is_second_try, has_spare_loop;
 	// As the walk began.
 	u32 known, is_interrupted, depth;
 	u64 pc, regs[REGISTERS];
@@ -30,6 +27,7 @@ static __always_inline int begin_counting(struct walk *walk, u64 frame)
 	state->known = walk->known, state->is_interrupted = walk->is_interrupted, state->depth = walk->depth, state->pc = walk->pc;
 	__builtin_memcpy(state->regs, walk->regs, sizeof(state->regs));
 	state->chain.frame = frame;
+	state->chain.innermost = INNERMOST_AHEAD;
 	return resume_native(walk);
 }
 
@@ -61,39 +59,7 @@ static __always_inline int count_after_frame(struct walk *walk, bool ends_call)
 	return end == CALL_IS_OVER ? resume_native(walk) : end;
 }
 
-// The mapping, if `pc` is in code that the interpreter generated.
-static __always_inline const struct mapping *generated_code_of(const struct walker *walker)
-{
-	const struct mapping *mapping = mapping_of(walker->walk, walker->slot, walker->walk->pc);
-	return mapping && !mapping->file_id && !leave_uprobe_page(walker->slot, mapping->start) ? mapping : NULL;
-}
-
 static __always_inline bool counting_takes_step(const struct walker *walker)
 {
 	return interleaving_of(walker->walk)->phase != PHASE_NATIVE || generated_code_of(walker);
-}
-
-// Leaves generated code, which gets no frame. On x86-64 it keeps no frame pointer. It is entered by a call through a
-// pointer, so each step looks at one more word of the stack for the end of such a call.
-static __always_inline int leave_generated_code(const struct walker *walker)
-{
-#if defined(__TARGET_ARCH_x86)
-	struct walk *walk = walker->walk;
-	struct counted_calls *state = counted_calls_of(walk);
-	u64 slot = walk->regs[REG_SP], word;
-
-	if (++state->scanned_words > MAX_SCANNED_WORDS || !read_stack(walker, slot, &word))
-		return END_FRAME_POINTER;
-	walk->regs[REG_SP] += sizeof(u64);
-	u64 before = word >> 16 && !(word >> 47) ? word_or_zero(walker, word - sizeof(u64)) : 0;
-	const struct mapping *caller = ends_with_indirect_call(before) ? mapping_of(walk, walker->slot, word) : NULL;
-	if (!caller || !caller->file_id)
-		return WALK_ON;
-	if (walk->regs[REG_FP] == slot - sizeof(u64))
-		walk->regs[REG_FP] = word_or_zero(walker, slot - sizeof(u64));
-	state->scanned_words = 0;
-	return enter_caller(walk, word, slot + sizeof(u64), KNOWN_AFTER_FRAME_POINTER);
-#else
-	return step_frame_pointer(walker, false);
-#endif
 }

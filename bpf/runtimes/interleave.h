@@ -33,10 +33,15 @@ static __always_inline bool is_in_loop(const struct loop_code *loop, u64 pc)
 	return (pc >= loop->start && pc < loop->end) || (pc >= loop->cold_start && pc < loop->cold_end);
 }
 
+// Whether the walk has passed the interpreter's innermost frame, and if not, whether that frame's position is stale.
+enum innermost_frame { INNERMOST_AHEAD, INNERMOST_STALE, INNERMOST_PASSED };
+
 // The start of such a walker's state.
 struct interleaving {
 	u32 phase;
 	u32 native_end;
+	u32 innermost;
+	u32 scanned_words;
 	// The interpreter's next frame, and the address of something that the call which runs it has on the C stack.
 	u64 frame;
 	u64 record;
@@ -87,6 +92,7 @@ static __always_inline int interleave_after_frame(struct walk *walk, bool ends_c
 {
 	struct interleaving *state = interleaving_of(walk);
 
+	state->innermost = INNERMOST_PASSED;
 	if (state->phase == PHASE_REST)
 		return state->frame ? WALK_ON : (u16)state->native_end;
 	if (state->frame && !ends_call)

@@ -3,8 +3,7 @@
 // around that record is the loop's, whatever its code is called. In 3.9 only its code tells. The structures are those
 // of CPython's Include/cpython/pystate.h and Include/internal/pycore_frame.h.
 #pragma once
-#include "../native.h"
-#include "interleave.h"
+#include "generated-code.h"
 
 // How the frames of one call of the evaluation loop end.
 enum python_style {
@@ -18,6 +17,7 @@ enum python_style {
 
 // FRAME_OWNED_BY_CSTACK in 3.12 and 3.13, FRAME_OWNED_BY_INTERPRETER in 3.14.
 #define PYTHON_FIRST_ENTRY_OWNER 3
+#define PYTHON_FIRST_MINOR_WITH_JIT 13
 #define PYTHON_BUFFER_BYTES 256
 // Of a name, its length and this many of its last bytes make up the check value.
 #define PYTHON_HASHED_BYTES 64
@@ -61,6 +61,7 @@ struct python_layout {
 	u64 compact_data;
 	// Only 3.9 has more than its start.
 	struct loop_code loop;
+	u64 minor;
 	// The rest is for user space.
 };
 
@@ -70,6 +71,7 @@ struct python_state {
 	struct interleaving chain;
 	// With sub-interpreters, a thread has a state in each that it has entered. The newest comes first.
 	u64 has_subinterpreters;
+	u64 is_in_trampoline;
 	u64 interpreter;
 	// The thread or the frame that a search looks at next.
 	u64 candidate;
@@ -202,6 +204,8 @@ static __always_inline u32 hash_string(const struct walker *walker, const struct
 static __always_inline u64 python_position(const struct python_state *state, const struct python_layout *layout, u64 code)
 {
 	u64 position = buffered_word(state, layout->frame_position);
+	if (state->chain.innermost == INNERMOST_STALE)
+		return 0;
 	if (layout->code_instructions)
 		position = (s64)(position - code - layout->code_instructions) >> 1;
 	else
@@ -271,9 +275,6 @@ static __always_inline int leave_trampoline(const struct walker *walker)
 static __always_inline bool is_in_trampoline(const struct walker *walker)
 {
 	struct walk *walk = walker->walk;
-	const struct mapping *mapping = mapping_of(walk, walker->slot, walk->pc);
-	if (!mapping || mapping->file_id)
-		return false;
 	u64 code = python_state_of(walk)->words[0] = word_or_zero(walker, walk->pc);
 #if defined(__TARGET_ARCH_x86)
 	// Or at the call itself, `call *%rcx`.
@@ -285,9 +286,35 @@ static __always_inline bool is_in_trampoline(const struct walker *walker)
 #endif
 }
 
+// The loop calls its JIT's code through one shim. An extension's generated code has more frames between it and the loop.
+static __always_inline bool is_in_jit_code(const struct walker *walker)
+{
+	const struct python_layout *layout = (const void *)walker->runtime->layout;
+	const struct interleaving *chain = interleaving_of(walker->walk);
+	u64 sp = walker->walk->regs[REG_SP], fp = walker->walk->regs[REG_FP];
+	if (layout->minor < PYTHON_FIRST_MINOR_WITH_JIT || !chain->frame || chain->record - sp > MAX_SCANNED_WORDS * sizeof(u64))
+		return false;
+	return fp - sp >= chain->record - sp || word_or_zero(walker, fp) > chain->record;
+}
+
+static __always_inline int leave_jit_code(const struct walker *walker)
+{
+	int end = leave_generated_code(walker);
+	if (end == WALK_ON)
+		return end;
+	interleaving_of(walker->walk)->scanned_words = 0;
+	return interleave_after_native(walker->walk, 0, end, false, 0);
+}
+
 static __always_inline bool python_takes_step(const struct walker *walker)
 {
-	return interleaving_of(walker->walk)->phase != PHASE_NATIVE || is_in_trampoline(walker);
+	struct python_state *state = python_state_of(walker->walk);
+	if (state->chain.phase != PHASE_NATIVE || state->chain.scanned_words)
+		return true;
+	if (!generated_code_of(walker))
+		return false;
+	state->is_in_trampoline = is_in_trampoline(walker);
+	return state->is_in_trampoline || is_in_jit_code(walker);
 }
 
 static __always_inline int python_step(const struct walker *walker)
@@ -295,7 +322,7 @@ static __always_inline int python_step(const struct walker *walker)
 	const struct python_layout *layout = (const void *)walker->runtime->layout;
 	switch (interleaving_of(walker->walk)->phase) {
 	case PHASE_NATIVE:
-		return leave_trampoline(walker);
+		return python_state_of(walker->walk)->is_in_trampoline ? leave_trampoline(walker) : leave_jit_code(walker);
 	case PYTHON_START:
 	case PYTHON_FIND_THREAD:
 		return find_thread(walker, layout);

@@ -123,7 +123,8 @@ static __always_inline bool push_ruby_frame(const struct walker *walker, bool is
 	}
 	// `pc` is past the instruction, so this is its position plus one. Both objects are in Ruby's heap.
 	u64 position = (state->frame[RUBY_PC] - body[RUBY_INSTRUCTIONS]) / sizeof(u64);
-	u64 where = sequence | (position >> (64 - FRAME_ADDRESS_BITS) ? 0 : position) << FRAME_ADDRESS_BITS;
+	bool is_known = state->calls.chain.innermost != INNERMOST_STALE && !(position >> (64 - FRAME_ADDRESS_BITS));
+	u64 where = sequence | (is_known ? position : 0) << FRAME_ADDRESS_BITS;
 	return push_runtime_frame(walk, FRAME_OF_INTERPRETER, where, method ? (method - sequence) >> 3 : 0, check >> FRAME_TYPE_BITS);
 }
 

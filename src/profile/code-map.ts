@@ -17,7 +17,10 @@ export interface CodeMap<F = FunctionRow> {
   functions: F[];
   /** In runs of three: the parent, the index of the function, and the line. */
   paths: Int32Array | Int16Array;
-  /** In runs of two: the position at which a stretch of code ends, and its path. Each begins where the last ended. */
+  /**
+   * In runs of two: the position at which a stretch of code ends, and twice its path. Each begins where the last ended.
+   * One is added to the second number if the path is known only at the stretch's last position.
+   */
   stretches: Int32Array | Uint16Array;
 }
 
@@ -46,8 +49,16 @@ export class CodeMapBuilder {
     const { stretches } = this;
     const { length } = stretches;
     if (end <= (length && stretches[length - 2])) return;
-    if (length > 0 && stretches[length - 1] === path) stretches[length - 2] = end;
-    else stretches.push(end, path);
+    if (length > 0 && stretches[length - 1] === 2 * path) stretches[length - 2] = end;
+    else stretches.push(end, 2 * path);
+  }
+
+  /**
+   * Gives a path to the one position before this end. The code between two such points gets the frames that both have.
+   * The last point of a map is for the calls that have none of their own.
+   */
+  point(end: number, path: number): void {
+    if (end > (this.stretches.at(-2) ?? 0)) this.stretches.push(end, 2 * path + 1);
   }
 
   build(): CodeMap {
@@ -64,14 +75,37 @@ export const oneFrame = (row: FunctionRow): CodeMap => new CodeMapBuilder(row).b
 
 export const NO_FRAMES: CodeMap = { functions: [], paths: new Int32Array(), stretches: new Int32Array() };
 
-/** Visits the frames at a position, outermost first. A negative position stands for the function alone. */
-export function forEachFrameAt<F>(
-  code: CodeMapView<F>,
-  position: number,
-  visit: (of: F, line: number, isInnermost: boolean) => void,
-): void {
+/** Stands for the position of a call. Where a map has points, a call has one of its own or its place is not known. */
+export const ofCall = (position: number): number => -2 - position;
+
+type Visitor<F> = (of: F, line: number, isInnermost: boolean) => void;
+
+/** Outermost first. Each is an offset in `paths`. */
+function chainOf(paths: CodeMap['paths'], path: number): number[] {
+  const chain: number[] = [];
+  for (let at = path; at !== OUTERMOST; at = paths[PATH.fields * at + PATH.parent]) chain.push(PATH.fields * at);
+  return chain.reverse();
+}
+
+/** Visits the frames down to the first that differs. One that differs only in its line is kept, without a line. */
+function forEachSharedFrame<F>({ functions, paths }: CodeMapView<F>, one: number, other: number, visit: Visitor<F>) {
+  const [chain, others] = [chainOf(paths, one), chainOf(paths, other)];
+  let depth = 0;
+  while (depth < chain.length && chain[depth] === others[depth]) depth++;
+  const isSameFunction =
+    depth < chain.length && paths[chain[depth] + PATH.function] === paths[others[depth] + PATH.function];
+  const count = isSameFunction ? depth + 1 : depth;
+  for (let index = 0; index < count; index++) {
+    const line = index < depth ? paths[chain[index] + PATH.line] : 0;
+    visit(functions[paths[chain[index] + PATH.function]], line, index === count - 1);
+  }
+}
+
+/** Visits the frames at a position, outermost first. The position -1 stands for the function alone. */
+export function forEachFrameAt<F>(code: CodeMapView<F>, given: number, visit: Visitor<F>): void {
   const { functions, paths, stretches } = code;
   if (functions.length === 0) return;
+  const position = given < 0 ? ofCall(given) : given;
   let [low, high] = [0, position < 0 ? 0 : stretches.length / 2];
   while (low < high) {
     const middle = (low + high) >>> 1;
@@ -83,7 +117,10 @@ export function forEachFrameAt<F>(
     if (paths[at + PATH.parent] !== OUTERMOST) descend(paths[at + PATH.parent], false);
     visit(functions[paths[at + PATH.function]], paths[at + PATH.line], isInnermost);
   };
-  descend(position >= 0 && 2 * low < stretches.length ? stretches[2 * low + 1] : 0, true);
+  const found = position >= 0 && 2 * low < stretches.length ? stretches[2 * low + 1] : 0;
+  if (found % 2 === 0 || stretches[2 * low] === position + 1) descend(found >> 1, true);
+  else if (given < 0) descend(stretches[stretches.length - 1] >> 1, true);
+  else forEachSharedFrame(code, found >> 1, low > 0 ? stretches[2 * low - 1] >> 1 : 0, visit);
 }
 
 /** The words before each packed map: the lengths of its three parts, and whether it has 16-bit numbers. */

@@ -5,6 +5,8 @@ export const LOST = '[lost]';
 export const TRUNCATED = '[truncated]';
 export const RUNQUEUE = '[runqueue]';
 export const WOKEN_BY = '[woken by]';
+/** Functions may be inlined here, but the compiler has not said which. */
+export const MAYBE_INLINED = '[maybe inlined]';
 /** Code in no file and in no perf map. */
 export const UNKNOWN = '[unknown]';
 
@@ -77,7 +79,8 @@ export function nameIn(text: string, { kind, file }: FunctionRow): string {
   return file && SPELLED_WITH_FILE.includes(kind) ? name.slice(0, name.lastIndexOf(' (')) : name;
 }
 
-const MARKER = /^\[(lost|truncated|runqueue|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools)\]$/;
+const MARKER =
+  /^\[(lost|truncated|maybe inlined|runqueue|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools)\]$/;
 const KIND_BY_SUFFIX = new Map(Object.entries(SUFFIXES).map(([kind, suffix]) => [suffix as string, kind as FrameKind]));
 
 /** As much as a frame's text says of it, for folded text and for version 1 of the store, which have nothing else. */

@@ -13,7 +13,9 @@ import { spell } from '../../src/profile/frames.js';
 import { javaName } from '../../src/profile/java-names.js';
 import { HOTSPOT } from '../../src/runtimes/hotspot/hotspot.js';
 import { HOTSPOT_FRAME } from '../../src/runtimes/hotspot/jvm-code.js';
+import { kotlinLines } from '../../src/runtimes/hotspot/kotlin-lines.js';
 import { layoutOf } from '../../src/runtimes/hotspot/layout.js';
+import { loopOfPoll } from '../../src/runtimes/hotspot/loops.js';
 import { readMethod } from '../../src/runtimes/hotspot/methods.js';
 import { readVmStructs, textAt, VM_STRUCTS_SYMBOLS, wordAt } from '../../src/runtimes/hotspot/vm-structs.js';
 import { walkerFields } from '../../src/runtimes/hotspot/walker-layout.js';
@@ -135,6 +137,22 @@ for (const jdk of JDKS) {
       assert.throws(() => attach(renamed), /does not describe PcDesc.*PreserveFramePointer/);
     });
 
+    test('a JDK that is newer than those tested is read by what it says of itself', async (t) => {
+      const jvm = await stoppedJvm(t, jdk);
+      const frames = compiledFrames(jvm).slice(-50);
+      const namesBy = (layout) => frames.map((frame) => namerOf(layout, jvm.memory).namesOf(frame));
+      const untested = { ...jvm.layout, isUntested: true };
+      assert.ok(
+        namesBy(untested)
+          .flat()
+          .some((name) => name.includes('.java:')),
+      );
+      assert.deepEqual(namesBy(untested), namesBy(jvm.layout));
+      // Where its tables have changed, a method keeps only its own name.
+      const changed = { ...untested, methods: { ...untested.methods, offset: untested.pcsEnd.offset } };
+      for (const names of namesBy(changed)) assert.match(names.join(';'), /^[^;:]+$/);
+    });
+
     test('a frame whose check value is stale has no name', async (t) => {
       const jvm = await stoppedJvm(t, jdk);
       const { memory, layout } = jvm;
@@ -192,4 +210,32 @@ test('names are the same in every run', () => {
   ]) {
     assert.equal(javaName(className, 'run'), `${frame}.run`);
   }
+});
+
+test('any Kotlin source map gives a line or nothing, and any code a loop around its poll or none', () => {
+  const parts = fc.constantFrom(
+    '*S Kotlin',
+    '*S KotlinDebug',
+    '+ 2 A.kt',
+    'a/AKt',
+    '3#2,4:9',
+    '1#1:9,0',
+    '7#9:1,99',
+    '',
+  );
+  const lines = fc.property(fc.array(parts), fc.nat(20), (map, line) => {
+    const { callLine = 0, callee } = kotlinLines(`\n${map.join('\n')}`)(line) ?? {};
+    assert.ok(Number.isInteger(callLine) && Number.isInteger(callee?.line ?? 0));
+  });
+  fc.assert(lines, propertyRuns());
+  const polls = [Buffer.from('418502', 'hex'), Buffer.from('1f0140b9', 'hex')];
+  const loops = fc.property(fc.uint8Array({ maxLength: 200 }), fc.boolean(), (after, isArm64) => {
+    const code = Buffer.concat([Buffer.alloc(128), polls[Number(isArm64)], after]);
+    const loop = loopOfPoll(code, 128, isArm64);
+    assert.ok(!loop || (loop.start >= 0 && loop.start <= 128 && loop.end > 128 && loop.end <= code.length));
+  });
+  fc.assert(loops, propertyRuns());
+  // The poll, and then a branch 16 bytes back from its own start.
+  const onArm64 = Buffer.concat([Buffer.alloc(32), polls[1], Buffer.from('8bffff54', 'hex')]);
+  assert.deepEqual(loopOfPoll(onArm64, 32, true), { start: 20, end: 40 });
 });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { closeSync, openSync, readFileSync, writeSync } from 'node:fs';
+import { closeSync, openSync, readFileSync, writeFileSync, writeSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { readU64 } from '../../src/base/byte-cursor.js';
@@ -41,11 +41,33 @@ for (const jdk of JDKS) {
       (await sample(pid, 1)).only(MAIN_THREAD).assertShare(/;start_thread;.*;demo\.Compares\.main_/, 98);
     });
 
-    if (jdk.version >= 21) {
-      test('a virtual thread that has yielded has its outer frames, from the heap', async (t) => {
-        const { pid } = await startWorkload(t, jdk.command('demo.Virtual'));
-        const working = (await sample(pid, 2)).only(/;demo\.Virtual\.work_/);
-        assert.ok(working.total > 500_000, working.text);
+    test('a call that has no debug record is marked, and gets no method that is inlined beside it', async (t) => {
+      const { pid } = await startWorkload(t, jdk.command('-XX:-TieredCompilation', '-Xbatch', 'demo.Unlocks'));
+      await sleep(500);
+      const unlocks = (await sample(pid, 1)).only(/;SharedRuntime::(complete_monitor_unlocking_C|monitor_exit_helper)/);
+      assert.ok(unlocks.weight(/\[maybe inlined\]/) > 0, unlocks.text);
+      unlocks.assertShare(/;demo\.Unlocks\.(take_\[j\]|(turn|work)_\[j\];\[maybe inlined\]);[^;]*[^\];](;|$)/, 100);
+    });
+
+    for (const mode of variants(['-Xmixed', '-Xint'], (mode) => mode === '-Xmixed')) {
+      test(`the lines of Kotlin's inline functions are in their own files, with ${mode}`, async (t) => {
+        const path = `${jdk.classes}/demo/Inliner.class`;
+        writeFileSync(path, readFileSync(path, 'latin1').replace('Inliner.java', 'InlinerXX.kt'), 'latin1');
+        const { pid } = await startWorkload(t, jdk.command(mode, 'demo.Inliner'));
+        const stacks = await record([...SAMPLING, '--lines', '--pid', pid, '--duration', 0.5]);
+        const frames =
+          /;demo\.Inliner\.price \(InlinerXX\.kt:4\)_\[j\];demo\.StepsKt\.\(inline function\) \(Steps\.kt:21\)/;
+        stacks.only(MAIN_THREAD).assertShare(frames, 90);
+      });
+    }
+
+    for (const collector of jdk.version >= 21 ? ['G1', 'Z'] : []) {
+      // The recording begins before the JVM has set up its first virtual thread.
+      test(`a virtual thread that has yielded has its outer frames, from the heap of ${collector}`, async () => {
+        const command = jdk.command(`-XX:+Use${collector}GC`, '-Xmx64m', 'demo.Virtual', '1500');
+        const stacks = await record([...SAMPLING, '--', 'timeout', 4, ...command], { status: 124 });
+        const working = stacks.only(/;demo\.Virtual\.work_/);
+        assert.ok(working.total > 200_000, working.text);
         working.assertShare(/;start_thread;.*;demo\.Virtual\.request_\[j\](;demo\.Virtual\.descend_\[j\]){31};/, 95);
       });
     }

@@ -6,9 +6,9 @@ import { describe, test } from 'node:test';
 import { scratch } from '../support/cli.js';
 import { record, WORKLOADS } from '../support/recording.js';
 import { needsKernel, slowTest, variants } from '../support/requirements.js';
-import { assertNoneMisnamed, assertSplit, hotLineOf, listed, profile, profileChurn } from '../support/shop.js';
+import { assertNoneMisnamed, assertSplit, hotLineOf, profile, profileChurn } from '../support/shop.js';
+import { modesOf, PHPS, versionOf } from './phps.js';
 
-const PHPS = listed('STACKPROBE_TEST_PHPS', 'php');
 const KERNEL = needsKernel(...PHPS);
 const SHOP = join(WORKLOADS, 'shop.php');
 
@@ -16,18 +16,9 @@ const calls = (...names) => names.map((name) => `;${name} \\(workloads/shop\\.ph
 const WHOLE = new RegExp(`^(?!.*\\[(truncated|unknown)\\]).*;_start;.*${calls('\\{main\\}', 'main')}`);
 const partOf = (name) => calls('shares', 'Cart::total', `Cart::${name}`, 'burn');
 
-/** Without a settings file, opcache is loaded only where it is built in. */
-function modesOf(version) {
-  const settings = (...pairs) => ['-n', ...pairs.flatMap((pair) => ['-d', pair])];
-  const opcache = [...(version < 80500 ? ['zend_extension=opcache'] : []), 'opcache.enable_cli=1'];
-  const jit = (mode) => settings(...opcache, 'opcache.jit_buffer_size=16M', `opcache.jit=${mode}`);
-  const jits = version < 80000 ? {} : { 'tracing JIT': jit('tracing'), 'function JIT': jit('function') };
-  return { plain: settings(), opcache: settings(...opcache), ...jits };
-}
-
 for (const php of PHPS) {
   describe(php, KERNEL, () => {
-    const version = KERNEL.skip ? 0 : Number(execFileSync(php, ['-r', 'echo PHP_VERSION_ID;']));
+    const version = versionOf(php);
 
     for (const [mode, flags] of variants(Object.entries(modesOf(version)), ([mode]) => /plain|tracing/.test(mode))) {
       test(`every function is there, with the right shares: ${mode}`, async (t) => {
@@ -42,6 +33,16 @@ for (const php of PHPS) {
         stacks.only(/;burn /).assertShare(new RegExp(`${calls('main', 'callbacks')}(${either})`), 98);
       });
     }
+
+    test('generators that delegate are between their reader and the one that runs', async (t) => {
+      const stacks = await profile(t, [php, SHOP, 'delegates'], ['--lines', '--frames', 'user', '--duration', 0.5]);
+      const chain = ['delegates', 'report', 'pages', 'pages', 'produce'].map(
+        (name) => `;${name} \\(\\S+:\\d+\\)_\\[php\\]`,
+      );
+      stacks.only(/;burn /).assertShare(new RegExp(chain.join('')), 98);
+      const line = readFileSync(SHOP, 'utf8').split('yield from pages(1)')[0].split('\n').length;
+      stacks.only(/;burn /).assertShare(new RegExp(`;report \\(\\S+:${line}\\)`), 98);
+    });
 
     test('the hot line is found', async (t) => {
       const stacks = await profile(t, [php, SHOP, 'shares'], ['--lines', '--duration', 0.5]);

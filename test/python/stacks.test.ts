@@ -136,7 +136,10 @@ test('an unsupported version keeps its native frames, with one message', KERNEL,
   const stacks = await profile(t, [future, SHOP, 'shares']);
   stacks.assertShare(/;_start;.*;_PyEval_EvalFrameDefault/, 99);
   assert.equal(stacks.weight(/_\[p\]/), 0);
-  assert.equal(stacks.stderr.match(/this is Python 3\.99, so it keeps its native frames/g).length, 1);
+  assert.equal(
+    stacks.stderr.match(/Python 3\.99 has an unknown table of offsets, so it keeps its native frames/g).length,
+    1,
+  );
 });
 
 test('functions that come and go never get a wrong name', KERNEL, async (t) => {

@@ -75,6 +75,8 @@ function momentOf(threadId, live, mappings) {
   const noted = (name) => (all.has(name) ? looked.set(name, all.get(name)) : looked);
   const structs = { has: (name) => noted(name).has(name), get: (name) => noted(name).get(name) };
   const { layout, state } = attach({ id, binary, loadBias, structs }, memory);
+  // A version that is not tested yet is also checked against its first thread.
+  if (binary.minor >= 13) attach({ id, binary: { ...binary, minor: 99 }, loadBias }, memory);
   const runtime = all ? { id, structs: looked } : { id, binary, loadBias };
   const { frames, reads, addresses, registers, end } = walk({ runtime, layout, mappings }, threadId);
   const needed = [...ranges, ...reads];

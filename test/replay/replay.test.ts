@@ -14,14 +14,14 @@ import { needsPrograms } from '../support/requirements.js';
 import { attach, memoryOf, RECORDINGS, stackOf, walk } from './scene.js';
 
 const JDKS = [8, 11, 17, 21, 23, 24, 25].map((version) => `jdk-${version}`);
-const PYTHONS = ['3.9', '3.10', '3.11', '3.12', '3.13', '3.14', '3.14t'].map((version) => `python-${version}`);
+const PYTHONS = ['3.9', '3.10', '3.11', '3.12', '3.13', '3.14', '3.14t', '3.15'].map((version) => `python-${version}`);
 const NODES = [18, 19, 20, 21, 22, 23, 24, 25, 26, '26-baseline', '26-jitless']
   .concat([22, 23, 24].map((version) => `${version}-maglev`))
   .map((version) => `node-${version}`);
 const RUBIES = ['3.1', '3.2', '3.3', '3.4', '4.0', '4.0-yjit'].map((version) => `ruby-${version}`);
 const PHPS = ['7.4', '8.0', '8.1', '8.2', '8.5'].map((version) => `php-${version}`);
 const DOTNETS = [8, 9, 10].map((version) => `dotnet-${version}`);
-const VIRTUAL = [21, 25].map((version) => `jdk-${version}-virtual`);
+const VIRTUAL = [21, 25].map((version) => `jdk-${version}-virtual`).concat('jdk-25-virtual-zgc');
 /** What the workloads' sources say that the stacks must be. */
 const SHAPES = [
   [
@@ -74,6 +74,35 @@ for (const [names, shape] of SHAPES) {
     });
   }
 }
+
+test('a later version is read if it describes itself as the newest known one does', needsPrograms('gcc'), () => {
+  for (const [name, change] of Object.entries({
+    'dotnet-10': { version: 11 },
+    'node-26': { version: 1500 },
+    'python-3.15': { minor: 16 },
+  })) {
+    const moment = momentsOf(name).at(-1);
+    const scene = sceneOf({
+      ...moment,
+      runtime: { ...moment.runtime, binary: { ...moment.runtime.binary, ...change } },
+    });
+    assert.equal(stackOf(walk(scene).frames, scene, memoryOf(scene.pieces)), moment.stack, name);
+  }
+  const { runtime, pieces } = momentsOf('dotnet-9')[0];
+  const renumbered = { ...runtime, binary: { ...runtime.binary, version: 11 } };
+  assert.throws(() => attach(renumbered, memoryOf(pieces)), /describes other structures/);
+});
+
+test('.NET is read from a single-file host, which does not describe itself', needsPrograms('gcc'), () => {
+  for (const { runtime, pieces } of ['dotnet-9', 'dotnet-10'].map((name) => momentsOf(name)[0])) {
+    const silent = { ...runtime, binary: { ...runtime.binary, descriptor: undefined } };
+    const [expected, actual] = [runtime, silent].map((each) => attach(each, memoryOf(pieces)));
+    assert.deepEqual(
+      [actual.layout, { ...actual.state, token: '' }],
+      [expected.layout, { ...expected.state, token: '' }],
+    );
+  }
+});
 
 test('a walk over damaged memory ends, with a cause', needsPrograms('gcc'), () => {
   const scenes = readdirSync(RECORDINGS).map((file) => sceneOf(momentsOf(file.replace('.br', '')).at(-1)));

@@ -53,8 +53,8 @@ export const memoryOf = (pieces) => ({
 /** A JVM's tables of its structures are kept as the few entries that were looked up. */
 export function attach({ id, binary, loadBias, structs }, memory) {
   if (id !== HOTSPOT.id) return runtimeWithId(id).attach(binary, { memory, loadBias });
-  const state = layoutOf(structs, memory);
-  return { state, layout: encodeWalkerFields(walkerFields(structs, state, memory, 'x64')) };
+  const state = layoutOf(structs, memory, 'x64');
+  return { state, layout: encodeWalkerFields(walkerFields(structs, state, memory)) };
 }
 
 /** `mappings` have encoded tables. With a thread's id, its own registers and memory are used. */

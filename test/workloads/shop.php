@@ -18,6 +18,12 @@ function callbacks() { return array_map(function ($item) { return burn(3) + $ite
 function patterns() { return preg_match('/^(?:a|b)+[cd]/', str_repeat('ab', 500)); }
 function fibers() { (new Fiber('shares'))->start(); }
 
+function pages($depth) { yield from $depth ? pages($depth - 1) : produce(); }
+function report() {
+  yield from pages(1);
+}
+function delegates() { foreach (report() as $row); }
+
 function waits() {
   [$near, $far] = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);
   stream_set_timeout($near, 0, 200000);

@@ -56,9 +56,11 @@ struct hotspot_layout {
 	u64 pool_holder;
 	u64 pool_entries;
 	u64 class_name;
-	// For virtual threads, and all 0 if they cannot be read. The first two are addresses of code.
+	// For virtual threads, and all 0 if they cannot be read.
 	u64 return_barrier;
-	u64 entry_return;
+	// The JVM sets this variable only when it starts its first virtual thread.
+	u64 entry_return_variable;
+	u64 has_coloured_references;
 	u64 reference_mask;
 	u64 reference_base;
 	u64 reference_shift;
@@ -107,6 +109,7 @@ struct hotspot_state {
 	struct frame_extent extent;
 	// Set while the walk is among a virtual thread's frames in the heap: where on the stack it goes on after them.
 	u64 entry;
+	u64 entry_return;
 	// The next chunk of those frames, and what is left of the present one.
 	u64 chunk;
 	u64 chunk_sp;

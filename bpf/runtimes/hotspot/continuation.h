@@ -7,10 +7,24 @@
 #define STACK_ALIGNMENT 16
 #define MAX_STACK_ARGUMENT_PAIRS 4
 
+// Generational ZGC keeps a colour below each address; see `ZPointer::load_shift_lookup` in gc/z/zAddress.inline.hpp.
+static __always_inline u64 without_colour(u64 bits)
+{
+#if defined(__TARGET_ARCH_x86)
+	// The address begins just above the one bit of these four that is set.
+	return bits >> (bits & 0x1000 ? 13 : bits & 0x2000 ? 14 : bits & 0x4000 ? 15 : 16);
+#else
+	return bits >> 16;
+#endif
+}
+
 static __always_inline u64 reference_at(const struct walker *walker, u64 address)
 {
 	const struct hotspot_layout *layout = hotspot_layout_of(walker);
-	u64 bits = word_or_zero(walker, address) & layout->reference_mask;
+	u64 bits = word_or_zero(walker, address);
+	if (layout->has_coloured_references)
+		return without_colour(bits);
+	bits &= layout->reference_mask;
 	return bits ? layout->reference_base + (bits << (layout->reference_shift & 63)) : 0;
 }
 
@@ -28,7 +42,8 @@ static __always_inline int enter_heap(const struct walker *walker)
 	struct walk *walk = walker->walk;
 	struct hotspot_state *state = hotspot_state_of(walk);
 
-	if (!find_blob(walker, layout->entry_return))
+	state->entry_return = word_or_zero(walker, layout->entry_return_variable);
+	if (!find_blob(walker, state->entry_return))
 		return END_JAVA_FRAMES_IN_HEAP;
 	state->entry = walk->regs[REG_SP] & -STACK_ALIGNMENT;
 	for (int i = 0; !is_in_code_cache(walker, word_or_zero(walker, state->entry + state->blob.frame_bytes - sizeof(u64))); i++) {
@@ -52,7 +67,7 @@ static __always_inline int next_chunk(const struct walker *walker)
 
 	if (!chunk) {
 		state->entry = 0;
-		return enter_caller(walk, layout->entry_return, entry, REGISTER_BIT(REG_SP));
+		return enter_caller(walk, state->entry_return, entry, REGISTER_BIT(REG_SP));
 	}
 	state->chunk = reference_at(walker, chunk + layout->chunk_parent);
 	state->chunk_sp = stack + words_at(walker, chunk + layout->chunk_sp);
@@ -87,7 +102,7 @@ static __always_inline int step_in_heap(const struct walker *walker)
 		const struct hotspot_blob *blob = &state->blob;
 		if (!find_blob(walker, walk->pc) || !is_compiled_method(blob))
 			return END_JAVA_FRAMES_IN_HEAP;
-		if (!push_runtime_frame(walk, FRAME_COMPILED, blob->start, walk->pc < blob->stubs ? walk->pc - blob->code : 0, blob->compile_id))
+		if (!push_compiled(walk, walk->pc < blob->stubs ? walk->pc - blob->code : 0))
 			return END_DEPTH_LIMIT;
 		sp = state->chunk_sp = walk->regs[REG_SP] + blob->frame_bytes;
 	}

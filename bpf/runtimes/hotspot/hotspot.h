@@ -89,7 +89,7 @@ static __always_inline bool record_compiled(const struct walker *walker)
 				pc = blob->code;
 		}
 	}
-	return push_runtime_frame(walk, FRAME_COMPILED, blob->start, pc - blob->code, blob->compile_id);
+	return push_compiled(walk, pc - blob->code);
 }
 
 // Stubs are the JVM's own code, and are hidden along with the rest of it.

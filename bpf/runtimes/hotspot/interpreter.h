@@ -8,6 +8,7 @@ enum hotspot_frame {
 	// `where` is a Method, and `offset` is its bytecode's index plus 1, or 0. The check is a hash of its name and its class's.
 	FRAME_INTERPRETED = FRAME_FIRST_RUNTIME,
 	// `where` is an nmethod, and `offset` is into its code, or 0 outside its frame. The check is its compile id.
+	// The bit above the address in `where` is set if the offset is that of a return address.
 	FRAME_COMPILED,
 	// `where` is a blob's name. The check is a hash of its first bytes.
 	FRAME_STUB,
@@ -87,6 +88,14 @@ static __always_inline bool push_interpreted(struct walk *walk, u64 bytecode)
 	const struct hotspot_state *state = hotspot_state_of(walk);
 	u32 offset = bytecode - state->bytecodes < MAX_METHOD_BYTECODES ? bytecode - state->bytecodes + 1 : 0;
 	return push_runtime_frame(walk, FRAME_INTERPRETED, state->method, offset, state->method_check);
+}
+
+// Records the state's blob, which is a compiled method.
+static __always_inline bool push_compiled(struct walk *walk, u32 offset)
+{
+	const struct hotspot_blob *blob = &hotspot_state_of(walk)->blob;
+	u64 where = blob->start | (u64)!walk->is_interrupted << FRAME_ADDRESS_BITS;
+	return push_runtime_frame(walk, FRAME_COMPILED, where, offset, blob->compile_id);
 }
 
 static __always_inline bool is_in_interpreter(const struct walker *walker)

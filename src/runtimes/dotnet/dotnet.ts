@@ -20,6 +20,8 @@ const [MAX_HEAP_WORDS, MAX_FIRST_SERIAL] = [512, 15];
 /** The allocator that is never unloaded has -1 references, then no assembly to delete, and then a low serial number. */
 const BEFORE_SERIAL = Buffer.from(BigUint64Array.of(0xffffffffn, 0n).buffer);
 
+const fixed = (offsets: Record<string, number>) =>
+  v.object(Object.fromEntries(Object.entries(offsets).map(([field, offset]) => [field, v.literal(offset)])));
 const Offset = v.pipe(v.number(), v.integer(), v.minValue(16), v.maxValue(4096));
 const Descriptor = v.pipe(
   v.string(),
@@ -31,6 +33,34 @@ const Descriptor = v.pipe(
     }),
   }),
 );
+
+/** A version that is newer than this is read if it describes these structures as the walker has them. */
+const NEWEST_TESTED = 10;
+const WalkerStructures = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.object({
+    types: v.object({
+      RangeSectionFragment: fixed({ Next: 0, RangeBegin: 8, RangeEndOpen: 16, RangeSection: RANGE.ofFragment }),
+      RangeSection: fixed({ RangeBegin: 0, RangeEndOpen: 8, Flags: 16, R2RModule: RANGE.module, HeapList: RANGE.heap }),
+      CodeHeapListNode: fixed({ StartAddress: RANGE.heapStart, MapBase: 32, HeaderMap: 40 }),
+      RealCodeHeader: fixed({ MethodDesc: METHOD.ofHeader, NumUnwindInfos: 32, UnwindInfos: 36 }),
+      MethodDesc: fixed({ Flags3AndTokenRemainder: 0, ChunkIndex: METHOD.chunkIndex, Flags: 6 }),
+      MethodDescChunk: fixed({ '!': METHOD.chunkBytes, MethodTable: 0, FlagsAndTokenRange: 18 }),
+      MethodTable: fixed({ Module: METHOD.moduleOfType }),
+    }),
+  }),
+);
+
+/** For builds that do not describe themselves: all of version 8, and the single-file hosts of later ones. */
+const KNOWN_OFFSETS: Record<string, Offsets | undefined> = {
+  '8 x64': { name: 264, allocator: 248, emitted: 0, dynamicName: 24 },
+  '8 arm64': { name: 272, allocator: 256, emitted: 0, dynamicName: 24 },
+  '9 x64': { name: 264, allocator: 248, emitted: 1120, dynamicName: 32 },
+  '10 x64': { name: 192, allocator: 176, emitted: 840, dynamicName: 32 },
+};
+
+type Offsets = Record<'name' | 'allocator' | 'emitted' | 'dynamicName', number>;
 
 interface DotnetBinary {
   version: number;
@@ -49,15 +79,20 @@ function recognize(elf: ElfFile): DotnetBinary | undefined {
 }
 
 /** From version 9 the runtime describes itself, by docs/design/datacontracts/contract-descriptor.md. */
-function offsetsOf({ version, isArm, descriptor }: DotnetBinary, { memory, loadBias }: RuntimeTarget) {
-  if (version === 8) return { name: isArm ? 272 : 264, allocator: isArm ? 256 : 248, emitted: 0, dynamicName: 24 };
-  const header = [9, 10].includes(version) && descriptor && memory.read(loadBias + descriptor, 24);
-  const text = header && memory.read(readU64(header, 16), Math.min(header.readUInt32LE(12), MAX_DESCRIPTOR_BYTES));
-  const { success, output } = v.safeParse(Descriptor, String(text));
-  if (!success) {
+function offsetsOf({ version, isArm, descriptor }: DotnetBinary, { memory, loadBias }: RuntimeTarget): Offsets {
+  const refuse = (why: string): never => {
     const remedy = 'so its methods are not shown; DOTNET_PerfMapEnabled=1 gives their names';
-    throw new UnsupportedRuntime(`.NET ${version || 'of this build'} is not one of 8 to 10, ${remedy}`);
+    throw new UnsupportedRuntime(`.NET ${version || 'of this build'} ${why}, ${remedy}`);
+  };
+  if (!descriptor) {
+    const known = KNOWN_OFFSETS[`${version} ${isArm ? 'arm64' : 'x64'}`];
+    return known ?? refuse(version < 8 ? 'is older than 8' : 'does not describe its structures in this build');
   }
+  const header = memory.read(loadBias + descriptor, 24);
+  const text = String(memory.read(readU64(header, 16), Math.min(header.readUInt32LE(12), MAX_DESCRIPTOR_BYTES)));
+  const { success, output } = v.safeParse(Descriptor, text);
+  if (!success || !(version <= NEWEST_TESTED || v.is(WalkerStructures, text)))
+    return refuse(`describes other structures than those of 9 to ${NEWEST_TESTED}`);
   const { Module, DynamicMethodDesc } = output.types;
   const [allocator, emitted] = [Module.LoaderAllocator, Module.DynamicMetadata];
   return { name: Module.Path - 8, allocator, emitted, dynamicName: DynamicMethodDesc.MethodName };

@@ -3,19 +3,27 @@ import type { ByteSource } from '../../base/byte-source.js';
 import { PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
-import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
+import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
+import { type FunctionRow, MAYBE_INLINED } from '../../profile/frames.js';
 import { CHECK_MASK } from '../runtime.js';
 import { BLOB_HEADER_BYTES, type Layout, type NmethodPart } from './layout.js';
-import type { Method } from './methods.js';
+import { loopBetween, loopOfPoll } from './loops.js';
+import { type Method, pathOfLine } from './methods.js';
 import { readUnsigned5 } from './unsigned5.js';
 
 const MAX_DEBUG_INFO_BYTES = 4 << 20;
 const MAX_INLINING_DEPTH = 128;
 const MAX_METHODS = 4096;
-/** A loop ends with a safepoint poll and a jump back. Those follow its last record, and yet belong to it. */
-const LOOP_END_BYTES = 5;
-/** Closer records are those of `DebugNonSafepoints`, which are exact. */
-const SPARSE_BYTES = 16;
+const MAX_CODE_BYTES = 4 << 20;
+const END_OF_CODE = 2 ** 30;
+const MAYBE_INLINED_ROW: FunctionRow = { kind: 'marker', name: MAYBE_INLINED };
+
+/** What the JVM says of one offset in compiled code. */
+interface DebugRecord {
+  offset: number;
+  path: number;
+}
 
 /** The nmethod's header, if that is still the compilation which the walker saw and its classes are still loaded. */
 function liveHeader(memory: ByteSource, layout: Layout, address: number, check: number): Buffer {
@@ -27,6 +35,29 @@ function liveHeader(memory: ByteSource, layout: Layout, address: number, check: 
   throw new FormatError('the compiled code is gone');
 }
 
+/**
+ * A poll's record also stands at both ends of its loop. A loop that has no poll is no part of the calls around it, even
+ * if those have one line.
+ */
+function withLoops(records: DebugRecord[], instructions: Buffer, isArm64: boolean): DebugRecord[] {
+  const all = [...records];
+  for (let index = 0; index < records.length; index++) {
+    const { offset, path } = records[index];
+    const [loop, next] = [loopOfPoll(instructions, offset, isArm64), records[index + 1]];
+    const bare = !loop && next?.path === path && loopBetween(instructions, offset, next.offset, isArm64);
+    if (loop) all.push({ offset: loop.start, path }, { offset: loop.end, path });
+    if (bare && !loopOfPoll(instructions, next.offset, isArm64)) all.push({ offset: bare.end, path: 0 });
+  }
+  return all.length > records.length ? all.sort((one, other) => one.offset - other.offset) : all;
+}
+
+function instructionsOf(memory: ByteSource, layout: Layout, address: number, header: Buffer): Buffer {
+  const start = layout.hasCodeOffset
+    ? address + header.readUInt32LE(layout.blobCode)
+    : readU64(header, layout.blobCode);
+  return memory.read(start, Math.min(address + header.readUInt32LE(layout.nmethodStubs) - start, MAX_CODE_BYTES));
+}
+
 /** Reads the nmethod at an address. `methodAt` reads a Method. */
 export function readCompiledMethod(
   memory: ByteSource,
@@ -35,6 +66,21 @@ export function readCompiledMethod(
   methodAt: (address: number) => Method,
 ): CodeMap {
   const header = liveHeader(memory, layout, address, check);
+  const code =
+    unlessMalformed(() => readDebugInfo(memory, layout, address, header, methodAt)) ??
+    oneFrame(methodAt(readU64(header, layout.nmethodMethod)).row);
+  // The JVM ran on meanwhile. What was read holds only if the code outlived the reading.
+  liveHeader(memory, layout, address, check);
+  return code;
+}
+
+function readDebugInfo(
+  memory: ByteSource,
+  layout: Layout,
+  address: number,
+  header: Buffer,
+  methodAt: (address: number) => Method,
+): CodeMap {
   const addressOf = ({ base, offset, shortOffset }: NmethodPart) =>
     (base === undefined ? address : readU64(header, base)) +
     (offset === undefined ? 0 : header.readInt32LE(offset)) +
@@ -51,6 +97,7 @@ export function readCompiledMethod(
   const code = new CodeMapBuilder(own.row);
   const pathsByScope = new Map<number, number>();
   const [methodsByIndex, methodTable] = [new Map<number, Method>(), new PagedSource(memory)];
+  const listedMethod = (index: number) => methodAt(methodTable.word(addressOf(layout.methods) + (index - 1) * 8));
   const cursor = new ByteCursor(scopes);
   const nextByte = () => cursor.u8();
 
@@ -65,26 +112,28 @@ export function readCompiledMethod(
     if (caller < 0 || (caller > 0 && (index < 1 || index >= MAX_METHODS)) || depth > MAX_INLINING_DEPTH) {
       throw new FormatError('inlined methods pass their limits');
     }
-    const method =
-      caller === 0
-        ? own
-        : (methodsByIndex.get(index) ?? methodAt(methodTable.word(addressOf(layout.methods) + (index - 1) * 8)));
+    if (caller === 0 && layout.isUntested && listedMethod(index) !== own) {
+      throw new FormatError("the debug information is not in the format of the JVM's earlier versions");
+    }
+    const method = caller === 0 ? own : (methodsByIndex.get(index) ?? listedMethod(index));
     if (caller > 0) methodsByIndex.set(index, method);
     // The code that enters a method has no bytecode, and goes with the first.
     const line = method.lines[lastAtOrBelow(method.starts, Math.max(0, bytecode - 1))] ?? 0;
-    const path = code.path(caller === 0 ? OUTERMOST : pathOf(caller, depth + 1), method.row, line);
+    const path = pathOfLine(code, caller === 0 ? OUTERMOST : pathOf(caller, depth + 1), method, line);
     pathsByScope.set(scope, path);
     return path;
   };
 
+  const records: DebugRecord[] = [];
   for (let at = 0; at + layout.pcDescBytes <= pcs.length; at += layout.pcDescBytes) {
     const scope = pcs.readInt32LE(at + layout.pcDescScope);
-    const offset = pcs.readInt32LE(at + layout.pcDescOffset);
-    const hasNext = at + 2 * layout.pcDescBytes <= pcs.length;
-    const isSparse = hasNext && pcs.readInt32LE(at + layout.pcDescBytes + layout.pcDescOffset) - offset >= SPARSE_BYTES;
-    code.until(offset + (isSparse && scope > 0 ? LOOP_END_BYTES : 0), scope > 0 ? pathOf(scope, 0) : 0);
+    if (scope > 0) records.push({ offset: pcs.readInt32LE(at + layout.pcDescOffset), path: pathOf(scope, 0) });
   }
-  // The JVM ran on meanwhile. What was read holds only if the code outlived the reading.
-  liveHeader(memory, layout, address, check);
+  if (layout.describesAllCode) for (const { offset, path } of records) code.until(offset, path);
+  else if (records.length > 0) {
+    const instructions = instructionsOf(memory, layout, address, header);
+    for (const { offset, path } of withLoops(records, instructions, layout.isArm64)) code.point(offset, path);
+    code.point(END_OF_CODE, methodsByIndex.size > 0 ? code.path(0, MAYBE_INLINED_ROW, 0) : 0);
+  }
   return code.build();
 }

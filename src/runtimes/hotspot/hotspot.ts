@@ -1,10 +1,13 @@
 import { type ElfSymbol, findSymbols } from '../../binary/elf/symbol-tables.js';
+import { ofCall } from '../../profile/code-map.js';
 import { type Attachment, type Runtime, type RuntimeTarget, UnsupportedRuntime } from '../runtime.js';
 import { jvmCodeReader } from './jvm-code.js';
-import { type Layout, layoutOf, UnknownLayout } from './layout.js';
+import { DESCRIBES_ALL_CODE, type Layout, layoutOf, UnknownLayout } from './layout.js';
 import { VIRTUAL_THREAD_SYMBOLS } from './virtual-threads.js';
 import { readVmStructs, VM_STRUCTS_SYMBOLS, type VmStructs } from './vm-structs.js';
 import { encodeWalkerFields, hasStarted, walkerFields } from './walker-layout.js';
+
+const SYMBOLS = [...VM_STRUCTS_SYMBOLS, ...VIRTUAL_THREAD_SYMBOLS, DESCRIBES_ALL_CODE];
 
 type JvmLibrary = Map<string, ElfSymbol>;
 
@@ -42,10 +45,9 @@ export const HOTSPOT: Runtime<JvmLibrary, Layout> = {
     frame: '[JVM heap and pools]',
     advice: 'a heap dump, by `jcmd PID GC.heap_dump`, shows which objects are kept',
   },
-  recognize: (elf, fileName) =>
-    fileName.startsWith('libjvm.so') ? findSymbols(elf, [...VM_STRUCTS_SYMBOLS, ...VIRTUAL_THREAD_SYMBOLS]) : undefined,
+  recognize: (elf, fileName) => (fileName.startsWith('libjvm.so') ? findSymbols(elf, SYMBOLS) : undefined),
   attach,
   codeReader: jvmCodeReader,
   keyOf: ({ where }) => where,
-  positionOf: ({ offset }) => offset - 1,
+  positionOf: ({ offset, detail }) => (detail ? ofCall(offset - 1) : offset - 1),
 };

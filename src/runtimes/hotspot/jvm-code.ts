@@ -5,7 +5,7 @@ import type { RuntimeFrame } from '../runtime.js';
 import { CHECK_MASK, type CodeReader, mixCheck } from '../runtime.js';
 import { readCompiledMethod } from './compiled-method.js';
 import type { Layout } from './layout.js';
-import { type Method, readMethod } from './methods.js';
+import { type Method, pathOfLine, readMethod } from './methods.js';
 import { textAt } from './vm-structs.js';
 
 /** `enum hotspot_frame` in bpf/runtimes/hotspot/interpreter.h. */
@@ -39,9 +39,10 @@ function readUncompiled(
     const isSame = (mixCheck(0, memory.read(where, 8)) & CHECK_MASK) === check;
     return isSame && name !== '' ? oneFrame({ kind: 'native', name, isRuntime: true }) : undefined;
   }
-  const { row, starts, lines, check: found } = methodAt(where);
+  const method = methodAt(where);
+  const { row, starts, lines, check: found } = method;
   const code = new CodeMapBuilder(row);
   for (const [index, line] of lines.entries())
-    code.until(starts[index + 1] ?? 2 ** 16, code.path(OUTERMOST, row, line));
+    code.until(starts[index + 1] ?? 2 ** 16, pathOfLine(code, OUTERMOST, method, line));
   return found === check ? code.build() : undefined;
 }

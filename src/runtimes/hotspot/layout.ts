@@ -4,8 +4,10 @@ import type { VmStructs } from './vm-structs.js';
 /** The walker reads a blob's header in one piece of this size: `BLOB_HEADER_BYTES` in bpf/runtimes/hotspot/code.h. */
 export const BLOB_HEADER_BYTES = 384;
 const MAX_FIELD_OFFSET = 4096;
-/** The newest JDK whose frames and debug information are known to be read rightly. */
-const NEWEST_JDK = 25;
+/** A JDK that is newer than this is read by what it says of itself, and its debug information is checked more. */
+const NEWEST_TESTED_JDK = 25;
+/** With this flag, the compilers describe all of their code, and not only its calls and safepoints. */
+export const DESCRIBES_ALL_CODE = 'DebugNonSafepoints';
 
 /**
  * A place in an nmethod: the pointer at `base`, or else the nmethod's own address, plus the 32-bit number at
@@ -80,13 +82,16 @@ function debugInfoParts(
 }
 
 /** Where this JVM keeps what the walker and the names need. A JVM that lacks any of it is an `UnknownLayout`. */
-export function layoutOf(structs: VmStructs, memory: ByteSource) {
+export function layoutOf(structs: VmStructs, memory: ByteSource, machine: string = process.arch) {
   const field = (...names: string[]) => offsetIn(structs, MAX_FIELD_OFFSET, names);
   const header = (...names: string[]) => offsetIn(structs, BLOB_HEADER_BYTES - 8, names);
   const jdk = jdkVersion(structs, memory);
-  if (jdk > NEWEST_JDK) throw new UnknownLayout(`JDK ${jdk} is newer than ${NEWEST_JDK}`);
+  const flag = structs.get(DESCRIBES_ALL_CODE);
   return {
     jdk,
+    isUntested: jdk > NEWEST_TESTED_JDK,
+    isArm64: machine === 'arm64',
+    describesAllCode: flag !== undefined && memory.read(flag, 1)[0] !== 0,
     blockHeaderBytes: header('HeapBlock'),
     blockUsed: offsetIn(structs, header('HeapBlock') - 1, ['HeapBlock::Header::_used']),
     blobName: header('CodeBlob::_name'),
@@ -116,6 +121,7 @@ export function layoutOf(structs: VmStructs, memory: ByteSource) {
     sourceFileIndex: field('ConstantPool::_source_file_name_index', 'InstanceKlass::_source_file_name_index'),
     isSourceFileInPool: structs.has('ConstantPool::_source_file_name_index'),
     poolHolder: field('ConstantPool::_pool_holder'),
+    poolTags: field('ConstantPool::_tags'),
     poolEntries: field('ConstantPool'),
     className: field('Klass::_name'),
     symbolLength: offsetIn(structs, 6, ['Symbol::_length']),

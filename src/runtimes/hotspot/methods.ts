@@ -1,9 +1,11 @@
 import type { ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import type { CodeMapBuilder } from '../../profile/code-map.js';
 import type { FunctionRow } from '../../profile/frames.js';
 import { javaName } from '../../profile/java-names.js';
 import { CHECK_MASK, mixCheck } from '../runtime.js';
+import { type InlinedLine, kotlinLines } from './kotlin-lines.js';
 import type { Layout } from './layout.js';
 import { readUnsigned5 } from './unsigned5.js';
 
@@ -11,6 +13,11 @@ const MAX_NAME_BYTES = 1024;
 const HAS_LINE_TABLE = 1;
 const LONG_FORM = 0xff;
 const MAX_LINES = 65_535;
+/** `JVM_CONSTANT_Utf8`, and where the bytes of an `Array<u1>` begin. */
+const [TEXT_TAG, ARRAY_BYTES] = [1, 4];
+/** Kotlin writes the source map after a class's methods, so it is among this many of the last constants. */
+const MAX_SEARCHED_CONSTANTS = 48;
+const SOURCE_MAP_START = 'SMAP\n';
 
 /** The JVM writes a character outside the first plane as two surrogates of three bytes each, which UTF-8 forbids. */
 function decodeModifiedUtf8(bytes: Buffer): string {
@@ -22,9 +29,9 @@ function decodeModifiedUtf8(bytes: Buffer): string {
   });
 }
 
-function readSymbol(memory: ByteSource, layout: Layout, address: number): { head: Buffer; text: string } {
+function readSymbol(memory: ByteSource, layout: Layout, address: number, maxBytes = MAX_NAME_BYTES) {
   const head = memory.read(address, 8);
-  const length = Math.min(head.readUInt16LE(layout.symbolLength), MAX_NAME_BYTES);
+  const length = Math.min(head.readUInt16LE(layout.symbolLength), maxBytes);
   if (length === 0) throw new FormatError('a name in the JVM is empty');
   return { head, text: decodeModifiedUtf8(memory.read(address + layout.symbolBody, length)) };
 }
@@ -36,6 +43,40 @@ export interface Method {
   /** The indexes of the bytecodes at which lines start, ascending, and those lines. */
   starts: number[];
   lines: number[];
+  inlinedAt?: (line: number) => InlinedLine | undefined;
+}
+
+/** Gives the path of one of a method's lines, below the path of its call. */
+export function pathOfLine(code: CodeMapBuilder, parent: number, { row, inlinedAt }: Method, line: number): number {
+  const { callLine = line, callee } = inlinedAt?.(line) ?? {};
+  const path = code.path(parent, row, callLine);
+  return callee ? code.path(path, callee.row, callee.line) : path;
+}
+
+/** The JVM drops a class's source map unless it is being debugged. From 1.8, Kotlin keeps a copy among the constants. */
+function findSourceMap(memory: PagedSource, layout: Layout, pool: number): string | undefined {
+  const tags = memory.word(pool + layout.poolTags);
+  const count = memory.unsigned(tags, 4);
+  for (let index = count - 1; index > Math.max(0, count - MAX_SEARCHED_CONSTANTS); index--) {
+    if (memory.unsigned(tags + ARRAY_BYTES + index, 1) !== TEXT_TAG) continue;
+    const symbol = memory.word(pool + layout.poolEntries + index * 8);
+    const start = memory.read(symbol + layout.symbolBody, SOURCE_MAP_START.length);
+    if (start.toString('latin1') === SOURCE_MAP_START) return readSymbol(memory, layout, symbol, 2 ** 16).text;
+  }
+  return undefined;
+}
+
+/** By the memory of one batch, and then by a class's constant pool. */
+const kotlinClasses = new WeakMap<PagedSource, Map<number, Method['inlinedAt']>>();
+
+function kotlinLinesOf(memory: PagedSource, layout: Layout, pool: number): Method['inlinedAt'] {
+  const known = kotlinClasses.get(memory) ?? new Map<number, Method['inlinedAt']>();
+  kotlinClasses.set(memory, known);
+  if (!known.has(pool)) {
+    const map = findSourceMap(memory, layout, pool);
+    known.set(pool, map === undefined ? undefined : kotlinLines(map));
+  }
+  return known.get(pool);
 }
 
 /** The pairs that follow a method's bytecodes; see `CompressedLineNumberReadStream` in OpenJDK's oops/method.cpp. */
@@ -73,5 +114,6 @@ export function readMethod(memory: PagedSource, layout: Layout, method: number):
     check: [holder, name].reduce((sum, { head }) => mixCheck(sum, head, layout.symbolMask), 0) & CHECK_MASK,
     starts: pairs.map(([start]) => start),
     lines: pairs.map(([, line]) => line),
+    inlinedAt: file?.endsWith('.kt') ? kotlinLinesOf(memory, layout, pool) : undefined,
   };
 }

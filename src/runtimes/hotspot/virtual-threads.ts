@@ -16,23 +16,27 @@ const VARIABLES = {
   bottom: chunkField('bottom'),
   isCompressed: 'UseCompressedOops',
 };
-export const VIRTUAL_THREAD_SYMBOLS = Object.values(VARIABLES);
+/** Only JDK 21 to 23 have the second, as only they also have a ZGC without generations. */
+const [USES_ZGC, IS_GENERATIONAL] = ['UseZGC', 'ZGenerational'];
+export const VIRTUAL_THREAD_SYMBOLS = [...Object.values(VARIABLES), USES_ZGC, IS_GENERATIONAL];
 
 /** The last fields of `struct hotspot_layout`, in its order. `structs` also has the addresses of those symbols. */
 export function virtualThreadFields(structs: VmStructs, memory: ByteSource) {
-  const isKnown = VIRTUAL_THREAD_SYMBOLS.every((name) => structs.has(name));
+  const isKnown = Object.values(VARIABLES).every((name) => structs.has(name));
   const addressOf = (name: string) => (isKnown ? structs.get(name) : undefined);
   const [word, number] = [wordAt, (source: ByteSource, at: number) => source.read(at, 4).readUInt32LE(0)].map(
     (read) => (address?: number) => (address === undefined ? 0 : read(memory, address)),
   );
-  const isCompressed = number(addressOf(VARIABLES.isCompressed)) % 256 !== 0;
+  const isOn = (flag: string) => number(addressOf(flag)) % 256 !== 0;
+  const isCompressed = isOn(VARIABLES.isCompressed);
   const ofReferences = (name: string) =>
     isCompressed
       ? (addressOf(`CompressedOops::${name}`) ?? addressOf(`CompressedOops::_narrow_oop.${name}`))
       : undefined;
   return {
     returnBarrier: word(addressOf(VARIABLES.returnBarrier)),
-    entryReturn: word(addressOf(VARIABLES.entryReturn)),
+    entryReturnVariable: addressOf(VARIABLES.entryReturn) ?? 0,
+    hasColouredReferences: Number(isOn(USES_ZGC) && (!structs.has(IS_GENERATIONAL) || isOn(IS_GENERATIONAL))),
     referenceMask: isCompressed ? 2 ** 32 - 1 : 2 ** 48 - 1,
     referenceBase: word(ofReferences('_base')),
     referenceShift: number(ofReferences('_shift')),

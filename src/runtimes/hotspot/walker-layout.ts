@@ -22,7 +22,7 @@ export function hasStarted(structs: VmStructs, memory: ByteSource): boolean {
 }
 
 /** The fields of `struct hotspot_layout` in bpf/runtimes/hotspot/code.h, in its order. Each is a 64-bit word, or four. */
-export function walkerFields(structs: VmStructs, layout: Layout, memory: ByteSource, machine: string = process.arch) {
+export function walkerFields(structs: VmStructs, layout: Layout, memory: ByteSource) {
   const at = (name: string) => lookUp(structs, name);
   const heaps = heapAddresses(structs, memory);
   const ofHeaps = (space: string, bound: string) =>
@@ -33,7 +33,7 @@ export function walkerFields(structs: VmStructs, layout: Layout, memory: ByteSou
   const interpreter = wordAt(memory, at('AbstractInterpreter::_code'));
   const interpreterStart = wordAt(memory, interpreter + at('StubQueue::_stub_buffer'));
   // DWARF numbers. On arm64, JDK 20 moved the caller's stack pointer from x13 to x19.
-  const senderSpRegister = machine === 'arm64' && layout.jdk >= 20 ? 19 : 13;
+  const senderSpRegister = layout.isArm64 && layout.jdk >= 20 ? 19 : 13;
   return {
     heapStarts: padded(starts),
     heapEnds: padded(ends),
@@ -50,7 +50,7 @@ export function walkerFields(structs: VmStructs, layout: Layout, memory: ByteSou
     senderSpRegister,
     symbolMask: layout.symbolMask,
     // `interpreter_frame_bcp_offset`, from each architecture's frame header.
-    bytecodeSlot: 8 * (layout.jdk === 8 ? 7 : machine === 'arm64' ? 9 : 8),
+    bytecodeSlot: 8 * (layout.jdk === 8 ? 7 : layout.isArm64 ? 9 : 8),
     constMethodBytes: layout.constMethodBytes,
     blobName: layout.blobName,
     blobSize: layout.blobSize,

@@ -25,6 +25,9 @@ const OFFSETS: Record<string, { frame: number; file: number }> = {
   '8.4': { frame: 488, file: 168 },
   '8.5': { frame: 512, file: 168 },
 };
+/** From Zend/zend_generators.h: `execute_data` and `node.parent`. Before PHP 8, one more word comes first. */
+const generatorFields = (version: string) =>
+  version === '7.4' ? { generatorFrame: 64, generatorParent: 160 } : { generatorFrame: 56, generatorParent: 152 };
 /** As in bpf/runtimes/php.h. */
 const NAMES = { name: 0, owner: 96, file: 256, firstLine: 508 };
 
@@ -53,7 +56,10 @@ function attach({ version = '', globals, loop }: PhpBinary, { loadBias }: Runtim
     throw new UnsupportedRuntime(`PHP ${version} ${why}, so its functions are not shown`);
   }
   const fields = { frame: loadBias + globals + offsets.frame, fileWord: offsets.file / 8, bytes: offsets.file + 16 };
-  return { layout: wordsOf({ ...fields, ...loopFields(loop, loadBias) }), state: undefined };
+  return {
+    layout: wordsOf({ ...fields, ...generatorFields(version), ...loopFields(loop, loadBias) }),
+    state: undefined,
+  };
 }
 
 function codeOfNames(names: Buffer) {

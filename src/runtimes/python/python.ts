@@ -1,10 +1,9 @@
-import { readU64 } from '../../base/byte-cursor.js';
 import { PagedSource } from '../../base/byte-source.js';
 import type { ElfFile } from '../../binary/elf/elf-file.js';
 import { type ElfSymbol, findSymbols } from '../../binary/elf/symbol-tables.js';
 import { type Loop, loopFields, loopIn } from '../loop.js';
 import { type Attachment, isInterleavingGap, type Runtime, type RuntimeTarget, wordsOf } from '../runtime.js';
-import { type Layout, layoutOf, unsupported } from './layout.js';
+import { hasStarted, type Layout, layoutOf, unsupported } from './layout.js';
 import { readPythonCode } from './python-code.js';
 
 const LOOP = '_PyEval_EvalFrameDefault';
@@ -41,7 +40,7 @@ function attach(
   { memory, loadBias }: RuntimeTarget,
 ): Attachment<Layout> | undefined {
   const layout = layoutOf(minor, memory, loadBias + (symbols.get('_PyRuntime')?.address ?? Number.NaN));
-  if (readU64(memory.read(layout.firstInterpreterAddress, 8)) === 0) return undefined;
+  if (!hasStarted(layout, memory)) return undefined;
   if ((minor ?? 0) < FIRST_TO_STATE_OFFSETS && symbols.has(ONLY_WITH_TRACE_REFS)) {
     throw unsupported('this Python was built with Py_TRACE_REFS');
   }

@@ -4,6 +4,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 
 // A virtual thread yields and then works, 31 calls deep, until it is killed. It runs on JDK 21 and later.
+// An argument makes it wait for that many milliseconds first.
 public class Virtual {
   static volatile long sink;
 
@@ -29,6 +30,7 @@ public class Virtual {
   }
 
   public static void main(String[] args) throws Exception {
+    if (args.length > 0) Thread.sleep(Long.parseLong(args[0]));
     Object threads = Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
     ((ExecutorService) threads).submit(Virtual::request).get();
   }
