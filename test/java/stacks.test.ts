@@ -42,11 +42,10 @@ for (const jdk of JDKS) {
     });
 
     test('a call that has no debug record is marked, and gets no method that is inlined beside it', async (t) => {
-      const { pid } = await startWorkload(t, jdk.command('-XX:-TieredCompilation', '-Xbatch', 'demo.Unlocks'));
-      await sleep(500);
-      const unlocks = (await sample(pid, 1)).only(/;SharedRuntime::(complete_monitor_unlocking_C|monitor_exit_helper)/);
-      assert.ok(unlocks.weight(/\[maybe inlined\]/) > 0, unlocks.text);
-      unlocks.assertShare(/;demo\.Unlocks\.(take_\[j\]|(turn|work)_\[j\];\[maybe inlined\]);[^;]*[^\];](;|$)/, 100);
+      const { pid } = await startWorkload(t, jdk.command('-XX:-TieredCompilation', '-Xbatch', 'demo.LeafCalls'));
+      const calls = (await sample(pid, 0.5)).only(MAIN_THREAD).only(/;(os::javaTimeNanos|_*clock_gettime)/);
+      calls.assertShare(/;demo\.LeafCalls\.(turn|main)_\[j\];\[maybe inlined\];[^;]*[^\];](;|$)/, 90);
+      assert.equal(calls.weight(/bystander/), 0);
     });
 
     for (const mode of variants(['-Xmixed', '-Xint'], (mode) => mode === '-Xmixed')) {

@@ -147,8 +147,8 @@ test('functions that come and go never get a wrong name', KERNEL, async (t) => {
     'general = { aggregation_period = 1; period = 2; whitelist_enable = true }; application = ({ comm = "python" })';
   const setUp = [0.3, 40].map((ms) => `${SYSTEM_PYTHON} ${SHOP} churn ${ms} >/dev/null &`).join('\n');
   const service = await startService(t, config, { setUp });
-  await service.stores(/generated_method/);
-  await service.aggregations(6);
+  // Each function runs for some CPU time, so a busy machine shows fewer of them in a second.
+  await service.stores({ test: (text) => assertNoPythonMisnamed(new Stacks(text)) > 50 });
   await service.stop();
   assert.ok(assertNoPythonMisnamed(new Stacks(service.stored())) > 50);
 });

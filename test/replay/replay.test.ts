@@ -86,7 +86,9 @@ test('a later version is read if it describes itself as the newest known one doe
       ...moment,
       runtime: { ...moment.runtime, binary: { ...moment.runtime.binary, ...change } },
     });
-    assert.equal(stackOf(walk(scene).frames, scene, memoryOf(scene.pieces)), moment.stack, name);
+    // The recording has none of a script's text that its names did not need, so an anonymous function cannot be checked.
+    const expected = moment.stack.replace(/\(anonymous[^;]*/g, '[unknown]');
+    assert.equal(stackOf(walk(scene).frames, scene, memoryOf(scene.pieces)), expected, name);
   }
   const { runtime, pieces } = momentsOf('dotnet-9')[0];
   const renumbered = { ...runtime, binary: { ...runtime.binary, version: 11 } };

@@ -104,7 +104,7 @@ const VARIANT = /(?<=[CD])[0-5](?=[EIB])|17h[0-9a-f]{16}E.*|[.@].*?$(?<!E)/g;
 export function foldedSymbol(symbols: string[]): string | undefined {
   const byStem = new Map(
     symbols
-      .filter((symbol) => MANGLED.test(symbol) || !symbol.startsWith('_'))
+      .filter((symbol) => !INTERNAL_ALIAS.test(symbol) && (MANGLED.test(symbol) || !symbol.startsWith('_')))
       .sort()
       .map((symbol) => [symbol.replace(VARIANT, ''), symbol]),
   );

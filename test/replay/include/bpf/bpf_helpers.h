@@ -13,3 +13,4 @@ void *bpf_map_lookup_elem(void *map, const void *key);
 long bpf_map_update_elem(void *map, const void *key, const void *value, unsigned long long flags);
 long bpf_probe_read_user(void *into, unsigned int bytes, const void *address);
 #define bpf_ktime_get_ns() 0ull
+#define bpf_get_prandom_u32() 0u
