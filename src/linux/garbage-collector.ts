@@ -4,6 +4,8 @@ import { returnFreedMemory } from './c-heap.js';
 
 /** Less is not worth a full collection's tens of milliseconds. */
 const MIN_GROWTH_BYTES = 4 << 20;
+/** This much is worth one however recent the last was. */
+const URGENT_GROWTH_BYTES = 16 << 20;
 const MIN_BUFFER_BYTES = 16 << 20;
 /** After any other kind of collection, Node 24 keeps the emptied pages. Node 20 takes any options to mean a minor one. */
 const OPTIONS = Number.parseInt(process.versions.node, 10) >= 24 ? [{ type: 'major', flavor: 'last-resort' }] : [];
@@ -34,8 +36,9 @@ export class GarbageCollector {
   /** Not at once, as the caller may still hold the garbage. */
   collectSoon(): void {
     setImmediate(() => {
-      const hasGrown = process.memoryUsage.rss() - this.leastBytes >= MIN_GROWTH_BYTES;
-      if (hasGrown && performance.now() - this.collectedAtMs >= this.minGapMs) {
+      const grownBytes = process.memoryUsage.rss() - this.leastBytes;
+      const isDue = performance.now() - this.collectedAtMs >= this.minGapMs;
+      if (grownBytes >= (isDue ? MIN_GROWTH_BYTES : URGENT_GROWTH_BYTES)) {
         this.collect(...OPTIONS);
         [this.collectedAtMs, this.leastBytes] = [performance.now(), Infinity];
       }

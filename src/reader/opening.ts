@@ -33,7 +33,12 @@ export function placesOf({ pathInRoot, debugDirs, sharedPath, rights }: DebugSea
   };
 }
 
+let openings = 0;
+
+export const openingsSoFar = (): number => openings;
+
 function openThroughOpener(handle: number, { path, refusesLinks, rights }: FilePlace): number {
+  openings++;
   sendDescriptors(CHANNEL.opener, JSON.stringify({ path, refusesLinks, rights }), [handle]);
   const { note = 'EACCES', fds = [] } = receiveDescriptors(CHANNEL.opener) ?? {};
   if (fds.length === 0) throw Object.assign(new Error(`cannot open it: ${note}`), { code: note });

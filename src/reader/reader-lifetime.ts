@@ -5,8 +5,8 @@ import type { Reply } from './requests.js';
 const IDLE_MS = 10_000;
 /** A busy runtime has a few new functions in every aggregation, so a reader that is needed again this soon waits as long. */
 export const LINGER_MS = 100_000;
-/** A new reader has about 10 MB of private memory, and one that holds a large application's scripts has about 30 MB. */
-const LARGE_BYTES = 40 << 20;
+/** A new reader has about 10 MB of private memory, and one that holds a large application's scripts has up to 45 MB. */
+const LARGE_BYTES = 56 << 20;
 /** A request that uses less CPU than this does not keep a large reader alive, or a trickle of them would do so for ever. */
 const MIN_BUSY_CPU_MS = 20;
 
@@ -17,6 +17,8 @@ export class ReaderLifetime {
   private privateBytes = 0;
   private answeredAtMs: number;
   private busyAtMs: number;
+  private openings = 0;
+  private openedAtMs = -Infinity;
 
   constructor(
     nowMs: number,
@@ -25,10 +27,16 @@ export class ReaderLifetime {
     [this.answeredAtMs, this.busyAtMs] = [nowMs, nowMs];
   }
 
-  answered(nowMs: number, { cpuMs, residentBytes, privateBytes }: Reply): void {
+  answered(nowMs: number, { cpuMs, residentBytes, privateBytes, openings }: Reply): void {
+    if (openings > this.openings) [this.openings, this.openedAtMs] = [openings, nowMs];
     this.privateBytes = privateBytes;
     if (cpuMs - this.cpuMs >= MIN_BUSY_CPU_MS) this.busyAtMs = nowMs;
     [this.answeredAtMs, this.cpuMs, this.residentBytes] = [nowMs, cpuMs, residentBytes];
+  }
+
+  /** A reader may have work for ever, and need its opener only once. */
+  get needsOpener(): boolean {
+    return this.answeredAtMs - this.openedAtMs < IDLE_MS;
   }
 
   /** Gives the time at which the reader exits if no more requests come. One with an opener is two processes, and goes sooner. */

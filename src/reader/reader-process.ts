@@ -68,7 +68,7 @@ export class ReaderProcess {
   private opener?: ChildProcess;
   private readonly handles: number;
   private readonly openerEnd: number;
-  private readonly stopWaitingForOpener: () => void;
+  private stopWaitingForOpener?: () => void;
   private alive = 0;
   private cpuMs = 0;
   private isStopped = false;
@@ -90,7 +90,7 @@ export class ReaderProcess {
       if (message === STARTED) listener.onStart();
       else listener.onReply(message as Reply);
     });
-    this.stopWaitingForOpener = onceReadable(this.openerEnd, () => whenSafeToSpawn(() => this.startOpener()));
+    this.waitForOpening();
   }
 
   get hasOpener(): boolean {
@@ -116,12 +116,23 @@ export class ReaderProcess {
     }
   }
 
+  /** It may be called only between two requests. Another opener is started when one is next needed. */
+  stopOpener(): void {
+    const { opener } = this;
+    this.opener = undefined;
+    opener?.once('exit', () => this.isStopped || this.waitForOpening()).kill('SIGKILL');
+  }
+
   stop(): void {
     if (this.isStopped) return;
     this.isStopped = true;
-    this.stopWaitingForOpener();
+    this.stopWaitingForOpener?.();
     for (const child of [this.reader, this.opener]) child?.kill('SIGKILL');
     for (const fd of [this.handles, this.openerEnd]) closeSync(fd);
+  }
+
+  private waitForOpening(): void {
+    this.stopWaitingForOpener = onceReadable(this.openerEnd, () => whenSafeToSpawn(() => this.startOpener()));
   }
 
   private startOpener(): void {
@@ -136,7 +147,7 @@ export class ReaderProcess {
   private watched(child: ChildProcess): ChildProcess {
     this.alive++;
     const onExit = (how: string) => {
-      this.stop();
+      if (child === this.reader || child === this.opener) this.stop();
       if (--this.alive === 0) this.listener.onExit(how);
     };
     child.on('exit', (status, signal) => onExit(signal ?? `status ${status}`));

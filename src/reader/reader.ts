@@ -16,18 +16,20 @@ import { dieWithParent, dropPrivileges } from '../linux/privileges.js';
 import { readProc } from '../linux/procfs.js';
 import { reasonOf } from '../profile/unnamed-causes.js';
 import { CHANNEL, STARTED } from './channels.js';
-import { FILE_REQUESTS } from './file-requests.js';
+import { openingsSoFar } from './opening.js';
 import { REQUESTS, type Reply, type Request } from './requests.js';
 
 /** By then a burst of requests is over. */
 const TIDY_AFTER_MS = 2000;
 const COLLECT_EVERY_MS = 60_000;
+/** These go through a whole file in long loops, and leave large buffers. */
+const LONG_REQUESTS: Request['name'][] = ['traits', 'table', 'symbols', 'debugFile'];
 
 function answer({ name, argument }: Request) {
   const { fds = [] } = receiveDescriptors(CHANNEL.handles) ?? {};
   try {
     limitGrowth();
-    for (const flag of flagsForOptimizing(name in FILE_REQUESTS ? 'soon' : 'late')) setFlagsFromString(flag);
+    for (const flag of flagsForOptimizing(LONG_REQUESTS.includes(name) ? 'soon' : 'late')) setFlagsFromString(flag);
     return { answer: (REQUESTS[name] as (argument: unknown, fds: number[]) => unknown)(argument, fds) };
   } catch (error) {
     return { reason: error instanceof FormatError ? 'bad_file' : reasonOf(error), message: messageOf(error) };
@@ -58,9 +60,10 @@ process.on('message', (request) => {
     cpuMs: (user + system) / 1000,
     residentBytes: resident,
     privateBytes: resident - shared,
+    openings: openingsSoFar(),
   };
   process.send?.(reply);
-  if ((request as Request).name in FILE_REQUESTS) garbage.collectBuffers();
+  if (LONG_REQUESTS.includes((request as Request).name)) garbage.collectBuffers();
   tidying.refresh();
 });
 process.send?.(STARTED);

@@ -60,6 +60,10 @@ interface Reader {
 const slownessOf = ({ pace, name }: Job): string | undefined =>
   pace === 'long' ? 'large file' : name === 'debugFile' ? 'file of any size' : undefined;
 
+/** Nothing that these requests read is about to vanish, or else a batch has waited for seconds already. */
+const canWait = ({ name, pace }: Job): boolean =>
+  pace === 'batch' || name === 'lines' || name === 'demangle' || name === 'perfMap';
+
 const idleDeadlineOf = ({ lifetime, process }: Reader): number => lifetime.idleDeadlineMs(process.hasOpener);
 
 /** Hands requests to reader processes, which it starts when they are needed and ends when they are idle. */
@@ -146,13 +150,14 @@ export class Readers {
 
   private freeReader(): Reader | undefined {
     const working = [...this.readers].filter(({ state }) => state === 'ready');
-    const idle = working.find(({ job }) => !job);
-    // No stack is cut or unnamed for want of lines, and a batch has waited for seconds already.
-    const canWait = this.queue.every(({ name, pace }) => name === 'lines' || pace === 'batch');
+    const allCanWait = this.queue.every(canWait);
     const isSlow = ({ job, sinceMs, hasStarted }: Reader) =>
-      (job?.pace === 'long' && !canWait) ||
-      (hasStarted && performance.now() - sinceMs >= (canWait ? STALL_MS : SLOW_MS));
-    if (idle || working.length >= MAX_WORKING || !working.every(isSlow)) return idle;
+      (job?.pace === 'long' && !allCanWait) ||
+      (hasStarted && performance.now() - sinceMs >= (allCanWait ? STALL_MS : SLOW_MS));
+    // What can wait does so for the first reader. Spread over all, a trickle of work would keep each of them alive.
+    const next = working.find((reader) => !reader.job || (allCanWait && !isSlow(reader)));
+    if (next) return next.job ? undefined : next;
+    if (working.length >= MAX_WORKING || !working.every(isSlow)) return undefined;
     if (isSafeToSpawn()) return this.start();
     if (this.atGateSinceMs === undefined) {
       this.atGateSinceMs = performance.now();
@@ -206,6 +211,7 @@ export class Readers {
     const [tookMs, cpuMs] = [performance.now() - reader.sinceMs, reply.cpuMs - reader.lifetime.cpuMs].map(Math.round);
     log.debug(`${job?.name} in ${job?.source} took ${tookMs} ms, and ${cpuMs} of CPU`);
     reader.lifetime.answered(performance.now(), reply);
+    if (!reader.lifetime.needsOpener) reader.process.stopOpener();
     Object.assign(reader, { job: undefined, state: 'ready', sinceMs: performance.now() });
     if ('reason' in reply) job?.reject(new Unreadable(reply.reason, reply.message));
     else job?.resolve(reply.answer);

@@ -21,4 +21,6 @@ export type Reply = ({ answer: unknown } | { reason: UnnamedCause; message: stri
   cpuMs: number;
   residentBytes: number;
   privateBytes: number;
+  /** The files that it has asked its opener for. */
+  openings: number;
 };

@@ -21,3 +21,12 @@ test('only a small reader without an opener lingers', () => {
   assert.equal(endAfterTrickle(25, true, true), 19_000);
   assert.equal(endAfterTrickle(100, true), 10_000);
 });
+
+test('an opener is needed for ten seconds after its last file, however busy its reader is', () => {
+  const lifetime = new ReaderLifetime(0, true);
+  const needs = [0, 1, 1, 1, 2].map((openings, index) => {
+    lifetime.answered(6000 * index, { cpuMs: 100 * index, privateBytes: 0, openings });
+    return lifetime.needsOpener;
+  });
+  assert.deepEqual(needs, [false, true, true, false, true]);
+});
