@@ -20,6 +20,7 @@ export interface FunctionChange {
   totalAfter: number;
   /** Of the stacks in which it is the innermost own function that explains a change. */
   credited: number;
+  creditedBefore: number;
   /** Which of its changes chance could explain. */
   mayBeChance: { self: boolean; total: boolean; credited: boolean };
 }
@@ -60,6 +61,7 @@ export function changesOf(
       totalBefore,
       totalAfter,
       credited: 0,
+      creditedBefore: 0,
       mayBeChance,
     };
   });
@@ -81,25 +83,33 @@ export function changesOf(
   for (const change of changes) {
     const id = idOf(change);
     change.credited = difference(to[id], from[id]);
+    change.creditedBefore = from[id];
     change.mayBeChance.credited = isChance(to[id], from[id], variance[id]);
   }
   return changes.sort((a, b) => b.change - a.change || (a.name < b.name ? -1 : 1));
 }
 
-/** The change to rank a function by: what it is credited with, or else that of its self weight, or else of its total. */
-export function leadingChangeOf({ credited, change, totalAfter, totalBefore, mayBeChance }: FunctionChange): {
+/** One of a function's three weights, before and after. */
+export interface MeasuredChange {
+  measure: 'credited' | 'self' | 'total';
+  before: number;
   change: number;
   mayBeChance: boolean;
-  isTotal: boolean;
-} {
+}
+
+export function totalChangeOf({ totalAfter, totalBefore, mayBeChance }: FunctionChange): MeasuredChange {
+  const change = Math.abs(totalAfter - totalBefore) > totalBefore * 1e-9 ? totalAfter - totalBefore : 0;
+  return { measure: 'total', before: totalBefore, change, mayBeChance: mayBeChance.total };
+}
+
+/** The change to rank a function by: what it is credited with, or else that of its self weight, or else of its total. */
+export function leadingChangeOf(found: FunctionChange): MeasuredChange {
+  const { credited, creditedBefore, change, selfBefore, mayBeChance } = found;
   if (Math.abs(credited) >= Math.abs(change) && credited !== 0)
-    return { change: credited, mayBeChance: mayBeChance.credited, isTotal: false };
-  if (change !== 0) return { change, mayBeChance: mayBeChance.self, isTotal: false };
-  return {
-    change: Math.abs(totalAfter - totalBefore) > totalBefore * 1e-9 ? totalAfter - totalBefore : 0,
-    mayBeChance: mayBeChance.total,
-    isTotal: true,
-  };
+    return { measure: 'credited', before: creditedBefore, change: credited, mayBeChance: mayBeChance.credited };
+  return change === 0
+    ? totalChangeOf(found)
+    : { measure: 'self', before: selfBefore, change, mayBeChance: mayBeChance.self };
 }
 
 /** What grew by more than this share of the earlier total, and by more than chance: a function, or else the total. */

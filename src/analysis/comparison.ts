@@ -120,16 +120,6 @@ function placesOfStacks(source: CallTree, target: CallTree): Int32Array {
   return places;
 }
 
-/** After less before, so that stacks that shrank are negative, as in pprof's own differences. */
-export function differenceOf(comparison: Comparison): Profile {
-  const tree = new CallTree();
-  const placeOf = copyStacks(comparison.tree, tree);
-  for (let node = 1; node < comparison.tree.size; node++) {
-    tree.add(placeOf(node), comparison.tree.selfOf(node) - comparison.before[node]);
-  }
-  return { ...comparison, tree };
-}
-
 export function describeBaseline({ kind, span, total }: Summary, scale: number): string {
   const unit = unitOf(kind);
   const scaled = Math.abs(scale - 1) < 0.005 ? '' : `, scaled to ${formatValue(total * scale, unit)}`;

@@ -4,7 +4,7 @@ import { frameName, type ProcessLabels } from '../profile/frames.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type Profile, withTree } from '../profile/profile.js';
 import { idleWaits } from './idle-waits.js';
-import { shareOf } from './slice.js';
+import { accountingOfPart } from './slice.js';
 
 export const LABEL_NAMES = ['service', 'namespace', 'pod', 'container', 'comm'] as const;
 export type LabelName = (typeof LABEL_NAMES)[number];
@@ -76,7 +76,7 @@ export function stacksWhere<P extends Profile>(profile: P, isChosen: (node: numb
     if ((weight !== 0 || source.eventsOf(node) !== 0) && isChosen(node))
       tree.add(placeOf(node), weight, source.eventsOf(node));
   }
-  const accounting = shareOf(profile.accounting, tree.total / (source.total || 1));
+  const accounting = accountingOfPart(profile, tree.total, (node) => (isChosen(node) ? source.selfOf(node) : 0));
   return {
     ...withTree(profile, tree, (node) => (isChosen(node) ? placeOf(node) : DROP)),
     accounting,

@@ -68,24 +68,32 @@ function totalsByKey<Key>(tree: CallTree, keyOf: (node: number) => Key | undefin
   return sums;
 }
 
-/** A function that calls itself is its own caller and callee, so the shares may add up to more than its total. */
+/**
+ * Each stack counts once, however often the function recurs in it: for the caller of its outermost frame, and for the
+ * callee of its innermost. So the callers add up to its total, and so do the callees with its self weight.
+ */
 export function neighboursOf(tree: CallTree, name: string): Neighbours {
   const isWanted = framesOfFunction(tree, name);
-  const holds = (node: number) => isWanted[tree.nameIdOf(node)];
-  const ranked = (keyOf: (node: number) => string | undefined): Share[] =>
-    [...totalsByKey(tree, keyOf)]
+  const [outermost, calleeOf] = [new Int32Array(tree.size), new Int32Array(tree.size)];
+  const [callers, callees] = [new Map<string, number>(), new Map<string, number>()];
+  const add = (sums: Map<string, number>, node: number, weight: number) =>
+    sums.set(tree.nameOf(node), (sums.get(tree.nameOf(node)) ?? 0) + weight);
+  let [total, self] = [0, 0];
+  for (let node = 1; node < tree.size; node++) {
+    const [parent, weight, isOwn] = [tree.parentOf(node), tree.selfOf(node), isWanted[tree.nameIdOf(node)]];
+    outermost[node] = outermost[parent] || (isOwn ? node : ROOT);
+    calleeOf[node] = isWanted[tree.nameIdOf(parent)] ? node : calleeOf[parent];
+    if (outermost[node] === ROOT || weight === 0) continue;
+    total += weight;
+    if (tree.parentOf(outermost[node]) !== ROOT) add(callers, tree.parentOf(outermost[node]), weight);
+    if (isOwn) self += weight;
+    else add(callees, calleeOf[node], weight);
+  }
+  const ranked = (sums: Map<string, number>): Share[] =>
+    [...sums]
       .map(([name, weight]) => ({ name, weight }))
       .sort((a, b) => b.weight - a.weight || (a.name < b.name ? -1 : 1));
-  let self = 0;
-  for (let node = 1; node < tree.size; node++) if (holds(node)) self += tree.selfOf(node);
-  return {
-    total: ranked((node) => (holds(node) ? name : undefined))[0]?.weight ?? 0,
-    self,
-    callers: ranked((node) =>
-      holds(node) && tree.parentOf(node) !== ROOT ? tree.nameOf(tree.parentOf(node)) : undefined,
-    ),
-    callees: ranked((node) => (holds(tree.parentOf(node)) ? tree.nameOf(node) : undefined)),
-  };
+  return { total, self, callers: ranked(callers), callees: ranked(callees) };
 }
 
 /** Heaviest first. The tree must still have its frames' lines. */

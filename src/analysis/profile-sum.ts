@@ -160,6 +160,10 @@ export function withinFrames(profile: Profile, frames: number): Profile {
 }
 
 function addAccounting(sum: Accounting, more: Accounting): void {
+  for (const [service, weight] of Object.entries(more.graftedByService ?? {})) {
+    sum.graftedByService ??= {};
+    sum.graftedByService[service] = (sum.graftedByService[service] ?? 0) + weight;
+  }
   for (const counter of ['samples', 'grafted', 'frames', 'unnamedFrames'] as const) sum[counter] += more[counter];
   for (const key of ['resampled', 'withoutLines'] as const) if (more[key]) sum[key] = (sum[key] ?? 0) + more[key];
   for (const group of ['lost', 'cut', 'unnamed', 'unnamedFramesByCause'] as const) {

@@ -1,9 +1,35 @@
+import { serviceFrame } from '../profile/frames.js';
+import { ownersOf } from '../profile/process-roots.js';
 import type { Accounting, Profile, Span } from '../profile/profile.js';
 import { TIME, treeOfRows } from '../profile/times.js';
 import { WAKE } from '../profile/wakes.js';
 
-/** The counters are kept for a whole profile, so a part of it is given its share of them. */
-export function shareOf(accounting: Accounting, share: number): Accounting {
+/** For each service's frame, the share of its weight that is in a part. `weightOf` gives the part's at a node. */
+function sharesByService(profile: Profile, weightOf: (node: number) => number): Map<string, number> {
+  const { tree } = profile;
+  const ownerOf = ownersOf(profile);
+  const sums = new Map<string | undefined, { part: number; whole: number }>();
+  for (let node = 1; node < tree.size; node++) {
+    if (tree.selfOf(node) === 0) continue;
+    const own = sums.get(ownerOf(node)?.service) ?? { part: 0, whole: 0 };
+    sums.set(ownerOf(node)?.service, own);
+    own.part += weightOf(node);
+    own.whole += tree.selfOf(node);
+  }
+  return new Map([...sums].map(([service = '', { part, whole }]) => [serviceFrame(service), part / whole]));
+}
+
+/** The counters are kept for a whole profile or service, so a part of it is given its share of them. */
+export function accountingOfPart(profile: Profile, total: number, weightOf: (node: number) => number): Accounting {
+  const { accounting } = profile;
+  const share = total / (profile.tree.total || 1);
+  const shares = accounting.graftedByService && sharesByService(profile, weightOf);
+  const graftedByService: Record<string, number> = {};
+  let grafted = accounting.grafted * share;
+  for (const [service, weight] of Object.entries(accounting.graftedByService ?? {})) {
+    graftedByService[service] = Math.round(weight * (shares?.get(service) ?? share));
+    grafted += graftedByService[service] - weight * share;
+  }
   const scaled = (causes: Record<string, number>) =>
     Object.fromEntries(Object.entries(causes).map(([cause, weight]) => [cause, Math.round(weight * share)]));
   return {
@@ -12,7 +38,8 @@ export function shareOf(accounting: Accounting, share: number): Accounting {
     lost: scaled(accounting.lost),
     cut: scaled(accounting.cut),
     unnamed: scaled(accounting.unnamed),
-    grafted: Math.round(accounting.grafted * share),
+    grafted: Math.max(0, Math.round(grafted)),
+    ...(shares && { graftedByService }),
     resampled: Math.round((accounting.resampled ?? 0) * share),
     withoutLines: Math.round((accounting.withoutLines ?? 0) * share),
   };
@@ -36,6 +63,6 @@ export function sliced<P extends Profile>(profile: P, range: Span, keepsTimes = 
     wakes: wakes?.moved(part.placeOf, overlaps),
     span: { fromMs, untilMs },
     coveredMs: untilMs - fromMs,
-    accounting: shareOf(profile.accounting, part.tree.total / (profile.tree.total || 1)),
+    accounting: accountingOfPart(profile, part.tree.total, (node) => part.weights[node]),
   };
 }

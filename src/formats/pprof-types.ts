@@ -3,6 +3,9 @@ import type { KindName } from '../profile/kinds.js';
 /** Begins the last comment of a profile that stackprobe wrote. The host follows. */
 export const OURS = 'by stackprobe on: ';
 
+/** The label of a comparison's earlier samples, whose values are negative. `pprof -diff_base` writes the same. */
+export const BASE_LABEL = 'pprof::base';
+
 interface SampleTypes {
   value: [type: string, unit: string];
   /** From the profile's unit to pprof's. */

@@ -15,7 +15,7 @@ import { KINDS } from '../profile/kinds.js';
 import { processRoots } from '../profile/process-roots.js';
 import type { Profile } from '../profile/profile.js';
 import { LocationChains } from './location-chains.js';
-import { OURS, SAMPLE_TYPES } from './pprof-types.js';
+import { BASE_LABEL, OURS, SAMPLE_TYPES } from './pprof-types.js';
 
 /** A location's mapping spans all addresses, so that each is one of the file's own. */
 class Locations {
@@ -78,14 +78,20 @@ class Locations {
 /** pprof takes the first for the program itself. */
 const mappingRank = (key: string): number => (key[0] === '\0' ? 2 : /\.so[.\0]|^\[/.test(key) ? 1 : 0);
 
-/**
- * A gzipped profile.proto. It holds whole numbers only, so fractional counts are rounded, keeping their sum.
- * `isBare` is for Pyroscope, which would make a series of the samples' count, and try to name frames by itself.
- */
-export function encodePprof(profile: Profile, { isBare = false, notes = [] as string[] } = {}): Buffer {
+interface PprofOptions {
+  /** For Pyroscope, which would make a series of the samples' count, and try to name frames by itself. */
+  isBare?: boolean;
+  notes?: string[];
+  /** Each node's earlier weight, for a comparison. */
+  before?: Float64Array;
+}
+
+/** A gzipped profile.proto. It holds whole numbers only, so fractional counts are rounded, keeping their sum. */
+export function encodePprof(profile: Profile, { isBare = false, notes = [], before }: PprofOptions = {}): Buffer {
   const { tree, span, kind, host } = profile;
   const types = SAMPLE_TYPES[kind ?? 'foreign'];
-  const events = kind && (KINDS[kind].countsWaits || (!isBare && tree.eventTotals())) ? types.events : undefined;
+  const events =
+    kind && !before && (KINDS[kind].countsWaits || (!isBare && tree.eventTotals())) ? types.events : undefined;
   const strings = new StringTable();
   const valueType = ([type, unit]: [string, string]) => ({ type: strings.dedup(type), unit: strings.dedup(unit) });
   const locations = new Locations(tree, strings, !isBare);
@@ -98,20 +104,31 @@ export function encodePprof(profile: Profile, { isBare = false, notes = [] as st
 
   const sample: SampleInput[] = [];
   const owners = new Int32Array(tree.size);
-  let remainder = 0;
-  for (let node = 1; node < tree.size; node++) {
-    owners[node] = labels[node] ? node : owners[tree.parentOf(node)];
-    if (tree.selfOf(node) === 0 && tree.eventsOf(node) === 0) continue;
-    const exact = tree.selfOf(node) * types.scale + remainder;
-    const whole = Math.round(exact) || 0;
-    remainder = exact - whole;
-    const value = Number.isSafeInteger(whole) ? whole : BigInt(whole);
-    sample.push({
-      locationId: locations.idsOf(node),
-      value: events ? [value, Math.round(tree.eventsOf(node))] : [value],
-      label: labels[owners[node]],
-    });
-  }
+  for (let node = 1; node < tree.size; node++) owners[node] = labels[node] ? node : owners[tree.parentOf(node)];
+  const addSamples = (weightOf: (node: number) => number, labelsOf: (node: number) => SampleInput['label']) => {
+    let remainder = 0;
+    for (let node = 1; node < tree.size; node++) {
+      if (weightOf(node) === 0 && !(events && tree.eventsOf(node))) continue;
+      const exact = weightOf(node) * types.scale + remainder;
+      const whole = Math.round(exact) || 0;
+      remainder = exact - whole;
+      const value = Number.isSafeInteger(whole) ? whole : BigInt(whole);
+      sample.push({
+        locationId: locations.idsOf(node),
+        value: events ? [value, Math.round(tree.eventsOf(node))] : [value],
+        label: labelsOf(node),
+      });
+    }
+  };
+  addSamples(
+    (node) => tree.selfOf(node),
+    (node) => labels[owners[node]],
+  );
+  if (before)
+    addSamples(
+      (node) => -before[node],
+      () => [{ key: strings.dedup(BASE_LABEL), str: strings.dedup('true') }],
+    );
 
   const summary = summarize(profile);
   const comments = [

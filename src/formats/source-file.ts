@@ -41,16 +41,19 @@ export async function readSourceFile(
   try {
     const { head, all } = await peeked(decoded(path === '-' ? process.stdin : piecesOf(path), name), HEAD_BYTES);
     const read = readerFor(head);
-    const isComparison = !read && hasTwoCounts(head, head.length < HEAD_BYTES);
+    let isComparison = false;
+    const sideOf = (hasTwoSides: boolean) => {
+      isComparison = hasTwoSides;
+      if (hasTwoSides && !side)
+        log.info(`${name} is a comparison, and its later counts are read; "stackprobe diff ${path}" shows the change`);
+      return hasTwoSides ? (side ?? 'after') : undefined;
+    };
+    const profile = await read?.(await wholeOf(all(true)), { name, wanted, sideOf });
+    const foldedSide = read ? undefined : sideOf(hasTwoCounts(head, head.length < HEAD_BYTES));
     if (side && !isComparison)
       throw new UsageError(`${name} lacks two counts on each line, so diff needs a second profile`);
-    if (read) return await read(await wholeOf(all(true)), { name, wanted });
-    if (isComparison && !side)
-      log.info(`${name} is a comparison, and its later counts are read; "stackprobe diff ${path}" shows the change`);
-    const reader = new FoldedReader(tree, name, {
-      isForeign: true,
-      side: isComparison ? (side ?? 'after') : undefined,
-    });
+    if (profile) return profile;
+    const reader = new FoldedReader(tree, name, { isForeign: true, side: foldedSide });
     for await (const piece of all(false)) reader.push(piece);
     reader.end();
     onFolded?.(reader.kind);

@@ -2,7 +2,15 @@ import { KeyTable } from '../base/hash-tables.js';
 import { type Aggregation, SAMPLE, Samples } from '../profile/aggregation.js';
 import { CallTree, ROOT } from '../profile/call-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
-import { LOST, type ProcessLabels, processFrames, RUNQUEUE, TRUNCATED, threadFrame } from '../profile/frames.js';
+import {
+  LOST,
+  type ProcessLabels,
+  processFrames,
+  RUNQUEUE,
+  serviceFrame,
+  TRUNCATED,
+  threadFrame,
+} from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { emptyAccounting, type Span } from '../profile/profile.js';
 import type { LongWait, Sample, SampledProcess, Stack } from '../profile/sample.js';
@@ -95,12 +103,15 @@ class Histogram {
       this.share(untimed[at], untimed[at + 1], 0, untimed[at + 2], untimed[at + 3], evenly);
 
     const grafted = graft(tree, this.cuts, history);
+    const graftedByOwner = new Map<number, number>();
     for (let row = 0; row < samples.count; row++) {
       samples.set(row, SAMPLE.atMs, Math.min(lastMs, Math.max(firstMs, samples.get(row, SAMPLE.atMs))));
       const node = grafted.get(samples.get(row, SAMPLE.node));
       if (node === undefined) continue;
       samples.set(row, SAMPLE.node, node);
-      accounting.grafted += samples.get(row, SAMPLE.weight);
+      const [owner, weight] = [samples.get(row, SAMPLE.owner), samples.get(row, SAMPLE.weight)];
+      accounting.grafted += weight;
+      graftedByOwner.set(owner, (graftedByOwner.get(owner) ?? 0) + weight);
     }
     for (let row = 0; row < wakes.count; row++)
       wakes.set(row, WAKE.node, grafted.get(wakes.get(row, WAKE.node)) ?? wakes.get(row, WAKE.node));
@@ -111,6 +122,10 @@ class Histogram {
     // An exec that keeps the name gives two processes one node.
     const byNode = (some: Set<Owner>) => new Map([...some].map(({ node, labels }) => [node, labels]));
     const owners = byNode(this.sampledOwners);
+    for (const [owner, weight] of graftedByOwner) {
+      accounting.graftedByService ??= {};
+      count(accounting.graftedByService, serviceFrame(owners.get(owner)?.service ?? ''), weight);
+    }
     wakes.processes = [...byNode(this.wakingOwners).values()];
     return {
       ...{ kind, span, window: tree, samples, owners, accounting, buildIds: {} },

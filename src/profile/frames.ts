@@ -107,6 +107,8 @@ export function startOfUnnamed(name: string): { label: string; address: number }
   return /^[0-9a-f]+$/.test(digits) ? { label: name.slice(0, at), address: Number.parseInt(digits, 16) } : undefined;
 }
 
+export const serviceFrame = (service: string): string => frameName(`[Service]${service}`);
+
 export function threadFrame(name: string): string {
   return frameName(`[Thread]${name}`);
 }

@@ -15,6 +15,8 @@ export interface Accounting {
   cut: Record<string, number>;
   /** The part of `cut` that was grafted onto a whole stack. The rest is under `[truncated]`. */
   grafted: number;
+  /** The same by each service's frame, so that a filter can take its part. */
+  graftedByService?: Record<string, number>;
   /** Weight in stacks so light that they were sampled again, to keep a long range within memory. */
   resampled?: number;
   /** Weight in stacks with a file whose inlined functions and lines were not read in time. */

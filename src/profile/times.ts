@@ -51,5 +51,5 @@ export function treeOfRows(source: CallTree, times: Times, isWanted: (row: numbe
     if (weights[node] === 0) continue;
     tree.add(placeOf(node), weights[node], Math.round((source.eventsOf(node) * weights[node]) / source.selfOf(node)));
   }
-  return { tree, placeOf, times: new Times(times.slotMs).merge(times, placeOf, isWanted) };
+  return { tree, placeOf, weights, times: new Times(times.slotMs).merge(times, placeOf, isWanted) };
 }

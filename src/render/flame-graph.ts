@@ -70,17 +70,43 @@ export function startsOf({ depths, totals }: FlameGraph): Float64Array {
   return starts;
 }
 
-/** The weight under frames with a matching name. A match inside another counts once. */
-export function matchedWeight({ nameIds, depths, totals }: FlameGraph, matches: readonly boolean[]): number {
+/**
+ * Says what share of the frame that is zoomed into lies under matching names, given by their ids. A match inside
+ * another counts once, and its callers do not count.
+ */
+export function describeMatches(
+  { nameIds, depths, totals, isWhole }: FlameGraph,
+  matches: readonly boolean[],
+  zoomed = 0,
+): string {
   let weight = 0;
   let matchDepth = Infinity;
-  for (let frame = 1; frame < depths.length; frame++) {
+  for (let frame = zoomed || 1; frame === zoomed || depths[frame] > depths[zoomed]; frame++) {
     if (depths[frame] > matchDepth) continue;
     matchDepth = matches[nameIds[frame]] ? depths[frame] : Infinity;
     if (matches[nameIds[frame]]) weight += totals[frame];
   }
-  return weight;
+  return `Matched ${isWhole ? '' : 'at least '}${formatShare(weight, totals[zoomed])}${zoomed > 0 ? ' of the zoom' : ''}`;
 }
+
+/** Names each frame by its path from the root, so that a zoom outlasts a change of range or filter. */
+export function pathKeys({ names, nameIds, depths }: FlameGraph): number[] {
+  const hashes = names.map((name) =>
+    [...name].reduce((hash, letter) => Math.imul(hash ^ letter.charCodeAt(0), 0x01000193), 1),
+  );
+  const path = [0];
+  return depths.map((depth, frame) => {
+    if (depth > 0)
+      path[depth] = Math.imul(path[depth - 1] ^ (path[depth - 1] >>> 15) ^ hashes[nameIds[frame]], 0x9e3779b1) >>> 0;
+    return path[depth];
+  });
+}
+
+/** The frame that a URL's `zoom` stands for, or else the root. */
+export const frameOfZoom = (keys: number[], zoom: string): number =>
+  Math.max(0, keys.indexOf(Number.parseInt(zoom, 36)));
+
+export const zoomOfFrame = (keys: number[], frame: number): string => (frame === 0 ? '' : keys[frame].toString(36));
 
 /** A frame's tooltip: `name (1.20 s, 40.00%, 12 waits)`. */
 export function describeFrame({ unit, names, nameIds, totals, waits, changes }: FlameGraph, frame: number): string {

@@ -1,4 +1,4 @@
-import { describeBaseline, differenceOf, type Subject, shapedSubject } from '../analysis/comparison.js';
+import { describeBaseline, type Subject, shapedSubject } from '../analysis/comparison.js';
 import { describeFilter, type Filter } from '../analysis/filter.js';
 import { describeShape, type Shape } from '../analysis/shape.js';
 import { summarize, titleOf } from '../analysis/summary.js';
@@ -48,9 +48,7 @@ export async function encodeOutput(
         lastLine: presentation.isBare ? '' : kindLineOf(shown),
       });
     case '.pb.gz':
-      return (await import('../formats/pprof.js')).encodePprof(comparison ? differenceOf(comparison) : shown, {
-        notes,
-      });
+      return (await import('../formats/pprof.js')).encodePprof(shown, { notes, before: comparison?.before });
     case '.svg': {
       const { FULL_DETAIL, renderGraphSvg } = await import('./svg.js');
       const graph = (isInverted ? invertedGraphOf : flameGraphOf)(

@@ -49,6 +49,7 @@ const facts = {
     lost: v.record(v.string(), amount),
     cut: v.record(v.string(), amount),
     grafted: amount,
+    graftedByService: v.optional(v.record(v.string(), amount)),
     resampled: v.optional(amount),
     withoutLines: v.optional(amount),
     frames: amount,

@@ -24,6 +24,8 @@ export type Parameter =
   | ('inverted' | 'format' | 'zone' | 'search' | 'function');
 
 export const DEFAULT_LAST = '1h';
+/** Of each list about one function. An answer has one more where there were more. */
+export const MAX_FUNCTION_ROWS = 50;
 
 /** The weight in each step of time. Null was not measured. */
 export interface HeatMap {
@@ -53,7 +55,8 @@ export interface Answers {
   profile: { view: ProfileView; notes: string[] };
   /** When the functions that are searched for ran, as rates. */
   activity: HeatMap;
-  function: Neighbours & { lines: LineWeights[]; wakers?: Share[]; work?: Work[] };
+  /** `wholeTotal` is over all of the function's lines, which its lines and its wakers are shares of. */
+  function: Neighbours & { wholeTotal: number; lines: LineWeights[]; wakers?: Share[]; work?: Work[] };
   findings: { findings: Finding[] };
 }
 

@@ -9,7 +9,7 @@ import {
   withoutLine,
 } from '../analysis/neighbours.js';
 import { ranksOf } from '../analysis/ownership.js';
-import { mostTelling, shaped } from '../analysis/shape.js';
+import { focused, mostTelling, shaped } from '../analysis/shape.js';
 import { WAITING, waitedUs, wakersWork } from '../analysis/wakers.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { KINDS } from '../profile/kinds.js';
@@ -17,10 +17,10 @@ import { ownersOf } from '../profile/process-roots.js';
 import type { Profile } from '../profile/profile.js';
 import { WAKE } from '../profile/wakes.js';
 import type { Source } from './answers.js';
-import type { Answers, Work } from './api.js';
+import { type Answers, MAX_FUNCTION_ROWS, type Work } from './api.js';
 import type { Query } from './query.js';
 
-const MAX_ROWS = 50;
+const MAX_ROWS = MAX_FUNCTION_ROWS + 1;
 
 const heaviest = <T extends Share>(sums: Map<string, T>): T[] =>
   [...sums.values()].sort((a, b) => b.weight - a.weight).slice(0, MAX_ROWS);
@@ -99,11 +99,13 @@ export async function functionAnswer(source: Source, query: Query): Promise<Answ
   // Own frames have no callees to show.
   const { tree } = shaped(profile, { ...shape, frames: shape.frames === 'own' ? 'user' : shape.frames });
   const { callers, callees, ...weights } = neighboursOf(tree, name);
+  const stacks = shape.focus && !shape.wakers ? focused(profile, withoutLine(shape.focus)) : profile;
   return {
     ...weights,
+    wholeTotal: neighboursOf(stacks.tree, withoutLine(name)).total,
     callers: callers.slice(0, MAX_ROWS),
     callees: callees.slice(0, MAX_ROWS),
-    lines: linesOf(profile.tree, name).slice(0, MAX_ROWS),
-    ...(await wakersOf(source, query, profile, all, withoutLine(name))),
+    lines: linesOf(stacks.tree, name).slice(0, MAX_ROWS),
+    ...(await wakersOf(source, query, stacks, all, withoutLine(name))),
   };
 }

@@ -1,9 +1,14 @@
 // The script inside every SVG. It redraws the graph from its data, at the window's width.
 
 import type { KindName } from '../../src/profile/kinds.js';
-import { formatShare } from '../../src/profile/units.js';
 import { colouring, MATCH_COLOUR } from '../../src/render/colours.js';
-import { describeFrame, type FlameGraph, matchedWeight, nameMatcher, startsOf } from '../../src/render/flame-graph.js';
+import {
+  describeFrame,
+  describeMatches,
+  type FlameGraph,
+  nameMatcher,
+  startsOf,
+} from '../../src/render/flame-graph.js';
 import { fittedLabel, SVG_LAYOUT, svgHeight } from '../../src/render/svg-layout.js';
 import { inflatedJson } from '../inflate.js';
 import { byId, setHeaderAsHtml } from './header.js';
@@ -78,8 +83,7 @@ function draw(): void {
     const label = fittedLabel(names[nameIds[frame]], frameWidth);
     if (label) shape(group, 'text', { x: x + 3, y: y + row / 2 + 3.5 }, label);
   }
-  const share = formatShare(matchedWeight(graph, matches), totals[0]);
-  byId('matched').textContent = search.value && `Matched ${graph.isWhole ? '' : 'at least '}${share}`;
+  byId('matched').textContent = search.value && describeMatches(graph, matches, zoomed);
   reset.disabled = zoomed === 0 && search.value === '';
 }
 

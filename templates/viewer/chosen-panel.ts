@@ -1,12 +1,12 @@
 import type { Share } from '../../src/analysis/neighbours.js';
 import { shortPath } from '../../src/profile/frames.js';
 import { formatShare, formatValue, type Unit } from '../../src/profile/units.js';
-import type { Answers } from '../../src/viewer/api.js';
+import { type Answers, MAX_FUNCTION_ROWS } from '../../src/viewer/api.js';
 import { byId, element, refill } from './dom.js';
 import { barRow, functionRow, table, weightCell } from './tables.js';
 import type { UrlState } from './url-state.js';
 
-/** One function's lines, callers and callees, and for a wait its wakers. Shares are of the function's own total. */
+/** One function's lines, callers and callees, and for a wait its wakers. Shares are of its own total. */
 export class ChosenPanel {
   private name = '';
 
@@ -30,39 +30,49 @@ export class ChosenPanel {
     byId('chosen-facts').textContent = message;
   }
 
-  show({ total, self, callers, callees, lines, wakers, work }: Answers['function'], unit: Unit): void {
-    const cell = (weight: number) => weightCell(weight, unit, total);
-    const head = (...labels: string[]) => labels.map((label) => element('th', {}, label));
-    const shares = (list: Share[]) =>
-      list.map(({ name, weight }) => functionRow(this.state, name, weight / total, cell(weight)));
+  show({ total, wholeTotal, self, callers, callees, lines, wakers, work }: Answers['function'], unit: Unit): void {
+    const cell = (weight: number, whole: number) => weightCell(weight, unit, whole);
+    const list = (id: string, labels: string[], rows: HTMLElement[], emptyText: string) => {
+      const head = labels.map((label) => element('th', {}, label));
+      return table(id, head, rows.slice(0, MAX_FUNCTION_ROWS), emptyText, rows.length > MAX_FUNCTION_ROWS);
+    };
+    const shares = (all: Share[]) =>
+      all.map(({ name, weight }) => functionRow(this.state, name, weight / total, cell(weight, total)));
     const lineRows = lines.map(({ file, line, ...weights }) =>
       barRow(
         element('code', { title: `${file}:${line}` }, `${shortPath(file)}:${line}`),
-        weights.total / total,
-        cell(weights.self),
-        cell(weights.total),
+        weights.total / wholeTotal,
+        cell(weights.self, wholeTotal),
+        cell(weights.total, wholeTotal),
       ),
     );
+    // A function that ends others' waits has more of those than of its own.
+    const wholeOf = (all: Share[] = []) =>
+      Math.max(
+        wholeTotal,
+        all.reduce((sum, { weight }) => sum + weight, 0),
+      );
+    const [waited, worked] = [wholeOf(wakers), wholeOf(work)];
     const wakerRows = wakers?.map(({ name, weight }) =>
-      barRow(element('code', { title: name }, name), weight / total, cell(weight)),
+      barRow(element('code', { title: name }, name), weight / waited, cell(weight, waited)),
     );
     const workRows = work?.map(({ name, leaf, isWaiting, weight }) =>
       functionRow(
         this.state,
         name,
-        weight / total,
+        weight / worked,
         element('td', { title: leaf, className: 'doing' }, isWaiting ? `waiting in ${leaf}` : 'on a CPU'),
-        cell(weight),
+        cell(weight, worked),
       ),
     );
     byId('chosen-facts').textContent =
       `total ${formatValue(total, unit)}, of it in its own code ${formatShare(self, total)}`;
     refill(byId('chosen-tables'), [
-      table('callers', head('Callers', 'Total'), shares(callers), 'None.'),
-      table('callees', head('Callees', 'Total'), shares(callees), 'None.'),
-      table('its-lines', head('Lines', 'Self', 'Total'), lineRows, 'No lines are known.'),
-      ...(wakerRows ? [table('its-wakers', head('Woken by', 'Waited'), wakerRows, 'No long wait ended here.')] : []),
-      ...(workRows?.length ? [table('work', head('Meanwhile the waker was in', '', 'Time'), workRows, '')] : []),
+      list('its-lines', ["The function's lines", 'Self', 'Total'], lineRows, 'No lines are known.'),
+      ...(wakerRows ? [list('its-wakers', ['Woken by', 'Waited'], wakerRows, 'No long wait ended here.')] : []),
+      ...(workRows?.length ? [list('work', ['Meanwhile the waker was in', 'Doing', 'Time'], workRows, '')] : []),
+      list('callers', ['Callers', 'Total'], shares(callers), 'None.'),
+      list('callees', ['Callees', 'Total'], shares(callees), 'None.'),
     ]);
   }
 }

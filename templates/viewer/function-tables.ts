@@ -1,4 +1,4 @@
-import { type FunctionChange, leadingChangeOf } from '../../src/analysis/changes.js';
+import { type FunctionChange, leadingChangeOf, totalChangeOf } from '../../src/analysis/changes.js';
 import { formatValue, signed } from '../../src/profile/units.js';
 import { nameMatcher } from '../../src/render/flame-graph.js';
 import type { ProfileView } from '../../src/render/view.js';
@@ -7,6 +7,11 @@ import { functionRow, table, weightCell } from './tables.js';
 import type { UrlState } from './url-state.js';
 
 const MAX_ROWS = 200;
+const MEASURES = {
+  credited: 'With the code that it calls, but for functions that are listed themselves',
+  self: 'In its own code alone',
+  total: 'With all that it calls',
+};
 const SORTS = { name: 'Function', self: 'Self', total: 'Total' } as const;
 
 function weightsTable(
@@ -34,27 +39,24 @@ function weightsTable(
     .map(({ name, self, total }) =>
       functionRow(state, name, (sort === 'total' ? total : self) / summary.total, cell(self), cell(total)),
     );
-  return table('functions', head, rows, 'No function matches.');
+  return table('functions', head, rows, 'No function matches.', sorted.length > MAX_ROWS);
 }
 
 /** Those that only hold a change, and do not explain it, are listed for a search or by total. What may be chance is last. */
 function changeTables({ graph }: ProfileView, changes: FunctionChange[], state: UrlState): HTMLElement[] {
   const isByTotal = state.get('sort') === 'total';
-  const byTotal = ({ totalAfter, totalBefore, mayBeChance }: FunctionChange) => ({
-    change: totalAfter - totalBefore,
-    mayBeChance: mayBeChance.total,
-    isTotal: false,
-  });
   const leads = changes
-    .map((each) => ({ ...each, ...(isByTotal ? byTotal(each) : leadingChangeOf(each)) }))
+    .map((each) => ({ name: each.name, ...(isByTotal ? totalChangeOf(each) : leadingChangeOf(each)) }))
+    .map((each) => ({ ...each, isTotal: !isByTotal && each.measure === 'total' }))
     .filter(({ isTotal }) => !isTotal || state.get('search').trim());
   const tierOf = ({ mayBeChance, isTotal }: (typeof leads)[number]) => 2 * Number(mayBeChance) + Number(isTotal);
   leads.sort((a, b) => tierOf(a) - tierOf(b) || Math.abs(b.change) - Math.abs(a.change));
   const largest = leads.reduce((most, { change }) => Math.max(most, Math.abs(change)), 0);
-  const cell = (weight: number) => element('td', { className: 'side' }, formatValue(weight, graph.unit));
   const lists = { Grew: leads.filter(({ change }) => change > 0), Shrank: leads.filter(({ change }) => change < 0) };
   return Object.entries(lists).map(([title, list]) => {
-    const rows = list.slice(0, MAX_ROWS).map(({ name, change, totalBefore, totalAfter, mayBeChance, isTotal }) => {
+    const rows = list.slice(0, MAX_ROWS).map(({ name, measure, before, change, mayBeChance, isTotal }) => {
+      const cell = (weight: number) =>
+        element('td', { className: 'side', title: MEASURES[measure] }, formatValue(weight, graph.unit));
       const why = mayBeChance
         ? 'Chance could explain this'
         : isTotal
@@ -62,7 +64,7 @@ function changeTables({ graph }: ProfileView, changes: FunctionChange[], state: 
           : '';
       const text = `${mayBeChance ? '~' : ''}${signed(change, formatValue(change, graph.unit))}`;
       const changeCell = element('td', { className: why ? 'change doubtful' : 'change', title: why }, text);
-      return functionRow(state, name, Math.abs(change) / largest, cell(totalBefore), cell(totalAfter), changeCell);
+      return functionRow(state, name, Math.abs(change) / largest, cell(before), cell(before + change), changeCell);
     });
     const onclick = () => state.set({ sort: isByTotal ? '' : 'total' });
     const switchText = isByTotal ? 'Change of total' : 'Change';
@@ -71,10 +73,10 @@ function changeTables({ graph }: ProfileView, changes: FunctionChange[], state: 
       { type: 'button', value: `sort ${title}`, title: 'Rank by what each explains, or by its total', onclick },
       switchText,
     );
-    const head = [title, 'Total before', 'after', sorter].map((label, column) =>
+    const head = [title, 'Before', 'After', sorter].map((label, column) =>
       element('th', { className: column % 3 ? 'side' : '' }, label),
     );
-    return table(title.toLowerCase(), head, rows, `Nothing ${title.toLowerCase()}.`);
+    return table(title.toLowerCase(), head, rows, `Nothing ${title.toLowerCase()}.`, list.length > MAX_ROWS);
   });
 }
 

@@ -2,7 +2,7 @@ import flamegraph from 'd3-flame-graph';
 import { select } from 'd3-selection';
 import type { KindName } from '../../src/profile/kinds.js';
 import { colouring, MATCH_COLOUR } from '../../src/render/colours.js';
-import { describeFrame, type FlameGraph } from '../../src/render/flame-graph.js';
+import { describeFrame, type FlameGraph, frameOfZoom, pathKeys, zoomOfFrame } from '../../src/render/flame-graph.js';
 import { fittedLabel } from '../../src/render/svg-layout.js';
 import { byId, onResize } from './dom.js';
 
@@ -27,19 +27,6 @@ interface Shown {
   zoom: string;
 }
 
-/** Names a frame by its path from the root, so that a zoom outlasts a change of range or filter. */
-function pathKeys({ names, nameIds, depths }: FlameGraph): number[] {
-  const hashes = names.map((name) =>
-    [...name].reduce((hash, letter) => Math.imul(hash ^ letter.charCodeAt(0), 0x01000193), 1),
-  );
-  const path = [0];
-  return depths.map((depth, frame) => {
-    if (depth > 0)
-      path[depth] = Math.imul(path[depth - 1] ^ (path[depth - 1] >>> 15) ^ hashes[nameIds[frame]], 0x9e3779b1) >>> 0;
-    return path[depth];
-  });
-}
-
 /** The flame graph, root on top. Only the frames wide enough to see are handed to d3, so a large one stays quick. */
 export class GraphView {
   private readonly box = byId('graph');
@@ -55,13 +42,12 @@ export class GraphView {
     this.box.addEventListener('focus', () => this.moveCursor(this.cursor));
   }
 
-  /** Returns the name of the frame that is zoomed into, if one is. */
-  show(shown: Shown): string {
+  /** Returns the frame that is zoomed into, or else the root. */
+  show(shown: Shown): number {
     if (shown.graph !== this.shown?.graph) this.keys = pathKeys(shown.graph);
     this.shown = shown;
     this.draw();
-    const zoomed = this.keys.indexOf(Number.parseInt(shown.zoom, 36));
-    return zoomed > 0 ? shown.graph.names[shown.graph.nameIds[zoomed]] : '';
+    return frameOfZoom(this.keys, shown.zoom);
   }
 
   private draw(): void {
@@ -72,7 +58,7 @@ export class GraphView {
       return;
     }
     const { graph, kind, matches, zoom } = this.shown;
-    const zoomed = Math.max(0, this.keys.indexOf(Number.parseInt(zoom, 36)));
+    const zoomed = frameOfZoom(this.keys, zoom);
     const colourOf = colouring(graph, kind);
     const { root, top } = this.visibleFrames(graph, zoomed, width);
     const chart = flamegraph<Frame>()
@@ -118,7 +104,7 @@ export class GraphView {
   }
 
   private zoomTo({ index }: Frame): void {
-    this.onZoom(index === 0 ? '' : this.keys[index].toString(36));
+    this.onZoom(zoomOfFrame(this.keys, index));
   }
 
   private onClick(event: Event): void {

@@ -1,10 +1,11 @@
 import { describeBaseline } from '../../src/analysis/comparison.js';
+import { withoutLine } from '../../src/analysis/neighbours.js';
 import { FRAME_CHOICES } from '../../src/analysis/shape.js';
 import { describeScope, describeTrust } from '../../src/analysis/summary.js';
 import { KINDS } from '../../src/profile/kinds.js';
 import { formatShare, type Unit } from '../../src/profile/units.js';
 import { legendOf } from '../../src/render/colours.js';
-import { matchedWeight, nameMatcher } from '../../src/render/flame-graph.js';
+import { describeMatches, nameMatcher } from '../../src/render/flame-graph.js';
 import type { Answers } from '../../src/viewer/api.js';
 import { byId, choice, element, refill, showValue, swatch } from './dom.js';
 import { showFunctionTables } from './function-tables.js';
@@ -97,13 +98,16 @@ export class ProfilePanel {
     const isEmpty = summary.total === 0 && !comparison?.changes.length;
     byId('empty').textContent = isEmpty ? emptyText : '';
     byId('results').hidden = isEmpty;
-    const matches = graph.names.map(picked ? (name) => name === picked : nameMatcher(search));
-    const exact = view.functions.find(({ name }) => name === picked)?.total;
-    const share = formatShare(exact ?? matchedWeight(graph, matches), summary.total);
-    byId('matched').textContent =
-      (search.trim() || picked) && `Matched ${graph.isWhole || exact ? '' : 'at least '}${share}`;
+    const matches = graph.names.map(
+      picked ? (name) => name === picked || withoutLine(name) === picked : nameMatcher(search),
+    );
     const zoomed = this.graph.show({ graph, kind: summary.kind, matches, zoom: state.get('zoom') });
+    // The table knows a function's total even where the graph has left its lightest frames out.
+    const exact = zoomed === 0 && !state.get('lines') && view.functions.find(({ name }) => name === picked)?.total;
+    byId('matched').textContent =
+      (search.trim() || picked) &&
+      (exact ? `Matched ${formatShare(exact, summary.total)}` : describeMatches(graph, matches, zoomed));
     showFunctionTables(view, state);
-    return picked || zoomed;
+    return picked || (zoomed > 0 ? graph.names[graph.nameIds[zoomed]] : '');
   }
 }

@@ -3,9 +3,18 @@ import { partsOfName } from '../../src/render/labels.js';
 import { element } from './dom.js';
 import type { UrlState } from './url-state.js';
 
-export function table(id: string, head: HTMLElement[], rows: HTMLElement[], emptyText: string): HTMLElement {
-  const body =
-    rows.length > 0 ? rows : [element('tr', {}, element('td', { colSpan: head.length, className: 'none' }, emptyText))];
+/** `isCut` says that there were more rows than these. */
+export function table(
+  id: string,
+  head: HTMLElement[],
+  rows: HTMLElement[],
+  emptyText: string,
+  isCut = false,
+): HTMLElement {
+  const note = rows.length === 0 ? emptyText : isCut && `Only the first ${rows.length} are listed.`;
+  const body = note
+    ? [...rows, element('tr', {}, element('td', { colSpan: head.length, className: 'none' }, note))]
+    : rows;
   const made = element(
     'table',
     { id },

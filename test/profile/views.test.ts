@@ -138,18 +138,23 @@ const foldedOf = (list) =>
     list.map(([labels, frames, weight]) => [labels, frames.join(';'), weight]),
   );
 
-test('callers and callees are those summed from the stacks, recursion included', () => {
+test("callers and callees share out a function's total, however often it recurs", () => {
   const property = fc.property(stacks, (list) => {
     const { total, self, callers, callees } = neighboursOf(foldedOf(list).tree, 'a');
-    const calls = (caller, callee) =>
-      weightOf(list, (frames) => frames.some((name, at) => name === caller && frames[at + 1] === callee));
+    const beside = (other, placeIn) =>
+      weightOf(list, (frames) => frames.includes('a') && frames[placeIn(frames)] === other);
+    const sumOf = (shares) => shares.reduce((sum, { weight }) => sum + weight, 0);
+    assert.ok(sumOf(callers) <= total && sumOf(callees) + self === total);
     assert.deepEqual(
       [total, self],
       [weightOf(list, (frames) => frames.includes('a')), weightOf(list, (frames) => frames.at(-1) === 'a')],
     );
     for (const other of ['a', 'b', 'c']) {
       const found = [callers, callees].map((shares) => shares.find(({ name }) => name === other)?.weight ?? 0);
-      assert.deepEqual(found, [calls(other, 'a'), calls('a', other)]);
+      assert.deepEqual(found, [
+        beside(other, (frames) => frames.indexOf('a') - 1),
+        beside(other, (frames) => frames.lastIndexOf('a') + 1),
+      ]);
     }
   });
   fc.assert(property, propertyRuns());

@@ -126,7 +126,7 @@ test('search, zoom, inversion and sorting all survive a reload', BROWSER, async 
     ];
   };
   const expected = [
-    'Matched 60.00%',
+    'Matched 100.00% of the zoom',
     ['serve', 'encode'],
     ['all', 'encode', 'serve', 'main', '[10]nginx', '[Con]web', '[Pod]web-0'],
   ];

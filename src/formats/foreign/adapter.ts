@@ -20,6 +20,8 @@ export interface Source {
   name: string;
   /** What the user says that it holds. */
   wanted?: KindName;
+  /** For a format that can hold a comparison: gives the side of it to read. */
+  sideOf(isComparison: boolean): 'before' | 'after' | undefined;
 }
 
 /** For formats that give time, and do not say of what. */

@@ -6,8 +6,8 @@ import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '..
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile } from '../../profile/profile.js';
-import { OURS, SAMPLE_TYPES } from '../pprof-types.js';
-import { addStack, MICROSECONDS, profileOf } from './adapter.js';
+import { BASE_LABEL, OURS, SAMPLE_TYPES } from '../pprof-types.js';
+import { addStack, MICROSECONDS, profileOf, type Source } from './adapter.js';
 
 /** The year 9999. */
 const MAX_TIME_MS = 253402300799999;
@@ -104,8 +104,8 @@ function locationsOf(
   );
 }
 
-/** Reads a profile.proto that is no longer gzipped. `wanted` picks among several sorts of values. */
-export function readPprof(bytes: Buffer, wanted?: KindName): Profile {
+/** Reads a profile.proto that is no longer gzipped. The kind that is wanted picks among several sorts of values. */
+export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {}): Profile {
   const pprof = decoded(bytes);
   const text = (index: number | bigint) => pprof.stringTable.strings[Number(index)] ?? '';
   const host = pprof.comment
@@ -117,9 +117,12 @@ export function readPprof(bytes: Buffer, wanted?: KindName): Profile {
   const locations = locationsOf(pprof, text, tree, host !== undefined);
   const labelled = new Map<number, Pprof['sample'][number]['label']>();
   let samples = 0;
-  for (const { locationId, value, label } of pprof.sample) {
-    const [amount, count] = [Number(value[column] ?? 0), Math.max(0, Number(value[events] ?? 0))];
-    if (amount < 0 || amount >= 2 ** 63)
+  const isBase = ({ label }: Pprof['sample'][number]) => label.some(({ key }) => text(key) === BASE_LABEL);
+  const isEarlier = sideOf?.(pprof.sample.some(isBase)) === 'before';
+  for (const { locationId, value, label } of pprof.sample.filter((sample) => isBase(sample) === isEarlier)) {
+    const valueAt = (index: number) => (isEarlier ? -1 : 1) * Number(BigInt.asIntN(64, BigInt(value[index] ?? 0)));
+    const [amount, count] = [valueAt(column), Math.max(0, valueAt(events))];
+    if (amount < 0)
       throw new FormatError(
         'it has negative values, as a difference of two profiles does; give both to "stackprobe diff"',
       );
@@ -145,6 +148,6 @@ export function readPprof(bytes: Buffer, wanted?: KindName): Profile {
   const [fromMs, lengthMs] = [pprof.timeNanos, pprof.durationNanos].map((nanoseconds) =>
     Number(BigInt(nanoseconds) / 1_000_000n),
   );
-  const isTimed = kind && fromMs > 0 && lengthMs > 0 && fromMs + lengthMs < MAX_TIME_MS;
+  const isTimed = kind && !isEarlier && fromMs > 0 && lengthMs > 0 && fromMs + lengthMs < MAX_TIME_MS;
   return { ...profile, span: isTimed ? { fromMs, untilMs: fromMs + lengthMs } : undefined };
 }

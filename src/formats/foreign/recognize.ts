@@ -50,7 +50,7 @@ export function readerFor(head: Buffer): Reader | undefined {
   const [, other] = NOT_READ.find(([start]) => start.test(head.toString('latin1', 0, 64))) ?? [];
   if (other) return () => Promise.reject(new FormatError(`it seems to be ${other}`));
   if (isPprof(head.subarray(0, 33)))
-    return async (bytes, { wanted }) => (await import('./pprof.js')).readPprof(bytes, wanted);
+    return async (bytes, source) => (await import('./pprof.js')).readPprof(bytes, source);
   const text = textOf(head.subarray(0, TEXT_BYTES));
   if (/^\s*(\[\s*)?\{\s*"/.test(text))
     return async (bytes, source) => (await import('./json.js')).readJson(wholeTextOf(bytes, source), source);
