@@ -42,13 +42,52 @@ const toneOf = (frameKind: FrameKind, kind: KindName = 'oncpu'): Tone =>
 
 export const classColour = (frameKind: FrameKind, kind?: KindName): string => hex(toneOf(frameKind, kind));
 
+export function hashOfName(name: string): number {
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
+  return hash;
+}
+
+export const SERVICE_COLOURS = [
+  '#4c8edb',
+  '#f2a03d',
+  '#55b37a',
+  '#e0675f',
+  '#9d7fd6',
+  '#45b8c4',
+  '#d67fb1',
+  '#b5b83f',
+  '#a5714e',
+];
+export const OTHER_SERVICES_COLOUR = '#98a1ad';
+
+/** A service's colour comes from its name, unless one that is shown beside it has that already. It then keeps it. */
+export class ServiceColours {
+  private readonly indexes = new Map<string, number>();
+
+  of(services: string[]): Map<string, string> {
+    const { indexes } = this;
+    const taken = new Set<number>();
+    const isKnown = (service: string) => Number(indexes.has(service));
+    const colours = services
+      .toSorted((a, b) => isKnown(b) - isKnown(a))
+      .map((service) => {
+        let index = indexes.get(service) ?? (hashOfName(service) >>> 8) % SERVICE_COLOURS.length;
+        while (taken.has(index) && taken.size < SERVICE_COLOURS.length) index = (index + 1) % SERVICE_COLOURS.length;
+        taken.add(index);
+        indexes.set(service, index);
+        return [service, SERVICE_COLOURS[index]] as const;
+      });
+    return new Map(colours);
+  }
+}
+
 /** The hue says what sort of frame it is. The shade comes from the name alone, so it is the same in every graph. */
 function nameColour(name: string, frameKind: FrameKind, kind?: KindName): string {
   if (name === WOKEN_BY) return '#7fd1ae';
   if (name === RUNQUEUE) return '#f58a7a';
   if (name === LOST) return '#9a9a9a';
-  let hash = 0x811c9dc5;
-  for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
+  const hash = hashOfName(name);
   const [hue, saturation, lightness] = toneOf(frameKind, kind);
   return hex([hue + ((hash >>> 8) % 17) - 8, saturation, lightness + ((hash >>> 20) % 11) - 5]);
 }

@@ -3,6 +3,7 @@ import { FRAME_KINDS } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { heaviestNodes, preorder } from '../profile/tree-order.js';
 import { formatCount, formatShare, formatValue, signed, type Unit, unitOf } from '../profile/units.js';
+import { hashOfName } from './colours.js';
 
 /** The frames to draw, as columns of plain numbers. Frame 0 is the root, and each is followed by its callees. */
 export interface FlameGraph {
@@ -17,16 +18,26 @@ export interface FlameGraph {
   waits?: number[];
   /** In a comparison: how much the frame's total grew. */
   changes?: number[];
+  /** For the views that an SVG makes by itself: the part of each total in idle waits, and each name's rank as own code. */
+  idle?: number[];
+  ranks?: number[];
   /** False when the lightest frames were left out. */
   isWhole: boolean;
 }
 
-/** `before` holds each node's earlier weight, for a comparison. */
+/** What else a graph may hold. The first two are by node, and the last by frame id. */
+export interface GraphExtras {
+  /** The earlier weights, for a comparison. */
+  before?: Float64Array;
+  idle?: Float64Array;
+  ranks?: Uint8Array;
+}
+
 export function flameGraphOf(
   tree: CallTree,
   kind: KindName | undefined,
   maxFrames: number,
-  before?: Float64Array,
+  { before, idle, ranks }: GraphExtras = {},
 ): FlameGraph {
   const totals = tree.totals();
   const chosen = heaviestNodes(totals, maxFrames);
@@ -55,6 +66,11 @@ export function flameGraphOf(
   if (waits) graph.waits = Array.from(nodes, (node) => waits[node]);
   const earlier = before && tree.summedUp(before);
   if (earlier) graph.changes = Array.from(nodes, (node) => totals[node] - earlier[node]);
+  const idleTotals = idle && tree.summedUp(idle);
+  if (idleTotals) graph.idle = Array.from(nodes, (node) => idleTotals[node]);
+  if (ranks) graph.ranks = [ranks[0]];
+  for (let id = 1; ranks && graph.ranks && id < listedIds.length; id++)
+    if (listedIds[id]) graph.ranks[listedIds[id]] = ranks[id];
   return graph;
 }
 
@@ -70,15 +86,12 @@ export function startsOf({ depths, totals }: FlameGraph): Float64Array {
   return starts;
 }
 
-/**
- * Says what share of the frame that is zoomed into lies under matching names, given by their ids. A match inside
- * another counts once, and its callers do not count.
- */
-export function describeMatches(
-  { nameIds, depths, totals, isWhole }: FlameGraph,
+/** The weight under matching names, given by their ids, within one frame. A match inside another counts once. */
+export function matchedWeight(
+  { nameIds, depths, totals }: FlameGraph,
   matches: readonly boolean[],
   zoomed = 0,
-): string {
+): number {
   let weight = 0;
   let matchDepth = Infinity;
   for (let frame = zoomed || 1; frame === zoomed || depths[frame] > depths[zoomed]; frame++) {
@@ -86,14 +99,17 @@ export function describeMatches(
     matchDepth = matches[nameIds[frame]] ? depths[frame] : Infinity;
     if (matches[nameIds[frame]]) weight += totals[frame];
   }
-  return `Matched ${isWhole ? '' : 'at least '}${formatShare(weight, totals[zoomed])}${zoomed > 0 ? ' of the zoom' : ''}`;
+  return weight;
+}
+
+export function describeMatches(graph: FlameGraph, matches: readonly boolean[], zoomed: number): string {
+  const share = formatShare(matchedWeight(graph, matches, zoomed), graph.totals[zoomed]);
+  return `Matched ${graph.isWhole ? '' : 'at least '}${share}${zoomed > 0 ? ' of the zoom' : ''}`;
 }
 
 /** Names each frame by its path from the root, so that a zoom outlasts a change of range or filter. */
 export function pathKeys({ names, nameIds, depths }: FlameGraph): number[] {
-  const hashes = names.map((name) =>
-    [...name].reduce((hash, letter) => Math.imul(hash ^ letter.charCodeAt(0), 0x01000193), 1),
-  );
+  const hashes = names.map(hashOfName);
   const path = [0];
   return depths.map((depth, frame) => {
     if (depth > 0)

@@ -37,6 +37,9 @@ function withoutArguments(text: string): string {
 /** A frame's text, and then ever shorter forms of it. All hold the function's own name whole. */
 export function* shorterLabels(text: string): Generator<string> {
   yield text;
+  // A Pod's, a container's or a process's name says more than its tag.
+  const untagged = /^\[(?:Pod|Con|Process|Service|Thread|\d+)\](.+)/s.exec(text)?.[1];
+  if (untagged) return yield untagged;
   const [qualifier, name, rest] = partsOfName(text);
   const short = withoutArguments(qualifier);
   const starts = [...masked(short).matchAll(SEPARATOR)].map((match) => match.index + match[0].length);

@@ -50,12 +50,12 @@ export async function encodeOutput(
     case '.pb.gz':
       return (await import('../formats/pprof.js')).encodePprof(shown, { notes, before: comparison?.before });
     case '.svg': {
-      const { FULL_DETAIL, renderGraphSvg } = await import('./svg.js');
+      const { extrasForViews, FULL_DETAIL, renderGraphSvg } = await import('./svg.js');
       const graph = (isInverted ? invertedGraphOf : flameGraphOf)(
         shown.tree,
         shown.kind,
         FULL_DETAIL.listedFrames,
-        comparison?.before,
+        comparison || isInverted ? { before: comparison?.before } : extrasForViews(shown, shape.own),
       );
       const note = [
         ...notes,

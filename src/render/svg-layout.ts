@@ -1,7 +1,7 @@
 import { shorterLabels } from './labels.js';
 
 /** The geometry that the renderer and the SVG's own script share, in pixels. */
-export const SVG_LAYOUT = { width: 1200, margin: 12, header: 100, footer: 34, row: 17, characterWidth: 6.7 };
+export const SVG_LAYOUT = { width: 1200, margin: 12, header: 100, footer: 12, row: 17, characterWidth: 6.7 };
 
 export function svgHeight(maxDepth: number, { header, row, footer } = SVG_LAYOUT): number {
   return header + (Math.max(maxDepth, 2) + 1) * row + footer;

@@ -1,9 +1,16 @@
 import { deflateSync } from 'node:zlib';
-import { describeScope, describeTrust, type Summary, summarize, titleOf } from '../analysis/summary.js';
+import * as v from 'valibot';
+import { idleWaits } from '../analysis/idle-waits.js';
+import { ranksOf } from '../analysis/ownership.js';
+import { describeTrust, type Summary, summarize, titleOf } from '../analysis/summary.js';
+import { printable } from '../base/text.js';
+import { ROOT } from '../profile/call-tree.js';
+import { processRoots } from '../profile/process-roots.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { heaviestNodes } from '../profile/tree-order.js';
 import { colouring, legendOf } from './colours.js';
-import { describeFrame, type FlameGraph, flameGraphOf, startsOf } from './flame-graph.js';
+import { describeFrame, type FlameGraph, flameGraphOf, type GraphExtras, startsOf } from './flame-graph.js';
+import { scopeLineOf, trustLineOf } from './headings.js';
 import { fittedLabel, SVG_LAYOUT, svgHeight } from './svg-layout.js';
 import { embeddedJson, escapeMarkup, fillTemplate, packageText } from './template.js';
 
@@ -19,51 +26,96 @@ export const COMPACT_DETAIL: SvgDetail = { drawnFrames: 1000, listedFrames: 15_0
 
 const MIN_FRAME_WIDTH = 0.1;
 const MAX_PLAIN_FRAMES = 2000;
+/** So that they fit in the head. */
+const [MAX_SERVICES, MAX_SERVICE_LENGTH] = [5, 60];
 
-/** Relative URLs. */
-export type SvgLinks = Partial<Record<keyof typeof LINKS, string>>;
-
-/** `dx` is from the right edge. */
-const LINKS = {
-  previous: { rel: 'prev', label: '← Previous', dx: -116 },
-  next: { rel: 'next', label: 'Next →', dx: -52 },
-  index: { rel: 'index', label: 'Index', dx: 0 },
-};
-
-/** Without a URL, it keeps its place and leads nowhere. */
-function linkMarkup(link: keyof SvgLinks, url: string | undefined): string {
-  const { rel, label, dx } = LINKS[link];
-  return `<a rel="${rel}"${url ? ` href="${escapeMarkup(url)}"` : ''}><text x="99%" dx="${dx}" y="28">${label}</text></a>`;
+/** `alternate` is the same window of another kind, `up` a process's window, and `item` one of a window's processes. */
+export interface SvgLink {
+  rel: 'prev' | 'next' | 'index' | 'alternate' | 'up' | 'item';
+  label: string;
+  /** A relative URL. Without one, the link keeps its place and leads nowhere. */
+  href?: string;
 }
 
-/** An SVG of ours with these links changed; nothing if it has no links. Names cannot pass for one, being escaped. */
-export function withLinks(svg: Buffer, links: SvgLinks): Buffer | undefined {
-  let linked = svg;
-  for (const [link, url] of Object.entries(links) as [keyof SvgLinks, string | undefined][]) {
-    const start = linked.indexOf(`<a rel="${LINKS[link].rel}"`);
-    if (start < 0 || !svgFacts(svg.toString('latin1', 0, SVG_HEAD_BYTES))) return undefined;
-    const rest = linked.subarray(linked.indexOf('</a>', start) + '</a>'.length);
-    linked = Buffer.concat([linked.subarray(0, start), Buffer.from(linkMarkup(link, url)), rest]);
-  }
-  return linked;
+const LINK_START = /<a rel="(\w+)"(?: href="([^"]*)")?>/g;
+const linkStart = (rel: string, href?: string): string =>
+  `<a rel="${rel}"${href ? ` href="${escapeMarkup(href)}"` : ''}>`;
+
+/** They are set from the right edge. A window's processes are too many to show without a script. */
+function linksMarkup(links: SvgLink[]): string {
+  let dx = 0;
+  const markup = links.toReversed().map(({ rel, label, href }) => {
+    const place = rel === 'item' ? 'display="none"' : `x="99%" dx="${dx}" y="28"`;
+    if (rel !== 'item') dx -= 7 * label.length + 22;
+    return `${linkStart(rel, href)}<text ${place}>${escapeMarkup(label)}</text></a>`;
+  });
+  return markup.reverse().join('');
+}
+
+/** An SVG of ours with the URLs that `hrefFor` gives; nothing if none changes. Names cannot pass for a link, being escaped. */
+export function withHrefs(
+  svg: Buffer,
+  hrefFor: (rel: string, href?: string) => string | undefined,
+): Buffer | undefined {
+  const start = svg.indexOf('<a rel="');
+  if (start < 0 || !svgFacts(svg.toString('latin1', 0, SVG_HEAD_BYTES))) return undefined;
+  const end = svg.indexOf('</g>', start);
+  const links = svg.toString('utf8', start, end);
+  const changed = links.replace(LINK_START, (_, rel: string, href?: string) => linkStart(rel, hrefFor(rel, href)));
+  return changed === links
+    ? undefined
+    : Buffer.concat([svg.subarray(0, start), Buffer.from(changed), svg.subarray(end)]);
 }
 
 export interface SvgOptions {
-  links?: SvgLinks;
+  links?: SvgLink[];
+  /** Whether it says which services were busy, for the index. */
+  listsServices?: boolean;
   title?: string;
   detail?: SvgDetail;
   /** A further line for the header. */
   note?: string;
 }
 
-export function renderSvg(profile: Profile, options: SvgOptions = {}): string {
-  const graph = flameGraphOf(profile.tree, profile.kind, (options.detail ?? FULL_DETAIL).listedFrames);
-  return renderGraphSvg(graph, summarize(profile), options);
+/** What an SVG needs to hide idle waits and to show own frames. */
+export function extrasForViews({ kind, tree }: Profile, own?: string[]): GraphExtras {
+  const isIdle = kind === 'offcpu' ? idleWaits(tree) : undefined;
+  const idle =
+    isIdle &&
+    Float64Array.from({ length: tree.size }, (_, node) =>
+      tree.selfOf(node) > 0 && isIdle(node) ? tree.selfOf(node) : 0,
+    );
+  return { idle: idle?.some(Boolean) ? idle : undefined, ranks: ranksOf(tree.frames, own) };
 }
 
-export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: SvgOptions): string {
-  const { width, margin, row, footer } = SVG_LAYOUT;
-  const { links } = options;
+/** The heaviest services' weights without their idle waits, and then that of all others, which has no name. */
+function busyServicesOf(profile: Profile, idle?: Float64Array): Required<SvgFacts>['busy'] {
+  const [totals, idleTotals] = [profile.tree.totals(), idle && profile.tree.summedUp(idle)];
+  const busyAt = (node: number) => totals[node] - (idleTotals?.[node] ?? 0);
+  const sums = new Map<string, number>();
+  for (const [node, { service }] of processRoots(profile)) {
+    const name = printable(service.slice(0, MAX_SERVICE_LENGTH));
+    if (name && busyAt(node) > 0) sums.set(name, (sums.get(name) ?? 0) + busyAt(node));
+  }
+  const named = [...sums].sort(([, a], [, b]) => b - a).slice(0, MAX_SERVICES);
+  const others = named.reduce((rest, [, weight]) => rest - weight, busyAt(ROOT));
+  return others > 0 ? [...named, ['', others]] : named;
+}
+
+export function renderSvg(profile: Profile, options: SvgOptions = {}): string {
+  const extras = extrasForViews(profile);
+  const graph = flameGraphOf(profile.tree, profile.kind, (options.detail ?? FULL_DETAIL).listedFrames, extras);
+  const busy = options.listsServices ? busyServicesOf(profile, extras.idle) : undefined;
+  return renderGraphSvg(graph, summarize(profile), options, busy);
+}
+
+export function renderGraphSvg(
+  graph: FlameGraph,
+  summary: Summary,
+  options: SvgOptions,
+  busy?: SvgFacts['busy'],
+): string {
+  const { width, margin, row, header } = SVG_LAYOUT;
   const scale = (width - 2 * margin) / graph.totals[0];
   const heaviest = heaviestNodes(Float64Array.from(graph.totals), (options.detail ?? FULL_DETAIL).drawnFrames);
   const drawn =
@@ -74,7 +126,7 @@ export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: Svg
 
   const frames = drawn.map((frame) => {
     const x = margin + starts[frame] * scale;
-    const y = height - footer - (graph.depths[frame] + 1) * row;
+    const y = header + graph.depths[frame] * row;
     const frameWidth = graph.totals[frame] * scale;
     const label = fittedLabel(graph.names[graph.nameIds[frame]], frameWidth);
     return (
@@ -90,18 +142,19 @@ export function renderGraphSvg(graph: FlameGraph, summary: Summary, options: Svg
   return fillTemplate('flame/flame.svg.template', {
     width,
     height,
-    statusY: height - 13,
     kind: summary.kind ?? '',
     unit: graph.unit,
     total: summary.total,
     fromMs: summary.span?.fromMs ?? '',
     untilMs: summary.span?.untilMs ?? '',
     title: escapeMarkup(options.title ?? titleOf(summary.kind)),
-    scope: escapeMarkup(describeScope(summary).join(' · ')),
+    scope: escapeMarkup(scopeLineOf(summary)),
     note: escapeMarkup(options.note ?? ''),
     trust: describeTrust(summary).join(' · '),
     legend: legend.join(''),
-    links: links ? (['previous', 'next', 'index'] as const).map((link) => linkMarkup(link, links[link])).join('') : '',
+    briefTrust: trustLineOf(summary),
+    links: linksMarkup(options.links ?? []),
+    services: busy ? ` data-busy="${Buffer.from(JSON.stringify(busy)).toString('base64')}"` : '',
     status: drawn.length > 0 ? '' : 'Nothing was measured in this profile.',
     frames: frames.join('\n'),
     graph: packed(graph),
@@ -117,14 +170,25 @@ function packed(graph: FlameGraph): string {
 }
 
 /** The root element's facts lie within this many bytes of the start. */
-export const SVG_HEAD_BYTES = 512;
+export const SVG_HEAD_BYTES = 2048;
 
 export interface SvgFacts extends Span {
   total: number;
+  /** Of a window: weights by service, without idle waits. */
+  busy?: [service: string, weight: number][];
 }
+
+const Busy = v.pipe(v.string(), v.parseJson(), v.array(v.tuple([v.string(), v.number()])));
 
 /** What an SVG of ours says about itself; nothing for any other file. */
 export function svgFacts(head: string): SvgFacts | undefined {
   const match = / data-stackprobe="1" .*data-total="([\d.e+]+)" data-from="([\d.]+)" data-until="([\d.]+)"/.exec(head);
-  return match ? { total: Number(match[1]), fromMs: Number(match[2]), untilMs: Number(match[3]) } : undefined;
+  if (!match) return undefined;
+  const busy = v.safeParse(Busy, Buffer.from(/ data-busy="([\w+/=]*)"/.exec(head)?.[1] ?? '', 'base64').toString());
+  return {
+    total: Number(match[1]),
+    fromMs: Number(match[2]),
+    untilMs: Number(match[3]),
+    busy: busy.success ? busy.output : undefined,
+  };
 }

@@ -76,6 +76,10 @@ export async function timeline(source: Source, query: Query): Promise<Answers['t
   return { kinds, kind, ranges, timeline: timelineOf(kind, totals, filter), isFine, heatMap: fine?.heatMap };
 }
 
+export async function newest(source: Source, query: Query): Promise<Answers['newest']> {
+  return { untilMs: (await source.spanOf(query.kind((await source.kinds())[0])))?.untilMs };
+}
+
 export async function subjectOf(source: Source, query: Query, detail: Detail): Promise<Subject> {
   const read = (range?: Span) => source.read(query.kind(), range, query.filter(), detail);
   const [profile, baseline] = [await read(query.range('')), query.range('base-')];

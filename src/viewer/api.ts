@@ -24,6 +24,8 @@ export type Parameter =
   | ('inverted' | 'format' | 'zone' | 'search' | 'function');
 
 export const DEFAULT_LAST = '1h';
+/** Of a timeline whose search is drawn from windows rather than roll-ups, and whose findings are looked for. */
+export const MAX_DETAILED_MS = 3 * 3600_000;
 /** Of each list about one function. An answer has one more where there were more. */
 export const MAX_FUNCTION_ROWS = 50;
 
@@ -58,6 +60,8 @@ export interface Answers {
   /** `wholeTotal` is over all of the function's lines, which its lines and its wakers are shares of. */
   function: Neighbours & { wholeTotal: number; lines: LineWeights[]; wakers?: Share[]; work?: Work[] };
   findings: { findings: Finding[] };
+  /** The end of the newest profile, which is cheap to ask for again and again. */
+  newest: { untilMs?: number };
 }
 
 export type Route = keyof Answers;

@@ -18,16 +18,14 @@ import { storedKinds, storedSpan } from '../store/extent.js';
 import { type Names, piecesIn, queryStore } from '../store/query.js';
 import { totalsIn } from '../store/timeline.js';
 import type { NameSources } from '../symbolize/debug-files/sources.js';
-import { activity, profile, type Source, subjectOf, timeline } from './answers.js';
-import type { Answers, Route } from './api.js';
+import { activity, newest, profile, type Source, subjectOf, timeline } from './answers.js';
+import { type Answers, MAX_DETAILED_MS, type Route } from './api.js';
 import { functionAnswer } from './function-answer.js';
 import { Query } from './query.js';
 import { MAX_POINTS } from './timeline.js';
 
 /** A download passes through the server's memory, which inside `run` is the service's. */
 const MAX_DOWNLOAD_FRAMES = 500_000;
-/** Of a timeline whose search is drawn from windows rather than roll-ups, and whose findings are looked for. */
-const MAX_DETAILED_MS = 3 * 3600_000;
 const DEBUGINFOD_TIMEOUT_MS = 10_000;
 const CONTENT_TYPES: Record<Ending, string> = {
   '.svg': 'image/svg+xml',
@@ -89,7 +87,10 @@ function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source 
 async function findings(flameDir: string, query: Query, names?: Names): Promise<Answers['findings']> {
   const ranges = [query.range('shown-'), query.range('')];
   const range = ranges.find((each) => each && each.untilMs - each.fromMs <= MAX_DETAILED_MS);
-  if (!range) return { findings: [] };
+  if (!range) {
+    query.warnings.push('findings are looked for in three hours at most');
+    return { findings: [] };
+  }
   const { explainRange } = await import('../store/explain.js');
   const inquiry = {
     kinds: await storedKinds(flameDir),
@@ -98,7 +99,9 @@ async function findings(flameDir: string, query: Query, names?: Names): Promise<
     own: query.shape().own,
     names,
   };
-  return { findings: (await explainRange(flameDir, inquiry)).findings };
+  const { findings, warnings } = await explainRange(flameDir, inquiry);
+  query.warnings.push(...warnings);
+  return { findings };
 }
 
 async function download(source: Source, query: Query): Promise<QueryResponse> {
@@ -150,7 +153,7 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
   if (process.platform === 'linux') (await import('../linux/memory-limit.js')).limitGrowth();
   try {
     useZone(query.get('zone'));
-    const wantsNames = sources && process.platform === 'linux' && route !== 'timeline' && route !== 'activity';
+    const wantsNames = sources && process.platform === 'linux' && !['timeline', 'activity', 'newest'].includes(route);
     const names = wantsNames
       ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(sources, DEBUGINFOD_TIMEOUT_MS)
       : undefined;
@@ -158,7 +161,7 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
     if (route === 'download') return await download(source, query);
     const answer = await (route === 'findings'
       ? findings(flameDir, query, names)
-      : { timeline, profile, activity, function: functionAnswer }[route](source, query));
+      : { timeline, profile, activity, newest, function: functionAnswer }[route](source, query));
     return await respond(200, { 'Content-Type': 'application/json' }, [
       JSON.stringify({ ...answer, warnings: query.warnings }),
     ]);

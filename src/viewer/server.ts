@@ -31,7 +31,15 @@ const ASSETS = new Map<string, [type: string, read: () => string]>([
   ['/viewer.js', ['text/javascript', () => packageText('dist/pages/viewer.js')]],
   ['/viewer.css', ['text/css', () => packageText('dist/pages/viewer.css')]],
 ]);
-const ROUTES: QueryRequest['route'][] = ['timeline', 'profile', 'download', 'activity', 'function', 'findings'];
+const ROUTES: QueryRequest['route'][] = [
+  'timeline',
+  'profile',
+  'download',
+  'activity',
+  'function',
+  'findings',
+  'newest',
+];
 /** These only add to a view, which must not wait for them. */
 const SIDE_ROUTES = ROUTES.slice(3);
 

@@ -1,30 +1,39 @@
-// The script inside every SVG. It redraws the graph from its data, at the window's width.
+// The script inside every SVG. It redraws the graph from its data, at the window's width, in the view that the URL holds.
 
+import { withoutLine } from '../../src/analysis/neighbours.js';
 import type { KindName } from '../../src/profile/kinds.js';
+import { formatShare } from '../../src/profile/units.js';
 import { colouring, MATCH_COLOUR } from '../../src/render/colours.js';
 import {
   describeFrame,
   describeMatches,
   type FlameGraph,
+  frameOfZoom,
   nameMatcher,
+  pathKeys,
   startsOf,
+  zoomOfFrame,
 } from '../../src/render/flame-graph.js';
+import { type GraphView, graphInView, parentsOf } from '../../src/render/graph-views.js';
 import { fittedLabel, SVG_LAYOUT, svgHeight } from '../../src/render/svg-layout.js';
 import { inflatedJson } from '../inflate.js';
+import { UrlState } from '../url-state.js';
 import { byId, setHeaderAsHtml } from './header.js';
 
 const MIN_FRAME_WIDTH = 0.3;
-/** Rows that a finger can hit, and room for a frame's description on a few lines. */
-const TOUCH_LAYOUT = { ...SVG_LAYOUT, row: 24, footer: 72 };
+/** A finger can hit rows of this height. */
+const TOUCH_ROW = 24;
 
-const layout = { ...(matchMedia('(pointer: coarse)').matches ? TOUCH_LAYOUT : SVG_LAYOUT) };
-const svg = byId<SVGGElement>('frames').ownerSVGElement as SVGSVGElement;
-const search = byId<HTMLInputElement>('search');
-const reset = byId<HTMLButtonElement>('reset');
+const layout = { ...SVG_LAYOUT, ...(matchMedia('(pointer: coarse)').matches && { row: TOUCH_ROW }) };
+const layer = byId<SVGGElement>('frames');
+const svg = layer.ownerSVGElement as SVGSVGElement;
+const [search, hideIdle, own, inverted] = ['search', 'hide-idle', 'own', 'inverted'].map(byId<HTMLInputElement>);
+const state = new UrlState('hash', draw);
 
-let graph: FlameGraph;
-let zoomed = 0;
-let height = 0;
+let whole: FlameGraph;
+let shown: { view: string; graph: FlameGraph; keys: number[]; starts: Float64Array; parents: number[] };
+let drawn: number[] = [];
+let cursor = 0;
 
 function shape(parent: Element, tag: string, attributes: Record<string, string | number>, text = ''): Element {
   const element = parent.appendChild(document.createElementNS(svg.namespaceURI, tag));
@@ -34,47 +43,68 @@ function shape(parent: Element, tag: string, attributes: Record<string, string |
 }
 
 /** The zoomed frame's callers, itself, and those of its callees that are wide enough to see. */
-function visibleFrames(scale: number): number[] {
-  const { depths, totals } = graph;
+function visibleFrames(zoomed: number, scale: number): number[] {
+  const { depths, totals } = shown.graph;
   const frames = [zoomed];
-  for (let frame = zoomed; frame >= 0; frame--)
-    if (depths[frame] < depths[frames[frames.length - 1]]) frames.push(frame);
+  while (frames[0] > 0) frames.unshift(shown.parents[frames[0]]);
   for (let frame = zoomed + 1; depths[frame] > depths[zoomed]; frame++) {
     if (totals[frame] * scale >= MIN_FRAME_WIDTH) frames.push(frame);
   }
   return frames;
 }
 
-/** The picture only ever grows, and the scroll follows, so that a frame stays under the pointer that zoomed it. */
+/** The header stays at the top of the window, and the picture ends with its deepest frame. */
 function fit(depth: number): void {
-  layout.header = byId('header').getBoundingClientRect().height;
-  byId('top').setAttribute('height', String(layout.header));
-  const needed = svgHeight(depth, layout);
-  if (needed <= height) return;
-  svg.setAttribute('height', String(needed));
-  byId('bottom').setAttribute('y', String(needed - layout.footer));
-  if (height > 0) scrollBy(0, needed - height);
-  height = needed;
+  const header = byId('header');
+  layout.header = header.getBoundingClientRect().height;
+  byId('top').setAttribute('height', String(header.scrollHeight));
+  svg.setAttribute('height', String(Math.max(header.scrollHeight, svgHeight(depth, layout))));
+}
+
+function showView(): void {
+  const { idle, ranks, totals } = whole;
+  // Where every wait is idle, hiding them would leave nothing.
+  hideIdle.disabled = idle?.[0] === totals[0];
+  const view: GraphView = {
+    hidesIdle: !!idle && !hideIdle.disabled && state.get('hide-idle') !== '0',
+    isOwn: !!ranks && state.get('frames') === 'own',
+    isInverted: !!ranks && !!state.get('inverted'),
+  };
+  [hideIdle.checked, own.checked, inverted.checked] = [view.hidesIdle, view.isOwn, view.isInverted];
+  if (search.value !== state.get('search')) search.value = state.get('search');
+  if (shown?.view === JSON.stringify(view)) return;
+  const graph = graphInView(whole, view);
+  shown = {
+    view: JSON.stringify(view),
+    graph,
+    keys: pathKeys(graph),
+    starts: startsOf(graph),
+    parents: parentsOf(graph),
+  };
+  const isRough = !whole.isWhole && (view.isOwn || view.isInverted);
+  byId('rough').textContent = isRough ? 'Frames too light to be in this file count in their callers.' : '';
+  if (idle) hideIdle.nextSibling?.replaceWith(` Hide idle waits (${formatShare(idle[0], totals[0])})`);
 }
 
 function draw(): void {
+  showView();
+  const { graph, keys, starts } = shown;
   const { depths, totals, names, nameIds } = graph;
-  const starts = startsOf(graph);
+  const [zoomed, picked] = [frameOfZoom(keys, state.get('zoom')), state.get('function')];
   const colourOf = colouring(graph, (svg.dataset.kind || undefined) as KindName | undefined);
-  const { margin, row, footer } = layout;
-  const { width } = svg.getBoundingClientRect();
-  const scale = (width - 2 * margin) / totals[zoomed];
-  const frames = visibleFrames(scale);
-  const matches = names.map(nameMatcher(search.value));
+  const { margin, row } = layout;
+  const scale = (svg.getBoundingClientRect().width - 2 * margin) / totals[zoomed];
+  const matches = names.map(picked ? (name) => withoutLine(name) === picked : nameMatcher(search.value));
+  byId('matched').textContent =
+    (picked || search.value) && `${picked && `${picked}: `}${describeMatches(graph, matches, zoomed)}`;
+  drawn = visibleFrames(zoomed, scale);
+  fit(drawn.reduce((deepest, frame) => Math.max(deepest, depths[frame]), 0));
 
-  fit(frames.reduce((deepest, frame) => Math.max(deepest, depths[frame]), 0));
-
-  const layer = byId('frames');
   layer.replaceChildren();
-  for (const frame of frames) {
+  for (const frame of drawn) {
     const isCaller = frame < zoomed;
     const x = margin + (isCaller ? 0 : (starts[frame] - starts[zoomed]) * scale);
-    const y = height - footer - (depths[frame] + 1) * row;
+    const y = layout.header + depths[frame] * row;
     const frameWidth = totals[isCaller ? zoomed : frame] * scale;
     const group = shape(layer, 'g', { 'data-frame': frame, class: isCaller ? 'caller' : '' });
     const fill = frame > 0 && matches[nameIds[frame]] ? MATCH_COLOUR : colourOf(frame);
@@ -83,56 +113,88 @@ function draw(): void {
     const label = fittedLabel(names[nameIds[frame]], frameWidth);
     if (label) shape(group, 'text', { x: x + 3, y: y + row / 2 + 3.5 }, label);
   }
-  byId('matched').textContent = search.value && describeMatches(graph, matches, zoomed);
-  reset.disabled = zoomed === 0 && search.value === '';
+  moveCursor(zoomed);
 }
 
-function frameAt({ target }: Event): number | undefined {
-  const frame = (target as Element).closest('[data-frame]')?.getAttribute('data-frame');
-  return frame ? Number(frame) : undefined;
+function moveCursor(frame: number): void {
+  cursor = frame;
+  layer.querySelector('.cursor')?.classList.remove('cursor');
+  layer.querySelector(`[data-frame="${frame}"]`)?.classList.add('cursor');
+  byId('status').textContent = describeFrame(shown.graph, frame);
 }
 
-function resetView(): void {
-  zoomed = 0;
-  search.value = '';
-  draw();
+const zoomTo = (frame: number): void => state.set({ zoom: zoomOfFrame(shown.keys, frame) });
+
+function onKeyInGraph(event: KeyboardEvent): void {
+  const { parents, graph } = shown;
+  const calleesOf = (caller: number) => drawn.filter((frame) => frame > 0 && parents[frame] === caller);
+  const siblings = cursor > 0 ? calleesOf(parents[cursor]) : [];
+  const moves: Record<string, number | undefined> = {
+    ArrowUp: parents[cursor],
+    ArrowDown: calleesOf(cursor).sort((a, b) => graph.totals[b] - graph.totals[a])[0],
+    ArrowLeft: siblings[siblings.indexOf(cursor) - 1],
+    ArrowRight: siblings[siblings.indexOf(cursor) + 1],
+  };
+  if (event.altKey || event.ctrlKey || event.metaKey || !(event.key === 'Enter' || event.key in moves)) return;
+  event.preventDefault();
+  if (event.key === 'Enter') zoomTo(cursor);
+  else moveCursor(moves[event.key] ?? cursor);
+  // The header covers the top of the window.
+  const top = graph.depths[cursor] * layout.row;
+  scrollTo(0, Math.min(top, Math.max(scrollY, top + layout.header + layout.row - innerHeight)));
 }
 
-function start(loaded: FlameGraph): void {
-  graph = loaded;
-  svg.removeAttribute('viewBox');
-  svg.setAttribute('width', '100%');
-  setHeaderAsHtml();
-  byId('bottom').setAttribute('height', String(layout.footer));
-  if (graph.totals[0] === 0) {
-    byId('controls').remove();
-    fit(0);
-    return;
-  }
-  svg.addEventListener('click', (event) => {
-    const frame = frameAt(event);
-    if (frame === undefined) return;
-    zoomed = frame;
-    draw();
-  });
-  svg.addEventListener('mouseover', (event) => {
-    const frame = frameAt(event);
-    byId('status').textContent = frame === undefined ? '' : describeFrame(graph, frame);
-  });
-  search.addEventListener('input', draw);
-  reset.addEventListener('click', resetView);
+function reset(): void {
+  state.set({ zoom: '', search: '', function: '' });
+  scrollTo(0, 0);
+}
+
+function listen(): void {
+  const onFrame = (act: (frame: number) => void) => (event: Event) => {
+    const frame = (event.target as Element).closest('[data-frame]')?.getAttribute('data-frame');
+    if (frame) act(Number(frame));
+  };
+  layer.addEventListener('click', onFrame(zoomTo));
+  layer.addEventListener('mouseover', onFrame(moveCursor));
+  layer.addEventListener('keydown', onKeyInGraph);
+  search.oninput = () => state.set({ search: search.value, function: '' }, 'replaceState');
+  hideIdle.onchange = () => state.set({ 'hide-idle': hideIdle.checked ? '' : '0' });
+  own.onchange = () => state.set({ frames: own.checked ? 'own' : '' });
+  inverted.onchange = () => state.set({ inverted: inverted.checked ? '1' : '', zoom: '' });
+  byId('reset').addEventListener('click', reset);
+  // The same view goes on in the window before or after.
+  for (const link of document.querySelectorAll<HTMLAnchorElement>('a[rel=prev][href], a[rel=next][href]'))
+    link.onclick = () => {
+      link.hash = location.hash;
+    };
   addEventListener('resize', draw);
   addEventListener('keydown', (event) => {
-    if (event.key === 'Escape') resetView();
+    if (event.key === 'Escape') reset();
     if (event.target !== search && (event.key === '/' || (event.key === 'f' && (event.ctrlKey || event.metaKey)))) {
       event.preventDefault();
       search.focus();
     }
   });
   addEventListener('scroll', () => byId('top').setAttribute('transform', `translate(0 ${scrollY})`));
-  draw();
-  // A deep graph is taller than the window, and is read from its root up.
-  scrollTo(0, height);
+}
+
+function start(loaded: FlameGraph): void {
+  whole = loaded;
+  svg.removeAttribute('viewBox');
+  svg.setAttribute('width', '100%');
+  setHeaderAsHtml();
+  const redraw = whole.totals[0] > 0 ? draw : () => fit(0);
+  svg.addEventListener('toggle', redraw, { capture: true });
+  if (whole.totals[0] === 0) byId('controls').remove();
+  else {
+    for (const box of [...(whole.idle ? [] : [hideIdle]), ...(whole.ranks ? [] : [own, inverted])])
+      box.parentElement?.remove();
+    layer.tabIndex = 0;
+    layer.role = 'application';
+    layer.ariaLabel = 'Flame graph. Arrow keys move, Enter zooms, Escape resets.';
+    listen();
+  }
+  redraw();
 }
 
 const data = byId('graph').textContent;

@@ -2,9 +2,9 @@ import type { Share } from '../../src/analysis/neighbours.js';
 import { shortPath } from '../../src/profile/frames.js';
 import { formatShare, formatValue, type Unit } from '../../src/profile/units.js';
 import { type Answers, MAX_FUNCTION_ROWS } from '../../src/viewer/api.js';
+import type { UrlState } from '../url-state.js';
 import { byId, element, refill } from './dom.js';
 import { barRow, functionRow, table, weightCell } from './tables.js';
-import type { UrlState } from './url-state.js';
 
 /** One function's lines, callers and callees, and for a wait its wakers. Shares are of its own total. */
 export class ChosenPanel {

@@ -3,8 +3,8 @@ import { KINDS } from '../../src/profile/kinds.js';
 import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
 import type { TimelineAnswer } from '../../src/viewer/api.js';
+import type { UrlState } from '../url-state.js';
 import { byId, element, isEdited, showValue } from './dom.js';
-import type { UrlState } from './url-state.js';
 
 const DAY_MS = 86_400_000;
 const MIN_SHOWN_MS = 2000;

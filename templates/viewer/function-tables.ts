@@ -2,9 +2,9 @@ import { type FunctionChange, leadingChangeOf, totalChangeOf } from '../../src/a
 import { formatValue, signed } from '../../src/profile/units.js';
 import { nameMatcher } from '../../src/render/flame-graph.js';
 import type { ProfileView } from '../../src/render/view.js';
+import type { UrlState } from '../url-state.js';
 import { byId, element, refill } from './dom.js';
 import { functionRow, table, weightCell } from './tables.js';
-import type { UrlState } from './url-state.js';
 
 const MAX_ROWS = 200;
 const MEASURES = {

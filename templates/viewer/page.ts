@@ -1,5 +1,4 @@
 // What the served page and a saved one share: it asks for what the URL describes, and shows it.
-import { viewOfFinding } from '../../src/analysis/findings/finding.js';
 import {
   type Answer,
   FILTER_PARAMETERS,
@@ -9,13 +8,14 @@ import {
   TIMELINE_PARAMETERS,
   type TimelineAnswer,
 } from '../../src/viewer/api.js';
+import { UrlState } from '../url-state.js';
 import { ChosenPanel } from './chosen-panel.js';
 import { Controls, rangeParameters } from './controls.js';
-import { byId, element } from './dom.js';
+import { byId, element, onResize } from './dom.js';
+import { FindingsPanel } from './findings-panel.js';
 import { HeatMapView } from './heat-map.js';
 import { ProfilePanel } from './profile-panel.js';
 import { TimelineChart } from './timeline-chart.js';
-import { UrlState } from './url-state.js';
 import './viewer.css';
 
 const MAX_WARNINGS = 5;
@@ -39,6 +39,7 @@ export class Page {
   private readonly heatMap: HeatMapView;
   private readonly panel: ProfilePanel;
   private readonly chosen: ChosenPanel;
+  private readonly findings: FindingsPanel;
   /** Each route's last answer is kept, so that a search or a zoom asks for nothing. */
   private readonly asked = new Map<Route, { query: string; answer: Promise<unknown>; controller: AbortController }>();
   private shownTimeline?: TimelineAnswer;
@@ -52,6 +53,8 @@ export class Page {
     this.heatMap = new HeatMapView(onPick);
     this.panel = new ProfilePanel(this.state);
     this.chosen = new ChosenPanel(this.state);
+    this.findings = new FindingsPanel(this.state);
+    onResize(byId('marks'), () => this.findings.drawMarks());
   }
 
   forget(): void {
@@ -63,11 +66,16 @@ export class Page {
     const thisUpdate = ++this.updates;
     const isCurrent = () => thisUpdate === this.updates;
     document.body.ariaBusy = 'true';
+    const section = document.activeElement?.closest('section');
     const problem = await this.load(isCurrent).catch((error: Error) => error.message);
     if (!isCurrent()) return;
     document.body.ariaBusy = 'false';
     byId('error').hidden = !problem;
     byId('error-text').textContent = problem ?? '';
+    // A button that has hidden or disabled itself hands the focus to its section's chart.
+    const focused = document.activeElement;
+    if (section && (focused === document.body || focused?.matches(':disabled') || !focused?.checkVisibility()))
+      section.querySelector<HTMLElement>('[role=application]')?.focus({ preventScroll: true });
     if (!problem) return;
     byId('profile').hidden = true;
     this.shownTimeline = undefined;
@@ -107,7 +115,9 @@ export class Page {
       ...(ranges?.baseline ? Object.entries(rangeParameters('base-', ranges.baseline)) : []),
       ...state.pick(['inverted']),
     ];
-    const answer = await this.ask('profile', selection);
+    const asked = this.ask('profile', selection);
+    if (this.backend.part === 'search') void this.loadFindings(timeline, zone, isCurrent);
+    const answer = await asked;
     if (!isCurrent()) return;
     const { summary, comparison } = answer.view;
     byId('profile').hidden = false;
@@ -124,7 +134,7 @@ export class Page {
 
     const shown = ranges ? [...filters, ...Object.entries(rangeParameters('shown-', ranges.shown))] : undefined;
     this.chosen.begin(name);
-    void this.loadExtras(isCurrent, name, view, shown, [...state.pick(['own', 'from', 'until']), ...zone]);
+    void this.loadExtras(isCurrent, name, view, shown);
   }
 
   /** What only adds to the view. */
@@ -133,7 +143,6 @@ export class Page {
     name: string,
     view: Pairs,
     shown: Pairs | undefined,
-    more: Pairs,
   ): Promise<void> {
     const { state } = this;
     const whenCurrent = async <T>(asked: Promise<T>, show: (answer: T) => void, onError?: (error: Error) => void) =>
@@ -141,7 +150,6 @@ export class Page {
         (answer) => isCurrent() && show(answer),
         (error: Error) => isCurrent() && onError?.(error),
       );
-    const { kind = 'oncpu' } = this.shownTimeline ?? {};
     if (name) {
       await whenCurrent(
         this.ask('function', [...view, ['function', name]]),
@@ -161,36 +169,14 @@ export class Page {
       await whenCurrent(this.ask('activity', [...shown, ...sought]), (answer) =>
         this.chart.showActivity({ ...answer, name: sought[0][1] }),
       );
-    const isShort =
-      (this.shownTimeline?.ranges?.shown.untilMs ?? 0) - (this.shownTimeline?.ranges?.shown.fromMs ?? 0) <=
-      3 * 3600_000;
-    const inquiry = [
-      ...shown.filter(([key]) => key !== 'type' && key !== 'hide-idle'),
-      ...more.filter(([key]) => !isShort || !['from', 'until'].includes(key)),
-    ];
-    if (isCurrent()) await whenCurrent(this.ask('findings', inquiry), (answer) => this.showFindings(answer, kind));
   }
 
-  private showFindings({ findings }: Answer<'findings'>, kind: string): void {
-    const open = (index: number) => {
-      const view = Object.entries(viewOfFinding(findings[index])).map(([name, value]) => [
-        name,
-        value === true ? '1' : (value ?? ''),
-      ]);
-      this.state.set({
-        ...rangeParameters('base-'),
-        ...Object.fromEntries(view),
-        zoom: '',
-        search: '',
-        focus: '',
-        function: findings[index].name,
-      });
-    };
-    this.chart.showFindings(findings, kind, open);
-    const items = findings.map(({ summary }, index) =>
-      element('li', {}, element('button', { type: 'button', onclick: () => open(index) }, summary)),
+  private async loadFindings(timeline: TimelineAnswer, zone: Pairs, isCurrent: () => boolean): Promise<void> {
+    const range = Object.entries(rangeParameters('shown-', this.findings.begin(timeline)));
+    await this.ask('findings', [...range, ...this.state.pick(['own']), ...zone]).then(
+      (answer) => isCurrent() && this.findings.show(answer),
+      (error: Error) => isCurrent() && this.findings.fail(error.message),
     );
-    byId('findings').replaceChildren(...items);
   }
 
   private showTimeline(answer: TimelineAnswer): void {

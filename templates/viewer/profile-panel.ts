@@ -1,16 +1,17 @@
 import { describeBaseline } from '../../src/analysis/comparison.js';
 import { withoutLine } from '../../src/analysis/neighbours.js';
 import { FRAME_CHOICES } from '../../src/analysis/shape.js';
-import { describeScope, describeTrust } from '../../src/analysis/summary.js';
+import { describeTrust } from '../../src/analysis/summary.js';
 import { KINDS } from '../../src/profile/kinds.js';
 import { formatShare, type Unit } from '../../src/profile/units.js';
 import { legendOf } from '../../src/render/colours.js';
 import { describeMatches, nameMatcher } from '../../src/render/flame-graph.js';
+import { scopeLineOf, trustLineOf } from '../../src/render/headings.js';
 import type { Answers } from '../../src/viewer/api.js';
+import type { UrlState } from '../url-state.js';
 import { byId, choice, element, refill, showValue, swatch } from './dom.js';
 import { showFunctionTables } from './function-tables.js';
 import { GraphView } from './graph-view.js';
-import type { UrlState } from './url-state.js';
 
 const SWITCHES = ['lines', 'group', 'inverted', 'wakers', 'hide-idle'] as const;
 const FRAME_TITLES = {
@@ -81,12 +82,12 @@ export class ProfilePanel {
       ...(hasFewSamples ? ['there are few samples, so only large changes are more than chance'] : []),
     ].join(' · ');
 
-    byId('scope').textContent = describeScope(summary).join(' · ');
+    byId('scope').textContent = scopeLineOf(summary);
     byId('scope').dataset.total = String(summary.total);
+    byId('trust-brief').textContent = trustLineOf(summary);
     byId('trust').textContent = describeTrust(summary).join(' · ');
-    byId('baseline').textContent = comparison
-      ? [describeBaseline(comparison.baseline, comparison.scale), ...describeTrust(comparison.baseline)].join(' · ')
-      : '';
+    byId('earlier-trust').textContent = comparison ? `Before: ${describeTrust(comparison.baseline).join(' · ')}` : '';
+    byId('baseline').textContent = comparison ? describeBaseline(comparison.baseline, comparison.scale) : '';
     byId('legend').replaceChildren(
       ...legendOf(graph, summary.kind).map(({ label, colour }) => element('span', {}, swatch(colour), label)),
     );

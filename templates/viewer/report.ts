@@ -4,7 +4,7 @@ import { filtered } from '../../src/analysis/filter.js';
 import { sliced } from '../../src/analysis/slice.js';
 import { inWholeSlots } from '../../src/profile/times.js';
 import { fromPortable, type SavedPage } from '../../src/render/portable.js';
-import { activity, profile, type Source, timeline } from '../../src/viewer/answers.js';
+import { activity, newest, profile, type Source, timeline } from '../../src/viewer/answers.js';
 import type { Answers, Route } from '../../src/viewer/api.js';
 import { functionAnswer } from '../../src/viewer/function-answer.js';
 import { Query } from '../../src/viewer/query.js';
@@ -36,6 +36,7 @@ void inflatedJson<SavedPage>(byId('report').textContent).then((saved) => {
     timeline,
     profile,
     activity,
+    newest,
     function: functionAnswer,
     findings: async () => ({ findings: [] }),
   };
@@ -48,7 +49,7 @@ void inflatedJson<SavedPage>(byId('report').textContent).then((saved) => {
       return { ...answer, warnings: query.warnings };
     },
   });
-  byId('day-before').hidden = true;
+  for (const id of ['day-before', 'unusual', 'marks']) byId(id).hidden = true;
   if (location.hash === '' && saved.view) history.replaceState(null, '', `#${saved.view}`);
   void page.update();
 });

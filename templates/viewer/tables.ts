@@ -1,7 +1,7 @@
 import { formatShare, formatValue, type Unit } from '../../src/profile/units.js';
 import { partsOfName } from '../../src/render/labels.js';
+import type { UrlState } from '../url-state.js';
 import { element } from './dom.js';
-import type { UrlState } from './url-state.js';
 
 /** `isCut` says that there were more rows than these. */
 export function table(
@@ -33,15 +33,18 @@ export function barRow(label: HTMLElement, barShare: number, ...cells: HTMLEleme
   return made;
 }
 
-/** The name is a button that chooses the function. Where it does not fit, all but the function's own name gives way. */
+/** Where they do not fit, all but the function's own name gives way. */
+export const nameParts = (name: string): HTMLElement[] =>
+  partsOfName(name).map((part) => element('span', { className: 'part' }, element('bdi', { dir: 'ltr' }, part)));
+
+/** The name is a button that chooses the function. */
 export function functionRow(state: UrlState, name: string, barShare: number, ...cells: HTMLElement[]): HTMLElement {
   const isPicked = state.get('function') === name;
   const onclick = () => state.set({ function: isPicked ? '' : name });
-  const parts = partsOfName(name).map((part) => element('span', {}, element('bdi', { dir: 'ltr' }, part)));
   const button = element(
     'button',
     { type: 'button', value: `function ${name}`, title: name, ariaPressed: String(isPicked), onclick },
-    ...parts,
+    ...nameParts(name),
   );
   return barRow(button, barShare, ...cells);
 }

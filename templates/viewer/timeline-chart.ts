@@ -1,19 +1,16 @@
 import uPlot from 'uplot';
-import type { Finding } from '../../src/analysis/findings/finding.js';
 import { KINDS, type KindName } from '../../src/profile/kinds.js';
 import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
 import { parseDuration } from '../../src/profile/time-text.js';
 import { formatRate } from '../../src/profile/units.js';
-import { MATCH_COLOUR } from '../../src/render/colours.js';
+import { MATCH_COLOUR, OTHER_SERVICES_COLOUR, ServiceColours } from '../../src/render/colours.js';
 import type { Timeline } from '../../src/render/view.js';
 import type { HeatMap } from '../../src/viewer/api.js';
 import { byId, element, onResize, swatch } from './dom.js';
 import { TimelinePicker } from './timeline-picker.js';
 
-const HEIGHT = 170;
-const COLOURS = ['#4c8edb', '#f2a03d', '#55b37a', '#e0675f', '#9d7fd6', '#45b8c4', '#d67fb1'];
-const OTHERS_COLOUR = '#98a1ad';
+const HEIGHT = 124;
 /** Steps that give round numbers of KiB, MiB and so on. */
 const BYTE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
 /** uPlot's own go from one minute to five, which can leave a narrow chart without a tick. */
@@ -27,9 +24,6 @@ interface Shown {
   timeline: Timeline;
   range: Span;
 }
-
-const colourOf = ({ rank }: Timeline['services'][number]): string =>
-  rank < 0 ? OTHERS_COLOUR : (COLOURS[rank] ?? `hsl(${(rank * 137.5) % 360} 45% 58%)`);
 
 function tickLabel(timeMs: number, stepMs: number): string {
   const clock = localClock(timeMs);
@@ -58,14 +52,15 @@ function withClosedSteps({ timesMs, services }: Timeline): Omit<Timeline, 'choic
   };
 }
 
-/** Services stacked over time, with what is searched for as a line, and with the findings. */
+/** Services stacked over time, with what is searched for as a line. */
 export class TimelineChart {
   private readonly box = byId('timeline');
   private readonly picker: TimelinePicker;
   private shown?: Shown;
   private plot?: uPlot;
   private activity?: HeatMap & { name: string };
-  private markers: { finding: Finding; button: HTMLElement }[] = [];
+  private readonly serviceColours = new ServiceColours();
+  private colours = new Map<string, string>();
   private marks: { selected?: Span; baseline?: Span } = {};
 
   constructor(onPick: (range: Span, withShift: boolean) => void) {
@@ -79,6 +74,7 @@ export class TimelineChart {
 
   show(shown: Shown): void {
     this.shown = shown;
+    this.colours = this.serviceColours.of(shown.timeline.services.flatMap(({ name, rank }) => (rank < 0 ? [] : name)));
     this.draw();
   }
 
@@ -89,26 +85,13 @@ export class TimelineChart {
     this.drawLegend();
   }
 
-  /** Those of other kinds are fainter. */
-  showFindings(findings: Finding[], kind: string, open: (index: number) => void): void {
-    for (const { button } of this.markers) button.remove();
-    this.markers = findings.map((finding, index) => {
-      const className = finding.kind === kind ? 'finding' : 'finding elsewhere';
-      return {
-        finding,
-        button: element(
-          'button',
-          { type: 'button', className, title: finding.summary, tabIndex: -1, onclick: () => open(index) },
-          String(index + 1),
-        ),
-      };
-    });
-    this.drawMarks();
-  }
-
   mark(selected?: Span, baseline?: Span): void {
     this.marks = { selected, baseline };
     this.drawMarks();
+  }
+
+  private colourOf({ name }: Timeline['services'][number]): string {
+    return this.colours.get(name) ?? OTHER_SERVICES_COLOUR;
   }
 
   private draw(): void {
@@ -124,7 +107,7 @@ export class TimelineChart {
     const layers = services.map((service) => {
       const { values } = service;
       sums = sums.map((sum, at) => (values[at] === null ? null : (sum ?? 0) + values[at]));
-      return { sums, fill: colourOf(service) };
+      return { sums, fill: this.colourOf(service) };
     });
     layers.reverse();
     const paths = uPlot.paths.stepped?.({ align: 1, alignGaps: 1 });
@@ -147,6 +130,7 @@ export class TimelineChart {
         {
           ...axis,
           size: 92,
+          space: 22,
           incrs: KINDS[kind].unit === 'bytes' ? BYTE_STEPS : undefined,
           values: (_plot, ticks) => ticks.map((tick) => rateLabel(kind, tick)),
         },
@@ -213,7 +197,7 @@ export class TimelineChart {
       return element(
         'span',
         { title: name },
-        swatch(colourOf(service)),
+        swatch(this.colourOf(service)),
         element('b', { className: 'name' }, name),
         amount,
       );
@@ -238,12 +222,6 @@ export class TimelineChart {
   private drawMarks(): void {
     this.placeBand('selected', this.marks.selected);
     this.placeBand('baseline', this.marks.baseline);
-    // The briefest go on top, so that a lasting one hides none.
-    const lengthOf = ({ finding }: (typeof this.markers)[number]) => finding.untilMs - finding.fromMs;
-    for (const { finding, button } of this.markers.toSorted((a, b) => lengthOf(b) - lengthOf(a))) {
-      this.plot?.over.append(button);
-      this.place(button, finding);
-    }
   }
 
   private placeBand(name: string, span?: Span): void {

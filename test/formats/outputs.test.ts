@@ -3,13 +3,20 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import fc from 'fast-check';
+import { filtered } from '../../src/analysis/filter.js';
+import { shaped } from '../../src/analysis/shape.js';
 import { emptyProfile } from '../../src/profile/profile.js';
-import { renderSvg } from '../../src/render/svg.js';
+import { flameGraphOf } from '../../src/render/flame-graph.js';
+import { graphInView } from '../../src/render/graph-views.js';
+import { invertedGraphOf } from '../../src/render/inverted.js';
+import { extrasForViews, renderSvg } from '../../src/render/svg.js';
 import { fittedLabel } from '../../src/render/svg-layout.js';
 import { writeProfile } from '../../src/writers/profile-file.js';
 import { BROWSER, openPage, settled } from '../support/browser.js';
 import { scratch } from '../support/cli.js';
-import { aggregation, DB, parseFolded, WEB } from '../support/profiles.js';
+import { propertyRuns } from '../support/fuzz.js';
+import { aggregation, captured, DB, parseFolded, stackOf, WEB } from '../support/profiles.js';
 import { needsPrograms } from '../support/requirements.js';
 
 process.env.TZ = 'UTC';
@@ -52,7 +59,7 @@ test('the SVG states what it shows and how far to trust it, and draws frames to 
   profile.accounting.grafted = 5e5;
   const svg = renderSvg(profile);
   assert.match(svg, />Off-CPU time</);
-  assert.match(svg, />test-host · offcpu · 2026-03-01 03:10:00 to 03:10:30 UTC · total 10.00 s</);
+  assert.match(svg, />test-host · offcpu · 2026-03-01 03:10:00 to 03:10:30 UTC · total 10.00 s, or 0.33 threads</);
   assert.match(svg, />lost 10.00% · truncated 20.00% · grafted 5.00% · unnamed 10.00%</);
   assert.match(svg, /<title>schedule_\[k\] \(6.00 s, 60.00%, 1,200 waits\)<\/title><rect [^>]*width="705.6"/);
   assert.match(
@@ -70,6 +77,7 @@ test("a function's own name is the last part of a label to go", () => {
     ['shop::Cart<std::vector<int, std::allocator<int> > >::total', 'shop::Cart<…>::total', 'Cart<…>::total', 'total'],
     ['github.com/acme/shop/cart.(*Cart).Total', '(*Cart).Total', 'Total'],
     ['std::less<std::basic_string<char> >::operator()', 'std::less<…>::operator()', 'operator()', 'operator…'],
+    ['[Pod]checkout-7d9f8b', 'checkout-7d9f8b', 'checkout-7d…', 'checkout…'],
   ]) {
     assert.deepEqual(labels(name), shorter);
   }
@@ -126,6 +134,78 @@ test('the SVG zooms, searches and resets', BROWSER, async (t) => {
   }
   await page.keyboard.press('Escape');
   assert.equal(await page.locator('rect[fill="#e56bf0"]').count(), 0);
+});
+
+const framesIn = async (page) =>
+  (await page.locator('#frames title').allTextContents()).map((title) => title.replace(/, .*/, ')'));
+
+test('an off-CPU SVG opens without idle waits, and its URL holds its view', BROWSER, async (t) => {
+  const own = (name) => ({ name, module: '/srv/shop', file: '/src/shop.c' });
+  const waits = (weight, ...frames) => ({ process: DB, user: stackOf(own('main'), ...frames), weight });
+  const libc = (name) => ({ name, module: '/usr/lib/libc.so.6' });
+  const profile = captured('offcpu', START, 30_000, [
+    waits(90e6, libc('epoll_wait')),
+    waits(6e6, own('commit'), libc('pthread_mutex_lock')),
+    waits(4e6, own('audit'), libc('pthread_mutex_lock')),
+  ]);
+  const page = await openPage(t, `file://${await saved(profile, '.svg')}`);
+  assert.deepEqual((await framesIn(page)).slice(0, 1), ['all (10.00 s)']);
+  assert.match(await page.textContent('#controls'), /Hide idle waits \(90\.00%\)/);
+  await page.check('#inverted');
+  assert.deepEqual((await framesIn(page)).slice(0, 3), [
+    'all (10.00 s)',
+    'pthread_mutex_lock (10.00 s)',
+    'audit (4.00 s)',
+  ]);
+  await page.check('#own');
+  await page.uncheck('#hide-idle');
+  for (const key of ['ArrowDown', 'ArrowLeft', 'Enter']) await page.press('#frames', key);
+  await page.fill('#search', 'main');
+  await page.reload();
+  assert.deepEqual(await framesIn(page), [
+    'all (100.0 s)',
+    'commit (6.00 s)',
+    'main (6.00 s)',
+    '[20]postgres (6.00 s)',
+  ]);
+  assert.equal(await page.textContent('#matched'), 'Matched 100.00% of the zoom');
+});
+
+test("an SVG's own views are those that the commands give", () => {
+  const frame = fc.constantFrom('main', 'work', 'epoll_wait', 'pthread_mutex_lock', 'libc.so.6+0x10', 'schedule_[k]');
+  const rows = fc.array(
+    fc.tuple(fc.constantFrom(WEB, DB), fc.array(frame, { minLength: 1, maxLength: 5 }), fc.integer({ min: 1, max: 9 })),
+    { minLength: 1 },
+  );
+  const view = fc.record({ hidesIdle: fc.boolean(), isOwn: fc.boolean(), isInverted: fc.boolean() });
+  const linesOf = ({ names, nameIds, depths, totals, waits }) =>
+    depths.map((depth, at) => `${depth} ${names[nameIds[at]]} ${totals[at]} ${waits?.[at] ?? 0}`).sort();
+  const property = fc.property(rows, view, (stacks, chosen) => {
+    const profile = aggregation(
+      'offcpu',
+      START,
+      1,
+      stacks.map(([process, frames, weight]) => [process, frames.join(';'), weight, 1]),
+    );
+    const { tree } = shaped(filtered(profile, { hideIdle: chosen.hidesIdle }), {
+      frames: chosen.isOwn ? 'own' : 'all',
+    });
+    const whole = flameGraphOf(profile.tree, 'offcpu', 10_000, extrasForViews(profile));
+    assert.deepEqual(
+      linesOf(graphInView(whole, chosen)),
+      linesOf((chosen.isInverted ? invertedGraphOf : flameGraphOf)(tree, 'offcpu', 10_000)),
+    );
+  });
+  fc.assert(property, propertyRuns());
+});
+
+test('a deep SVG keeps its details in sight, and Reset returns to its top', BROWSER, async (t) => {
+  const page = await openPage(t, `file://${await saved(foreign(`${'f;'.repeat(200)}leaf 1\nother 1`), '.svg')}`);
+  await page.click('g:has(> title:text-matches("^leaf ")) > rect');
+  await page.waitForFunction(() => scrollY > 1000 && document.querySelector('#status').getBoundingClientRect().top > 0);
+  assert.match(await page.textContent('#status'), /^leaf /);
+  await page.keyboard.press('Escape');
+  assert.equal(await page.evaluate('scrollY'), 0);
 });
 
 test('zooming a large graph reveals frames that were too thin to draw', BROWSER, async (t) => {

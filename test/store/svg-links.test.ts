@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { basename, join } from 'node:path';
 import { before, test } from 'node:test';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
 import { BROWSER, openPage } from '../support/browser.js';
-import { aggregation, DB, filesUnder, scratchSettings, WEB } from '../support/profiles.js';
+import { aggregation, DB, filesUnder, scratchSettings, svgTotal, WEB } from '../support/profiles.js';
 
 process.env.TZ = 'UTC';
 const START = Date.parse('2026-03-01T23:58:00Z');
@@ -63,11 +63,19 @@ for (const [how, baseOf, options] of [
   });
 }
 
+const linksOf = (path, rel = '\\w+') =>
+  [...readFileSync(path, 'utf8').matchAll(new RegExp(`<a rel="${rel}" href="([^"]+)"`, 'g'))].map(([, href]) =>
+    join(path, '..', href),
+  );
+
+function assertNoDeadLink(folder) {
+  const files = filesUnder(folder);
+  for (const path of filesUnder(folder, '.svg'))
+    for (const target of linksOf(path)) assert.ok(files.includes(target), `${path}: ${target}`);
+}
+
 test('every link of the latest, daily and per-process SVGs leads to a file', () => {
-  const files = filesUnder(svgDir);
-  const linksOf = (path) =>
-    [...readFileSync(path, 'utf8').matchAll(/<a rel="\w+" href="([^"]+)"/g)].map(([, href]) => join(path, '..', href));
-  for (const path of filesUnder(svgDir, '.svg')) for (const target of linksOf(path)) assert.ok(files.includes(target));
+  assertNoDeadLink(svgDir);
   const namesFrom = (path) => linksOf(join(svgDir, path)).map((target) => basename(target));
   assert.deepEqual(namesFrom('oncpu/latest.svg'), [WINDOWS[0], WINDOWS[2], 'index.html']);
   assert.deepEqual(namesFrom('daily/oncpu/2026-03-01.svg'), ['2026-03-02.svg', 'index.html']);
@@ -75,7 +83,37 @@ test('every link of the latest, daily and per-process SVGs leads to a file', () 
     '2026-03-01-23-58-00-10-nginx.svg',
     '2026-03-02-00-01-00-10-nginx.svg',
     'index.html',
+    WINDOWS[2],
   ]);
+  assert.deepEqual(namesFrom(`oncpu/2026-03-02/${WINDOWS[2]}`).slice(3), [
+    '2026-03-02-00-00-00-10-nginx.svg',
+    '2026-03-02-00-00-00-20-postgres.svg',
+  ]);
+});
+
+test('links follow time after local time has gone back, join the kinds, and outlast retention', async (t) => {
+  t.after(() => Object.assign(process.env, { TZ: 'UTC' }));
+  const own = scratchSettings(
+    'general = { aggregation_period = 600; period = 600; multi_instance = true }; retention = { days = 1 }',
+  );
+  const [writer, folder] = [new DiskWriter(own), own.general.svg_dir];
+  const hours = [0, 1, 2, 3, 4, 5];
+  for (const hour of hours) {
+    process.env.TZ = hour < 3 ? 'Asia/Tokyo' : 'America/Los_Angeles';
+    await writer.write(
+      ['oncpu', 'mem'].map((kind) => aggregation(kind, START + hour * 3600_000, 600_000, [[DB, 'main', hour + 1]])),
+    );
+  }
+  const first = join(folder, 'oncpu/2026-03-02/2026-03-02-08-58-00.svg');
+  const chainFrom = (path) => (path ? [svgTotal(path), ...chainFrom(linksOf(path, 'next')[0])] : []);
+  assert.deepEqual(chainFrom(first), [1, 2, 3, 4, 5, 6]);
+  assert.deepEqual(linksOf(first, 'alternate'), [first.replace('/oncpu/', '/mem/')]);
+  assertNoDeadLink(folder);
+
+  for (let hour = 6; hour < 26; hour++) await writer.write([aggregation('io', START + hour * 3600_000, 600_000, [])]);
+  await maintain(own, { nowMs: START + 25.5 * 3600_000 });
+  assert.ok(!existsSync(first));
+  assertNoDeadLink(folder);
 });
 
 test('on a phone in dark mode, an SVG is dark, fits the screen, and zooms at a tap', BROWSER, async (t) => {
@@ -92,10 +130,10 @@ test('on a phone in dark mode, an SVG is dark, fits the screen, and zooms at a t
   assert.doesNotMatch(await page.textContent('#frames'), /nginx/);
 });
 
-test("an empty window's bar shows the keyboard's focus", BROWSER, async (t) => {
+test("an empty window's bar shows the focus", BROWSER, async (t) => {
   const page = await openPage(t, `file://${svgDir}/index.html`);
   const day = page.locator(`svg:has(a[href$="${WINDOWS[1]}"])`);
   const unfocused = await day.screenshot();
-  await page.locator(`a[href$="${WINDOWS[1]}"]`).focus();
+  await page.locator(`svg a[href$="${WINDOWS[1]}"]`).focus();
   assert.ok(!unfocused.equals(await day.screenshot()));
 });

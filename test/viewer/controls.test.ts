@@ -66,6 +66,28 @@ test('a copied link stays as it was, and Refresh loads an open window after a cl
   assert.equal(await seconds(await open(t, '', { url: link })), 2);
 });
 
+test('a page on an empty store shows the first profile, and then the next', BROWSER, async (t) => {
+  const { url, write } = await growingStore(t);
+  const page = await openPage(t, url);
+  await page.clock.install();
+  await page.reload();
+  for (const count of [1, 2]) {
+    await settled(page);
+    await write((count - 1) / 2);
+    await page.clock.runFor(5000);
+    await page.waitForSelector(`#scope[data-total="${count}000000"]`);
+  }
+});
+
+test('offcpu opens with idle waits hidden, and a service has the same colour there', BROWSER, async (t) => {
+  const page = await open(t);
+  const colour = () =>
+    page.locator('#services > span[title=postgresql] > :first-child').evaluate(({ style }) => style.background);
+  const before = await colour();
+  await click(page, '#kinds [value=offcpu]');
+  assert.deepEqual([await seconds(page), await colour()], [108 * 5, before]);
+});
+
 test(
   'a store of several days shows whole, and "A day earlier" widens the timeline only while it is on',
   BROWSER,

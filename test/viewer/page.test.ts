@@ -52,7 +52,7 @@ test('dragging selects a range, a click one window, and Back returns', BROWSER, 
 
 test('the timeline is in cores by service, and a gap is a gap', BROWSER, async (t) => {
   const page = await open(t);
-  const { x, y, width } = await page.locator('.u-over').boundingBox();
+  const { x, y, width, height } = await page.locator('.u-over').boundingBox();
   for (const [minute, text] of [
     [40, 'shop/web0.80 cores'],
     [18, 'shop/webno data'],
@@ -68,7 +68,7 @@ test('the timeline is in cores by service, and a gap is a gap', BROWSER, async (
         const box = canvas.getBoundingClientRect();
         return canvas.getContext('2d').getImageData(left - box.x, top - box.y, 1, 1).data[3] > 0;
       },
-      [x + (width * minute) / 60, y + 125],
+      [x + (width * minute) / 60, y + height - 8],
     );
   assert.deepEqual(await Promise.all([14.8, 15.2, 20.8, 21.2, 59.8].map(paintedAt)), [true, false, false, true, true]);
 });

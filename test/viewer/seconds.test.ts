@@ -72,6 +72,39 @@ test('a finding is marked, and opens the stall with its lines, its waker and wha
   assert.match((await rows(page, '#work'))[0], /^audit\s+on a CPU/);
 });
 
+test('on a laptop, findings come without moving the graph, keep their numbers, and lead back', BROWSER, async (t) => {
+  const page = await openPage(t, 'about:blank', { viewport: { width: 1366, height: 680 }, expectedError: /^http:/ });
+  const held = new Promise((resolve) => page.route(/api\/findings/, resolve, { times: 1 }));
+  await page.goto(server.url);
+  await settled(page);
+  const graph = await page.locator('#graph').boundingBox();
+  await (await held).continue();
+  await page.waitForSelector('#findings li');
+  assert.deepEqual(await page.locator('#graph').boundingBox(), graph);
+  assert.ok(graph.y < 560, String(graph.y));
+
+  const listed = () => page.locator('#findings b').allTextContents();
+  const names = await listed();
+  assert.deepEqual(names.toSorted(), ['commit', 'encode', 'reindex', 'remember']);
+  for (const name of names) {
+    await page.press(`#findings button:has(b:has-text("${name}"))`, 'Enter');
+    await settled(page);
+    assert.match(await page.textContent('g:has(> rect[fill="#e56bf0"]) > title'), new RegExp(`^${name} `));
+    assert.deepEqual([await listed(), await page.textContent('#findings button:focus b')], [names, name]);
+  }
+  await page.click('#back');
+  await settled(page);
+  assert.deepEqual([...new URL(page.url()).searchParams.keys()], ['at']);
+  assert.equal(await page.evaluate('document.activeElement.id'), 'timeline');
+});
+
+test('findings that cannot be looked for say why', BROWSER, async (t) => {
+  const page = await openPage(t, server.url, { expectedError: /status of 503/ });
+  await page.route(/api\/findings/, (route) => route.fulfill({ status: 503, body: 'too many queries' }));
+  await page.click('#refresh');
+  await page.waitForSelector('#findings-note:has-text("too many queries")');
+});
+
 test('own frames lead with own code, and any function has its callers and callees', BROWSER, async (t) => {
   const page = await open(t, `${server.url}?from=${second(400)}&service=shop/web`);
   assert.match((await rows(page, '#functions'))[0], /^memcpy/);

@@ -10,9 +10,9 @@ import { renderSvg } from '../../render/svg.js';
 import { Catalog } from '../../store/catalog.js';
 import { namesIn } from '../../store/folder-listing.js';
 import { queryStore } from '../../store/query.js';
-import { spanOfDate } from './index-page.js';
-import { DAILY_SVG_NAME, dailyFolder, readSvgFacts, writeSvg } from './svg-files.js';
+import { writeSvg } from './svg-files.js';
 import { linkBack, linksOf, neighboursIn } from './svg-links.js';
+import { DAILY_SVG_NAME, dailyFolder, readSvgFacts, spanOfDate } from './svg-names.js';
 
 /** Draws each local day that ended between these times, unless its SVG already reaches its last window. */
 export async function writeDailySvgs(

@@ -13,7 +13,8 @@ import type { Writer } from '../writer.js';
 import { IndexPage } from './index-page.js';
 import type { Maintenance } from './maintenance.js';
 import { scheduleMaintenance } from './maintenance.js';
-import { writeWindowSvgs } from './svg-files.js';
+import { type WindowSvgOptions, windowSvgPath, writeWindowSvgs } from './svg-files.js';
+import { SvgFolders } from './svg-folders.js';
 
 /**
  * Stores each aggregation, and at the end of each window writes its folded text and its SVGs. Calls run one after
@@ -25,6 +26,7 @@ export class DiskWriter implements Writer {
   readonly folders: string[];
   readonly destination: string;
   private readonly general: Settings['general'];
+  private readonly svgFolders = new SvgFolders();
   private readonly index: IndexPage;
   private readonly windows = new Map<KindName, WindowWriter>();
   private windowMs = 0;
@@ -40,7 +42,7 @@ export class DiskWriter implements Writer {
     this.general = settings.general;
     this.folders = [this.general.flame_dir, this.general.svg_dir];
     this.destination = `SVGs go to ${this.general.svg_dir}`;
-    this.index = new IndexPage(this.general.svg_dir);
+    this.index = new IndexPage(this.general.svg_dir, this.svgFolders);
   }
 
   async open(): Promise<void> {
@@ -99,9 +101,13 @@ export class DiskWriter implements Writer {
     [this.windowMs, this.latest] = [0, undefined];
     if (windows.length === 0) return;
     let allClosed = true;
+    const paths = await this.svgPathsOf(
+      windows.map(([, window]) => window),
+      false,
+    );
     for (const [kind, window] of windows) {
       const isWritten = await this.inStore(kind, () => window.writeFolded());
-      await this.draw(window, false);
+      await this.draw(window, paths, false);
       if (!(isWritten && (await this.inStore(kind, () => window.close())))) allClosed = false;
     }
     if (!allClosed) this.hasUnclosedWindows = true;
@@ -120,7 +126,7 @@ export class DiskWriter implements Writer {
           const window = inUse.includes(path) ? undefined : await reopenWindow(path);
           if (!window) continue;
           await window.writeFolded();
-          await this.draw(window, true);
+          await this.draw(window, await this.svgPathsOf([window], true), true);
           await window.close();
           await rm(path + JOURNAL, { force: true });
           closed++;
@@ -139,10 +145,18 @@ export class DiskWriter implements Writer {
     return this.attempt(`${kind} profiles in ${this.general.flame_dir}`, work);
   }
 
-  private async draw({ profile }: WindowWriter, isRecovered: boolean): Promise<void> {
+  /** A window's SVGs link to each other, so all are named before any is drawn. */
+  private async svgPathsOf(windows: WindowWriter[], isRecovered: boolean): Promise<WindowSvgOptions['paths']> {
+    const paths: WindowSvgOptions['paths'] = new Map();
+    for (const { profile } of windows)
+      paths.set(profile.kind, await windowSvgPath(this.general.svg_dir, profile, isRecovered));
+    return paths;
+  }
+
+  private async draw({ profile }: WindowWriter, paths: WindowSvgOptions['paths'], isRecovered: boolean): Promise<void> {
     const { svg_dir, multi_instance } = this.general;
     await this.attempt(`${profile.kind} SVGs in ${svg_dir}`, () =>
-      writeWindowSvgs(svg_dir, profile, { perProcess: multi_instance, isRecovered }),
+      writeWindowSvgs(svg_dir, profile, { paths, folders: this.svgFolders, perProcess: multi_instance, isRecovered }),
     );
   }
 

@@ -1,4 +1,6 @@
 import '../../base/no-debugger.js';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import { createTask } from 'node-cron';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
@@ -11,9 +13,11 @@ import { storedBytes } from '../../store/atomic-file.js';
 import { rollUp } from '../../store/roll-ups.js';
 import { writeDailySvgs } from './daily-svgs.js';
 import type { SpaceHistory } from './disk-space.js';
+import { FINDINGS_NAME } from './index-findings.js';
 import { IndexPage } from './index-page.js';
 import type { RetentionResult } from './retention.js';
 import { applyRetention } from './retention.js';
+import { dropDeadLinks } from './svg-links.js';
 
 export interface MaintenanceRequest {
   settings: Settings;
@@ -47,6 +51,7 @@ async function deleteOld({ settings, nowMs, space }: MaintenanceRequest): Promis
       `retention freed ${formatValue(bytes, 'bytes')}: ${forAge} files for their age, and ${forSize} to stay under ` +
         `${settings.retention.max_mb} MB and leave room on the disk`,
     );
+    for (const path of result.edgeSvgs.splice(0)) await step(`mend the links of ${path}`, () => dropDeadLinks(path));
     await step('write the index', () => new IndexPage(settings.general.svg_dir).write());
   }
   return result;
@@ -63,6 +68,11 @@ async function rollUpAll({ settings, nowMs }: MaintenanceRequest, oldestMs: numb
     await step(`draw the daily ${kind} SVG`, () => writeDailySvgs(settings, kind, oldestMs, nowMs));
   }
   const hasWritten = storedBytes() > bytesBefore;
+  await step("look for the index's findings", async () =>
+    settings.general.index_findings
+      ? (await import('./find-for-index.js')).findForIndex(settings, nowMs)
+      : rm(join(settings.general.svg_dir, FINDINGS_NAME), { force: true }),
+  );
   await step('write the index', () => new IndexPage(settings.general.svg_dir).write());
   return hasWritten;
 }

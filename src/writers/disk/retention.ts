@@ -22,15 +22,16 @@ import {
 import { readStored } from '../../store/stored-file.js';
 import type { SpaceHistory, SpaceLimit, Volume } from './disk-space.js';
 import { headroomWithin, isExceeded, targetOf, Volumes } from './disk-space.js';
-import { spanOfDate } from './index-page.js';
+import { FINDINGS_NAME } from './index-findings.js';
 import {
   DAILY_SVG_NAME,
   dailyFolder,
   PROCESS_SVG_NAME,
   PROCESSES_FOLDER,
   readSvgFacts,
+  spanOfDate,
   WINDOW_SVG_NAME,
-} from './svg-files.js';
+} from './svg-names.js';
 
 const STATISTICS_NAME = /^stats-(\d{4}-\d\d-\d\d)\.log$/;
 
@@ -51,6 +52,8 @@ interface Item {
   volume?: Volume;
   /** It is one of its kind's two newest windows, of which one may still be open. These do not go for their size. */
   isNewest?: boolean;
+  /** For an SVG, the folder of those that it is linked to in time: its kind's windows, or its kind's days. */
+  series?: string;
 }
 
 export interface RetentionResult {
@@ -61,6 +64,8 @@ export interface RetentionResult {
   oldestMs: number;
   /** How much may be written before the size has to be checked again. */
   headroomBytes: number;
+  /** The SVGs that may link to one that has gone. */
+  edgeSvgs: string[];
   /** As they are afterwards. */
   volumes: Volume[];
 }
@@ -93,7 +98,9 @@ export async function applyRetention(
     volumes.count(folder, statSync(folder).dev, 0);
   const inventory = new Inventory(nowMs, volumes);
   await inventory.addStatistics(general.log_dir);
-  inventory.keep((await inventory.filesIn(general.svg_dir)).filter((path) => basename(path) === 'index.html'));
+  inventory.keep(
+    (await inventory.filesIn(general.svg_dir)).filter((path) => ['index.html', FINDINGS_NAME].includes(basename(path))),
+  );
   for (const name of UPLOADERS) await inventory.addSpool(spoolFolder(general.flame_dir, name));
   for (const kind of KIND_NAMES) {
     await inventory.addStore(general.flame_dir, kind);
@@ -113,7 +120,7 @@ export async function applyRetention(
 
   const removed = { forAge: 0, forSize: 0, bytes: 0 };
   const exceeded = limits.filter((limit) => isExceeded(limit, windowBytes));
-  const folders = new Set<string>();
+  const [folders, kept] = [new Set<string>(), new Set(items)];
   for (const item of items) {
     const isExpired = item.timeMs < oldestMs;
     const needsRoom = (limit: SpaceLimit) =>
@@ -125,6 +132,7 @@ export async function applyRetention(
     else for (const path of item.paths) await rm(path, { force: true });
     removed[isExpired ? 'forAge' : 'forSize'] += item.paths.length;
     removed.bytes += item.bytes;
+    kept.delete(item);
     for (const limit of limits) if (limit.covers(item.volume)) limit.usedBytes -= item.bytes;
     if (item.volume)
       [item.volume.ourBytes, item.volume.freeBytes] = [
@@ -142,9 +150,21 @@ export async function applyRetention(
   return {
     ...removed,
     oldestMs,
+    edgeSvgs: items.some((item) => item.series && !kept.has(item)) ? edgeSvgsOf([...kept]) : [],
     headroomBytes: headroomWithin(limits, windowBytes),
     volumes: [...volumes.byDevice.values()],
   };
+}
+
+/** Files go from the ends of a series, and perhaps only some of one window's. So these are those of its outer windows. */
+function edgeSvgsOf(items: Item[]): string[] {
+  const folders = new Set(items.flatMap(({ series }) => series ?? []));
+  return [...folders].flatMap((folder) => {
+    const own = items.filter(({ series }) => series === folder);
+    const times = [...new Set(own.map(({ timeMs }) => timeMs))].sort((a, b) => a - b);
+    const edges = [times[0], times[1], times.at(-1)];
+    return [join(folder, 'latest.svg'), ...own.flatMap(({ timeMs, paths }) => (edges.includes(timeMs) ? paths : []))];
+  });
 }
 
 /** `status` goes by the last line of today's log. The file is rewritten in place, which takes no room. */
@@ -196,12 +216,12 @@ class Inventory {
 
   async addSvgs(svgDir: string, kind: KindName): Promise<void> {
     this.keep((await this.filesIn(join(svgDir, kind))).filter((path) => basename(path) === 'latest.svg'));
-    await this.addSvgsIn(dailyFolder(svgDir, kind), DAILY_SVG_NAME, 'untilMs');
+    await this.addSvgsIn(dailyFolder(svgDir, kind), DAILY_SVG_NAME, 'untilMs', dailyFolder(svgDir, kind));
     for (const date of await datesIn(join(svgDir, kind))) {
       const folder = join(svgDir, kind, date);
-      await this.addSvgsIn(folder, WINDOW_SVG_NAME, 'fromMs');
+      await this.addSvgsIn(folder, WINDOW_SVG_NAME, 'fromMs', dirname(folder));
       if ((await namesIn(folder, 'folders')).includes(PROCESSES_FOLDER)) {
-        await this.addSvgsIn(join(folder, PROCESSES_FOLDER), PROCESS_SVG_NAME, 'fromMs');
+        await this.addSvgsIn(join(folder, PROCESSES_FOLDER), PROCESS_SVG_NAME, 'fromMs', dirname(folder));
       }
     }
   }
@@ -236,10 +256,11 @@ class Inventory {
     return paths;
   }
 
-  private async addSvgsIn(folder: string, name: RegExp, datedBy: keyof Span): Promise<void> {
+  private async addSvgsIn(folder: string, name: RegExp, datedBy: keyof Span, series: string): Promise<void> {
     for (const path of await this.filesIn(folder)) {
       const facts = name.test(basename(path)) ? await readSvgFacts(path) : undefined;
-      if (facts) this.add([path], RANK.drawing, facts[datedBy]);
+      const item = facts && this.add([path], RANK.drawing, facts[datedBy]);
+      if (item) item.series = series;
     }
   }
 

@@ -5,27 +5,15 @@ import { log } from '../../base/log.js';
 import type { KindName } from '../../profile/kinds.js';
 import { localClock, localDate } from '../../profile/local-time.js';
 import type { CapturedProfile } from '../../profile/profile.js';
-import { COMPACT_DETAIL, renderSvg, SVG_HEAD_BYTES, type SvgFacts, svgFacts, withLinks } from '../../render/svg.js';
+import { COMPACT_DETAIL, renderSvg } from '../../render/svg.js';
 import { makeFolder, writeAtomically } from '../../store/atomic-file.js';
-import { datesIn, namesIn, statIfThere } from '../../store/folder-listing.js';
-import { readStoredAsync } from '../../store/stored-file.js';
-import { linkBack, linksOf, type Neighbours, neighboursIn } from './svg-links.js';
+import { datesIn, statIfThere } from '../../store/folder-listing.js';
+import type { SvgFolders } from './svg-folders.js';
+import { linkBack, linksOf, movedSvg, type Neighbours, neighboursIn, type Related } from './svg-links.js';
+import { PROCESSES_FOLDER, readSvgFacts } from './svg-names.js';
 
-export const WINDOW_SVG_NAME = /^\d{4}(-\d\d){5}(_\d+)?\.svg$/;
-export const PROCESS_SVG_NAME = /^\d{4}(-\d\d){5}(_\d+)?-\d+-[\w.-]*\.svg$/;
-export const DAILY_SVG_NAME = /^\d{4}-\d\d-\d\d\.svg$/;
-/** Inside a day's folder. */
-export const PROCESSES_FOLDER = 'processes';
 /** A fork storm must not become a storm of files. */
 const MAX_PROCESS_SVGS = 256;
-
-export const dailyFolder = (svgDir: string, kind: KindName): string => join(svgDir, 'daily', kind);
-
-/** Nothing for a file that is missing, or that stackprobe did not write: gala-gopher gives its own the same names. */
-export async function readSvgFacts(path: string): Promise<SvgFacts | undefined> {
-  const head = await readStoredAsync(path, SVG_HEAD_BYTES).catch(() => undefined);
-  return head && svgFacts(head.toString('latin1'));
-}
 
 /** An SVG can be drawn again from the store, so it is not worth waiting for the disk. */
 export async function writeSvg(path: string, svg: string | Buffer): Promise<void> {
@@ -33,54 +21,70 @@ export async function writeSvg(path: string, svg: string | Buffer): Promise<void
   await writeAtomically(path, svg, { durable: false });
 }
 
+/** A window's SVG is named by its start in local time. Nothing if one that was found on disk was drawn before the crash. */
+export async function windowSvgPath(
+  svgDir: string,
+  { kind, span }: CapturedProfile,
+  isRecovered: boolean,
+): Promise<string | undefined> {
+  const date = localDate(span.fromMs);
+  const start = join(svgDir, kind, date, `${date}-${localClock(span.fromMs).replaceAll(':', '-')}`);
+  for (let repeat = 1; ; repeat++) {
+    const path = `${start}${repeat > 1 ? `_${repeat}` : ''}.svg`;
+    if (!(await statIfThere(path))) return path;
+    if (isRecovered && (await readSvgFacts(path))?.fromMs === span.fromMs) return undefined;
+  }
+}
+
 export interface WindowSvgOptions {
+  /** Of the window's SVG in each kind. */
+  paths: Map<KindName, string | undefined>;
+  folders: SvgFolders;
   perProcess: boolean;
-  /** The window was found on disk, and may have been drawn before the crash. */
+  /** The window was found on disk, and later ones may have been drawn. */
   isRecovered: boolean;
 }
 
-/** Writes a window's SVG, named by its start in local time, and makes it the latest. */
+/** Writes a window's SVG, and makes it the latest. */
 export async function writeWindowSvgs(
   svgDir: string,
   profile: CapturedProfile,
   options: WindowSvgOptions,
 ): Promise<void> {
   const { kind, span } = profile;
-  const folder = join(svgDir, kind, localDate(span.fromMs));
-  const time = `${localDate(span.fromMs)}-${localClock(span.fromMs).replaceAll(':', '-')}`;
-  let name = time;
-  for (let repeat = 2; await statIfThere(join(folder, `${name}.svg`)); repeat++) {
-    if (options.isRecovered && (await readSvgFacts(join(folder, `${name}.svg`)))?.fromMs === span.fromMs) return;
-    name = `${time}_${repeat}`;
-  }
-
-  const path = join(folder, `${name}.svg`);
-  const neighbours = await neighbouringWindows(path);
-  const svg = Buffer.from(renderSvg(profile, { detail: COMPACT_DETAIL, links: linksOf(path, svgDir, neighbours) }));
+  const path = options.paths.get(kind);
+  if (!path) return;
+  const neighbours = await neighbouringWindows(options.folders, path, span.fromMs);
+  const kinds = [...options.paths].flatMap(([label, to]): Related | [] =>
+    to && to !== path ? { rel: 'alternate', label, to } : [],
+  );
+  const processes = options.perProcess ? await writeProcessSvgs(svgDir, path, neighbours, profile) : [];
+  const links = linksOf(path, svgDir, neighbours, [...kinds, ...processes]);
+  const svg = Buffer.from(renderSvg(profile, { detail: COMPACT_DETAIL, links, listsServices: true }));
   await writeSvg(path, svg);
   const latest = join(svgDir, kind, 'latest.svg');
-  if (!options.isRecovered || ((await readSvgFacts(latest))?.untilMs ?? 0) <= span.untilMs) {
-    await writeSvg(latest, withLinks(svg, linksOf(latest, svgDir, neighbours)) ?? svg);
-  }
+  if (!options.isRecovered || ((await readSvgFacts(latest))?.untilMs ?? 0) <= span.untilMs)
+    await writeSvg(latest, movedSvg(svg, path, latest));
   await linkBack(path, neighbours);
-  if (options.perProcess) await writeProcessSvgs(svgDir, path, neighbours, profile);
 }
 
-/** In its own day's folder, or the nearest on each side. */
-async function neighbouringWindows(path: string): Promise<Neighbours> {
-  const kindFolder = dirname(dirname(path));
-  const days = (await datesIn(kindFolder)).map((date) => join(kindFolder, date));
-  const inDay = async (day?: string) => {
-    const names = day ? (await namesIn(day, 'files')).filter((name) => WINDOW_SVG_NAME.test(name)) : [];
-    return neighboursIn(
-      names.map((name) => join(day ?? '', name)),
-      path,
-    );
-  };
-  const [sameDay, otherDays] = [await inDay(dirname(path)), neighboursIn(days, dirname(path))];
+/** By their times. A change of zone may have put them in the folder of the day before or after. */
+async function neighbouringWindows(folders: SvgFolders, path: string, fromMs: number): Promise<Neighbours> {
+  const [day, kindFolder] = [dirname(path), dirname(dirname(path))];
+  const { previous, next } = neighboursIn(
+    (await datesIn(kindFolder)).map((date) => join(kindFolder, date)),
+    day,
+  );
+  const windows: { path: string; fromMs: number }[] = [];
+  for (const folder of [previous, day, next].flatMap((each) => each ?? [])) {
+    const inDay = await folders.windowsIn(folder);
+    for (const window of [inDay.findLast((each) => each.fromMs <= fromMs), inDay.find((each) => each.fromMs > fromMs)])
+      if (window) windows.push({ path: join(folder, window.name), fromMs: window.fromMs });
+  }
+  windows.sort((a, b) => a.fromMs - b.fromMs);
   return {
-    previous: sameDay.previous ?? (await inDay(otherDays.previous)).previous,
-    next: sameDay.next ?? (await inDay(otherDays.next)).next,
+    previous: windows.findLast((each) => each.fromMs <= fromMs)?.path,
+    next: windows.find((each) => each.fromMs > fromMs)?.path,
   };
 }
 
@@ -92,12 +96,14 @@ async function existingProcessSvg(window: string | undefined, name: string): Pro
   return window && (await statIfThere(processSvgOf(window, name))) && processSvgOf(window, name);
 }
 
+/** Returns the links to them, heaviest first. */
 async function writeProcessSvgs(
   svgDir: string,
   window: string,
   windows: Neighbours,
   profile: CapturedProfile,
-): Promise<void> {
+): Promise<Related[]> {
+  const written: Related[] = [];
   const { parts, omitted } = splitByProcess(profile, MAX_PROCESS_SVGS);
   const taken = new Set<string>();
   for (const part of parts) {
@@ -111,7 +117,9 @@ async function writeProcessSvgs(
       previous: await existingProcessSvg(windows.previous, name),
       next: await existingProcessSvg(windows.next, name),
     };
-    await writeSvg(path, renderSvg(part, { title, detail: COMPACT_DETAIL, links: linksOf(path, svgDir, neighbours) }));
+    const links = linksOf(path, svgDir, neighbours, [{ rel: 'up', label: 'All processes', to: window }]);
+    await writeSvg(path, renderSvg(part, { title, detail: COMPACT_DETAIL, links }));
+    written.push({ rel: 'item', label: `[${pid}]${comm}`, to: path });
     await linkBack(path, neighbours);
   }
   if (omitted > 0) {
@@ -120,4 +128,5 @@ async function writeProcessSvgs(
       'process SVGs',
     );
   }
+  return written;
 }

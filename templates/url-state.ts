@@ -1,6 +1,6 @@
-import type { Parameter } from '../../src/viewer/api.js';
+import type { Parameter } from '../src/viewer/api.js';
 
-export type Key = Parameter | 'search' | 'function' | 'zoom' | 'sort';
+export type Key = Parameter | 'search' | 'function' | 'zoom' | 'sort' | 'finding';
 
 /** The whole view lives in the URL, so that a link, a reload and Back all work. */
 export class UrlState {

@@ -1,0 +1,33 @@
+// The words above a graph, for someone who has not read the manual.
+import { describeScope, type Summary } from '../analysis/summary.js';
+import { KINDS } from '../profile/kinds.js';
+import { formatRate, rateOf } from '../profile/units.js';
+
+const FLAWS = {
+  lost: 'was lost',
+  truncated: 'lacks its callers',
+  grafted: 'has inferred callers',
+  unnamed: 'has no name',
+  resampled: 'is approximate',
+  withoutLines: 'lacks its lines',
+} as const;
+const MIN_NOTED_SHARE = 0.01;
+
+/** With a rate, by which a short range can be compared with a long one. */
+export function scopeLineOf(summary: Summary): string {
+  const { kind, total, measuredMs } = summary;
+  const hasRate = kind && !KINDS[kind].isLevel && measuredMs > 0;
+  return (
+    describeScope(summary).join(' · ') + (hasRate ? `, or ${formatRate(kind, rateOf(kind, total, measuredMs))}` : '')
+  );
+}
+
+/** How far a graph can be trusted, in a few words. */
+export function trustLineOf(summary: Summary): string {
+  const noted = Object.entries(FLAWS).flatMap(([flaw, words]) => {
+    const share = summary[flaw as keyof typeof FLAWS] / summary.total;
+    return share >= MIN_NOTED_SHARE ? `${Math.round(100 * share)}% ${words}` : [];
+  });
+  const isPerfect = Object.keys(FLAWS).every((flaw) => summary[flaw as keyof typeof FLAWS] === 0);
+  return noted.join(', ') || `${isPerfect ? 'All' : 'Nearly all'} stacks are whole and named`;
+}
