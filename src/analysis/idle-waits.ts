@@ -3,7 +3,7 @@ import { grown } from '../base/typed-arrays.js';
 import type { CallTree } from '../profile/call-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { type FunctionRow, RUNQUEUE } from '../profile/frames.js';
-import { guessedRank, RANK } from './ownership.js';
+import { RANK, rankOf } from './ownership.js';
 
 const MARKS = {
   /** A wait for a lock, an answer or a CPU, whichever call it is built on. */
@@ -76,7 +76,7 @@ function marksOf(row: FunctionRow): number {
     row.name === RUNQUEUE
       ? MARKS.stalled
       : (PATTERNS.find(([, pattern]) => names.some((name) => pattern.test(name)))?.[0] ?? 0);
-  return wait | (row.kind !== 'unnamed' && guessedRank(row) === RANK.own ? MARKS.own : 0) | MARKS.known;
+  return wait | (row.kind !== 'unnamed' && rankOf(row) === RANK.own ? MARKS.own : 0) | MARKS.known;
 }
 
 /** Tells whether the off-CPU stack that ends at a node is a thread with nothing to do. */

@@ -1,43 +1,64 @@
-// A guess at which code is the application's own, and at how much each other frame tells.
+// Which code is the application's own, and how much each other frame tells. A frame is judged by the file that its code
+// came from and by its source's path. Its name counts only where it has neither.
 import { grown } from '../base/typed-arrays.js';
 import type { FrameTable } from '../profile/frame-table.js';
-import { type FrameKind, type FunctionRow, spell, startOfUnnamed, UNKNOWN } from '../profile/frames.js';
-import { PYTHON_STANDARD } from './python-library.js';
+import { type FrameKind, type FunctionRow, spell, UNKNOWN } from '../profile/frames.js';
+import { type Program, programsIn, THREAD_ENTRY } from './programs.js';
+import { activityOf, fileLabelOf, GO_RUNTIME, isRuntimeWork, OTHER_RUNTIME, runtimeOf } from './runtime-work.js';
+import { C_STANDARD, GO_STANDARD, PYTHON_STANDARD } from './standard-libraries.js';
 
 /** A stack is best summed up by the innermost of its frames that rank highest. */
 export const RANK = {
   marker: 0,
-  kernel: 1,
-  runtime: 2,
-  system: 3,
-  standard: 4,
-  dependency: 5,
-  likelyOwn: 6,
-  own: 7,
+  /** It is where the kernel begins, in a file that does not mark the kernel's frames. */
+  kernelEntry: 1,
+  kernel: 2,
+  threadEntry: 3,
+  unnamed: 4,
+  /** The C library, and what is like it in other languages. */
+  system: 5,
+  library: 6,
+  runtime: 7,
+  /** A runtime's function that shows what it is doing, such as compiling. */
+  activity: 8,
+  standard: 9,
+  dependency: 10,
+  likelyOwn: 11,
+  own: 12,
 } as const;
 
-const INTERPRETER =
-  /^(lib)?(python[\d.]*[dt]?|pypy[\d.]*|java|jvm|jli|node(js)?|ruby[\d.-]*|php(-fpm|-cgi)?[\d.]*|dotnet|coreclr|clrjit|perl[\d.]*)(\.so.*|@\w+)?$/;
 const SHARED_LIBRARY = /\.(so(\.[\w.-]+)?|node)(@\w+)?$|^\[vdso\]$/;
 const SYSTEM_FOLDER =
   /^\/(usr\/)?lib(64)?\/|\/(lib-dynload|jvm|jdk[^/]*|jre|conda[^/]*|mamba[^/]*|envs\/[^/]+\/lib|\.rustup|nix\/store)\//;
 const PACKAGE_FOLDER =
-  /\/(site-packages|dist-packages|node_modules|vendor|gems|third[_-]?party|_deps|\.cargo\/(registry|git)|pkg\/mod)\/|@v\d+\.\d+/;
-const WELL_KNOWN_LIBRARY =
-  /^(ld-|\[vdso\]|lib(c|m|dl|rt|z|pthread|gcc_s|gomp|stdc\+\+|c\+\+(abi)?|std|ssl|crypto|lzma|bz2|zstd|uv|sqlite3|\w\wmalloc\w*)[.-])/;
+  /\/(site-packages|dist-packages|node_modules|vendor|gems|third[_-]?party|_deps|\.?cargo\/(registry|git)|pkg\/mod)\/|@v\d+\.\d+/;
+const C_LIBRARY = /^(ld-|\[vdso\]|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|std|\w\wmalloc\w*)[.-])/;
+const WELL_KNOWN_LIBRARY = /^lib(z|gomp|ssl|crypto|lzma|bz2|zstd|uv|sqlite3)[.-]/;
 /** Of the standard libraries of C, C++ and Rust, compiled into a program. */
 const STANDARD_SOURCE =
-  /^\/(usr\/(lib\/gcc|include)|rustc)\/|\/include\/c\+\+\/|^library\/(core|std|alloc)\/|\/rustlib\/|\/sysdeps\//;
-const STANDARD_NAME =
-  /^(_start$|__|_(dl|IO|int|Unwind|rjem|cgo)_|x_cgo_|crosscall|(operator (new|delete))|<*[&*]?(mut )?(std|core|alloc|hashbrown|__gnu_cxx)::|<.* as (std|core|alloc)::[^>]*>::(call|next|fold))|@plt$/;
-const GO_STANDARD =
-  /^(type:|go:|(runtime|syscall|internal|sync|os|io|net|time|fmt|log|math|sort|slices|maps|iter|bytes|bufio|strings|strconv|unicode|reflect|regexp|errors|context|container|compress|crypto|database|encoding|hash|html|text|mime|path|vendor)[./][\w(*])/;
-const GO_SYSTEM_CALL = /^(syscall\.|internal\/(runtime\/syscall|poll)[./])/;
-/** For frames that are only text, and so have no file to go by. */
-const RUNTIME_NAME =
-  /^(_?Py|py(main|run)_|run_(mod|eval)|(method|slot|cfunction|builtin|gen|list|dict|long|unicode)_\w+$|Java(Main|Calls)|JVM_|jni_|Builtins_|(v8|node)::|(rb|vm|zend|php|uv)_|ZEND_|execute_ex)/;
-const LIBRARY_NAME =
-  /^(main\.cold$|clone3?$|start_thread|syscall$|(m|c|re)alloc$|free$|(mem|str|wcs)[a-z]{2,6}(_\w+)?$|(p?read|p?write|open|close|send|recv|accept|connect|wait|select|p?poll|epoll_\w+|[un]?(ano)?sleep|f(data)?sync|mmap|munmap|qsort|msort_with_tmp|[a-z]{0,3}(printf|scanf)|sin|cos|tan|exp|log|pow)(v|to|from|msg|pid|at|_r|4|64|\.part\.\d)?$|(pthread|clock|futex|sem|lll|SSL|EVP|lzma|ZSTD|sqlite3|BZ2)_|(de|in)flate|longest_match|fill_window|(crc|adler)32)/;
+  /^\/(usr\/(lib\/gcc|include)|rustc|rust\/deps)\/|\/include\/c\+\+\/|(^|\/)library\/(core|std|alloc)\/|\/rustlib\/|\/sysdeps\//;
+/** The languages keep these names for their own implementations. */
+const RESERVED_NAME =
+  /^(__|_(dl|IO|int|Unwind|rjem|cgo)_|x_cgo_|crosscall|(operator (new|delete))|<*[&*]?(mut )?std::)|@plt$/;
+const RUST_STANDARD = /^(<*[&*]?(mut )?(core|alloc|hashbrown)::|<.* as (std|core|alloc)::[^>]*>::(call|next|fold))/;
+const GO_PACKAGE = /^((?:[\w.~-]+\/)*[\w-]+)\.[\w(]/;
+const GO_SYSTEM_CALL = /^(syscall|internal\/(runtime\/syscall|poll|syscall))(\/|$)/;
+/** An interpreter's C has these names too, but so may any program. */
+const MAYBE_INTERPRETER = /^(run_(mod|eval)|(method|slot|cfunction|builtin|gen|list|dict|long|unicode)_\w+$|(vm|uv)_)/;
+const KERNEL_ENTRY =
+  /^(entry_SYSCALL|do_syscall_64|system_call|asm_(exc_|sysvec_|common_interrupt)|(async_)?page_fault$|apic_timer_interrupt|ret_from_fork|el0(t_64)?_(sync|svc|irq))/;
+/** How py-spy and rbspy write a frame. */
+const WITH_SOURCE_FILE: [FrameKind, RegExp][] = [
+  ['python', /^(.*) \(([^()]*\.py|<[^()]*>)(?::\d+)?\)$/],
+  ['ruby', /^(.*) - (.*\.rb|(?<=\[c function\] - )\(?unknown\)?)(?::\d+)?$/],
+];
+
+/** Code that a library or a compiler makes up, in the name of whoever uses it. */
+const GENERATED_CLASS = /\$\$(Lambda|SpringCGLIB|EnhancerBy|FastClassBy)|\$(Proxy|HibernateProxy|ByteBuddy)\b/;
+const GENERATED_FILE =
+  /^(<(?!stdin>|frozen |internal:|ipython-input).*>|\(eval.*\)|\[eval\].*|evalmachine\..*)$|eval\(\)'d code$/;
+/** The script that a package manager writes into `bin` does nothing but call a package. */
+const LAUNCHER = { file: /(^|\/)s?bin\/[^/]*(?<!\.py|\.rb)$/, name: /^<(module|main|top \(required\))>$/ };
 
 /** By a frame's file, or for Java and .NET by its name. */
 const IN_LANGUAGE: Partial<Record<FrameKind, { standard: RegExp; dependency: RegExp }>> = {
@@ -59,30 +80,72 @@ const IN_LANGUAGE: Partial<Record<FrameKind, { standard: RegExp; dependency: Reg
   php: { standard: /^$/, dependency: /\/vendor\/|^\/usr\/share\/php\// },
 };
 
-const labelOf = ({ name, module }: FunctionRow) => (module ?? startOfUnnamed(name)?.label ?? '').replace(/^.*\//, '');
-
 /** Native code of an interpreter or a virtual machine. */
-export function isRuntimeCode(row: FunctionRow): boolean {
+export function isRuntimeCode(row: FunctionRow, program?: Program): boolean {
   if (row.kind !== 'native' && row.kind !== 'unnamed') return false;
-  return row.isRuntime || INTERPRETER.test(labelOf(row)) || (!row.module && RUNTIME_NAME.test(row.name));
+  const mayBe = !row.module && (!program || program.hasInterpreter) && MAYBE_INTERPRETER.test(row.name);
+  return row.isRuntime || mayBe || runtimeOf(row) !== undefined;
 }
 
-function rankOfNative(row: FunctionRow): number {
-  const { kind, name, file = '', module } = row;
-  const label = labelOf(row);
-  if (name === UNKNOWN || isRuntimeCode(row)) return RANK.runtime;
-  const library = kind === 'unnamed' ? RANK.runtime : RANK.system;
-  if (PACKAGE_FOLDER.test(module ?? '')) return kind === 'unnamed' ? library : RANK.standard;
+/** The package of Go's standard library that a function is in, if it is in one. */
+function goStandardPackageOf({ name, file = '' }: FunctionRow, program?: Program): string | undefined {
+  const { goRoot = '', isGo = !program || file.endsWith('.go') } = program ?? {};
+  const folder = file.slice(goRoot.length, file.lastIndexOf('/'));
+  if (goRoot && file) return file.startsWith(goRoot) ? folder : undefined;
+  const path = /^[^/<].*\/.*\.(go|s)$/.test(file) ? folder : GO_PACKAGE.exec(name)?.[1];
+  return isGo && path && GO_STANDARD.test(path) ? path : undefined;
+}
+
+/** For a function in a program's own executable file, which also holds the libraries that were linked into it. */
+function rankInProgram(row: FunctionRow, program?: Program): number {
+  const { name, file = '', module } = row;
+  const goPackage = goStandardPackageOf(row, program);
+  if (goPackage && GO_SYSTEM_CALL.test(goPackage)) return RANK.system;
+  if (goPackage && /^(runtime|internal\/runtime\/.*)$/.test(goPackage))
+    return activityOf(row) ? RANK.activity : RANK.runtime;
+  if (goPackage) return RANK.standard;
+  if (file === '<autogenerated>' || /^(type|go):[\w.*]/.test(name)) return RANK.system;
+  if (STANDARD_SOURCE.test(file) || RESERVED_NAME.test(name)) return RANK.system;
+  if (PACKAGE_FOLDER.test(file))
+    return program?.mainPackage && file.startsWith(program.mainPackage) ? RANK.own : RANK.dependency;
+  if (file) return RANK.own;
+  const { hasLibc = !program || !module, isRust = !program } = program ?? {};
+  return (hasLibc && C_STANDARD.test(name)) || (isRust && RUST_STANDARD.test(name)) ? RANK.system : RANK.own;
+}
+
+function rankOfNative(row: FunctionRow, program?: Program): number {
+  const { kind, name, module } = row;
+  const label = fileLabelOf(row);
+  if (name === UNKNOWN) return RANK.unnamed;
+  if (THREAD_ENTRY.test(name)) return RANK.threadEntry;
+  if (isRuntimeWork(name)) return RANK.activity;
+  if (!module && KERNEL_ENTRY.test(name)) return RANK.kernelEntry;
+  if (!module && !name.startsWith('runtime.') && activityOf(row)) return RANK.activity;
+  if (isRuntimeCode(row, program)) return activityOf(row) ? RANK.activity : RANK.runtime;
+  if (C_LIBRARY.test(label)) return kind === 'unnamed' ? RANK.unnamed : RANK.system;
+  if (PACKAGE_FOLDER.test(module ?? '')) return kind === 'unnamed' ? RANK.library : RANK.standard;
   if (WELL_KNOWN_LIBRARY.test(label) || (SHARED_LIBRARY.test(label) && SYSTEM_FOLDER.test(module ?? '/lib/')))
-    return library;
-  if (PACKAGE_FOLDER.test(file)) return RANK.dependency;
-  if (GO_SYSTEM_CALL.test(name)) return RANK.runtime;
-  if (STANDARD_SOURCE.test(file) || STANDARD_NAME.test(name) || GO_STANDARD.test(name)) return RANK.system;
-  // A static program has its C library in it, without debug information.
-  return !file && LIBRARY_NAME.test(name) ? RANK.system : RANK.own;
+    return RANK.library;
+  return rankInProgram(row, program);
 }
 
-function guess(row: FunctionRow): number {
+/** Other tools' files mark no language, but each tool has its way of writing a frame. */
+function inItsLanguage(row: FunctionRow): FunctionRow {
+  if (row.kind !== 'native' || row.module) return row;
+  if (row.file) return row.file.endsWith('.py') ? { ...row, kind: 'python' } : row;
+  for (const [kind, pattern] of WITH_SOURCE_FILE) {
+    const [, name, file] = pattern.exec(row.name) ?? [];
+    if (name) return { kind, name, file: /^\(?unknown/.test(file) ? '' : file };
+  }
+  const isJava = /^([a-z_]\w*[/.])+[A-Z][\w$]*([/.]0x\w+)?\.[\w$<>]+(_\[[i01]\])?$/.test(row.name);
+  const java: FunctionRow = { kind: 'java', name: row.name.replaceAll('/', '.') };
+  // Go's names look much the same.
+  return isJava && rankOf(java) !== RANK.own ? java : row;
+}
+
+/** Without its program, a frame that has no source file is judged by its name alone. */
+export function rankOf(given: FunctionRow, program?: Program): number {
+  const row = inItsLanguage(given);
   const { kind, name, file = '' } = row;
   if (kind === 'owner' || kind === 'marker') return RANK.marker;
   if (kind === 'kernel') return RANK.kernel;
@@ -90,25 +153,30 @@ function guess(row: FunctionRow): number {
   if (kind === 'jit' && / node:|^(Builtin|Bytecode|Stub|RegExp|Interpreter)/.test(name)) return RANK.standard;
   if (kind === 'jit' && PACKAGE_FOLDER.test(name)) return RANK.dependency;
   const rules = IN_LANGUAGE[kind === 'jit' ? 'java' : kind];
-  if (!rules) return rankOfNative(row);
+  if (!rules) return rankOfNative(row, program);
   const subject = kind === 'java' || kind === 'jit' || kind === 'dotnet' ? name : file;
-  return rules.dependency.test(subject) ? RANK.dependency : rules.standard.test(subject) ? RANK.standard : RANK.own;
-}
-
-/** The views of one query share their rows. */
-const guesses = new WeakMap<FunctionRow, number>();
-
-export function guessedRank(row: FunctionRow): number {
-  const rank = guesses.get(row) ?? guess(row);
-  guesses.set(row, rank);
-  return rank;
+  if (subject === name && GENERATED_CLASS.test(name)) return RANK.standard;
+  if (rules.dependency.test(subject) || GENERATED_FILE.test(file)) return RANK.dependency;
+  if (LAUNCHER.file.test(file) && LAUNCHER.name.test(name)) return RANK.dependency;
+  return rules.standard.test(subject) ? RANK.standard : RANK.own;
 }
 
 /** Folded text has no modules, so it cannot tell an interpreter's C from a program's. A language's frame is surer. */
-function rankInStack(row: FunctionRow): number {
-  const rank = guessedRank(row);
-  return rank === RANK.own && row.kind === 'native' && !row.module ? RANK.likelyOwn : rank;
+function rankInStack(row: FunctionRow, program?: Program): number {
+  const rank = rankOf(row, program);
+  return rank === RANK.own && !row.module && inItsLanguage(row).kind === 'native' ? RANK.likelyOwn : rank;
 }
+
+/** What to call a stack that is charged to a frame of this rank, if that is not the frame's own name. */
+export function workOf(row: FunctionRow, rank: number): string | undefined {
+  if (rank !== RANK.runtime && rank !== RANK.activity) return undefined;
+  if (isRuntimeWork(row.name)) return row.name;
+  return activityOf(row) ?? runtimeOf(row) ?? (isRuntimeCode(row) ? OTHER_RUNTIME : GO_RUNTIME);
+}
+
+/** The name of the function or the work that a stack is charged to. */
+export const chargedName = (frames: FrameTable, id: number, ranks: Uint8Array): string =>
+  workOf(frames.rowOf(id), ranks[id]) ?? frames.textOf(id);
 
 /** `*` stands for anything. A pattern may be any part of a function's name, its source file or its executable file. */
 function ownMatcher(patterns: string[]): (row: FunctionRow) => boolean {
@@ -129,10 +197,11 @@ export function ranksOf(
   known: Uint8Array = new Uint8Array(1),
 ): Uint8Array {
   const isOwn = ownMatcher(ownPatterns);
+  const programOf = programsIn(frames);
   const ranks = grown(known, frames.size);
   for (let id = known.length; id < ranks.length; id++) {
     const row = frames.rowOf(id);
-    const rank = frames.functionOf(id) === id ? rankInStack(row) : ranks[frames.functionOf(id)];
+    const rank = frames.functionOf(id) === id ? rankInStack(row, programOf(row)) : ranks[frames.functionOf(id)];
     const isOverridden = ownPatterns.length > 0 && frames.functionOf(id) === id && rank !== RANK.marker;
     ranks[id] = isOverridden ? (isOwn(row) ? RANK.own : Math.min(rank, RANK.dependency)) : rank;
   }

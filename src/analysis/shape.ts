@@ -3,13 +3,14 @@
 import { CallTree, ROOT } from '../profile/call-tree.js';
 import { copyStacks, moveAmounts, type Places } from '../profile/copy-tree.js';
 import type { Detail, PlaceChoice } from '../profile/detail.js';
-import { frameName, isLanguage, type ProcessLabels } from '../profile/frames.js';
+import { frameName, isLanguage, MAYBE_INLINED, type ProcessLabels } from '../profile/frames.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type Profile, reshaped, withTree } from '../profile/profile.js';
 import { stacksWhere } from './filter.js';
 import { speller } from './flatten.js';
 import { framesOfFunction, stacksHolding } from './neighbours.js';
-import { isRuntimeCode, RANK, ranksOf } from './ownership.js';
+import { chargedName, isRuntimeCode, RANK, ranksOf, workOf } from './ownership.js';
+import { isRuntimeWork } from './runtime-work.js';
 import { flawsOf } from './summary.js';
 import { withWakers } from './wakers.js';
 
@@ -40,12 +41,48 @@ export function describeShape({ frames = 'all', own = [], lines, focus, wakers, 
 
 /** For each node, the innermost of the frames down to it that rank highest. A stack with none of any rank stays whole. */
 export function mostTelling(tree: CallTree, ranks: Uint8Array): Int32Array {
-  const best = new Int32Array(tree.size);
+  const [best, isInKernel] = [new Int32Array(tree.size), new Uint8Array(tree.size)];
   for (let node = 1; node < tree.size; node++) {
-    const above = best[tree.parentOf(node)];
-    best[node] = ranks[tree.nameIdOf(node)] >= ranks[tree.nameIdOf(above)] ? node : above;
+    const [parent, rank] = [tree.parentOf(node), ranks[tree.nameIdOf(node)]];
+    const [above, rankAbove] = [best[parent], ranks[tree.nameIdOf(best[parent])]];
+    isInKernel[node] = isInKernel[parent] | Number(rank === RANK.kernelEntry);
+    // In folded text, what a compiler or a collector calls looks like a program's own code.
+    const isMoreTelling = rank >= rankAbove && !(rank === RANK.likelyOwn && rankAbove === RANK.activity);
+    const wins = isInKernel[node] && rank !== RANK.own ? isInKernel[above] || rankAbove <= RANK.kernel : isMoreTelling;
+    best[node] = wins ? node : above;
   }
   return best;
+}
+
+/** Gives the name of what each node's stack is charged to. */
+export function chargedNames(tree: CallTree, own?: string[]): (node: number) => string {
+  const ranks = ranksOf(tree.frames, own);
+  const [cuts, names]: [Int32Array, string[]] = [mostTelling(tree, ranks), []];
+  return (node) => {
+    const id = tree.nameIdOf(cuts[node]);
+    names[id] ??= chargedName(tree.frames, id, ranks);
+    return names[id];
+  };
+}
+
+/** Each stack ends at its most telling frame, and keeps only the callers that tell as much. */
+function ownStacks(source: CallTree, target: CallTree, ranks: Uint8Array, frameFor: (id: number) => number): Places {
+  const cuts = mostTelling(source, ranks);
+  const copies: Places[] = [];
+  const copyFrom = (least: number): Places => {
+    const isKept = (id: number) =>
+      ranks[id] === RANK.marker ? source.frames.textOf(id) !== MAYBE_INLINED : ranks[id] >= least;
+    copies[least] ??= copyStacks(source, target, (id) => (isKept(id) ? frameFor(id) : 0));
+    return copies[least];
+  };
+  const works = new Map<number, string | undefined>();
+  return (node) => {
+    const id = source.nameIdOf(cuts[node]);
+    if (!works.has(id)) works.set(id, workOf(source.frames.rowOf(id), ranks[id]));
+    const work = works.get(id);
+    const place = copyFrom(work ? RANK.own + 1 : ranks[id])(cuts[node]);
+    return work || place === ROOT ? target.child(place, work ?? source.nameOf(node)) : place;
+  };
 }
 
 /** Adds the stacks to the target. */
@@ -59,12 +96,9 @@ function withChosenFrames(
     : speller(source.frames, target.frames, lines);
   if (frames === 'all') return moveAmounts(source, target, copyStacks(source, target, frameFor));
   const ranks = ranksOf(source.frames, own);
-  if (frames === 'own') {
-    const [cuts, placeOf] = [mostTelling(source, ranks), copyStacks(source, target, frameFor)];
-    return moveAmounts(source, target, (node) => placeOf(cuts[node]));
-  }
+  if (frames === 'own') return moveAmounts(source, target, ownStacks(source, target, ranks, frameFor));
   const isKernel = (id: number) => source.frames.kindOf(id) === 'kernel';
-  const isRuntime = (id: number) => ranks[id] !== RANK.own && isRuntimeCode(source.frames.rowOf(id));
+  const isRuntime = (id: number) => ranks[id] < RANK.likelyOwn && isRuntimeCode(source.frames.rowOf(id));
   const hasLanguage = new Uint8Array(source.size);
   for (let node = 1; node < source.size; node++) {
     hasLanguage[node] = hasLanguage[source.parentOf(node)] | Number(isLanguage(source.rowOf(node).kind));
@@ -108,7 +142,7 @@ export function shaped<P extends Profile>(profile: P, shape: Shape = {}): P {
   const { frames = 'all', lines, focus, wakers, group } = shape;
   const withFocus = <Q extends Profile>(subject: Q) => (focus ? focused(subject, focus) : subject);
   // A library's function can be asked for, though the view then hides it.
-  const isFocusEarly = !wakers && !(lines && /:\d+\)/.test(focus ?? ''));
+  const isFocusEarly = !wakers && !isRuntimeWork(focus ?? '') && !(lines && /:\d+\)/.test(focus ?? ''));
   let subject = { ...(isFocusEarly ? withFocus(profile) : profile) };
   if (!wakers) subject.wakes = undefined;
   if (frames !== 'all' || wakers) subject.flaws = flawsOf(subject);

@@ -8,8 +8,8 @@ import {
   stacksHolding,
   withoutLine,
 } from '../analysis/neighbours.js';
-import { ranksOf } from '../analysis/ownership.js';
-import { focused, mostTelling, shaped } from '../analysis/shape.js';
+import { isRuntimeWork } from '../analysis/runtime-work.js';
+import { chargedNames, focused, shaped } from '../analysis/shape.js';
 import { WAITING, waitedUs, wakersWork } from '../analysis/wakers.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { KINDS } from '../profile/kinds.js';
@@ -26,7 +26,7 @@ const heaviest = <T extends Share>(sums: Map<string, T>): T[] =>
   [...sums.values()].sort((a, b) => b.weight - a.weight).slice(0, MAX_ROWS);
 
 function workIn(tree: CallTree, own?: string[]): Work[] {
-  const cuts = mostTelling(tree, ranksOf(tree.frames, own));
+  const nameOf = chargedNames(tree, own);
   const [tops, leaves] = [new Int32Array(tree.size), new Int32Array(tree.size)];
   const sums = new Map<string, Work>();
   for (let node = 1; node < tree.size; node++) {
@@ -35,7 +35,7 @@ function workIn(tree: CallTree, own?: string[]): Work[] {
     if (tree.selfOf(node) === 0) continue;
     const work = {
       isWaiting: tree.nameOf(tops[node]) === WAITING,
-      name: tree.nameOf(cuts[node]),
+      name: nameOf(node),
       leaf: tree.nameOf(leaves[node]),
       weight: 0,
     };
@@ -60,13 +60,13 @@ async function wakersOf(
   const rows = Array.from({ length: wakes.count }, (_, row) => row);
   const waiting = rows.filter((row) => inWait[wakes.get(row, WAKE.node)]);
   const chosen = new Set(waiting.length > 0 ? waiting : rows.filter((row) => inWaker[wakes.get(row, WAKE.waker)]));
-  const [ownerOf, cuts] = [
+  const [ownerOf, nameOf] = [
     ownersOf({ tree: wakes.wakers, processes: wakes.processes }),
-    mostTelling(wakes.wakers, ranksOf(wakes.wakers.frames, own)),
+    chargedNames(wakes.wakers, own),
   ];
   const sums = new Map<string, Share>();
   for (const row of chosen) {
-    const [owner, text] = [ownerOf(wakes.get(row, WAKE.waker)), wakes.wakers.nameOf(cuts[wakes.get(row, WAKE.waker)])];
+    const [owner, text] = [ownerOf(wakes.get(row, WAKE.waker)), nameOf(wakes.get(row, WAKE.waker))];
     const key = owner ? `[${owner.pid}]${owner.comm}: ${text}` : text;
     sums.set(key, { name: key, weight: (sums.get(key)?.weight ?? 0) + waitedUs(waits, row) });
   }
@@ -96,8 +96,11 @@ export async function functionAnswer(source: Source, query: Query): Promise<Answ
   // A waker may be in a process that the filter leaves out.
   const all = await source.read(kind, query.range(''), countsWaits ? {} : query.filter(), detail);
   const profile = countsWaits ? filtered(all, query.filter()) : all;
-  // Own frames have no callees to show.
-  const { tree } = shaped(profile, { ...shape, frames: shape.frames === 'own' ? 'user' : shape.frames });
+  // Own frames have no callees to show, but only they have a runtime's work by its name.
+  const { tree } = shaped(profile, {
+    ...shape,
+    frames: shape.frames === 'own' && !isRuntimeWork(name) ? 'user' : shape.frames,
+  });
   const { callers, callees, ...weights } = neighboursOf(tree, name);
   const stacks = shape.focus && !shape.wakers ? focused(profile, withoutLine(shape.focus)) : profile;
   return {

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { changesOf, regressionOf } from '../../src/analysis/changes.js';
 import { compare } from '../../src/analysis/comparison.js';
-import { guessedRank, RANK } from '../../src/analysis/ownership.js';
+import { RANK, rankOf } from '../../src/analysis/ownership.js';
 import { guessedKind } from '../../src/analysis/sample-weight.js';
 import { rowOfText } from '../../src/profile/frames.js';
 import { emptyProfile } from '../../src/profile/profile.js';
@@ -127,7 +127,7 @@ test('a range is never compared with itself, and an empty one says why', async (
 test("in folded text, Python's standard library is still not own code", () => {
   const files = ['difflib.py', 'tomllib/_parser.py', '_strptime.py', 'shop/difflib.py', 'app.py'];
   assert.deepEqual(
-    files.map((file) => guessedRank(rowOfText(`work (${file})_[p]`)) === RANK.own),
+    files.map((file) => rankOf(rowOfText(`work (${file})_[p]`)) === RANK.own),
     [false, false, false, true, true],
   );
 });

@@ -74,7 +74,7 @@ test('user frames, lines and a pattern for what is own', () => {
     stackIn(profile, { frames: 'user', lines: true }),
     'total (shop/cart.py:4)_[p];load (orm/db.py:9)_[p];read',
   );
-  assert.match(stackIn(profile, { frames: 'own', own: ['orm/*.py'] }), /;load \(orm\/db\.py\)_\[p\]$/);
+  assert.equal(stackIn(profile, { frames: 'own', own: ['orm/*.py'] }), 'load (orm/db.py)_[p]');
   assert.match(stackIn(profile, { group: 'service' }), /^\[Service\]postgresql;Py_RunMain;/);
   assert.deepEqual(linesOf(profile.tree, 'total (shop/cart.py:4)_[p]'), [
     { file: '/srv/shop/cart.py', line: 4, self: 0, total: 1 },

@@ -5,8 +5,8 @@ import { ownersOf, processRoots } from '../../profile/process-roots.js';
 import type { Profile, Span } from '../../profile/profile.js';
 import { TIME } from '../../profile/times.js';
 import { idleWaits } from '../idle-waits.js';
-import { ranksOf } from '../ownership.js';
-import { mostTelling } from '../shape.js';
+import { chargedName, ranksOf } from '../ownership.js';
+import { chargedNames, mostTelling } from '../shape.js';
 import { NO_FUNCTION, ServiceActivity } from './service-activity.js';
 
 /** The service and the own function of each stack, for those that have a process. */
@@ -16,10 +16,10 @@ export function chargesOf(
 ): (node: number) => { service: string; name: string } | undefined {
   const { tree } = profile;
   const ownerOf = ownersOf(profile);
-  const cuts = mostTelling(tree, ranksOf(tree.frames, own));
+  const nameOf = chargedNames(tree, own);
   return (node) => {
     const service = ownerOf(node)?.service;
-    return service === undefined ? undefined : { service, name: tree.nameOf(cuts[node]) };
+    return service === undefined ? undefined : { service, name: nameOf(node) };
   };
 }
 
@@ -103,7 +103,7 @@ export class Activity {
     const nameOf = (node: number) => {
       if (isIdle?.(node) || tree.nameIdOf(node) === runQueue) return NO_FUNCTION;
       const id = tree.nameIdOf(cuts[node]);
-      indexes[id] ||= this.indexOf(tree.names[id]) + 1;
+      indexes[id] ||= this.indexOf(chargedName(tree.frames, id, ranks)) + 1;
       return indexes[id] - 1;
     };
     return { services, serviceAt, nameOf };

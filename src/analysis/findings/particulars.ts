@@ -6,8 +6,7 @@ import { WAKE } from '../../profile/wakes.js';
 import { stacksWhere } from '../filter.js';
 import { idleWaits } from '../idle-waits.js';
 import { linesOf } from '../neighbours.js';
-import { ranksOf } from '../ownership.js';
-import { mostTelling } from '../shape.js';
+import { chargedNames } from '../shape.js';
 import { waitedUs } from '../wakers.js';
 import { chargesOf } from './activity.js';
 import type { Candidate } from './detect.js';
@@ -22,10 +21,10 @@ function wakerOf(profile: Profile, stalled: Candidate, own?: string[]): Candidat
   const { wakes, tree } = profile;
   if (!wakes) return undefined;
   const ownerOf = ownersOf({ tree: wakes.wakers, processes: wakes.processes });
-  const cuts = mostTelling(wakes.wakers, ranksOf(wakes.wakers.frames, own));
+  const nameOf = chargedNames(wakes.wakers, own);
   const weights = new Map<string, { service: string; name: string; weight: number }>();
   for (let row = 0; row < wakes.count; row++) {
-    const name = wakes.wakers.nameOf(cuts[wakes.get(row, WAKE.waker)]);
+    const name = nameOf(wakes.get(row, WAKE.waker));
     const service = ownerOf(wakes.get(row, WAKE.waker))?.service ?? name;
     const sum = weights.get(`${service};${name}`) ?? { service, name, weight: 0 };
     weights.set(`${service};${name}`, sum);
