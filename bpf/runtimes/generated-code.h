@@ -36,11 +36,13 @@ static __always_inline int leave_generated_code(const struct walker *walker)
 		return END_FRAME_POINTER;
 	walk->regs[REG_SP] += sizeof(u64);
 	u64 before = word >> 16 && !(word >> 47) ? word_or_zero(walker, word - sizeof(u64)) : 0;
-	const struct mapping *caller = ends_with_indirect_call(before) ? mapping_of(walk, walker->slot, word) : NULL;
+	const struct mapping *caller = ends_with_call(before) ? mapping_of(walk, walker->slot, word) : NULL;
+	if (!caller || (caller->file_id && !ends_with_indirect_call(before)))
+		return WALK_ON;
 	// Code that changes the frame pointer has pushed its caller's first.
-	if (caller && walk->regs[REG_FP] - slot > MAX_FRAME_POINTER_REACH)
+	if (walk->regs[REG_FP] - slot > MAX_FRAME_POINTER_REACH)
 		walk->regs[REG_FP] = word_or_zero(walker, slot - sizeof(u64));
-	if (!caller || !caller->file_id)
+	if (!caller->file_id)
 		return WALK_ON;
 	state->scanned_words = 0;
 	return enter_caller(walk, word, slot + sizeof(u64), KNOWN_AFTER_FRAME_POINTER);
