@@ -161,10 +161,15 @@ class Request {
     // A receiver can tell by it that a request has come twice.
     out.writeBytesField(7, randomBytes(16));
     let room = PPROF_BYTES.ofSamples;
+    // The samples of one stack follow each other.
+    let last = { node: ROOT as number, stack: 0, depth: 0 };
     for (let sample = samples.pop(); sample; sample = this.isFull || room < 0 ? undefined : samples.pop()) {
-      const locations = this.chains.locationsOf(sample.node, sample.top);
-      room -= PPROF_BYTES.perSample + PPROF_BYTES.perLocation * locations.length;
-      this.addSample(sample, dictionary.stack(locations));
+      if (sample.node !== last.node) {
+        const locations = this.chains.locationsOf(sample.node, sample.top);
+        last = { node: sample.node, stack: dictionary.stack(locations), depth: locations.length };
+      }
+      room -= PPROF_BYTES.perSample + PPROF_BYTES.perLocation * last.depth;
+      this.addSample(sample, last.stack);
     }
   }
 
