@@ -123,7 +123,8 @@ function rankOfNative(row: FunctionRow, program?: Program): number {
   if (!module && !name.startsWith('runtime.') && activityOf(row)) return RANK.activity;
   if (isRuntimeCode(row, program)) return activityOf(row) ? RANK.activity : RANK.runtime;
   if (C_LIBRARY.test(label)) return kind === 'unnamed' ? RANK.unnamed : RANK.system;
-  if (PACKAGE_FOLDER.test(module ?? '')) return kind === 'unnamed' ? RANK.library : RANK.standard;
+  if (SHARED_LIBRARY.test(label) && PACKAGE_FOLDER.test(module ?? ''))
+    return kind === 'unnamed' ? RANK.library : RANK.standard;
   if (WELL_KNOWN_LIBRARY.test(label) || (SHARED_LIBRARY.test(label) && SYSTEM_FOLDER.test(module ?? '/lib/')))
     return RANK.library;
   return rankInProgram(row, program);

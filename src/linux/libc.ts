@@ -16,8 +16,24 @@ export class SystemError extends Error {
 }
 
 const SYSCALLS = {
-  x64: { bpf: 321, membarrier: 324, perf_event_open: 298, openat2: 437, setgroups: 116 },
-  arm64: { bpf: 280, membarrier: 283, perf_event_open: 241, openat2: 437, setgroups: 159 },
+  x64: {
+    bpf: 321,
+    membarrier: 324,
+    perf_event_open: 298,
+    openat2: 437,
+    setgroups: 116,
+    setresuid: 117,
+    setresgid: 119,
+  },
+  arm64: {
+    bpf: 280,
+    membarrier: 283,
+    perf_event_open: 241,
+    openat2: 437,
+    setgroups: 159,
+    setresuid: 147,
+    setresgid: 149,
+  },
 };
 
 /** System call numbers, from the kernel's `unistd.h` of each architecture. */

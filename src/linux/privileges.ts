@@ -18,11 +18,13 @@ const CAPABILITIES = {
 } as const;
 const CAPABILITY_VERSION_3 = 0x20080522;
 const PR_SET_PDEATHSIG = 1;
+const PR_SET_KEEPCAPS = 8;
 const PR_SET_NO_NEW_PRIVS = 38;
 
 const prctl = libc.func('int prctl(int, long, long, long, long)');
 const capset = libc.func('int capset(void *header, void *sets)');
 const setgroups = libc.func('long syscall(long call, long count, void *groups)');
+const setIds = libc.func('long syscall(long call, long real, long effective, long saved)');
 const [setfsuid, setfsgid] = ['setfsuid', 'setfsgid'].map((name) => libc.func(`int ${name}(int id)`));
 
 type Capability = keyof typeof CAPABILITIES;
@@ -74,6 +76,27 @@ export function withRights<T>({ uid, gid, groups }: Rights, open: () => T): T {
   } finally {
     setCapabilities(held, held);
     assume(process.geteuid?.() ?? 0, process.getegid?.() ?? 0, []);
+  }
+}
+
+/**
+ * Has this thread open files as another user in all of its ids, which is what that user's own FUSE mount asks for. It
+ * keeps its permitted capabilities meanwhile, so that user cannot trace it.
+ */
+export function withIdentity<T>(rights: Rights, open: () => T): T {
+  const held = TO_OPEN_FILES.filter(hasCapability);
+  const [ownUser, ownGroup] = [process.geteuid?.() ?? 0, process.getegid?.() ?? 0];
+  const assume = (user: number, group: number) => {
+    const fails = setIds(SYSCALL.setresgid, group, group, group) < 0 || setIds(SYSCALL.setresuid, user, user, user) < 0;
+    if (fails) throw new SystemError('setresuid');
+    setCapabilities(held, held);
+  };
+  prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0);
+  try {
+    assume(rights.uid, rights.gid);
+    return withRights(rights, open);
+  } finally {
+    assume(ownUser, ownGroup);
   }
 }
 

@@ -24,6 +24,19 @@ export interface FilePlace {
   refusesLinks?: boolean;
   /** A path that a target supplies is opened with its rights. Without these, a path is opened with ours. */
   rights?: Rights;
+  /** Those of the process that runs the file. They are used only if its mount refuses everyone else. */
+  runBy?: Rights;
+}
+
+/** What `fstat` says of a file, for one on a mount that answers only its own user. */
+export interface FileStamp {
+  size: number;
+  modifiedNs: string;
+}
+
+export function stampOf(fd: number): FileStamp {
+  const { size, mtimeNs } = fstatSync(fd, { bigint: true });
+  return { size: Number(size), modifiedNs: String(mtimeNs) };
 }
 
 /** With `cachedOnly` (Linux 5.12) it never waits, and fails with EAGAIN where it would have had to. */
@@ -59,8 +72,11 @@ export class OpenFile implements ByteSource {
   readonly read: ByteSource['read'];
 
   /** Takes over the descriptor. */
-  constructor(readonly fd: number) {
-    this.size = fstatSync(fd).size;
+  constructor(
+    readonly fd: number,
+    readonly stamp?: FileStamp,
+  ) {
+    this.size = (stamp ?? fstatSync(fd)).size;
     this.read = new PagedSource(descriptorSource(fd, this.size), 16384, 64).read;
   }
 

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { ByteSource } from '../base/byte-source.js';
+import { log } from '../base/log.js';
 import { ElfFile, type Segment, unlessMalformed } from '../binary/elf/elf-file.js';
 import { FrameSection } from '../binary/elf/frame-section.js';
 import { fullSymbolTable } from '../binary/elf/symbol-tables.js';
@@ -57,6 +58,8 @@ const codeFileOf = (source: ByteSource): ElfFile => new ElfFile(source, { accept
 
 function traitsOf(source: ByteSource, name: string): FileTraits {
   const elf = codeFileOf(source);
+  if (elf.isPackedByUpx)
+    log.warn(`${name} is packed by UPX, so its code has no names and its stacks are cut; unpack it with \`upx -d\``);
   const runtimes = (elf.is32Bit ? [] : RUNTIMES).map(({ id, recognize }) => ({
     id,
     binary: unlessMalformed(() => recognize(elf, name)),

@@ -6,8 +6,9 @@ import { closeSync, readlinkSync, readSync } from 'node:fs';
 import { codeOf } from '../base/errors.js';
 import { ignoreGroupSignals } from '../base/side-process.js';
 import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
-import { dieWithParent, keepOnlyCapabilities, TO_OPEN_FILES, withRights } from '../linux/privileges.js';
-import { type FilePlace, openRegular } from '../linux/target-files.js';
+import { FILESYSTEM, filesystemOf } from '../linux/filesystems.js';
+import { dieWithParent, keepOnlyCapabilities, TO_OPEN_FILES, withIdentity, withRights } from '../linux/privileges.js';
+import { type FilePlace, type FileStamp, openRegular, stampOf } from '../linux/target-files.js';
 import { CHANNEL, PERF_MAP_NAME } from './channels.js';
 
 function isGivenOut(fd: number): boolean {
@@ -17,10 +18,22 @@ function isGivenOut(fd: number): boolean {
   return magic.toString('latin1') === '\x7fELF' || PERF_MAP_NAME.test(path) || path.endsWith('.map');
 }
 
-function open(handle: number, place: FilePlace): number {
-  if (!place.rights) return openRegular(handle, place);
+function openAsIs(handle: number, place: FilePlace): { fd: number; stamp?: FileStamp } {
   try {
-    return withRights(place.rights, () => openRegular(handle, place));
+    return { fd: openRegular(handle, place) };
+  } catch (error) {
+    // Without `allow_other`, a user's FUSE mount refuses root too.
+    if (!place.runBy || codeOf(error) !== 'EACCES' || filesystemOf(handle) !== FILESYSTEM.fuse) throw error;
+    return withIdentity(place.runBy, () => {
+      const fd = openRegular(handle, place);
+      return { fd, stamp: stampOf(fd) };
+    });
+  }
+}
+
+function open(handle: number, place: FilePlace): ReturnType<typeof openAsIs> {
+  try {
+    return place.rights ? { fd: withRights(place.rights, () => openRegular(handle, place)) } : openAsIs(handle, place);
   } finally {
     dieWithParent();
   }
@@ -32,9 +45,9 @@ ignoreGroupSignals();
 for (let request = receiveDescriptors(CHANNEL.opener); request; request = receiveDescriptors(CHANNEL.opener)) {
   const { fds } = request;
   try {
-    const fd = open(fds[0], JSON.parse(request.note) as FilePlace);
+    const { fd, stamp } = open(fds[0], JSON.parse(request.note) as FilePlace);
     fds.push(fd);
-    if (isGivenOut(fd)) sendDescriptors(CHANNEL.opener, 'opened', [fd]);
+    if (isGivenOut(fd)) sendDescriptors(CHANNEL.opener, JSON.stringify({ stamp }), [fd]);
     else sendDescriptors(CHANNEL.opener, 'ENOEXEC', []);
   } catch (error) {
     sendDescriptors(CHANNEL.opener, codeOf(error) ?? 'EINVAL', []);

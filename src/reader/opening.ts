@@ -1,10 +1,10 @@
-import { closeSync, fstatSync } from 'node:fs';
+import { closeSync } from 'node:fs';
 import { type ByteSource, bufferSource } from '../base/byte-source.js';
 import { codeOf, messageOf } from '../base/errors.js';
 import type { DebugPlaces } from '../binary/symbols/debug-files.js';
 import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
 import type { Rights } from '../linux/rights.js';
-import { type FilePlace, OpenFile, openRegular } from '../linux/target-files.js';
+import { type FilePlace, type FileStamp, OpenFile, openRegular, stampOf } from '../linux/target-files.js';
 import { Unreadable } from '../profile/unnamed-causes.js';
 import { CHANNEL } from './channels.js';
 
@@ -37,12 +37,12 @@ let openings = 0;
 
 export const openingsSoFar = (): number => openings;
 
-function openThroughOpener(handle: number, { path, refusesLinks, rights }: FilePlace): number {
+function openThroughOpener(handle: number, { path, refusesLinks, rights, runBy }: FilePlace): OpenFile {
   openings++;
-  sendDescriptors(CHANNEL.opener, JSON.stringify({ path, refusesLinks, rights }), [handle]);
+  sendDescriptors(CHANNEL.opener, JSON.stringify({ path, refusesLinks, rights, runBy }), [handle]);
   const { note = 'EACCES', fds = [] } = receiveDescriptors(CHANNEL.opener) ?? {};
   if (fds.length === 0) throw Object.assign(new Error(`cannot open it: ${note}`), { code: note });
-  return fds[0];
+  return new OpenFile(fds[0], (JSON.parse(note) as { stamp?: FileStamp }).stamp);
 }
 
 /** An opener is a second process, so the reader first looks by itself. Most files that a target names are not there. */
@@ -54,7 +54,7 @@ export function openTargetFile(handle: number, place: FilePlace): OpenFile {
   } catch (error) {
     if (codeOf(error) !== 'EACCES') throw error;
   }
-  return new OpenFile(openThroughOpener(handle, place));
+  return openThroughOpener(handle, place);
 }
 
 /** For a file that may well not be there. */
@@ -79,8 +79,8 @@ export function withFileThatRan<T>(wanted: FileThatRan, handle: number, use: (so
     throw new Unreadable(codeOf(error) === 'ENOENT' ? 'file_changed' : 'no_access', messageOf(error));
   }
   const check = () => {
-    const stats = fstatSync(file.fd, { bigint: true });
-    if (stats.size !== BigInt(size) || stats.mtimeNs !== modifiedNs) throw new Unreadable('file_changed');
+    const stamp = file.stamp ?? stampOf(file.fd);
+    if (stamp.size !== size || stamp.modifiedNs !== String(modifiedNs)) throw new Unreadable('file_changed');
   };
   try {
     // A file that a JIT compiler keeps its code in changes all the time.

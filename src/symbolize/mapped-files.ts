@@ -29,8 +29,8 @@ export interface MappedFile {
 /** For what is no target's. */
 export const OURSELVES: Account & Owner = { id: 0, uid: 0 };
 
-export function fileThatRan({ facts, bytes }: MappedFile, caught: CaughtFile | undefined): FileThatRan {
-  return { size: facts.size, modifiedNs: facts.modifiedNs, bytes, ...caught?.place };
+export function fileThatRan({ facts, bytes, rights }: MappedFile, caught: CaughtFile | undefined): FileThatRan {
+  return { size: facts.size, modifiedNs: facts.modifiedNs, bytes, runBy: rights, ...caught?.place };
 }
 
 export function mappedFileInProcess(

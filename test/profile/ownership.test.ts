@@ -57,6 +57,10 @@ test('the libraries that are linked into a program are not its own', () => {
   const cache = '/root/go/pkg/mod/example.com';
   assertOwnStacks(
     ['main;memoize', app('__libc_start_main'), app('main'), app('memoize'), app('malloc'), app('_int_malloc')],
+    [
+      'main.main',
+      ...['runtime.main', 'main.main', 'runtime.mallocgc'].map((name) => within('/a/node_modules/b/bin/b')(name)),
+    ],
     ['shop::price', app('std::rt::lang_start'), app('shop::price'), app('core::fmt::write')],
     [
       'main.main;example.com/shop/cart.Total',

@@ -1,4 +1,5 @@
 // Mounts FOLDER, with a copy of PROGRAM in it as `job`. While the file FLAG exists, it answers nothing.
+// With a fourth argument, FOLDER is the /dev/fd/N of a mount that is already made.
 #define FUSE_USE_VERSION 31
 #include <errno.h>
 #include <fcntl.h>
@@ -41,7 +42,7 @@ static int fetch(const char *path, char *into, size_t bytes, off_t at, struct fu
 int main(int argc, char **argv)
 {
 	struct fuse_operations calls = { .getattr = describe, .open = opened, .flush = closed, .read = fetch };
-	char *words[] = { argv[0], "-f", "-oallow_other,max_threads=64", argv[1] };
+	char *words[] = { argv[0], "-f", argc > 4 ? "-oro" : "-oallow_other,max_threads=64", argv[1] };
 	program = open(argv[2], O_RDONLY);
 	flag = argv[3];
 	return fuse_main(4, words, &calls, NULL);

@@ -145,6 +145,11 @@ export class ElfFile {
     return segment && unlessMalformed(() => this.stringAtOffset(segment.offset));
   }
 
+  /** UPX drops the section headers, and puts its own header after the segments' headers. */
+  get isPackedByUpx(): boolean {
+    return this.sections.length === 0 && this.source.read(0, Math.min(this.source.size, 1024)).includes('UPX!');
+  }
+
   get isGo(): boolean {
     return ['.go.buildinfo', '.gopclntab', '.note.go.buildid'].some((name) => this.section(name));
   }
