@@ -58,7 +58,7 @@ const GENERATED_CLASS = /\$\$(Lambda|SpringCGLIB|EnhancerBy|FastClassBy)|\$(Prox
 const GENERATED_FILE =
   /^(<(?!stdin>|frozen |internal:|ipython-input).*>|\(eval.*\)|\[eval\].*|evalmachine\..*)$|eval\(\)'d code$/;
 /** The script that a package manager writes into `bin` does nothing but call a package. */
-const LAUNCHER = { file: /(^|\/)s?bin\/[^/]*(?<!\.py|\.rb)$/, name: /^<(module|main|top \(required\))>$/ };
+const LAUNCHER = { file: /(^|\/)(s?bin|exe)\/[^/]*(?<!\.py|\.rb)$/, name: /^<(module|main|top \(required\))>$/ };
 
 /** By a frame's file, or for Java and .NET by its name. */
 const IN_LANGUAGE: Partial<Record<FrameKind, { standard: RegExp; dependency: RegExp }>> = {
@@ -156,9 +156,9 @@ export function rankOf(given: FunctionRow, program?: Program): number {
   const rules = IN_LANGUAGE[kind === 'jit' ? 'java' : kind];
   if (!rules) return rankOfNative(row, program);
   const subject = kind === 'java' || kind === 'jit' || kind === 'dotnet' ? name : file;
+  if (LAUNCHER.file.test(file) && LAUNCHER.name.test(name)) return RANK.standard;
   if (subject === name && GENERATED_CLASS.test(name)) return RANK.standard;
   if (rules.dependency.test(subject) || GENERATED_FILE.test(file)) return RANK.dependency;
-  if (LAUNCHER.file.test(file) && LAUNCHER.name.test(name)) return RANK.dependency;
   return rules.standard.test(subject) ? RANK.standard : RANK.own;
 }
 
