@@ -18,26 +18,19 @@ export interface FlameGraph {
   waits?: number[];
   /** In a comparison: how much the frame's total grew. */
   changes?: number[];
-  /** For the views that an SVG makes by itself: the part of each total in idle waits, and each name's rank as own code. */
-  idle?: number[];
-  ranks?: number[];
   /** False when the lightest frames were left out. */
   isWhole: boolean;
 }
 
-/** What else a graph may hold. The first two are by node, and the last by frame id. */
-export interface GraphExtras {
-  /** The earlier weights, for a comparison. */
-  before?: Float64Array;
-  idle?: Float64Array;
-  ranks?: Uint8Array;
-}
+/** What an SVG can switch to: without idle waits, with own frames, and with both. */
+export type GraphViews = Partial<Record<'busy' | 'own' | 'busyOwn', FlameGraph>>;
 
+/** `before` holds each node's earlier weight, for a comparison. */
 export function flameGraphOf(
   tree: CallTree,
   kind: KindName | undefined,
   maxFrames: number,
-  { before, idle, ranks }: GraphExtras = {},
+  before?: Float64Array,
 ): FlameGraph {
   const totals = tree.totals();
   const chosen = heaviestNodes(totals, maxFrames);
@@ -66,12 +59,15 @@ export function flameGraphOf(
   if (waits) graph.waits = Array.from(nodes, (node) => waits[node]);
   const earlier = before && tree.summedUp(before);
   if (earlier) graph.changes = Array.from(nodes, (node) => totals[node] - earlier[node]);
-  const idleTotals = idle && tree.summedUp(idle);
-  if (idleTotals) graph.idle = Array.from(nodes, (node) => idleTotals[node]);
-  if (ranks) graph.ranks = [ranks[0]];
-  for (let id = 1; ranks && graph.ranks && id < listedIds.length; id++)
-    if (listedIds[id]) graph.ranks[listedIds[id]] = ranks[id];
   return graph;
+}
+
+export function parentsOf({ depths }: FlameGraph): number[] {
+  const path: number[] = [];
+  return depths.map((depth, frame) => {
+    path[depth] = frame;
+    return path[depth - 1] ?? 0;
+  });
 }
 
 /** The weight to the left of each frame. */

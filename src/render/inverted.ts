@@ -1,6 +1,6 @@
 import { CallTree, ROOT } from '../profile/call-tree.js';
 import type { KindName } from '../profile/kinds.js';
-import { type FlameGraph, flameGraphOf, type GraphExtras } from './flame-graph.js';
+import { type FlameGraph, flameGraphOf } from './flame-graph.js';
 
 /** Stacks that agree from their leaf up to some caller. */
 interface Group {
@@ -20,7 +20,7 @@ export function invertedGraphOf(
   source: CallTree,
   kind: KindName | undefined,
   maxFrames: number,
-  { before: sourceBefore }: Pick<GraphExtras, 'before'> = {},
+  sourceBefore?: Float64Array,
 ): FlameGraph {
   const minWeight = source.size > maxFrames ? source.total / maxFrames : 0;
   const all: Group = { node: ROOT, cursors: [], weight: 0, waits: 0, before: 0 };
@@ -62,6 +62,6 @@ export function invertedGraphOf(
     }
     row = nextRow;
   }
-  const graph = flameGraphOf(tree, kind, maxFrames, { before: sourceBefore && Float64Array.from(before) });
+  const graph = flameGraphOf(tree, kind, maxFrames, sourceBefore && Float64Array.from(before));
   return { ...graph, isWhole: graph.isWhole && isWhole };
 }

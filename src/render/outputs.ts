@@ -50,19 +50,23 @@ export async function encodeOutput(
     case '.pb.gz':
       return (await import('../formats/pprof.js')).encodePprof(shown, { notes, before: comparison?.before });
     case '.svg': {
-      const { extrasForViews, FULL_DETAIL, renderGraphSvg } = await import('./svg.js');
+      const { busyPartOf, FULL_DETAIL, renderGraphSvg, viewsOf } = await import('./svg.js');
       const graph = (isInverted ? invertedGraphOf : flameGraphOf)(
         shown.tree,
         shown.kind,
         FULL_DETAIL.listedFrames,
-        comparison || isInverted ? { before: comparison?.before } : extrasForViews(shown, shape.own),
+        comparison?.before,
       );
       const note = [
         ...notes,
         isInverted && 'inverted',
         comparison && describeBaseline(comparison.baseline, comparison.scale),
       ];
-      return renderGraphSvg(graph, summarize(shown), { title, note: note.filter(Boolean).join(' · ') });
+      const views =
+        comparison || isInverted
+          ? undefined
+          : viewsOf(subject.profile, busyPartOf(subject.profile), shape, FULL_DETAIL);
+      return renderGraphSvg({ ...graph, views }, summarize(shown), { title, note: note.filter(Boolean).join(' · ') });
     }
   }
 }

@@ -1,7 +1,7 @@
 import { deflateSync } from 'node:zlib';
 import * as v from 'valibot';
-import { idleWaits } from '../analysis/idle-waits.js';
-import { ranksOf } from '../analysis/ownership.js';
+import { filtered } from '../analysis/filter.js';
+import { type Shape, shaped } from '../analysis/shape.js';
 import { describeTrust, type Summary, summarize, titleOf } from '../analysis/summary.js';
 import { printable } from '../base/text.js';
 import { ROOT } from '../profile/call-tree.js';
@@ -9,7 +9,7 @@ import { processRoots } from '../profile/process-roots.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { heaviestNodes } from '../profile/tree-order.js';
 import { colouring, legendOf } from './colours.js';
-import { describeFrame, type FlameGraph, flameGraphOf, type GraphExtras, startsOf } from './flame-graph.js';
+import { describeFrame, type FlameGraph, flameGraphOf, type GraphViews, startsOf } from './flame-graph.js';
 import { scopeLineOf, trustLineOf } from './headings.js';
 import { fittedLabel, SVG_LAYOUT, svgHeight } from './svg-layout.js';
 import { embeddedJson, escapeMarkup, fillTemplate, packageText } from './template.js';
@@ -18,14 +18,17 @@ import { embeddedJson, escapeMarkup, fillTemplate, packageText } from './templat
 export interface SvgDetail {
   drawnFrames: number;
   listedFrames: number;
+  hasOwnFrames?: boolean;
 }
 
-export const FULL_DETAIL: SvgDetail = { drawnFrames: 10_000, listedFrames: 100_000 };
+export const FULL_DETAIL: SvgDetail = { drawnFrames: 10_000, listedFrames: 100_000, hasOwnFrames: true };
 /** For the service, which keeps thousands of SVGs. */
 export const COMPACT_DETAIL: SvgDetail = { drawnFrames: 1000, listedFrames: 15_000 };
 
 const MIN_FRAME_WIDTH = 0.1;
 const MAX_PLAIN_FRAMES = 2000;
+/** A second view of a larger tree would make drawing it noticeably slower. */
+const MAX_NODES_FOR_OWN_FRAMES = 500_000;
 /** So that they fit in the head. */
 const [MAX_SERVICES, MAX_SERVICE_LENGTH] = [5, 60];
 
@@ -77,40 +80,51 @@ export interface SvgOptions {
   note?: string;
 }
 
-/** What an SVG needs to hide idle waits and to show own frames. */
-export function extrasForViews({ kind, tree }: Profile, own?: string[]): GraphExtras {
-  const isIdle = kind === 'offcpu' ? idleWaits(tree) : undefined;
-  const idle =
-    isIdle &&
-    Float64Array.from({ length: tree.size }, (_, node) =>
-      tree.selfOf(node) > 0 && isIdle(node) ? tree.selfOf(node) : 0,
-    );
-  return { idle: idle?.some(Boolean) ? idle : undefined, ranks: ranksOf(tree.frames, own) };
+export const busyPartOf = (profile: Profile): Profile => filtered(profile, { hideIdle: true });
+
+/** `busy` is the profile without its idle waits. Where every wait is idle, hiding them would leave nothing. */
+export function viewsOf(
+  profile: Profile,
+  busy: Profile,
+  shape: Shape,
+  { listedFrames, hasOwnFrames }: SvgDetail,
+): GraphViews {
+  const graphOf = (part: Profile, frames = shape.frames) =>
+    flameGraphOf(shaped(part, { ...shape, frames }).tree, part.kind, Math.ceil(listedFrames / 3));
+  const busyGraph = busy.tree.total < profile.tree.total ? graphOf(busy) : undefined;
+  const hasIdle = !!busyGraph?.totals[0];
+  const hasOwn = hasOwnFrames && shape.frames !== 'own' && profile.tree.size <= MAX_NODES_FOR_OWN_FRAMES;
+  return {
+    busy: hasIdle ? busyGraph : undefined,
+    own: hasOwn ? graphOf(profile, 'own') : undefined,
+    busyOwn: hasIdle && hasOwn ? graphOf(busy, 'own') : undefined,
+  };
 }
 
-/** The heaviest services' weights without their idle waits, and then that of all others, which has no name. */
-function busyServicesOf(profile: Profile, idle?: Float64Array): Required<SvgFacts>['busy'] {
-  const [totals, idleTotals] = [profile.tree.totals(), idle && profile.tree.summedUp(idle)];
-  const busyAt = (node: number) => totals[node] - (idleTotals?.[node] ?? 0);
+/** The heaviest services' weights, and then that of all others, which has no name. */
+function servicesOf(profile: Profile): Required<SvgFacts>['busy'] {
+  const totals = profile.tree.totals();
   const sums = new Map<string, number>();
   for (const [node, { service }] of processRoots(profile)) {
     const name = printable(service.slice(0, MAX_SERVICE_LENGTH));
-    if (name && busyAt(node) > 0) sums.set(name, (sums.get(name) ?? 0) + busyAt(node));
+    if (name && totals[node] > 0) sums.set(name, (sums.get(name) ?? 0) + totals[node]);
   }
   const named = [...sums].sort(([, a], [, b]) => b - a).slice(0, MAX_SERVICES);
-  const others = named.reduce((rest, [, weight]) => rest - weight, busyAt(ROOT));
+  const others = named.reduce((rest, [, weight]) => rest - weight, totals[ROOT]);
   return others > 0 ? [...named, ['', others]] : named;
 }
 
 export function renderSvg(profile: Profile, options: SvgOptions = {}): string {
-  const extras = extrasForViews(profile);
-  const graph = flameGraphOf(profile.tree, profile.kind, (options.detail ?? FULL_DETAIL).listedFrames, extras);
-  const busy = options.listsServices ? busyServicesOf(profile, extras.idle) : undefined;
-  return renderGraphSvg(graph, summarize(profile), options, busy);
+  const [detail, busy] = [options.detail ?? FULL_DETAIL, busyPartOf(profile)];
+  const graph = {
+    ...flameGraphOf(profile.tree, profile.kind, detail.listedFrames),
+    views: viewsOf(profile, busy, {}, detail),
+  };
+  return renderGraphSvg(graph, summarize(profile), options, options.listsServices ? servicesOf(busy) : undefined);
 }
 
 export function renderGraphSvg(
-  graph: FlameGraph,
+  graph: FlameGraph & { views?: GraphViews },
   summary: Summary,
   options: SvgOptions,
   busy?: SvgFacts['busy'],

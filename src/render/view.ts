@@ -35,7 +35,7 @@ export function viewOf(subject: Profile | Comparison, isInverted = false, own?: 
   const before = 'baseline' in subject ? subject.before : undefined;
   const view = {
     summary: summarize(subject),
-    graph: (isInverted ? invertedGraphOf : flameGraphOf)(subject.tree, subject.kind, MAX_FRAMES, { before }),
+    graph: (isInverted ? invertedGraphOf : flameGraphOf)(subject.tree, subject.kind, MAX_FRAMES, before),
   };
   if ('baseline' in subject) {
     const all = changesOf(subject, { own }).map((each) => ({ each, ...leadingChangeOf(each) }));

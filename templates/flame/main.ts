@@ -9,12 +9,14 @@ import {
   describeMatches,
   type FlameGraph,
   frameOfZoom,
+  type GraphViews,
   nameMatcher,
+  parentsOf,
   pathKeys,
   startsOf,
   zoomOfFrame,
 } from '../../src/render/flame-graph.js';
-import { type GraphView, graphInView, parentsOf } from '../../src/render/graph-views.js';
+import { invertedFrames } from '../../src/render/inverted-frames.js';
 import { fittedLabel, SVG_LAYOUT, svgHeight } from '../../src/render/svg-layout.js';
 import { inflatedJson } from '../inflate.js';
 import { UrlState } from '../url-state.js';
@@ -30,7 +32,7 @@ const svg = layer.ownerSVGElement as SVGSVGElement;
 const [search, hideIdle, own, inverted] = ['search', 'hide-idle', 'own', 'inverted'].map(byId<HTMLInputElement>);
 const state = new UrlState('hash', draw);
 
-let whole: FlameGraph;
+let whole: FlameGraph & { views?: GraphViews };
 let shown: { view: string; graph: FlameGraph; keys: number[]; starts: Float64Array; parents: number[] };
 let drawn: number[] = [];
 let cursor = 0;
@@ -62,28 +64,19 @@ function fit(depth: number): void {
 }
 
 function showView(): void {
-  const { idle, ranks, totals } = whole;
-  // Where every wait is idle, hiding them would leave nothing.
-  hideIdle.disabled = idle?.[0] === totals[0];
-  const view: GraphView = {
-    hidesIdle: !!idle && !hideIdle.disabled && state.get('hide-idle') !== '0',
-    isOwn: !!ranks && state.get('frames') === 'own',
-    isInverted: !!ranks && !!state.get('inverted'),
-  };
-  [hideIdle.checked, own.checked, inverted.checked] = [view.hidesIdle, view.isOwn, view.isInverted];
+  const { views } = whole;
+  hideIdle.checked = !!views?.busy && state.get('hide-idle') !== '0';
+  own.checked = !!views?.own && state.get('frames') === 'own';
+  inverted.checked = !!views && !!state.get('inverted');
   if (search.value !== state.get('search')) search.value = state.get('search');
-  if (shown?.view === JSON.stringify(view)) return;
-  const graph = graphInView(whole, view);
-  shown = {
-    view: JSON.stringify(view),
-    graph,
-    keys: pathKeys(graph),
-    starts: startsOf(graph),
-    parents: parentsOf(graph),
-  };
-  const isRough = !whole.isWhole && (view.isOwn || view.isInverted);
+  const view = [hideIdle, own, inverted].map(({ checked }) => checked).join();
+  if (shown?.view === view) return;
+  const [all, ownFrames] = hideIdle.checked ? [views?.busy, views?.busyOwn] : [whole, views?.own];
+  const upright = (own.checked ? ownFrames : all) ?? whole;
+  const graph = inverted.checked ? invertedFrames(upright) : upright;
+  shown = { view, graph, keys: pathKeys(graph), starts: startsOf(graph), parents: parentsOf(graph) };
+  const isRough = inverted.checked && !upright.isWhole;
   byId('rough').textContent = isRough ? 'Frames too light to be in this file count in their callers.' : '';
-  if (idle) hideIdle.nextSibling?.replaceWith(` Hide idle waits (${formatShare(idle[0], totals[0])})`);
 }
 
 function draw(): void {
@@ -187,8 +180,10 @@ function start(loaded: FlameGraph): void {
   svg.addEventListener('toggle', redraw, { capture: true });
   if (whole.totals[0] === 0) byId('controls').remove();
   else {
-    for (const box of [...(whole.idle ? [] : [hideIdle]), ...(whole.ranks ? [] : [own, inverted])])
-      box.parentElement?.remove();
+    const { views, totals } = whole;
+    if (views?.busy) hideIdle.after(` Hide idle waits (${formatShare(totals[0] - views.busy.totals[0], totals[0])})`);
+    for (const box of [!views?.busy && hideIdle, !views?.own && own, !views && inverted])
+      if (box) box.parentElement?.remove();
     layer.tabIndex = 0;
     layer.role = 'application';
     layer.ariaLabel = 'Flame graph. Arrow keys move, Enter zooms, Escape resets.';

@@ -99,7 +99,8 @@ export class Controls {
     byId('compare').ariaPressed = String(!!ranges?.baseline);
     byId('base-range').hidden = !ranges?.baseline;
     byId('range-label').textContent = ranges?.baseline ? 'After' : 'Range';
-    byId('hint').textContent = ranges?.baseline ? 'Drag for after, Shift-drag for before' : 'Drag to select a range';
+    byId('hint').hidden = !byId('clear-range').hidden;
+    byId('timeline').title = ranges?.baseline ? 'Drag for after, Shift-drag for before' : '';
     for (const [prefix, range] of [
       ['', ranges?.selected],
       ['base-', ranges?.baseline],

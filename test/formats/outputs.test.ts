@@ -4,13 +4,11 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { filtered } from '../../src/analysis/filter.js';
-import { shaped } from '../../src/analysis/shape.js';
 import { emptyProfile } from '../../src/profile/profile.js';
 import { flameGraphOf } from '../../src/render/flame-graph.js';
-import { graphInView } from '../../src/render/graph-views.js';
 import { invertedGraphOf } from '../../src/render/inverted.js';
-import { extrasForViews, renderSvg } from '../../src/render/svg.js';
+import { invertedFrames } from '../../src/render/inverted-frames.js';
+import { renderSvg } from '../../src/render/svg.js';
 import { fittedLabel } from '../../src/render/svg-layout.js';
 import { writeProfile } from '../../src/writers/profile-file.js';
 import { BROWSER, openPage, settled } from '../support/browser.js';
@@ -171,30 +169,25 @@ test('an off-CPU SVG opens without idle waits, and its URL holds its view', BROW
   assert.equal(await page.textContent('#matched'), 'Matched 100.00% of the zoom');
 });
 
-test("an SVG's own views are those that the commands give", () => {
+test('an SVG inverts its frames as the viewer inverts the stacks', () => {
   const frame = fc.constantFrom('main', 'work', 'epoll_wait', 'pthread_mutex_lock', 'libc.so.6+0x10', 'schedule_[k]');
   const rows = fc.array(
     fc.tuple(fc.constantFrom(WEB, DB), fc.array(frame, { minLength: 1, maxLength: 5 }), fc.integer({ min: 1, max: 9 })),
     { minLength: 1 },
   );
-  const view = fc.record({ hidesIdle: fc.boolean(), isOwn: fc.boolean(), isInverted: fc.boolean() });
   const linesOf = ({ names, nameIds, depths, totals, waits }) =>
     depths.map((depth, at) => `${depth} ${names[nameIds[at]]} ${totals[at]} ${waits?.[at] ?? 0}`).sort();
-  const property = fc.property(rows, view, (stacks, chosen) => {
+  const property = fc.property(rows, (stacks) => {
     const profile = aggregation(
       'offcpu',
       START,
       1,
       stacks.map(([process, frames, weight]) => [process, frames.join(';'), weight, 1]),
     );
-    const { tree } = shaped(filtered(profile, { hideIdle: chosen.hidesIdle }), {
-      frames: chosen.isOwn ? 'own' : 'all',
-    });
-    const whole = flameGraphOf(profile.tree, 'offcpu', 10_000, extrasForViews(profile));
-    assert.deepEqual(
-      linesOf(graphInView(whole, chosen)),
-      linesOf((chosen.isInverted ? invertedGraphOf : flameGraphOf)(tree, 'offcpu', 10_000)),
+    const [upright, inverted] = [flameGraphOf, invertedGraphOf].map((graphOf) =>
+      graphOf(profile.tree, 'offcpu', 10_000),
     );
+    assert.deepEqual(linesOf(invertedFrames(upright)), linesOf(inverted));
   });
   fc.assert(property, propertyRuns());
 });

@@ -150,7 +150,7 @@ holds('the same work under new pids and Pod names, for three times as long, is n
   ]);
   const comparison = compare(profileOf(list), profileOf(later, 3000));
   assert.ok(changesOf(comparison).every(({ change }) => change === 0));
-  assert.ok(flameGraphOf(comparison.tree, 'offcpu', 10_000, comparison).changes.every((change) => change === 0));
+  assert.ok(flameGraphOf(comparison.tree, 'offcpu', 10_000, comparison.before).changes.every((change) => change === 0));
 });
 
 test('resampling to a third of the frames keeps the share of every function within a fifth of a point', () => {

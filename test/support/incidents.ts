@@ -23,8 +23,8 @@ const STACKS = {
 };
 
 /** Without incidents it is steady throughout. */
-export async function writeIncidents({ seed = 1, isQuiet = false } = {}) {
-  const [settings, random] = [scratchSettings(), seededRandom(seed)];
+export async function writeIncidents({ seed = 1, isQuiet = false, config = '' } = {}) {
+  const [settings, random] = [scratchSettings(config), seededRandom(seed)];
   const writer = new DiskWriter(settings);
   const during = (name, at) => !isQuiet && at >= PLANTED[name][0] - 0.01 && at < PLANTED[name][1] - 0.01;
   for (let first = 0; first < 60 * MINUTES; first += 30) {

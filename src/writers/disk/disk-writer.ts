@@ -154,9 +154,15 @@ export class DiskWriter implements Writer {
   }
 
   private async draw({ profile }: WindowWriter, paths: WindowSvgOptions['paths'], isRecovered: boolean): Promise<void> {
-    const { svg_dir, multi_instance } = this.general;
+    const { svg_dir, multi_instance, index_findings } = this.general;
     await this.attempt(`${profile.kind} SVGs in ${svg_dir}`, () =>
-      writeWindowSvgs(svg_dir, profile, { paths, folders: this.svgFolders, perProcess: multi_instance, isRecovered }),
+      writeWindowSvgs(svg_dir, profile, {
+        paths,
+        folders: this.svgFolders,
+        perProcess: multi_instance,
+        hasFindings: index_findings,
+        isRecovered,
+      }),
     );
   }
 

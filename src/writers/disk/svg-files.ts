@@ -41,6 +41,8 @@ export interface WindowSvgOptions {
   paths: Map<KindName, string | undefined>;
   folders: SvgFolders;
   perProcess: boolean;
+  /** The index's findings link to own frames, which on-CPU SVGs otherwise do without, to save the service their cost. */
+  hasFindings: boolean;
   /** The window was found on disk, and later ones may have been drawn. */
   isRecovered: boolean;
 }
@@ -60,7 +62,8 @@ export async function writeWindowSvgs(
   );
   const processes = options.perProcess ? await writeProcessSvgs(svgDir, path, neighbours, profile) : [];
   const links = linksOf(path, svgDir, neighbours, [...kinds, ...processes]);
-  const svg = Buffer.from(renderSvg(profile, { detail: COMPACT_DETAIL, links, listsServices: true }));
+  const detail = { ...COMPACT_DETAIL, hasOwnFrames: kind !== 'oncpu' || options.hasFindings };
+  const svg = Buffer.from(renderSvg(profile, { detail, links, listsServices: true }));
   await writeSvg(path, svg);
   const latest = join(svgDir, kind, 'latest.svg');
   if (!options.isRecovered || ((await readSvgFacts(latest))?.untilMs ?? 0) <= span.untilMs)
