@@ -35,7 +35,7 @@ enum capture_option {
 // The slot of a walk that is ours until `release_walk`, or -1 if preempted programs hold them all.
 static __always_inline int claim_walk(void)
 {
-#ifdef READS_OTHER_TASKS
+#if defined(READS_OTHER_TASKS) || defined(SHARES_WALKS)
 	// Few of these run at once, so all CPUs share one set.
 	u32 first = 0;
 #else

@@ -104,9 +104,20 @@ struct vm_struct { u32 nr_pages; };
 struct pt_regs___whole { u64 sp; };
 
 struct sched_entity { u64 sum_exec_runtime; };
+struct sched_info { u64 run_delay; };
+struct cfs_bandwidth { u64 throttled_time; };
+struct task_group { struct task_group *parent; struct cfs_bandwidth cfs_bandwidth; };
+
+typedef struct { int counter; } atomic_t;
+struct signal_struct { atomic_t live; int group_exit_code; struct mm_struct *oom_mm; };
+struct sigaction { void *sa_handler; };
+struct k_sigaction { struct sigaction sa; };
 
 struct task_struct {
 	struct sched_entity se;
+	struct sched_info sched_info;
+	struct task_group *sched_task_group;
+	struct signal_struct *signal;
 	void *stack;
 	struct vm_struct *stack_vm_area;
 	u32 __state, flags;

@@ -202,6 +202,9 @@ struct sample_record {
 	u32 flags;
 	u32 user_frames;
 	u32 kernel_frames;
+	// The thread's time in run queues so far, and the time for which quotas have held its cgroups back. Both wrap around.
+	u32 queued_us;
+	u32 throttled_us;
 };
 
 // A record with either of the first two is no sample. It comes before its thread's sample, which has the third.
@@ -211,6 +214,8 @@ enum sample_flag {
 	// A `struct saved_walk` follows it.
 	SAMPLE_IS_WALK = 32,
 	SAMPLE_IS_DEFERRED = 64,
+	// It has no weight, and is the stack of a thread whose process is about to die.
+	SAMPLE_IS_FATAL = 128,
 };
 
 // A walk that has stopped in a file whose table is not built yet.
@@ -411,6 +416,23 @@ enum notice_type {
 	// A runtime's `frame` is new, and its names follow the notice.
 	NOTICE_NAMES,
 	NOTICE_SAMPLES_FILLING,
+	// The last thread of a process is ending. It has a `struct ending`.
+	NOTICE_EXIT,
+};
+
+// What a NOTICE_PROCESS says of the program that its process runs.
+struct program {
+	// It differs for another executable file.
+	u64 version;
+	u64 is_also_parents;
+};
+
+struct ending {
+	// Since the boot.
+	u64 time_ns;
+	// As `wait` gives it.
+	u32 status;
+	u32 is_out_of_memory;
 };
 
 struct notice {
@@ -427,6 +449,8 @@ struct notice {
 	union {
 		struct frame frame;
 		struct file_facts file;
+		struct program program;
+		struct ending ending;
 	};
 	char name[64];
 };

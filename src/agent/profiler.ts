@@ -103,10 +103,15 @@ export class Profiler {
   /** One aggregation for each running kind, even if it is empty. With `timeoutMs`, no name is waited for any longer. */
   collect(timeoutMs?: number): Promise<Aggregation[]> {
     if (timeoutMs !== undefined) this.capture.hurry(timeoutMs);
-    return this.capture.endAggregation(
-      (untilMs) => this.trees.finish(this.capture.kinds, this.clock.spanUntil(untilMs), this.capture.htlHashOf),
-      timeoutMs,
-    );
+    const finish = (untilMs: number) => {
+      const { kinds, htlHashOf } = this.capture;
+      const events = this.capture.takeEvents(untilMs);
+      const hasEvents = events.lives.length + events.cpuWaits.length > 0;
+      return this.trees
+        .finish(kinds, this.clock.spanUntil(untilMs), htlHashOf)
+        .map((aggregation) => (hasEvents && aggregation.kind === 'oncpu' ? { ...aggregation, events } : aggregation));
+    };
+    return this.capture.endAggregation(finish, timeoutMs);
   }
 
   /** Lets go of a window that has been closed. */

@@ -51,14 +51,16 @@ export function describeFilter(filter: Filter): string[] {
   return filter.hideIdle ? [...parts, 'idle waits hidden'] : parts;
 }
 
+export const picksProcesses = (filter: Filter): boolean =>
+  LABEL_NAMES.some((name) => filter[name]?.length) || !!filter.pids?.length;
+
 export function filtered<P extends Profile>(profile: P, filter: Filter): P {
-  const picksProcesses = LABEL_NAMES.some((name) => filter[name]?.length) || !!filter.pids?.length;
   const hidesIdle = filter.hideIdle && profile.kind === 'offcpu';
-  if (!picksProcesses && !hidesIdle) return profile;
+  if (!picksProcesses(filter) && !hidesIdle) return profile;
 
   const { tree } = profile;
   const picked = new Uint8Array(tree.size);
-  picked[ROOT] = Number(!picksProcesses);
+  picked[ROOT] = Number(!picksProcesses(filter));
   for (const [node, labels] of processRoots(profile)) picked[node] = Number(matchesProcess(filter, labels));
   for (let node = 1; node < tree.size; node++) picked[node] |= picked[tree.parentOf(node)];
   const isIdle = hidesIdle ? idleWaits(tree) : () => false;

@@ -4,6 +4,7 @@ import type { CallTree } from '../profile/call-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { type FunctionRow, RUNQUEUE } from '../profile/frames.js';
 import { RANK, rankOf } from './ownership.js';
+import { DECORATION, SLEEPS } from './wait-reasons.js';
 
 const MARKS = {
   /** A wait for a lock, an answer or a CPU, whichever call it is built on. */
@@ -55,12 +56,8 @@ const PATTERNS: [number, RegExp][] = [
     /^(do_(sys_)?poll|do_select|core_sys_select|p?poll|p?select|pthread_cond_(timed|clock)?wait\w*|sem_(timed|clock)?wait|new_sem_wait\w*|PyThread_acquire_lock_timed|_PySemaphore_Wait|std::sync::mp[sm]c::.*|std::sync::.*Condvar::wait\w*)(\.\w+)*$/,
   ],
   [MARKS.open, /^((unix_stream_read_generic|tcp_recvmsg|(anon_)?pipe_read)(\.\w+)*)$/],
-  [
-    MARKS.sleep,
-    /^(do_nanosleep|hrtimer_nanosleep|(clock_)?nanosleep|java\.lang\.Thread\.sleep\w*|time_sleep|rb_f_sleep)$/,
-  ],
+  [MARKS.sleep, SLEEPS],
 ];
-const C_PREFIX = /^_*(GI_+)?(libc_)?(?=[a-z])|@.*$/g;
 /** The names that people give to the function in which a thread waits for its next job. */
 const TAKES_WORK =
   /work|pool|queue|[._:]?(pop|take|idle|park|loop|listen|dispatch)|next_?(job|task|event|message|request)|(serve|main|run|poll|events?)$/i;
@@ -71,7 +68,7 @@ const WAIT_MARKS = MARKS.own - 1;
 const knownMarks = new WeakMap<FrameTable, Uint8Array>();
 
 function marksOf(row: FunctionRow): number {
-  const names = [row.name, row.name.replace(C_PREFIX, '')];
+  const names = [row.name, row.name.replace(DECORATION, '')];
   const wait =
     row.name === RUNQUEUE
       ? MARKS.stalled

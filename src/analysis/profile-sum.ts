@@ -2,6 +2,7 @@ import { type Aggregation, profileOf } from '../profile/aggregation.js';
 import type { CallTree } from '../profile/call-tree.js';
 import { copyStacks, type FrameMapping, moveAmounts, type Places } from '../profile/copy-tree.js';
 import type { Detail } from '../profile/detail.js';
+import { addEvents, noEvents } from '../profile/events.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { type ProcessLabels, processFrames } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
@@ -120,6 +121,7 @@ export class ProfileSum {
     sum.times = times && !this.lacksTimes ? (sum.times ?? new Times(times.slotMs)).merge(times, placeOf) : undefined;
     if (wakes) sum.wakes = (sum.wakes ?? new Wakes()).merge(wakes, placeOf);
     for (const labels of profile.processes) this.processes.set(processFrames(labels).join(';'), labels);
+    if (profile.events) sum.events = addEvents(sum.events ?? noEvents(), profile.events);
     sum.host = profile.host ?? sum.host;
     for (const [label, buildId] of Object.entries(profile.buildIds)) {
       const known = Object.hasOwn(sum.buildIds, label) ? sum.buildIds[label] : buildId;

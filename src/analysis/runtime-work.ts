@@ -1,6 +1,8 @@
 // What a person would call the work of a language's runtime, for a stack that has no code of the language itself.
 import { type FunctionRow, startOfUnnamed } from '../profile/frames.js';
 
+export const GARBAGE_COLLECTOR = '[garbage collector]';
+
 /** By the name of any of the runtime's functions in the stack. */
 const ACTIVITIES: [string, RegExp][] = [
   [
@@ -8,7 +10,7 @@ const ACTIVITIES: [string, RegExp][] = [
     /^(CompileBroker::(compiler_thread_loop|invoke_compiler)|TieredCompilationManager::|rb_[yz]jit_\w*(compile|gen_entry)|zend_jit_(op_array|compile)|v8::internal::(Optimiz\w+Compil|compiler::Pipeline|maglev::Maglev\w*(Dispatcher|Compil)|baseline::\w+Compiler))/,
   ],
   [
-    '[garbage collector]',
+    GARBAGE_COLLECTOR,
     /^((GangWorker|WorkerThread|GCTaskThread|ConcurrentGCThread)::run|VM_(G1|Gen|Parallel|Serial|Z[A-Z]|Shenandoah|Collect)\w*::doit|(WKS|SVR)::gc_heap::|runtime\.(gcBgMarkWorker|bgsweep|bgscavenge)|gc_collect_main|_PyGC_Collect|zend_gc_collect_cycles|v8::internal::(Heap::(Collect|PerformGarbage)|Scavenger|(Concurrent|Incremental)Marking|\w*Sweeper|MarkCompact|MinorMark|PageEvacuationJob|PointersUpdatingJob))/,
   ],
   ['[Go scheduler]', /^runtime\.(schedule|sysmon|park_m|gosched\w*|gopreempt_m)$/],

@@ -4,7 +4,7 @@ import { copyStacks, type Places } from '../profile/copy-tree.js';
 import { WOKEN_BY } from '../profile/frames.js';
 import type { Profile } from '../profile/profile.js';
 import { TIME, Times } from '../profile/times.js';
-import { WAKE } from '../profile/wakes.js';
+import { WAKE, type Wakes } from '../profile/wakes.js';
 
 /** A waker is shown from its process down. */
 const isPodOrContainer = (name: string): boolean => name.startsWith('[Pod]') || name.startsWith('[Con]');
@@ -61,6 +61,23 @@ export function withWakers<P extends Profile>(profile: P): P {
 
 export const [ON_A_CPU, WAITING] = ['[on a CPU]', '[waiting]'];
 
+/** Gives a function that says how much of a stretch of time lies within the chosen waits that have a thread in this column. */
+export function sharedTimeOf(
+  wakes: Wakes | undefined,
+  column: typeof WAKE.thread | typeof WAKE.wakerThread,
+  isChosen: (row: number) => boolean,
+): (thread: number, fromMs: number, untilMs: number) => number {
+  const spans = new Map<number, [number, number][]>();
+  for (let row = 0; wakes && row < wakes.count; row++) {
+    const thread = wakes.get(row, column);
+    if (thread === 0 || !isChosen(row)) continue;
+    const span: [number, number] = [wakes.get(row, WAKE.fromMs), wakes.get(row, WAKE.untilMs)];
+    if (!spans.get(thread)?.push(span)) spans.set(thread, [span]);
+  }
+  const unions = new Map([...spans].map(([thread, own]) => [thread, unionOf(own)]));
+  return (thread, fromMs, untilMs) => overlapWith(unions.get(thread) ?? [], fromMs, untilMs);
+}
+
 /** What the threads that ended some waits did while those lasted: their own on-CPU samples, and their own long waits. */
 export function wakersWork(
   waits: Profile,
@@ -68,16 +85,7 @@ export function wakersWork(
   onCpu?: Profile,
   allWaits: Profile = waits,
 ) {
-  const spans = new Map<number, [number, number][]>();
-  for (let row = 0; waits.wakes && row < waits.wakes.count; row++) {
-    const thread = waits.wakes.get(row, WAKE.wakerThread);
-    if (thread === 0 || !isChosen(row)) continue;
-    const span: [number, number] = [waits.wakes.get(row, WAKE.fromMs), waits.wakes.get(row, WAKE.untilMs)];
-    if (!spans.get(thread)?.push(span)) spans.set(thread, [span]);
-  }
-  const unions = new Map([...spans].map(([thread, own]) => [thread, unionOf(own)]));
-  const sharedMs = (thread: number, fromMs: number, untilMs: number) =>
-    overlapWith(unions.get(thread) ?? [], fromMs, untilMs);
+  const sharedMs = sharedTimeOf(waits.wakes, WAKE.wakerThread, isChosen);
 
   const tree = new CallTree();
   const add = (source: CallTree, under: string, visit: (add: (node: number, weight: number) => void) => void) => {

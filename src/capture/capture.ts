@@ -1,3 +1,4 @@
+import { uptime } from 'node:os';
 import pLimit from 'p-limit';
 import { withDeadline } from '../base/deadline.js';
 import { messageOf } from '../base/errors.js';
@@ -7,6 +8,7 @@ import type { Settings } from '../config/settings.js';
 import { blockages } from '../linux/needed-calls.js';
 import { checkPrerequisites } from '../linux/prerequisites.js';
 import { WANT } from '../linux/records.js';
+import type { Events } from '../profile/events.js';
 import type { KindName } from '../profile/kinds.js';
 import { Readers } from '../reader/readers.js';
 import type { Access } from '../symbolize/access.js';
@@ -127,6 +129,7 @@ export class Capture {
       onProcess: (process) => {
         for (const probe of this.probes) probe.processAnnounced?.(process);
       },
+      onExit: (process, ending) => this.drains.reader.lives.ended(process, ending),
       onSamplesFilling: () => this.samples.read(),
       onCrowding: () => this.swapSoon(),
     });
@@ -187,6 +190,12 @@ export class Capture {
     } finally {
       this.kernel.configure({ flags: this.wantFlags });
     }
+  }
+
+  /** Gives those of the drains since the last call. */
+  takeEvents(untilMs: number): Events {
+    const { lives, cpuWaits } = this.drains.reader;
+    return { lives: lives.take(), cpuWaits: cpuWaits.take(untilMs) };
   }
 
   /** For one that has just arrived. */
@@ -386,11 +395,16 @@ export class Capture {
       const keepsExited = this.targets.isRecording && this.settings.flame_name.memleak;
       const gone = keepsExited ? [] : [...this.processes].filter((process) => !this.processes.isAlive(process));
       this.swappedAtMs = performance.now();
+      // The uptime is rounded down to a hundredth of a second.
+      const untilNs = (uptime() + 0.01) * 1e9;
       const side = await this.sides.swap();
       this.notices.consume();
       const reading = { lineTimeoutMs: this.lineTimeoutMs, readsAllLines: Boolean(this.targets.isRecording) };
       return {
-        ended: this.drains.add({ side, samples: this.samples.take(side.number), gone, ...reading, ...options }, onEnd),
+        ended: this.drains.add(
+          { side, samples: this.samples.take(side.number), gone, untilNs, ...reading, ...options },
+          onEnd,
+        ),
       };
     });
   }

@@ -28,6 +28,8 @@ export interface Drain {
   samples: SideSamples;
   /** The processes that were gone before the swap, so that all their samples are in this side. */
   gone: Process[];
+  /** When that was, since the boot. */
+  untilNs: number;
   /** How long to wait for names that are being read. */
   timeoutMs: number;
   /** The same for lines and inlined functions. */
@@ -121,6 +123,7 @@ export class Drains {
     }
     reader.readSide(side, samples);
     for (const snapshot of snapshots ?? []) snapshot(reader);
+    reader.lives.update(this.processes, drain.untilNs);
     symbolizer.endDrain();
     this.stored.endDrain();
     if (snapshots) this.stored.endAggregation();

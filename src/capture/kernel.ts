@@ -24,7 +24,7 @@ const PRIVATE_MAPS = ['walks', 'answer'];
 /** The probes remember what they find in these, until the revision changes. */
 const REMEMBERED_MAPS = ['files', 'runtimes', 'named_pids', 'excluded'];
 /** These objects store no stacks and count nothing. */
-const NOT_COUNTING = ['lifecycle', 'lineage', 'oncpu', 'deferred'];
+const NOT_COUNTING = ['lifecycle', 'lineage', 'oncpu', 'deferred', 'exits'];
 const DEFAULT_KERNEL_WALKER_DEPTH = 127;
 
 /** On arm64, the bits above the highest user address hold a signature. Our own stack is near that address. */

@@ -1,7 +1,7 @@
 import { readU64 } from '../base/byte-cursor.js';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { NAME_BYTES, NOTICE, NOTICE_TYPE, readText } from '../linux/records.js';
+import { ENDING, NAME_BYTES, NOTICE, NOTICE_TYPE, PROGRAM, readText } from '../linux/records.js';
 import { RingBuffer } from '../linux/ring-buffer.js';
 import { fileFactsAt } from '../linux/shared-maps.js';
 import type { CodeFiles } from '../symbolize/code-files.js';
@@ -11,9 +11,11 @@ import { runtimeFrameAt } from '../symbolize/runtime-code.js';
 import type { Handles } from '../targets/handles.js';
 import type { Process, ProcessTable } from '../targets/process-table.js';
 import type { Kernel } from './kernel.js';
+import type { Ending } from './lives.js';
 
 interface Listener {
   onProcess(process: Process): void;
+  onExit(process: Process, ending: Ending): void;
   /** Something is filling up that a drain would relieve. */
   onCrowding(): void;
   onSamplesFilling(): void;
@@ -61,6 +63,11 @@ export class Notices {
           comm: readText(notice, NOTICE.name, NAME_BYTES),
           isKernelThread: notice.readUInt32LE(NOTICE.is_kernel_thread) !== 0,
           cgroupSources: [tid, notice.readUInt32LE(NOTICE.cgroup_peer)],
+          origin: {
+            version: readU64(notice, NOTICE.program + PROGRAM.version),
+            hasParentsProgram: notice[NOTICE.program + PROGRAM.is_also_parents] !== 0,
+            hasParentsCgroups: notice.readUInt32LE(NOTICE.cgroup_peer) !== 0,
+          },
         });
         if (announced.describing) void announced.describing.then(() => this.listener.onProcess(announced));
         else this.listener.onProcess(announced);
@@ -85,6 +92,13 @@ export class Notices {
         this.processCode
           .codeOf(process())
           ?.takeNames(runtimeFrameAt(notice, NOTICE.frame), notice.subarray(NOTICE.bytes));
+        break;
+      case NOTICE_TYPE.exit:
+        this.listener.onExit(process(), {
+          timeNs: readU64(notice, NOTICE.ending + ENDING.time_ns),
+          status: notice.readUInt32LE(NOTICE.ending + ENDING.status),
+          isOutOfMemory: notice.readUInt32LE(NOTICE.ending + ENDING.is_out_of_memory) !== 0,
+        });
         break;
       case NOTICE_TYPE.samples_filling:
         this.listener.onSamplesFilling();

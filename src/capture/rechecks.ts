@@ -1,7 +1,7 @@
 // Some locks are waited for with a timeout, only to look again. Such a wait is ended by the holder, not by the timer.
 import type { FrameTable } from '../profile/frame-table.js';
+import { TIMER } from '../profile/frames.js';
 import type { LongWait } from '../profile/sample.js';
-import { TIMER } from './waker-causes.js';
 
 /** HotSpot's monitors, Python's interpreter lock, and PostgreSQL's locks, which look for a deadlock. */
 const LOOKS_AGAIN = /^(ObjectMonitor::([eE]nter|[rR]eenter)\w*|take_gil|ProcSleep)$/;

@@ -38,7 +38,10 @@ export const TICK = {
   events: 6,
   user: 7,
   kernel: 8,
-  words: 9,
+  flags: 9,
+  queuedUs: 10,
+  throttledUs: 11,
+  words: 12,
 };
 
 /** The on-CPU samples of one side. */
@@ -170,6 +173,9 @@ export class SampleRing {
     values[tick + TICK.weightLow] = field(SAMPLE_RECORD.weight);
     values[tick + TICK.weightHigh] = field(SAMPLE_RECORD.weight + 4);
     values[tick + TICK.events] = field(SAMPLE_RECORD.events);
+    values[tick + TICK.flags] = flags;
+    values[tick + TICK.queuedUs] = field(SAMPLE_RECORD.queued_us);
+    values[tick + TICK.throttledUs] = field(SAMPLE_RECORD.throttled_us);
     values[tick + TICK.user] = segments.addSampled(cache, words, frames, userFrames, process, flags, epoch + 1);
     const [kernelAt, kernelFrames] = [frames + (userFrames * FRAME.bytes) / 4, field(SAMPLE_RECORD.kernel_frames)];
     values[tick + TICK.kernel] =

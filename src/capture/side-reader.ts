@@ -1,25 +1,28 @@
 import { readU64 } from '../base/byte-cursor.js';
 import { joinHalves } from '../base/typed-arrays.js';
-import { COUNT, COUNT_KEY, MEASURES, NAME_BYTES, readText, TICK_NS, WALK_ENDS } from '../linux/records.js';
+import { COUNT, COUNT_KEY, MEASURES, NAME_BYTES, readText, SAMPLE_FLAG, TICK_NS, WALK_ENDS } from '../linux/records.js';
 import type { FrameTable } from '../profile/frame-table.js';
-import { LOST } from '../profile/frames.js';
+import { LOST, TIMER } from '../profile/frames.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Sample, Stack } from '../profile/sample.js';
 import type { CodeFile } from '../symbolize/code-file.js';
 import { STATE } from '../symbolize/frame-cache.js';
 import { causeOf, type Symbolizer } from '../symbolize/symbolizer.js';
 import type { Process, ProcessTable } from '../targets/process-table.js';
+import { CpuWaitCounter } from './cpu-waits.js';
+import { Lives } from './lives.js';
 import { Rechecks } from './rechecks.js';
 import { type SideSamples, TICK } from './sample-ring.js';
 import type { EntryVisitor } from './segments.js';
 import type { Side } from './sides.js';
 import { StackBuilder, type StoredStacks } from './stack-builder.js';
 import { TimeLog } from './time-log.js';
-import { TIMER, wakerOf } from './waker-causes.js';
+import { wakerOf } from './waker-causes.js';
 
 const NANOSECONDS = 1 / 1000;
 const FIRST_LOSS = WALK_ENDS.indexOf('stacks_full');
 const [CPU, WAKER] = [MEASURES.indexOf('cpu'), MEASURES.indexOf('waker')];
+const MAX_CRASH_FRAMES = 64;
 const NO_FRAMES = new Int32Array(0);
 
 /** The kinds that each of the kernel's measures goes into, and its unit in theirs. */
@@ -42,6 +45,8 @@ const weightOfTick = (ticks: Int32Array, at: number) =>
 export class SideReader {
   /** A waker's kernel stack is taken whatever the settings say. */
   keepsKernelStacks = true;
+  readonly lives = new Lives();
+  readonly cpuWaits = new CpuWaitCounter();
   private readonly rechecks = new Rechecks();
   private readonly stack = new StackBuilder();
 
@@ -112,7 +117,8 @@ export class SideReader {
     };
     for (let at = 0; at < ticks.length; at += TICK.words) {
       segments.forEachEntry(ticks.values[at + TICK.user], note);
-      endStack(CPU, weightOfTick(ticks.values, at));
+      // A crash has only this one stack, so its lines cannot wait.
+      endStack(CPU, ticks.values[at + TICK.flags] & SAMPLE_FLAG.is_fatal ? Infinity : weightOfTick(ticks.values, at));
     }
     counts.forEach((keys, keyAt, values, at) => {
       this.stored.forEachSegment(readU64(keys, keyAt + COUNT_KEY.user_stack), (own, segment) =>
@@ -154,7 +160,16 @@ export class SideReader {
     if (values[at + TICK.kernel] !== 0) this.stack.add(cache, segments, values[at + TICK.kernel]);
     const thread = values[at + TICK.thread] === 0 ? '' : threads.textOf(values[at + TICK.thread]);
     const stack = this.builtStack(process, thread, values[at + TICK.end]);
+    if (values[at + TICK.flags] & SAMPLE_FLAG.is_fatal) {
+      const rowOf = (id: number) => ({ ...this.frames.rowOf(id), line: this.frames.lineOf(id) });
+      if (process) this.lives.crashed(process, Array.from(stack.frames.subarray(-MAX_CRASH_FRAMES), rowOf));
+      return;
+    }
     const moments = [originMs + (values[at + TICK.slot] * TICK_NS) / 1e6, 1];
+    if (process && !process.isOurs) {
+      const threadId = values[at + TICK.threadId];
+      this.cpuWaits.add(process, threadId, moments[0], values[at + TICK.queuedUs], values[at + TICK.throttledUs]);
+    }
     const sample = this.sampleOf(
       'oncpu',
       stack,

@@ -1,6 +1,6 @@
 // In an interrupt, the task that is running is a bystander. Only the kernel's stack tells that, and what the cause was.
 import type { FrameTable } from '../profile/frame-table.js';
-import { LOST, UNKNOWN } from '../profile/frames.js';
+import { LOST, TIMER, UNKNOWN } from '../profile/frames.js';
 import type { Stack } from '../profile/sample.js';
 
 const HARD_INTERRUPT =
@@ -14,13 +14,13 @@ const CAUSES: [RegExp, string][] = [
     /^(_*blk_|bio_endio|nvme_|scsi_|virtblk_|iomap_\w*(end_?io|finish|complete)|ext4_end_io|xfs_\w*io(end|done))/,
     '[disk]',
   ],
-  [/^(_*hrtimer_(run|interrupt|wakeup)|run_timer_softirq|call_timer_fn|__run_timers)/, '[timer]'],
+  [/^(_*hrtimer_(run|interrupt|wakeup)|run_timer_softirq|call_timer_fn|__run_timers)/, TIMER],
 ];
 /** What is called from here on is the tracepoint, and our own program. */
 const OURS = /^(bpf_(prog_|trace_run)|__bpf_trace_|__traceiter_|trace_sched_waking)/;
 
 const [ANOTHER_PROCESS, INTERRUPT] = ['[another process]', '[interrupt]'];
-export const [NETWORK, , TIMER] = CAUSES.map(([, name]) => name);
+export const [NETWORK] = CAUSES.map(([, name]) => name);
 
 /** Says who is to be named for a wake-up, given what was running. Without a `process`, that is not ours to name. */
 export function wakerOf(running: Stack, table: FrameTable, keepsKernelStack: boolean): Stack | string {

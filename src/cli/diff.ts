@@ -6,8 +6,9 @@ import { type Comparison, compareShaped, overlapOf } from '../analysis/compariso
 import { describeFilter } from '../analysis/filter.js';
 import { describeShape } from '../analysis/shape.js';
 import { summarize } from '../analysis/summary.js';
-import { UsageError } from '../base/errors.js';
+import { Failure, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
+import { localClock, localDate } from '../profile/local-time.js';
 import type { Profile } from '../profile/profile.js';
 import { formatShare, formatValue, unitOf } from '../profile/units.js';
 import { checkOutputPath, writeProfile } from '../writers/profile-file.js';
@@ -19,6 +20,7 @@ import {
   readFiles,
   readRange,
   type SourceOptions,
+  settingsFor,
 } from './source.js';
 import { leadingShapeOf, OWN_FRAMES_HINT, parseLimit, summaryJson } from './summary-output.js';
 import { filterOf, shapeOf } from './view-options.js';
@@ -28,6 +30,8 @@ const REGRESSION_STATUS = 3;
 const RANGE = /^([^/]*)\.\.([^/]*)$/;
 /** Without a gate, there are too few samples if chance alone may move a function by this percentage. */
 const USEFUL_PERCENT = 10;
+/** For --last-deploy: the longest time that is compared, the first moments that are left out, and the gap between two deploys. */
+const [MAX_SIDE_MS, WARM_UP_MS, ROLLOUT_GAP_MS] = [3600_000, 5000, 120_000];
 
 interface DiffOptions extends SourceOptions {
   sort: Measure;
@@ -36,6 +40,7 @@ interface DiffOptions extends SourceOptions {
   limit?: number;
   normalize?: boolean;
   failAbove?: number;
+  lastDeploy?: boolean;
 }
 
 function parsePercent(text: string): number {
@@ -60,7 +65,40 @@ function readSide(side: string, options: DiffOptions, nowMs: number): Promise<Pr
   return range ? readRange(rangeOf({ from: range[1], until: range[2] }, nowMs), options) : readFiles([side], options);
 }
 
+/** Gives equal times before and after a service's last start. */
+async function readAroundLastDeploy(sides: string[], options: DiffOptions): Promise<Profile[]> {
+  if (sides.length > 0 || options.service?.length !== 1)
+    throw new UsageError('--last-deploy takes one --service, and neither BEFORE nor AFTER');
+  const { flame_dir } = (await settingsFor(options)).general;
+  const [{ eventsIn }, { storedSpan }] = [
+    await import('../store/service-events.js'),
+    await import('../store/extent.js'),
+  ];
+  const stored = await storedSpan(flame_dir, 'oncpu', Date.now());
+  const events = stored ? await eventsIn(flame_dir, stored, filterOf(options)) : [];
+  const starts = events.filter(({ event }) => event === 'start' || event === 'deploy').map(({ timeMs }) => timeMs);
+  const lastMs = starts.at(-1);
+  if (!stored || lastMs === undefined)
+    throw new Failure(`no start of ${options.service[0]} is in the store; \`stackprobe explain\` lists those that are`);
+  // Several replicas that start one after another are one deploy.
+  const firstMs = starts.reduceRight((later, timeMs) => (later - timeMs < ROLLOUT_GAP_MS ? timeMs : later));
+  const earlierMs = starts.findLast((timeMs) => timeMs < firstMs);
+  const [beforeMs, afterMs] = [firstMs, lastMs + WARM_UP_MS];
+  const lengthMs = Math.min(
+    MAX_SIDE_MS,
+    beforeMs - (earlierMs ? earlierMs + WARM_UP_MS : stored.fromMs),
+    stored.untilMs - afterMs,
+  );
+  if (lengthMs < 1000) throw new Failure(`too little is stored on one side of the start at ${localClock(lastMs)}`);
+  log.info(`${options.service[0]} last started at ${localDate(lastMs)} ${localClock(lastMs)}`);
+  return [
+    await readRange({ fromMs: beforeMs - lengthMs, untilMs: beforeMs }, options),
+    await readRange({ fromMs: afterMs, untilMs: afterMs + lengthMs }, options),
+  ];
+}
+
 async function readSides(sides: string[], options: DiffOptions): Promise<Profile[]> {
+  if (options.lastDeploy) return readAroundLastDeploy(sides, options);
   const nowMs = Date.now();
   if (sides.length === 1) return [await readFiles(sides, options, 'before'), await readFiles(sides, options, 'after')];
   return [await readSide(sides[0], options, nowMs), await readSide(sides[1], options, nowMs)];
@@ -83,7 +121,7 @@ function warnOfFewSamples(comparison: Comparison, failAbove = USEFUL_PERCENT): v
 
 async function diff(sides: string[], options: DiffOptions): Promise<void> {
   const { output, title, json, limit = json ? Number.POSITIVE_INFINITY : DEFAULT_ROWS, failAbove, sort } = options;
-  checkSides(sides);
+  if (!options.lastDeploy) checkSides(sides);
   if (output !== undefined) checkOutputPath(output);
   if (output === '-' && json) throw new UsageError('-o - and --json both want standard output; choose one');
   const [before, after] = await readSides(sides, options);
@@ -141,6 +179,7 @@ export function define(command: Command): void {
       parseLimit,
     )
     .addOption(new Option('--sort <weight>', 'whose change to rank by').choices(['self', 'total']).default('self'))
+    .option('--last-deploy', 'compare equal times before and after the last start of the --service')
     .option('--normalize', 'scale BEFORE to the total of AFTER, to compare shares')
     .option(
       '--fail-above <percent>',

@@ -5,12 +5,20 @@ import { spanOf } from '../analysis/profile-sum.js';
 import { Failure } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { printable } from '../base/text.js';
+import type { ServiceEvent } from '../profile/events.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
-import { formatSpan } from '../profile/local-time.js';
+import { formatSpan, localClock } from '../profile/local-time.js';
 import { unitOf } from '../profile/units.js';
 import { explainRange } from '../store/explain.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
-import { defineStoreOptions, type RangeOptions, rangeOf, type StoreOptions, settingsFor } from './source.js';
+import {
+  defineStoreOptions,
+  type RangeOptions,
+  rangeOf,
+  type StoreOptions,
+  settingsFor,
+  suggestServices,
+} from './source.js';
 import {
   defineDebugDir,
   defineFilterOptions,
@@ -22,6 +30,7 @@ import {
 } from './view-options.js';
 
 const DEFAULT_MS = 3600_000;
+const MAX_EVENT_LINES = 8;
 
 interface ExplainOptions extends StoreOptions, RangeOptions, FilterOptions, ViewOptions {
   type?: KindName;
@@ -31,8 +40,11 @@ interface ExplainOptions extends StoreOptions, RangeOptions, FilterOptions, View
 const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 function commandFor(finding: Finding, { config, outputDir, own = [], debugDir = [] }: ExplainOptions): string {
+  const view = viewOfFinding(finding);
+  // A profile has neither a crash's stack, nor anything of a process that was killed before it was sampled.
+  const isInProfile = finding.pattern !== 'crash' && finding.name !== '';
   const flags = Object.entries<string | string[] | true | undefined>({
-    ...viewOfFinding(finding),
+    ...(isInProfile ? view : { json: true, from: view.from, until: view.until, service: finding.service }),
     own,
     'debug-dir': debugDir,
     config,
@@ -41,7 +53,21 @@ function commandFor(finding: Finding, { config, outputDir, own = [], debugDir = 
   const words = flags.flatMap(([name, value]) =>
     value === true ? `--${name}` : [value ?? []].flat().flatMap((text) => [`--${name}`, quoted(String(text))]),
   );
-  return `stackprobe top ${words.join(' ')}`;
+  return `stackprobe ${isInProfile ? 'top' : 'explain'} ${words.join(' ')}`;
+}
+
+const VERBS: Partial<Record<ServiceEvent['event'], string>> = {
+  start: 'started',
+  deploy: 'was deployed',
+  end: 'ended',
+};
+
+function eventsText(events: ServiceEvent[]): string {
+  const lines = events
+    .slice(-MAX_EVENT_LINES)
+    .map(({ timeMs, process, event }) => `  ${localClock(timeMs)} ${printable(process.service)} ${VERBS[event]}\n`);
+  const which = events.length > lines.length ? `, the last ${lines.length} of ${events.length}` : '';
+  return events.length > 0 ? `\nStarts and ends${which}:\n${lines.join('')}` : '';
 }
 
 async function explain(options: ExplainOptions): Promise<void> {
@@ -67,7 +93,7 @@ async function explain(options: ExplainOptions): Promise<void> {
     throw new Failure(`nothing is stored in that range; the store covers ${formatSpan(stored)}`);
 
   const names = await lateNamesFor(settings, options);
-  const { findings, warnings } = await explainRange(flame_dir, {
+  const { findings, events, warnings } = await explainRange(flame_dir, {
     kinds,
     range,
     filter: filterOf(options),
@@ -75,6 +101,7 @@ async function explain(options: ExplainOptions): Promise<void> {
     names,
   });
   for (const warning of warnings) log.warn(warning);
+  if (findings.length === 0) await suggestServices(flame_dir, range, options);
   const iso = (timeMs: number) => new Date(timeMs).toISOString();
   if (options.json) {
     const listed = findings.map((finding) => {
@@ -94,12 +121,15 @@ async function explain(options: ExplainOptions): Promise<void> {
           line,
         },
         waker: waker && { service: waker.service, function: waker.name },
+        cause: finding.cause && { service: finding.cause.service, function: finding.cause.name },
+        ...{ signal: finding.signal, stack: finding.stack, count: finding.count },
+        period: finding.periodMs && finding.periodMs / 1000,
         command: commandFor(finding, options),
       };
     });
-    process.stdout.write(
-      `${JSON.stringify({ from: iso(range.fromMs), until: iso(range.untilMs), kinds, findings: listed }, null, 2)}\n`,
-    );
+    const lives = events.map(({ timeMs, process: { service }, event }) => ({ time: iso(timeMs), service, event }));
+    const answer = { from: iso(range.fromMs), until: iso(range.untilMs), kinds, findings: listed, events: lives };
+    process.stdout.write(`${JSON.stringify(answer, null, 2)}\n`);
     return;
   }
   const heading = `${formatSpan(range)}, in ${kinds.join(', ')}`;
@@ -109,11 +139,12 @@ async function explain(options: ExplainOptions): Promise<void> {
   process.stdout.write(
     findings.length > 0 ? `${heading}\n\n${paragraphs.join('\n')}` : `Nothing was unusual from ${heading}.\n`,
   );
+  process.stdout.write(eventsText(events));
 }
 
 export function define(command: Command): void {
   command
-    .description('say what was unusual in a range of the store: bursts, steps, stalls and growing memory')
+    .description('say what was unusual in a range of the store: crashes, throttling, bursts, stalls and growing memory')
     .option('--from <time>', 'such as -6h or 03:10 (default: an hour before the end)')
     .option('--until <time>', "such as now or -5m (default: the store's end)")
     .addOption(new Option('--type <kind>', 'look only at this kind (default: all that are stored)').choices(KIND_NAMES))

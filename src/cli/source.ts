@@ -1,12 +1,14 @@
 import { constants, statSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { adviceOnNames } from '../analysis/advice.js';
-import { filtered } from '../analysis/filter.js';
+import { filtered, matchesLabels } from '../analysis/filter.js';
 import { lacksOf, mayGainLines } from '../analysis/renamed.js';
 import { detailFor } from '../analysis/shape.js';
 import { Failure, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
+import { editDistance } from '../base/text.js';
 import type { Settings } from '../config/settings.js';
+import { LOST } from '../profile/frames.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { formatSpan, localDate } from '../profile/local-time.js';
 import type { Profile, Span } from '../profile/profile.js';
@@ -22,6 +24,8 @@ import {
   type ViewOptions,
   warnOfEmptyViews,
 } from './view-options.js';
+
+const MAX_SUGGESTIONS = 3;
 
 export interface StoreOptions {
   config?: string;
@@ -125,6 +129,7 @@ export async function readRange(range: Span, options: SourceOptions): Promise<Pr
     names: late,
   });
   for (const warning of warnings) log.warn(warning);
+  if (profile.span && profile.tree.total === 0) await suggestServices(flame_dir, profile.span, options);
   if (profile.span) return checked(profile, options);
 
   const { storedKinds, storedSpan } = await import('../store/extent.js');
@@ -136,6 +141,34 @@ export async function readRange(range: Span, options: SourceOptions): Promise<Pr
       ? `it has ${others.join(', ')}, which --type selects`
       : 'give folded files, or find the store with -c or --output-dir';
   throw new Failure(`there are no ${kind} profiles in ${flame_dir}; ${fix}`);
+}
+
+/** Gives the nearest names for each --service that matches no service in a range of the store. */
+export async function suggestServices(
+  flameDir: string,
+  range: Span,
+  { service: asked = [] }: FilterOptions,
+): Promise<void> {
+  if (asked.length === 0) return;
+  const [{ Catalog }, { totalsIn }] = [await import('../store/catalog.js'), await import('../store/timeline.js')];
+  const { storedKinds } = await import('../store/extent.js');
+  const known = new Set<string>();
+  for (const kind of await storedKinds(flameDir))
+    for (const { service } of (await totalsIn(await Catalog.read(flameDir, kind, range), range, 1)).series)
+      known.add(service);
+  known.delete(LOST);
+  for (const name of asked) {
+    if (known.size === 0 || [...known].some((service) => matchesLabels({ service: [name] }, { service }))) continue;
+    // A name is often given without its namespace, or without the ending of its script.
+    const distanceTo = (service: string) =>
+      service.toLowerCase().includes(name.toLowerCase())
+        ? 0
+        : Math.min(...[service, ...service.split('/')].map((part) => editDistance(name, part)));
+    const nearest = [...known]
+      .sort((a, b) => distanceTo(a) - distanceTo(b) || a.length - b.length)
+      .slice(0, MAX_SUGGESTIONS);
+    log.warn(`no service is called ${name} in this range; the nearest names are ${nearest.join(', ')}`);
+  }
 }
 
 function checked(profile: Profile, options: SourceOptions): Profile {

@@ -1,4 +1,5 @@
 import { log } from '../base/log.js';
+import { editDistance } from '../base/text.js';
 import type { Setting } from './libconfig-parser.js';
 import { errorAt } from './libconfig-tokens.js';
 import { APPLICATION, GROUPS, SCHEMA } from './schema.js';
@@ -9,18 +10,6 @@ const MAX_COMPARED_LENGTH = 64;
 const KNOWN = Object.entries({ '': SCHEMA, ...GROUPS, application: APPLICATION }).flatMap(([group, { entries }]) =>
   Object.keys(entries).map((name) => ({ group, name })),
 );
-
-function editDistance(from: string, to: string): number {
-  let row = Array.from({ length: to.length + 1 }, (_, column) => column);
-  for (let i = 0; i < from.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < to.length; j++) {
-      next.push(Math.min(next[j] + 1, row[j + 1] + 1, row[j] + (from[i] === to[j] ? 0 : 1)));
-    }
-    row = next;
-  }
-  return row[to.length];
-}
 
 const dotted = (group: string, name: string): string => (group ? `${group}.${name}` : name);
 

@@ -41,7 +41,7 @@ export const COUNT_KEY = {
   end: 50,
 } as const;
 export const SAMPLE_RECORD = {
-  bytes: 72,
+  bytes: 80,
   process: 0,
   thread: 16,
   weight: 32,
@@ -53,8 +53,10 @@ export const SAMPLE_RECORD = {
   flags: 60,
   user_frames: 64,
   kernel_frames: 68,
+  queued_us: 72,
+  throttled_us: 76,
 } as const;
-export const SAMPLE_FLAG = { is_page: 16, is_walk: 32, is_deferred: 64 } as const;
+export const SAMPLE_FLAG = { is_page: 16, is_walk: 32, is_deferred: 64, is_fatal: 128 } as const;
 export const SAVED_PAGE_BYTES = 4096;
 export const MAX_SAVED_PAGES = 128;
 export const MAX_SAVED_MAPPINGS = 1024;
@@ -140,6 +142,8 @@ export const NOTICE = {
   end: 48,
   frame: 56,
   file: 56,
+  program: 56,
+  ending: 56,
   name: 88,
 } as const;
 
@@ -187,7 +191,10 @@ export const NOTICE_TYPE = {
   side_filling: 4,
   names: 5,
   samples_filling: 6,
+  exit: 7,
 } as const;
+export const PROGRAM = { bytes: 16, version: 0, is_also_parents: 8 } as const;
+export const ENDING = { bytes: 16, time_ns: 0, status: 8, is_out_of_memory: 12 } as const;
 export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, never: 0x40, early: 0x80 } as const;
 export const TIME_TYPE = { slot: 0, stretch: 1, wake: 2 } as const;
 export const LOOK = { wants_walk: 0, side_crowded: 1 } as const;

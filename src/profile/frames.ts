@@ -4,6 +4,8 @@ import { printable } from '../base/text.js';
 export const LOST = '[lost]';
 export const TRUNCATED = '[truncated]';
 export const RUNQUEUE = '[runqueue]';
+/** The waker of a wait that its own timer has ended. */
+export const TIMER = '[timer]';
 export const WOKEN_BY = '[woken by]';
 /** Functions may be inlined here, but the compiler has not said which. */
 export const MAYBE_INLINED = '[maybe inlined]';

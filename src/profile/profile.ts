@@ -1,5 +1,6 @@
 import { CallTree } from './call-tree.js';
 import type { Places } from './copy-tree.js';
+import type { Events } from './events.js';
 import type { ProcessLabels } from './frames.js';
 import type { KindName } from './kinds.js';
 import { Times } from './times.js';
@@ -75,6 +76,8 @@ export interface Profile {
   flaws?: Flaws;
   times?: Times;
   wakes?: Wakes;
+  /** Only on-CPU profiles have them. They are of the whole host and of whole windows, whatever was filtered out. */
+  events?: Events;
 }
 
 /** A profile that stackprobe captured, so that everything about it is known. Its weights are whole numbers. */

@@ -2,6 +2,7 @@ import { basename, join } from 'node:path';
 import { codeOf, Failure, FormatError, messageOf } from '../base/errors.js';
 import type { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
+import type { Events } from '../profile/events.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import { datesIn, misfitsIn, namesIn } from './folder-listing.js';
@@ -31,6 +32,7 @@ export interface Piece {
   tier: 'day' | 'hour' | 'window' | 'open window';
   windows: WindowSpan[];
   totals(): Promise<Totals>;
+  events(): Promise<Events | undefined>;
   load(into: CallTree, detail?: Detail): Promise<CapturedProfile>;
 }
 
@@ -158,6 +160,7 @@ export class Catalog {
           tier,
           windows: file.windows,
           totals: async () => this.ofOurKind(file.facts()) && file.totals(),
+          events: async () => file.facts().events,
           load: async (into, detail) => file.profile(into, detail?.places),
         });
       } catch (error) {
@@ -187,6 +190,7 @@ export class Catalog {
           tier: isClosed ? 'window' : 'open window',
           windows: [{ id, fromMs, untilMs }],
           totals: async () => read().totals,
+          events: async () => read().events,
           load: async (into, detail = {}) => read().load(into, detail),
         });
       } catch (error) {

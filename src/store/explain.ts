@@ -1,17 +1,18 @@
-import { type Filter, filtered, matchesLabels, stacksWhere } from '../analysis/filter.js';
+import { type Filter, filtered, matchesLabels, picksProcesses, stacksWhere } from '../analysis/filter.js';
 import { Activity, chargesOf } from '../analysis/findings/activity.js';
 import { type Candidate, detect, distinct, importanceOf, sharedMs } from '../analysis/findings/detect.js';
-import { type Finding, summaryOf } from '../analysis/findings/finding.js';
-import { withParticulars } from '../analysis/findings/particulars.js';
+import { deathsIn, starvingIn, throttlingIn } from '../analysis/findings/event-findings.js';
+import { evidenceSpanOf, type Finding, summaryOf } from '../analysis/findings/finding.js';
+import { heaviestCharge, hottestLineOf, withParticulars } from '../analysis/findings/particulars.js';
 import { growthIn } from '../analysis/findings/rises.js';
-import { functionsOf } from '../analysis/functions.js';
-import { shaped } from '../analysis/shape.js';
+import type { ServiceEvent } from '../profile/events.js';
 import { type FunctionRow, OWN_SERVICE, spell } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { Catalog } from './catalog.js';
 import { HOUR_MS } from './layout.js';
 import { type Names, piecesIn, queryStore } from './query.js';
+import { eventsIn } from './service-events.js';
 import { totalsIn } from './timeline.js';
 import { FIELDS_PER_SERIES } from './totals.js';
 
@@ -37,10 +38,15 @@ export interface Inquiry {
 async function risesOf(catalog: Catalog, context: Span, { filter, own }: Inquiry): Promise<Candidate[]> {
   const lengthMs = context.untilMs - context.fromMs;
   const binMs = 1000 * Math.ceil(lengthMs / 1000 / MAX_BINS);
-  const activity = new Activity({ ...context, fromMs: context.fromMs - (context.fromMs % binMs) }, binMs, own);
+  const newActivity = () => new Activity({ ...context, fromMs: context.fromMs - (context.fromMs % binMs) }, binMs, own);
+  const activity = newActivity();
+  // Who took a service's CPUs shows only in the whole host's work.
+  const ofHost = catalog.kind === 'oncpu' && picksProcesses(filter) ? newActivity() : activity;
   const isDetailed = lengthMs <= MAX_DETAILED_MS;
-  for await (const profile of piecesIn(catalog, context, { times: true }, isDetailed ? 'detail' : 'roll-ups'))
+  for await (const profile of piecesIn(catalog, context, { times: true }, isDetailed ? 'detail' : 'roll-ups')) {
     activity.add(filtered(profile, filter));
+    if (ofHost !== activity) ofHost.add(profile);
+  }
   if (activity.isCoarse) {
     catalog.warnings.push(
       isDetailed
@@ -48,7 +54,12 @@ async function risesOf(catalog: Catalog, context: Span, { filter, own }: Inquiry
         : 'brief events are not looked for in a range of over a day',
     );
   }
-  return detect(catalog.kind, activity);
+  const fromEvents = [
+    deathsIn(ofHost.events.lives, filter, own),
+    throttlingIn(ofHost, filter),
+    starvingIn(ofHost, filter),
+  ];
+  return [...detect(catalog.kind, activity), ...fromEvents.flat()];
 }
 
 /** The totals find a growth, and the snapshots at its two ends find its function. */
@@ -107,12 +118,30 @@ async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }
   return candidates;
 }
 
-async function particularsOf(
+/** For a finding that comes from events: the function in which its service, or its process, ran most. */
+async function withFunction(
   flameDir: string,
   candidate: Candidate,
   { filter, own, names }: Inquiry,
 ): Promise<Candidate> {
+  const { fromMs, untilMs } = evidenceSpanOf(candidate);
+  const { profile } = await queryStore(flameDir, {
+    kind: 'oncpu',
+    range: { fromMs, untilMs: Math.min(untilMs, fromMs + MAX_SAMPLE_MS) },
+    filter: { ...filter, service: [candidate.service], pids: candidate.pid ? [candidate.pid] : filter.pids },
+    detail: { places: true },
+    names,
+  });
+  const name = heaviestCharge(profile.tree, own);
+  return { ...candidate, name, ...hottestLineOf(profile.tree, name) };
+}
+
+/** Gives nothing for a stall that turns out to be the program's own choice. */
+async function particularsOf(flameDir: string, candidate: Candidate, inquiry: Inquiry): Promise<Candidate | undefined> {
   const { kind, fromMs, untilMs, service, name, pattern } = candidate;
+  const { filter, own, names } = inquiry;
+  if (pattern === 'crash') return candidate;
+  if (name === '') return withFunction(flameDir, candidate, inquiry);
   const range = KINDS[kind].isLevel
     ? { fromMs: untilMs - 1, untilMs: untilMs - 1 }
     : { fromMs, untilMs: Math.min(untilMs, fromMs + MAX_SAMPLE_MS) };
@@ -122,23 +151,28 @@ async function particularsOf(
     wakes: true,
     wakersAheadMs: MAX_SAMPLE_MS,
   };
-  const { profile } = await queryStore(flameDir, { kind, range, filter: { ...filter, service: [service] }, detail });
-  if (!names || !name.includes('+0x')) return withParticulars(candidate, profile, own);
-  // The search went by what was stored. Only what it found is worth naming from debug files.
-  const chargeOf = chargesOf(profile, own);
-  const named = await names.name(
-    stacksWhere(profile, (node) => chargeOf(node)?.name === name),
-    () => {},
-  );
-  const [most] = functionsOf(shaped(named, { frames: 'own', own }).tree);
-  return withParticulars({ ...candidate, name: most?.name ?? name }, named, own);
+  let { profile } = await queryStore(flameDir, { kind, range, filter: { ...filter, service: [service] }, detail });
+  let named = candidate;
+  if (names && name.includes('+0x')) {
+    // The search went by what was stored. Only what it found is worth naming from debug files.
+    const chargeOf = chargesOf(profile, own);
+    const part = stacksWhere(profile, (node) => chargeOf(node)?.name === name);
+    profile = await names.name(part, () => {});
+    named = { ...candidate, name: heaviestCharge(profile.tree, own) || name };
+  }
+  return withParticulars(named, profile, own, async (wakerKind, wakerService) => {
+    const selection = { kind: wakerKind, range, filter: { service: [wakerService] }, names };
+    return (
+      await queryStore(flameDir, { ...selection, detail: { ...detail, places: false, times: wakerKind === 'oncpu' } })
+    ).profile;
+  });
 }
 
 /** What was unusual in a range, most important first. */
 export async function explainRange(
   flameDir: string,
   inquiry: Inquiry,
-): Promise<{ findings: Finding[]; warnings: string[] }> {
+): Promise<{ findings: Finding[]; events: ServiceEvent[]; warnings: string[] }> {
   const { range, kinds } = inquiry;
   const context = {
     fromMs: Math.min(range.fromMs, range.untilMs - MIN_CONTEXT_MS),
@@ -165,12 +199,15 @@ export async function explainRange(
     .slice(0, 10 * MAX_FINDINGS)
     .filter(isKept)
     .slice(0, 2 * MAX_FINDINGS))
-    candidates.push(await particularsOf(flameDir, candidate, inquiry));
+    candidates.push(...[await particularsOf(flameDir, candidate, inquiry)].filter((each) => each !== undefined));
   const all = distinct(candidates);
   if (all.length > MAX_FINDINGS)
     warnings.push(`there is more than these ${MAX_FINDINGS} findings; narrow the range, or give --service`);
   return {
     findings: all.slice(0, MAX_FINDINGS).map((candidate) => ({ ...candidate, summary: summaryOf(candidate) })),
+    events: (await eventsIn(flameDir, range, inquiry.filter)).filter(
+      ({ event }) => event !== 'crash' && event !== 'oom',
+    ),
     warnings: [...new Set(warnings)],
   };
 }

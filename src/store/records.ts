@@ -1,6 +1,8 @@
 import * as v from 'valibot';
 import { FormatError } from '../base/errors.js';
 import type { Facts } from '../profile/aggregation.js';
+import { EVENT_NAMES } from '../profile/events.js';
+import { FRAME_KINDS } from '../profile/frames.js';
 import { KIND_NAMES } from '../profile/kinds.js';
 import { measuredMs } from '../profile/profile.js';
 import { FIELDS_PER_SERIES } from './totals.js';
@@ -37,6 +39,36 @@ const totals = v.pipe(
 
 export const PROCESSES = v.array(v.object({ pid: amount, ...series }));
 
+const FRAME = v.object({
+  kind: v.picklist(FRAME_KINDS),
+  name: v.string(),
+  file: label,
+  module: label,
+  isRuntime: v.optional(v.boolean()),
+  line: amount,
+});
+
+const events = v.object({
+  lives: v.array(
+    v.object({
+      event: v.picklist(EVENT_NAMES),
+      timeMs: time,
+      process: PROCESSES.item,
+      signal: label,
+      stack: v.optional(v.array(FRAME)),
+    }),
+  ),
+  cpuWaits: v.array(
+    v.object({
+      process: PROCESSES.item,
+      fromMs: time,
+      binMs: v.pipe(amount, v.minValue(1)),
+      queued: amounts,
+      throttled: amounts,
+    }),
+  ),
+});
+
 /** All of a profile but its tree. */
 const facts = {
   kind: v.picklist(KIND_NAMES),
@@ -58,6 +90,7 @@ const facts = {
     unnamed: v.optional(v.record(v.string(), amount), () => ({})),
   }),
   buildIds: v.record(v.string(), v.string()),
+  events: v.optional(events),
 };
 
 const version = v.picklist([1, 2, STORE_VERSION]);
@@ -88,8 +121,17 @@ export const ROLL_UP_TOTALS = totals;
 export const ROLL_UP_PROFILE = v.object(facts);
 
 export function factsOf(profile: Facts): PartRecord['profile'] {
-  const { kind, host, span, processes, accounting, buildIds } = profile;
-  return { kind, host, span, coveredMs: measuredMs(profile), processes, accounting, buildIds };
+  const { kind, host, span, processes, accounting, buildIds, events } = profile;
+  return {
+    kind,
+    host,
+    span,
+    coveredMs: measuredMs(profile),
+    processes,
+    accounting,
+    buildIds,
+    ...(events && { events }),
+  };
 }
 
 export function checkVersion(version: number): void {

@@ -3,6 +3,7 @@ import { FormatError } from '../base/errors.js';
 import { aggregationOf, profileOf } from '../profile/aggregation.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { PlaceChoice } from '../profile/detail.js';
+import { coarseEvents } from '../profile/events.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import { PackedTree } from './packed/packed-tree.js';
 import { factsOf, parseRecord, ROLL_UP_INDEX, ROLL_UP_PROFILE, ROLL_UP_TOTALS, STORE_VERSION } from './records.js';
@@ -27,7 +28,7 @@ export function encodeRollUp(profile: CapturedProfile, windows: WindowSpan[], to
   const sections = [
     JSON.stringify({ version: STORE_VERSION, windows }),
     JSON.stringify(totals),
-    JSON.stringify(factsOf(profile)),
+    JSON.stringify(factsOf({ ...profile, events: profile.events && coarseEvents(profile.events) })),
     stacks,
   ].map((section) => gzipSync(section, { level: 3 }));
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);

@@ -5,6 +5,7 @@ import { FoldedReader } from '../formats/folded-reader.js';
 import { gunzipped } from '../formats/source-file.js';
 import type { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
+import { addEvents, type Events, noEvents } from '../profile/events.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import { DESCRIPTION, JOURNAL, STACKS, TREE } from './layout.js';
@@ -19,6 +20,7 @@ export interface StoredWindow {
   kind: KindName;
   span: Span;
   totals: Totals;
+  events?: Events;
   /** Adds the stacks to this tree. A failure may leave some of them in it. */
   load(into: CallTree, detail: Detail): Promise<CapturedProfile>;
 }
@@ -34,6 +36,7 @@ export function readWindow(path: string): StoredWindow {
       kind,
       span,
       totals: record.totals,
+      events: record.profile.events,
       load: (into, detail) => loadPart(path, record, into, detail),
     };
   }
@@ -60,6 +63,7 @@ function openWindow(parts: Pick<PartRecord, 'profile' | 'totals'>[], load: Store
     kind: parts[0].profile.kind,
     span: spanOf(parts.map(({ profile }) => profile.span)),
     totals: totals.totals(),
+    events: parts.reduce((sum, { profile }) => addEvents(sum, profile.events ?? noEvents()), noEvents()),
     load,
   };
 }

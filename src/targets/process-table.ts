@@ -1,6 +1,7 @@
 import type { LimitFunction } from 'p-limit';
 import { readU64 } from '../base/byte-cursor.js';
 import { isOwnProcess } from '../base/own-processes.js';
+import { packageFile } from '../base/package-files.js';
 import { Pending } from '../base/pending.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { readProc } from '../linux/procfs.js';
@@ -20,6 +21,7 @@ import { scriptNameOf } from './script-name.js';
 const MAX_CMDLINE_BYTES = 32 << 10;
 const EXIT_CHECK_MS = 60_000;
 const UNKNOWN_COMM = '?';
+const OUR_BUNDLES = packageFile('dist/');
 const UNJUDGED: Verdict = { isExcluded: false, isNamed: false, debugDirs: [] };
 
 /** What the probes say of a process when they first meet it. */
@@ -30,6 +32,15 @@ export interface Announcement {
   isKernelThread: boolean;
   /** Ids under /proc whose cgroups are this process's, for it may be gone already. */
   cgroupSources: number[];
+  origin?: Origin;
+}
+
+/** What tells a service's own process from those that it starts. */
+export interface Origin {
+  /** It differs for another executable file. */
+  version: number;
+  hasParentsProgram: boolean;
+  hasParentsCgroups: boolean;
 }
 
 let processesMet = 0;
@@ -53,6 +64,7 @@ export class Process implements SampledProcess, Owner {
   /** What its service is called outside units and containers, where that is not its own name. */
   program?: string;
   isOurs = false;
+  origin?: Origin;
 
   constructor(
     readonly id: number,
@@ -229,7 +241,8 @@ export class ProcessTable {
 
   private judge(process: Process): void {
     const { comm, words, place } = process;
-    const script = words && scriptNameOf(words);
+    // Our commands, and another instance's helpers, would otherwise be services called `main.js` and `reader.js`.
+    const script = words && (words.some((word) => word.startsWith(OUR_BUNDLES)) ? OWN_SERVICE : scriptNameOf(words));
     // After the slash comes a CPU, a device or a worker's number.
     process.program = process.isKernelThread ? comm.split('/')[0] : script;
     process.verdict = this.applications.judge({ ...place, comm, cmdline: words?.join(' ').trimEnd() });

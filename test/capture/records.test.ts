@@ -11,7 +11,7 @@ import { needsPrograms } from '../support/requirements.js';
 
 const records = { ...exported };
 const STRUCTS =
-  'control process_key process frame segment sample_record saved_walk saved_mapping resumed_walk count_key total count time_entry allocation mapping_change exit_cookie code_file file_facts rule runtime notice'.split(
+  'control process_key process frame segment sample_record saved_walk saved_mapping resumed_walk count_key total count time_entry allocation mapping_change exit_cookie code_file file_facts rule runtime program ending notice'.split(
     ' ',
   );
 const ENUMS = {

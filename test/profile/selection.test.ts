@@ -29,6 +29,16 @@ test('times are read as people write them', () => {
   assert.deepEqual(parseRange('12:30', '13:30', NOW), { fromMs: NOW - 1800_000, untilMs: NOW + 1800_000 });
 });
 
+test('today and yesterday are local days', () => {
+  const at = (daysAgo, hours) => {
+    const now = new Date(NOW);
+    return new Date(now.getFullYear(), now.getMonth(), now.getDate() - daysAgo, hours).getTime();
+  };
+  assert.deepEqual(parseRange('Yesterday', 'today', NOW), { fromMs: at(1, 0), untilMs: at(0, 0) });
+  assert.deepEqual(parseRange('yesterday 02:00', '03:00', NOW), { fromMs: at(1, 2), untilMs: at(1, 3) });
+  assert.throws(() => parseTime('yesterday 25:00', NOW), /cannot read the time/);
+});
+
 test('an unclear time or a backward range is refused', () => {
   for (const text of [
     '',

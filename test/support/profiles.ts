@@ -46,7 +46,10 @@ export function captured(kind, fromMs, lengthMs, samples) {
     frames: Int32Array.from([...user, ...kernel], idOf),
   });
   for (const sample of samples) {
-    const longWaits = sample.longWaits?.map((wait) => ({ ...wait, waker: own(wait.waker) }));
+    const longWaits = sample.longWaits?.map((wait) => ({
+      ...wait,
+      waker: wait.waker.process ? own(wait.waker) : wait.waker,
+    }));
     window.add({ kind, events: 1, ...own(sample), longWaits });
   }
   const made = { ...window.finishAggregation({ fromMs, untilMs: fromMs + lengthMs }), host: 'test-host' };

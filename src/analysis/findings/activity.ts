@@ -1,4 +1,6 @@
 import { grown } from '../../base/typed-arrays.js';
+import type { CallTree } from '../../profile/call-tree.js';
+import { addEvents, noEvents } from '../../profile/events.js';
 import type { FrameTable } from '../../profile/frame-table.js';
 import { RUNQUEUE } from '../../profile/frames.js';
 import { ownersOf, processRoots } from '../../profile/process-roots.js';
@@ -7,6 +9,7 @@ import { TIME } from '../../profile/times.js';
 import { idleWaits } from '../idle-waits.js';
 import { chargedName, ranksOf } from '../ownership.js';
 import { chargedNames, mostTelling } from '../shape.js';
+import { WAIT, waitReasons } from '../wait-reasons.js';
 import { NO_FUNCTION, ServiceActivity } from './service-activity.js';
 
 /** The service and the own function of each stack, for those that have a process. */
@@ -23,13 +26,22 @@ export function chargesOf(
   };
 }
 
-/** Weight over time, by service and own function. Idle waits are left out, and so are those for a CPU, which are another's doing. */
+/** Tells whether an off-CPU stack is a thread that has nothing to do, or that has chosen to sleep. */
+export function noStalls(tree: CallTree): (node: number) => boolean {
+  const [isIdle, reasonOf] = [idleWaits(tree), waitReasons(tree)];
+  return (node) => isIdle(node) || reasonOf(node) === WAIT.sleep;
+}
+
+const sumOf = (values: Float64Array): number => values.reduce((sum, value) => sum + value, 0);
+
+/** Weight over time, by service and own function. Idle waits and sleeps are left out, and so are those for a CPU, which are another's doing. */
 export class Activity {
   readonly services = new Map<string, ServiceActivity>();
   /** How much of each bin was measured. */
   readonly coveredMs: Float64Array;
   /** Some of the weight had no times, and was spread evenly. */
   isCoarse = false;
+  readonly events = noEvents();
   weight = 0;
   samples = 0;
   readonly names: string[] = [];
@@ -52,6 +64,7 @@ export class Activity {
     const overlapOf = (bin: number) =>
       Math.min(span.untilMs, this.timeOf(bin + 1)) - Math.max(span.fromMs, this.timeOf(bin));
     for (let bin = first; bin < first + bins; bin++) this.coveredMs[bin] += overlapOf(bin);
+    if (profile.events) addEvents(this.events, profile.events);
     this.weight += tree.total;
     this.samples += profile.accounting.samples;
     this.isCoarse ||= !times && tree.total > 0;
@@ -77,6 +90,16 @@ export class Activity {
     }
   }
 
+  /** Gives a service's weight between two bins, how much of it is beyond its earlier rate, and the function with most of that. */
+  gainOf(seen: ServiceActivity, start: number, end: number): { total: number; gain: number; name: string } {
+    const coveredMs = (from: number, until: number) => sumOf(this.coveredMs.subarray(from, until));
+    const [before, during] = [seen.totals(0, start), seen.totals(start, end)];
+    const share = coveredMs(start, end) / Math.max(this.binMs, coveredMs(0, start));
+    const gains = during.map((weight, name) => weight - before[name] * share);
+    const most = gains.reduce((best, gain, name) => (gain > gains[best] ? name : best), 0);
+    return { total: sumOf(during), gain: sumOf(gains), name: this.names[most] ?? '' };
+  }
+
   binOf(timeMs: number): number {
     return Math.floor((timeMs - this.range.fromMs) / this.binMs);
   }
@@ -98,10 +121,11 @@ export class Activity {
     }
     tree.handDown(serviceAt);
     const { ranks, indexes } = this.learn(tree.frames);
-    const [cuts, isIdle] = [mostTelling(tree, ranks), kind === 'offcpu' ? idleWaits(tree) : undefined];
+    const cuts = mostTelling(tree, ranks);
+    const isNoStall = kind === 'offcpu' ? noStalls(tree) : undefined;
     const runQueue = tree.frames.find(RUNQUEUE);
     const nameOf = (node: number) => {
-      if (isIdle?.(node) || tree.nameIdOf(node) === runQueue) return NO_FUNCTION;
+      if (isNoStall?.(node) || tree.nameIdOf(node) === runQueue) return NO_FUNCTION;
       const id = tree.nameIdOf(cuts[node]);
       indexes[id] ||= this.indexOf(chargedName(tree.frames, id, ranks)) + 1;
       return indexes[id] - 1;

@@ -1,17 +1,19 @@
 // From what each service did over time, to the few things that were unusual for it.
+import type { ServiceEvent } from '../../profile/events.js';
 import { KINDS, type KindName } from '../../profile/kinds.js';
 import type { Span } from '../../profile/profile.js';
+import { GARBAGE_COLLECTOR } from '../runtime-work.js';
 import type { Activity } from './activity.js';
-import type { Finding } from './finding.js';
-import { type Limits, type Rise, risesIn } from './rises.js';
+import { type Finding, isDeath } from './finding.js';
+import { type Limits, type Rise, rhythmIn, risesIn } from './rises.js';
 import type { ServiceActivity } from './service-activity.js';
 
 export type Candidate = Omit<Finding, 'summary'>;
 
 const MIB = 2 ** 20;
 /** For each second, in the kind's unit, apart from `excess`. */
-const THRESHOLDS: Partial<Record<KindName, Pick<Limits, 'burst' | 'step' | 'excess'>>> = {
-  oncpu: { burst: 150_000, step: 50_000, excess: 400_000 },
+const THRESHOLDS: Partial<Record<KindName, Pick<Limits, 'burst' | 'step' | 'doubling' | 'excess'>>> = {
+  oncpu: { burst: 150_000, step: 50_000, doubling: 10_000, excess: 400_000 },
   offcpu: { burst: 300_000, step: 150_000, excess: 700_000 },
   io: { burst: 300_000, step: 150_000, excess: 700_000 },
   mem: { burst: 32 * MIB, step: 4 * MIB, excess: 128 * MIB },
@@ -20,6 +22,29 @@ const LASTING_MS = 20_000;
 /** What a program does as it starts, and as it stops, is its own affair. */
 const START_MS = 5000;
 const LONGEST_BURST_MS = 60_000;
+/** A burst that keeps coming matters from this much CPU time. Wider bins than these would blur it. */
+const RECURRING = { leastUs: 250_000, maxBinMs: 2000 };
+/** What a service did in this time before it was killed for memory belongs to that incident. */
+const BEFORE_DEATH_MS = 10_000;
+
+/** A job that does nothing between its runs holds nothing up, so it is left out. */
+function recurringOf(activity: Activity, service: string, seen: ServiceActivity, limits: Limits): Candidate[] {
+  const all = seen.weights();
+  return [...seen.functionsOver(4 * RECURRING.leastUs)].flatMap(({ name, weights }) => {
+    const { bursts, period = 0 } = rhythmIn(weights, limits, RECURRING.leastUs) ?? {};
+    if (!bursts) return [];
+    const between = bursts
+      .slice(1)
+      .filter(({ start }, index) => all.subarray(bursts[index].end + 1, start - 1).some(Boolean));
+    if (period > 4 && between.length < bursts.length / 4) return [];
+    const { end } = bursts[bursts.length - 1];
+    const span = { fromMs: activity.timeOf(bursts[0].start), untilMs: activity.timeOf(end) };
+    const isOngoing = end + period >= activity.coveredMs.findLastIndex((ms) => ms > 0);
+    const weight = Math.round(bursts.reduce((sum, { excess }) => sum + excess, 0));
+    const rhythm = { count: bursts.length, periodMs: period * activity.binMs };
+    return { kind: 'oncpu', pattern: 'recurring', ...span, isOngoing, service, name, weight, usual: 0, ...rhythm };
+  });
+}
 
 function candidatesOf(
   kind: KindName,
@@ -45,11 +70,13 @@ function candidatesOf(
     const isOngoing = rise.end === bins.length && end >= coveredMs.findLastIndex((ms) => ms > 0) - 1;
     if (rise.start * binMs < START_MS || (isAtStart && (isWait || (!isOngoing && (last - end) * binMs > LASTING_MS))))
       return [];
-    const pattern = isWait
-      ? 'stall'
-      : isBrief && !(isOngoing && rise.end - rise.start >= limits.lasting)
-        ? 'burst'
-        : 'step';
+    // All the work of a service that has just started is new.
+    const hasJustStarted = ({ event, process, timeMs }: ServiceEvent) =>
+      event === 'start' && process.service === service && Math.abs(activity.timeOf(start) - timeMs) < LASTING_MS;
+    if ((start - first) * binMs < LASTING_MS && activity.events.lives.some(hasJustStarted)) return [];
+    const isBurst = isBrief && !(isOngoing && rise.end - rise.start >= limits.lasting);
+    const isCollector = kind === 'oncpu' && name === GARBAGE_COLLECTOR;
+    const pattern = isWait ? 'stall' : isCollector ? 'gc' : isBurst ? 'burst' : 'step';
     const span = { fromMs: activity.timeOf(start), untilMs: activity.timeOf(end) };
     return [
       {
@@ -68,14 +95,11 @@ function candidatesOf(
   for (const { name, weights } of seen.functionsOver(limits.excess))
     own.push(...risesOf(weights).flatMap((rise) => toCandidate(rise, name)));
   // A rise may be spread over many functions. It then goes to the one with most of it.
-  const spread = (isWait ? [] : risesOf(seen.weights())).flatMap((rise) => {
-    const [start, end] = [bins[rise.start], bins[rise.end - 1] + 1];
-    const [before, share] = [seen.totals(0, start), (rise.end - rise.start) / Math.max(1, rise.start)];
-    const excesses = seen.totals(start, end).map((weight, name) => weight - before[name] * share);
-    const most = excesses.reduce((best, excess, name) => (excess > excesses[best] ? name : best), 0);
-    return toCandidate(rise, activity.names[most]);
-  });
+  const spread = (isWait ? [] : risesOf(seen.weights())).flatMap((rise) =>
+    toCandidate(rise, activity.gainOf(seen, bins[rise.start], bins[rise.end - 1] + 1).name),
+  );
   return [
+    ...(kind === 'oncpu' && binMs <= RECURRING.maxBinMs ? recurringOf(activity, service, seen, limits) : []),
     ...own,
     ...spread.filter((whole) => !own.some((part) => sharedMs(part, whole) > 0 && part.weight > whole.weight / 3)),
   ];
@@ -89,6 +113,7 @@ export function detect(kind: KindName, activity: Activity): Candidate[] {
     sample: KINDS[kind].countsWaits ? 0 : activity.weight / (activity.samples || 1),
     burst: thresholds.burst * Math.sqrt(seconds),
     step: thresholds.step * seconds,
+    doubling: thresholds.doubling && thresholds.doubling * seconds,
     excess: thresholds.excess,
     lasting: Math.ceil(LASTING_MS / activity.binMs),
   };
@@ -99,15 +124,41 @@ export const sharedMs = (a: Span, b: Span): number =>
   Math.max(0, Math.min(a.untilMs, b.untilMs) - Math.max(a.fromMs, b.fromMs));
 
 /** In seconds of a thread, with memory counted at a rate that makes the two comparable. */
-export const importanceOf = ({ kind, pattern, weight }: Candidate): number =>
-  KINDS[kind].unit === 'microseconds' ? weight / 1e6 : weight / (pattern === 'growth' ? 10 * MIB : 500 * MIB);
+export function importanceOf(candidate: Candidate): number {
+  const { kind, pattern, weight, count = 1 } = candidate;
+  if (isDeath(candidate)) return 1e9 + count;
+  return KINDS[kind].unit === 'microseconds' ? weight / 1e6 : weight / (pattern === 'growth' ? 10 * MIB : 500 * MIB);
+}
 
 /** Whether two are at much the same time. */
 const coincide = (a: Span, b: Span): boolean =>
   sharedMs(a, b) + 1000 >= Math.max(a.untilMs - a.fromMs, b.untilMs - b.fromMs) / 2 && sharedMs(a, b) > 0;
 
+const isFromEvents = (candidate: Candidate): boolean =>
+  isDeath(candidate) || candidate.pattern === 'throttled' || candidate.pattern === 'starved';
+
+/** The same as `explains`, where the first is a death or a wait for a CPU. */
+function eventExplains(a: Candidate, b: Candidate): boolean {
+  if (isDeath(b) || b.pattern === 'growth') return false;
+  const isSame = a.service === b.service;
+  if (isDeath(a)) return a.pattern === 'oom' && isSame && Math.abs(b.untilMs - a.fromMs) < BEFORE_DEATH_MS;
+  if (!coincide(a, b) || b.pattern === 'throttled') return false;
+  if (b.pattern === 'starved')
+    return a.pattern === 'throttled' ? isSame : a.cause?.service === b.cause?.service && a.weight > b.weight;
+  return isSame || b.waker?.service === a.service || b.service === a.cause?.service;
+}
+
 /** Whether the second is only another face of the first. */
 function explains(a: Candidate, b: Candidate): boolean {
+  if (isFromEvents(a) || isFromEvents(b)) return isFromEvents(a) && eventExplains(a, b);
+  if (a.pattern === 'recurring' || b.pattern === 'recurring') {
+    const [rhythm, other] = a.pattern === 'recurring' ? [a, b] : [b, a];
+    const isAlike = other.pattern !== 'burst' || other.weight < (2.5 * rhythm.weight) / (rhythm.count ?? 1);
+    const isItsOwn = other.pattern !== 'recurring' && (other.name === rhythm.name || other.waker?.name === rhythm.name);
+    return (
+      rhythm === a && isAlike && isItsOwn && sharedMs(a, b) > 0 && [b.service, b.waker?.service].includes(a.service)
+    );
+  }
   const isWithin = sharedMs(a, b) >= 0.8 * (b.untilMs - b.fromMs);
   const isAnotherFace =
     a.kind === b.kind ? a.weight > b.weight : b.kind === 'mem' || (a.kind === 'oncpu' && b.weight < a.weight / 4);

@@ -1,16 +1,16 @@
-import { rowOfText } from '../../profile/frames.js';
+import { rowOfText, UNKNOWN } from '../../profile/frames.js';
 import type { KindName } from '../../profile/kinds.js';
 import { localClock } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
-import { formatRate, formatValue, rateOf, unitOf } from '../../profile/units.js';
+import { formatCount, formatRate, formatValue, rateOf, unitOf } from '../../profile/units.js';
 
 export interface Finding extends Span {
   kind: KindName;
-  pattern: 'burst' | 'step' | 'stall' | 'growth';
+  pattern: 'burst' | 'step' | 'stall' | 'growth' | 'recurring' | 'gc' | 'throttled' | 'starved' | 'crash' | 'oom';
   /** It had not ended when the range did. */
   isOngoing: boolean;
   service: string;
-  /** The function's frame. */
+  /** The function's frame. It is empty where none applies. */
   name: string;
   /** Beyond the usual, in the kind's unit. */
   weight: number;
@@ -20,7 +20,28 @@ export interface Finding extends Span {
   line?: number;
   /** For a cause such as `[timer]`, both are that. */
   waker?: { service: string; name: string };
+  /** For `starved`, who had the CPUs. For a stall, what its waker did meanwhile. */
+  cause?: { service: string; name: string };
+  /** The number of deaths, of bursts or of waits. */
+  count?: number;
+  periodMs?: number;
+  signal?: string;
+  /** The first process that died, and the frames of its thread that crashed, outermost first. */
+  pid?: number;
+  stack?: string[];
   summary: string;
+}
+
+export const isDeath = ({ pattern }: Pick<Finding, 'pattern'>): boolean => pattern === 'crash' || pattern === 'oom';
+
+/** A death is shown by this much of the time before it. */
+const LAST_MOMENTS_MS = 10_000;
+
+/** Gives the time whose profile shows a finding. */
+export function evidenceSpanOf(finding: Pick<Finding, 'pattern' | keyof Span>): Span {
+  const { fromMs, untilMs } = finding;
+  const secondMs = 1000 * Math.ceil(fromMs / 1000);
+  return isDeath(finding) ? { fromMs: secondMs - LAST_MOMENTS_MS, untilMs: secondMs } : { fromMs, untilMs };
 }
 
 const clockOf = (timeMs: number): string =>
@@ -31,37 +52,55 @@ function durationOf(ms: number): string {
   return ms < 7200_000 ? `${Math.round(ms / 60_000)} minutes` : `${Math.round(ms / 3600_000)} hours`;
 }
 
+/** A function that is only a file and an offset tells a reader nothing. */
+const isNamed = (name: string): boolean => name !== '' && !name.includes('+0x') && name !== UNKNOWN;
+
+const inFunction = (name: string): string => (isNamed(name) ? `, in ${name}` : '');
+
+/** Says who ended a stall or took the CPUs. */
+function othersIn({ pattern, waker, cause }: Omit<Finding, 'summary'>): string {
+  if (pattern === 'starved' && cause) return ` ${cause.service} had the CPUs${inFunction(cause.name)}.`;
+  if (!waker) return '';
+  const woken = ` It was woken by ${waker.service}${waker.name === waker.service ? '' : inFunction(waker.name)}.`;
+  const addsSomething = cause && isNamed(cause.name) && cause.name !== waker.name;
+  return addsSomething ? `${woken} That thread had spent the time in ${cause.name}.` : woken;
+}
+
 export function summaryOf(finding: Omit<Finding, 'summary'>): string {
-  const { kind, pattern, fromMs, untilMs, isOngoing, service, name, weight, usual, file, line, waker } = finding;
+  const { kind, pattern, fromMs, untilMs, isOngoing, service, name, weight, usual, file, line } = finding;
+  const { count = 1, periodMs = 0, signal } = finding;
   const lengthMs = untilMs - fromMs;
-  const when = isOngoing ? `Since ${clockOf(fromMs)}` : `At ${clockOf(fromMs)}, for ${durationOf(lengthMs)}`;
+  const lasting = isDeath(finding) ? '' : `, for ${durationOf(lengthMs)}`;
+  const when = isOngoing ? `Since ${clockOf(fromMs)}` : `At ${clockOf(fromMs)}${lasting}`;
   const where = line ? `${rowOfText(name).name} at ${file}:${line}` : name;
   const amount = formatValue(weight, unitOf(kind));
-  const [now, before] = [weight + usual, usual].map((each) => formatRate(kind, rateOf(kind, each, lengthMs)));
+  const rateKind = pattern === 'throttled' || pattern === 'starved' ? 'offcpu' : kind;
+  const [now, before] = [weight + usual, usual].map((each) => formatRate(rateKind, rateOf(kind, each, lengthMs)));
   const rates =
     usual > weight / 100 ? `${now} against the usual ${before}` : `${now}, where there is usually next to nothing`;
-  const what = {
+  const more = `${service} ${kind === 'mem' ? `touched ${amount} more new memory` : `used ${amount} more CPU`} than usual`;
+  const again = count > 1 ? `, and ${count - 1} more of its processes did so by ${clockOf(untilMs)}` : '';
+  const place = (preposition: string) => (isNamed(name) ? `${preposition} ${where}` : '');
+  const what: Record<Finding['pattern'], string> = {
+    burst: `${more} in ${where}: ${rates}`,
+    step: `${more} in ${where}: ${rates}`,
+    gc: `${more} on collecting garbage: ${rates}`,
     growth: `${service} ${isOngoing ? 'has kept' : 'kept'} ${amount} more, growing steadily by ${formatValue((weight * 60_000) / lengthMs, 'bytes')} a minute, allocated in ${where}`,
-    stall: `${service} waited ${amount} more than usual in ${where}: ${rates}`,
-    other: `${service} ${kind === 'mem' ? `touched ${amount} more new memory` : `used ${amount} more CPU`} than usual in ${where}: ${rates}`,
+    stall: `${service} waited ${amount} more than usual in ${where}${count > 1 ? `, ${formatCount(count)} times` : ''}: ${rates}`,
+    recurring: `${service} used ${formatValue(weight / count, 'microseconds')} of CPU at once every ${durationOf(periodMs)} in ${where}, ${formatCount(count)} times`,
+    throttled: `${service} was held back for ${amount} by its CPU quota${place(' in')}: ${now}`,
+    starved: `${service} waited ${amount} more than usual for a CPU${place(' in')}: ${rates}`,
+    crash: `${service} died of ${signal}${place(' in')}${again}`,
+    oom: `${service} ran out of memory and was killed${place(', after running in')}${again}`,
   };
-  const woken =
-    waker &&
-    (waker.name === waker.service
-      ? ` It was woken by ${waker.name}.`
-      : ` It was woken by ${waker.service}, in ${waker.name}.`);
-  return `${when}, ${what[pattern === 'growth' || pattern === 'stall' ? pattern : 'other']}.${woken ?? ''}`;
+  return `${when}, ${what[pattern]}.${othersIn(finding)}`;
 }
 
 /** The flags of `top`, which are also the viewer's parameters, that show it. */
-export function viewOfFinding({
-  kind,
-  fromMs,
-  untilMs,
-  service,
-  line,
-  waker,
-}: Finding): Record<string, string | true | undefined> {
+export function viewOfFinding(finding: Finding): Record<string, string | true | undefined> {
+  const { kind, pattern, line, waker, cause } = finding;
+  const { fromMs, untilMs } = evidenceSpanOf(finding);
+  const service = (pattern === 'starved' && cause?.service) || finding.service;
   const iso = (timeMs: number) => new Date(timeMs).toISOString().replace('.000Z', 'Z');
   return {
     ...{ type: kind, from: iso(fromMs), until: iso(untilMs), service, frames: 'own' },

@@ -1,14 +1,18 @@
-import { shortPath } from '../../profile/frames.js';
+// What a finding needs beside its time and its function: the line, the waker, and what the waker did meanwhile.
+
+import type { CallTree } from '../../profile/call-tree.js';
+import { shortPath, TIMER } from '../../profile/frames.js';
+import type { KindName } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile, Span } from '../../profile/profile.js';
 import { TIME } from '../../profile/times.js';
 import { WAKE } from '../../profile/wakes.js';
 import { stacksWhere } from '../filter.js';
-import { idleWaits } from '../idle-waits.js';
 import { linesOf } from '../neighbours.js';
 import { chargedNames } from '../shape.js';
-import { waitedUs } from '../wakers.js';
-import { chargesOf } from './activity.js';
+import { WAIT, waitReasons } from '../wait-reasons.js';
+import { sharedTimeOf, waitedUs, wakersWork } from '../wakers.js';
+import { chargesOf, noStalls } from './activity.js';
 import type { Candidate } from './detect.js';
 
 /** Of the time stalled, for a waker to be named. */
@@ -17,24 +21,44 @@ const MIN_WAKER_SHARE = 0.3;
 /** In a convoy most waiters are woken by the one ahead of them, and only the first by the cause. */
 const MIN_CAUSE_SHARE = 0.03;
 
-function wakerOf(profile: Profile, stalled: Candidate, own?: string[]): Candidate['waker'] {
-  const { wakes, tree } = profile;
-  if (!wakes) return undefined;
-  const ownerOf = ownersOf({ tree: wakes.wakers, processes: wakes.processes });
-  const nameOf = chargedNames(wakes.wakers, own);
-  const weights = new Map<string, { service: string; name: string; weight: number }>();
+interface Waker {
+  service: string;
+  name: string;
+  weight: number;
+  /** The long waits that it ended. */
+  rows: Set<number>;
+}
+
+/** `part` has the stalled function's waits, and `whole` all of its service's. */
+function wakerOf(part: Profile, whole: Profile, stalled: Candidate, own?: string[]): Waker | undefined {
+  const { wakes, tree } = part;
+  if (!wakes || !whole.wakes) return undefined;
+  const [ownerOf, nameOf] = [
+    ownersOf({ tree: wakes.wakers, processes: wakes.processes }),
+    chargedNames(wakes.wakers, own),
+  ];
+  const [all, reasonOf] = [whole.wakes, waitReasons(whole.tree)];
+  const queuedMs = sharedTimeOf(all, WAKE.thread, (row) => reasonOf(all.get(row, WAKE.node)) === WAIT.lock);
+  const wakers = { holders: new Map<string, Waker>(), queued: new Map<string, Waker>() };
   for (let row = 0; row < wakes.count; row++) {
     const name = nameOf(wakes.get(row, WAKE.waker));
     const service = ownerOf(wakes.get(row, WAKE.waker))?.service ?? name;
-    const sum = weights.get(`${service};${name}`) ?? { service, name, weight: 0 };
-    weights.set(`${service};${name}`, sum);
-    sum.weight += waitedUs(profile, row);
+    const [fromMs, untilMs] = [wakes.get(row, WAKE.fromMs), wakes.get(row, WAKE.untilMs)];
+    const wasQueued =
+      (service === stalled.service && name === stalled.name) ||
+      queuedMs(wakes.get(row, WAKE.wakerThread), fromMs, untilMs) > (untilMs - fromMs) / 2;
+    const group = wasQueued ? wakers.queued : wakers.holders;
+    const waker = group.get(`${service};${name}`) ?? { service, name, weight: 0, rows: new Set() };
+    group.set(`${service};${name}`, waker);
+    waker.weight += waitedUs(part, row);
+    waker.rows.add(row);
   }
-  const ahead = weights.get(`${stalled.service};${stalled.name}`);
-  const [cause] = [...weights.values()].filter((sum) => sum !== ahead).sort((a, b) => b.weight - a.weight);
-  const most = cause?.weight >= MIN_CAUSE_SHARE * tree.total ? cause : ahead;
-  const weight = (most?.weight ?? 0) + (most === ahead ? 0 : (ahead?.weight ?? 0));
-  return most && weight >= MIN_WAKER_SHARE * tree.total ? { service: most.service, name: most.name } : undefined;
+  const [[holder], queued] = [wakers.holders, wakers.queued].map((group) =>
+    [...group.values()].sort((a, b) => b.weight - a.weight),
+  );
+  const hasHolder = holder?.weight >= MIN_CAUSE_SHARE * tree.total;
+  const weight = queued.reduce((sum, waker) => sum + waker.weight, hasHolder ? holder.weight : 0);
+  return weight < MIN_WAKER_SHARE * tree.total ? undefined : hasHolder ? holder : queued[0];
 }
 
 /** A brief burst's start and end, to the slot. */
@@ -48,21 +72,61 @@ function exactSpanOf({ times }: Profile, { fromMs, untilMs, usual, weight }: Can
   return span.fromMs < span.untilMs ? span : { fromMs, untilMs };
 }
 
-/** Adds the line and the waker, from a profile of the candidate's service and time. */
-export function withParticulars(candidate: Candidate, profile: Profile, own?: string[]): Candidate {
-  const [chargeOf, isIdle] = [chargesOf(profile, own), profile.kind === 'offcpu' ? idleWaits(profile.tree) : undefined];
+/** Gives the key with the most weight, or nothing for an empty tree. */
+function heaviestBy<Key>(tree: CallTree, keyOf: (node: number) => Key): Key | undefined {
+  const weights = new Map<Key, number>();
+  for (let node = 1; node < tree.size; node++)
+    if (tree.selfOf(node) > 0) weights.set(keyOf(node), (weights.get(keyOf(node)) ?? 0) + tree.selfOf(node));
+  return [...weights].sort(([, a], [, b]) => b - a)[0]?.[0];
+}
+
+/** Gives the own function that most of the weight is charged to. It is empty if there is no weight. */
+export const heaviestCharge = (tree: CallTree, own?: string[]): string =>
+  heaviestBy(tree, chargedNames(tree, own)) ?? '';
+
+export function hottestLineOf(tree: CallTree, name: string): Pick<Candidate, 'file' | 'line'> {
+  // In a recursion, the line that matters is the innermost.
+  const [hottest] = name ? linesOf(tree, name).sort((a, b) => b.total - a.total || b.self - a.self) : [];
+  return hottest ? { file: shortPath(hottest.file), line: hottest.line } : {};
+}
+
+/**
+ * Takes a profile of the candidate's service and time, and a way to read another service's at that time. It gives
+ * nothing for a pause that its own timer has ended. A wait for a lock or an answer that times out is still a stall.
+ */
+export async function withParticulars(
+  candidate: Candidate,
+  profile: Profile,
+  own: string[] | undefined,
+  read: (kind: KindName, service: string) => Promise<Profile>,
+): Promise<Candidate | undefined> {
+  const { kind, pattern, name, service, untilMs } = candidate;
+  const [chargeOf, isNoStall] = [chargesOf(profile, own), kind === 'offcpu' ? noStalls(profile.tree) : undefined];
   const part = stacksWhere(
     profile,
-    (node) =>
-      chargeOf(node)?.name === candidate.name && chargeOf(node)?.service === candidate.service && !isIdle?.(node),
+    (node) => chargeOf(node)?.name === name && chargeOf(node)?.service === service && !isNoStall?.(node),
   );
-  // In a recursion, the line that matters is the innermost.
-  const [hottest] = linesOf(part.tree, candidate.name).sort((a, b) => b.total - a.total || b.self - a.self);
-  const place = hottest && { file: shortPath(hottest.file), line: hottest.line };
-  return {
+  const found = {
     ...candidate,
-    ...(candidate.pattern === 'burst' && exactSpanOf(part, candidate)),
-    ...place,
-    waker: wakerOf(part, candidate, own),
+    ...(pattern === 'burst' && exactSpanOf(part, candidate)),
+    ...hottestLineOf(part.tree, name),
   };
+  if (pattern !== 'stall') return found;
+
+  const waker = wakerOf(part, profile, candidate, own);
+  if (waker?.name === TIMER && heaviestBy(part.tree, waitReasons(part.tree)) === WAIT.other) return undefined;
+  // Of a long stall, only the start has been read.
+  if ((profile.span?.untilMs ?? 0) >= untilMs - 1000) {
+    found.count = 0;
+    for (let node = 1; node < part.tree.size; node++) found.count += part.tree.eventsOf(node);
+  }
+  if (!waker) return found;
+  found.waker = { service: waker.service, name: waker.name };
+  if (waker.name === waker.service) return found;
+  const [running, waiting] = [await read('oncpu', waker.service), await read(kind, waker.service)];
+  const work = heaviestCharge(
+    wakersWork(part, (row) => waker.rows.has(row), running, waiting),
+    own,
+  );
+  return work ? { ...found, cause: { service: waker.service, name: work } } : found;
 }

@@ -17,6 +17,8 @@ export interface Limits {
   /** The least rise that matters, if it is brief and if it lasts, and the least weight that a brief one must add. */
   burst: number;
   step: number;
+  /** A lasting rise this small matters too, if it is at least the usual weight again. */
+  doubling?: number;
   excess: number;
   /** The fewest bins that make a step, and that must come before it. */
   lasting: number;
@@ -56,7 +58,8 @@ function stepIn(values: Float64Array, limits: Limits): Rise | undefined {
   const count = Math.floor(values.length / size);
   const meanOf = (start: number, end: number) => (sums[end] - sums[start]) / (end - start);
   const blocks = Float64Array.from({ length: count }, (_, block) => meanOf(block * size, (block + 1) * size));
-  if (greatestOf(blocks) < limits.step) return undefined;
+  const { doubling = limits.step } = limits;
+  if (greatestOf(blocks) < doubling) return undefined;
   let [first, last, best] = [0, 0, 0];
   for (let start = least; start + least <= count; start++) {
     for (let end = start + least; end <= count; end++) {
@@ -78,7 +81,8 @@ function stepIn(values: Float64Array, limits: Limits): Rise | undefined {
     );
   const noise =
     Math.max(deviation, Math.sqrt((high * limits.sample) / size)) * Math.sqrt(1 / earlier.length + 1 / during.length);
-  const isClear = high >= MIN_STEP_RATIO * usual && high - usual >= Math.max(limits.step, STEP_SIGMAS * noise);
+  const matters = high >= 2 * usual ? doubling : limits.step;
+  const isClear = high >= MIN_STEP_RATIO * usual && high - usual >= Math.max(matters, STEP_SIGMAS * noise);
   if (!isClear || quantile(during, 0.2) <= Math.max(quantile(earlier, 0.85), (usual + high) / 2)) return undefined;
 
   // Each edge goes where it best parts the bins nearer to one level from those nearer to the other.
@@ -140,6 +144,21 @@ export function risesIn(values: Float64Array, limits: Limits): Rise[] {
     (burst) => burst.excess >= limits.excess && bursts.filter((other) => isLike(burst, other)).length < HABIT,
   );
   return [...(step ? [step] : []), ...unusual].sort((a, b) => a.start - b.start);
+}
+
+/** Gives the bursts of at least this weight, if they keep coming at even gaps, and that gap in bins. */
+export function rhythmIn(
+  values: Float64Array,
+  limits: Limits,
+  least: number,
+): { bursts: Rise[]; period: number } | undefined {
+  const bursts = burstsIn(values, 0, values.length, limits).filter(({ excess }) => excess >= least);
+  if (bursts.length < HABIT) return undefined;
+  const gaps = Float64Array.from(bursts.slice(1), ({ start }, index) => start - bursts[index].start);
+  const usualGap = quantile(gaps, 0.5);
+  const even = gaps.filter((gap) => Math.abs(gap - usualGap) <= Math.max(1, usualGap / 10));
+  if (even.length < Math.max(HABIT - 1, (2 * gaps.length) / 3)) return undefined;
+  return { bursts, period: sumsOf(even)[even.length] / even.length };
 }
 
 /** The last stretch over which a level kept growing, by indexes of its snapshots. One that has levelled off does not count. */

@@ -1,7 +1,10 @@
+import { messageOf } from '../../base/errors.js';
+import { log } from '../../base/log.js';
+import type { BpfLink, BpfObject } from '../../linux/bpf-object.js';
 import { SampledEvent } from '../../linux/perf-events.js';
 import { u32, u64 } from '../../linux/records.js';
 import { PERIOD_OFFSET } from '../../profile/kinds.js';
-import type { ProbeType } from './probe.js';
+import type { ProbeContext, ProbeType } from './probe.js';
 
 /** A period differs from the mean by a share between these. That also keeps it off the round one that programs use. */
 const [MIN_DEVIATION, MAX_DEVIATION] = [0.06, 0.3];
@@ -31,11 +34,32 @@ export function* samplingStretches(meanPeriodNs: number, random = Math.random): 
   }
 }
 
+/** As in bpf/exits.bpf.c. */
+const EXIT_WALKS = 4;
+
+/** Returns the way to stop. Sampling goes on without it. */
+function watchExits({ kernel, withWalker }: ProbeContext): () => Promise<void> {
+  const [programs, links]: [string[], BpfLink[]] = [['on_exit', withWalker('signalled')], []];
+  let object: BpfObject | undefined;
+  try {
+    object = kernel.load('exits', programs, { walks: EXIT_WALKS });
+    for (const name of programs) links.push(object.program(name).attach());
+  } catch (error) {
+    log.warn(`crashes and OOM kills are not recorded: ${messageOf(error)}`);
+  }
+  return async () => {
+    await Promise.all(links.map((link) => link.close()));
+    if (object) kernel.unload(object);
+  };
+}
+
 export const ON_CPU: ProbeType = {
   kinds: ['oncpu'],
-  load({ kernel, withWalker }) {
+  load(context) {
+    const { kernel, withWalker, targets } = context;
     const object = kernel.load('oncpu', [withWalker('tick')]);
     const event = new SampledEvent(object.program(withWalker('tick')), 'cpu-clock');
+    const stopWatching = targets.isRecording ? undefined : watchExits(context);
     let meanPeriodNs = 0;
     let timer: NodeJS.Timeout | undefined;
     const restart = (stretches: Iterator<SamplingStretch, never>) => {
@@ -56,7 +80,7 @@ export const ON_CPU: ProbeType = {
       beforeSwap: () => event.followCpus(),
       async close() {
         clearTimeout(timer);
-        await event.close();
+        await Promise.all([event.close(), stopWatching?.()]);
         kernel.unload(object);
       },
     };

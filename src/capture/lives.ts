@@ -1,0 +1,86 @@
+// Turns the starts and the ends of the processes that have been sampled into services' events.
+
+import { constants, uptime } from 'node:os';
+import { LRUCache } from 'lru-cache';
+import type { ServiceEvent } from '../profile/events.js';
+import type { Process } from '../targets/process-table.js';
+
+/** A process that lives less long is a command, and not a service. */
+const MIN_LIFE_MS = 10_000;
+/** As in bpf/exits.bpf.c. */
+const CRASH_SIGNALS = ['SIGILL', 'SIGTRAP', 'SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGSEGV', 'SIGSYS'];
+/** In one aggregation, for each service and for all. */
+const MAX_EVENTS = { service: 16, all: 256 };
+const MAX_SERVICES = 4096;
+
+/** How a process ended. */
+export interface Ending {
+  /** Since the boot. */
+  timeNs: number;
+  /** As `wait` gives it. */
+  status: number;
+  isOutOfMemory: boolean;
+}
+
+/** A worker, or a command that a service runs, is no start of that service. */
+const leadsService = ({ place, origin }: Process): boolean =>
+  origin !== undefined && !(origin.hasParentsCgroups && (origin.hasParentsProgram || place.unit || place.container));
+
+export class Lives {
+  private readonly beganNs = uptime() * 1e9;
+  /** The processes whose starts have been dealt with. */
+  private readonly settled = new WeakSet<Process>();
+  private readonly endings = new Map<Process, Ending>();
+  private readonly lastStacks = new WeakMap<Process, ServiceEvent['stack']>();
+  /** The executable file that each service last started with. */
+  private readonly versions = new LRUCache<string, number>({ max: MAX_SERVICES });
+  private events: ServiceEvent[] = [];
+
+  ended(process: Process, ending: Ending): void {
+    this.endings.set(process, ending);
+  }
+
+  /** Of several threads that fault at once, the first counts. */
+  crashed(process: Process, stack: ServiceEvent['stack']): void {
+    if (!this.lastStacks.has(process)) this.lastStacks.set(process, stack);
+  }
+
+  /** Follows each drain, which has read all samples from before `untilNs`, and comes before any process is forgotten. */
+  update(processes: Iterable<Process>, untilNs: number): void {
+    const bootMs = Date.now() - 1000 * uptime();
+    const note = (event: ServiceEvent['event'], process: Process, timeNs: number, more?: Partial<ServiceEvent>) => {
+      const { labels } = process;
+      const isFull =
+        this.events.length >= MAX_EVENTS.all ||
+        this.events.filter((other) => other.process.service === labels.service).length >= MAX_EVENTS.service;
+      if (!isFull) this.events.push({ event, timeMs: Math.round(bootMs + timeNs / 1e6), process: labels, ...more });
+    };
+    const isService = (process: Process) =>
+      leadsService(process) && (this.endings.get(process)?.timeNs ?? untilNs) - process.startedNs >= MIN_LIFE_MS * 1e6;
+    const isWanted = (process: Process) => !process.isExcluded && !process.isOurs && !process.isKernelThread;
+
+    for (const process of processes) {
+      if (this.settled.has(process) || process.isReplacedByExec || !isWanted(process) || !isService(process)) continue;
+      this.settled.add(process);
+      const [{ service }, version = 0] = [process.labels, process.origin?.version];
+      const before = this.versions.get(service) ?? version;
+      this.versions.set(service, version);
+      if (process.startedNs > this.beganNs) note(before === version ? 'start' : 'deploy', process, process.startedNs);
+    }
+    for (const [process, { timeNs, status, isOutOfMemory }] of this.endings) {
+      if (timeNs > untilNs) continue;
+      const signal = Object.entries(constants.signals).find(([, number]) => number === (status & 0x7f))?.[0];
+      const hasCrashed = CRASH_SIGNALS.includes(signal ?? '');
+      const stack = hasCrashed ? this.lastStacks.get(process) : undefined;
+      if (isWanted(process)) {
+        if (isOutOfMemory || hasCrashed) note(isOutOfMemory ? 'oom' : 'crash', process, timeNs, { signal, stack });
+        if (isService(process)) note('end', process, timeNs, { signal });
+      }
+      this.endings.delete(process);
+    }
+  }
+
+  take(): ServiceEvent[] {
+    return this.events.splice(0);
+  }
+}
