@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Tells how processes end, and takes the stack of a thread that dies of a fault or of `abort`.
+// Tells how programs begin and end, and takes the stack of a thread that dies of a fault or of `abort`.
 #define SHARES_WALKS
 #define WALKS_PER_CPU 4
 #include "samples.h"
@@ -25,6 +25,24 @@ static __always_inline int on_signal(u64 *ctx, enum unwinder unwinder)
 }
 
 WITH_EACH_UNWINDER("raw_tp/signal_deliver", signalled, u64 *, on_signal)
+
+// An exec that comes sooner after its fork than this is as good as the start of its process.
+#define MIN_LATE_EXEC_NS 1000000000
+
+// A script may wait for long before it becomes the service, and a service may become its own next version.
+SEC("raw_tp/sched_process_exec")
+int on_late_exec(u64 *args)
+{
+	u64 task = args[0], now_ns = bpf_ktime_get_boot_ns();
+	if (now_ns - READ_KERNEL(task_struct, task, start_boottime) < MIN_LATE_EXEC_NS || !visible_id(task))
+		return 0;
+	struct process *process = process_of((void *)task);
+	if (process) {
+		process->exec_ns = now_ns;
+		process->is_announced = false;
+	}
+	return 0;
+}
 
 // Most processes end without having been sampled, and are of no interest unless they were killed for memory.
 SEC("raw_tp/sched_process_exit")

@@ -121,6 +121,7 @@ static __always_inline void announce_changes(struct task_struct *task, struct pr
 	struct inode *executable = BPF_CORE_READ(task, mm, exe_file, f_inode);
 	u64 inode_hash = hash_in(BPF_CORE_READ(executable, i_ino), BPF_CORE_READ(executable, i_generation));
 	notice->program.version = executable ? hash_out(hash_in(inode_hash, BPF_CORE_READ(executable, i_size))) : 0;
+	notice->program.began_ns = process->exec_ns ?: process->key.start_ns;
 	notice->program.is_also_parents = executable == BPF_CORE_READ(parent, mm, exe_file, f_inode);
 	notice->is_kernel_thread = BPF_CORE_READ(task, flags) & PF_KTHREAD;
 	__builtin_memcpy(notice->name, comm, sizeof(comm));

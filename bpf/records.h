@@ -93,6 +93,8 @@ struct process {
 	u64 cgroups;
 	u64 mm;
 	u64 inspect_at_ns;
+	// When it began its program, since the boot, if that was long after its fork.
+	u64 exec_ns;
 	// The revision of `struct control` at which it was last found to be a target, with or without a runtime.
 	u32 target_at_revision;
 	u8 has_runtime;
@@ -425,6 +427,8 @@ struct program {
 	// It differs for another executable file.
 	u64 version;
 	u64 is_also_parents;
+	// When the process began it, since the boot.
+	u64 began_ns;
 };
 
 struct ending {

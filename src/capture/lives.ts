@@ -26,6 +26,8 @@ export interface Ending {
 const leadsService = ({ place, origin }: Process): boolean =>
   origin !== undefined && !(origin.hasParentsCgroups && (origin.hasParentsProgram || place.unit || place.container));
 
+const beganNsOf = (process: Process): number => process.origin?.beganNs ?? process.startedNs;
+
 export class Lives {
   private readonly beganNs = uptime() * 1e9;
   /** The processes whose starts have been dealt with. */
@@ -56,7 +58,7 @@ export class Lives {
       if (!isFull) this.events.push({ event, timeMs: Math.round(bootMs + timeNs / 1e6), process: labels, ...more });
     };
     const isService = (process: Process) =>
-      leadsService(process) && (this.endings.get(process)?.timeNs ?? untilNs) - process.startedNs >= MIN_LIFE_MS * 1e6;
+      leadsService(process) && (this.endings.get(process)?.timeNs ?? untilNs) - beganNsOf(process) >= MIN_LIFE_MS * 1e6;
     const isWanted = (process: Process) => !process.isExcluded && !process.isOurs && !process.isKernelThread;
 
     for (const process of processes) {
@@ -65,7 +67,7 @@ export class Lives {
       const [{ service }, version = 0] = [process.labels, process.origin?.version];
       const before = this.versions.get(service) ?? version;
       this.versions.set(service, version);
-      if (process.startedNs > this.beganNs) note(before === version ? 'start' : 'deploy', process, process.startedNs);
+      if (beganNsOf(process) > this.beganNs) note(before === version ? 'start' : 'deploy', process, beganNsOf(process));
     }
     for (const [process, { timeNs, status, isOutOfMemory }] of this.endings) {
       if (timeNs > untilNs) continue;

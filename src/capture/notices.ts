@@ -65,6 +65,7 @@ export class Notices {
           cgroupSources: [tid, notice.readUInt32LE(NOTICE.cgroup_peer)],
           origin: {
             version: readU64(notice, NOTICE.program + PROGRAM.version),
+            beganNs: readU64(notice, NOTICE.program + PROGRAM.began_ns),
             hasParentsProgram: notice[NOTICE.program + PROGRAM.is_also_parents] !== 0,
             hasParentsCgroups: notice.readUInt32LE(NOTICE.cgroup_peer) !== 0,
           },

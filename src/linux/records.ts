@@ -28,7 +28,7 @@ export const CONTROL = {
   timer_code_end: 136,
 } as const;
 export const PROCESS_KEY = { bytes: 16, start_ns: 0, pid: 8, exec_count: 12 } as const;
-export const PROCESS = { bytes: 80, key: 0, allocator_calls: 16 } as const;
+export const PROCESS = { bytes: 88, key: 0, allocator_calls: 16 } as const;
 export const FRAME = { bytes: 16, where: 0, offset: 8, tag: 12 } as const;
 export const SEGMENT = { bytes: 160, callers: 0, process: 8, length: 24, flags: 28, frames: 32 } as const;
 export const COUNT_KEY = {
@@ -193,7 +193,7 @@ export const NOTICE_TYPE = {
   samples_filling: 6,
   exit: 7,
 } as const;
-export const PROGRAM = { bytes: 16, version: 0, is_also_parents: 8 } as const;
+export const PROGRAM = { bytes: 24, version: 0, is_also_parents: 8, began_ns: 16 } as const;
 export const ENDING = { bytes: 16, time_ns: 0, status: 8, is_out_of_memory: 12 } as const;
 export const EXIT_FLAG = { conditional: 0x10, from_fp: 0x20, never: 0x40, early: 0x80 } as const;
 export const TIME_TYPE = { slot: 0, stretch: 1, wake: 2 } as const;

@@ -39,6 +39,8 @@ export interface Announcement {
 export interface Origin {
   /** It differs for another executable file. */
   version: number;
+  /** When the process began that program, since the boot. */
+  beganNs: number;
   hasParentsProgram: boolean;
   hasParentsCgroups: boolean;
 }

@@ -39,7 +39,7 @@ const EXIT_WALKS = 4;
 
 /** Returns the way to stop. Sampling goes on without it. */
 function watchExits({ kernel, withWalker }: ProbeContext): () => Promise<void> {
-  const [programs, links]: [string[], BpfLink[]] = [['on_exit', withWalker('signalled')], []];
+  const [programs, links]: [string[], BpfLink[]] = [['on_late_exec', 'on_exit', withWalker('signalled')], []];
   let object: BpfObject | undefined;
   try {
     object = kernel.load('exits', programs, { walks: EXIT_WALKS });
