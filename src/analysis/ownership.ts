@@ -21,10 +21,12 @@ export const RANK = {
   runtime: 7,
   /** A runtime's function that shows what it is doing, such as compiling. */
   activity: 8,
-  standard: 9,
-  dependency: 10,
-  likelyOwn: 11,
-  own: 12,
+  /** A function of the language that is written in C, and so has no source file. */
+  builtIn: 9,
+  standard: 10,
+  dependency: 11,
+  likelyOwn: 12,
+  own: 13,
 } as const;
 
 const SHARED_LIBRARY = /\.(so(\.[\w.-]+)?|node)(@\w+)?$|^\[vdso\]$/;
@@ -61,7 +63,7 @@ const GENERATED_FILE =
 const LAUNCHER = { file: /(^|\/)(s?bin|exe)\/[^/]*(?<!\.py|\.rb)$/, name: /^<(module|main|top \(required\))>$/ };
 
 /** By a frame's file, or for Java and .NET by its name. */
-const IN_LANGUAGE: Partial<Record<FrameKind, { standard: RegExp; dependency: RegExp }>> = {
+const IN_LANGUAGE: Partial<Record<FrameKind, { standard?: RegExp; dependency: RegExp }>> = {
   java: {
     standard: /^(javax?|jdk|sun|com\.sun|kotlinx?|scala|groovy|clojure)\./,
     dependency:
@@ -75,9 +77,9 @@ const IN_LANGUAGE: Partial<Record<FrameKind, { standard: RegExp; dependency: Reg
     standard: PYTHON_STANDARD,
     dependency: PACKAGE_FOLDER,
   },
-  javascript: { standard: /^(node:|$)/, dependency: PACKAGE_FOLDER },
-  ruby: { standard: /^(<internal:|$)|\/lib\/ruby\//, dependency: PACKAGE_FOLDER },
-  php: { standard: /^$/, dependency: /\/vendor\/|^\/usr\/share\/php\// },
+  javascript: { standard: /^node:/, dependency: PACKAGE_FOLDER },
+  ruby: { standard: /^<internal:|\/lib\/ruby\//, dependency: PACKAGE_FOLDER },
+  php: { dependency: /\/vendor\/|^\/usr\/share\/php\// },
 };
 
 /** Native code of an interpreter or a virtual machine. */
@@ -156,10 +158,11 @@ export function rankOf(given: FunctionRow, program?: Program): number {
   const rules = IN_LANGUAGE[kind === 'jit' ? 'java' : kind];
   if (!rules) return rankOfNative(row, program);
   const subject = kind === 'java' || kind === 'jit' || kind === 'dotnet' ? name : file;
+  if (subject === '') return RANK.builtIn;
   if (LAUNCHER.file.test(file) && LAUNCHER.name.test(name)) return RANK.standard;
   if (subject === name && GENERATED_CLASS.test(name)) return RANK.standard;
   if (rules.dependency.test(subject) || GENERATED_FILE.test(file)) return RANK.dependency;
-  return rules.standard.test(subject) ? RANK.standard : RANK.own;
+  return rules.standard?.test(subject) ? RANK.standard : RANK.own;
 }
 
 /** Folded text has no modules, so it cannot tell an interpreter's C from a program's. A language's frame is surer. */

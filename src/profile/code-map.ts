@@ -58,7 +58,8 @@ export class CodeMapBuilder {
    * The last point of a map is for the calls that have none of their own.
    */
   point(end: number, path: number): void {
-    if (end > (this.stretches.at(-2) ?? 0)) this.stretches.push(end, 2 * path + 1);
+    const { stretches } = this;
+    if (end > (stretches.length && stretches[stretches.length - 2])) stretches.push(end, 2 * path + 1);
   }
 
   build(): CodeMap {

@@ -117,6 +117,7 @@ test('a stack with no own code is charged to what a person would call it', () =>
     ['[Node.js runtime]', ...MAIN, node('node::Start'), libc('read')],
     ['[Python interpreter]', ...MAIN, cpython('Py_InitializeFromConfig')],
     ['net/http.(*conn).serve', app('runtime.goexit'), app('net/http.(*conn).serve'), app('runtime.mallocgc')],
+    ['parse (json.rb)_[rb]', { kind: 'ruby', name: 'parse', file: '/usr/lib/ruby/3.1.0/json.rb' }, 'gsub_[rb]'],
     ['decode', ...THREAD, within('/usr/lib/libavcodec.so.59')('decode'), libc('memcpy')],
   );
   assert.equal(shaped(profileOf(compiling), { frames: 'own', focus: '[JIT compiler]' }).tree.total, 1);

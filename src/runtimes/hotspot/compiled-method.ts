@@ -28,7 +28,7 @@ interface DebugRecord {
 /** The nmethod's header, if that is still the compilation which the walker saw and its classes are still loaded. */
 function liveHeader(memory: ByteSource, layout: Layout, address: number, check: number): Buffer {
   const block = memory.read(address - layout.blockHeaderBytes, layout.blockHeaderBytes + layout.nmethodBytes);
-  const header = Buffer.alloc(BLOB_HEADER_BYTES);
+  const header = Buffer.allocUnsafe(BLOB_HEADER_BYTES).fill(0);
   block.copy(header, 0, layout.blockHeaderBytes);
   const isLive = block[layout.blockUsed] !== 0 && readU64(header, layout.nmethodMethod) !== 0;
   if (isLive && (header.readInt32LE(layout.nmethodCompileId) & CHECK_MASK) === check) return header;
@@ -40,15 +40,16 @@ function liveHeader(memory: ByteSource, layout: Layout, address: number, check: 
  * if those have one line.
  */
 function withLoops(records: DebugRecord[], instructions: Buffer, isArm64: boolean): DebugRecord[] {
-  const all = [...records];
+  const added: DebugRecord[] = [];
   for (let index = 0; index < records.length; index++) {
     const { offset, path } = records[index];
-    const [loop, next] = [loopOfPoll(instructions, offset, isArm64), records[index + 1]];
+    const loop = loopOfPoll(instructions, offset, isArm64);
+    const next = records[index + 1];
     const bare = !loop && next?.path === path && loopBetween(instructions, offset, next.offset, isArm64);
-    if (loop) all.push({ offset: loop.start, path }, { offset: loop.end, path });
-    if (bare && !loopOfPoll(instructions, next.offset, isArm64)) all.push({ offset: bare.end, path: 0 });
+    if (loop) added.push({ offset: loop.start, path }, { offset: loop.end, path });
+    if (bare && !loopOfPoll(instructions, next.offset, isArm64)) added.push({ offset: bare.end, path: 0 });
   }
-  return all.length > records.length ? all.sort((one, other) => one.offset - other.offset) : all;
+  return added.length > 0 ? records.concat(added).sort((one, other) => one.offset - other.offset) : records;
 }
 
 function instructionsOf(memory: ByteSource, layout: Layout, address: number, header: Buffer): Buffer {
@@ -85,13 +86,14 @@ function readDebugInfo(
     (base === undefined ? address : readU64(header, base)) +
     (offset === undefined ? 0 : header.readInt32LE(offset)) +
     (shortOffset === undefined ? 0 : header.readUInt16LE(shortOffset));
-  const between = (start: NmethodPart, end: NmethodPart) => {
-    const length = addressOf(end) - addressOf(start);
-    if (length > MAX_DEBUG_INFO_BYTES) throw new FormatError(`debug information is over ${MAX_DEBUG_INFO_BYTES} bytes`);
-    return length <= 0 ? Buffer.alloc(0) : memory.read(addressOf(start), length);
-  };
-  const pcs = between(layout.pcs, layout.pcsEnd);
-  const scopes = between(layout.scopes, layout.scopesEnd);
+  // The two parts lie side by side, in one order or the other, so one read takes both.
+  const bounds = [layout.pcs, layout.pcsEnd, layout.scopes, layout.scopesEnd].map(addressOf);
+  const [start, end] = [Math.min(...bounds), Math.max(...bounds)];
+  if (end - start > MAX_DEBUG_INFO_BYTES)
+    throw new FormatError(`debug information is over ${MAX_DEBUG_INFO_BYTES} bytes`);
+  const both = memory.read(start, end - start);
+  const pcs = both.subarray(bounds[0] - start, bounds[1] - start);
+  const scopes = both.subarray(bounds[2] - start, bounds[3] - start);
 
   const own = methodAt(readU64(header, layout.nmethodMethod));
   const code = new CodeMapBuilder(own.row);
@@ -131,8 +133,8 @@ function readDebugInfo(
   }
   if (layout.describesAllCode) for (const { offset, path } of records) code.until(offset, path);
   else if (records.length > 0) {
-    const instructions = instructionsOf(memory, layout, address, header);
-    for (const { offset, path } of withLoops(records, instructions, layout.isArm64)) code.point(offset, path);
+    const points = withLoops(records, instructionsOf(memory, layout, address, header), layout.isArm64);
+    for (let index = 0; index < points.length; index++) code.point(points[index].offset, points[index].path);
     code.point(END_OF_CODE, methodsByIndex.size > 0 ? code.path(0, MAYBE_INLINED_ROW, 0) : 0);
   }
   return code.build();

@@ -46,6 +46,17 @@ export function loopOfPoll(code: Buffer, offset: number, isArm64: boolean): Loop
   return findLoop(code, offset, offset + MAX_LOOP_TAIL_BYTES, isArm64, (start) => start <= offset);
 }
 
+/** Whether any bytes here look like a conditional jump back. Few do, and this is far quicker than decoding. */
+function mayJumpBack(code: Buffer, from: number, until: number): boolean {
+  for (let at = from; at < until - 1 && at < code.length; at++) {
+    if (code[at] >> 4 === 0x7 && code[at + 1] >= 0x80 && at + code[at + 1] - 254 >= from) return true;
+    if (code[at] === 0x0f && code[at + 1] >> 4 === 0x8 && code[at + 5] === 0xff) return true;
+  }
+  return false;
+}
+
 /** A loop that lies wholly between two records, and so has none. */
-export const loopBetween = (code: Buffer, from: number, until: number, isArm64: boolean): Loop | undefined =>
-  findLoop(code, Math.max(0, from), until, isArm64, (start) => start >= from);
+export function loopBetween(code: Buffer, from: number, until: number, isArm64: boolean): Loop | undefined {
+  if (from < 0 || !(isArm64 || mayJumpBack(code, from, until))) return undefined;
+  return findLoop(code, from, until, isArm64, (start) => start >= from);
+}

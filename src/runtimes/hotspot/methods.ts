@@ -48,9 +48,9 @@ export interface Method {
 
 /** Gives the path of one of a method's lines, below the path of its call. */
 export function pathOfLine(code: CodeMapBuilder, parent: number, { row, inlinedAt }: Method, line: number): number {
-  const { callLine = line, callee } = inlinedAt?.(line) ?? {};
-  const path = code.path(parent, row, callLine);
-  return callee ? code.path(path, callee.row, callee.line) : path;
+  const inlined = inlinedAt?.(line);
+  const path = code.path(parent, row, inlined?.callLine ?? line);
+  return inlined?.callee ? code.path(path, inlined.callee.row, inlined.callee.line) : path;
 }
 
 /** The JVM drops a class's source map unless it is being debugged. From 1.8, Kotlin keeps a copy among the constants. */
@@ -66,17 +66,38 @@ function findSourceMap(memory: PagedSource, layout: Layout, pool: number): strin
   return undefined;
 }
 
-/** By the memory of one batch, and then by a class's constant pool. */
-const kotlinClasses = new WeakMap<PagedSource, Map<number, Method['inlinedAt']>>();
+/** What the methods of one class share. */
+interface JavaClass extends Pick<Method, 'inlinedAt'> {
+  /** It ends with the dot that comes before a method's name. */
+  prefix: string;
+  file?: string;
+  check: number;
+}
 
-function kotlinLinesOf(memory: PagedSource, layout: Layout, pool: number): Method['inlinedAt'] {
-  const known = kotlinClasses.get(memory) ?? new Map<number, Method['inlinedAt']>();
-  kotlinClasses.set(memory, known);
-  if (!known.has(pool)) {
-    const map = findSourceMap(memory, layout, pool);
-    known.set(pool, map === undefined ? undefined : kotlinLines(map));
-  }
-  return known.get(pool);
+/** By the memory of one batch, and then by a class's constant pool. */
+const knownClasses = new WeakMap<PagedSource, Map<number, JavaClass>>();
+
+/** Reads the symbol whose index in the pool is at this address. */
+function constantAt(memory: PagedSource, layout: Layout, pool: number, indexAt: number) {
+  const index = memory.unsigned(indexAt, 2);
+  return index === 0 ? undefined : readSymbol(memory, layout, memory.word(pool + layout.poolEntries + index * 8));
+}
+
+function readClass(memory: PagedSource, layout: Layout, pool: number): JavaClass {
+  const holder = memory.word(pool + layout.poolHolder);
+  const { head, text } = readSymbol(memory, layout, memory.word(holder + layout.className));
+  const fileIndexAt = (layout.isSourceFileInPool ? pool : holder) + layout.sourceFileIndex;
+  const file = unlessMalformed(() => constantAt(memory, layout, pool, fileIndexAt)?.text);
+  const map = file?.endsWith('.kt') ? findSourceMap(memory, layout, pool) : undefined;
+  const check = mixCheck(0, head, layout.symbolMask);
+  return { prefix: javaName(text, ''), file, check, inlinedAt: map === undefined ? undefined : kotlinLines(map) };
+}
+
+function classOf(memory: PagedSource, layout: Layout, pool: number): JavaClass {
+  const known = knownClasses.get(memory) ?? new Map<number, JavaClass>();
+  const found = known.get(pool) ?? readClass(memory, layout, pool);
+  knownClasses.set(memory, known.set(pool, found));
+  return found;
 }
 
 /** The pairs that follow a method's bytecodes; see `CompressedLineNumberReadStream` in OpenJDK's oops/method.cpp. */
@@ -97,23 +118,15 @@ function readLineTable(memory: PagedSource, layout: Layout, constMethod: number)
 export function readMethod(memory: PagedSource, layout: Layout, method: number): Method {
   const constMethod = memory.word(method + layout.methodConst);
   const pool = memory.word(constMethod + layout.constPool);
-  const holderClass = memory.word(pool + layout.poolHolder);
-  const symbolAt = (indexAt: number) => {
-    const index = memory.unsigned(indexAt, 2);
-    return index === 0 ? undefined : readSymbol(memory, layout, memory.word(pool + layout.poolEntries + index * 8));
-  };
-  const name = symbolAt(constMethod + layout.constNameIndex);
+  const name = constantAt(memory, layout, pool, constMethod + layout.constNameIndex);
   if (!name) throw new FormatError('a method in the JVM has no name');
-  const holder = readSymbol(memory, layout, memory.word(holderClass + layout.className));
-  const file = unlessMalformed(
-    () => symbolAt((layout.isSourceFileInPool ? pool : holderClass) + layout.sourceFileIndex)?.text,
-  );
+  const { prefix, file, check, inlinedAt } = classOf(memory, layout, pool);
   const pairs = (file && unlessMalformed(() => readLineTable(memory, layout, constMethod))) || [];
   return {
-    row: { kind: 'java', name: javaName(holder.text, name.text), file },
-    check: [holder, name].reduce((sum, { head }) => mixCheck(sum, head, layout.symbolMask), 0) & CHECK_MASK,
+    row: { kind: 'java', name: prefix + name.text, file },
+    check: mixCheck(check, name.head, layout.symbolMask) & CHECK_MASK,
     starts: pairs.map(([start]) => start),
     lines: pairs.map(([, line]) => line),
-    inlinedAt: file?.endsWith('.kt') ? kotlinLinesOf(memory, layout, pool) : undefined,
+    inlinedAt,
   };
 }

@@ -1,7 +1,7 @@
 // A unit's table of lines, by section 6.2 of DWARF 5. libdw would merge the table's sequences by address, and so mix those
 // of the functions that the linker has discarded, which start at 0, into those of live code.
 import { posix } from 'node:path';
-import { ByteCursor, stringAt } from '../../../base/byte-cursor.js';
+import { ByteCursor, readU64, stringAt } from '../../../base/byte-cursor.js';
 import { FormatError } from '../../../base/errors.js';
 import { lastAtOrBelow } from '../../../base/typed-arrays.js';
 import { MAX_STRING_BYTES } from '../../elf/elf-file.js';
@@ -41,6 +41,10 @@ export interface LineRow {
 const pathOf = (entry?: Entry): string =>
   entry ? stringAt(entry.bytes.subarray(entry.at, entry.at + MAX_STRING_BYTES), 0) : '';
 
+const NOT_NORMAL = /^\.|\/[./]/;
+const under = (folder: string, path: string): string =>
+  !folder || !path || path.startsWith('/') ? path || folder : `${folder}/${path}`;
+
 function skipString(cursor: ByteCursor): number {
   const start = cursor.position;
   while (cursor.u8() !== 0);
@@ -73,7 +77,8 @@ function readEntries(cursor: ByteCursor, sections: LineSections, readOffset: () 
   if (count > Math.min(MAX_FILES, cursor.end - cursor.position)) throw tooManyFiles();
   return Array.from({ length: count }, () => {
     const entry = { bytes: cursor.bytes, at: cursor.bytes.length, folder: 0 };
-    for (const { content, form } of columns) {
+    for (let index = 0; index < columns.length; index++) {
+      const { content, form } = columns[index];
       const value = readValue(form);
       if (content === CONTENT.folder) entry.folder = value;
       if (content !== CONTENT.path) continue;
@@ -126,9 +131,9 @@ export class LineTable {
       const file = this.files[index];
       // In DWARF 5, the first folder is the unit's own.
       const base = pathOf(this.folders[0]) || this.compiledIn;
-      const parts = [base, file?.folder ? pathOf(this.folders[file.folder]) : '', pathOf(file)];
-      const root = parts.findLastIndex((part) => part.startsWith('/'));
-      this.names.set(index, parts[2] ? posix.join(...parts.slice(Math.max(0, root))) : undefined);
+      const name = pathOf(file);
+      const path = under(under(base, file?.folder ? pathOf(this.folders[file.folder]) : ''), name);
+      this.names.set(index, name ? (NOT_NORMAL.test(path) ? posix.normalize(path) : path) : undefined);
     }
     return this.names.get(index);
   }
@@ -137,18 +142,21 @@ export class LineTable {
   rowsIn(ranges: CodeRange[]): LineRow[][] {
     const starts = ranges.map(({ start }) => start);
     const found = ranges.map((): (LineRow & { from: number })[] => []);
-    // Most rows lie between two of the ranges, as the row before them did.
-    let gap = { start: 0, end: 0 };
-    this.forEachRow((from, until, file, line) => {
-      if (from >= gap.start && until <= gap.end) return;
+    let bytesLeft = ranges.reduce((sum, { start, end }) => sum + end - start, 0);
+    const gap = { start: 0, end: 0 };
+    const visit = (from: number, until: number, file: number, line: number) => {
       const before = lastAtOrBelow(starts, from);
-      gap = { start: ranges[before]?.end ?? 0, end: starts[before + 1] ?? Infinity };
+      gap.start = before < 0 ? 0 : ranges[before].end;
+      gap.end = before + 1 < starts.length ? starts[before + 1] : Infinity;
       for (let index = Math.max(0, before); index < ranges.length && starts[index] < until; index++) {
-        const { end } = ranges[index];
-        if (from < end && found[index].length < MAX_ROWS)
-          found[index].push({ from, until: Math.min(until, end), file, line });
+        const row = { from, until: Math.min(until, ranges[index].end), file, line };
+        if (from >= row.until || found[index].length >= MAX_ROWS) continue;
+        found[index].push(row);
+        bytesLeft -= row.until - Math.max(from, starts[index]);
       }
-    });
+      return bytesLeft > 0;
+    };
+    this.forEachRow(gap, visit);
     return found.map((rows, index) => {
       const whole: LineRow[] = [];
       let position = starts[index];
@@ -165,41 +173,59 @@ export class LineTable {
     });
   }
 
-  /** Runs the table's program, and visits each stretch of live code. */
-  private forEachRow(visit: (from: number, until: number, file: number, line: number) => void): void {
+  /**
+   * Runs the table's program, and visits each stretch of live code until `visit` returns false. Most stretches are of no
+   * interest, so those within `gap` are passed over, and `visit` may move that.
+   */
+  private forEachRow(
+    gap: CodeRange,
+    visit: (from: number, until: number, file: number, line: number) => boolean,
+  ): void {
     const { instructionBytes, lineBase, lineRange, operandCounts } = this;
     const cursor = new ByteCursor(this.sections.lines, this.program.start, this.program.end);
-    let [address, file, line, isLive] = [0, 1, 1, false];
-    let [lastAddress, lastFile, lastLine] = [Infinity, 0, 0];
-    while (!cursor.atEnd) {
-      const opcode = cursor.u8();
-      let addsRow = opcode === OPCODE.copy;
-      let endsSequence = false;
-      if (opcode >= operandCounts.length || opcode === OPCODE.constAddPc) {
-        addsRow = opcode >= operandCounts.length;
-        const step = (addsRow ? opcode : 255) - operandCounts.length;
-        address += instructionBytes * Math.floor(step / lineRange);
-        if (addsRow) line += lineBase + (step % lineRange);
-      } else if (opcode === OPCODE.advancePc) address += instructionBytes * cursor.uleb();
-      else if (opcode === OPCODE.fixedAdvancePc) address += cursor.u16();
-      else if (opcode === OPCODE.advanceLine) line += cursor.sleb();
-      else if (opcode === OPCODE.setFile) file = cursor.uleb();
-      else if (opcode !== OPCODE.extended) for (let left = operandCounts[opcode]; left > 0; left--) cursor.uleb();
-      else {
-        const operands = new ByteCursor(cursor.bytes, cursor.skip(cursor.uleb()), cursor.position);
-        const extended = operands.u8();
-        endsSequence = extended === EXTENDED.endSequence;
-        if (extended === EXTENDED.setAddress) {
-          address = operands.u64();
-          isLive = address >= LOWEST_ADDRESS && (isLive || lastAddress === Infinity);
+    const { bytes, end } = cursor;
+    const firstSpecial = operandCounts.length;
+    let address = 0;
+    let file = 1;
+    let line = 1;
+    let isLive = false;
+    // These describe the last row of the sequence. Its address is -1 before the first.
+    let lastAddress = -1;
+    let lastFile = 0;
+    let lastLine = 0;
+    while (cursor.position < end) {
+      const opcode = bytes[cursor.position++];
+      if (opcode >= firstSpecial) {
+        address += instructionBytes * (((opcode - firstSpecial) / lineRange) | 0);
+        line += lineBase + ((opcode - firstSpecial) % lineRange);
+      } else if (opcode === OPCODE.extended) {
+        const length = cursor.uleb();
+        const at = cursor.skip(length);
+        if (bytes[at] === EXTENDED.setAddress && length === 9) {
+          address = readU64(bytes, at + 1);
+          isLive = address >= LOWEST_ADDRESS && (isLive || lastAddress < 0);
         }
+        if (bytes[at] !== EXTENDED.endSequence) continue;
+      } else if (opcode !== OPCODE.copy) {
+        if (opcode === OPCODE.advanceLine) line += cursor.sleb();
+        else if (opcode === OPCODE.setFile) file = cursor.uleb();
+        else if (opcode === OPCODE.advancePc) address += instructionBytes * cursor.uleb();
+        else if (opcode === OPCODE.constAddPc) address += instructionBytes * (((255 - firstSpecial) / lineRange) | 0);
+        else if (opcode === OPCODE.fixedAdvancePc) address += cursor.u16();
+        else for (let left = operandCounts[opcode]; left > 0; left--) cursor.uleb();
+        continue;
       }
-      if (!addsRow && !endsSequence) continue;
-      if (isLive && address > lastAddress) visit(lastAddress, address, lastFile, lastLine);
-      lastAddress = endsSequence ? Infinity : address;
+      const isWanted =
+        isLive && lastAddress >= 0 && address > lastAddress && (lastAddress < gap.start || address > gap.end);
+      if (isWanted && !visit(lastAddress, address, lastFile, lastLine)) return;
+      lastAddress = address;
       lastFile = file;
       lastLine = line;
-      if (endsSequence) [address, file, line, isLive] = [0, 1, 1, false];
+      if (opcode !== OPCODE.extended) continue;
+      lastAddress = -1;
+      address = 0;
+      file = line = 1;
+      isLive = false;
     }
   }
 }
