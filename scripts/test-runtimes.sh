@@ -15,7 +15,7 @@ versions() {
 }
 
 [ $# -gt 0 ] || set -- node ruby php dotnet
-files=
+files=test/lines/once.test.ts
 for runtime; do
   case $runtime in
     node) STACKPROBE_TEST_NODES=$(versions nodejs bin/node 18 20 22 24 26) ;;

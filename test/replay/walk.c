@@ -1,7 +1,10 @@
 // The walkers as a plain program. It reads a scene, as test/replay/scene.ts writes it, and prints the frames.
 //   walk SCENE       replays the scene's registers and memory
 //   walk SCENE TID   takes them from a stopped thread instead, and also prints what it read
+// The kernel and the C library each have a structure of this name.
+#define sigaction kernel_sigaction
 #include "runtimes/runtimes.h"
+#undef sigaction
 
 #include <elf.h>
 #include <fcntl.h>
