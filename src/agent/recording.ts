@@ -13,7 +13,7 @@ const POLL_MS = 100;
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 export interface RecordingPlan {
-  /** With exactly one kind on. */
+  /** Only the kinds to record are on. */
   settings: Settings;
   pids: number[];
   words: string[];
@@ -52,10 +52,10 @@ function untilOver({ pids, durationMs, onProgress }: RecordingPlan, command?: Co
   });
 }
 
-/** Takes one profile, and gives it to `save` before the slower work of detaching. Returns the exit status. */
+/** Takes one profile of each kind, and gives them to `save` before the slower work of detaching. Returns the exit status. */
 export async function record(
   plan: RecordingPlan,
-  save: (profile: CapturedProfile, about: Pick<Profiler, 'emptyReason' | 'ancestry'>) => Promise<void>,
+  save: (profiles: CapturedProfile[], about: Pick<Profiler, 'emptyReason' | 'ancestry'>) => Promise<void>,
 ): Promise<number> {
   const { settings, pids, words, keepsStdoutClear, wantsLineage } = plan;
   checkPrerequisites();
@@ -70,8 +70,10 @@ export async function record(
     const over = untilOver(plan, command);
     plan.onStart();
     await over;
-    const [aggregation] = await profiler.collect();
-    await save(profileOf(aggregation), profiler);
+    await save(
+      (await profiler.collect()).map((aggregation) => profileOf(aggregation)),
+      profiler,
+    );
   } finally {
     await profiler.close();
   }

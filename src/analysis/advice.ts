@@ -1,4 +1,4 @@
-import type { CapturedProfile, Profile } from '../profile/profile.js';
+import type { Profile } from '../profile/profile.js';
 import { formatShare } from '../profile/units.js';
 import { isRuntimeCode } from './ownership.js';
 import { lacksOf } from './renamed.js';
@@ -42,7 +42,7 @@ const CUT_ADVICE: Record<string, string> = {
 };
 
 /** Gives the main cause, if much of the weight is in stacks that were cut. */
-export function adviceOnCuts({ tree, accounting }: CapturedProfile): string | undefined {
+export function adviceOnCuts({ tree, accounting }: Profile): string | undefined {
   const [[cause, weight] = ['', 0]] = Object.entries(accounting.cut).sort(([, one], [, other]) => other - one);
   if (weight <= MUCH * tree.total) return undefined;
   const reason = CUT_ADVICE[cause] ? `: they ${CUT_ADVICE[cause]}` : '';

@@ -1,6 +1,7 @@
 import { CallTree, ROOT } from '../profile/call-tree.js';
 import { copyStacks, DROP } from '../profile/copy-tree.js';
 import { frameName, type ProcessLabels } from '../profile/frames.js';
+import { hasIdleWaits } from '../profile/kinds.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type Profile, withTree } from '../profile/profile.js';
 import { idleWaits } from './idle-waits.js';
@@ -55,7 +56,7 @@ export const picksProcesses = (filter: Filter): boolean =>
   LABEL_NAMES.some((name) => filter[name]?.length) || !!filter.pids?.length;
 
 export function filtered<P extends Profile>(profile: P, filter: Filter): P {
-  const hidesIdle = filter.hideIdle && profile.kind === 'offcpu';
+  const hidesIdle = filter.hideIdle && hasIdleWaits(profile.kind);
   if (!picksProcesses(filter) && !hidesIdle) return profile;
 
   const { tree } = profile;

@@ -2,7 +2,7 @@
 import { grown } from '../base/typed-arrays.js';
 import type { CallTree } from '../profile/call-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
-import { type FunctionRow, RUNQUEUE } from '../profile/frames.js';
+import { type FunctionRow, RUNNING, RUNQUEUE } from '../profile/frames.js';
 import { RANK, rankOf } from './ownership.js';
 import { DECORATION, SLEEPS } from './wait-reasons.js';
 
@@ -70,7 +70,7 @@ const knownMarks = new WeakMap<FrameTable, Uint8Array>();
 function marksOf(row: FunctionRow): number {
   const names = [row.name, row.name.replace(DECORATION, '')];
   const wait =
-    row.name === RUNQUEUE
+    row.name === RUNQUEUE || row.name === RUNNING
       ? MARKS.stalled
       : (PATTERNS.find(([, pattern]) => names.some((name) => pattern.test(name)))?.[0] ?? 0);
   return wait | (row.kind !== 'unnamed' && rankOf(row) === RANK.own ? MARKS.own : 0) | MARKS.known;

@@ -5,7 +5,7 @@ import type { Detail } from '../profile/detail.js';
 import { addEvents, noEvents } from '../profile/events.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { type ProcessLabels, processFrames } from '../profile/frames.js';
-import { KINDS, type KindName } from '../profile/kinds.js';
+import { KINDS, type TypeName } from '../profile/kinds.js';
 import {
   type Accounting,
   type CapturedProfile,
@@ -43,7 +43,7 @@ export class ProfileSum {
   /** False once its lines have had to go. */
   keepsPlaces = true;
 
-  constructor(kind: KindName | undefined) {
+  constructor(kind: TypeName | undefined) {
     this.sum = emptyProfile(kind);
   }
 

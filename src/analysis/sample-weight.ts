@@ -1,8 +1,8 @@
 // Folded text does not say what its counts are. Their common measure can tell.
 import type { CallTree } from '../profile/call-tree.js';
 import { ROOT } from '../profile/call-tree.js';
-import { RUNQUEUE } from '../profile/frames.js';
-import { type KindName, PERIOD_OFFSET } from '../profile/kinds.js';
+import { RUNNING, RUNQUEUE } from '../profile/frames.js';
+import { PERIOD_OFFSET, type TypeName } from '../profile/kinds.js';
 
 /** With fewer distinct counts than this, a common divisor may well be chance. */
 const TELLING_COUNTS = 8;
@@ -46,8 +46,9 @@ function isOurs(tree: CallTree): boolean {
 }
 
 /** The kind of folded text that stackprobe wrote, where its counts or its frames leave no doubt. */
-export function guessedKind(tree: CallTree): KindName | undefined {
+export function guessedKind(tree: CallTree): TypeName | undefined {
   if (!isOurs(tree)) return undefined;
+  if (tree.frames.find(RUNNING) !== undefined) return 'wall';
   const counts = countsOf([tree]);
   if (counts.length > 0 && periodOf(counts)) return 'oncpu';
   if (tree.frames.find(RUNQUEUE) !== undefined) return 'offcpu';

@@ -3,7 +3,7 @@
 import { CallTree, ROOT } from '../profile/call-tree.js';
 import { copyStacks, moveAmounts, type Places } from '../profile/copy-tree.js';
 import type { Detail, PlaceChoice } from '../profile/detail.js';
-import { frameName, isLanguage, MAYBE_INLINED, type ProcessLabels } from '../profile/frames.js';
+import { frameName, isLanguage, MAYBE_INLINED, type ProcessLabels, THREAD_STATES } from '../profile/frames.js';
 import { processRoots } from '../profile/process-roots.js';
 import { type Profile, reshaped, withTree } from '../profile/profile.js';
 import { stacksWhere } from './filter.js';
@@ -65,7 +65,7 @@ export function chargedNames(tree: CallTree, own?: string[]): (node: number) => 
   };
 }
 
-/** Each stack ends at its most telling frame, and keeps only the callers that tell as much. */
+/** Each stack ends at its most telling frame, and keeps only the callers that tell as much, and its thread's state. */
 function ownStacks(source: CallTree, target: CallTree, ranks: Uint8Array, frameFor: (id: number) => number): Places {
   const cuts = mostTelling(source, ranks);
   const copies: Places[] = [];
@@ -81,7 +81,9 @@ function ownStacks(source: CallTree, target: CallTree, ranks: Uint8Array, frameF
     if (!works.has(id)) works.set(id, workOf(source.frames.rowOf(id), ranks[id]));
     const work = works.get(id);
     const place = copyFrom(work ? RANK.own + 1 : ranks[id])(cuts[node]);
-    return work || place === ROOT ? target.child(place, work ?? source.nameOf(node)) : place;
+    const charged = work ? target.child(place, work) : place;
+    const endsInState = cuts[node] !== node && THREAD_STATES.includes(source.nameOf(node));
+    return endsInState || charged === ROOT ? target.child(charged, source.nameOf(node)) : charged;
   };
 }
 

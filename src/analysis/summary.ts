@@ -1,12 +1,12 @@
 import { LOST, TRUNCATED } from '../profile/frames.js';
-import { KINDS, type KindName } from '../profile/kinds.js';
+import { KINDS, type TypeName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
 import { type Flaws, measuredMs, type Profile, type Span } from '../profile/profile.js';
 import { formatShare, formatValue, unitOf } from '../profile/units.js';
 
 /** What the header of every output says. Weights are in the profile's unit. */
 export interface Summary extends Flaws {
-  kind?: KindName;
+  kind?: TypeName;
   host?: string;
   span?: Span;
   measuredMs: number;
@@ -60,7 +60,7 @@ export function summarize(profile: Profile): Summary {
   };
 }
 
-export function titleOf(kind: KindName | undefined): string {
+export function titleOf(kind: TypeName | undefined): string {
   return kind ? KINDS[kind].title : 'Flame graph';
 }
 

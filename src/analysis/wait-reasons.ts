@@ -1,15 +1,8 @@
 // What a wait was for, as far as its stack tells.
 
 import type { CallTree } from '../profile/call-tree.js';
-import { RUNQUEUE } from '../profile/frames.js';
+import { RUNQUEUE, WAIT } from '../profile/frames.js';
 
-export const WAIT = {
-  lock: '[lock]',
-  network: '[network]',
-  disk: '[disk]',
-  sleep: '[sleep]',
-  other: '[waiting]',
-} as const;
 const REASONS = [WAIT.other, RUNQUEUE, WAIT.lock, WAIT.network, WAIT.disk, WAIT.sleep] as const;
 export type WaitReason = (typeof REASONS)[number];
 

@@ -4,11 +4,13 @@ import { adviceOnCuts, adviceOnNames } from '../analysis/advice.js';
 import { filtered } from '../analysis/filter.js';
 import { nested } from '../analysis/process-tree.js';
 import { describeTrust, summarize } from '../analysis/summary.js';
+import { wallTimeOf } from '../analysis/wall-time.js';
+import { Failure } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { DEFAULT_SETTINGS_FILE, loadSettings, type Settings } from '../config/settings.js';
-import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import { KIND_NAMES, kindsOf, TYPE_NAMES, type TypeName } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
-import type { CapturedProfile } from '../profile/profile.js';
+import type { Profile } from '../profile/profile.js';
 import { formatValue, unitOf } from '../profile/units.js';
 import { checkOutputPath, writeProfile } from '../writers/profile-file.js';
 import { addPid, numberBetween } from './arguments.js';
@@ -25,7 +27,7 @@ import {
 interface RecordOptions extends ViewOptions {
   service?: string[];
   hideIdle?: boolean;
-  type: KindName;
+  type: TypeName;
   duration?: number;
   frequency?: number;
   threads?: boolean;
@@ -39,18 +41,19 @@ interface RecordOptions extends ViewOptions {
 const MAX_FREQUENCY_HZ = 5000;
 const MAX_DURATION_S = 7 * 24 * 3600;
 const CLEAR_LINE = '\r\x1b[K';
-const EMPTY_REASONS: Record<KindName, string> = {
+const EMPTY_REASONS: Record<TypeName, string> = {
   oncpu: 'no sample found them on a CPU; raise --frequency, or try --type offcpu',
   offcpu: 'no thread waited; try --type oncpu',
   io: 'no thread waited for a disk; try --type offcpu',
   mem: 'too few new pages were touched to be sampled; lower mem.sample_faults',
   memleak: 'nothing was allocated and kept',
+  wall: 'no thread ran or waited',
 };
 
 function settingsFor({ type, frequency, threads, config }: RecordOptions, hasTargets: boolean): Settings {
   const settings = loadSettings(config);
   const { general, flame_name } = settings;
-  for (const kind of KIND_NAMES) flame_name[kind] = kind === type;
+  for (const kind of KIND_NAMES) flame_name[kind] = kindsOf(type).includes(kind);
   if (frequency) general.sample_period = 1000 / frequency;
   if (threads) general.thread_names = true;
   // The service's whitelist is no reason to record nothing of a process asked for by name.
@@ -59,12 +62,7 @@ function settingsFor({ type, frequency, threads, config }: RecordOptions, hasTar
 }
 
 /** `profile` is what the filters have left of `whole`. */
-function report(
-  whole: CapturedProfile,
-  profile: CapturedProfile,
-  output: string,
-  emptyReason = EMPTY_REASONS[profile.kind],
-): void {
+function report(whole: Profile, profile: Profile, output: string, emptyReason: string): void {
   const { tree, kind, accounting } = profile;
   const measured = () => [formatValue(tree.total, unitOf(kind)), ...describeTrust(summarize(profile))].join(', ');
   const what = tree.total > 0 ? measured() : `nothing was measured: ${emptyReason}`;
@@ -81,7 +79,7 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
   checkKind(options, type);
   const settings = settingsFor(options, pids.length + words.length > 0);
   const late = await lateNamesFor(settings, options);
-  if (options.frequency && type !== 'oncpu') log.warn(`--frequency has no effect on ${type}`);
+  if (options.frequency && !kindsOf(type).includes('oncpu')) log.warn(`--frequency has no effect on ${type}`);
   // A command has the terminal to itself.
   const showsProgress = process.stderr.isTTY && words.length === 0;
   (await import('../linux/thread-pool.js')).enlargeThreadPool();
@@ -103,7 +101,9 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
         process.stderr.write(`${CLEAR_LINE}recording ${type}: ${time}; Ctrl-C ends it and writes the profile`);
     },
   };
-  process.exitCode = await record(plan, async (whole, { emptyReason, ancestry }) => {
+  process.exitCode = await record(plan, async (parts, { emptyReason, ancestry }) => {
+    if (parts.length < kindsOf(type).length) throw new Failure(`cannot record ${type}, as one of its kinds has failed`);
+    const whole = type === 'wall' ? wallTimeOf(parts) : parts[0];
     if (showsProgress) process.stderr.write(CLEAR_LINE);
     const filter = { service: options.service, hideIdle: options.hideIdle };
     const profile = filtered((await late?.name(whole, log.warn)) ?? whole, filter);
@@ -114,7 +114,12 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
         `${strays} processes are shown without their parents, as their pids were used twice or their start was missed`,
       );
     await writeProfile({ profile: shown }, output, { title, shape: shapeOf(options), filter }, { isPrivate: true });
-    report(whole, profile, output, whole.tree.total > 0 ? 'the filters leave nothing' : emptyReason);
+    report(
+      whole,
+      profile,
+      output,
+      whole.tree.total > 0 ? 'the filters leave nothing' : (emptyReason ?? EMPTY_REASONS[type]),
+    );
   }).finally((await import('../linux/exit.js')).exitEvenIfStuck);
 }
 
@@ -124,7 +129,7 @@ export function define(command: Command): void {
     .usage('[options] [-- command...]')
     .argument('[command...]', 'run this, and profile it from its first instruction to its exit')
     .passThroughOptions()
-    .addOption(new Option('--type <kind>', 'what to measure').choices(KIND_NAMES).default('oncpu'))
+    .addOption(new Option('--type <kind>', 'what to measure').choices(TYPE_NAMES).default('oncpu'))
     .option(
       '--duration <seconds>',
       'stop after this long (default: when the targets exit, or at Ctrl-C)',

@@ -9,7 +9,7 @@ import { log } from '../base/log.js';
 import { editDistance } from '../base/text.js';
 import type { Settings } from '../config/settings.js';
 import { LOST } from '../profile/frames.js';
-import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import { kindsOf, TYPE_NAMES, type TypeName } from '../profile/kinds.js';
 import { formatSpan, localDate } from '../profile/local-time.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { parseRange } from '../profile/time-text.js';
@@ -38,7 +38,7 @@ export interface RangeOptions {
 }
 
 export interface SourceOptions extends StoreOptions, RangeOptions, FilterOptions, ViewOptions {
-  type?: KindName;
+  type?: TypeName;
   /** Some formats hold more than the view shows. */
   output?: string;
 }
@@ -52,7 +52,7 @@ export function defineStoreOptions(command: Command): Command {
 export function defineSelectionOptions(command: Command): Command {
   command.addOption(
     new Option('--type <kind>', 'the kind to read from the store (default: oncpu), or that files hold').choices(
-      KIND_NAMES,
+      TYPE_NAMES,
     ),
   );
   return defineStoreOptions(defineViewOptions(defineFilterOptions(command)));
@@ -133,9 +133,14 @@ export async function readRange(range: Span, options: SourceOptions): Promise<Pr
   if (profile.span) return checked(profile, options);
 
   const { storedKinds, storedSpan } = await import('../store/extent.js');
-  const span = await storedSpan(flame_dir, kind);
+  const stored = await storedKinds(flame_dir);
+  if (kind === 'wall' && !kindsOf(kind).every((each) => stored.includes(each)))
+    throw new Failure(
+      `wall needs both oncpu and offcpu, which are not both in ${flame_dir}; set flame_name.offcpu = true`,
+    );
+  const span = await storedSpan(flame_dir, kind === 'wall' ? 'offcpu' : kind);
   if (span) throw new Failure(`no ${kind} profile could be read in that range; the store covers ${formatSpan(span)}`);
-  const others = (await storedKinds(flame_dir)).filter((other) => other !== kind);
+  const others = stored.filter((other) => other !== kind);
   const fix =
     others.length > 0
       ? `it has ${others.join(', ')}, which --type selects`

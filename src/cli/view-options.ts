@@ -4,7 +4,7 @@ import { FRAME_CHOICES, type Shape, shaped } from '../analysis/shape.js';
 import { UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
-import { KINDS, type KindName } from '../profile/kinds.js';
+import { hasIdleWaits, KINDS, type TypeName } from '../profile/kinds.js';
 import type { Profile } from '../profile/profile.js';
 import type { LateNames } from '../symbolize/debug-files/late-names.js';
 import { addPid } from './arguments.js';
@@ -78,8 +78,8 @@ export function filterOf({ service, namespace, pod, container, comm, pid, hideId
   return { service, namespace, pod, container, comm, pids: pid, hideIdle };
 }
 
-export function checkKind({ hideIdle, wakers }: FilterOptions & ViewOptions, kind: KindName | undefined): void {
-  if (hideIdle && kind !== 'offcpu') throw new UsageError('--hide-idle needs --type offcpu');
+export function checkKind({ hideIdle, wakers }: FilterOptions & ViewOptions, kind: TypeName | undefined): void {
+  if (hideIdle && !hasIdleWaits(kind)) throw new UsageError('--hide-idle needs --type offcpu or --type wall');
   if (wakers && !(kind && KINDS[kind].countsWaits)) throw new UsageError('--wakers needs --type offcpu or --type io');
 }
 

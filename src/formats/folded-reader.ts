@@ -3,7 +3,7 @@ import { commonPrefix } from '../base/hash-tables.js';
 import { log } from '../base/log.js';
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { UNKNOWN } from '../profile/frames.js';
-import type { KindName } from '../profile/kinds.js';
+import type { TypeName } from '../profile/kinds.js';
 import { kindInComment } from './folded-kind.js';
 import { FrameScanner } from './frame-scanner.js';
 import { CONVERT_TO_UTF8, quoted, SkippedLines } from './skipped-lines.js';
@@ -48,7 +48,7 @@ function startOfLastWord(bytes: Buffer, start: number, end: number): number {
 /** Reads folded text into a tree, a piece at a time. Pieces may end anywhere, and may be overwritten afterwards. */
 export class FoldedReader {
   /** What the text says that it holds. */
-  kind?: KindName;
+  kind?: TypeName;
   /** Lines that held a stack, and those of them with another number before the count. */
   private stacks = 0;
   private stacksWithTwoCounts = 0;

@@ -1,4 +1,4 @@
-import type { KindName } from '../profile/kinds.js';
+import type { TypeName } from '../profile/kinds.js';
 
 /** Begins the last comment of a profile that stackprobe wrote. The host follows. */
 export const OURS = 'by stackprobe on: ';
@@ -15,11 +15,12 @@ interface SampleTypes {
 }
 
 /** The names that Go's own profiles use, where it has the like. */
-export const SAMPLE_TYPES: Record<KindName | 'foreign', SampleTypes> = {
+export const SAMPLE_TYPES: Record<TypeName | 'foreign', SampleTypes> = {
   oncpu: { value: ['cpu', 'nanoseconds'], scale: 1000, events: 'samples', period: ['cpu', 'nanoseconds'] },
   offcpu: { value: ['wall', 'nanoseconds'], scale: 1000, events: 'waits', period: ['wall', 'nanoseconds'] },
   io: { value: ['delay', 'nanoseconds'], scale: 1000, events: 'contentions', period: ['contentions', 'count'] },
   mem: { value: ['alloc_space', 'bytes'], scale: 1, events: 'samples', period: ['space', 'bytes'] },
   memleak: { value: ['inuse_space', 'bytes'], scale: 1, events: 'samples', period: ['space', 'bytes'] },
+  wall: { value: ['wall_time', 'nanoseconds'], scale: 1000, events: 'samples', period: ['wall_time', 'nanoseconds'] },
   foreign: { value: ['samples', 'count'], scale: 1, period: ['samples', 'count'] },
 };

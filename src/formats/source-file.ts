@@ -5,7 +5,7 @@ import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { codeOf, Failure, FormatError, messageOf, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { CallTree } from '../profile/call-tree.js';
-import type { KindName } from '../profile/kinds.js';
+import type { TypeName } from '../profile/kinds.js';
 import type { Profile } from '../profile/profile.js';
 import { FoldedReader } from './folded-reader.js';
 import { hasTwoCounts, readerFor } from './foreign/recognize.js';
@@ -21,11 +21,11 @@ const HEAD_BYTES = 2 ** 20;
 const MAX_WHOLE_BYTES = 256 * 2 ** 20;
 
 export interface SourceChoices {
-  wanted?: KindName;
+  wanted?: TypeName;
   /** Which side of a comparison to read. With this, the file must be one. */
   side?: 'before' | 'after';
   /** Told the kind that folded text says it holds, or that it says none. */
-  onFolded?(kind: KindName | undefined): void;
+  onFolded?(kind: TypeName | undefined): void;
 }
 
 /**

@@ -4,6 +4,17 @@ import { printable } from '../base/text.js';
 export const LOST = '[lost]';
 export const TRUNCATED = '[truncated]';
 export const RUNQUEUE = '[runqueue]';
+export const RUNNING = '[running]';
+/** What a thread may wait for, beside a CPU. */
+export const WAIT = {
+  lock: '[lock]',
+  network: '[network]',
+  disk: '[disk]',
+  sleep: '[sleep]',
+  other: '[waiting]',
+} as const;
+/** Each stack of wall time ends in one of these. */
+export const THREAD_STATES: readonly string[] = [RUNNING, RUNQUEUE, ...Object.values(WAIT)];
 /** The waker of a wait that its own timer has ended. */
 export const TIMER = '[timer]';
 export const WOKEN_BY = '[woken by]';
@@ -82,7 +93,7 @@ export function nameIn(text: string, { kind, file }: FunctionRow): string {
 }
 
 const MARKER =
-  /^\[(lost|truncated|maybe inlined|runqueue|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools)\]$/;
+  /^\[(lost|truncated|maybe inlined|running|runqueue|lock|sleep|waiting|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools)\]$/;
 const KIND_BY_SUFFIX = new Map(Object.entries(SUFFIXES).map(([kind, suffix]) => [suffix as string, kind as FrameKind]));
 
 /** As much as a frame's text says of it, for folded text and for version 1 of the store, which have nothing else. */

@@ -2,7 +2,7 @@ import { CallTree } from './call-tree.js';
 import type { Places } from './copy-tree.js';
 import type { Events } from './events.js';
 import type { ProcessLabels } from './frames.js';
-import type { KindName } from './kinds.js';
+import type { KindName, TypeName } from './kinds.js';
 import { Times } from './times.js';
 import type { Wakes } from './wakes.js';
 
@@ -60,7 +60,7 @@ export interface Span {
 /** What was measured, of one kind, over one span of time. */
 export interface Profile {
   /** Absent for folded text from elsewhere, whose values are plain counts. */
-  kind?: KindName;
+  kind?: TypeName;
   host?: string;
   /** Absent for folded text from elsewhere. */
   span?: Span;
@@ -81,9 +81,9 @@ export interface Profile {
 }
 
 /** A profile that stackprobe captured, so that everything about it is known. Its weights are whole numbers. */
-export type CapturedProfile = Profile & Required<Pick<Profile, 'kind' | 'host' | 'span'>>;
+export type CapturedProfile = Profile & Required<Pick<Profile, 'host' | 'span'>> & { kind: KindName };
 
-export function emptyProfile(kind?: KindName): Profile {
+export function emptyProfile(kind?: TypeName): Profile {
   return { kind, tree: new CallTree(), processes: [], accounting: emptyAccounting(), buildIds: {} };
 }
 

@@ -1,4 +1,4 @@
-import { KINDS, type Kind, type KindName } from './kinds.js';
+import { KINDS, type Kind, type TypeName } from './kinds.js';
 
 /** `samples` is for folded text from elsewhere. */
 export type Unit = Kind['unit'] | 'samples';
@@ -19,7 +19,7 @@ const STEPS: Record<Kind['unit'], [size: number, symbol: string][]> = {
   ],
 };
 
-export function unitOf(kind: KindName | undefined): Unit {
+export function unitOf(kind: TypeName | undefined): Unit {
   return kind ? KINDS[kind].unit : 'samples';
 }
 
@@ -47,13 +47,13 @@ export function signed(value: number, formatted: string): string {
 }
 
 /** What a timeline plots: cores or waiting threads, bytes a second, or for a level its bytes. */
-export function rateOf(kind: KindName, weight: number, overMs: number): number {
+export function rateOf(kind: TypeName, weight: number, overMs: number): number {
   if (KINDS[kind].isLevel) return weight;
   if (overMs <= 0) return 0;
   return KINDS[kind].unit === 'bytes' ? (weight * 1000) / overMs : weight / 1000 / overMs;
 }
 
-export function formatRate(kind: KindName, rate: number): string {
+export function formatRate(kind: TypeName, rate: number): string {
   const { unit, isLevel, countsWaits } = KINDS[kind];
   if (unit === 'bytes') return formatValue(rate, unit) + (isLevel ? '' : '/s');
   return `${rate.toFixed(rate >= 100 ? 0 : rate > 0 && rate < 0.1 ? 3 : 2)} ${countsWaits ? 'threads' : 'cores'}`;

@@ -1,16 +1,17 @@
 import { FRAME_KINDS, type FrameKind, LOST, RUNQUEUE, WOKEN_BY } from '../profile/frames.js';
-import type { KindName } from '../profile/kinds.js';
+import type { TypeName } from '../profile/kinds.js';
 import type { FlameGraph } from './flame-graph.js';
 
 type Tone = [hue: number, saturation: number, lightness: number];
 
 /** Every tone is light enough for dark text. */
-const NATIVE: Record<KindName, Tone> = {
+const NATIVE: Record<TypeName, Tone> = {
   oncpu: [12, 86, 73],
   offcpu: [212, 75, 74],
   io: [250, 65, 79],
   mem: [258, 55, 80],
   memleak: [338, 70, 77],
+  wall: [170, 45, 72],
 };
 const OTHERS: Record<Exclude<FrameKind, 'native'>, Tone> = {
   kernel: [38, 92, 65],
@@ -37,10 +38,10 @@ function hex([hue, saturation, lightness]: Tone): string {
   return `#${channels.map((channel) => channel.toString(16).padStart(2, '0')).join('')}`;
 }
 
-const toneOf = (frameKind: FrameKind, kind: KindName = 'oncpu'): Tone =>
+const toneOf = (frameKind: FrameKind, kind: TypeName = 'oncpu'): Tone =>
   frameKind === 'native' ? NATIVE[kind] : OTHERS[frameKind];
 
-export const classColour = (frameKind: FrameKind, kind?: KindName): string => hex(toneOf(frameKind, kind));
+export const classColour = (frameKind: FrameKind, kind?: TypeName): string => hex(toneOf(frameKind, kind));
 
 export function hashOfName(name: string): number {
   let hash = 0x811c9dc5;
@@ -83,7 +84,7 @@ export class ServiceColours {
 }
 
 /** The hue says what sort of frame it is. The shade comes from the name alone, so it is the same in every graph. */
-function nameColour(name: string, frameKind: FrameKind, kind?: KindName): string {
+function nameColour(name: string, frameKind: FrameKind, kind?: TypeName): string {
   if (name === WOKEN_BY) return '#7fd1ae';
   if (name === RUNQUEUE) return '#f58a7a';
   if (name === LOST) return '#9a9a9a';
@@ -99,7 +100,7 @@ export function changeColour(strength: number): string {
 }
 
 /** Gives each frame of a graph its colour. */
-export function colouring(graph: FlameGraph, kind: KindName | undefined): (frame: number) => string {
+export function colouring(graph: FlameGraph, kind: TypeName | undefined): (frame: number) => string {
   const { changes, names, kinds, nameIds, totals } = graph;
   if (changes) {
     // Against the frame's own size, so that a function that doubled stands out from the callers it is part of.
@@ -120,7 +121,7 @@ const CLASS_LABELS = {
 };
 
 /** What the colours of this graph mean. */
-export function legendOf(graph: FlameGraph, kind: KindName | undefined): { label: string; colour: string }[] {
+export function legendOf(graph: FlameGraph, kind: TypeName | undefined): { label: string; colour: string }[] {
   if (graph.changes) {
     return ['shrank', 'same', 'grew'].map((label, index) => ({ label, colour: changeColour(index - 1) }));
   }

@@ -1,6 +1,6 @@
 import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { FRAME_KINDS } from '../profile/frames.js';
-import { KINDS, type KindName } from '../profile/kinds.js';
+import { KINDS, type TypeName } from '../profile/kinds.js';
 import { heaviestNodes, preorder } from '../profile/tree-order.js';
 import { formatCount, formatShare, formatValue, signed, type Unit, unitOf } from '../profile/units.js';
 import { hashOfName } from './colours.js';
@@ -28,7 +28,7 @@ export type GraphViews = Partial<Record<'busy' | 'own' | 'busyOwn', FlameGraph>>
 /** `before` holds each node's earlier weight, for a comparison. */
 export function flameGraphOf(
   tree: CallTree,
-  kind: KindName | undefined,
+  kind: TypeName | undefined,
   maxFrames: number,
   before?: Float64Array,
 ): FlameGraph {

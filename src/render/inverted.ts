@@ -1,5 +1,5 @@
 import { CallTree, ROOT } from '../profile/call-tree.js';
-import type { KindName } from '../profile/kinds.js';
+import type { TypeName } from '../profile/kinds.js';
 import { type FlameGraph, flameGraphOf } from './flame-graph.js';
 
 /** Stacks that agree from their leaf up to some caller. */
@@ -18,7 +18,7 @@ interface Group {
  */
 export function invertedGraphOf(
   source: CallTree,
-  kind: KindName | undefined,
+  kind: TypeName | undefined,
   maxFrames: number,
   sourceBefore?: Float64Array,
 ): FlameGraph {

@@ -7,7 +7,7 @@ import { log } from '../base/log.js';
 import { readSourceFile, type SourceChoices } from '../formats/source-file.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
-import { KINDS, type KindName } from '../profile/kinds.js';
+import { KINDS, type TypeName } from '../profile/kinds.js';
 import { processesInFrames } from '../profile/process-roots.js';
 import { emptyProfile, type Profile } from '../profile/profile.js';
 import { DESCRIPTION, JOURNAL, STACKS, WINDOW_NAME } from './layout.js';
@@ -20,13 +20,13 @@ function isStoredWindow(path: string): boolean {
 /** Merges files named one by one. Those of the store bring their kind, times and labels from the files beside them. */
 export async function readProfileFiles(
   paths: string[],
-  statedKind?: KindName,
+  statedKind?: TypeName,
   detail: Detail = {},
   side?: SourceChoices['side'],
 ): Promise<Profile> {
   let kind = statedKind;
   let sum: ProfileSum | undefined;
-  const agreeOn = (own: KindName | undefined, path: string) => {
+  const agreeOn = (own: TypeName | undefined, path: string) => {
     kind ??= own;
     if (own && own !== kind) throw new UsageError(`${path} holds ${own}, which cannot be merged with ${kind}`);
   };
@@ -48,7 +48,7 @@ export async function readProfileFiles(
   let [foldedPath, hasUnknown]: [string | undefined, boolean] = [undefined, false];
   const kindBefore = kind;
   for (const path of others) {
-    const onFolded = (own?: KindName) => {
+    const onFolded = (own?: TypeName) => {
       foldedPath = path;
       hasUnknown ||= !own;
       agreeOn(own, path);

@@ -1,13 +1,14 @@
 import { type Filter, filtered } from '../analysis/filter.js';
 import { ProfileSum, type SizeLimits, spanOf } from '../analysis/profile-sum.js';
 import { sliced } from '../analysis/slice.js';
+import { wallTimeOf } from '../analysis/wall-time.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import { FrameTable } from '../profile/frame-table.js';
 import type { FunctionRow } from '../profile/frames.js';
-import { KINDS, type KindName } from '../profile/kinds.js';
+import { KINDS, type KindName, type TypeName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
-import type { CapturedProfile, Profile, Span } from '../profile/profile.js';
+import { type CapturedProfile, emptyProfile, type Profile, type Span } from '../profile/profile.js';
 import { inWholeSlots } from '../profile/times.js';
 import { Catalog, type Piece, spansIn } from './catalog.js';
 import type { WindowSpan } from './roll-up-file.js';
@@ -28,7 +29,7 @@ export interface Names {
 }
 
 export interface Selection {
-  kind: KindName;
+  kind: TypeName;
   range: Span;
   filter: Filter;
   detail?: Detail;
@@ -45,6 +46,23 @@ export interface Answer {
 
 /** The one way from the store to a profile, for the commands, the viewer and the daily SVGs alike. */
 export async function queryStore(flameDir: string, selection: Selection): Promise<Answer> {
+  const { kind } = selection;
+  if (kind !== 'wall') return queryKind(flameDir, { ...selection, kind });
+  const waits = await queryKind(flameDir, { ...selection, kind: 'offcpu' });
+  // The running time alone would pass for all of it.
+  if (!waits.profile.span) return { ...waits, profile: { ...waits.profile, kind } };
+  const range = inWholeSlots(selection.range, KINDS.wall.slotMs);
+  const { fromMs, untilMs } = waits.profile.span;
+  const shared = { fromMs: Math.max(range.fromMs, fromMs), untilMs: Math.min(range.untilMs, untilMs) };
+  const running = await queryKind(flameDir, { ...selection, kind: 'oncpu', range: shared });
+  const warnings = [...new Set([...running.warnings, ...waits.warnings])];
+  return {
+    profile: running.profile.span ? wallTimeOf([running.profile, waits.profile]) : emptyProfile(kind),
+    warnings,
+  };
+}
+
+async function queryKind(flameDir: string, selection: Selection & { kind: KindName }): Promise<Answer> {
   const { kind, filter, names, inWholeWindows = selection.range.fromMs === selection.range.untilMs } = selection;
   const detail = {
     wakersAheadMs: WAKERS_AHEAD_MS,

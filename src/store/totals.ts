@@ -83,6 +83,25 @@ export function totalsOf(aggregation: Aggregation): Totals {
   return builder.totals();
 }
 
+/** Adds another kind's weights to the points that are at their times. */
+export function withWeightsOf(totals: Totals, other: Totals): Totals {
+  const builder = new TotalsBuilder();
+  builder.add(totals);
+  builder.add(other);
+  const [points, others] = [builder.points.slice(0, totals.points.length), builder.points.slice(totals.points.length)];
+  for (const { fromMs, untilMs, weights } of others) {
+    for (const point of points) {
+      const share = (Math.min(untilMs, point.untilMs) - Math.max(fromMs, point.fromMs)) / (untilMs - fromMs);
+      if (share > 0)
+        point.weights = summed(
+          point.weights,
+          weights.map((value, at) => (at % FIELDS_PER_SERIES === 0 ? value : value * share)),
+        );
+    }
+  }
+  return { series: builder.series, points };
+}
+
 export function totalOf({ points }: Totals): number {
   return points.reduce(
     (sum, { weights }) => weights.reduce((all, value, at) => all + (at % FIELDS_PER_SERIES === 1 ? value : 0), sum),

@@ -7,7 +7,7 @@ import { framesOfFunction, stacksHolding, withoutLine } from '../analysis/neighb
 import { describeShape } from '../analysis/shape.js';
 import { UsageError } from '../base/errors.js';
 import type { Detail } from '../profile/detail.js';
-import { KINDS, type KindName } from '../profile/kinds.js';
+import { KINDS, type TypeName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { parseDuration } from '../profile/time-text.js';
 import { rateOf } from '../profile/units.js';
@@ -26,13 +26,13 @@ const MAX_FINE_MS = 20 * 60_000;
 export interface Source {
   /** A saved comparison's earlier side. */
   fixed?: Pick<Subject, 'before' | 'byShare'>;
-  kinds(): Promise<KindName[]>;
-  spanOf(kind: KindName): Promise<Span | undefined>;
+  kinds(): Promise<TypeName[]>;
+  spanOf(kind: TypeName): Promise<Span | undefined>;
   /** Nothing if there are only the profiles themselves. */
-  totalsIn(kind: KindName, range: Span): Promise<Totals | undefined>;
+  totalsIn(kind: TypeName, range: Span): Promise<Totals | undefined>;
   /** With their times, where those are kept and the range is short enough. */
-  piecesIn(kind: KindName, range: Span): AsyncIterable<Profile>;
-  read(kind: KindName, range: Span | undefined, filter: Filter, detail: Detail): Promise<Profile>;
+  piecesIn(kind: TypeName, range: Span): AsyncIterable<Profile>;
+  read(kind: TypeName, range: Span | undefined, filter: Filter, detail: Detail): Promise<Profile>;
 }
 
 function rangesOf(query: Query, stored: Span, slotMs: number): NonNullable<Answers['timeline']['ranges']> {

@@ -1,6 +1,6 @@
 import type { Finding } from '../analysis/findings/finding.js';
 import type { LineWeights, Neighbours, Share } from '../analysis/neighbours.js';
-import type { KindName } from '../profile/kinds.js';
+import type { TypeName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
 import type { ProfileView, Timeline } from '../render/view.js';
 
@@ -45,8 +45,8 @@ export interface Work extends Share {
 
 export interface Answers {
   timeline: {
-    kinds: KindName[];
-    kind: KindName;
+    kinds: TypeName[];
+    kind: TypeName;
     /** Absent when nothing of the kind is stored. */
     ranges?: { shown: Span; selected: Span; baseline?: Span; atMs: number };
     timeline: Timeline;

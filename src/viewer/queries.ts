@@ -9,7 +9,7 @@ import { messageOf, UsageError } from '../base/errors.js';
 import { answerParent } from '../base/side-process.js';
 import { wantsPlaces } from '../profile/detail.js';
 import type { FunctionRow } from '../profile/frames.js';
-import type { KindName } from '../profile/kinds.js';
+import { type KindName, kindsOf, TYPE_NAMES } from '../profile/kinds.js';
 import { localClock, localDate } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
 import type { Ending } from '../render/outputs.js';
@@ -17,6 +17,7 @@ import { Catalog } from '../store/catalog.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
 import { type Names, piecesIn, queryStore } from '../store/query.js';
 import { totalsIn } from '../store/timeline.js';
+import { type Totals, withWeightsOf } from '../store/totals.js';
 import type { NameSources } from '../symbolize/debug-files/sources.js';
 import { activity, newest, profile, type Source, subjectOf, timeline } from './answers.js';
 import { type Answers, MAX_DETAILED_MS, type Route } from './api.js';
@@ -52,26 +53,35 @@ export interface QueryResponse {
 }
 
 function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source {
-  const catalogs: Catalog[] = [];
+  const catalogs = new Map<KindName, Catalog>();
   const catalogOf = async (kind: KindName, range: Span) => {
-    catalogs[0] ??= await Catalog.read(flameDir, kind, range);
-    return catalogs[0];
+    const catalog = catalogs.get(kind) ?? (await Catalog.read(flameDir, kind, range));
+    catalogs.set(kind, catalog);
+    return catalog;
   };
   return {
-    kinds: () => storedKinds(flameDir),
-    spanOf: (kind) => storedSpan(flameDir, kind),
-    async totalsIn(kind, range) {
-      const totals = await totalsIn(await catalogOf(kind, range), range, MAX_POINTS);
-      warnings.push(...catalogs[0].warnings);
-      return totals;
+    async kinds() {
+      const stored = await storedKinds(flameDir);
+      return TYPE_NAMES.filter((type) => kindsOf(type).every((kind) => stored.includes(kind)));
     },
-    async *piecesIn(kind, range) {
-      yield* piecesIn(
-        await catalogOf(kind, range),
-        range,
-        { times: true },
-        range.untilMs - range.fromMs <= MAX_DETAILED_MS ? 'detail' : 'roll-ups',
-      );
+    spanOf: (type) => storedSpan(flameDir, type === 'wall' ? 'offcpu' : type),
+    async totalsIn(type, range) {
+      const parts: Totals[] = [];
+      for (const kind of kindsOf(type)) {
+        const catalog = await catalogOf(kind, range);
+        parts.push(await totalsIn(catalog, range, MAX_POINTS));
+        warnings.push(...catalog.warnings);
+      }
+      return parts.reduce((running, waits) => withWeightsOf(waits, running));
+    },
+    async *piecesIn(type, range) {
+      const prefer = range.untilMs - range.fromMs <= MAX_DETAILED_MS ? 'detail' : 'roll-ups';
+      if (type !== 'wall') {
+        yield* piecesIn(await catalogOf(type, range), range, { times: true }, prefer);
+        return;
+      }
+      yield (await queryStore(flameDir, { kind: type, range, filter: {}, detail: { times: true, isOptional: true } }))
+        .profile;
     },
     async read(kind, range, filter, { places, ...rest }) {
       if (!range) throw new UsageError('from or until is needed');

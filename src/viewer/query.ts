@@ -1,7 +1,7 @@
 import { type Filter, LABEL_NAMES } from '../analysis/filter.js';
 import { FRAME_CHOICES, type Shape } from '../analysis/shape.js';
 import { UsageError } from '../base/errors.js';
-import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import { hasIdleWaits, TYPE_NAMES, type TypeName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
 import { parseRange, parseTime } from '../profile/time-text.js';
 import type { Parameter } from './api.js';
@@ -26,8 +26,8 @@ export class Query {
     return chosen;
   }
 
-  kind(fallback: KindName = 'oncpu'): KindName {
-    return this.choice('type', KIND_NAMES) ?? fallback;
+  kind(fallback: TypeName = 'oncpu'): TypeName {
+    return this.choice('type', TYPE_NAMES) ?? fallback;
   }
 
   time(name: Parameter): number | undefined {
@@ -48,7 +48,7 @@ export class Query {
     return {
       ...labels,
       pids: pids ? pids.split(',').map(Number) : undefined,
-      hideIdle: !!this.get('hide-idle') && this.kind('offcpu') === 'offcpu',
+      hideIdle: !!this.get('hide-idle') && hasIdleWaits(this.kind('offcpu')),
     };
   }
 

@@ -1,6 +1,6 @@
 import { type Filter, LABEL_NAMES, matchesLabels, matchesProcess } from '../analysis/filter.js';
 import { idleWaits } from '../analysis/idle-waits.js';
-import { KINDS, type KindName } from '../profile/kinds.js';
+import { hasIdleWaits, KINDS, type TypeName } from '../profile/kinds.js';
 import { ownersOf } from '../profile/process-roots.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { rateOf } from '../profile/units.js';
@@ -17,12 +17,12 @@ const STEPS_MS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3
 /** The heat map has a column for each second. */
 const MAX_HEAT_MS = 20 * 60_000;
 
-export const stepFor = (kind: KindName, { fromMs, untilMs }: Span): number =>
+export const stepFor = (kind: TypeName, { fromMs, untilMs }: Span): number =>
   STEPS_MS.find((stepMs) => stepMs >= KINDS[kind].slotMs && stepMs * MAX_POINTS >= untilMs - fromMs) ??
   Math.ceil((untilMs - fromMs) / MAX_POINTS);
 
 /** Totals in steps as fine as the samples' own times allow. A pid that the filter lacks is left out. */
-export async function fineTotalsOf(kind: KindName, pieces: AsyncIterable<Profile>, range: Span, filter: Filter) {
+export async function fineTotalsOf(kind: TypeName, pieces: AsyncIterable<Profile>, range: Span, filter: Filter) {
   const bins = new TimeBins(range, stepFor(kind, range));
   const heat =
     KINDS[kind].slotMs < 1000 &&
@@ -31,7 +31,7 @@ export async function fineTotalsOf(kind: KindName, pieces: AsyncIterable<Profile
   const builder = new TotalsBuilder();
   for await (const profile of pieces) {
     const ownerOf = ownersOf(profile);
-    const isIdle = kind === 'offcpu' ? idleWaits(profile.tree) : () => false;
+    const isIdle = hasIdleWaits(kind) ? idleWaits(profile.tree) : () => false;
     const indexes = new Map([undefined, ...profile.processes].map((labels) => [labels, builder.indexOf(labels)]));
     const hasPid = (node: number) => !filter.pids?.length || filter.pids.includes(ownerOf(node)?.pid ?? -1);
     bins.add(profile, (node) => (hasPid(node) ? 2 * (indexes.get(ownerOf(node)) ?? 0) + Number(isIdle(node)) : -1));
@@ -63,7 +63,7 @@ export async function fineTotalsOf(kind: KindName, pieces: AsyncIterable<Profile
 }
 
 /** Totals hold no pids, so the filter's are not applied. */
-export function timelineOf(kind: KindName, totals: Totals, filter: Filter): Timeline {
+export function timelineOf(kind: TypeName, totals: Totals, filter: Filter): Timeline {
   const weightAt = (weights: number[], at: number) => weights[at + 1] - (filter.hideIdle ? weights[at + 2] : 0);
 
   const [shownWeights, allWeights] = [0, 0].map(() => totals.series.map(() => 0));
@@ -102,7 +102,7 @@ export function timelineOf(kind: KindName, totals: Totals, filter: Filter): Time
 }
 
 function plotted(
-  kind: KindName,
+  kind: TypeName,
   { points }: Totals,
   services: Timeline['services'],
   columns: number[],

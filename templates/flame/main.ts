@@ -1,7 +1,7 @@
 // The script inside every SVG. It redraws the graph from its data, at the window's width, in the view that the URL holds.
 
 import { withoutLine } from '../../src/analysis/neighbours.js';
-import type { KindName } from '../../src/profile/kinds.js';
+import type { TypeName } from '../../src/profile/kinds.js';
 import { formatShare } from '../../src/profile/units.js';
 import { colouring, MATCH_COLOUR } from '../../src/render/colours.js';
 import {
@@ -84,7 +84,7 @@ function draw(): void {
   const { graph, keys, starts } = shown;
   const { depths, totals, names, nameIds } = graph;
   const [zoomed, picked] = [frameOfZoom(keys, state.get('zoom')), state.get('function')];
-  const colourOf = colouring(graph, (svg.dataset.kind || undefined) as KindName | undefined);
+  const colourOf = colouring(graph, (svg.dataset.kind || undefined) as TypeName | undefined);
   const { margin, row } = layout;
   const scale = (svg.getBoundingClientRect().width - 2 * margin) / totals[zoomed];
   const matches = names.map(picked ? (name) => withoutLine(name) === picked : nameMatcher(search.value));

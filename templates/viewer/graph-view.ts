@@ -1,6 +1,6 @@
 import flamegraph from 'd3-flame-graph';
 import { select } from 'd3-selection';
-import type { KindName } from '../../src/profile/kinds.js';
+import type { TypeName } from '../../src/profile/kinds.js';
 import { colouring, MATCH_COLOUR } from '../../src/render/colours.js';
 import { describeFrame, type FlameGraph, frameOfZoom, pathKeys, zoomOfFrame } from '../../src/render/flame-graph.js';
 import { fittedLabel } from '../../src/render/svg-layout.js';
@@ -21,7 +21,7 @@ interface Frame {
 
 interface Shown {
   graph: FlameGraph;
-  kind?: KindName;
+  kind?: TypeName;
   /** By name id. */
   matches: boolean[];
   zoom: string;

@@ -2,7 +2,7 @@ import { describeBaseline } from '../../src/analysis/comparison.js';
 import { withoutLine } from '../../src/analysis/neighbours.js';
 import { FRAME_CHOICES } from '../../src/analysis/shape.js';
 import { describeTrust } from '../../src/analysis/summary.js';
-import { KINDS } from '../../src/profile/kinds.js';
+import { hasIdleWaits, KINDS } from '../../src/profile/kinds.js';
 import { formatShare, type Unit } from '../../src/profile/units.js';
 import { legendOf } from '../../src/render/colours.js';
 import { describeMatches, nameMatcher } from '../../src/render/flame-graph.js';
@@ -73,7 +73,7 @@ export class ProfilePanel {
     );
     showValue(this.own, state.get('own'));
     this.own.hidden = frames !== 'own';
-    byId('idle-switch').hidden = summary.kind !== 'offcpu';
+    byId('idle-switch').hidden = !hasIdleWaits(summary.kind);
     byId('wakers-switch').hidden = !(summary.kind && KINDS[summary.kind].countsWaits);
     byId<HTMLButtonElement>('reset').disabled = !(search || picked || state.get('zoom') || state.get('focus'));
     const hasFewSamples = comparison && comparison.resolution > USEFUL_RESOLUTION;

@@ -1,5 +1,5 @@
 import uPlot from 'uplot';
-import { KINDS, type KindName } from '../../src/profile/kinds.js';
+import { KINDS, type TypeName } from '../../src/profile/kinds.js';
 import { localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
 import { parseDuration } from '../../src/profile/time-text.js';
@@ -20,7 +20,7 @@ const TIME_STEPS =
     .map(parseDuration);
 
 interface Shown {
-  kind: KindName;
+  kind: TypeName;
   timeline: Timeline;
   range: Span;
 }
@@ -34,7 +34,7 @@ function tickLabel(timeMs: number, stepMs: number): string {
 }
 
 /** Without trailing zeros. */
-function rateLabel(kind: KindName, rate: number): string {
+function rateLabel(kind: TypeName, rate: number): string {
   return formatRate(kind, rate)
     .replace(/^[\d.]+/, (digits) => String(Number(digits)))
     .replace(/^(1 \w{2,})s$/, '$1');

@@ -1,5 +1,5 @@
 // The script of the served page.
-import { KINDS } from '../../src/profile/kinds.js';
+import { hasIdleWaits, KINDS, type TypeName } from '../../src/profile/kinds.js';
 import { type Answer, DEFAULT_LAST, type Route, type TimelineAnswer } from '../../src/viewer/api.js';
 import { rangeParameters } from './controls.js';
 import { byId, choice, element, refill } from './dom.js';
@@ -21,8 +21,8 @@ function showHeader({ kinds, kind, ranges }: TimelineAnswer): void {
   byId('nothing-stored').hidden = !!ranges;
   byId('missing-kind').textContent = kind;
   if (!ranges) byId('profile').hidden = true;
-  const chooseKind = (type: string) =>
-    state.set({ type, zoom: '', function: '', focus: '', 'hide-idle': type === 'offcpu' ? '1' : '' });
+  const chooseKind = (type: TypeName) =>
+    state.set({ type, zoom: '', function: '', focus: '', 'hide-idle': hasIdleWaits(type) ? '1' : '' });
   refill(
     byId('kinds'),
     kinds.map((name) => choice(name, name === kind, () => chooseKind(name), KINDS[name].title)),

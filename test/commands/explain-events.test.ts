@@ -10,6 +10,7 @@ import { seededRandom } from '../bench/generated-profiles.js';
 import { stackprobe } from '../support/cli.js';
 import { START, second } from '../support/incidents.js';
 import { captured, DB, filesUnder, scratchSettings, stackOf, WEB } from '../support/profiles.js';
+import { serve } from '../viewer/history.js';
 
 const BATCH = { pid: 30, comm: 'batch', service: 'batch' };
 const SECONDS = 480;
@@ -240,4 +241,32 @@ test('diff --last-deploy, top --by and a misspelt service', async () => {
       (await run(command, '--service', 'postgers')).stderr,
       /no service is called postgers .* names are postgresql, /,
     );
+});
+
+test('wall time from the store is its on-CPU and its off-CPU time, in top and in the viewer', async (t) => {
+  const { dir } = await store({ waiting: [[WEB, [own('parse'), libc('pthread_mutex_lock')], () => 0.5]] });
+  const top = async (...args) =>
+    JSON.parse(
+      (await stackprobe(['top', '--json', '--output-dir', dir, '--from', second(45), '--until', second(200), ...args]))
+        .stdout,
+    );
+  const [wall, running] = [await top('--type', 'wall', '--frames', 'own', '--hide-idle'), await top()];
+  assert.deepEqual([wall.kind, wall.seconds, wall.total], ['wall', 155, running.total + 77.5e6]);
+  assert.deepEqual(
+    wall.functions.slice(0, 2).map(({ name, self }) => [name, self]),
+    [
+      ['[lock]', 77.5e6],
+      ['[running]', running.total],
+    ],
+  );
+
+  const server = await serve(dir);
+  t.after(server.stop);
+  const ask = async (route) =>
+    (await fetch(`${server.url}api/${route}?type=wall&hide-idle=1&from=${second(45)}&until=${second(200)}`)).json();
+  assert.equal((await ask('profile')).view.summary.total, wall.total);
+  const { kinds, timeline } = await ask('timeline');
+  const rates = timeline.services.find(({ name }) => name === WEB.service).values.filter((rate) => rate !== null);
+  assert.deepEqual(kinds, ['oncpu', 'offcpu', 'wall']);
+  assert.ok(Math.abs(rates.reduce((sum, rate) => sum + rate) / rates.length - 0.7) < 0.02, String(rates));
 });

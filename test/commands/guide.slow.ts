@@ -15,6 +15,7 @@ const AFTER_A_BURST = `stackprobe run & service=$!
   kill $service; wait $service`;
 const EXPECTED = [
   [0, /rebuild_index \(\S*search\.cpp:16\)/],
+  [0, ...['running', 'sleep', 'network', 'lock'].map((state) => new RegExp(`\\[${state}\\]`))],
   [124, /;post_entry;\[woken by\];.*;audit_books \d+$/m, /;post_entry;\[woken by\];.*;post_entry \d+$/m],
   [0, /refill_cache \(\S*sessions\.c:12\)/, /remember_session \(\S*sessions\.c:15\)/],
   [3, /regression: deduplicate /],
@@ -27,7 +28,8 @@ for (const [index, [status, ...patterns]] of EXPECTED.entries()) {
   const commands = [...block.matchAll(/^\$ (.*)/gm)].map(([, command]) => command).join('\n');
   test(commands.split('\n').at(-1), KERNEL, async (t) => {
     const folder = scratch();
-    for (const source of ['incidents/search.cpp', 'incidents/sessions.c', 'bank.c']) build(source, ['-g'], { folder });
+    for (const source of ['incidents/search.cpp', 'incidents/sessions.c', 'bank.c', 'handler.c'])
+      build(source, ['-g'], { folder });
     copyFileSync(join(WORKLOADS, 'pipeline.py'), join(folder, 'pipeline.py'));
     for (const [name, command] of Object.entries({ stackprobe: STACKPROBE.join(' '), sudo: '' }))
       writeFileSync(join(folder, name), `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });

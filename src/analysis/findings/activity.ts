@@ -2,14 +2,14 @@ import { grown } from '../../base/typed-arrays.js';
 import type { CallTree } from '../../profile/call-tree.js';
 import { addEvents, noEvents } from '../../profile/events.js';
 import type { FrameTable } from '../../profile/frame-table.js';
-import { RUNQUEUE } from '../../profile/frames.js';
+import { RUNQUEUE, WAIT } from '../../profile/frames.js';
 import { ownersOf, processRoots } from '../../profile/process-roots.js';
 import type { Profile, Span } from '../../profile/profile.js';
 import { TIME } from '../../profile/times.js';
 import { idleWaits } from '../idle-waits.js';
 import { chargedName, ranksOf } from '../ownership.js';
 import { chargedNames, mostTelling } from '../shape.js';
-import { WAIT, waitReasons } from '../wait-reasons.js';
+import { waitReasons } from '../wait-reasons.js';
 import { NO_FUNCTION, ServiceActivity } from './service-activity.js';
 
 /** The service and the own function of each stack, for those that have a process. */

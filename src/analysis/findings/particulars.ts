@@ -1,7 +1,7 @@
 // What a finding needs beside its time and its function: the line, the waker, and what the waker did meanwhile.
 
 import type { CallTree } from '../../profile/call-tree.js';
-import { shortPath, TIMER } from '../../profile/frames.js';
+import { shortPath, TIMER, WAIT } from '../../profile/frames.js';
 import type { KindName } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile, Span } from '../../profile/profile.js';
@@ -10,7 +10,7 @@ import { WAKE } from '../../profile/wakes.js';
 import { stacksWhere } from '../filter.js';
 import { linesOf } from '../neighbours.js';
 import { chargedNames } from '../shape.js';
-import { WAIT, waitReasons } from '../wait-reasons.js';
+import { waitReasons } from '../wait-reasons.js';
 import { sharedTimeOf, waitedUs, wakersWork } from '../wakers.js';
 import { chargesOf, noStalls } from './activity.js';
 import type { Candidate } from './detect.js';

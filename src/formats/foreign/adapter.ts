@@ -2,7 +2,7 @@
 import { FormatError } from '../../base/errors.js';
 import { type CallTree, ROOT } from '../../profile/call-tree.js';
 import { type FunctionRow, UNKNOWN } from '../../profile/frames.js';
-import { KINDS, type KindName } from '../../profile/kinds.js';
+import { KINDS, type TypeName } from '../../profile/kinds.js';
 import { processesInFrames } from '../../profile/process-roots.js';
 import { emptyProfile, type Profile } from '../../profile/profile.js';
 import { FOLDED_LIMITS } from '../folded-reader.js';
@@ -19,13 +19,13 @@ export const MICROSECONDS: Record<string, number | undefined> = {
 export interface Source {
   name: string;
   /** What the user says that it holds. */
-  wanted?: KindName;
+  wanted?: TypeName;
   /** For a format that can hold a comparison: gives the side of it to read. */
   sideOf(isComparison: boolean): 'before' | 'after' | undefined;
 }
 
 /** For formats that give time, and do not say of what. */
-export const timeKindOf = ({ wanted }: Source): KindName =>
+export const timeKindOf = ({ wanted }: Source): TypeName =>
   wanted && KINDS[wanted].unit === 'microseconds' ? wanted : 'oncpu';
 
 export function childOf(tree: CallTree, parent: number, frameId: number): number {
@@ -49,7 +49,7 @@ export function addStack(tree: CallTree, frameIds: number[], weight: number, eve
   return node;
 }
 
-export function profileOf(tree: CallTree, kind?: KindName, samples = 0): Profile {
+export function profileOf(tree: CallTree, kind?: TypeName, samples = 0): Profile {
   if (!(tree.total <= FOLDED_LIMITS.count)) throw new FormatError('its weights are too large');
   const empty = emptyProfile(kind);
   return { ...empty, tree, processes: processesInFrames(tree), accounting: { ...empty.accounting, samples } };

@@ -3,7 +3,7 @@ import { Profile as Pprof } from 'pprof-format';
 import { FormatError } from '../../base/errors.js';
 import { CallTree } from '../../profile/call-tree.js';
 import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '../../profile/frames.js';
-import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
+import { TYPE_NAMES, type TypeName } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile } from '../../profile/profile.js';
 import { BASE_LABEL, OURS, SAMPLE_TYPES } from '../pprof-types.js';
@@ -26,7 +26,7 @@ function decoded(bytes: Buffer): Pprof {
 function columnsOf(
   pprof: Pprof,
   text: (index: number | bigint) => string,
-  wanted: KindName | undefined,
+  wanted: TypeName | undefined,
   isOurs: boolean,
 ) {
   const types = pprof.sampleType.map(({ type }) => text(type));
@@ -34,7 +34,7 @@ function columnsOf(
   const column =
     [asked, types.indexOf(text(pprof.defaultSampleType)), types.length - 1].find((index) => index >= 0) ?? 0;
   const unit = text(pprof.sampleType[column].unit);
-  const named = KIND_NAMES.find((kind) => SAMPLE_TYPES[kind].value[0] === types[column]);
+  const named = TYPE_NAMES.find((kind) => SAMPLE_TYPES[kind].value[0] === types[column]);
   const isTime = Object.hasOwn(MICROSECONDS, unit);
   const byUnit = isTime
     ? /cpu|clock/i.test(types[column])
@@ -44,7 +44,7 @@ function columnsOf(
       ? 'mem'
       : undefined;
   // Go's `delay` is any blocking.
-  const kind: KindName | undefined = byUnit && (named === 'io' && !isOurs ? 'offcpu' : (named ?? byUnit));
+  const kind: TypeName | undefined = byUnit && (named === 'io' && !isOurs ? 'offcpu' : (named ?? byUnit));
   const events = kind
     ? types.findIndex((type, index) => index !== column && ['samples', 'waits', 'contentions'].includes(type))
     : -1;
