@@ -57,6 +57,7 @@ test("one function's aliases are not folded functions", () => {
     ['read', '__libc_read'],
     ['malloc', 'je_malloc'],
     ['open', 'open64'],
+    ['free', '_ZdlPv', '_ZdaPv'],
     ['spawn@GLIBC_2.2.5', 'spawn@@GLIBC_2.34', 'spawn.localalias'],
     ['_ZN4CartC1Ev', '_ZN4CartC2Ev'],
     [instance('a'), instance('b')],

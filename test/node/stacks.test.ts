@@ -115,6 +115,24 @@ for (const sourcemap of variants(['linked', 'inline'], (kind) => kind === 'linke
   });
 }
 
+slowTest(
+  'a source map that was replaced while its script runs is not used, and a warning says so',
+  KERNEL,
+  async (t) => {
+    const [source, outfile] = ['shop.cts', 'built.cjs'].map((name) => join(scratch(), name));
+    const deploy = (text) => {
+      writeFileSync(source, text);
+      buildSync({ entryPoints: [source], outfile, sourcemap: true });
+    };
+    deploy(readFileSync(SHOP));
+    const { pid } = await startWorkload(t, [process.execPath, outfile, 'shares']);
+    deploy(`console.debug(process.pid);\n${readFileSync(SHOP)}`);
+    const stacks = await record(['--frequency', 1000, '--lines', '--duration', 0.5, '--pid', pid]);
+    stacks.only(MAIN_THREAD).assertShare(/;burn \(\S+\/built\.cjs:\d+\)/, 95);
+    assert.match(stacks.stderr, /warning: the source map of \S+built\.cjs does not fit/);
+  },
+);
+
 slowTest('a V8 that cannot be read gets one warning, and its names from its perf map', KERNEL, async () => {
   const changed = 'v8dbg_SmiShiftSize';
   const command = copyOf(process.execPath, (copy) => {

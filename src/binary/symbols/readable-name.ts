@@ -94,6 +94,8 @@ export function preferredAlias(names: string[]): string | undefined {
   return names.filter((name) => name !== '').sort((a, b) => cost(a) - cost(b) || (a < b ? -1 : 1))[0];
 }
 
+/** An allocator makes `new` and `delete` aliases of its own functions. */
+const ALLOCATION_OPERATOR = /^_Z(n[wa]|d[la])/;
 /** The variants of one constructor or destructor, the instances of one generic Rust function, and a compiler's copies. */
 const VARIANT = /(?<=[CD])[0-5](?=[EIB])|17h[0-9a-f]{16}E.*|[.@].*?$(?<!E)/g;
 
@@ -102,6 +104,7 @@ const VARIANT = /(?<=[CD])[0-5](?=[EIB])|17h[0-9a-f]{16}E.*|[.@].*?$(?<!E)/g;
  * strong symbols at one address, this gives one symbol for all if they are such functions, and not one function's aliases.
  */
 export function foldedSymbol(symbols: string[]): string | undefined {
+  if (symbols.some((symbol) => ALLOCATION_OPERATOR.test(symbol))) return undefined;
   const byStem = new Map(
     symbols
       .filter((symbol) => !INTERNAL_ALIAS.test(symbol) && (MANGLED.test(symbol) || !symbol.startsWith('_')))
@@ -110,7 +113,8 @@ export function foldedSymbol(symbols: string[]): string | undefined {
   );
   const stems = [...byStem.keys()];
   // An alias is usually its function's name with a prefix or a size, as are `je_malloc` and `open64`.
-  const isAlias = (stem: string) => stems.some((other) => stem.endsWith(`_${other}`) || stem === `${other}64`);
+  const isAlias = (stem: string) =>
+    stems.some((other) => stem.endsWith(`_${other}`) || (stem.replace(/(64|_np)$/, '') === other && stem !== other));
   const distinct = [...byStem].flatMap(([stem, symbol]) => (isAlias(stem) ? [] : symbol));
   if (distinct.length < 2) return undefined;
   const rest = distinct.length > MAX_FOLDED_NAMES ? [`${distinct.length - MAX_FOLDED_NAMES} more`] : [];
