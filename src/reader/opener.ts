@@ -18,22 +18,17 @@ function isGivenOut(fd: number): boolean {
   return magic.toString('latin1') === '\x7fELF' || PERF_MAP_NAME.test(path) || path.endsWith('.map');
 }
 
-function openAsIs(handle: number, place: FilePlace): { fd: number; stamp?: FileStamp } {
+function open(handle: number, place: FilePlace): { fd: number; stamp?: FileStamp } {
+  const { rights, runBy } = place;
   try {
-    return { fd: openRegular(handle, place) };
+    return { fd: rights ? withRights(rights, () => openRegular(handle, place)) : openRegular(handle, place) };
   } catch (error) {
     // Without `allow_other`, a user's FUSE mount refuses root too.
-    if (!place.runBy || codeOf(error) !== 'EACCES' || filesystemOf(handle) !== FILESYSTEM.fuse) throw error;
-    return withIdentity(place.runBy, () => {
+    if (!runBy || codeOf(error) !== 'EACCES' || filesystemOf(handle) !== FILESYSTEM.fuse) throw error;
+    return withIdentity(runBy, () => {
       const fd = openRegular(handle, place);
       return { fd, stamp: stampOf(fd) };
     });
-  }
-}
-
-function open(handle: number, place: FilePlace): ReturnType<typeof openAsIs> {
-  try {
-    return place.rights ? { fd: withRights(place.rights, () => openRegular(handle, place)) } : openAsIs(handle, place);
   } finally {
     dieWithParent();
   }
