@@ -1,6 +1,7 @@
 // npm run bench -- [PART]... [OPTION]...; docs/performance.md has both.
 import { cpus, release } from 'node:os';
 import { parseArgs } from 'node:util';
+import { benchmarkCommands } from './commands.js';
 import { benchmarkCost, benchmarkScale } from './cost.js';
 import { benchmarkHistory } from './history.js';
 import { benchmarkLatency } from './latency.js';
@@ -22,6 +23,7 @@ const { values, positionals } = parseArgs({
     otel: text,
     dotnet: text,
     baseline: text,
+    store: text,
   },
 });
 const options = {
@@ -40,6 +42,7 @@ const PARTS = {
   offcpu: () => benchmarkOffCpu(options),
   memleak: () => benchmarkLeaks(options),
   render: () => ({ tenth: benchmarkRender({ runs: options.runs, stacks: 10_000 }), full: benchmarkRender(options) }),
+  commands: () => benchmarkCommands(options),
   history: () => benchmarkHistory(options),
   scale: () => benchmarkScale(options),
 };

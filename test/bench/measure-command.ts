@@ -2,16 +2,18 @@ import { spawnSync } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 
 /** The wall time, CPU time and peak memory of one run of a command, by GNU time. */
-export function measureCommand(command, outputPath = '/dev/null') {
+export function measureCommand(command, outputPath = '/dev/null', mayFail = false) {
   const output = openSync(outputPath, 'w');
   const startMs = performance.now();
   const { status, stderr, error } = spawnSync('/usr/bin/time', ['-f', '%U %S %M', ...command], {
     stdio: ['ignore', output, 'pipe'],
     encoding: 'utf8',
+    // Reading those certificates would take Node longer than starting.
+    env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined },
   });
   const seconds = (performance.now() - startMs) / 1000;
   closeSync(output);
-  if (status !== 0) throw new Error(`${command.join(' ')} failed: ${error?.message ?? stderr}`);
+  if (status !== 0 && !mayFail) throw new Error(`${command.join(' ')} failed: ${error?.message ?? stderr}`);
   const [user, system, kilobytes] = stderr.trim().split('\n').at(-1).split(' ').map(Number);
   return { seconds, cpuSeconds: user + system, peakMb: kilobytes / 1024 };
 }
