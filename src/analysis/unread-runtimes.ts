@@ -38,6 +38,10 @@ function runtimeIn(path: string): number {
 function runtimesOf(frames: FrameTable): Int8Array {
   const [byFrame, byPath] = [new Int8Array(frames.size), new Map<string, number>()];
   for (let id = 1; id < byFrame.length; id++) {
+    if (frames.functionOf(id) !== id) {
+      byFrame[id] = byFrame[frames.functionOf(id)];
+      continue;
+    }
     const { kind, name, module } = frames.rowOf(id);
     const path = module ?? startOfUnnamed(name)?.label ?? '';
     if (!byPath.has(path)) byPath.set(path, runtimeIn(path));

@@ -1,7 +1,8 @@
 // What a wait was for, as far as its stack tells.
 
 import type { CallTree } from '../profile/call-tree.js';
-import { RUNQUEUE, WAIT } from '../profile/frames.js';
+import { type FunctionRow, RUNQUEUE, WAIT } from '../profile/frames.js';
+import { fileLabelOf } from './runtime-work.js';
 
 const REASONS = [WAIT.other, RUNQUEUE, WAIT.lock, WAIT.network, WAIT.disk, WAIT.sleep] as const;
 export type WaitReason = (typeof REASONS)[number];
@@ -38,15 +39,20 @@ const PATTERNS: [WaitReason, RegExp][] = [
 /** Python builds its events and queues on its locks, so a lock counts only outside those. */
 const PYTHON_LOCK = /^(lock_PyThread_acquire_lock|rlock_acquire|acquire_timed|_PyMutex_LockTimed)$/;
 const PYTHON_CONDITION = /^(Condition\.wait|Thread\.(join|_wait_for_tstate_lock)|_queue_SimpleQueue_get\w*)$/;
-const [UNMARKED, IS_PYTHON_LOCK, IS_CONDITION] = [0, 1, 2].map((index) => REASONS.length + index);
+const [UNMARKED, IS_PYTHON_LOCK, IS_CONDITION, IS_TIMED_WAIT, IS_CPYTHON] = [0, 1, 2, 3, 4].map(
+  (index) => REASONS.length + index,
+);
 
-function markOf(text: string): number {
+function markOf(row: FunctionRow): number {
+  const text = row.name;
   const name = text.replace(DECORATION, '');
   if (name === RUNQUEUE) return REASONS.indexOf(RUNQUEUE);
   if (PYTHON_LOCK.test(name)) return IS_PYTHON_LOCK;
   if (PYTHON_CONDITION.test(text)) return IS_CONDITION;
   const reason = PATTERNS.find(([, pattern]) => pattern.test(name))?.[0];
-  return reason ? REASONS.indexOf(reason) : UNMARKED;
+  if (reason) return REASONS.indexOf(reason);
+  if (/^pthread_cond_(timed|clock)wait/.test(name)) return IS_TIMED_WAIT;
+  return row.kind === 'unnamed' && /^(lib)?python/.test(fileLabelOf(row)) ? IS_CPYTHON : UNMARKED;
 }
 
 /** Gives the reason of the wait whose stack ends at a node. The innermost frame that has one decides. */
@@ -55,9 +61,13 @@ export function waitReasons(tree: CallTree): (node: number) => WaitReason {
   const [marks, reasons] = [new Uint8Array(frames.size), new Uint8Array(tree.size)];
   for (let node = 1; node < tree.size; node++) {
     const [id, above] = [frames.functionOf(tree.nameIdOf(node)), reasons[tree.parentOf(node)]];
-    marks[id] ||= markOf(frames.rowOf(id).name);
-    if (marks[id] === IS_PYTHON_LOCK) reasons[node] = above || REASONS.indexOf(WAIT.lock);
-    else reasons[node] = marks[id] === UNMARKED ? above : marks[id];
+    marks[id] ||= markOf(frames.rowOf(id));
+    const mark = marks[id];
+    // A stripped CPython has no name for `take_gil`, but waits on a condition nowhere else.
+    const isForGil =
+      mark === IS_TIMED_WAIT && marks[frames.functionOf(tree.nameIdOf(tree.parentOf(node)))] === IS_CPYTHON;
+    if (isForGil || (mark === IS_PYTHON_LOCK && above === 0)) reasons[node] = REASONS.indexOf(WAIT.lock);
+    else reasons[node] = mark < REASONS.length || mark === IS_CONDITION ? mark : above;
   }
   return (node) => REASONS[reasons[node]] ?? WAIT.other;
 }

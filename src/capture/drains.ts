@@ -123,7 +123,7 @@ export class Drains {
     }
     reader.readSide(side, samples);
     for (const snapshot of snapshots ?? []) snapshot(reader);
-    reader.lives.update(this.processes, drain.untilNs);
+    reader.lives.update(this.processes, gone, drain.untilNs);
     symbolizer.endDrain();
     this.stored.endDrain();
     if (snapshots) this.stored.endAggregation();

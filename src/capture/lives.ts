@@ -7,6 +7,8 @@ import type { Process } from '../targets/process-table.js';
 
 /** A process that lives less long is a command, and not a service. */
 const MIN_LIFE_MS = 10_000;
+/** Outside units and containers, so is one that has done next to no work, such as `sleep`. */
+const MIN_SAMPLES = 5;
 /** As in bpf/exits.bpf.c. */
 const CRASH_SIGNALS = ['SIGILL', 'SIGTRAP', 'SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGSEGV', 'SIGSYS'];
 /** In one aggregation, for each service and for all. */
@@ -23,8 +25,11 @@ export interface Ending {
 }
 
 /** A worker, or a command that a service runs, is no start of that service. */
-const leadsService = ({ place, origin }: Process): boolean =>
-  origin !== undefined && !(origin.hasParentsCgroups && (origin.hasParentsProgram || place.unit || place.container));
+function leadsService({ place, origin, samples }: Process): boolean {
+  if (!origin?.version) return false;
+  if (place.unit ?? place.container) return !origin.hasParentsCgroups;
+  return samples >= MIN_SAMPLES && !(origin.hasParentsCgroups && origin.hasParentsProgram);
+}
 
 const beganNsOf = (process: Process): number => process.origin?.beganNs ?? process.startedNs;
 
@@ -48,7 +53,7 @@ export class Lives {
   }
 
   /** Follows each drain, which has read all samples from before `untilNs`, and comes before any process is forgotten. */
-  update(processes: Iterable<Process>, untilNs: number): void {
+  update(processes: Iterable<Process>, gone: Process[], untilNs: number): void {
     const bootMs = Date.now() - 1000 * uptime();
     const note = (event: ServiceEvent['event'], process: Process, timeNs: number, more?: Partial<ServiceEvent>) => {
       const { labels } = process;
@@ -57,8 +62,12 @@ export class Lives {
         this.events.filter((other) => other.process.service === labels.service).length >= MAX_EVENTS.service;
       if (!isFull) this.events.push({ event, timeMs: Math.round(bootMs + timeNs / 1e6), process: labels, ...more });
     };
+    // A process that was first sampled while it ended has left no time of its end.
+    const untimed = new Set(gone.filter((process) => !this.endings.has(process)));
     const isService = (process: Process) =>
-      leadsService(process) && (this.endings.get(process)?.timeNs ?? untilNs) - beganNsOf(process) >= MIN_LIFE_MS * 1e6;
+      leadsService(process) &&
+      !untimed.has(process) &&
+      (this.endings.get(process)?.timeNs ?? untilNs) - beganNsOf(process) >= MIN_LIFE_MS * 1e6;
     const isWanted = (process: Process) => !process.isExcluded && !process.isOurs && !process.isKernelThread;
 
     for (const process of processes) {

@@ -167,6 +167,7 @@ export class SideReader {
     }
     const moments = [originMs + (values[at + TICK.slot] * TICK_NS) / 1e6, 1];
     if (process && !process.isOurs) {
+      process.samples++;
       const threadId = values[at + TICK.threadId];
       this.cpuWaits.add(process, threadId, moments[0], values[at + TICK.queuedUs], values[at + TICK.throttledUs]);
     }

@@ -92,7 +92,7 @@ async function explain(options: ExplainOptions): Promise<void> {
   if (range.fromMs >= range.untilMs)
     throw new Failure(`nothing is stored in that range; the store covers ${formatSpan(stored)}`);
 
-  const names = await lateNamesFor(settings, options);
+  const names = await lateNamesFor(settings, { ...options, lines: true });
   const { findings, events, warnings } = await explainRange(flame_dir, {
     kinds,
     range,

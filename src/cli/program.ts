@@ -27,6 +27,7 @@ export async function programFor(wanted = ''): Promise<Command> {
   const { version, description } = packageManifest();
   const program = new Command('stackprobe').description(description).version(version).exitOverride();
   program.enablePositionalOptions();
+  if (wanted === '--version' || wanted === '-V') return program;
   for (const name of Object.hasOwn(COMMANDS, wanted) ? [wanted] : Object.keys(COMMANDS)) {
     (await COMMANDS[name]()).define(program.command(name));
   }

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Filter } from '../analysis/filter.js';
-import { FRAME_CHOICES, type Shape, shaped } from '../analysis/shape.js';
+import { detailFor, FRAME_CHOICES, type Shape, shaped } from '../analysis/shape.js';
 import { UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
@@ -84,14 +84,19 @@ export function checkKind({ hideIdle, wakers }: FilterOptions & ViewOptions, kin
 }
 
 /** Debug files are read by a helper that only Linux has. */
-export async function lateNamesFor(settings: Settings, { debugDir }: ViewOptions): Promise<LateNames | undefined> {
+export async function lateNamesFor(
+  settings: Settings,
+  options: ViewOptions & { output?: string },
+): Promise<LateNames | undefined> {
+  const { debugDir, focus, output } = options;
   if (process.platform !== 'linux' && debugDir) throw new UsageError('--debug-dir works only on Linux');
   if (process.platform !== 'linux') return undefined;
   const [{ LateNames }, { nameSourcesOf }] = [
     await import('../symbolize/debug-files/late-names.js'),
     await import('../symbolize/debug-files/sources.js'),
   ];
-  return new LateNames(nameSourcesOf(settings, debugDir));
+  const wantsAllLines = Boolean(debugDir ?? focus ?? detailFor(options, output).places);
+  return new LateNames(nameSourcesOf(settings, debugDir), undefined, wantsAllLines);
 }
 
 /** Says so where a view that was asked for has nothing to show. */

@@ -1,7 +1,7 @@
 import { type Filter, filtered, matchesLabels, picksProcesses, stacksWhere } from '../analysis/filter.js';
 import { Activity, chargesOf } from '../analysis/findings/activity.js';
 import { type Candidate, detect, distinct, importanceOf, sharedMs } from '../analysis/findings/detect.js';
-import { deathsIn, starvingIn, throttlingIn } from '../analysis/findings/event-findings.js';
+import { caughtUp, deathsIn, starvingIn, throttlingIn } from '../analysis/findings/event-findings.js';
 import { evidenceSpanOf, type Finding, summaryOf } from '../analysis/findings/finding.js';
 import { heaviestCharge, hottestLineOf, withParticulars } from '../analysis/findings/particulars.js';
 import { growthIn } from '../analysis/findings/rises.js';
@@ -59,7 +59,8 @@ async function risesOf(catalog: Catalog, context: Span, { filter, own }: Inquiry
     throttlingIn(ofHost, filter),
     starvingIn(ofHost, filter),
   ];
-  return [...detect(catalog.kind, activity), ...fromEvents.flat()];
+  const hasCaughtUp = caughtUp(ofHost);
+  return [...detect(catalog.kind, activity).filter((rise) => !hasCaughtUp(rise)), ...fromEvents.flat()];
 }
 
 /** The totals find a growth, and the snapshots at its two ends find its function. */

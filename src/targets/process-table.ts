@@ -67,6 +67,8 @@ export class Process implements SampledProcess, Owner {
   program?: string;
   isOurs = false;
   origin?: Origin;
+  /** Its on-CPU samples so far. */
+  samples = 0;
 
   constructor(
     readonly id: number,

@@ -29,6 +29,7 @@ test("a wait's reason is that of its innermost frame that has one", () => {
     'post (app.py)_[p];lock_PyThread_acquire_lock;futex_wait_[k]': '[lock]',
     'Queue.get (queue.py)_[p];Condition.wait (threading.py)_[p];lock_PyThread_acquire_lock': '[waiting]',
     'java.lang.Thread.sleep_[j];pthread_cond_timedwait': '[sleep]',
+    'render (app.py)_[p];python3.11+0x1234;pthread_cond_timedwait;futex_wait_[k]': '[lock]',
     'save;fsync;io_schedule_[k]': '[disk]',
     '__GI___pthread_mutex_lock;futex_wait_[k];[runqueue]': '[runqueue]',
   })) {

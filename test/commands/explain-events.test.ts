@@ -130,6 +130,19 @@ test('a small service whose work has doubled is found, and a worker that has jus
   );
 });
 
+test('a service that gets the CPU time that it had been waiting for has no more work', async () => {
+  const running = [[BATCH, [own('compress')], between(240, SECONDS, 0.9, 0.3)]];
+  const cpuWaits = [[BATCH, 'queued', between(240, SECONDS, 100, 700)]];
+  assert.deepEqual(gist(await explain(await store({ running, cpuWaits }))), []);
+  assert.deepEqual(gist(await explain(await store({ running }))), [['step', 'batch', 'compress']]);
+});
+
+test('waits for its own lock are part of the step in a service that has more work', async () => {
+  const running = [[DB, [own('render')], between(240, SECONDS, 0.5, 0.01)]];
+  const waiting = [[DB, [own('render'), libc('pthread_mutex_lock')], between(300, 330, 8)]];
+  assert.deepEqual(gist(await explain(await store({ running, waiting }))), [['step', 'postgresql', 'render']]);
+});
+
 test('a storm of collections is a finding of its own sort', async () => {
   const collector = [{ name: 'GangWorker::run', module: '/usr/lib/jvm/libjvm.so' }];
   const running = [[DB, [], between(200, 230, 0.9, 0.01), { user: stackOf(...collector) }]];

@@ -1,5 +1,6 @@
 // From what each service did over time, to the few things that were unusual for it.
 import type { ServiceEvent } from '../../profile/events.js';
+import { WAIT } from '../../profile/frames.js';
 import { KINDS, type KindName } from '../../profile/kinds.js';
 import type { Span } from '../../profile/profile.js';
 import { GARBAGE_COLLECTOR } from '../runtime-work.js';
@@ -160,6 +161,14 @@ function explains(a: Candidate, b: Candidate): boolean {
     );
   }
   const isWithin = sharedMs(a, b) >= 0.8 * (b.untilMs - b.fromMs);
+  // More work makes a service's threads queue for its locks, such as Python's global one.
+  const isQueueing = (work: Candidate, wait: Candidate) =>
+    work.kind === 'oncpu' &&
+    work.service === wait.service &&
+    wait.reason === WAIT.lock &&
+    (wait.waker?.name ?? wait.name) === wait.name;
+  if (isQueueing(a, b) && isWithin) return true;
+  if (isQueueing(b, a) && sharedMs(a, b) >= 0.8 * (a.untilMs - a.fromMs)) return false;
   const isAnotherFace =
     a.kind === b.kind ? a.weight > b.weight : b.kind === 'mem' || (a.kind === 'oncpu' && b.weight < a.weight / 4);
   if (a.service === b.service && a.name === b.name && isWithin && isAnotherFace) return true;

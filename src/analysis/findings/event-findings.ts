@@ -8,7 +8,7 @@ import { RANK, ranksOf } from '../ownership.js';
 import { mostTelling } from '../shape.js';
 import type { Activity } from './activity.js';
 import type { Candidate } from './detect.js';
-import { type Rise, risesIn } from './rises.js';
+import { quantile, type Rise, risesIn } from './rises.js';
 
 /** Deaths that are alike and this close together are one incident. */
 const CRASH_LOOP_GAP_MS = 10 * 60_000;
@@ -80,6 +80,20 @@ function waitFinding(activity: Activity, pattern: 'throttled' | 'starved', servi
   const isOngoing = end >= activity.coveredMs.findLastIndex((ms) => ms > 0) - 1;
   const amounts = { weight: Math.round(1000 * excess), usual: 1000 * usual * (end - start) };
   return { kind: 'oncpu', pattern, ...span, isOngoing, service, name: '', ...amounts };
+}
+
+/** Tells whether a service has only got the CPU time that it had been waiting for at other times, and wants no more than it did. */
+export function caughtUp(activity: Activity): (candidate: Candidate) => boolean {
+  const waits = (['queued', 'throttled'] as const).map((cause) => binnedWaits(activity, cause, {}));
+  return ({ pattern, service, fromMs, untilMs, weight }) => {
+    const [start, end] = [activity.binOf(fromMs), activity.binOf(untilMs)];
+    const [first, last] = [activity.services.get(service)?.first ?? 0, activity.services.get(service)?.last ?? 0];
+    const waitedMs = (bin: number) => waits.reduce((sum, byService) => sum + (byService.get(service)?.[bin] ?? 0), 0);
+    const series = Float64Array.from({ length: Math.max(0, last + 1 - first) }, (_, index) => waitedMs(first + index));
+    const during = series.subarray(Math.max(0, start - first), end - first);
+    const usualMs = quantile(pattern === 'step' ? series.subarray(0, Math.max(0, start - first)) : series, 0.5);
+    return 1000 * during.reduce((sum, ms) => sum + usualMs - ms, 0) > weight / 2;
+  };
 }
 
 /** A quota that holds a service back is worth knowing of even if it always has. */

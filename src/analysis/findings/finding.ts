@@ -1,4 +1,4 @@
-import { rowOfText, UNKNOWN } from '../../profile/frames.js';
+import { rowOfText, UNKNOWN, WAIT } from '../../profile/frames.js';
 import type { KindName } from '../../profile/kinds.js';
 import { localClock } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
@@ -22,6 +22,8 @@ export interface Finding extends Span {
   waker?: { service: string; name: string };
   /** For `starved`, who had the CPUs. For a stall, what its waker did meanwhile. */
   cause?: { service: string; name: string };
+  /** What most of a stall's waits were for, such as `[lock]`. */
+  reason?: string;
   /** The number of deaths, of bursts or of waits. */
   count?: number;
   periodMs?: number;
@@ -51,6 +53,12 @@ function durationOf(ms: number): string {
   if (ms < 120_000) return `${Number((ms / 1000).toFixed(ms < 10_000 ? 1 : 0))} s`;
   return ms < 7200_000 ? `${Math.round(ms / 60_000)} minutes` : `${Math.round(ms / 3600_000)} hours`;
 }
+
+const REASON_WORDS: Record<string, string> = {
+  [WAIT.lock]: ' for a lock',
+  [WAIT.network]: ' for the network',
+  [WAIT.disk]: ' for a disk',
+};
 
 /** A function that is only a file and an offset tells a reader nothing. */
 const isNamed = (name: string): boolean => name !== '' && !name.includes('+0x') && name !== UNKNOWN;
@@ -86,7 +94,7 @@ export function summaryOf(finding: Omit<Finding, 'summary'>): string {
     step: `${more} in ${where}: ${rates}`,
     gc: `${more} on collecting garbage: ${rates}`,
     growth: `${service} ${isOngoing ? 'has kept' : 'kept'} ${amount} more, growing steadily by ${formatValue((weight * 60_000) / lengthMs, 'bytes')} a minute, allocated in ${where}`,
-    stall: `${service} waited ${amount} more than usual in ${where}${count > 1 ? `, ${formatCount(count)} times` : ''}: ${rates}`,
+    stall: `${service} waited ${amount} more than usual${REASON_WORDS[finding.reason ?? ''] ?? ''} in ${where}${count > 1 ? `, ${formatCount(count)} times` : ''}: ${rates}`,
     recurring: `${service} used ${formatValue(weight / count, 'microseconds')} of CPU at once every ${durationOf(periodMs)} in ${where}, ${formatCount(count)} times`,
     throttled: `${service} was held back for ${amount} by its CPU quota${place(' in')}: ${now}`,
     starved: `${service} waited ${amount} more than usual for a CPU${place(' in')}: ${rates}`,

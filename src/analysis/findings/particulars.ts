@@ -9,6 +9,7 @@ import { TIME } from '../../profile/times.js';
 import { WAKE } from '../../profile/wakes.js';
 import { stacksWhere } from '../filter.js';
 import { linesOf } from '../neighbours.js';
+import { isRuntimeWork } from '../runtime-work.js';
 import { chargedNames } from '../shape.js';
 import { waitReasons } from '../wait-reasons.js';
 import { sharedTimeOf, waitedUs, wakersWork } from '../wakers.js';
@@ -114,7 +115,8 @@ export async function withParticulars(
   if (pattern !== 'stall') return found;
 
   const waker = wakerOf(part, profile, candidate, own);
-  if (waker?.name === TIMER && heaviestBy(part.tree, waitReasons(part.tree)) === WAIT.other) return undefined;
+  found.reason = heaviestBy(part.tree, waitReasons(part.tree));
+  if (waker?.name === TIMER && found.reason === WAIT.other) return undefined;
   // Of a long stall, only the start has been read.
   if ((profile.span?.untilMs ?? 0) >= untilMs - 1000) {
     found.count = 0;
@@ -128,5 +130,6 @@ export async function withParticulars(
     wakersWork(part, (row) => waker.rows.has(row), running, waiting),
     own,
   );
-  return work ? { ...found, cause: { service: waker.service, name: work } } : found;
+  // A runtime whose tasks move between threads says nothing by what one thread did.
+  return work && !isRuntimeWork(work) ? { ...found, cause: { service: waker.service, name: work } } : found;
 }

@@ -71,37 +71,42 @@ function locationsOf(
   const mappings = new Map(pprof.mapping.map((mapping) => [mapping.id, mapping]));
   const functions = new Map(pprof.function.map((entry) => [entry.id, entry]));
   const within = (value: number, limit: number) => (value > 0 && value < limit ? value : 0);
-  return new Map(
-    pprof.location.map(({ id, mappingId, address, line }) => {
-      const { filename = 0, buildId: buildIdAt = 0, memoryStart = 0, fileOffset = 0 } = mappings.get(mappingId) ?? {};
-      const module = text(filename) || undefined;
-      // Another tool's addresses are those in its process, and only the file could say what they are in it.
-      const [buildId, own] = isOurs ? [text(buildIdAt) || undefined, within(Number(address), 2 ** 52)] : [undefined, 0];
-      const ids = line.toReversed().flatMap(({ functionId, line: number }, depth) => {
+  // A function is in many locations, so its row is made once for each file, and once more where it is inlined.
+  const functionIds = new Map<string, number>();
+  const locations = new Map<number | bigint, number[]>();
+  for (const { id, mappingId, address, line } of pprof.location) {
+    const { filename = 0, buildId: buildIdAt = 0, memoryStart = 0, fileOffset = 0 } = mappings.get(mappingId) ?? {};
+    const module = text(filename) || undefined;
+    // Another tool's addresses are those in its process, and only the file could say what they are in it.
+    const [buildId, own] = isOurs ? [text(buildIdAt) || undefined, within(Number(address), 2 ** 52)] : [undefined, 0];
+    const ids: number[] = [];
+    for (let at = line.length - 1; at >= 0; at--) {
+      const [{ functionId, line: number }, isInlined] = [line[at], at < line.length - 1];
+      const key = `${functionId} ${mappingId} ${isInlined}`;
+      if (!functionIds.has(key)) {
         const { name = 0, filename: source = 0, startLine = 0 } = functions.get(functionId) ?? {};
-        if (!text(name)) return [];
-        const row = { ...rowOf(text(name), text(source), isOurs), module, buildId, isInlined: depth > 0 };
-        return frames.placeIn(
-          frames.internRow({ ...row, startLine: Number(startLine) }),
-          within(Number(number), 2 ** 31),
-          depth === line.length - 1 ? own : 0,
-        );
-      });
+        const row =
+          text(name) &&
+          Object.assign(rowOf(text(name), text(source), isOurs), {
+            module,
+            buildId,
+            isInlined,
+            startLine: Number(startLine),
+          });
+        functionIds.set(key, row ? frames.internRow(row) : 0);
+      }
+      const known = functionIds.get(key);
+      if (known) ids.push(frames.placeIn(known, within(Number(number), 2 ** 31), at === 0 ? own : 0));
+    }
+    if (ids.length === 0) {
       const offset = within(Number(BigInt(address) - BigInt(memoryStart) + BigInt(fileOffset)), 2 ** 53);
-      return [
-        id,
-        ids.length > 0
-          ? ids
-          : [
-              frames.internRow({
-                kind: 'unnamed',
-                name: module ? unnamedName(basename(module), offset) : UNKNOWN,
-                module,
-              }),
-            ],
-      ];
-    }),
-  );
+      ids.push(
+        frames.internRow({ kind: 'unnamed', name: module ? unnamedName(basename(module), offset) : UNKNOWN, module }),
+      );
+    }
+    locations.set(id, ids);
+  }
+  return locations;
 }
 
 /** Reads a profile.proto that is no longer gzipped. The kind that is wanted picks among several sorts of values. */
@@ -116,6 +121,7 @@ export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {
   const tree = new CallTree();
   const locations = locationsOf(pprof, text, tree, host !== undefined);
   const labelled = new Map<number, Pprof['sample'][number]['label']>();
+  const frameIds: number[] = [];
   let samples = 0;
   const isBase = ({ label }: Pprof['sample'][number]) => label.some(({ key }) => text(key) === BASE_LABEL);
   const isEarlier = sideOf?.(pprof.sample.some(isBase)) === 'before';
@@ -127,11 +133,12 @@ export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {
         'it has negative values, as a difference of two profiles does; give both to "stackprobe diff"',
       );
     if (amount === 0 && count === 0) continue;
-    const frameIds = locationId.toReversed().flatMap((id) => {
-      const ids = locations.get(id);
-      if (!ids) throw new FormatError(`a sample refers to location ${id}, which is missing`);
-      return ids;
-    });
+    frameIds.length = 0;
+    for (let at = locationId.length - 1; at >= 0; at--) {
+      const ids = locations.get(locationId[at]);
+      if (!ids) throw new FormatError(`a sample refers to location ${locationId[at]}, which is missing`);
+      for (let index = 0; index < ids.length; index++) frameIds.push(ids[index]);
+    }
     const node = addStack(tree, frameIds, scale < 1 ? amount / Math.round(1 / scale) : amount * scale, count);
     samples += count;
     if (label.length > 0) labelled.set(node, label);

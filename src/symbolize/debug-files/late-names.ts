@@ -11,6 +11,8 @@ import type { NameSources } from './sources.js';
 
 /** Of one profile's files, heaviest first. */
 const MAX_ASKED = 64;
+/** Of the weight, for a file whose functions have names and lack only their lines and inlined functions. */
+const MIN_LINE_SHARE = 0.01;
 
 /** Gives stored frames their names, inlined functions and lines, from debug files that are found by build id. */
 export class LateNames {
@@ -21,6 +23,8 @@ export class LateNames {
   constructor(
     sources: NameSources,
     private readonly timeoutMs = 2 ** 30,
+    /** Starting a reader takes longer than most queries do, so a view without lines does not start one for a trifle. */
+    private readonly wantsAllLines = true,
   ) {
     this.files = new LateFiles(sources);
   }
@@ -29,7 +33,9 @@ export class LateNames {
   readonly wantsAddresses = (row: FunctionRow): boolean => mayGainLines(row) && this.mayHave(row.buildId ?? '');
 
   async name<P extends Profile>(profile: P, warn: (message: string) => void): Promise<P> {
-    const lacks = lacksOf(profile).filter(({ buildId }) => buildId && this.mayHave(buildId));
+    const matters = ({ hasUnnamed, weight }: Lack) =>
+      this.wantsAllLines || hasUnnamed || weight >= MIN_LINE_SHARE * profile.tree.total;
+    const lacks = lacksOf(profile).filter((lack) => lack.buildId && matters(lack) && this.mayHave(lack.buildId));
     if (lacks.length === 0) return profile;
     const chains = new Map<string, Map<number, Chain | undefined>>();
     const readers = new (await import('../../reader/readers.js')).Readers();
