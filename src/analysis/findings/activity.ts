@@ -26,10 +26,10 @@ export function chargesOf(
   };
 }
 
-/** Tells whether an off-CPU stack is a thread that has nothing to do, or that has chosen to sleep. */
+/** Tells whether an off-CPU stack is a thread that has nothing to do, has chosen to sleep, or waits only for a CPU. */
 export function noStalls(tree: CallTree): (node: number) => boolean {
   const [isIdle, reasonOf] = [idleWaits(tree), waitReasons(tree)];
-  return (node) => isIdle(node) || reasonOf(node) === WAIT.sleep;
+  return (node) => isIdle(node) || reasonOf(node) === WAIT.sleep || reasonOf(node) === RUNQUEUE;
 }
 
 const sumOf = (values: Float64Array): number => values.reduce((sum, value) => sum + value, 0);
@@ -123,9 +123,8 @@ export class Activity {
     const { ranks, indexes } = this.learn(tree.frames);
     const cuts = mostTelling(tree, ranks);
     const isNoStall = kind === 'offcpu' ? noStalls(tree) : undefined;
-    const runQueue = tree.frames.find(RUNQUEUE);
     const nameOf = (node: number) => {
-      if (isNoStall?.(node) || tree.nameIdOf(node) === runQueue) return NO_FUNCTION;
+      if (isNoStall?.(node)) return NO_FUNCTION;
       const id = tree.nameIdOf(cuts[node]);
       indexes[id] ||= this.indexOf(chargedName(tree.frames, id, ranks)) + 1;
       return indexes[id] - 1;
