@@ -3,23 +3,8 @@
 // counts only at the stack pointer of the entry, so a thread that switches stacks or throws can lose one allocation,
 // and never gains one.
 #pragma once
+#include "arguments.h"
 #include "capture.h"
-
-struct pt_regs {
-	struct user_registers user;
-};
-
-#if defined(__TARGET_ARCH_x86)
-#define ARGUMENT_1(ctx) ((ctx)->user.di)
-#define ARGUMENT_2(ctx) ((ctx)->user.si)
-#define ARGUMENT_3(ctx) ((ctx)->user.dx)
-#define RESULT(ctx) ((ctx)->user.ax)
-#else
-#define ARGUMENT_1(ctx) ((ctx)->user.x[0])
-#define ARGUMENT_2(ctx) ((ctx)->user.x[1])
-#define ARGUMENT_3(ctx) ((ctx)->user.x[2])
-#define RESULT(ctx) ((ctx)->user.x[0])
-#endif
 
 // An entry is inside the call before it only within these. Past them, that one was left by a jump.
 #define MAX_NESTING_BYTES (64 << 10)

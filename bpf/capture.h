@@ -341,6 +341,14 @@ static __always_inline int sample_current(void *ctx, enum unwinder unwinder, enu
 	return 0;
 }
 
+// Picks an event with a chance in proportion to its bytes. Returns 0, or a weight whose mean is `bytes`.
+static __always_inline u64 sampled_weight(u64 bytes, u64 interval_bytes)
+{
+	if (bytes >= interval_bytes)
+		return bytes;
+	return bpf_get_prandom_u32() % interval_bytes < bytes ? interval_bytes : 0;
+}
+
 // An event in user mode has no kernel stack to ask for.
 static __always_inline u32 options_for_event(const struct bpf_perf_event_data *ctx)
 {

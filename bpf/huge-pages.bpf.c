@@ -5,14 +5,6 @@
 // __GFP_MOVABLE | __GFP_COMP | __GFP_NOMEMALLOC, from <linux/gfp_types.h>: together they mean GFP_TRANSHUGE_LIGHT.
 #define GFP_HUGE_PAGE (0x08 | 0x40000 | 0x80000)
 
-// Picks an event with a chance in proportion to its bytes. Returns 0, or a weight whose mean is `bytes`.
-static __always_inline u64 sampled_weight(u64 bytes, u64 interval_bytes)
-{
-	if (bytes >= interval_bytes)
-		return bytes;
-	return bpf_get_prandom_u32() % interval_bytes < bytes ? interval_bytes : 0;
-}
-
 static __always_inline int on_page_alloc(u64 *args, enum unwinder unwinder)
 {
 	u64 page = args[0], order = (u32)args[1], flags = args[2];

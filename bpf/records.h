@@ -175,6 +175,8 @@ enum walk_end {
 };
 
 enum measure { MEASURE_CPU, MEASURE_SLEEP, MEASURE_IO, MEASURE_RUNQUEUE, MEASURE_FAULT, MEASURE_ALLOCATION,
+	       // Bytes allocated on a managed heap.
+	       MEASURE_HEAP,
 	       // The stack of a waker, which has no weight.
 	       MEASURE_WAKER, MEASURES };
 

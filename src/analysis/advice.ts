@@ -7,9 +7,38 @@ import { adviceOnRuntimes } from './unread-runtimes.js';
 const MUCH = 0.1;
 const MAX_FILES = 3;
 
-/** Which runtime and which files much of the weight has no names in, and how to get them. */
+/** Which heaps cannot be seen, which runtime and files much of the weight has no names in, and what to do. */
 export function adviceOnNames(profile: Profile): string | undefined {
-  return [adviceOnRuntimes(profile), adviceOnFiles(profile)].filter(Boolean).join('. Also, ') || undefined;
+  return (
+    [adviceOnHeaps(profile), adviceOnRuntimes(profile), adviceOnFiles(profile)].filter(Boolean).join('. Also, ') ||
+    undefined
+  );
+}
+
+const ALLOC = '--type alloc shows what allocates there';
+/** Each is a runtime, the frames that show it in `mem` or in `memleak`, and what to do. */
+const UNSEEN_HEAPS: [string, RegExp, string?][] = [
+  ['Java', /_\[j\]$|^\[JVM heap/, ALLOC],
+  ['Go', /^\[Go heap/, ALLOC],
+  ['JavaScript', /_\[js\]$|^\[JavaScript heap/],
+  ['Python', /^\[Python object/, 'PYTHONMALLOC=malloc shows them'],
+  ['Ruby', /_\[rb\]$|^\[Ruby heap/],
+  ['.NET', /_\[net\]$|^\[Dotnet heap/],
+];
+/** `memleak` may see these two heaps, and `mem` never does. */
+const UNSEEN_BY_MEM: typeof UNSEEN_HEAPS = [
+  ['Go', /^runtime\.mallocgc/, ALLOC],
+  ['Python', /_\[p\]$/],
+];
+
+/** Says which runtimes in a profile of memory hand out objects from heaps of their own. */
+function adviceOnHeaps({ kind, tree }: Profile): string | undefined {
+  if (kind !== 'mem' && kind !== 'memleak') return undefined;
+  const heaps = [...UNSEEN_HEAPS, ...(kind === 'mem' ? UNSEEN_BY_MEM : [])]
+    .filter(([, frames]) => tree.names.some((name) => frames.test(name)))
+    .map(([runtime, , remedy]) => `${runtime}'s heap${remedy ? ` (${remedy})` : ''}`);
+  const what = kind === 'mem' ? 'who first touched the pages, and not who allocates' : 'the pages, and not who keeps';
+  return heaps.length > 0 ? `${kind} sees only ${what} the objects in ${heaps.join(' or ')}` : undefined;
 }
 
 function adviceOnFiles(profile: Profile): string | undefined {

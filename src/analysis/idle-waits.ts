@@ -57,6 +57,14 @@ const PATTERNS: [number, RegExp][] = [
   ],
   [MARKS.open, /^((unix_stream_read_generic|tcp_recvmsg|(anon_)?pipe_read)(\.\w+)*)$/],
   [MARKS.sleep, SLEEPS],
+  // These are the reasons of goroutines, and the calls in which one waits for new work.
+  [MARKS.stalled, /^\[(sync\.(RW)?Mutex\.\w+|chan send.*|GC assist wait)\]$/],
+  [
+    MARKS.forWork,
+    /^(internal\/poll\.\(\*FD\)\.Accept|runtime\.(bgsweep|bgscavenge|gcBgMarkWorker|forcegchelper|runfinq|runFinalizers|runCleanups|updateMaxProcsGoroutine))$/,
+  ],
+  [MARKS.open, /^(\[(chan receive|select|IO wait|semacquire|sync\.(Cond|WaitGroup)\.Wait).*\])$/],
+  [MARKS.sleep, /^time\.Sleep$/],
 ];
 /** The names that people give to the function in which a thread waits for its next job. */
 const TAKES_WORK =

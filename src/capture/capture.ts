@@ -300,7 +300,7 @@ export class Capture {
       kernel_thread_waits: general.kernel_threads,
       runtime_c_frames: general.native_stack,
       followed_only: isSelection(this.targets),
-      every_start: flame_name.memleak,
+      every_start: flame_name.memleak || flame_name.alloc || flame_name.tasks,
       held_execs: flame_name.memleak && this.targets.programs !== undefined,
     };
     this.wantFlags = Object.entries(WANT).reduce(

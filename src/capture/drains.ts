@@ -116,13 +116,14 @@ export class Drains {
     await this.ring.finishWalks(side.number, timeout);
     symbolizer.beginDrain();
     reader.load(side, samples);
+    for (const snapshot of snapshots ?? []) snapshot.load?.(reader);
     await symbolizer.settle(timeout);
     if (symbolizer.wantsLines) {
       const shares = drain.readsAllLines || snapshots?.length ? undefined : reader.sharesLackingLines(side, samples);
       await symbolizer.readLines(shares, timeout, drain.lineTimeoutMs);
     }
     reader.readSide(side, samples);
-    for (const snapshot of snapshots ?? []) snapshot(reader);
+    for (const snapshot of snapshots ?? []) snapshot.read(reader);
     reader.lives.update(this.processes, gone, drain.untilNs);
     symbolizer.endDrain();
     this.stored.endDrain();

@@ -33,6 +33,7 @@ const USES: Record<(typeof MEASURES)[number], { kinds: KindName[]; scale: number
   runqueue: { kinds: ['offcpu'], scale: NANOSECONDS },
   fault: { kinds: ['mem'], scale: 1 },
   allocation: { kinds: ['memleak'], scale: 1 },
+  heap: { kinds: ['alloc'], scale: 1 },
   waker: { kinds: [], scale: 0 },
 };
 
@@ -149,6 +150,35 @@ export class SideReader {
       sample.isInRunqueue = !stack.lost && measure === 'runqueue';
       onSample(sample);
     }
+  }
+
+  /** Gives the entry of a `struct frame` in a file, and has it named with the side's own. */
+  needFrame(frame: Int32Array, process: Process): number {
+    const entry = this.symbolizer.cache.entryFor(frame, 0, process, 0, 0);
+    this.symbolizer.need(entry, process);
+    return entry;
+  }
+
+  /** Gives a sample with no weight yet. The entries come innermost first, and `isRepeat` may leave one out by its frames. */
+  sampleOfEntries(
+    kind: KindName,
+    process: Process,
+    entries: number[],
+    isRepeat?: (run: Int32Array, callee: Int32Array, lacksLines: boolean) => boolean,
+  ): Sample {
+    const { cache } = this.symbolizer;
+    const runs = entries.map((entry) => {
+      this.stack.reset();
+      this.stack.addEntry(cache, entry);
+      return this.stack.ids.view().slice();
+    });
+    this.stack.reset();
+    for (let depth = entries.length - 1; depth >= 0; depth--) {
+      const lacksLines = (cache.stateOf(entries[depth]) & STATE.lacksLines) !== 0;
+      if (depth === 0 || !isRepeat?.(runs[depth], runs[depth - 1], lacksLines))
+        this.stack.addEntry(cache, entries[depth]);
+    }
+    return this.sampleOf(kind, this.builtStack(process, '', 0), 0, 0, undefined);
   }
 
   private readTick({ ticks, segments, threads }: SideSamples, at: number, originMs: number): void {

@@ -34,15 +34,20 @@ export class StackBuilder {
   add(cache: FrameCache, segments: Segments, segment: number, endFlags = 0): boolean {
     const { values } = segments.words;
     for (let at = segments.startOf(segment), end = at + segments.lengthOf(segment); at < end; at++) {
-      const state = cache.stateOf(values[at]);
-      const before = this.ids.length;
-      cache.appendTo(this.ids, values[at]);
-      this.states |= state;
-      if (this.ids.length > before) this.lastState = state;
-      if (state >> STATE.causeShift !== 0) this.unnamedFrames[(state >> STATE.causeShift) - 1]++;
-      if (state & endFlags) return true;
+      if (this.addEntry(cache, values[at]) & endFlags) return true;
     }
     return false;
+  }
+
+  /** Returns the entry's state. */
+  addEntry(cache: FrameCache, entry: number): number {
+    const state = cache.stateOf(entry);
+    const before = this.ids.length;
+    cache.appendTo(this.ids, entry);
+    this.states |= state;
+    if (this.ids.length > before) this.lastState = state;
+    if (state >> STATE.causeShift !== 0) this.unnamedFrames[(state >> STATE.causeShift) - 1]++;
+    return state;
   }
 }
 

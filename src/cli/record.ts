@@ -47,6 +47,8 @@ const EMPTY_REASONS: Record<TypeName, string> = {
   io: 'no thread waited for a disk; try --type offcpu',
   mem: 'too few new pages were touched to be sampled; lower mem.sample_faults',
   memleak: 'nothing was allocated and kept',
+  alloc: 'nothing was allocated on a managed heap',
+  tasks: 'no task was suspended',
   wall: 'no thread ran or waited',
 };
 

@@ -79,7 +79,7 @@ export function filterOf({ service, namespace, pod, container, comm, pid, hideId
 }
 
 export function checkKind({ hideIdle, wakers }: FilterOptions & ViewOptions, kind: TypeName | undefined): void {
-  if (hideIdle && !hasIdleWaits(kind)) throw new UsageError('--hide-idle needs --type offcpu or --type wall');
+  if (hideIdle && !hasIdleWaits(kind)) throw new UsageError('--hide-idle needs --type offcpu, wall or tasks');
   if (wakers && !(kind && KINDS[kind].countsWaits)) throw new UsageError('--wakers needs --type offcpu or --type io');
 }
 

@@ -21,6 +21,8 @@ export const SAMPLE_TYPES: Record<TypeName | 'foreign', SampleTypes> = {
   io: { value: ['delay', 'nanoseconds'], scale: 1000, events: 'contentions', period: ['contentions', 'count'] },
   mem: { value: ['alloc_space', 'bytes'], scale: 1, events: 'samples', period: ['space', 'bytes'] },
   memleak: { value: ['inuse_space', 'bytes'], scale: 1, events: 'samples', period: ['space', 'bytes'] },
+  alloc: { value: ['alloc_in_new_tlab_bytes', 'bytes'], scale: 1, events: 'samples', period: ['space', 'bytes'] },
+  tasks: { value: ['suspended', 'nanoseconds'], scale: 1000, events: 'samples', period: ['suspended', 'nanoseconds'] },
   wall: { value: ['wall_time', 'nanoseconds'], scale: 1000, events: 'samples', period: ['wall_time', 'nanoseconds'] },
   foreign: { value: ['samples', 'count'], scale: 1, period: ['samples', 'count'] },
 };

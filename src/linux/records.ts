@@ -227,7 +227,7 @@ export const WALK_ENDS = [
   'threads_full',
   'not_walked',
 ] as const;
-export const MEASURES = ['cpu', 'sleep', 'io', 'runqueue', 'fault', 'allocation', 'waker'] as const;
+export const MEASURES = ['cpu', 'sleep', 'io', 'runqueue', 'fault', 'allocation', 'heap', 'waker'] as const;
 export const DROPS = [
   'processes_full',
   'threads_full',

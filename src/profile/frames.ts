@@ -93,7 +93,7 @@ export function nameIn(text: string, { kind, file }: FunctionRow): string {
 }
 
 const MARKER =
-  /^\[(lost|truncated|maybe inlined|running|runqueue|lock|sleep|waiting|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools)\]$/;
+  /^\[(lost|truncated|maybe inlined|running|runqueue|lock|sleep|waiting|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools|new \S+|(chan|select|sync\.|GC |IO wait|semacquire)[\w .()]*)\]$/;
 const KIND_BY_SUFFIX = new Map(Object.entries(SUFFIXES).map(([kind, suffix]) => [suffix as string, kind as FrameKind]));
 
 /** As much as a frame's text says of it, for folded text and for version 1 of the store, which have nothing else. */

@@ -56,5 +56,5 @@ export function rateOf(kind: TypeName, weight: number, overMs: number): number {
 export function formatRate(kind: TypeName, rate: number): string {
   const { unit, isLevel, countsWaits } = KINDS[kind];
   if (unit === 'bytes') return formatValue(rate, unit) + (isLevel ? '' : '/s');
-  return `${rate.toFixed(rate >= 100 ? 0 : rate > 0 && rate < 0.1 ? 3 : 2)} ${countsWaits ? 'threads' : 'cores'}`;
+  return `${rate.toFixed(rate >= 100 ? 0 : rate > 0 && rate < 0.1 ? 3 : 2)} ${kind === 'tasks' ? kind : countsWaits ? 'threads' : 'cores'}`;
 }

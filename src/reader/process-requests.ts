@@ -12,7 +12,7 @@ import { type Attachment, type RuntimeFrame, type TargetFiles, UnsupportedRuntim
 import { openIfThere } from './opening.js';
 
 /** `/proc/PID/mem` stays with the program that ran when it was opened: after an exit or an exec, reads fail. */
-const memoryOf = (fd: number) => descriptorSource(fd, Number.MAX_SAFE_INTEGER);
+export const memoryOf = (fd: number) => descriptorSource(fd, Number.MAX_SAFE_INTEGER);
 
 function filesBelow(root: number, rights: Rights | undefined): TargetFiles {
   return (path, maxBytes) => {

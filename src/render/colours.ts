@@ -11,6 +11,8 @@ const NATIVE: Record<TypeName, Tone> = {
   io: [250, 65, 79],
   mem: [258, 55, 80],
   memleak: [338, 70, 77],
+  alloc: [292, 50, 78],
+  tasks: [196, 65, 72],
   wall: [170, 45, 72],
 };
 const OTHERS: Record<Exclude<FrameKind, 'native'>, Tone> = {

@@ -137,11 +137,30 @@ async function withFunction(
   return { ...candidate, name, ...hottestLineOf(profile.tree, name) };
 }
 
+/** Names the function that allocated most while a collector was busy. */
+async function withAllocator(
+  flameDir: string,
+  candidate: Candidate,
+  { filter, own, names }: Inquiry,
+): Promise<Candidate> {
+  const { fromMs, untilMs, service } = candidate;
+  const range = { fromMs, untilMs: Math.min(untilMs, fromMs + MAX_SAMPLE_MS) };
+  const { profile } = await queryStore(flameDir, {
+    kind: 'alloc',
+    range,
+    filter: { ...filter, service: [service] },
+    names,
+  });
+  const name = heaviestCharge(profile.tree, own);
+  return name ? { ...candidate, cause: { service, name } } : candidate;
+}
+
 /** Gives nothing for a stall that turns out to be the program's own choice. */
 async function particularsOf(flameDir: string, candidate: Candidate, inquiry: Inquiry): Promise<Candidate | undefined> {
   const { kind, fromMs, untilMs, service, name, pattern } = candidate;
   const { filter, own, names } = inquiry;
   if (pattern === 'crash') return candidate;
+  if (pattern === 'gc' && inquiry.kinds.includes('alloc')) return withAllocator(flameDir, candidate, inquiry);
   if (name === '') return withFunction(flameDir, candidate, inquiry);
   const range = KINDS[kind].isLevel
     ? { fromMs: untilMs - 1, untilMs: untilMs - 1 }

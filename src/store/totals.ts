@@ -1,6 +1,7 @@
 import { idleWaits } from '../analysis/idle-waits.js';
 import { type Aggregation, SAMPLE } from '../profile/aggregation.js';
 import { LOST, type ProcessLabels } from '../profile/frames.js';
+import { hasIdleWaits } from '../profile/kinds.js';
 import { measuredMs, type Span } from '../profile/profile.js';
 
 /** Processes that differ only in their pid. */
@@ -29,7 +30,7 @@ export class TotalsBuilder implements Totals {
 
   addAggregation(aggregation: Aggregation): void {
     const { kind, window, samples, owners, span } = aggregation;
-    const isIdle = kind === 'offcpu' ? idleWaits(window) : undefined;
+    const isIdle = hasIdleWaits(kind) ? idleWaits(window) : undefined;
     const byOwner = new Map<number, { weight: number; idle: number }>();
     for (let row = 0; row < samples.count; row++) {
       const [owner, weight] = [samples.get(row, SAMPLE.owner), samples.get(row, SAMPLE.weight)];

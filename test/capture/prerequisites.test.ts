@@ -60,14 +60,14 @@ test('doctor finds every kind working', KERNEL, async () => {
   const { status, stdout, stderr } = await stackprobe(['doctor']);
   assert.equal(status, 0, stdout + stderr);
   assert.match(stdout, /^ok +system calls /m);
-  for (const kind of ['oncpu', 'offcpu', 'io', 'mem', 'memleak'])
+  for (const kind of ['oncpu', 'offcpu', 'io', 'mem', 'memleak', 'alloc', 'tasks'])
     assert.match(stdout, new RegExp(`^ok +${kind} `, 'm'));
 });
 
 test("doctor's trials select no process", KERNEL, async (t) => {
   const { mock } = t.mock.method(Capture, 'start', async () => ({ close() {} }));
   for await (const { status, subject } of diagnose(scratchSettings())) assert.notEqual(status, 'problem', subject);
-  assert.equal(mock.callCount(), 5);
+  assert.equal(mock.callCount(), 7);
   for (const [, targets] of mock.calls.map((call) => call.arguments)) {
     assert.ok(isSelection(targets));
     assert.deepEqual([targets.pids, targets.commandPid], [[], undefined]);

@@ -12,6 +12,8 @@ enum hotspot_frame {
 	FRAME_COMPILED,
 	// `where` is a blob's name. The check is a hash of its first bytes.
 	FRAME_STUB,
+	// `where` is the Symbol that names an allocated object's class. The check is a hash of that name.
+	FRAME_NEW_OBJECT,
 };
 
 // Bytes below an interpreted frame's frame pointer.

@@ -3,6 +3,7 @@ import type { CallTree } from '../../profile/call-tree.js';
 import { addEvents, noEvents } from '../../profile/events.js';
 import type { FrameTable } from '../../profile/frame-table.js';
 import { RUNQUEUE, WAIT } from '../../profile/frames.js';
+import { hasIdleWaits } from '../../profile/kinds.js';
 import { ownersOf, processRoots } from '../../profile/process-roots.js';
 import type { Profile, Span } from '../../profile/profile.js';
 import { TIME } from '../../profile/times.js';
@@ -122,7 +123,7 @@ export class Activity {
     tree.handDown(serviceAt);
     const { ranks, indexes } = this.learn(tree.frames);
     const cuts = mostTelling(tree, ranks);
-    const isNoStall = kind === 'offcpu' ? noStalls(tree) : undefined;
+    const isNoStall = hasIdleWaits(kind) ? noStalls(tree) : undefined;
     const nameOf = (node: number) => {
       if (isNoStall?.(node)) return NO_FUNCTION;
       const id = tree.nameIdOf(cuts[node]);

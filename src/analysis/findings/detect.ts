@@ -6,7 +6,7 @@ import type { Span } from '../../profile/profile.js';
 import { GARBAGE_COLLECTOR } from '../runtime-work.js';
 import type { Activity } from './activity.js';
 import { type Finding, isDeath } from './finding.js';
-import { type Limits, type Rise, rhythmIn, risesIn } from './rises.js';
+import { growthIn, type Limits, type Rise, rhythmIn, risesIn } from './rises.js';
 import type { ServiceActivity } from './service-activity.js';
 
 export type Candidate = Omit<Finding, 'summary'>;
@@ -18,6 +18,8 @@ const THRESHOLDS: Partial<Record<KindName, Pick<Limits, 'burst' | 'step' | 'doub
   offcpu: { burst: 300_000, step: 150_000, excess: 700_000 },
   io: { burst: 300_000, step: 150_000, excess: 700_000 },
   mem: { burst: 32 * MIB, step: 4 * MIB, excess: 128 * MIB },
+  alloc: { burst: 64 * MIB, step: 16 * MIB, excess: 512 * MIB },
+  tasks: { burst: 3_000_000, step: 1_000_000, excess: 10_000_000 },
 };
 const LASTING_MS = 20_000;
 /** What a program does as it starts, and as it stops, is its own affair. */
@@ -47,6 +49,29 @@ function recurringOf(activity: Activity, service: string, seen: ServiceActivity,
   });
 }
 
+/** A pile-up is this many more tasks, gained over blocks of time that are long enough to even out the sampling. */
+const PILEUP = { leastTasks: 100, leastBlockMs: 5000, maxBlocks: 12 };
+
+/** Its weights are the time that the tasks waited, as for a stall. */
+function pileupsOf(activity: Activity, service: string, seen: ServiceActivity, bins: number[]): Candidate[] {
+  const { binMs } = activity;
+  const size = Math.ceil(Math.max(PILEUP.leastBlockMs / binMs, bins.length / PILEUP.maxBlocks));
+  const blocks: number[][] = [];
+  for (let end = bins.length; end >= size; end -= size) blocks.unshift(bins.slice(end - size, end));
+  const timesMs = blocks.map(([bin]) => activity.timeOf(bin));
+  return [...seen.functionsOver(PILEUP.leastTasks * 1e6)].flatMap(({ name, weights }) => {
+    const sums = blocks.map((block) => block.reduce((sum, bin) => sum + weights[bin], 0));
+    const levels = sums.map((sum) => sum / (1000 * size * binMs));
+    const { first = 0, last = 0 } = growthIn(timesMs, levels, PILEUP.leastTasks) ?? {};
+    if (last === 0) return [];
+    const usual = sums[first] * (last + 1 - first);
+    const weight = Math.round(sums.slice(first, last + 1).reduce((sum, each) => sum + each) - usual);
+    const span = { fromMs: timesMs[first], untilMs: activity.timeOf(blocks[last][size - 1] + 1) };
+    const [count, isOngoing] = [Math.round(levels[last] - levels[first]), last === blocks.length - 1];
+    return { kind: 'tasks', pattern: 'pileup', ...span, isOngoing, service, name, weight, usual, count };
+  });
+}
+
 function candidatesOf(
   kind: KindName,
   activity: Activity,
@@ -55,7 +80,7 @@ function candidatesOf(
   limits: Limits,
 ): Candidate[] {
   const [{ binMs, coveredMs }, { first, last }] = [activity, seen];
-  const isWait = KINDS[kind].countsWaits;
+  const isWait = KINDS[kind].countsWaits || kind === 'tasks';
   // A thread that does not exist waits for nothing, while a job that was not running used no CPU.
   const bins = [...coveredMs.keys()].filter(
     (bin) => coveredMs[bin] >= 0.9 * binMs && (!isWait || (bin > first && bin < last)),
@@ -92,6 +117,7 @@ function candidatesOf(
       },
     ];
   };
+  const pileups = kind === 'tasks' ? pileupsOf(activity, service, seen, bins) : [];
   const own: Candidate[] = [];
   for (const { name, weights } of seen.functionsOver(limits.excess))
     own.push(...risesOf(weights).flatMap((rise) => toCandidate(rise, name)));
@@ -101,7 +127,8 @@ function candidatesOf(
   );
   return [
     ...(kind === 'oncpu' && binMs <= RECURRING.maxBinMs ? recurringOf(activity, service, seen, limits) : []),
-    ...own,
+    ...pileups,
+    ...own.filter(({ name }) => !pileups.some((pileup) => pileup.name === name)),
     ...spread.filter((whole) => !own.some((part) => sharedMs(part, whole) > 0 && part.weight > whole.weight / 3)),
   ];
 }
@@ -160,6 +187,7 @@ function explains(a: Candidate, b: Candidate): boolean {
       rhythm === a && isAlike && isItsOwn && sharedMs(a, b) > 0 && [b.service, b.waker?.service].includes(a.service)
     );
   }
+  if (a.pattern === 'pileup' || b.pattern === 'pileup') return false;
   const isWithin = sharedMs(a, b) >= 0.8 * (b.untilMs - b.fromMs);
   // More work makes a service's threads queue for its locks, such as Python's global one.
   const isQueueing = (work: Candidate, wait: Candidate) =>
@@ -177,7 +205,7 @@ function explains(a: Candidate, b: Candidate): boolean {
   if (wakes(a, b) !== wakes(b, a)) return wakes(a, b);
   if (a.service !== b.service) return false;
   // Among a service's own, CPU is the cause of waits that nobody in it ended, and either is the cause of page faults.
-  const rank = ({ kind }: Candidate) => ['mem', 'io', 'offcpu', 'oncpu', 'memleak'].indexOf(kind);
+  const rank = ({ kind }: Candidate) => ['mem', 'io', 'offcpu', 'alloc', 'tasks', 'oncpu', 'memleak'].indexOf(kind);
   if (a.kind === 'memleak' || b.kind === 'memleak') return b.kind === 'mem';
   return rank(a) === rank(b) ? a.weight > b.weight : rank(a) > rank(b);
 }

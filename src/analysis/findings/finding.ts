@@ -1,12 +1,23 @@
 import { rowOfText, UNKNOWN, WAIT } from '../../profile/frames.js';
-import type { KindName } from '../../profile/kinds.js';
+import { hasIdleWaits, type KindName } from '../../profile/kinds.js';
 import { localClock } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
 import { formatCount, formatRate, formatValue, rateOf, unitOf } from '../../profile/units.js';
 
 export interface Finding extends Span {
   kind: KindName;
-  pattern: 'burst' | 'step' | 'stall' | 'growth' | 'recurring' | 'gc' | 'throttled' | 'starved' | 'crash' | 'oom';
+  pattern:
+    | 'burst'
+    | 'step'
+    | 'stall'
+    | 'growth'
+    | 'pileup'
+    | 'recurring'
+    | 'gc'
+    | 'throttled'
+    | 'starved'
+    | 'crash'
+    | 'oom';
   /** It had not ended when the range did. */
   isOngoing: boolean;
   service: string;
@@ -20,11 +31,11 @@ export interface Finding extends Span {
   line?: number;
   /** For a cause such as `[timer]`, both are that. */
   waker?: { service: string; name: string };
-  /** For `starved`, who had the CPUs. For a stall, what its waker did meanwhile. */
+  /** For `starved`, who had the CPUs. For a stall, what its waker did meanwhile. For `gc`, who allocated most. */
   cause?: { service: string; name: string };
   /** What most of a stall's waits were for, such as `[lock]`. */
   reason?: string;
-  /** The number of deaths, of bursts or of waits. */
+  /** The number of deaths, of bursts, of waits or of tasks. */
   count?: number;
   periodMs?: number;
   signal?: string;
@@ -68,6 +79,7 @@ const inFunction = (name: string): string => (isNamed(name) ? `, in ${name}` : '
 /** Says who ended a stall or took the CPUs. */
 function othersIn({ pattern, waker, cause }: Omit<Finding, 'summary'>): string {
   if (pattern === 'starved' && cause) return ` ${cause.service} had the CPUs${inFunction(cause.name)}.`;
+  if (pattern === 'gc' && cause) return ` Most was allocated in ${cause.name}.`;
   if (!waker) return '';
   const woken = ` It was woken by ${waker.service}${waker.name === waker.service ? '' : inFunction(waker.name)}.`;
   const addsSomething = cause && isNamed(cause.name) && cause.name !== waker.name;
@@ -86,7 +98,7 @@ export function summaryOf(finding: Omit<Finding, 'summary'>): string {
   const [now, before] = [weight + usual, usual].map((each) => formatRate(rateKind, rateOf(kind, each, lengthMs)));
   const rates =
     usual > weight / 100 ? `${now} against the usual ${before}` : `${now}, where there is usually next to nothing`;
-  const more = `${service} ${kind === 'mem' ? `touched ${amount} more new memory` : `used ${amount} more CPU`} than usual`;
+  const more = `${service} ${kind === 'mem' ? `touched ${amount} more new memory` : kind === 'alloc' ? `allocated ${amount} more` : `used ${amount} more CPU`} than usual`;
   const again = count > 1 ? `, and ${count - 1} more of its processes did so by ${clockOf(untilMs)}` : '';
   const place = (preposition: string) => (isNamed(name) ? `${preposition} ${where}` : '');
   const what: Record<Finding['pattern'], string> = {
@@ -95,6 +107,7 @@ export function summaryOf(finding: Omit<Finding, 'summary'>): string {
     gc: `${more} on collecting garbage: ${rates}`,
     growth: `${service} ${isOngoing ? 'has kept' : 'kept'} ${amount} more, growing steadily by ${formatValue((weight * 60_000) / lengthMs, 'bytes')} a minute, allocated in ${where}`,
     stall: `${service} waited ${amount} more than usual${REASON_WORDS[finding.reason ?? ''] ?? ''} in ${where}${count > 1 ? `, ${formatCount(count)} times` : ''}: ${rates}`,
+    pileup: `${service} has ${formatCount(count)} more tasks suspended in ${where}, and their number ${isOngoing ? 'grows' : 'grew'} steadily`,
     recurring: `${service} used ${formatValue(weight / count, 'microseconds')} of CPU at once every ${durationOf(periodMs)} in ${where}, ${formatCount(count)} times`,
     throttled: `${service} was held back for ${amount} by its CPU quota${place(' in')}: ${now}`,
     starved: `${service} waited ${amount} more than usual for a CPU${place(' in')}: ${rates}`,
@@ -113,7 +126,7 @@ export function viewOfFinding(finding: Finding): Record<string, string | true | 
   return {
     ...{ type: kind, from: iso(fromMs), until: iso(untilMs), service, frames: 'own' },
     lines: line ? true : undefined,
-    'hide-idle': kind === 'offcpu' || undefined,
+    'hide-idle': hasIdleWaits(kind) || undefined,
     wakers: waker && true,
   };
 }

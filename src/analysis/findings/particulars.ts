@@ -2,7 +2,7 @@
 
 import type { CallTree } from '../../profile/call-tree.js';
 import { shortPath, TIMER, WAIT } from '../../profile/frames.js';
-import type { KindName } from '../../profile/kinds.js';
+import { hasIdleWaits, type KindName } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile, Span } from '../../profile/profile.js';
 import { TIME } from '../../profile/times.js';
@@ -102,7 +102,7 @@ export async function withParticulars(
   read: (kind: KindName, service: string) => Promise<Profile>,
 ): Promise<Candidate | undefined> {
   const { kind, pattern, name, service, untilMs } = candidate;
-  const [chargeOf, isNoStall] = [chargesOf(profile, own), kind === 'offcpu' ? noStalls(profile.tree) : undefined];
+  const [chargeOf, isNoStall] = [chargesOf(profile, own), hasIdleWaits(kind) ? noStalls(profile.tree) : undefined];
   const part = stacksWhere(
     profile,
     (node) => chargeOf(node)?.name === name && chargeOf(node)?.service === service && !isNoStall?.(node),
@@ -112,7 +112,8 @@ export async function withParticulars(
     ...(pattern === 'burst' && exactSpanOf(part, candidate)),
     ...hottestLineOf(part.tree, name),
   };
-  if (pattern !== 'stall') return found;
+  // Tasks are sampled, so neither their waits' number nor their wakers are known.
+  if (pattern !== 'stall' || kind === 'tasks') return found;
 
   const waker = wakerOf(part, profile, candidate, own);
   found.reason = heaviestBy(part.tree, waitReasons(part.tree));

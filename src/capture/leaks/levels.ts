@@ -4,6 +4,7 @@ import type { BpfMap } from '../../linux/bpf-map.js';
 import { PAGE_BYTES } from '../../linux/libc.js';
 import { ALLOCATION, COUNT_KEY, MAPPING_CHANGE } from '../../linux/records.js';
 import { RingBuffer } from '../../linux/ring-buffer.js';
+import type { SampledProcess } from '../../profile/sample.js';
 import type { Process } from '../../targets/process-table.js';
 import type { ProbeContext, Snapshot } from '../probes/probe.js';
 import { type LeakPrograms, MAPPING_CHANGES_BYTES } from './leak-programs.js';
@@ -52,7 +53,8 @@ export class Levels {
     for (const process of this.mappings.keys()) if (!counts(process)) this.forgetMappings(process);
   }
 
-  snapshot(counts: (process: Process) => boolean): Snapshot {
+  /** `hasGoHeap` tells the processes whose Go heaps are counted from their own records. */
+  snapshot(counts: (process: Process) => boolean, hasGoHeap: (process: SampledProcess) => boolean): Snapshot {
     const levels = new Map<string, Maker & { bytes: number; events: number }>();
     const add = (maker: Maker, bytes: number) => {
       const level = levels.get(maker.stack) ?? { ...maker, bytes: 0, events: 0 };
@@ -62,12 +64,13 @@ export class Levels {
     };
     this.keepOnly(counts, (values, at) => add({ stack: stackAt(values, at) }, readU64(values, at + ALLOCATION.weight)));
     for (const ranges of this.mappings.values()) for (const { owner, bytes } of ranges) add(owner, bytes);
-    return (reader) => {
+    const read: Snapshot['read'] = (reader) => {
       for (const { stack, bytes, events, isMapping, runtimeId } of levels.values()) {
-        const onSample = isMapping ? withPoolsApart(reader, runtimeId) : undefined;
+        const onSample = isMapping ? withPoolsApart(reader, hasGoHeap, runtimeId) : undefined;
         reader.read(Buffer.from(stack, 'latin1'), 0, bytes, events, onSample);
       }
     };
+    return { read };
   }
 
   close(): void {

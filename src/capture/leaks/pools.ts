@@ -1,7 +1,7 @@
 // A pool grows in whichever call happens to find it empty, so its mappings say nothing about that caller.
 
 import { log } from '../../base/log.js';
-import type { Sample } from '../../profile/sample.js';
+import type { Sample, SampledProcess } from '../../profile/sample.js';
 import { runtimeWithId } from '../../runtimes/registry.js';
 import type { Runtime } from '../../runtimes/runtime.js';
 import type { SideReader } from '../side-reader.js';
@@ -12,19 +12,24 @@ const ALLOCATOR =
 const GO = /^(x_cgo_mmap|runtime\.(mmap|callCgoMmap))/;
 const GO_POOLS = {
   frame: '[Go heap and pools]',
-  advice: "Go's own heap profile, by runtime/pprof, shows what is kept",
+  advice: '--type alloc shows what allocates there',
 };
 /** `mmap` and its nearest callers, not counting those that were inlined. */
 const TELLING_FRAMES = 4;
 
 /** For the samples of one stack's mappings. `runtimeId` is that of the file which called `mmap`, if it has one. */
-export function withPoolsApart({ onSample, frames }: SideReader, runtimeId?: number): (sample: Sample) => void {
+export function withPoolsApart(
+  { onSample, frames }: SideReader,
+  hasGoHeap: (process: SampledProcess) => boolean,
+  runtimeId?: number,
+): (sample: Sample) => void {
   return (sample) => {
     const names = Array.from(sample.frames, (id) => frames.rowOf(id))
       .flatMap((row) => (row.isInlined ? [] : row.name))
       .reverse()
       .slice(0, TELLING_FRAMES);
     const isGo = names.some((name) => GO.test(name));
+    if (isGo && sample.process && hasGoHeap(sample.process)) return;
     const pools: Runtime['pools'] | undefined = runtimeId
       ? runtimeWithId(runtimeId).pools
       : isGo

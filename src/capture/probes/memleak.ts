@@ -9,8 +9,11 @@ import { letGo, whileHeld } from '../leaks/held-exec.js';
 import { LeakPrograms } from '../leaks/leak-programs.js';
 import { Levels } from '../leaks/levels.js';
 import { WatchedProcess, Watching } from '../leaks/watched-process.js';
+import { GoHeaps } from '../managed/go-heaps.js';
+import { ManagedProcesses } from '../managed/managed-processes.js';
+import { snapshotOf } from '../managed/read-stacks.js';
 import { isSelection } from '../targets.js';
-import type { Probe, ProbeContext, ProbeType, Snapshot } from './probe.js';
+import type { Probe, ProbeContext, Snapshot } from './probe.js';
 
 /** Attaching takes milliseconds, so a process that lives less than a tick is left alone. */
 const TICK_MS = 250;
@@ -39,6 +42,9 @@ class LeakProbe implements Probe {
   private readonly watches = new Map<number, Watch>();
   private readonly candidates = new Set<Process>();
   private readonly detaching = new Set<Promise<void>>();
+  private readonly goHeaps: GoHeaps;
+  private readonly goProcesses: ManagedProcesses;
+  private goAdvice?: string;
   private settings: Settings;
   private timer?: NodeJS.Timeout;
   private checkedAtMs = performance.now();
@@ -55,6 +61,17 @@ class LeakProbe implements Probe {
     this.settings = settings;
     this.watching = new Watching(context, new LeakPrograms(context));
     this.levels = new Levels(context, this.watching.programs);
+    this.goHeaps = new GoHeaps(targets.isRecording);
+    this.goProcesses = new ManagedProcesses(context, {
+      kind: 'memleak',
+      runtimes: ['go'],
+      isWanted: (process) => this.isWanted(process),
+      onFound: async (managed) => {
+        if ((await this.goHeaps.add(managed)) || !context.processes.isAlive(managed.process)) return;
+        this.goAdvice = `memleak cannot see the Go heap of ${managed.mappedFile.name}, which keeps no heap profile, as it does not import runtime/pprof or has turned that off; --type alloc shows what allocates there`;
+        log.once(this.goAdvice);
+      },
+    });
   }
 
   prepare(): Promise<void> {
@@ -74,13 +91,14 @@ class LeakProbe implements Probe {
     await announceTargets();
     for (const watch of this.watches.values()) if (!this.isWanted(watch.watched.process)) this.remove(watch);
     for (const process of processes) if (this.isWanted(process)) this.candidates.add(process);
-    const attached = this.attachCandidates();
+    const attached = Promise.all([this.attachCandidates(), this.goProcesses.findAll()]);
     if ((await withDeadline(attached, this.timeoutMs)) !== LATE) return;
     log.warn('memleak is still attaching, and misses what is allocated until it has');
     void attached.then(() => log.info('memleak has attached'));
   }
 
   processAnnounced(process: Process): void {
+    this.goProcesses.announced(process);
     const { pid } = process;
     const watch = this.watches.get(pid);
     const isSameLife = watch?.watched.process.startedNs === process.startedNs;
@@ -95,24 +113,39 @@ class LeakProbe implements Probe {
     }
   }
 
+  beforeSwap(): Promise<void> {
+    return this.goHeaps.readAll();
+  }
+
   /** In the service, an exit clears a process's level. An exec always does. */
   snapshot(): Snapshot {
     const { processes, targets } = this.context;
     this.checkProbes();
-    return this.levels.snapshot((process) => {
+    const counts = (process: Process) => {
       const { watched, droppedFor } = this.watches.get(process.pid) ?? {};
       if (process.isReplacedByExec || droppedFor) return false;
       return targets.isRecording === true || (watched?.life.isAlive === true && processes.isAlive(process));
-    });
+    };
+    const go = snapshotOf('memleak', this.goHeaps.inUse());
+    const native = this.levels.snapshot(counts, (process) => this.goHeaps.has(process));
+    return {
+      load: go.load,
+      read(reader) {
+        native.read(reader);
+        go.read(reader);
+      },
+    };
   }
 
   explainEmpty(): string {
-    return this.emptyReason;
+    return this.goAdvice ?? this.emptyReason;
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
     clearInterval(this.timer);
+    this.goProcesses.close();
+    this.goHeaps.close();
     const { commandPid = 0 } = this.context.targets;
     if (this.watches.get(commandPid)?.watched.life.isAlive) letGo(commandPid);
     for (const watch of this.watches.values()) this.remove(watch);
@@ -247,4 +280,4 @@ class LeakProbe implements Probe {
   }
 }
 
-export const LEAKS: ProbeType = { kinds: ['memleak'], load: (context) => new LeakProbe(context) };
+export const loadLeakProbe = (context: ProbeContext): Probe => new LeakProbe(context);

@@ -3,13 +3,26 @@ import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
 import { MEMORY } from './mem.js';
-import { LEAKS } from './memleak.js';
 import { WAITS } from './offcpu.js';
 import { ON_CPU } from './oncpu.js';
 import type { Probe, ProbeContext, ProbeType } from './probe.js';
 
+// The code of these is loaded only when they are on.
+const LEAKS: ProbeType = {
+  kinds: ['memleak'],
+  load: async (context) => (await import('./memleak.js')).loadLeakProbe(context),
+};
+const ALLOCATIONS: ProbeType = {
+  kinds: ['alloc'],
+  load: async (context) => (await import('./alloc.js')).loadAllocProbe(context),
+};
+const TASKS: ProbeType = {
+  kinds: ['tasks'],
+  load: async (context) => (await import('./tasks.js')).loadTaskProbe(context),
+};
+
 /** In the order that they begin: the slowest to attach first. */
-export const PROBE_TYPES: ProbeType[] = [LEAKS, MEMORY, WAITS, ON_CPU];
+export const PROBE_TYPES: ProbeType[] = [LEAKS, ALLOCATIONS, TASKS, MEMORY, WAITS, ON_CPU];
 
 const kindsOf = (type: ProbeType, { flame_name }: Settings): KindName[] =>
   type.kinds.filter((kind) => flame_name[kind]);
@@ -42,7 +55,12 @@ export class ProbeSet {
     };
 
     for (const type of wanted.filter((type) => !kept.includes(type))) {
-      await attempt(type, () => started.set(type, type.load(context)).get(type)?.prepare?.());
+      await attempt(type, async () =>
+        started
+          .set(type, await type.load(context))
+          .get(type)
+          ?.prepare?.(),
+      );
     }
     for (const [type, probe] of started) {
       await attempt(type, () => {

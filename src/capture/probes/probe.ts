@@ -27,8 +27,13 @@ export interface ProbeContext {
   settle(): Promise<boolean>;
 }
 
-/** Hands over what a probe counted by itself, once the stacks of the aggregation are known. */
-export type Snapshot = (reader: SideReader) => void;
+/** What a probe has counted by itself. */
+export interface Snapshot {
+  /** Asks for the names of frames that are in no side. */
+  load?(reader: SideReader): void;
+  /** Hands it over, once the stacks of the aggregation are known. */
+  read(reader: SideReader): void;
+}
 
 /** The BPF programs behind one or more kinds, and the owner of their links. */
 export interface Probe {
@@ -54,5 +59,5 @@ export interface Probe {
 
 export interface ProbeType {
   kinds: KindName[];
-  load(context: ProbeContext): Probe;
+  load(context: ProbeContext): Probe | Promise<Probe>;
 }

@@ -5,7 +5,7 @@ import type { RuntimeFrame } from '../runtime.js';
 import { CHECK_MASK, type CodeReader, mixCheck } from '../runtime.js';
 import { readCompiledMethod } from './compiled-method.js';
 import type { Layout } from './layout.js';
-import { type Method, pathOfLine, readMethod } from './methods.js';
+import { type Method, pathOfLine, readMethod, readNewObject } from './methods.js';
 import { textAt } from './vm-structs.js';
 
 /** `enum hotspot_frame` in bpf/runtimes/hotspot/interpreter.h. */
@@ -13,6 +13,7 @@ export const HOTSPOT_FRAME = {
   interpreted: FRAME_TYPE.first_runtime,
   compiled: FRAME_TYPE.first_runtime + 1,
   stub: FRAME_TYPE.first_runtime + 2,
+  newObject: FRAME_TYPE.first_runtime + 3,
 };
 
 /** What no longer matches a frame's check value gives no name rather than another's. */
@@ -23,10 +24,15 @@ export function jvmCodeReader(layout: Layout, memory: ByteSource): CodeReader {
     methods.set(address, method);
     return method;
   };
-  return (frame) =>
-    frame.type === HOTSPOT_FRAME.compiled
+  return (frame) => {
+    if (frame.type === HOTSPOT_FRAME.newObject) {
+      const row = readNewObject(metadata, layout, frame.where, frame.check);
+      return row && oneFrame(row);
+    }
+    return frame.type === HOTSPOT_FRAME.compiled
       ? readCompiledMethod(memory, layout, { address: frame.where, check: frame.check }, methodAt)
       : readUncompiled(memory, frame, methodAt);
+  };
 }
 
 function readUncompiled(

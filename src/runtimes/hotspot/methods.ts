@@ -3,7 +3,7 @@ import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import type { CodeMapBuilder } from '../../profile/code-map.js';
 import type { FunctionRow } from '../../profile/frames.js';
-import { javaName } from '../../profile/java-names.js';
+import { javaName, javaTypeName } from '../../profile/java-names.js';
 import { CHECK_MASK, mixCheck } from '../runtime.js';
 import { type InlinedLine, kotlinLines } from './kotlin-lines.js';
 import type { Layout } from './layout.js';
@@ -34,6 +34,18 @@ function readSymbol(memory: ByteSource, layout: Layout, address: number, maxByte
   const length = Math.min(head.readUInt16LE(layout.symbolLength), maxBytes);
   if (length === 0) throw new FormatError('a name in the JVM is empty');
   return { head, text: decodeModifiedUtf8(memory.read(address + layout.symbolBody, length)) };
+}
+
+/** Gives the frame that ends an allocation's stack, unless the name at this address is another by now. */
+export function readNewObject(
+  memory: ByteSource,
+  layout: Layout,
+  name: number,
+  check: number,
+): FunctionRow | undefined {
+  const { head, text } = readSymbol(memory, layout, name);
+  const isSame = (mixCheck(0, head, layout.symbolMask) & CHECK_MASK) === check;
+  return isSame ? { kind: 'marker', name: `[new ${javaTypeName(text)}]` } : undefined;
 }
 
 export interface Method {

@@ -17,6 +17,8 @@ export const INGEST_TYPES: Readonly<
   io: { suffix: 'block_duration', metric: 'mutex', units: 'lock_nanoseconds', scale: 1000 },
   mem: { suffix: 'alloc_space', metric: 'memory', units: 'bytes', scale: 1 },
   memleak: { suffix: 'inuse_space', metric: 'memory', units: 'bytes', scale: 1 },
+  alloc: { suffix: 'alloc_in_new_tlab_bytes', metric: 'memory', units: 'bytes', scale: 1 },
+  tasks: { suffix: 'mutex_duration', metric: 'mutex', units: 'lock_nanoseconds', scale: 1000 },
 };
 
 export const SPY_NAME = 'stackprobe';

@@ -1,0 +1,77 @@
+// Reads the stacks of waiting goroutines while their process runs on; see `g` in Go's src/runtime/runtime2.go.
+import { readU64 } from '../../base/byte-cursor.js';
+import { type ByteSource, PagedSource } from '../../base/byte-source.js';
+import { FormatError } from '../../base/errors.js';
+import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import type { RuntimeTarget } from '../runtime.js';
+import { pickTasks } from '../task-sampling.js';
+import { type GoProgram, type GoStack, stackOf } from './go-program.js';
+
+const G = { stackEnd: 8, thread: 48, sp: 56, pc: 64, self: 72 };
+/** Go 1.23 added `syscallbp`, and 1.25 took `ret` out of `gobuf`. */
+const layoutOf = (minor: number) => ({ fp: minor >= 25 ? 96 : 104, status: minor === 23 || minor === 24 ? 152 : 144 });
+const REASON_AFTER_STATUS = 32;
+const [WAITING, SCANNING] = [4, 0x1000];
+const MAX_GOROUTINES = 2 ** 26;
+const MAX_STACK_BYTES = 64 << 10;
+const MAX_DEPTH = 256;
+
+/** It has no offsets if the goroutine waited but its stack did not hold still. */
+export interface WaitingGoroutines extends GoStack {
+  reason: string;
+  /** The number of goroutines that it stands for. */
+  count: number;
+}
+
+/** Follows the frame pointers through a copy of the top of a stack. */
+function returnsIn(stack: Buffer, start: number, pc: number, firstFp: number, root: number): number[] {
+  const returns = [pc];
+  for (let at = firstFp - start; at >= 0 && at + 16 <= stack.length && returns.length < MAX_DEPTH; ) {
+    returns.push(readU64(stack, at + 8));
+    const next = readU64(stack, at) - start;
+    if (returns.at(-1) === root || next <= at) break;
+    at = next;
+  }
+  return returns;
+}
+
+function readGoroutine(program: GoProgram, { memory, loadBias }: RuntimeTarget, address: number) {
+  const { fp, status } = layoutOf(program.minor);
+  const readState = () => memory.read(address, status + REASON_AFTER_STATUS + 1);
+  const isParked = (g: Buffer) => (g.readUInt32LE(status) & ~SCANNING) === WAITING && readU64(g, G.thread) === 0;
+  const g = readState();
+  if (readU64(g, G.self) !== address || !isParked(g)) return undefined;
+  // On arm64, a frame's pointer is to the word below it.
+  const start = readU64(g, G.sp) - 8;
+  const stackBytes = readU64(g, G.stackEnd) - start;
+  const walk = (source: ByteSource) => {
+    const stack = source.read(start, Math.min(stackBytes, MAX_STACK_BYTES));
+    return returnsIn(stack, start, readU64(g, G.pc), readU64(g, fp), loadBias + program.root);
+  };
+  // A stack counts only if it is the same twice, and its goroutine has neither run nor been moved in between.
+  const [first, after, second] = [walk(memory), readState(), walk(memory)];
+  const isStill =
+    isParked(after) &&
+    [G.stackEnd, G.sp, G.pc, fp].every((field) => readU64(g, field) === readU64(after, field)) &&
+    first.length === second.length &&
+    first.every((pc, depth) => pc === second[depth]);
+  const stack = isStill ? stackOf(program, loadBias, first) : undefined;
+  return { offsets: [], isCut: true, ...stack, reason: program.reasons[g[status + REASON_AFTER_STATUS]] || 'waiting' };
+}
+
+/** Looks at no more than `most` goroutines, however many there are. */
+export function sampleGoroutines(program: GoProgram, target: RuntimeTarget, most: number): WaitingGoroutines[] {
+  const slice = target.memory.read(target.loadBias + program.goroutines, 16);
+  const [array, count] = [readU64(slice), readU64(slice, 8)];
+  if (count > MAX_GOROUTINES) throw new FormatError(`it has over ${MAX_GOROUTINES} goroutines`);
+  const { indexes, share } = pickTasks(count, most);
+  const pointers = new PagedSource(target.memory, share > 64 ? 8 : 4096);
+  const found = new Map<string, WaitingGoroutines>();
+  for (const index of indexes) {
+    const waiting = unlessMalformed(() => readGoroutine(program, target, pointers.word(array + 8 * index)));
+    if (!waiting) continue;
+    const key = waiting.reason + waiting.offsets.join();
+    found.set(key, { ...waiting, count: (found.get(key)?.count ?? 0) + share });
+  }
+  return [...found.values()];
+}
