@@ -52,10 +52,12 @@ __noinline int read_mapping(u32 slot, u64 address)
 		index = narrow_search(index, step, address);
 	const struct saved_mapping *found = &mappings->all[bounded(index, MAX_SAVED_MAPPINGS)];
 	u64 file_id = found->file_id;
+	walk->mapping = (struct mapping){ found->start, found->end, found->file_base, file_id };
 	const struct code_file *file = bpf_map_lookup_elem(&files, &file_id);
-	if (!file || file->state == FILE_GENERATED_CODE)
-		return false;
-	walk->mapping = (struct mapping){ found->start, found->end, found->file_base, file_id, *file };
+	if (file_id && (!file || file->state == FILE_GENERATED_CODE))
+		walk->mapping.end = walk->mapping.start;
+	else if (file)
+		walk->mapping.file = *file;
 	return holds(&walk->mapping, address);
 }
 

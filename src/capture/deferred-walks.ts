@@ -22,6 +22,7 @@ import {
   WALK_ENDS,
 } from '../linux/records.js';
 import type { Preloader } from '../symbolize/preloader.js';
+import type { Mapping } from '../targets/mappings.js';
 import type { Process } from '../targets/process-table.js';
 import type { Kernel } from './kernel.js';
 
@@ -45,6 +46,7 @@ class SavedMappings {
   /** Undefined while they are being read. */
   files?: FileMapping[];
   private starts: number[] = [];
+  private generated: Mapping[] = [];
   private readonly listed = new Pending();
   private readonly searched = new Set<Buffer>();
   private readonly loads = new Map<FileMapping, Promise<unknown>>();
@@ -55,8 +57,9 @@ class SavedMappings {
   ) {
     void preloader
       .mappedFilesIn(process, this.listed.end)
-      .catch(() => ({ mappedFiles: [] }))
-      .then(({ mappedFiles }) => {
+      .catch(() => ({ mappings: [], mappedFiles: [] }))
+      .then(({ mappings, mappedFiles }) => {
+        this.generated = mappings.filter(({ path }) => path === '');
         this.files = mappedFiles.slice(0, MAX_SAVED_MAPPINGS);
         this.starts = this.files.map(({ mapping }) => mapping.start);
         for (const page of this.searched) this.loadFilesIn(page);
@@ -67,8 +70,14 @@ class SavedMappings {
   /** As `struct saved_mappings`. */
   get record(): Buffer {
     const record = Buffer.alloc(MAX_SAVED_MAPPINGS * SAVED_MAPPING.bytes, 0xff);
-    for (const [index, file] of (this.files ?? []).entries()) {
-      const fields = [file.mapping.start, file.mapping.end, fileBaseOf(file), file.facts.id];
+    const all = [
+      ...(this.files ?? []).map((file) => [file.mapping.start, file.mapping.end, fileBaseOf(file), file.facts.id]),
+      ...this.generated.map(({ start, end }) => [start, end, start, 0]),
+    ];
+    for (const [index, fields] of all
+      .slice(0, MAX_SAVED_MAPPINGS)
+      .sort(([one], [other]) => one - other)
+      .entries()) {
       Buffer.concat(fields.map((field) => u64(BigInt.asUintN(64, BigInt(field))))).copy(
         record,
         index * SAVED_MAPPING.bytes,
@@ -139,8 +148,7 @@ export class DeferredWalks {
     const side = this.sides.get(epoch) ?? new SavedSide();
     this.sides.set(epoch, side);
     const savedBytes = [...this.sides.values()].reduce((sum, { bytes }) => sum + bytes, 0);
-    // Our own JavaScript is never read, so our stacks would end in generated code.
-    if (savedBytes >= MAX_SAVED_BYTES || process.isExcluded || process.isOurs) return;
+    if (savedBytes >= MAX_SAVED_BYTES || process.isExcluded) return;
     const body = Buffer.from(record.subarray(SAMPLE_RECORD.bytes));
     side.bytes += body.length;
     if (record.readUInt32LE(SAMPLE_RECORD.flags) & SAMPLE_FLAG.is_page)

@@ -30,6 +30,8 @@ export interface Asker {
   handles?: Handle[];
   /** `urgent` goes first, as its answer may soon be gone. `batch` is not worth the start of another reader. */
   pace?: 'urgent' | 'batch' | 'long';
+  /** It is for stackprobe's own samples, which matter least. */
+  isOurs?: boolean;
   /** The answer may never come, so nothing should wait for it. */
   onStall?(): void;
 }
@@ -47,6 +49,8 @@ interface Reader {
   state: 'ready' | 'stalled' | 'abandoned';
   /** Until then, another would be no quicker to answer. */
   hasStarted?: boolean;
+  /** It has grown by that, and has the code for it compiled. */
+  hasReadLargeFile?: boolean;
   lifetime: ReaderLifetime;
   /** When it last began or ended a job, and when it last made progress. */
   sinceMs: number;
@@ -105,7 +109,7 @@ export class Readers {
     const stuck = [...this.readers].filter(({ state, job }) => state !== 'ready' && job);
     if (stuck.length > 0 || this.isClosed) this.queue = this.queue.filter((job) => this.survives(job, stuck));
     for (let job = this.nextJob(); job; job = this.nextJob()) {
-      const reader = this.freeReader();
+      const reader = this.freeReader(job);
       if (!reader) break;
       this.queue.splice(this.queue.indexOf(job), 1);
       this.run(reader, job);
@@ -141,15 +145,20 @@ export class Readers {
       if (own.length >= MAX_WORKING_FOR_USER || (slowness && own.some((other) => slownessOf(other) === slowness)))
         continue;
       const givesWay = slowness !== undefined && own.some(slownessOf);
-      const load = own.length + Number(job.uid === this.lastUid && job.pace !== 'urgent') + Number(givesWay) / 2;
+      // Stacks are cut until a table is built, whereas symbols are not needed until the drain.
+      const lateness = job.pace === 'long' ? Number(job.name === 'symbols') / 4 + (job.isOurs ? 1 / 8 : 0) : 0;
+      const delay = Number(givesWay) / 2 + lateness;
+      const load = own.length + Number(job.uid === this.lastUid && job.pace !== 'urgent') + delay;
       if (!best || load < best.load) best = { job, load };
       if (load === 0) break;
     }
     return best?.job;
   }
 
-  private freeReader(): Reader | undefined {
-    const working = [...this.readers].filter(({ state }) => state === 'ready');
+  private freeReader({ pace }: Job): Reader | undefined {
+    // Large files go to one reader and all else to another, so that only one grows, and it can end when they are read.
+    const rankOf = ({ hasReadLargeFile = false }: Reader) => Number(hasReadLargeFile !== (pace === 'long'));
+    const working = [...this.readers].filter(({ state }) => state === 'ready').sort((a, b) => rankOf(a) - rankOf(b));
     const allCanWait = this.queue.every(canWait);
     const isSlow = ({ job, sinceMs, hasStarted }: Reader) =>
       (job?.pace === 'long' && !allCanWait) ||
@@ -202,6 +211,7 @@ export class Readers {
       return;
     }
     this.lastUid = job.uid;
+    reader.hasReadLargeFile ||= job.pace === 'long';
     Object.assign(reader, { job, sinceMs: performance.now(), activeAtMs: performance.now() });
     reader.process.send({ name: job.name, argument: job.argument }, fds);
   }

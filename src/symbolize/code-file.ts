@@ -11,6 +11,7 @@ import type { Holding } from './memory-budget.js';
 export interface Account {
   readonly id: number;
   readonly uid: number;
+  readonly isOurs?: boolean;
 }
 
 let versionsMade = 0;

@@ -51,13 +51,13 @@ export class Preloader {
   async mappedFilesIn(
     process: Process,
     onStall?: () => void,
-  ): Promise<{ tid: number; mappedFiles: (MappedFile & { mapping: Mapping })[] }> {
+  ): Promise<{ tid: number; mappings: Mapping[]; mappedFiles: (MappedFile & { mapping: Mapping })[] }> {
     const { tid, mappings } = await readMappings(this.handles, process, onStall);
     const mappedFiles = mappings.flatMap((mapping) => {
       const mappedFile = this.processCode.mappedFileOf(process, tid, mapping);
       return mappedFile ? { ...mappedFile, mapping } : [];
     });
-    return { tid, mappedFiles };
+    return { tid, mappings, mappedFiles };
   }
 
   /** Resolves when the file is read, or has stalled. */

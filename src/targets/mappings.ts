@@ -5,18 +5,18 @@ import type { Handle, Handles, Owner } from './handles.js';
 
 /** Room for the kernel's default limit of 65,530 mappings. */
 const MAX_MAPS_BYTES = 16 << 20;
-const MAPS_LINE = /^([0-9a-f]+)-([0-9a-f]+) ..x. ([0-9a-f]+) \S+ \d+ +(.+)$/gm;
+const MAPS_LINE = /^([0-9a-f]+)-([0-9a-f]+) ..x. ([0-9a-f]+) \S+ \d+ *(.*)$/gm;
 const MAX_THREADS_TRIED = 4;
 
 export interface Mapping {
   start: number;
   end: number;
   fileOffset: number;
-  /** A path in the process's root, or a name such as `[vdso]`. */
+  /** A path in the process's root, a name such as `[vdso]`, or nothing for generated code. */
   path: string;
 }
 
-/** The named, executable mappings in the text of `/proc/PID/maps`. */
+/** The executable mappings in the text of `/proc/PID/maps`. */
 export function codeMappingsIn(maps: string): Mapping[] {
   return [...maps.matchAll(MAPS_LINE)].map(([, start, end, offset, path]) => ({
     start: Number.parseInt(start, 16),

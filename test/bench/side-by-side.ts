@@ -91,6 +91,8 @@ async function measure(command, folder) {
   // A service that the CPU budget has slowed has not done the same work as the peer.
   const slowdown = Math.max(...statistics.slice(3).map((line) => line.slowdown));
   const shares = { storedBytesPerSample: storedBytesPerSample(folder), stacks: sharesIn(folder) };
+  const { cut, weight } = statistics[0].kinds.oncpu;
+  figures.start.firstCutPercent = (100 * sum(Object.values(cut))) / weight;
   return { ...figures, samplesPerAggregation: sum(samples) / samples.length, slowdown, ...shares };
 }
 
@@ -116,8 +118,7 @@ const peerOptions = '-collection-agent=127.0.0.1:4317 -disable-tls -samples-per-
 const measured = await withBpfTiming(() => {
   const runs = {
     ...Object.fromEntries(cores.map((count) => [`cores${count}`, measureAtRateOf(count)])),
-    stackprobe: cores.length === 0 && measureOurs(STACKPROBE),
-    withWaits: waits && measureOurs(STACKPROBE, 'flame_name = { offcpu = true }'),
+    stackprobe: cores.length === 0 && measureOurs(STACKPROBE, `flame_name = { offcpu = ${Boolean(waits)} }`),
     baseline: baseline && measureOurs([process.execPath, baseline]),
     otel: otel && measure([otel, ...peerOptions.split(' ')]),
   };
