@@ -120,7 +120,9 @@ export class Drains {
     await symbolizer.settle(timeout);
     if (symbolizer.wantsLines) {
       const shares = drain.readsAllLines || snapshots?.length ? undefined : reader.sharesLackingLines(side, samples);
-      await symbolizer.readLines(shares, timeout, drain.lineTimeoutMs);
+      // A crash's stack comes only once, so its lines are given as long as names are.
+      const hasCrash = shares && [...shares.values()].includes(Infinity);
+      await symbolizer.readLines(shares, timeout, hasCrash ? drain.timeoutMs : drain.lineTimeoutMs);
     }
     reader.readSide(side, samples);
     for (const snapshot of snapshots ?? []) snapshot.read(reader);

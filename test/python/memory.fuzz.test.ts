@@ -73,7 +73,8 @@ test('any table of offsets is refused, or keeps the walker within its buffer', (
   const words = fc.array(fc.oneof(fc.nat(280), fc.nat()), { minLength: 80, maxLength: 80 });
   fc.assert(
     fc.property(fc.constantFrom(13, 14), words, (minor, values) => {
-      const table = Buffer.concat([Buffer.from('xdebugpy'), Buffer.from(BigUint64Array.from(values, BigInt).buffer)]);
+      const offsets = Buffer.from(BigUint64Array.from(values, BigInt).buffer);
+      const table = Buffer.concat([Buffer.from('xdebugpy'), offsets], 4096);
       try {
         assert.ok(layoutOf(minor, bufferSource(table), 0).frameBytes < 256);
       } catch (error) {

@@ -2,6 +2,7 @@
 
 import { statfsSync } from 'node:fs';
 import { statfs } from 'node:fs/promises';
+import { Pending } from '../../base/pending.js';
 import { spaceOf, storedBytes } from '../../store/atomic-file.js';
 import { HOUR_MS } from '../../store/layout.js';
 
@@ -109,6 +110,8 @@ export function headroomWithin(limits: SpaceLimit[], windowBytes: number): numbe
 
 /** Tells the service when retention has to run, without a look at any file. */
 export class SpaceWatch {
+  /** Until it is over, nothing is known of the room. */
+  readonly firstMeasure = new Pending();
   private volumes: Volume[] = [];
   /** What `storedBytes` may reach, and what it was when the last window closed. */
   private maxCounted = Infinity;
@@ -128,6 +131,7 @@ export class SpaceWatch {
     for (const volume of volumes.filter(({ device }) => !this.others.some((seen) => seen.device === device)))
       this.others.push({ atMs: performance.now(), device: volume.device, bytes: firstGuessOfLasting(volume) });
     [this.volumes, this.maxCounted] = [volumes, maxCounted];
+    this.firstMeasure.end();
   }
 
   windowClosed(): void {

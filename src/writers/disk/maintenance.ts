@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { withDeadline } from '../../base/deadline.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { SideProcess } from '../../base/side-process.js';
@@ -13,6 +14,8 @@ const TIMEOUT_MS = 30 * 60_000;
 const CHECK_EVERY_MS = 60_000;
 /** This holds if the job could not say when it is next due. */
 const RETRY_MS = 3600_000;
+/** A closed window waits this long for the first run to tell how much room there is. */
+const FIRST_MEASURE_TIMEOUT_MS = 5000;
 
 interface MaintenanceOptions {
   nowMs?: number;
@@ -54,6 +57,7 @@ export async function maintain(settings: Settings, options: MaintenanceOptions =
     return undefined;
   } finally {
     signal?.removeEventListener('abort', stop);
+    space.firstMeasure.end();
     stop();
   }
 }
@@ -83,7 +87,10 @@ export function scheduleMaintenance(settings: Settings, onFailure: () => void): 
   const running = runOnSchedule();
   return {
     async keepRoom(hasClosedWindow) {
-      if (hasClosedWindow) common.space.windowClosed();
+      if (hasClosedWindow) {
+        common.space.windowClosed();
+        await withDeadline(common.space.firstMeasure.over, FIRST_MEASURE_TIMEOUT_MS);
+      }
       if (await common.space.needsRoom()) await maintain(settings, { ...common, isRetentionOnly: true });
     },
     async stop() {
