@@ -37,7 +37,7 @@ function adviceOnHeaps({ kind, tree }: Profile): string | undefined {
   const heaps = [...UNSEEN_HEAPS, ...(kind === 'mem' ? UNSEEN_BY_MEM : [])]
     .filter(([, frames]) => tree.names.some((name) => frames.test(name)))
     .map(([runtime, , remedy]) => `${runtime}'s heap${remedy ? ` (${remedy})` : ''}`);
-  const what = kind === 'mem' ? 'who first touched the pages, and not who allocates' : 'the pages, and not who keeps';
+  const what = kind === 'mem' ? 'who first touched the pages, and not who allocates' : 'the size, and not who keeps';
   return heaps.length > 0 ? `${kind} sees only ${what} the objects in ${heaps.join(' or ')}` : undefined;
 }
 

@@ -65,6 +65,10 @@ const PATTERNS: [number, RegExp][] = [
   ],
   [MARKS.open, /^(\[(chan receive|select|IO wait|semacquire|sync\.(Cond|WaitGroup)\.Wait).*\])$/],
   [MARKS.sleep, /^time\.Sleep$/],
+  // These are the same for asyncio.
+  [MARKS.stalled, /^(Lock|Semaphore)\.acquire$/],
+  [MARKS.forWork, /^Server\.(serve_forever|wait_closed)$/],
+  [MARKS.open, /^\[await \w+\]$/],
 ];
 /** The names that people give to the function in which a thread waits for its next job. */
 const TAKES_WORK =

@@ -122,6 +122,7 @@ async function explain(options: ExplainOptions): Promise<void> {
         },
         waker: waker && { service: waker.service, function: waker.name },
         cause: finding.cause && { service: finding.cause.service, function: finding.cause.name },
+        candidates: finding.candidates?.map((site) => ({ function: site.name, file: site.file, line: site.line })),
         ...{ signal: finding.signal, stack: finding.stack, count: finding.count },
         period: finding.periodMs && finding.periodMs / 1000,
         command: commandFor(finding, options),

@@ -71,10 +71,12 @@ export class CodeMapBuilder {
   }
 }
 
-/** For code with no lines. */
-export const oneFrame = (row: FunctionRow): CodeMap => new CodeMapBuilder(row).build();
-
 export const NO_FRAMES: CodeMap = { functions: [], paths: new Int32Array(), stretches: new Int32Array() };
+
+const OWN_PATH = Int16Array.of(OUTERMOST, 0, 0);
+
+/** Gives the map of code that has no lines. */
+export const oneFrame = (row: FunctionRow): CodeMap => ({ ...NO_FRAMES, functions: [row], paths: OWN_PATH });
 
 /** Stands for the position of a call. Where a map has points, a call has one of its own or its place is not known. */
 export const ofCall = (position: number): number => -2 - position;

@@ -20,6 +20,9 @@ export const TIMER = '[timer]';
 export const WOKEN_BY = '[woken by]';
 /** Functions may be inlined here, but the compiler has not said which. */
 export const MAYBE_INLINED = '[maybe inlined]';
+/** These two stand for the objects and the classes that a JVM has kept, whoever made them. */
+export const JVM_HEAP = '[JVM heap after collection]';
+export const JVM_CLASSES = '[JVM class metadata]';
 /** Code in no file and in no perf map. */
 export const UNKNOWN = '[unknown]';
 
@@ -93,7 +96,7 @@ export function nameIn(text: string, { kind, file }: FunctionRow): string {
 }
 
 const MARKER =
-  /^\[(lost|truncated|maybe inlined|running|runqueue|lock|sleep|waiting|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools|new \S+|(chan|select|sync\.|GC |IO wait|semacquire)[\w .()]*)\]$/;
+  /^\[(lost|truncated|maybe inlined|running|runqueue|lock|sleep|waiting|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools|new \S+|JVM [\w ]+|await \w+|(chan|select|sync\.|GC |IO wait|semacquire)[\w .()]*)\]$/;
 const KIND_BY_SUFFIX = new Map(Object.entries(SUFFIXES).map(([kind, suffix]) => [suffix as string, kind as FrameKind]));
 
 /** As much as a frame's text says of it, for folded text and for version 1 of the store, which have nothing else. */

@@ -8,7 +8,7 @@ import type { Rights } from '../linux/rights.js';
 import type { FilePlace } from '../linux/target-files.js';
 import { batchOf, type CodeBatch } from '../profile/code-map.js';
 import { runtimeWithId } from '../runtimes/registry.js';
-import { type Attachment, type RuntimeFrame, type TargetFiles, UnsupportedRuntime } from '../runtimes/runtime.js';
+import { type Attachment, orUnsupported, type RuntimeFrame, type TargetFiles } from '../runtimes/runtime.js';
 import { openIfThere } from './opening.js';
 
 /** `/proc/PID/mem` stays with the program that ran when it was opened: after an exit or an exec, reads fail. */
@@ -37,12 +37,8 @@ export const PROCESS_REQUESTS = {
     { id, binary, loadBias }: { id: number; binary: unknown; loadBias: number },
     [memory]: number[],
   ): Attachment | { unsupported: string } | undefined {
-    try {
-      return unlessMalformed(() => runtimeWithId(id).attach(binary, { memory: memoryOf(memory), loadBias }));
-    } catch (error) {
-      if (error instanceof UnsupportedRuntime) return { unsupported: error.message };
-      throw error;
-    }
+    const target = { memory: memoryOf(memory), loadBias };
+    return orUnsupported(() => unlessMalformed(() => runtimeWithId(id).attach(binary, target)));
   },
 
   code(

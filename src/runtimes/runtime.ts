@@ -87,3 +87,13 @@ export const wordsOf = (fields: Record<string, number>): Uint8Array =>
 
 /** The message is logged, and that process keeps its native frames. */
 export class UnsupportedRuntime extends Error {}
+
+/** Turns that error into plain data, which a reader can send. */
+export function orUnsupported<T>(read: () => T): T | { unsupported: string } {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof UnsupportedRuntime) return { unsupported: error.message };
+    throw error;
+  }
+}

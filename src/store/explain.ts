@@ -3,10 +3,10 @@ import { Activity, chargesOf } from '../analysis/findings/activity.js';
 import { type Candidate, detect, distinct, importanceOf, sharedMs } from '../analysis/findings/detect.js';
 import { caughtUp, deathsIn, starvingIn, throttlingIn } from '../analysis/findings/event-findings.js';
 import { evidenceSpanOf, type Finding, summaryOf } from '../analysis/findings/finding.js';
-import { heaviestCharge, hottestLineOf, withParticulars } from '../analysis/findings/particulars.js';
+import { heaviestCharge, heaviestSites, hottestLineOf, withParticulars } from '../analysis/findings/particulars.js';
 import { growthIn } from '../analysis/findings/rises.js';
 import type { ServiceEvent } from '../profile/events.js';
-import { type FunctionRow, OWN_SERVICE, spell } from '../profile/frames.js';
+import { type FunctionRow, JVM_HEAP, OWN_SERVICE, spell } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { Catalog } from './catalog.js';
@@ -137,20 +137,22 @@ async function withFunction(
   return { ...candidate, name, ...hottestLineOf(profile.tree, name) };
 }
 
-/** Names the function that allocated most while a collector was busy. */
+/** Names the functions that allocated most while a collector was busy, or while a JVM's heap grew. */
 async function withAllocator(
   flameDir: string,
   candidate: Candidate,
   { filter, own, names }: Inquiry,
 ): Promise<Candidate> {
-  const { fromMs, untilMs, service } = candidate;
+  const { fromMs, untilMs, service, pattern } = candidate;
   const range = { fromMs, untilMs: Math.min(untilMs, fromMs + MAX_SAMPLE_MS) };
   const { profile } = await queryStore(flameDir, {
     kind: 'alloc',
     range,
     filter: { ...filter, service: [service] },
+    detail: { places: pattern === 'growth' },
     names,
   });
+  if (pattern === 'growth') return { ...candidate, candidates: heaviestSites(profile.tree, own) };
   const name = heaviestCharge(profile.tree, own);
   return name ? { ...candidate, cause: { service, name } } : candidate;
 }
@@ -160,7 +162,8 @@ async function particularsOf(flameDir: string, candidate: Candidate, inquiry: In
   const { kind, fromMs, untilMs, service, name, pattern } = candidate;
   const { filter, own, names } = inquiry;
   if (pattern === 'crash') return candidate;
-  if (pattern === 'gc' && inquiry.kinds.includes('alloc')) return withAllocator(flameDir, candidate, inquiry);
+  if ((pattern === 'gc' || name === JVM_HEAP) && inquiry.kinds.includes('alloc'))
+    return withAllocator(flameDir, candidate, inquiry);
   if (name === '') return withFunction(flameDir, candidate, inquiry);
   const range = KINDS[kind].isLevel
     ? { fromMs: untilMs - 1, untilMs: untilMs - 1 }

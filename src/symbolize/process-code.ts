@@ -36,7 +36,11 @@ interface Inspected {
   cause: UnnamedCause;
 }
 
-function loadBiasOf({ code }: FileTraits, { start, end, fileOffset }: Mapping): number | undefined {
+/** Gives what to add to an address in a file for its address in a process that has this mapping of the file's code. */
+export function loadBiasOf(
+  { code }: Pick<FileTraits, 'code'>,
+  { start, end, fileOffset }: Mapping,
+): number | undefined {
   const segment = code.find(
     ({ offset, fileSize }) => offset < fileOffset + end - start && offset + fileSize > fileOffset,
   );

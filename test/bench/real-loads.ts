@@ -34,7 +34,7 @@ async function browse(port, paths) {
   await until(url, async () => (await fetch(url + paths[0]).catch(() => undefined))?.ok, 120_000, 200);
   const script = `local paths, at = {${paths.map((path) => `"${path}"`)}}, 0
     request = function() at = at % #paths + 1; return wrk.format("GET", paths[at]) end`;
-  quietly(['wrk', '-t1', '-c2', '-d10h', '-s', join(folderWith({ 'pages.lua': script }), 'pages.lua'), url]);
+  return quietly(['wrk', '-t1', '-c2', '-d10h', '-s', join(folderWith({ 'pages.lua': script }), 'pages.lua'), url]);
 }
 
 function javac() {
@@ -124,12 +124,12 @@ async function tomcat() {
   const server = quietly(['/usr/bin/java', '-Xmx512m', ...home, '-cp', jars, 'org.apache.catalina.startup.Bootstrap']);
   const servlets = ['HelloWorld', 'RequestInfo', 'RequestHeader', 'RequestParam', 'Cookie'];
   const pages = ['el/basic-arithmetic', 'el/functions', 'el/composite', 'tagfiles/products', 'simpletag/repeat'];
-  await browse(8004, [
+  const client = await browse(8004, [
     ...servlets.map((name) => `/servlets/servlet/${name}Example`),
     ...pages.map((page) => `/jsp/jsp2/${page}.jsp`),
     '/index.html',
   ]);
-  return server;
+  return { ...server, client };
 }
 
 async function httpbin() {

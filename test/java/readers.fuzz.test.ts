@@ -17,7 +17,7 @@ import { kotlinLines } from '../../src/runtimes/hotspot/kotlin-lines.js';
 import { layoutOf } from '../../src/runtimes/hotspot/layout.js';
 import { loopOfPoll } from '../../src/runtimes/hotspot/loops.js';
 import { readMethod } from '../../src/runtimes/hotspot/methods.js';
-import { readVmStructs, textAt, VM_STRUCTS_SYMBOLS, wordAt } from '../../src/runtimes/hotspot/vm-structs.js';
+import { readVmStructs, VM_STRUCTS_SYMBOLS, wordAt } from '../../src/runtimes/hotspot/vm-structs.js';
 import { walkerFields } from '../../src/runtimes/hotspot/walker-layout.js';
 import { UnsupportedRuntime } from '../../src/runtimes/runtime.js';
 import { openElf } from '../elf/fixtures.js';
@@ -25,6 +25,7 @@ import { REPO } from '../support/cli.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { startWorkload } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
+import { textAt } from '../target-text.js';
 import { JDKS } from './jdks.js';
 
 function namerOf(layout, memory) {

@@ -1,8 +1,15 @@
-import { rowOfText, UNKNOWN, WAIT } from '../../profile/frames.js';
+import { JVM_CLASSES, JVM_HEAP, rowOfText, UNKNOWN, WAIT } from '../../profile/frames.js';
 import { hasIdleWaits, type KindName } from '../../profile/kinds.js';
 import { localClock } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
 import { formatCount, formatRate, formatValue, rateOf, unitOf } from '../../profile/units.js';
+
+/** A function's frame, and its line that matters most. */
+export interface Site {
+  name: string;
+  file?: string;
+  line?: number;
+}
 
 export interface Finding extends Span {
   kind: KindName;
@@ -33,6 +40,8 @@ export interface Finding extends Span {
   waker?: { service: string; name: string };
   /** For `starved`, who had the CPUs. For a stall, what its waker did meanwhile. For `gc`, who allocated most. */
   cause?: { service: string; name: string };
+  /** For the growth of a JVM's heap, these allocated most. Nothing tells whether their objects are the ones that stay. */
+  candidates?: Site[];
   /** What most of a stall's waits were for, such as `[lock]`. */
   reason?: string;
   /** The number of deaths, of bursts, of waits or of tasks. */
@@ -76,8 +85,16 @@ const isNamed = (name: string): boolean => name !== '' && !name.includes('+0x') 
 
 const inFunction = (name: string): string => (isNamed(name) ? `, in ${name}` : '');
 
-/** Says who ended a stall or took the CPUs. */
-function othersIn({ pattern, waker, cause }: Omit<Finding, 'summary'>): string {
+const placeOf = ({ name, file, line }: Site): string => (line ? `${rowOfText(name).name} at ${file}:${line}` : name);
+
+const KEPT_IN: Record<string, string> = {
+  [JVM_HEAP]: 'on its Java heap, after collections',
+  [JVM_CLASSES]: 'in loaded classes',
+};
+
+/** Says who ended a stall, took the CPUs or allocated. */
+function othersIn({ pattern, waker, cause, candidates }: Omit<Finding, 'summary'>): string {
+  if (candidates?.length) return ` The candidates, which allocate most, are ${candidates.map(placeOf).join(', ')}.`;
   if (pattern === 'starved' && cause) return ` ${cause.service} had the CPUs${inFunction(cause.name)}.`;
   if (pattern === 'gc' && cause) return ` Most was allocated in ${cause.name}.`;
   if (!waker) return '';
@@ -87,12 +104,12 @@ function othersIn({ pattern, waker, cause }: Omit<Finding, 'summary'>): string {
 }
 
 export function summaryOf(finding: Omit<Finding, 'summary'>): string {
-  const { kind, pattern, fromMs, untilMs, isOngoing, service, name, weight, usual, file, line } = finding;
+  const { kind, pattern, fromMs, untilMs, isOngoing, service, name, weight, usual } = finding;
   const { count = 1, periodMs = 0, signal } = finding;
   const lengthMs = untilMs - fromMs;
   const lasting = isDeath(finding) ? '' : `, for ${durationOf(lengthMs)}`;
   const when = isOngoing ? `Since ${clockOf(fromMs)}` : `At ${clockOf(fromMs)}${lasting}`;
-  const where = line ? `${rowOfText(name).name} at ${file}:${line}` : name;
+  const where = placeOf(finding);
   const amount = formatValue(weight, unitOf(kind));
   const rateKind = pattern === 'throttled' || pattern === 'starved' ? 'offcpu' : kind;
   const [now, before] = [weight + usual, usual].map((each) => formatRate(rateKind, rateOf(kind, each, lengthMs)));
@@ -105,7 +122,7 @@ export function summaryOf(finding: Omit<Finding, 'summary'>): string {
     burst: `${more} in ${where}: ${rates}`,
     step: `${more} in ${where}: ${rates}`,
     gc: `${more} on collecting garbage: ${rates}`,
-    growth: `${service} ${isOngoing ? 'has kept' : 'kept'} ${amount} more, growing steadily by ${formatValue((weight * 60_000) / lengthMs, 'bytes')} a minute, allocated in ${where}`,
+    growth: `${service} ${isOngoing ? 'has kept' : 'kept'} ${amount} more, growing steadily by ${formatValue((weight * 60_000) / lengthMs, 'bytes')} a minute, ${name === JVM_HEAP || name === JVM_CLASSES ? KEPT_IN[name] : `allocated in ${where}`}`,
     stall: `${service} waited ${amount} more than usual${REASON_WORDS[finding.reason ?? ''] ?? ''} in ${where}${count > 1 ? `, ${formatCount(count)} times` : ''}: ${rates}`,
     pileup: `${service} has ${formatCount(count)} more tasks suspended in ${where}, and their number ${isOngoing ? 'grows' : 'grew'} steadily`,
     recurring: `${service} used ${formatValue(weight / count, 'microseconds')} of CPU at once every ${durationOf(periodMs)} in ${where}, ${formatCount(count)} times`,

@@ -15,12 +15,16 @@ import { waitReasons } from '../wait-reasons.js';
 import { sharedTimeOf, waitedUs, wakersWork } from '../wakers.js';
 import { chargesOf, noStalls } from './activity.js';
 import type { Candidate } from './detect.js';
+import type { Site } from './finding.js';
 
 /** Of the time stalled, for a waker to be named. */
 const MIN_WAKER_SHARE = 0.3;
 
 /** In a convoy most waiters are woken by the one ahead of them, and only the first by the cause. */
 const MIN_CAUSE_SHARE = 0.03;
+
+const MAX_SITES = 3;
+const MIN_SITE_SHARE = 0.02;
 
 interface Waker {
   service: string;
@@ -73,17 +77,24 @@ function exactSpanOf({ times }: Profile, { fromMs, untilMs, usual, weight }: Can
   return span.fromMs < span.untilMs ? span : { fromMs, untilMs };
 }
 
-/** Gives the key with the most weight, or nothing for an empty tree. */
-function heaviestBy<Key>(tree: CallTree, keyOf: (node: number) => Key): Key | undefined {
+/** Gives each key with its weight, heaviest first. */
+function rankedBy<Key>(tree: CallTree, keyOf: (node: number) => Key): [Key, number][] {
   const weights = new Map<Key, number>();
   for (let node = 1; node < tree.size; node++)
     if (tree.selfOf(node) > 0) weights.set(keyOf(node), (weights.get(keyOf(node)) ?? 0) + tree.selfOf(node));
-  return [...weights].sort(([, a], [, b]) => b - a)[0]?.[0];
+  return [...weights].sort(([, a], [, b]) => b - a);
+}
+
+/** Gives the few own functions that are each charged with a good part of the weight, with their hottest lines. */
+export function heaviestSites(tree: CallTree, own?: string[]): Site[] {
+  return rankedBy(tree, chargedNames(tree, own))
+    .filter(([, weight], rank) => rank < MAX_SITES && weight >= MIN_SITE_SHARE * tree.total)
+    .map(([name]) => ({ name, ...hottestLineOf(tree, name) }));
 }
 
 /** Gives the own function that most of the weight is charged to. It is empty if there is no weight. */
 export const heaviestCharge = (tree: CallTree, own?: string[]): string =>
-  heaviestBy(tree, chargedNames(tree, own)) ?? '';
+  rankedBy(tree, chargedNames(tree, own))[0]?.[0] ?? '';
 
 export function hottestLineOf(tree: CallTree, name: string): Pick<Candidate, 'file' | 'line'> {
   // In a recursion, the line that matters is the innermost.
@@ -116,7 +127,7 @@ export async function withParticulars(
   if (pattern !== 'stall' || kind === 'tasks') return found;
 
   const waker = wakerOf(part, profile, candidate, own);
-  found.reason = heaviestBy(part.tree, waitReasons(part.tree));
+  found.reason = rankedBy(part.tree, waitReasons(part.tree))[0]?.[0];
   if (waker?.name === TIMER && found.reason === WAIT.other) return undefined;
   // Of a long stall, only the start has been read.
   if ((profile.span?.untilMs ?? 0) >= untilMs - 1000) {

@@ -8,6 +8,8 @@ export const RUNS_PER_BLOCK = 128;
 export const TAG = { symbol: 's', plain: 'p', stub: 't', unnamed: 'u' } as const;
 /** A run's text is at most a tag and a name. */
 const MAX_BLOCK_BYTES = RUNS_PER_BLOCK * 16384;
+const CHUNK_BYTES = 8000;
+const MAX_INFLATED_BYTES = 4 << 20;
 
 /** A file's code as runs of offsets, each with a text. The texts are joined by zeros, and deflated in blocks. */
 export interface SymbolDigest {
@@ -26,8 +28,9 @@ export type FunctionName =
 
 /** Finds the functions of one file. */
 export class FileSymbols {
-  private lastBlock?: { index: number; bytes: Buffer };
-
+  /** The blocks that have been inflated since the last `rest`. A first drain asks for several names of each. */
+  private readonly blocks = new Map<number, Buffer>();
+  private inflatedBytes = 0;
   private readonly digest: SymbolDigest;
 
   constructor({ code, starts, blockEnds, text }: SymbolDigest) {
@@ -65,19 +68,25 @@ export class FileSymbols {
     return { start, end: start + starts[run + 1] - starts[run] };
   }
 
-  /** Lets go of the block last read. */
+  /** Lets go of the inflated blocks. */
   rest(): void {
-    this.lastBlock = undefined;
+    if (this.blocks.size > 0) this.blocks.clear();
+    this.inflatedBytes = 0;
+  }
+
+  private inflate(index: number): Buffer {
+    const { text, blockEnds } = this.digest;
+    const block = text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]);
+    const bytes = inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES, chunkSize: CHUNK_BYTES });
+    if (this.inflatedBytes > MAX_INFLATED_BYTES) this.rest();
+    this.inflatedBytes += Math.max(bytes.length, CHUNK_BYTES);
+    this.blocks.set(index, bytes);
+    return bytes;
   }
 
   private textOf(run: number): string {
     const index = Math.floor(run / RUNS_PER_BLOCK);
-    if (index !== this.lastBlock?.index) {
-      const { text, blockEnds } = this.digest;
-      const block = text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]);
-      this.lastBlock = { index, bytes: inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES, chunkSize: 8000 }) };
-    }
-    const { bytes } = this.lastBlock;
+    const bytes = this.blocks.get(index) ?? this.inflate(index);
     let start = 0;
     for (let skipped = 0; skipped < run % RUNS_PER_BLOCK; skipped++) start = bytes.indexOf(0, start) + 1;
     const end = bytes.indexOf(0, start);

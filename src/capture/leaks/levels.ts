@@ -53,8 +53,8 @@ export class Levels {
     for (const process of this.mappings.keys()) if (!counts(process)) this.forgetMappings(process);
   }
 
-  /** `hasGoHeap` tells the processes whose Go heaps are counted from their own records. */
-  snapshot(counts: (process: Process) => boolean, hasGoHeap: (process: SampledProcess) => boolean): Snapshot {
+  /** `hasHeap` tells the processes whose managed heaps are counted from their own records. */
+  snapshot(counts: (process: Process) => boolean, hasHeap: (process: SampledProcess) => boolean): Snapshot {
     const levels = new Map<string, Maker & { bytes: number; events: number }>();
     const add = (maker: Maker, bytes: number) => {
       const level = levels.get(maker.stack) ?? { ...maker, bytes: 0, events: 0 };
@@ -66,7 +66,7 @@ export class Levels {
     for (const ranges of this.mappings.values()) for (const { owner, bytes } of ranges) add(owner, bytes);
     const read: Snapshot['read'] = (reader) => {
       for (const { stack, bytes, events, isMapping, runtimeId } of levels.values()) {
-        const onSample = isMapping ? withPoolsApart(reader, hasGoHeap, runtimeId) : undefined;
+        const onSample = isMapping ? withPoolsApart(reader, hasHeap, runtimeId) : undefined;
         reader.read(Buffer.from(stack, 'latin1'), 0, bytes, events, onSample);
       }
     };

@@ -2,6 +2,7 @@
 
 import { log } from '../../base/log.js';
 import type { Sample, SampledProcess } from '../../profile/sample.js';
+import { HOTSPOT } from '../../runtimes/hotspot/hotspot.js';
 import { runtimeWithId } from '../../runtimes/registry.js';
 import type { Runtime } from '../../runtimes/runtime.js';
 import type { SideReader } from '../side-reader.js';
@@ -20,7 +21,7 @@ const TELLING_FRAMES = 4;
 /** For the samples of one stack's mappings. `runtimeId` is that of the file which called `mmap`, if it has one. */
 export function withPoolsApart(
   { onSample, frames }: SideReader,
-  hasGoHeap: (process: SampledProcess) => boolean,
+  hasHeap: (process: SampledProcess) => boolean,
   runtimeId?: number,
 ): (sample: Sample) => void {
   return (sample) => {
@@ -29,7 +30,7 @@ export function withPoolsApart(
       .reverse()
       .slice(0, TELLING_FRAMES);
     const isGo = names.some((name) => GO.test(name));
-    if (isGo && sample.process && hasGoHeap(sample.process)) return;
+    if ((isGo || runtimeId === HOTSPOT.id) && sample.process && hasHeap(sample.process)) return;
     const pools: Runtime['pools'] | undefined = runtimeId
       ? runtimeWithId(runtimeId).pools
       : isGo

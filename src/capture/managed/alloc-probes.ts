@@ -90,8 +90,10 @@ export class AllocProbes {
   private async attach({ process, tid, file }: ManagedProcess, { caught }: FileReading, links: Link[]): Promise<void> {
     const { access, withWalker } = this.context;
     if (!caught || caught.place.path) throw new Failure('its files can be reached only with CAP_SYS_ADMIN');
+    const offsets = file.go ? [file.go.spanProbe] : (file.jvm?.tlabProbes ?? []);
+    if (offsets.length === 0) throw new Failure('its JVM is older than JDK 11, or has been stripped of its symbols');
     const program = this.object.program(withWalker(file.go ? 'at_span' : 'at_tlab'));
-    for (const fileOffset of file.go ? [file.go.spanProbe] : (file.tlabProbes ?? [])) {
+    for (const fileOffset of offsets) {
       const path = `/proc/self/fd/${caught.handle.fd}`;
       links.push(await access.handles.call(process, () => attachOne(program, tid, path, { fileOffset, cookie: 0n })));
     }

@@ -4,10 +4,11 @@ import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { isOwnProcess } from '../../base/own-processes.js';
 import { reasonOf } from '../../profile/unnamed-causes.js';
-import type { ManagedFile } from '../../reader/managed-requests.js';
+import type { ManagedFile, ManagedRuntime } from '../../reader/managed-requests.js';
 import type { AnswerOf, ArgumentOf, RequestName } from '../../reader/requests.js';
 import { FileReading } from '../../symbolize/file-reading.js';
 import type { MappedFile } from '../../symbolize/mapped-files.js';
+import { loadBiasOf } from '../../symbolize/process-code.js';
 import type { Handle } from '../../targets/handles.js';
 import type { Mapping } from '../../targets/mappings.js';
 import type { Process } from '../../targets/process-table.js';
@@ -18,7 +19,7 @@ const TICK_MS = 250;
 const LOOKS_AT_TICKS = [1, 2, 4, 16, 64, 256];
 const MAX_PROCESSES = 256;
 const MAX_KNOWN_FILES = 4096;
-const RUNTIME_LIBRARY = /^libjvm\.so/;
+const RUNTIME_LIBRARY = /^(libjvm\.so|libpython3|_asyncio\.)/;
 
 type Context = Pick<ProbeContext, 'access' | 'preloader' | 'processes' | 'announceTargets'>;
 
@@ -26,6 +27,7 @@ type Context = Pick<ProbeContext, 'access' | 'preloader' | 'processes' | 'announ
 export class ManagedProcess {
   /** It is over once the process has ended, or is no longer wanted. */
   isOver = false;
+  runtime: ManagedRuntime = {};
   private memory?: Promise<Handle>;
 
   constructor(
@@ -36,10 +38,14 @@ export class ManagedProcess {
     readonly file: ManagedFile,
   ) {}
 
-  /** The argument of the requests that read a Go process. */
-  get go(): ArgumentOf<'goHeap'> | undefined {
-    const [program, { start, fileOffset }] = [this.file.go, this.mappedFile.mapping];
-    return program && { program, loadBias: start - fileOffset + program.code.toOffset };
+  /** Finds where its runtime keeps its records. It gives nothing if the runtime has not made them yet. */
+  async findRuntime(needsOnlyFile = false): Promise<ManagedRuntime | { unsupported: string } | undefined> {
+    const { file } = this;
+    const loadBias = loadBiasOf(file, this.mappedFile.mapping);
+    if (file.unsupported) return { unsupported: file.unsupported };
+    if (loadBias === undefined) return undefined;
+    if (file.go) return { go: { program: file.go, loadBias } };
+    return needsOnlyFile ? {} : (await this.read('managedRuntime', { file, loadBias }))?.answer;
   }
 
   /** Has a reader look at the process's memory. It gives nothing if that fails. */
@@ -80,7 +86,9 @@ export class ManagedProcess {
 export interface Interest {
   /** The kind, for messages. */
   kind: string;
-  runtimes: ('go' | 'jvm')[];
+  runtimes: ('go' | 'jvm' | 'python')[];
+  /** A JVM is then found as soon as its library is, and its counters are not looked for. */
+  needsOnlyFile?: boolean;
   isWanted?(process: Process): boolean;
   onFound(managed: ManagedProcess): void | Promise<void>;
 }
@@ -152,29 +160,36 @@ export class ManagedProcesses {
     this.looking.delete(process);
   }
 
-  /** Returns whether the process has a runtime of interest, even one that cannot be read. */
+  /** Returns false if the process may yet gain a runtime of interest. */
   private async examine(process: Process): Promise<boolean> {
-    const { kind, runtimes, onFound } = this.interest;
+    const { kind, runtimes, needsOnlyFile, onFound } = this.interest;
     const { tid, mappedFiles } = await this.context.preloader.mappedFilesIn(process);
     // A program is mapped below its libraries.
-    for (const mappedFile of mappedFiles.filter(({ name }, index) => index === 0 || RUNTIME_LIBRARY.test(name))) {
-      const file = await this.fileOf(mappedFile);
-      const runtime = file.unsupported?.runtime ?? (file.go ? 'go' : file.tlabProbes && 'jvm');
-      if (!runtime || !runtimes.includes(runtime)) continue;
-      if (file.unsupported) {
-        log.once(`${kind} cannot see into ${mappedFile.mapping.path}: ${file.unsupported.reason}`);
+    const likely = mappedFiles.filter(({ name }, index) => index === 0 || RUNTIME_LIBRARY.test(name));
+    const files = await Promise.all(likely.map((mappedFile) => this.fileOf(mappedFile)));
+    const index = files.findIndex((file) => runtimes.some((name) => file[name] ?? (name === 'go' && file.unsupported)));
+    if (index < 0) return false;
+    const file = { ...files[index], taskOffsets: files.find(({ taskOffsets }) => taskOffsets)?.taskOffsets };
+    const managed = new ManagedProcess(this.context, process, tid, likely[index], file);
+    try {
+      const runtime = await managed.findRuntime(needsOnlyFile);
+      if (!runtime) return false;
+      if ('unsupported' in runtime) {
+        log.once(`${kind} cannot see into ${likely[index].mapping.path}: ${runtime.unsupported}`);
       } else if (this.found.size >= MAX_PROCESSES) {
         log.warn(`${kind} follows at most ${MAX_PROCESSES} processes; exclude some`, kind);
       } else {
-        await this.context.preloader.loadProcess(process);
+        // A Python task's frames are named as they are read.
+        if (!runtime.asyncio) await this.context.preloader.loadProcess(process);
         if (!this.isWanted(process)) return true;
-        const managed = new ManagedProcess(this.context, process, tid, mappedFile, file);
+        managed.runtime = runtime;
         this.found.set(process, managed);
         await onFound(managed);
       }
       return true;
+    } finally {
+      if (this.found.get(process) !== managed) managed.close();
     }
-    return false;
   }
 
   private fileOf(mappedFile: MappedFile): Promise<ManagedFile> {
@@ -188,7 +203,7 @@ export class ManagedProcesses {
     const file =
       this.files.get(id) ??
       read().catch((error: unknown) => {
-        if (reasonOf(error) === 'bad_file') return {};
+        if (reasonOf(error) === 'bad_file') return { code: [] };
         this.files.delete(id);
         throw error;
       });

@@ -4,11 +4,14 @@ import { FRAME_TYPE } from '../../linux/records.js';
 import type { FrameTable } from '../../profile/frame-table.js';
 import type { KindName } from '../../profile/kinds.js';
 import type { GoStack } from '../../runtimes/go/go-program.js';
+import type { NamedFrame } from '../../runtimes/task-sampling.js';
 import type { Snapshot } from '../probes/probe.js';
 import type { ManagedProcess } from './managed-processes.js';
 
 export interface ReadStack extends Partial<GoStack> {
   managed: ManagedProcess;
+  /** These stand in place of offsets. */
+  frames?: NamedFrame[];
   /** A frame that stands alone at its end, such as `[chan receive]`. */
   marker?: string;
   weight: number;
@@ -26,7 +29,7 @@ function repeatsCallee(frames: FrameTable, run: Int32Array, callee: Int32Array, 
 }
 
 export function snapshotOf(kind: KindName, stacks: ReadStack[]): Snapshot {
-  for (const managed of new Set(stacks.map((stack) => stack.managed))) managed.keepNames();
+  for (const managed of new Set(stacks.flatMap((stack) => (stack.offsets ? stack.managed : [])))) managed.keepNames();
   let entries: number[][] = [];
   return {
     load(reader) {
@@ -39,10 +42,10 @@ export function snapshotOf(kind: KindName, stacks: ReadStack[]): Snapshot {
     read(reader) {
       const { frames } = reader;
       const isRepeat = kind === 'tasks' ? undefined : repeatsCallee.bind(undefined, frames);
-      for (const [index, { managed, marker, isCut, weight, events, moments }] of stacks.entries()) {
+      for (const [index, { managed, marker, isCut, weight, events, moments, frames: named = [] }] of stacks.entries()) {
         const { process } = managed;
         const sample = reader.sampleOfEntries(kind, process, entries[index], isRepeat);
-        const ids = [...sample.frames];
+        const ids = [...sample.frames, ...named.map(({ row, line }) => frames.placeIn(frames.internRow(row), line, 0))];
         if (ids.length === 0) sample.lost = 'unreadable_stack';
         else if (isCut) sample.cut = 'depth_limit';
         if (marker) ids.push(frames.internRow({ kind: 'marker', name: marker }));

@@ -2,7 +2,7 @@ import { uptime } from 'node:os';
 import { withDeadline } from '../../base/deadline.js';
 import type { Settings } from '../../config/settings.js';
 import { AllocProbes } from '../managed/alloc-probes.js';
-import { GoHeaps } from '../managed/go-heaps.js';
+import { ManagedHeaps } from '../managed/managed-heaps.js';
 import { ManagedProcesses } from '../managed/managed-processes.js';
 import { snapshotOf } from '../managed/read-stacks.js';
 import type { Probe, ProbeContext } from './probe.js';
@@ -12,15 +12,17 @@ const TIMEOUT_MS = 5000;
 
 /** A Go process that keeps a heap profile is only read. Any other, and a JVM, gets uprobes. */
 export function loadAllocProbe(context: ProbeContext): Probe {
-  const [probes, heaps] = [new AllocProbes(context), new GoHeaps(context.targets.isRecording)];
+  const [probes, heaps] = [new AllocProbes(context), new ManagedHeaps(context.targets.isRecording)];
   const beganNs = uptime() * 1e9;
   let hasFound = false;
   const processes = new ManagedProcesses(context, {
     kind: 'alloc',
     runtimes: ['go', 'jvm'],
+    needsOnlyFile: true,
     async onFound(managed) {
       hasFound = true;
-      if (!(await heaps.add(managed, managed.process.startedNs > beganNs))) await probes.follow(managed);
+      const isRead = managed.runtime.go && (await heaps.add(managed, managed.process.startedNs > beganNs));
+      if (!isRead) await probes.follow(managed);
     },
   });
   const setRate = ({ alloc }: Settings, slowdown: number) => {

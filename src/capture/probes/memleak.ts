@@ -9,7 +9,7 @@ import { letGo, whileHeld } from '../leaks/held-exec.js';
 import { LeakPrograms } from '../leaks/leak-programs.js';
 import { Levels } from '../leaks/levels.js';
 import { WatchedProcess, Watching } from '../leaks/watched-process.js';
-import { GoHeaps } from '../managed/go-heaps.js';
+import { ManagedHeaps } from '../managed/managed-heaps.js';
 import { ManagedProcesses } from '../managed/managed-processes.js';
 import { snapshotOf } from '../managed/read-stacks.js';
 import { isSelection } from '../targets.js';
@@ -42,8 +42,8 @@ class LeakProbe implements Probe {
   private readonly watches = new Map<number, Watch>();
   private readonly candidates = new Set<Process>();
   private readonly detaching = new Set<Promise<void>>();
-  private readonly goHeaps: GoHeaps;
-  private readonly goProcesses: ManagedProcesses;
+  private readonly heaps: ManagedHeaps;
+  private readonly managed: ManagedProcesses;
   private goAdvice?: string;
   private settings: Settings;
   private timer?: NodeJS.Timeout;
@@ -61,13 +61,14 @@ class LeakProbe implements Probe {
     this.settings = settings;
     this.watching = new Watching(context, new LeakPrograms(context));
     this.levels = new Levels(context, this.watching.programs);
-    this.goHeaps = new GoHeaps(targets.isRecording);
-    this.goProcesses = new ManagedProcesses(context, {
+    this.heaps = new ManagedHeaps(targets.isRecording);
+    this.managed = new ManagedProcesses(context, {
       kind: 'memleak',
-      runtimes: ['go'],
+      runtimes: ['go', 'jvm'],
       isWanted: (process) => this.isWanted(process),
       onFound: async (managed) => {
-        if ((await this.goHeaps.add(managed)) || !context.processes.isAlive(managed.process)) return;
+        if ((await this.heaps.add(managed)) || !managed.runtime.go || !context.processes.isAlive(managed.process))
+          return;
         this.goAdvice = `memleak cannot see the Go heap of ${managed.mappedFile.name}, which keeps no heap profile, as it does not import runtime/pprof or has turned that off; --type alloc shows what allocates there`;
         log.once(this.goAdvice);
       },
@@ -91,14 +92,14 @@ class LeakProbe implements Probe {
     await announceTargets();
     for (const watch of this.watches.values()) if (!this.isWanted(watch.watched.process)) this.remove(watch);
     for (const process of processes) if (this.isWanted(process)) this.candidates.add(process);
-    const attached = Promise.all([this.attachCandidates(), this.goProcesses.findAll()]);
+    const attached = Promise.all([this.attachCandidates(), this.managed.findAll()]);
     if ((await withDeadline(attached, this.timeoutMs)) !== LATE) return;
     log.warn('memleak is still attaching, and misses what is allocated until it has');
     void attached.then(() => log.info('memleak has attached'));
   }
 
   processAnnounced(process: Process): void {
-    this.goProcesses.announced(process);
+    this.managed.announced(process);
     const { pid } = process;
     const watch = this.watches.get(pid);
     const isSameLife = watch?.watched.process.startedNs === process.startedNs;
@@ -114,7 +115,7 @@ class LeakProbe implements Probe {
   }
 
   beforeSwap(): Promise<void> {
-    return this.goHeaps.readAll();
+    return this.heaps.readAll();
   }
 
   /** In the service, an exit clears a process's level. An exec always does. */
@@ -126,13 +127,13 @@ class LeakProbe implements Probe {
       if (process.isReplacedByExec || droppedFor) return false;
       return targets.isRecording === true || (watched?.life.isAlive === true && processes.isAlive(process));
     };
-    const go = snapshotOf('memleak', this.goHeaps.inUse());
-    const native = this.levels.snapshot(counts, (process) => this.goHeaps.has(process));
+    const managed = snapshotOf('memleak', this.heaps.inUse());
+    const native = this.levels.snapshot(counts, (process) => this.heaps.has(process));
     return {
-      load: go.load,
+      load: managed.load,
       read(reader) {
         native.read(reader);
-        go.read(reader);
+        managed.read(reader);
       },
     };
   }
@@ -144,8 +145,8 @@ class LeakProbe implements Probe {
   async close(): Promise<void> {
     this.isClosed = true;
     clearInterval(this.timer);
-    this.goProcesses.close();
-    this.goHeaps.close();
+    this.managed.close();
+    this.heaps.close();
     const { commandPid = 0 } = this.context.targets;
     if (this.watches.get(commandPid)?.watched.life.isAlive) letGo(commandPid);
     for (const watch of this.watches.values()) this.remove(watch);

@@ -4,17 +4,20 @@ import { type ManagedProcess, ManagedProcesses } from '../managed/managed-proces
 import { type ReadStack, snapshotOf } from '../managed/read-stacks.js';
 import type { Probe, ProbeContext, Snapshot } from './probe.js';
 
-/** The mean time between looks at a process, and the most tasks that one look reads. */
-const IN_SERVICE = { periodMs: 1000, most: 64 };
-const IN_RECORDING = { periodMs: 50, most: 256 };
+/**
+ * These are the mean time between looks at a process, the most tasks that one look reads, and how long the next look is
+ * put off for each link of a list that had to be followed.
+ */
+const IN_SERVICE = { periodMs: 1000, most: 64, restMsPerLink: 0.3 };
+const IN_RECORDING = { periodMs: 50, most: 256, restMsPerLink: 0.005 };
 /** In one aggregation. Further stacks keep their process and their reason. */
 const MAX_STACKS = 50_000;
 
 /** Samples the suspended tasks of each process that has any, through a reader and with no probe. */
 class TaskProbe implements Probe {
   private readonly processes: ManagedProcesses;
-  /** With the time of the last look at each, which is absent during one. */
-  private readonly followed = new Map<ManagedProcess, number | undefined>();
+  /** Each has the time of the last look at it, and the earliest time for the next. */
+  private readonly followed = new Map<ManagedProcess, { lastMs: number; nextMs: number }>();
   private readonly pace: typeof IN_SERVICE;
   private stacks = new Map<string, ReadStack & { moments: number[] }>();
   private slowdown = 1;
@@ -25,10 +28,10 @@ class TaskProbe implements Probe {
     this.pace = context.targets.isRecording ? IN_RECORDING : IN_SERVICE;
     this.processes = new ManagedProcesses(context, {
       kind: 'tasks',
-      runtimes: ['go'],
+      runtimes: ['go', 'python'],
       onFound: (managed) => {
         this.hasFound = true;
-        this.followed.set(managed, performance.now());
+        this.followed.set(managed, { lastMs: performance.now(), nextMs: 0 });
       },
     });
   }
@@ -46,7 +49,7 @@ class TaskProbe implements Probe {
   }
 
   begin(): void {
-    for (const managed of this.followed.keys()) this.followed.set(managed, performance.now());
+    for (const times of this.followed.values()) times.lastMs = performance.now();
     this.lookLater();
   }
 
@@ -61,7 +64,7 @@ class TaskProbe implements Probe {
   }
 
   explainEmpty(): string {
-    return this.hasFound ? 'no task was suspended' : 'no Go program was found';
+    return this.hasFound ? 'no task was suspended' : 'no Go program was found, and no Python that uses asyncio';
   }
 
   async close(): Promise<void> {
@@ -72,9 +75,9 @@ class TaskProbe implements Probe {
   /** The gaps vary, so that no ticker stays in step with them. */
   private lookLater(): void {
     const lookAtAll = () => {
-      for (const [managed, lastMs] of this.followed) {
+      for (const [managed, { lastMs, nextMs }] of this.followed) {
         if (managed.isOver) this.followed.delete(managed);
-        else if (lastMs !== undefined) void this.look(managed, lastMs);
+        else if (performance.now() >= nextMs) void this.look(managed, lastMs);
       }
       this.lookLater();
     };
@@ -85,10 +88,11 @@ class TaskProbe implements Probe {
   private async look(managed: ManagedProcess, lastMs: number): Promise<void> {
     const nowMs = performance.now();
     const untilMs = Date.now();
-    this.followed.set(managed, undefined);
-    const read = managed.go && (await managed.read('goroutines', { ...managed.go, most: this.pace.most }));
-    this.followed.set(managed, nowMs);
-    for (const { reason, count, ...found } of read?.answer ?? []) {
+    this.followed.set(managed, { lastMs, nextMs: Infinity });
+    const { suspended = [], links = 0 } =
+      (await managed.read('tasks', { runtime: managed.runtime, most: this.pace.most }))?.answer ?? {};
+    this.followed.set(managed, { lastMs: nowMs, nextMs: nowMs + links * this.pace.restMsPerLink });
+    for (const { reason, count, ...found } of suspended) {
       const keyOf = (stack: object) => JSON.stringify([managed.process.id, reason, stack]);
       const frames = this.stacks.size < MAX_STACKS || this.stacks.has(keyOf(found)) ? found : {};
       const key = keyOf(frames);

@@ -30,11 +30,13 @@ function columnsOf(
   isOurs: boolean,
 ) {
   const types = pprof.sampleType.map(({ type }) => text(type));
-  const asked = wanted ? types.indexOf(SAMPLE_TYPES[wanted].value[0]) : -1;
+  // Go's own name for what `alloc` measures is the one that `mem` is written under.
+  const names = wanted ? [SAMPLE_TYPES[wanted].value[0], wanted === 'alloc' && 'alloc_space'] : [];
+  const asked = types.findIndex((type) => names.includes(type));
   const column =
     [asked, types.indexOf(text(pprof.defaultSampleType)), types.length - 1].find((index) => index >= 0) ?? 0;
   const unit = text(pprof.sampleType[column].unit);
-  const named = TYPE_NAMES.find((kind) => SAMPLE_TYPES[kind].value[0] === types[column]);
+  const named = asked >= 0 ? wanted : TYPE_NAMES.find((kind) => SAMPLE_TYPES[kind].value[0] === types[column]);
   const isTime = Object.hasOwn(MICROSECONDS, unit);
   const byUnit = isTime
     ? /cpu|clock/i.test(types[column])

@@ -4,8 +4,8 @@ import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import type { RuntimeTarget } from '../runtime.js';
-import { pickTasks } from '../task-sampling.js';
-import { type GoProgram, type GoStack, stackOf } from './go-program.js';
+import { pickTasks, type SuspendedTasks } from '../task-sampling.js';
+import { type GoProgram, stackOf } from './go-program.js';
 
 const G = { stackEnd: 8, thread: 48, sp: 56, pc: 64, self: 72 };
 /** Go 1.23 added `syscallbp`, and 1.25 took `ret` out of `gobuf`. */
@@ -15,13 +15,6 @@ const [WAITING, SCANNING] = [4, 0x1000];
 const MAX_GOROUTINES = 2 ** 26;
 const MAX_STACK_BYTES = 64 << 10;
 const MAX_DEPTH = 256;
-
-/** It has no offsets if the goroutine waited but its stack did not hold still. */
-export interface WaitingGoroutines extends GoStack {
-  reason: string;
-  /** The number of goroutines that it stands for. */
-  count: number;
-}
 
 /** Follows the frame pointers through a copy of the top of a stack. */
 function returnsIn(stack: Buffer, start: number, pc: number, firstFp: number, root: number): number[] {
@@ -60,13 +53,13 @@ function readGoroutine(program: GoProgram, { memory, loadBias }: RuntimeTarget, 
 }
 
 /** Looks at no more than `most` goroutines, however many there are. */
-export function sampleGoroutines(program: GoProgram, target: RuntimeTarget, most: number): WaitingGoroutines[] {
+export function sampleGoroutines(program: GoProgram, target: RuntimeTarget, most: number): SuspendedTasks[] {
   const slice = target.memory.read(target.loadBias + program.goroutines, 16);
   const [array, count] = [readU64(slice), readU64(slice, 8)];
   if (count > MAX_GOROUTINES) throw new FormatError(`it has over ${MAX_GOROUTINES} goroutines`);
   const { indexes, share } = pickTasks(count, most);
   const pointers = new PagedSource(target.memory, share > 64 ? 8 : 4096);
-  const found = new Map<string, WaitingGoroutines>();
+  const found = new Map<string, SuspendedTasks>();
   for (const index of indexes) {
     const waiting = unlessMalformed(() => readGoroutine(program, target, pointers.word(array + 8 * index)));
     if (!waiting) continue;

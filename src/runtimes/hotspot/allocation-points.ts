@@ -1,6 +1,5 @@
 import type { ElfFile } from '../../binary/elf/elf-file.js';
 import { findSymbols } from '../../binary/elf/symbol-tables.js';
-import { UnsupportedRuntime } from '../runtime.js';
 
 /** Their parameters' types have been renamed twice since JDK 11. */
 const SIGNATURES = [
@@ -13,10 +12,11 @@ const SYMBOLS = SIGNATURES.flatMap(([object, thread]) => [
   `_ZN11AllocTracer28send_allocation_outside_tlabEP5Klass${object}m${thread}`,
 ]);
 
-/** Gives the offsets of the two functions that the JVM calls, with or without JFR, when an object does not fit its TLAB. */
+/**
+ * Gives the offsets of the two functions that the JVM calls, with or without JFR, when an object does not fit its TLAB.
+ * It gives none unless both are there.
+ */
 export function tlabProbesOf(elf: ElfFile): number[] {
   const offsets = [...findSymbols(elf, SYMBOLS).values()].flatMap(({ address }) => elf.offsetOfAddress(address) ?? []);
-  if (offsets.length !== 2)
-    throw new UnsupportedRuntime('it is older than JDK 11, or has been stripped of its symbols');
-  return offsets;
+  return offsets.length === 2 ? offsets : [];
 }

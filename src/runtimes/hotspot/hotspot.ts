@@ -9,7 +9,7 @@ import { encodeWalkerFields, hasStarted, walkerFields } from './walker-layout.js
 
 const SYMBOLS = [...VM_STRUCTS_SYMBOLS, ...VIRTUAL_THREAD_SYMBOLS, DESCRIBES_ALL_CODE];
 
-type JvmLibrary = Map<string, ElfSymbol>;
+export type JvmLibrary = Map<string, ElfSymbol>;
 
 /** What the JVM says of itself, and where its other variables are. Nothing early in its start. */
 export function structsOf(symbols: JvmLibrary, { memory, loadBias }: RuntimeTarget): VmStructs | undefined {

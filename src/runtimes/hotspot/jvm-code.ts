@@ -3,10 +3,10 @@ import { FRAME_TYPE } from '../../linux/records.js';
 import { CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import type { RuntimeFrame } from '../runtime.js';
 import { CHECK_MASK, type CodeReader, mixCheck } from '../runtime.js';
+import { textAt } from '../target-text.js';
 import { readCompiledMethod } from './compiled-method.js';
 import type { Layout } from './layout.js';
 import { type Method, pathOfLine, readMethod, readNewObject } from './methods.js';
-import { textAt } from './vm-structs.js';
 
 /** `enum hotspot_frame` in bpf/runtimes/hotspot/interpreter.h. */
 export const HOTSPOT_FRAME = {

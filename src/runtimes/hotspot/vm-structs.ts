@@ -1,6 +1,7 @@
-import { readU64, stringAt } from '../../base/byte-cursor.js';
+import { readU64 } from '../../base/byte-cursor.js';
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
+import { SMALLEST_PAGE_BYTES, textAt } from '../target-text.js';
 
 // libjvm.so describes its own structures for debuggers: OpenJDK's src/hotspot/share/runtime/vmStructs.cpp.
 const STRUCT_COLUMNS = ['TypeName', 'FieldName', 'IsStatic', 'Offset', 'Address'];
@@ -14,16 +15,8 @@ export const VM_STRUCTS_SYMBOLS = [...symbolsOf('Struct', STRUCT_COLUMNS), ...sy
 
 const MAX_ENTRIES = 8192;
 const MAX_ENTRY_BYTES = 256;
-const MAX_TEXT_BYTES = 128;
-const SMALLEST_PAGE_BYTES = 4096;
 
 export const wordAt = (memory: ByteSource, address: number): number => readU64(memory.read(address, 8), 0);
-
-/** Short text that ends with a zero. The next page is read only if the text goes on into it. */
-export function textAt(memory: ByteSource, address: number): string {
-  const inPage = memory.read(address, Math.min(MAX_TEXT_BYTES, SMALLEST_PAGE_BYTES - (address % SMALLEST_PAGE_BYTES)));
-  return stringAt(inPage.includes(0) ? inPage : memory.read(address, MAX_TEXT_BYTES), 0);
-}
 
 /** A table's rows, up to the one with no type name. Undefined until the library's initializers have run. */
 function readTable(memory: ByteSource, [table, ...shape]: number[]): number[][] | undefined {

@@ -4,13 +4,12 @@ import { FormatError } from '../../base/errors.js';
 import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
 import type { FunctionRow } from '../../profile/frames.js';
-import type { RuntimeFrame } from '../runtime.js';
+import { CHECK_MASK, type RuntimeFrame } from '../runtime.js';
 import type { Layout } from './layout.js';
 import { forEachLine } from './line-table.js';
 
 // As in bpf/runtimes/python.h.
 const HASHED_BYTES = 64;
-const CHECK_MASK = 2 ** 28 - 1;
 
 const MAX_TEXT_CHARACTERS = 4096;
 const MAX_CODE_POINT = 0x10ffff;
@@ -40,7 +39,7 @@ function decode(bytes: Buffer, characterBytes: number): string {
 }
 
 /** Reads a compact `str`, which is what the compiler makes of every name. */
-function textAt(
+export function strAt(
   { stringLength, stringKindBit, asciiData, compactData }: Layout,
   memory: ByteSource,
   address: number,
@@ -56,21 +55,25 @@ function textAt(
   return { text: decode(bytes, characterBytes), hash: hashOfText(bytes) };
 }
 
-export function readPythonCode(layout: Layout, memory: ByteSource, frame: RuntimeFrame): CodeMap | undefined {
+/** Reads a code object, and gives the two hashes by which the walker knows it. */
+export function pythonCodeAt(layout: Layout, memory: ByteSource, address: number) {
   const [name, file] = [layout.codeName, layout.codeFilename].map((field) =>
-    textAt(layout, memory, readU64(memory.read(frame.where + field, 8))),
+    strAt(layout, memory, readU64(memory.read(address + field, 8))),
   );
-  const firstLine = memory.read(frame.where + layout.codeFirstLine, 4).readInt32LE(0);
+  const firstLine = memory.read(address + layout.codeFirstLine, 4).readInt32LE(0);
   const hash = (name.hash + firstLine) >>> 0;
-  if (hash !== frame.offset || ((hash ^ file.hash) & CHECK_MASK) !== frame.check) return undefined;
-
   const row: FunctionRow = { kind: 'python', name: name.text, file: file.text };
   const code = new CodeMapBuilder(row);
   unlessMalformed(() => {
-    const table = readU64(memory.read(frame.where + layout.codeLines, 8));
+    const table = readU64(memory.read(address + layout.codeLines, 8));
     const length = Math.min(readU64(memory.read(table + layout.bytesLength, 8)), MAX_LINE_TABLE_BYTES);
     const bytes = memory.read(table + layout.bytesData, length);
     forEachLine(layout.minor, bytes, firstLine, (end, line) => code.until(end, code.path(OUTERMOST, row, line)));
   });
-  return code.build();
+  return { code: code.build(), hash, check: (hash ^ file.hash) & CHECK_MASK };
+}
+
+export function readPythonCode(layout: Layout, memory: ByteSource, frame: RuntimeFrame): CodeMap | undefined {
+  const { code, hash, check } = pythonCodeAt(layout, memory, frame.where);
+  return hash === frame.offset && check === frame.check ? code : undefined;
 }

@@ -16,7 +16,7 @@ const ONLY_WITH_TRACE_REFS = '_Py_ForgetReference';
 const FIRST_TO_STATE_OFFSETS = 13;
 const SYMBOLS = [LOOP, ONLY_WITH_TRACE_REFS, '_PyRuntime', 'Py_Version', ...Object.keys(ADDED_IN)];
 
-interface PythonBinary {
+export interface PythonBinary {
   symbols: Map<string, ElfSymbol>;
   minor?: number;
   /** Only 3.9 needs their sizes. */

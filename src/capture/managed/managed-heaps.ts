@@ -1,5 +1,5 @@
 import { withDeadline } from '../../base/deadline.js';
-import type { HeapBucket } from '../../runtimes/go/heap-profile.js';
+import type { HeapPart } from '../../reader/managed-requests.js';
 import type { ManagedProcess } from './managed-processes.js';
 import type { ReadStack } from './read-stacks.js';
 
@@ -9,14 +9,14 @@ const RECORDING_READ_MS = 1000;
 const TIMEOUT_MS = 3000;
 
 interface Heap {
-  buckets: HeapBucket[];
+  buckets: HeapPart[];
   /** By bucket, the samples that have been handed over, or were there before. */
   counted: Map<number, number>;
   reading?: Promise<void>;
 }
 
-/** The heap profiles that Go processes keep of themselves. */
-export class GoHeaps {
+/** What processes record of their own heaps: Go's profile, and a JVM's level. */
+export class ManagedHeaps {
   private readonly heaps = new Map<ManagedProcess, Heap>();
   private readonly timer?: NodeJS.Timeout;
 
@@ -26,20 +26,20 @@ export class GoHeaps {
 
   /** Returns false if the process keeps no such profile. With `isNew`, what it has allocated so far counts too. */
   async add(managed: ManagedProcess, isNew = false): Promise<boolean> {
-    const read = managed.go && (await managed.read('goHeap', managed.go));
-    const buckets = read?.answer;
+    const buckets = (await managed.read('heap', managed.runtime))?.answer;
     const counted = new Map(isNew ? [] : buckets?.map(({ address, allocated }) => [address, allocated]));
     if (buckets) this.heaps.set(managed, { buckets, counted });
     return buckets !== undefined;
   }
 
+  /** Tells whether a process's heap is counted here. A JVM's is not before its first collection. */
   has({ id }: { id: number }): boolean {
-    return [...this.heaps.keys()].some(({ process }) => process.id === id);
+    return [...this.heaps].some(([{ process, runtime }, heap]) => process.id === id && (runtime.go ?? heap.buckets[0]));
   }
 
   async readAll(): Promise<void> {
     const read = async (managed: ManagedProcess, heap: Heap) => {
-      heap.buckets = (managed.go && (await managed.read('goHeap', managed.go)))?.answer ?? heap.buckets;
+      heap.buckets = (await managed.read('heap', managed.runtime))?.answer ?? heap.buckets;
       heap.reading = undefined;
     };
     const readings = [...this.heaps].map(([managed, heap]) => (heap.reading ??= read(managed, heap)));
@@ -71,11 +71,11 @@ export class GoHeaps {
     for (const managed of this.heaps.keys()) if (managed.isOver) this.heaps.delete(managed);
   }
 
-  private stacksOf(samplesOf: (bucket: HeapBucket, heap: Heap) => number): ReadStack[] {
+  private stacksOf(samplesOf: (bucket: HeapPart, heap: Heap) => number): ReadStack[] {
     return [...this.heaps].flatMap(([managed, heap]) =>
       heap.buckets.flatMap((bucket) => {
-        const [{ offsets, isCut, sampleBytes }, events] = [bucket, samplesOf(bucket, heap)];
-        return events > 0 ? { managed, offsets, isCut, events, weight: events * sampleBytes } : [];
+        const [{ offsets, isCut, frames, sampleBytes }, events] = [bucket, samplesOf(bucket, heap)];
+        return events > 0 ? { managed, offsets, isCut, frames, events, weight: events * sampleBytes } : [];
       }),
     );
   }
