@@ -60,7 +60,7 @@ static __always_inline void begin_wait(struct thread *thread, enum measure measu
 	thread->ready_ns = measure == MEASURE_RUNQUEUE ? now_ns : 0;
 }
 
-// Books the rest of a thread's wait to the stack that it has.
+// Charges the rest of a thread's wait to the stack that it has.
 __noinline int end_wait(u64 task, u64 until_ns)
 {
 	struct control *settings = element(&control, 0);
@@ -143,7 +143,7 @@ static __always_inline bool add_to_pool(struct pool *pool, u64 ns, u64 waits)
 	return pool->ns >= pool->due_ns || pool->waits >= pool->due_waits;
 }
 
-// Books a part of a short wait that has been walked, if it is the one that its pool was waiting for. A sample by time
+// Charges a part of a short wait that has been walked, if it is the one that its pool was waiting for. A sample by time
 // stands for the time since the last such, and one by number for the waits since the last such.
 __noinline int charge_from_pool(u64 task, u32 measure, u64 own_ns, u64 own_waits)
 {

@@ -256,7 +256,7 @@ static __always_inline void charge_to(struct count *count, const struct control 
 
 #define charge(...) charge_to(NULL, __VA_ARGS__)
 
-// Books the key of a walk, now.
+// Counts the key of a walk, at the present moment.
 __noinline int charge_sample(u32 slot, u64 weight, u64 events)
 {
 	struct walk *walk = element(&walks, slot);

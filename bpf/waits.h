@@ -112,7 +112,7 @@ static __always_inline struct pool *pool_of(struct thread *thread, u32 measure)
 	return measure == MEASURE_SLEEP ? &thread->pools[0] : measure == MEASURE_IO ? &thread->pools[1] : &thread->pools[2];
 }
 
-// Books what is in one of a thread's pools to its last sample's stack. The thread may be adding to it meanwhile.
+// Charges what is in one of a thread's pools to its last sample's stack. The thread may be adding to it meanwhile.
 __noinline int empty_pool(u64 task, u32 measure)
 {
 	struct control *settings = element(&control, 0);
@@ -141,7 +141,7 @@ static __always_inline void empty_pools(u64 task, const struct thread *thread)
 			empty_pool(task, MEASURE_SLEEP + i);
 }
 
-// Books a stretch of a wait: asleep until `ready_ns`, then in the run queue. A wait is counted once, where it began.
+// Records a stretch of a wait: asleep until `ready_ns`, then in the run queue. A wait is counted once, where it began.
 static __always_inline void charge_wait(const struct control *settings, struct count_key *key, u64 from_ns, u64 ready_ns,
 				      u64 until_ns, u64 waits)
 {

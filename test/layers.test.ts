@@ -44,3 +44,15 @@ test('only linux/ imports koffi', () => {
     [],
   );
 });
+
+test('no file of src/ imports itself through others', () => {
+  const cleared = new Set();
+  const visit = (file, path) => {
+    assert.ok(!path.includes(file), [...path, file].join(' imports '));
+    if (cleared.has(file)) return;
+    for (const { target } of imports.filter((each) => each.file === file && each.target.startsWith('.')))
+      visit(normalize(join(dirname(file), target)).replace(/js$/, 'ts'), [...path, file]);
+    cleared.add(file);
+  };
+  for (const { file } of imports) visit(file, []);
+});

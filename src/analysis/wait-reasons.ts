@@ -49,6 +49,8 @@ function markOf(row: FunctionRow): number {
   if (name === RUNQUEUE) return REASONS.indexOf(RUNQUEUE);
   if (PYTHON_LOCK.test(name)) return IS_PYTHON_LOCK;
   if (PYTHON_CONDITION.test(text)) return IS_CONDITION;
+  // Before Ruby 3.4, a method's name lacks its class.
+  if (row.kind === 'ruby' && /(^|\/)net\/protocol\.rb$/.test(row.file ?? '')) return REASONS.indexOf(WAIT.network);
   const reason = PATTERNS.find(([, pattern]) => pattern.test(name))?.[0];
   if (reason) return REASONS.indexOf(reason);
   if (/^pthread_cond_(timed|clock)wait/.test(name)) return IS_TIMED_WAIT;

@@ -109,3 +109,11 @@ export function reshaped<P extends Profile>(profile: P, reshape: (source: CallTr
   const wakes = profile.wakes?.withWakers(wakers, reshape(profile.wakes.wakers, wakers));
   return withTree({ ...profile, wakes }, tree, reshape(profile.tree, tree));
 }
+
+/** Rounds to the nearest slots, so that ranges side by side share none. One shorter than a slot gets the slot that it is in. */
+export function inWholeSlots({ fromMs, untilMs }: Span, slotMs: number): Span {
+  const [from, until] = [fromMs, untilMs].map((timeMs) => Math.round(timeMs / slotMs) * slotMs);
+  if (from < until) return { fromMs: from, untilMs: until };
+  const start = Math.floor((fromMs + untilMs) / 2 / slotMs) * slotMs;
+  return { fromMs: start, untilMs: start + slotMs };
+}

@@ -1,7 +1,6 @@
 import { NumberRows } from '../base/number-rows.js';
 import { CallTree } from './call-tree.js';
 import { copyStacks, DROP, type Places } from './copy-tree.js';
-import type { Span } from './profile.js';
 
 /** The columns: the start of a slot of time, a stack, the thread if it is known, and the weight that fell there. */
 export const TIME = { atMs: 0, node: 1, thread: 2, weight: 3 } as const;
@@ -29,14 +28,6 @@ export class Times extends NumberRows {
     }
     return this;
   }
-}
-
-/** To the nearest slots, so that ranges side by side share none. One shorter than a slot gets the slot that it is in. */
-export function inWholeSlots({ fromMs, untilMs }: Span, slotMs: number): Span {
-  const [from, until] = [fromMs, untilMs].map((timeMs) => Math.round(timeMs / slotMs) * slotMs);
-  if (from < until) return { fromMs: from, untilMs: until };
-  const start = Math.floor((fromMs + untilMs) / 2 / slotMs) * slotMs;
-  return { fromMs: start, untilMs: start + slotMs };
 }
 
 /** The part of a tree that these rows of its times make up. Each stack keeps its share of its events. */

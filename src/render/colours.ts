@@ -1,6 +1,6 @@
 import { FRAME_KINDS, type FrameKind, LOST, RUNQUEUE, WOKEN_BY } from '../profile/frames.js';
 import type { TypeName } from '../profile/kinds.js';
-import type { FlameGraph } from './flame-graph.js';
+import { type FlameGraph, hashOfName } from './flame-graph.js';
 
 type Tone = [hue: number, saturation: number, lightness: number];
 
@@ -44,12 +44,6 @@ const toneOf = (frameKind: FrameKind, kind: TypeName = 'oncpu'): Tone =>
   frameKind === 'native' ? NATIVE[kind] : OTHERS[frameKind];
 
 export const classColour = (frameKind: FrameKind, kind?: TypeName): string => hex(toneOf(frameKind, kind));
-
-export function hashOfName(name: string): number {
-  let hash = 0x811c9dc5;
-  for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
-  return hash;
-}
 
 export const SERVICE_COLOURS = [
   '#4c8edb',

@@ -3,7 +3,13 @@ import { FRAME_KINDS } from '../profile/frames.js';
 import { KINDS, type TypeName } from '../profile/kinds.js';
 import { heaviestNodes, preorder } from '../profile/tree-order.js';
 import { formatCount, formatShare, formatValue, signed, type Unit, unitOf } from '../profile/units.js';
-import { hashOfName } from './colours.js';
+
+/** This is FNV-1a, so a name has the same colour in every graph. */
+export function hashOfName(name: string): number {
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
+  return hash;
+}
 
 /** The frames to draw, as columns of plain numbers. Frame 0 is the root, and each is followed by its callees. */
 export interface FlameGraph {

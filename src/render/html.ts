@@ -4,9 +4,9 @@ import type { Subject } from '../analysis/comparison.js';
 import { describeFilter } from '../analysis/filter.js';
 import { withinFrames } from '../analysis/profile-sum.js';
 import type { Profile } from '../profile/profile.js';
-import type { Presentation } from './outputs.js';
 import { type SavedPage, toPortable } from './portable.js';
 import { escapeMarkup, fillTemplate, packageText } from './template.js';
+import type { Presentation } from './view.js';
 
 /** What a browser reshapes in about a second. */
 const MAX_FRAMES = 500_000;

@@ -1,11 +1,12 @@
 import { describeBaseline, type Subject, shapedSubject } from '../analysis/comparison.js';
-import { describeFilter, type Filter } from '../analysis/filter.js';
-import { describeShape, type Shape } from '../analysis/shape.js';
+import { describeFilter } from '../analysis/filter.js';
+import { describeShape } from '../analysis/shape.js';
 import { summarize, titleOf } from '../analysis/summary.js';
 import { kindLineOf } from '../formats/folded-kind.js';
 import { foldedChunks } from '../formats/folded-writer.js';
 import { flameGraphOf } from './flame-graph.js';
 import { invertedGraphOf } from './inverted.js';
+import type { Presentation } from './view.js';
 
 export const ENDINGS = ['.svg', '.folded', '.html', '.pb.gz'] as const;
 export type Ending = (typeof ENDINGS)[number];
@@ -14,17 +15,6 @@ type Encoded = string | Buffer | Iterable<Buffer>;
 
 export function piecesOf(encoded: Encoded): Iterable<string | Buffer> {
   return typeof encoded === 'string' || Buffer.isBuffer(encoded) ? [encoded] : encoded;
-}
-
-export interface Presentation {
-  title?: string;
-  shape?: Shape;
-  /** What has been applied already, for the heading. */
-  filter?: Filter;
-  /** Whether a graph has the innermost frames at its root. */
-  isInverted?: boolean;
-  /** Whether folded text has nothing but stacks, as for a pipe. */
-  isBare?: boolean;
 }
 
 /** A profile or a comparison, in the format that a file ending stands for. Each format's code loads when it is used. */

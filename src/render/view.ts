@@ -1,7 +1,8 @@
 import { changesOf, type FunctionChange, leadingChangeOf, resolutionOf } from '../analysis/changes.js';
 import type { Comparison } from '../analysis/comparison.js';
-import type { LabelName } from '../analysis/filter.js';
+import type { Filter, LabelName } from '../analysis/filter.js';
 import { type FunctionWeights, functionsOf } from '../analysis/functions.js';
+import type { Shape } from '../analysis/shape.js';
 import { type Summary, summarize } from '../analysis/summary.js';
 import type { Profile } from '../profile/profile.js';
 import { type FlameGraph, flameGraphOf } from './flame-graph.js';
@@ -50,4 +51,16 @@ export function viewOf(subject: Profile | Comparison, isInverted = false, own?: 
     };
   }
   return { ...view, functions: functionsOf(subject.tree, undefined, MAX_ROWS) };
+}
+
+/** How a profile is to be shown in a file. */
+export interface Presentation {
+  title?: string;
+  shape?: Shape;
+  /** What has been applied already, for the heading. */
+  filter?: Filter;
+  /** Whether a graph has the innermost frames at its root. */
+  isInverted?: boolean;
+  /** Whether folded text has nothing but stacks, as for a pipe. */
+  isBare?: boolean;
 }

@@ -1,6 +1,6 @@
 import { type Filter, filtered, matchesLabels, picksProcesses, stacksWhere } from '../analysis/filter.js';
 import { Activity, chargesOf } from '../analysis/findings/activity.js';
-import { type Candidate, detect, distinct, importanceOf, sharedMs } from '../analysis/findings/detect.js';
+import { type Candidate, detect, distinct, importanceOf, sharedMs, withBusyPeer } from '../analysis/findings/detect.js';
 import { caughtUp, deathsIn, starvingIn, throttlingIn } from '../analysis/findings/event-findings.js';
 import { evidenceSpanOf, type Finding, summaryOf } from '../analysis/findings/finding.js';
 import { heaviestCharge, heaviestSites, hottestLineOf, withParticulars } from '../analysis/findings/particulars.js';
@@ -11,7 +11,7 @@ import { KINDS, type KindName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { Catalog } from './catalog.js';
 import { HOUR_MS } from './layout.js';
-import { type Names, piecesIn, queryStore } from './query.js';
+import { type Names, piecesIn, queryStore, RecentWindows } from './query.js';
 import { eventsIn } from './service-events.js';
 import { totalsIn } from './timeline.js';
 import { FIELDS_PER_SERIES } from './totals.js';
@@ -21,7 +21,7 @@ const MIN_CONTEXT_MS = 30 * 60_000;
 const MAX_BINS = 7200;
 /** A longer range is read from its roll-ups, which show steps but no bursts. */
 const MAX_DETAILED_MS = 25 * HOUR_MS;
-const MAX_FINDINGS = 10;
+const MAX_FINDINGS = 25;
 /** A finding's line and waker come from this much of it. */
 const MAX_SAMPLE_MS = 60_000;
 const MAX_SNAPSHOTS = 120;
@@ -33,6 +33,7 @@ export interface Inquiry {
   filter: Filter;
   own?: string[];
   names?: Names;
+  recent?: RecentWindows;
 }
 
 async function risesOf(catalog: Catalog, context: Span, { filter, own }: Inquiry): Promise<Candidate[]> {
@@ -143,8 +144,8 @@ async function withAllocator(
   candidate: Candidate,
   { filter, own, names }: Inquiry,
 ): Promise<Candidate> {
-  const { fromMs, untilMs, service, pattern } = candidate;
-  const range = { fromMs, untilMs: Math.min(untilMs, fromMs + MAX_SAMPLE_MS) };
+  const { fromMs, untilMs, service, pattern, weight } = candidate;
+  const range = { fromMs, untilMs: pattern === 'growth' ? untilMs : Math.min(untilMs, fromMs + MAX_SAMPLE_MS) };
   const { profile } = await queryStore(flameDir, {
     kind: 'alloc',
     range,
@@ -152,7 +153,8 @@ async function withAllocator(
     detail: { places: pattern === 'growth' },
     names,
   });
-  if (pattern === 'growth') return { ...candidate, candidates: heaviestSites(profile.tree, own) };
+  // A function that has allocated far less than the growth cannot be its cause.
+  if (pattern === 'growth') return { ...candidate, candidates: heaviestSites(profile.tree, weight / 4, own) };
   const name = heaviestCharge(profile.tree, own);
   return name ? { ...candidate, cause: { service, name } } : candidate;
 }
@@ -160,7 +162,7 @@ async function withAllocator(
 /** Gives nothing for a stall that turns out to be the program's own choice. */
 async function particularsOf(flameDir: string, candidate: Candidate, inquiry: Inquiry): Promise<Candidate | undefined> {
   const { kind, fromMs, untilMs, service, name, pattern } = candidate;
-  const { filter, own, names } = inquiry;
+  const { filter, own, names, recent } = inquiry;
   if (pattern === 'crash') return candidate;
   if ((pattern === 'gc' || name === JVM_HEAP) && inquiry.kinds.includes('alloc'))
     return withAllocator(flameDir, candidate, inquiry);
@@ -174,7 +176,13 @@ async function particularsOf(flameDir: string, candidate: Candidate, inquiry: In
     wakes: true,
     wakersAheadMs: MAX_SAMPLE_MS,
   };
-  let { profile } = await queryStore(flameDir, { kind, range, filter: { ...filter, service: [service] }, detail });
+  let { profile } = await queryStore(flameDir, {
+    kind,
+    range,
+    filter: { ...filter, service: [service] },
+    detail,
+    recent,
+  });
   let named = candidate;
   if (names && name.includes('+0x')) {
     // The search went by what was stored. Only what it found is worth naming from debug files.
@@ -184,7 +192,7 @@ async function particularsOf(flameDir: string, candidate: Candidate, inquiry: In
     named = { ...candidate, name: heaviestCharge(profile.tree, own) || name };
   }
   return withParticulars(named, profile, own, async (wakerKind, wakerService) => {
-    const selection = { kind: wakerKind, range, filter: { service: [wakerService] }, names };
+    const selection = { kind: wakerKind, range, filter: { service: [wakerService] }, names, recent };
     return (
       await queryStore(flameDir, { ...selection, detail: { ...detail, places: false, times: wakerKind === 'oncpu' } })
     ).profile;
@@ -217,15 +225,18 @@ export async function explainRange(
   const isKept = (candidate: Candidate) =>
     candidate.pattern === 'stall' ||
     distinct(inRange.filter(({ kind }) => kind === candidate.kind)).includes(candidate);
-  const candidates: Candidate[] = [];
-  for (const candidate of inRange
+  const chosen = inRange
     .slice(0, 10 * MAX_FINDINGS)
     .filter(isKept)
-    .slice(0, 2 * MAX_FINDINGS))
-    candidates.push(...[await particularsOf(flameDir, candidate, inquiry)].filter((each) => each !== undefined));
-  const all = distinct(candidates);
+    .slice(0, 2 * MAX_FINDINGS);
+  const [candidates, recent]: [Candidate[], RecentWindows] = [[], new RecentWindows()];
+  for (const candidate of chosen.sort((a, b) => a.fromMs - b.fromMs)) {
+    const found = await particularsOf(flameDir, candidate, { ...inquiry, recent });
+    if (found) candidates.push(found);
+  }
+  const all = distinct(candidates.map(withBusyPeer));
   if (all.length > MAX_FINDINGS)
-    warnings.push(`there is more than these ${MAX_FINDINGS} findings; narrow the range, or give --service`);
+    warnings.push(`there are more than these ${MAX_FINDINGS} findings; narrow the range, or give --service`);
   return {
     findings: all.slice(0, MAX_FINDINGS).map((candidate) => ({ ...candidate, summary: summaryOf(candidate) })),
     events: (await eventsIn(flameDir, range, inquiry.filter)).filter(

@@ -3,7 +3,8 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Subject } from '../analysis/comparison.js';
 import { codeOf, Failure, messageOf, UsageError } from '../base/errors.js';
-import { ENDINGS, type Ending, encodeOutput, type Presentation, piecesOf } from '../render/outputs.js';
+import { ENDINGS, type Ending, encodeOutput, piecesOf } from '../render/outputs.js';
+import type { Presentation } from '../render/view.js';
 import type { FileOwner } from '../store/atomic-file.js';
 import { writeAtomically } from '../store/atomic-file.js';
 

@@ -120,9 +120,9 @@ export class FindingsPanel {
 
   /** Each has a line as long as it lasted, and a number that is moved aside as far as its neighbours need. */
   drawMarks(): void {
-    const [lane, shown] = [byId('marks'), this.timeline?.ranges?.shown];
+    const [strip, shown] = [byId('marks'), this.timeline?.ranges?.shown];
     const xOf = (timeMs: number) =>
-      shown ? lane.clientWidth * Math.min(1, Math.max(0, (timeMs - shown.fromMs) / lengthOf(shown))) : 0;
+      shown ? strip.clientWidth * Math.min(1, Math.max(0, (timeMs - shown.fromMs) / lengthOf(shown))) : 0;
     const marks = this.findings
       .map((finding, index) => ({ finding, number: index + 1, x: xOf(finding.fromMs) }))
       .filter(({ finding }) => shown && finding.untilMs >= shown.fromMs && finding.fromMs <= shown.untilMs)
@@ -136,13 +136,13 @@ export class FindingsPanel {
         { type: 'button', className, title: finding.summary, tabIndex: -1, onclick },
         String(number),
       );
-      const left = Math.min(Math.max(x, freeX), lane.clientWidth - MARK_PIXELS * (marks.length - rank));
+      const left = Math.min(Math.max(x, freeX), strip.clientWidth - MARK_PIXELS * (marks.length - rank));
       freeX = left + MARK_PIXELS;
       button.style.left = `${left}px`;
       const line = element('i', { className });
       Object.assign(line.style, { left: `${x}px`, width: `${xOf(finding.untilMs) - x}px` });
       return [line, button];
     });
-    lane.replaceChildren(...parts);
+    strip.replaceChildren(...parts);
   }
 }

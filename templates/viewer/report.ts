@@ -2,7 +2,7 @@
 
 import { filtered } from '../../src/analysis/filter.js';
 import { sliced } from '../../src/analysis/slice.js';
-import { inWholeSlots } from '../../src/profile/times.js';
+import { inWholeSlots } from '../../src/profile/profile.js';
 import { fromPortable, type SavedPage } from '../../src/render/portable.js';
 import { activity, newest, profile, type Source, timeline } from '../../src/viewer/answers.js';
 import type { Answers, Route } from '../../src/viewer/api.js';

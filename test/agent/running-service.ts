@@ -85,12 +85,12 @@ export function childOf(parent) {
 export async function startService(
   t,
   config,
-  { folder = scratch(), args = [], setUp = '', env, program = STACKPROBE } = {},
+  { folder = scratch(), args = [], setUp = '', env, program = STACKPROBE, isBusy = true } = {},
 ) {
   const configFile = join(scratch(), 'stackprobe.conf');
   writeFileSync(configFile, config);
   const command = [...program, 'run', '-c', configFile, ...(folder ? ['--output-dir', folder] : []), ...args];
-  const script = `set -e; ${setUp}\nnice -n 5 "$0" & exec "$@"`;
+  const script = `set -e; ${setUp}\n${isBusy ? 'nice -n 5 "$0" &' : ''} exec "$@"`;
   const { child, output, done } = start([...ISOLATED, 'sh', '-c', script, busyService(), ...command], { env });
   t.after(() => child.kill('SIGKILL'));
   const logged = (pattern) =>

@@ -9,14 +9,12 @@ import { outputsIn } from '../agent/running-service.js';
 import { STACKPROBE, scratch, start, until } from '../support/cli.js';
 import { configFile, WORKLOADS } from '../support/recording.js';
 import { freePort } from '../support/servers.js';
-import { spreadOf } from './measure-command.js';
+import { changeOf, spreadOf } from './measure-command.js';
 
 const SYSCALL = { pidfd_open: 434, pidfd_getfd: 438 };
 const PERF_EVENT_IOC = { enable: 0x2400, disable: 0x2401 };
 const syscall = libc.func('long syscall(long, long, long, long)');
 const ioctl = libc.func('int ioctl(int, unsigned long, long)');
-/** Of Student's t, for 95% and 30 rounds or more. */
-const T_95 = 2.04;
 
 const run = (command) => execFileSync('sh', ['-c', command], { encoding: 'utf8' });
 
@@ -33,15 +31,6 @@ function turn({ pid }, isOn) {
   }
   closeSync(pidfd);
   if (isOn) process.kill(pid, 'SIGCONT');
-}
-
-/** The geometric mean of some ratios, as a change in percent, with its 95% confidence interval. */
-function changeOf(ratios) {
-  const logs = ratios.map(Math.log);
-  const mean = logs.reduce((sum, log) => sum + log) / logs.length;
-  const error = Math.sqrt(logs.reduce((sum, log) => sum + (log - mean) ** 2, 0) / (logs.length - 1) / logs.length);
-  const [change, low, high] = [0, -T_95, T_95].map((t) => (100 * Math.expm1(mean + t * error)).toFixed(1));
-  return `${change}% (${low} to ${high})`;
 }
 
 async function startProfilers(pid, ask) {

@@ -5,6 +5,7 @@ import { benchmarkCommands } from './commands.js';
 import { benchmarkCost, benchmarkScale } from './cost.js';
 import { benchmarkHistory } from './history.js';
 import { benchmarkLatency } from './latency.js';
+import { benchmarkManaged } from './managed.js';
 import { benchmarkLeaks, benchmarkOffCpu } from './probe-costs.js';
 import { benchmarkRender } from './render.js';
 import { benchmarkSample, benchmarkStart, benchmarkTables } from './sampling.js';
@@ -36,6 +37,7 @@ const options = {
 const PARTS = {
   cost: () => benchmarkCost(options),
   latency: () => benchmarkLatency(options),
+  managed: () => benchmarkManaged(options),
   sample: () => benchmarkSample(options),
   start: () => benchmarkStart(options),
   tables: benchmarkTables,

@@ -27,3 +27,14 @@ export function spreadOf(runs) {
     }),
   );
 }
+
+/** The geometric mean of some ratios, as a change in percent, with its 95% confidence interval. */
+export function changeOf(ratios) {
+  const logs = ratios.map(Math.log);
+  const mean = logs.reduce((sum, log) => sum + log) / logs.length;
+  const error = Math.sqrt(logs.reduce((sum, log) => sum + (log - mean) ** 2, 0) / (logs.length - 1) / logs.length);
+  // This is close to Student's t from ten ratios on.
+  const t95 = 1.96 + 2.7 / (logs.length - 1);
+  const [change, low, high] = [0, -t95, t95].map((t) => (100 * Math.expm1(mean + t * error)).toFixed(1));
+  return `${change}% (${low} to ${high})`;
+}

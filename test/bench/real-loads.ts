@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { REPO, scratch, start, until } from '../support/cli.js';
 import { WORKLOADS } from '../support/recording.js';
 
-const NODE_APPLICATIONS = join(REPO, '.cache/bench');
+export const NODE_APPLICATIONS = join(REPO, '.cache/bench');
 const PYTHON = '/usr/bin/python3';
 
 /** This needs the network, which the loads themselves do not have. */

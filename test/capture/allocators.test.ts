@@ -55,7 +55,7 @@ slowTest('Node and a JVM are unharmed', needsKernel('java'), async () => {
   assert.equal((await watched([process.execPath, '-e', script])).stdout, 'ok\n');
   const java = await watched(['java', source]);
   assert.equal(java.stdout, 'ok\n');
-  java.assertShare(/^\[\d+\]java;\[JVM heap and pools\]$/, 50);
+  java.assertShare(/^\[\d+\]java;\[JVM (heap and pools|heap after collection|class metadata)\]$/, 50);
 });
 
 function jemallocUnder(prefix) {

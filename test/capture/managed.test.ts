@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { JDKS } from '../java/jdks.js';
 import { scratch } from '../support/cli.js';
 import { assertNear, build, record, startWorkload, WORKLOADS } from '../support/recording.js';
-import { needsKernel } from '../support/requirements.js';
+import { needsKernel, variants } from '../support/requirements.js';
 
 const MIB = 2 ** 20;
 const SECONDS = 2;
@@ -56,3 +57,27 @@ test("a JVM's allocations end in their class, and mem says what it cannot see", 
   });
   assert.match(touched.stderr, /mem sees only .* Java's heap \(--type alloc/);
 });
+
+for (const { home, javac, version } of JDKS) {
+  for (const collector of variants(
+    ['G1', 'Parallel', 'Serial', ...(version > 11 ? ['Z'] : [])],
+    (name) => name === 'G1',
+  )) {
+    test(
+      `${home}: memleak shows what a heap holds after a collection by ${collector}`,
+      needsKernel(javac),
+      async (t) => {
+        const folder = scratch();
+        execFileSync(javac, ['-d', folder, join(WORKLOADS, 'Keeps.java')]);
+        const flags = ['-Xmx512m', `-XX:+Use${collector}GC`];
+        const stacks = await recordOf(
+          'memleak',
+          await startWorkload(t, [`${home}/bin/java`, ...flags, '-cp', folder, 'Keeps']),
+        );
+        assertNear(stacks.weight(/^\[\d+\]java;\[JVM heap after collection\]$/), 68 * MIB, 12);
+        assert.deepEqual(stacks.matching(/and pools/), []);
+        assert.match(stacks.stderr, /memleak sees only the size, and not who keeps/);
+      },
+    );
+  }
+}

@@ -27,5 +27,7 @@ export function needsKernel(...programs) {
 /** Of the variants of one test, `npm test` runs those that are picked, and `npm run test:all` every one. */
 export const variants = (all, isPicked) => (process.env.STACKPROBE_TEST_ALL ? all : all.filter(isPicked));
 
-/** A test that only `npm run test:all` has. */
-export const slowTest = process.env.STACKPROBE_TEST_ALL ? test : () => {};
+/** A test that only `npm run test:all` runs. The other commands report it as skipped. */
+export const slowTest = process.env.STACKPROBE_TEST_ALL
+  ? test
+  : (name) => test(name, { skip: 'it is in npm run test:all' });

@@ -29,6 +29,7 @@ const LONGEST_BURST_MS = 60_000;
 const RECURRING = { leastUs: 250_000, maxBinMs: 2000 };
 /** What a service did in this time before it was killed for memory belongs to that incident. */
 const BEFORE_DEATH_MS = 10_000;
+const SAME_MOMENT_MS = 2000;
 
 /** A job that does nothing between its runs holds nothing up, so it is left out. */
 function recurringOf(activity: Activity, service: string, seen: ServiceActivity, limits: Limits): Candidate[] {
@@ -173,7 +174,8 @@ function eventExplains(a: Candidate, b: Candidate): boolean {
   if (!coincide(a, b) || b.pattern === 'throttled') return false;
   if (b.pattern === 'starved')
     return a.pattern === 'throttled' ? isSame : a.cause?.service === b.cause?.service && a.weight > b.weight;
-  return isSame || b.waker?.service === a.service || b.service === a.cause?.service;
+  // A storm of collections matters to its own service, whoever else it holds up.
+  return isSame || b.waker?.service === a.service || (b.service === a.cause?.service && b.pattern !== 'gc');
 }
 
 /** Whether the second is only another face of the first. */
@@ -193,36 +195,64 @@ function explains(a: Candidate, b: Candidate): boolean {
   const isQueueing = (work: Candidate, wait: Candidate) =>
     work.kind === 'oncpu' &&
     work.service === wait.service &&
-    wait.reason === WAIT.lock &&
-    (wait.waker?.name ?? wait.name) === wait.name;
+    ((wait.reason === WAIT.lock && (wait.waker?.name ?? wait.name) === wait.name) ||
+      (wait.name === work.name && wait.waker?.service === wait.service));
   if (isQueueing(a, b) && isWithin) return true;
   if (isQueueing(b, a) && sharedMs(a, b) >= 0.8 * (a.untilMs - a.fromMs)) return false;
   const isAnotherFace =
     a.kind === b.kind ? a.weight > b.weight : b.kind === 'mem' || (a.kind === 'oncpu' && b.weight < a.weight / 4);
   if (a.service === b.service && a.name === b.name && isWithin && isAnotherFace) return true;
   if (!coincide(a, b)) return false;
-  const wakes = (waiter: Candidate, other: Candidate) => waiter.waker?.service === other.service;
+  // Within one service, a stall accounts only for the work of the thread that held it up.
+  const wakes = (waiter: Candidate, other: Candidate) =>
+    (waiter.waker ?? waiter.cause)?.service === other.service &&
+    (waiter.service !== other.service ||
+      other.pattern === 'stall' ||
+      [waiter.waker?.name, waiter.cause?.name].includes(other.name));
   if (wakes(a, b) !== wakes(b, a)) return wakes(a, b);
   if (a.service !== b.service) return false;
   // Among a service's own, CPU is the cause of waits that nobody in it ended, and either is the cause of page faults.
   const rank = ({ kind }: Candidate) => ['mem', 'io', 'offcpu', 'alloc', 'tasks', 'oncpu', 'memleak'].indexOf(kind);
   if (a.kind === 'memleak' || b.kind === 'memleak') return b.kind === 'mem';
-  return rank(a) === rank(b) ? a.weight > b.weight : rank(a) > rank(b);
+  // Many calls to another service also take some CPU time, which is the lesser part of them.
+  const outweighs = (wait: Candidate, work: Candidate) =>
+    wait.reason === WAIT.network && wait.waker?.service !== wait.service && wait.weight > 3 * work.weight;
+  if (outweighs(a, b) || outweighs(b, a)) return outweighs(a, b);
+  if (rank(a) !== rank(b)) return rank(a) > rank(b);
+  // Of two that wait for a database, the one that is kept from a lock suffers, and the other may well hold it.
+  return a.wakerWaitedForLock === b.wakerWaitedForLock ? a.weight > b.weight : a.wakerWaitedForLock === true;
+}
+
+/** Short waits have no waker. So a stall on the network is joined by the one service whose CPU rose and fell with it. */
+export function withBusyPeer(stall: Candidate, _: number, all: Candidate[]): Candidate {
+  if (stall.pattern !== 'stall' || stall.reason !== WAIT.network || stall.waker) return stall;
+  const peers = all.filter(
+    ({ kind, pattern, service, fromMs, untilMs, weight }) =>
+      kind === 'oncpu' &&
+      (pattern === 'burst' || pattern === 'step') &&
+      service !== stall.service &&
+      weight <= stall.weight &&
+      Math.max(Math.abs(fromMs - stall.fromMs), Math.abs(untilMs - stall.untilMs)) <= SAME_MOMENT_MS,
+  );
+  const [peer] = peers;
+  const isOnly = peer && peers.every(({ service }) => service === peer.service);
+  return isOnly ? { ...stall, cause: { service: peer.service, name: peer.name } } : stall;
 }
 
 /** One for each incident, most important first. */
 export function distinct(candidates: Candidate[]): Candidate[] {
   const sorted = candidates.toSorted((a, b) => importanceOf(b) - importanceOf(a));
-  const kept: Candidate[] = [];
-  for (const candidate of sorted) {
-    if (
-      sorted.some(
-        (other) =>
-          other !== candidate && explains(other, candidate) && !(explains(candidate, other) && !kept.includes(other)),
-      )
-    )
-      continue;
-    kept.push(candidate);
+  const [kept, covered] = [new Set<Candidate>(), new Set<Candidate>()];
+  const cover = (candidate: Candidate) => {
+    covered.add(candidate);
+    for (const other of sorted) if (!covered.has(other) && explains(candidate, other)) cover(other);
+  };
+  const isCause = (candidate: Candidate) => !sorted.some((other) => other !== candidate && explains(other, candidate));
+  // Those that explain each other in a ring have no first cause, so the most important of them stands for the rest.
+  for (const candidate of [...sorted.filter(isCause), ...sorted]) {
+    if (covered.has(candidate)) continue;
+    kept.add(candidate);
+    cover(candidate);
   }
-  return kept;
+  return sorted.filter((candidate) => kept.has(candidate));
 }

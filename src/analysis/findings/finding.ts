@@ -38,7 +38,12 @@ export interface Finding extends Span {
   line?: number;
   /** For a cause such as `[timer]`, both are that. */
   waker?: { service: string; name: string };
-  /** For `starved`, who had the CPUs. For a stall, what its waker did meanwhile. For `gc`, who allocated most. */
+  /** The waker spent most of the stall waiting for a lock, as a database does for a row that another has locked. */
+  wakerWaitedForLock?: boolean;
+  /**
+   * For `starved`, it is who had the CPUs, and for `gc` who allocated most. For a stall it is what its waker did meanwhile,
+   * or with no waker another service that was busy for just as long.
+   */
   cause?: { service: string; name: string };
   /** For the growth of a JVM's heap, these allocated most. Nothing tells whether their objects are the ones that stay. */
   candidates?: Site[];
@@ -93,12 +98,14 @@ const KEPT_IN: Record<string, string> = {
 };
 
 /** Says who ended a stall, took the CPUs or allocated. */
-function othersIn({ pattern, waker, cause, candidates }: Omit<Finding, 'summary'>): string {
+function othersIn({ pattern, waker, wakerWaitedForLock, cause, candidates }: Omit<Finding, 'summary'>): string {
   if (candidates?.length) return ` The candidates, which allocate most, are ${candidates.map(placeOf).join(', ')}.`;
   if (pattern === 'starved' && cause) return ` ${cause.service} had the CPUs${inFunction(cause.name)}.`;
   if (pattern === 'gc' && cause) return ` Most was allocated in ${cause.name}.`;
-  if (!waker) return '';
+  if (!waker)
+    return cause ? ` For just as long, ${cause.service} used more CPU than usual${inFunction(cause.name)}.` : '';
   const woken = ` It was woken by ${waker.service}${waker.name === waker.service ? '' : inFunction(waker.name)}.`;
+  if (wakerWaitedForLock) return `${woken} That thread had itself been waiting for a lock.`;
   const addsSomething = cause && isNamed(cause.name) && cause.name !== waker.name;
   return addsSomething ? `${woken} That thread had spent the time in ${cause.name}.` : woken;
 }

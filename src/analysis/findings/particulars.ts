@@ -23,8 +23,9 @@ const MIN_WAKER_SHARE = 0.3;
 /** In a convoy most waiters are woken by the one ahead of them, and only the first by the cause. */
 const MIN_CAUSE_SHARE = 0.03;
 
+/** Long waits that make up this much of a stall are the ones to count. */
+const MIN_LONG_SHARE = 0.8;
 const MAX_SITES = 3;
-const MIN_SITE_SHARE = 0.02;
 
 interface Waker {
   service: string;
@@ -66,6 +67,16 @@ function wakerOf(part: Profile, whole: Profile, stalled: Candidate, own?: string
   return weight < MIN_WAKER_SHARE * tree.total ? undefined : hasHolder ? holder : queued[0];
 }
 
+/** Long waits are each on record. The others are known only by the aggregation, and are shared out by their time. */
+function waitsIn(part: Profile): number {
+  const { tree, wakes } = part;
+  let [longUs, all] = [0, 0];
+  for (let row = 0; wakes && row < wakes.count; row++) longUs += waitedUs(part, row);
+  if (wakes && longUs >= MIN_LONG_SHARE * tree.total) return wakes.count;
+  for (let node = 1; node < tree.size; node++) all += tree.eventsOf(node);
+  return all;
+}
+
 /** A brief burst's start and end, to the slot. */
 function exactSpanOf({ times }: Profile, { fromMs, untilMs, usual, weight }: Candidate): Span {
   if (!times || usual > weight / 10) return { fromMs, untilMs };
@@ -85,10 +96,10 @@ function rankedBy<Key>(tree: CallTree, keyOf: (node: number) => Key): [Key, numb
   return [...weights].sort(([, a], [, b]) => b - a);
 }
 
-/** Gives the few own functions that are each charged with a good part of the weight, with their hottest lines. */
-export function heaviestSites(tree: CallTree, own?: string[]): Site[] {
+/** Gives the few heaviest own functions that have at least this weight, with their hottest lines. */
+export function heaviestSites(tree: CallTree, minWeight: number, own?: string[]): Site[] {
   return rankedBy(tree, chargedNames(tree, own))
-    .filter(([, weight], rank) => rank < MAX_SITES && weight >= MIN_SITE_SHARE * tree.total)
+    .filter(([, weight], rank) => rank < MAX_SITES && weight >= minWeight)
     .map(([name]) => ({ name, ...hottestLineOf(tree, name) }));
 }
 
@@ -130,18 +141,15 @@ export async function withParticulars(
   found.reason = rankedBy(part.tree, waitReasons(part.tree))[0]?.[0];
   if (waker?.name === TIMER && found.reason === WAIT.other) return undefined;
   // Of a long stall, only the start has been read.
-  if ((profile.span?.untilMs ?? 0) >= untilMs - 1000) {
-    found.count = 0;
-    for (let node = 1; node < part.tree.size; node++) found.count += part.tree.eventsOf(node);
-  }
+  if ((profile.span?.untilMs ?? 0) >= untilMs - 1000) found.count = waitsIn(part);
   if (!waker) return found;
   found.waker = { service: waker.service, name: waker.name };
   if (waker.name === waker.service) return found;
   const [running, waiting] = [await read('oncpu', waker.service), await read(kind, waker.service)];
-  const work = heaviestCharge(
-    wakersWork(part, (row) => waker.rows.has(row), running, waiting),
-    own,
-  );
+  const done = wakersWork(part, (row) => waker.rows.has(row), running, waiting);
+  const [[reason, weight] = []] = rankedBy(done, waitReasons(done));
+  if (reason === WAIT.lock && (weight ?? 0) > part.tree.total / 2) found.wakerWaitedForLock = true;
+  const work = heaviestCharge(done, own);
   // A runtime whose tasks move between threads says nothing by what one thread did.
   return work && !isRuntimeWork(work) ? { ...found, cause: { service: waker.service, name: work } } : found;
 }

@@ -106,7 +106,7 @@ class WaitProbe implements Probe {
     );
   }
 
-  /** Books the waits that are still going on, after another walk of the stacks that were cut or are missing. */
+  /** Records the waits that are still going on, after another walk of the stacks that were cut or are missing. */
   async beforeSwap(): Promise<void> {
     if ((await this.charge('charge_walked')) === 0) return;
     await withDeadline(this.walk(), this.context.targets.isRecording ? RECORDING_WALK_TIMEOUT_MS : WALK_TIMEOUT_MS);
