@@ -5,8 +5,6 @@
 #include "arguments.h"
 #include "capture.h"
 
-// One stack is walked for this many bytes, on average.
-#define SAMPLE_BYTES (128 << 10)
 #define HOTSPOT_ID 1
 
 // Go passes arguments in other registers than C does on x86-64; see its cmd/compile/abi-internal.md.
@@ -19,6 +17,9 @@
 // A process is counted only while user space keeps one of these for it. src/capture/managed/alloc-probes.ts mirrors it.
 struct gate {
 	u64 hits;
+	u64 bytes;
+	// One stack is walked for this many bytes, on average.
+	u64 sample_bytes;
 	// What a byte weighs, in percent. It is over 100 where the probes are in for only part of the time.
 	u64 percent;
 };
@@ -33,7 +34,8 @@ static __always_inline u64 weight_of(u64 bytes)
 	if (!gate)
 		return 0;
 	atomic_add(&gate->hits, 1);
-	return sampled_weight(bytes, SAMPLE_BYTES) * gate->percent / 100;
+	atomic_add(&gate->bytes, bytes);
+	return sampled_weight(bytes, gate->sample_bytes) * gate->percent / 100;
 }
 
 __noinline int push_class(u32 slot, u64 class)

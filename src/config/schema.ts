@@ -188,7 +188,7 @@ export const GROUPS = {
   }),
   offcpu: group({ long_wait_ms: whole(10, 0, 3_600_000, 'milliseconds') }),
   mem: group({ sample_faults: whole(64, 1, 1048576, 'page faults') }),
-  alloc: group({ max_probes_per_second: whole(2000, 0, 1000000000, 'hits') }),
+  alloc: group({ max_probes_per_second: whole(1000, 0, 1000000000, 'hits') }),
   memleak: group({
     sample_bytes: whole(65536, 0, 1073741824, 'bytes'),
     max_calls_per_second: whole(200000, 0, 1000000000, 'calls'),

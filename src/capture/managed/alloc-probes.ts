@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { readU64 } from '../../base/byte-cursor.js';
 import { Failure, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import { Pending } from '../../base/pending.js';
 import type { BpfObject } from '../../linux/bpf-object.js';
 import { u32, u64 } from '../../linux/records.js';
 import { attachOne, type Link } from '../../linux/uprobes.js';
@@ -15,6 +16,10 @@ const MAX_GATES = 1024;
 /** The hits are counted over this long, and a process that is spared has its probes in for this long at a time. */
 const SLICE_MS = 200;
 const MAX_PAUSE_MS = 20_000;
+const MIN_SAMPLE_BYTES = 128 << 10;
+const MAX_SAMPLE_BYTES = 2 ** 30;
+/** A walk costs its process three times what the probe itself does, so the service walks at few of the hits it allows. */
+const WALKED_SHARE = { inService: 1 / 10, inRecording: 1 };
 
 /** Gives how long to leave the probes out after a slice, so that on average they are hit no more often than the limit. */
 export function pauseMsAfter(hits: number, sliceMs: number, maxPerSecond: number): number {
@@ -28,6 +33,8 @@ export class AllocProbes {
   private readonly object: BpfObject;
   private readonly closing = new AbortController();
   private readonly running = new Set<Promise<void>>();
+  /** Each pause that is under way, and the end of the slice that will stand for it. */
+  private readonly pauses = new Map<Pending, Pending>();
 
   constructor(private readonly context: ProbeContext) {
     const { kernel, withWalker } = context;
@@ -52,6 +59,12 @@ export class AllocProbes {
     });
   }
 
+  /** Cuts the pauses short, and resolves when a slice has counted each. A recording would otherwise lose its last. */
+  async endPauses(): Promise<void> {
+    for (const pause of this.pauses.keys()) pause.end();
+    await Promise.all([...this.pauses.values()].map(({ over }) => over));
+  }
+
   async close(): Promise<void> {
     this.closing.abort();
     await Promise.all(this.running);
@@ -67,21 +80,35 @@ export class AllocProbes {
       return Promise.all(links.splice(0).map((link) => link.close()));
     };
     const reading = await FileReading.begin(this.context.access, managed.mappedFile);
+    const walkedShare = this.context.targets.isRecording ? WALKED_SHARE.inRecording : WALKED_SHARE.inService;
+    let [sampleBytes, pause] = [MIN_SAMPLE_BYTES, new Pending()];
+    const markCounted = () => {
+      this.pauses.get(pause)?.end();
+      this.pauses.delete(pause);
+    };
     try {
       for (let countedUntilMs: number | undefined; !managed.isOver; ) {
         if (links.length === 0) await this.attach(managed, reading, links);
         // A slice also stands for the time since the last one.
         const fromMs = performance.now();
         const percent = Math.round(100 * (1 + (fromMs - (countedUntilMs ?? fromMs)) / SLICE_MS));
-        gates.set(key, Buffer.concat([u64(0), u64(percent)]));
+        gates.set(key, Buffer.concat([0, 0, sampleBytes, percent].map((field) => u64(field))));
         onAttached();
         await wait(SLICE_MS);
         countedUntilMs = performance.now();
-        const hits = readU64(gates.get(key) ?? u64(0));
-        const pauseMs = pauseMsAfter(hits, countedUntilMs - fromMs, this.maxHitsPerSecond);
-        if (pauseMs > 0) await Promise.all([detach(), wait(pauseMs)]);
+        markCounted();
+        const gate = gates.get(key) ?? Buffer.alloc(16);
+        const [hits, bytes, sliceMs] = [readU64(gate), readU64(gate, 8), countedUntilMs - fromMs];
+        const pauseMs = pauseMsAfter(hits, sliceMs, this.maxHitsPerSecond);
+        const walks = (walkedShare * this.maxHitsPerSecond * (sliceMs + pauseMs)) / 1000 || Infinity;
+        sampleBytes = Math.round(Math.min(Math.max(bytes / walks, MIN_SAMPLE_BYTES), MAX_SAMPLE_BYTES));
+        if (pauseMs === 0) continue;
+        pause = new Pending();
+        this.pauses.set(pause, new Pending());
+        await Promise.all([detach(), Promise.race([wait(pauseMs), pause.over])]);
       }
     } finally {
+      markCounted();
       await detach();
       reading.close();
     }

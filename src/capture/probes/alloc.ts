@@ -7,7 +7,7 @@ import { ManagedProcesses } from '../managed/managed-processes.js';
 import { snapshotOf } from '../managed/read-stacks.js';
 import type { Probe, ProbeContext } from './probe.js';
 
-/** How long a stop waits for a process that holds its own locks. */
+/** How long a stop or a recording's end waits for a process that holds its own locks. */
 const TIMEOUT_MS = 5000;
 
 /** A Go process that keeps a heap profile is only read. Any other, and a JVM, gets uprobes. */
@@ -34,7 +34,10 @@ export function loadAllocProbe(context: ProbeContext): Probe {
     prepare: () => processes.findAll(),
     reconfigure: () => processes.findAll(),
     processAnnounced: (process) => processes.announced(process),
-    beforeSwap: () => heaps.readAll(),
+    async beforeSwap() {
+      if (context.targets.isRecording) await withDeadline(probes.endPauses(), TIMEOUT_MS);
+      await heaps.readAll();
+    },
     snapshot: () => snapshotOf('alloc', heaps.takeAllocated()),
     explainEmpty: () => (hasFound ? 'too little was allocated to be sampled' : 'no JVM or Go program was found'),
     async close() {

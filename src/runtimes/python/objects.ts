@@ -15,22 +15,31 @@ const DICT_KEYS = { log2IndexBytes: 9, kind: 10, entries: 24, indexes: 32 };
 const GENERAL_KEYS = 0;
 const MAX_DICT_ENTRIES = 1 << 16;
 const MAX_BASES = 16;
+/** One read of this size mostly holds all of an object. */
+const OBJECT_PAGE_BYTES = 512;
 
 /** It remembers types, so it serves for one look at a process. */
 export class PythonObjects {
   /** The length of the header, which is longer in a free-threaded build. */
   readonly headerBytes: number;
+  memory: PagedSource;
   private readonly typeNames = new Map<number, string>();
 
   constructor(
     readonly layout: Layout,
-    readonly memory: ByteSource,
+    readonly source: ByteSource,
   ) {
     this.headerBytes = layout.stringLength;
+    this.memory = new PagedSource(source, OBJECT_PAGE_BYTES);
+  }
+
+  /** Forgets the bytes that it has read, so that the next reads see what has changed. */
+  readAfresh(): void {
+    this.memory = new PagedSource(this.source, OBJECT_PAGE_BYTES);
   }
 
   word(address: number): number {
-    return readU64(this.memory.read(address, 8));
+    return this.memory.word(address);
   }
 
   /** Gives the word at an offset after an object's header. */
@@ -52,7 +61,7 @@ export class PythonObjects {
 
   /** Gives the value of a key in a dict that holds its own values, as a module's does, or 0. */
   valueIn(dict: number, key: string): number {
-    const [keys, pages] = [this.field(dict, DICT.keys), new PagedSource(this.memory)];
+    const [keys, pages] = [this.field(dict, DICT.keys), new PagedSource(this.source)];
     const head = pages.read(keys, DICT_KEYS.indexes);
     const [count, entryBytes] = [readU64(head, DICT_KEYS.entries), head[DICT_KEYS.kind] === GENERAL_KEYS ? 24 : 16];
     if (count > MAX_DICT_ENTRIES) throw new FormatError(`a dict has over ${MAX_DICT_ENTRIES} entries`);

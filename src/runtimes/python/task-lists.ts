@@ -88,9 +88,8 @@ export function findAsyncio(objects: PythonObjects, stated: TaskOffsets | undefi
 function pickFromSet(objects: PythonObjects, taskSet: number, most: number): PickedTasks {
   const [used, mask, table] = [SET.used, SET.mask, SET.table].map((offset) => objects.field(taskSet, offset));
   if (mask >= MAX_SET_SLOTS) throw new FormatError(`its set of tasks has over ${MAX_SET_SLOTS} slots`);
-  const { indexes, share } = pickTasks(mask + 1, most * Math.min(Math.ceil((mask + 1) / used), MAX_SLOTS_PER_TASK));
-  const slots = new PagedSource(objects.memory, share > 32 ? SET.entryBytes : 4096);
-  const references = indexes.map((index) => slots.word(table + SET.entryBytes * index)).filter(Boolean);
+  const { indexes, share } = pickTasks(mask + 1, Math.ceil(most * Math.min((mask + 1) / used, MAX_SLOTS_PER_TASK)));
+  const references = indexes.map((index) => objects.word(table + SET.entryBytes * index)).filter(Boolean);
   // A slot that has been vacated holds a stand-in, and a weak reference's first field is its object.
   const taskOf = (reference: number) =>
     /^weakref/.test(objects.typeNameOf(reference)) ? objects.field(reference, 0) : 0;
@@ -118,7 +117,7 @@ function addListed(nodes: Set<number>, memory: PagedSource, head: number): void 
 
 function pickFromLists(objects: PythonObjects, offsets: TaskOffsets, most: number): PickedTasks {
   const { firstThread, nextThread } = objects.layout;
-  const [nodes, pages] = [new Set<number>(), new PagedSource(objects.memory, 4096, 256)];
+  const [nodes, pages] = [new Set<number>(), new PagedSource(objects.source, 4096, 256)];
   let thread = objects.word(mainInterpreter(objects) + firstThread);
   for (let count = 0; thread !== 0 && count < MAX_THREADS; count++, thread = objects.word(thread + nextThread))
     addListed(nodes, pages, thread + offsets.head);

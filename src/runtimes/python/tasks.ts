@@ -88,11 +88,13 @@ export function sampleAsyncioTasks(asyncio: Asyncio, memory: ByteSource, most: n
   const { tasks, share, links } = pickAsyncioTasks(objects, asyncio, most);
   const found = new Map<string, SuspendedTasks>();
   const add = (task: number) => {
+    objects.readAfresh();
     const chain = objects.isInstance(task, '_asyncio.Task') ? chainOf(objects, asyncio, task) : undefined;
     // A task that waits for no future is running, is about to, or is done.
     if (!chain?.waiter) return;
     const [reason, frames] = [reasonOf(objects, chain.waiter), unlessMalformed(() => framesOf(chain))];
     // A stack counts only if it is still the same once its names have been read.
+    objects.readAfresh();
     const again = unlessMalformed(() => chainOf(objects, asyncio, task));
     const isStill = frames && again?.waiter === chain.waiter && again.links.join() === chain.links.join();
     const key = isStill ? reason + chain.links.join() : reason;
