@@ -32,16 +32,15 @@ const PATTERNS: [WaitReason, RegExp][] = [
   ],
   [
     WAIT.network,
-    /^(PQ(exec\w*|getResult)|pqSocketCheck|curl_easy_perform|sock_call_ex|mysql_(real_)?query|HTTP(Response|Connection)\.\w+|SocketIO\.readinto|SSLSocket\.\w+|Net::(HTTP|BufferedIO)#\w+|sun\.nio\.ch\.NioSocketImpl\.\w+|java\.net\.Socket\w*Stream\.\w+|jdk\.internal\.net\.http\.HttpClientImpl\.send)$/,
+    /^(PQ(exec\w*|getResult)|pqSocketCheck|curl_easy_perform|sock_call_ex|mysql_(real_)?query|HTTP(Response|Connection)\.\w+|SocketIO\.readinto|SSLSocket\.\w+|sun\.nio\.ch\.NioSocketImpl\.\w+|java\.net\.Socket\w*Stream\.\w+|jdk\.internal\.net\.http\.HttpClientImpl\.send)$/,
   ],
 ];
 
 /** Python builds its events and queues on its locks, so a lock counts only outside those. */
 const PYTHON_LOCK = /^(lock_PyThread_acquire_lock|rlock_acquire|acquire_timed|_PyMutex_LockTimed)$/;
 const PYTHON_CONDITION = /^(Condition\.wait|Thread\.(join|_wait_for_tstate_lock)|_queue_SimpleQueue_get\w*)$/;
-const [UNMARKED, IS_PYTHON_LOCK, IS_CONDITION, IS_TIMED_WAIT, IS_CPYTHON] = [0, 1, 2, 3, 4].map(
-  (index) => REASONS.length + index,
-);
+const [UNMARKED, IS_PYTHON_LOCK, IS_CONDITION, IS_TIMED_WAIT, IS_UNTIMED_WAIT, IS_CPYTHON, IS_RUBY_NETWORK] =
+  Array.from({ length: 7 }, (_, index) => REASONS.length + index);
 
 function markOf(row: FunctionRow): number {
   const text = row.name;
@@ -49,11 +48,12 @@ function markOf(row: FunctionRow): number {
   if (name === RUNQUEUE) return REASONS.indexOf(RUNQUEUE);
   if (PYTHON_LOCK.test(name)) return IS_PYTHON_LOCK;
   if (PYTHON_CONDITION.test(text)) return IS_CONDITION;
-  // Before Ruby 3.4, a method's name lacks its class.
-  if (row.kind === 'ruby' && /(^|\/)net\/protocol\.rb$/.test(row.file ?? '')) return REASONS.indexOf(WAIT.network);
+  // Ruby's network code is known by its file, since before 3.4 a method's name lacks its class.
+  if (row.kind === 'ruby' && /(^|\/)net\/(http|protocol)\.rb$/.test(row.file ?? '')) return IS_RUBY_NETWORK;
   const reason = PATTERNS.find(([, pattern]) => pattern.test(name))?.[0];
   if (reason) return REASONS.indexOf(reason);
   if (/^pthread_cond_(timed|clock)wait/.test(name)) return IS_TIMED_WAIT;
+  if (name === 'pthread_cond_wait') return IS_UNTIMED_WAIT;
   return row.kind === 'unnamed' && /^(lib)?python/.test(fileLabelOf(row)) ? IS_CPYTHON : UNMARKED;
 }
 
@@ -68,8 +68,10 @@ export function waitReasons(tree: CallTree): (node: number) => WaitReason {
     // A stripped CPython has no name for `take_gil`, but waits on a condition nowhere else.
     const isForGil =
       mark === IS_TIMED_WAIT && marks[frames.functionOf(tree.nameIdOf(tree.parentOf(node)))] === IS_CPYTHON;
-    if (isForGil || (mark === IS_PYTHON_LOCK && above === 0)) reasons[node] = REASONS.indexOf(WAIT.lock);
-    else reasons[node] = mark < REASONS.length || mark === IS_CONDITION ? mark : above;
+    // Ruby waits for a socket in `ppoll`, and then on a condition for its global lock.
+    const isForGvl = above === IS_RUBY_NETWORK && (mark === IS_TIMED_WAIT || mark === IS_UNTIMED_WAIT);
+    if (isForGil || isForGvl || (mark === IS_PYTHON_LOCK && above === 0)) reasons[node] = REASONS.indexOf(WAIT.lock);
+    else reasons[node] = mark < REASONS.length || mark === IS_CONDITION || mark === IS_RUBY_NETWORK ? mark : above;
   }
-  return (node) => REASONS[reasons[node]] ?? WAIT.other;
+  return (node) => REASONS[reasons[node]] ?? (reasons[node] === IS_RUBY_NETWORK ? WAIT.network : WAIT.other);
 }

@@ -1,10 +1,11 @@
 import { type Filter, filtered, matchesLabels, picksProcesses, stacksWhere } from '../analysis/filter.js';
 import { Activity, chargesOf } from '../analysis/findings/activity.js';
-import { type Candidate, detect, distinct, importanceOf, sharedMs, withBusyPeer } from '../analysis/findings/detect.js';
+import { type Candidate, detect, sharedMs } from '../analysis/findings/detect.js';
+import { distinct, importanceOf, withBusyPeer } from '../analysis/findings/distinct.js';
 import { caughtUp, deathsIn, starvingIn, throttlingIn } from '../analysis/findings/event-findings.js';
 import { evidenceSpanOf, type Finding, summaryOf } from '../analysis/findings/finding.js';
 import { heaviestCharge, heaviestSites, hottestLineOf, withParticulars } from '../analysis/findings/particulars.js';
-import { growthIn } from '../analysis/findings/rises.js';
+import { growthIn, onsetOf } from '../analysis/findings/rises.js';
 import type { ServiceEvent } from '../profile/events.js';
 import { type FunctionRow, JVM_HEAP, OWN_SERVICE, spell } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
@@ -82,7 +83,8 @@ async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }
   for (const [service, ofService] of levels) {
     const growth = growthIn(timesMs, ofService, MIN_GROWTH_BYTES);
     if (!growth) continue;
-    const span = { fromMs: timesMs[growth.first], untilMs: timesMs[growth.last] };
+    const untilMs = timesMs[growth.last];
+    const { first, fromMs } = onsetOf(timesMs, ofService, growth);
     const snapshotAt = async (timeMs: number) =>
       (
         await queryStore(catalog.flameDir, {
@@ -92,7 +94,7 @@ async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }
           names,
         })
       ).profile;
-    const [before, after] = [await snapshotAt(span.fromMs), await snapshotAt(span.untilMs)];
+    const [before, after] = [await snapshotAt(timesMs[first]), await snapshotAt(untilMs)];
     const grown = new Map<string, number>();
     const add = (profile: Profile, sign: number) => {
       const chargeOf = chargesOf(profile, own);
@@ -105,16 +107,17 @@ async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }
     add(after, 1);
     if (before.span?.untilMs !== after.span?.untilMs) add(before, -1);
     const [[name] = ['[unknown]']] = [...grown].sort((a, b) => b[1] - a[1]);
-    const [weight, isOngoing] = [ofService[growth.last] - ofService[growth.first], ofService.at(-1) !== 0];
+    const [weight, isOngoing] = [ofService[growth.last] - ofService[first], ofService.at(-1) !== 0];
     candidates.push({
       kind: catalog.kind,
       pattern: 'growth',
-      ...span,
+      fromMs,
+      untilMs,
       isOngoing,
       service,
       name,
       weight,
-      usual: ofService[growth.first],
+      usual: ofService[first],
     });
   }
   return candidates;

@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { distinct } from '../../src/analysis/findings/distinct.js';
+import { onsetOf } from '../../src/analysis/findings/rises.js';
 import { explainRange } from '../../src/store/explain.js';
 import { rollUp } from '../../src/store/roll-ups.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
@@ -192,6 +194,59 @@ test("a lock's holder is the thread that was not queued for it, and the finding 
     findings.map(({ name, waker, cause }) => [name, waker.name, cause?.name]),
     [['commit', 'audit', 'checksum']],
   );
+});
+
+test('many short calls are one finding, with the service that was busy for just as long', async () => {
+  const waiting = [[WEB, [own('order_total'), libc('recv'), 'tcp_recvmsg_[k]'], between(200, 212, 0.6)]];
+  const busy = (from, until) => [[DB, [own('execute')], between(from, until, 0.4)]];
+  assert.deepEqual(gist(await explain(await store({ waiting, running: busy(200, 212) }))), [
+    ['stall', 'shop/web', 'order_total', 'postgresql', 'execute'],
+  ]);
+  assert.equal(gist(await explain(await store({ waiting, running: busy(205, 220) }))).length, 2);
+});
+
+test('of two that wait for a database, the finding is the one kept from a lock, and counts its long waits', async () => {
+  const answering = { process: DB, user: stackOf(own('main'), own('reply')) };
+  const asking = (name, rate, thread, backend) => [
+    ...[WEB, [own(name), libc('recv'), 'tcp_recvmsg_[k]'], between(200, 206, rate)],
+    { longWaits: waitsOf(200, 206, thread, backend, answering) },
+  ];
+  const lockedOut = [DB, [own('ProcSleep')], between(200, 206, 1), { longWaits: waitsOf(200, 206, 21, 22, answering) }];
+  const waiting = [asking('reserve', 1, 1, 21), asking('recount', 1.1, 2, 22), lockedOut];
+  const { findings } = await explain(await store({ waiting }));
+  assert.deepEqual(
+    findings.map(({ name, count }) => [name, count]),
+    [['reserve', 1]],
+  );
+  assert.match(findings[0].summary, /That thread had itself been waiting for a lock\.$/);
+});
+
+test("a collector's pauses are part of its storm", async () => {
+  const collector = stackOf({ name: 'GangWorker::run', module: '/usr/lib/jvm/libjvm.so' });
+  const running = [[DB, [], between(200, 230, 0.9, 0.01), { user: collector }]];
+  const longWaits = waitsOf(205, 210, 1, 2, { process: DB, user: collector });
+  const waiting = [[DB, [own('commit'), libc('pthread_mutex_lock')], between(205, 210, 8), { longWaits }]];
+  assert.deepEqual(gist(await explain(await store({ running, waiting }))), [
+    ['gc', 'postgresql', '[garbage collector]'],
+  ]);
+});
+
+test('findings that explain each other in a ring leave one', () => {
+  const stall = (service, by, weight) => ({
+    ...{ kind: 'offcpu', pattern: 'stall', fromMs: 0, untilMs: 5000, name: 'ask' },
+    ...{ service, weight, waker: { service: by, name: 'reply' } },
+  });
+  const kept = distinct([stall('a', 'b', 1e6), stall('b', 'c', 3e6), stall('c', 'a', 2e6)]);
+  assert.deepEqual(
+    kept.map(({ service }) => service),
+    ['b'],
+  );
+});
+
+test('a growth begins where its rate meets the level from before it', () => {
+  const timesMs = [0, 30, 60, 90, 120, 150];
+  assert.deepEqual(onsetOf(timesMs, [5, 5, 15, 45, 75, 105], { first: 2, last: 5 }), { first: 1, fromMs: 50 });
+  assert.deepEqual(onsetOf(timesMs, [5, 5, 25, 55, 85, 115], { first: 1, last: 5 }), { first: 1, fromMs: 40 });
 });
 
 test('deaths and throttling outlive their windows in the roll-ups', async () => {

@@ -117,6 +117,15 @@ export function throttlingIn(activity: Activity, filter: Filter): Candidate[] {
   });
 }
 
+/** Leaves out the bins at either end in which the cause was not at work, as those waits are another's doing. */
+function trimmed(rise: Rise, bins: Float64Array, isAtWork: (bin: number) => boolean): Rise {
+  let { start, end } = rise;
+  while (start < end - 1 && !isAtWork(start)) start++;
+  while (start < end - 1 && !isAtWork(end - 1)) end--;
+  const excess = bins.subarray(start, end).reduce((sum, ms) => sum + ms - rise.usual, 0);
+  return { ...rise, start, end, excess: Math.max(0, excess) };
+}
+
 /** `activity` is of the whole host. A wait for a CPU is a finding only if another service's new work explains it. */
 export function starvingIn(activity: Activity, filter: Filter): Candidate[] {
   const { binMs, services } = activity;
@@ -140,8 +149,15 @@ export function starvingIn(activity: Activity, filter: Filter): Candidate[] {
       const { total: ranUs, gain: ownGainUs } = activity.gainOf(seen, rise.start, rise.end);
       const isOwnDoing = cause.service === service || ownGainUs > ranUs / 2;
       if (isOwnDoing || cause.gain < MIN_CAUSE_CORES * 1000 * lengthMs || 1000 * rise.excess < ranUs / 2) return [];
+      const work = services.get(cause.service)?.weights() ?? new Float64Array();
+      const least = quantile(work.subarray(0, rise.start), 0.5) + (MIN_CAUSE_CORES / 2) * 1000 * binMs;
       return {
-        ...waitFinding(activity, 'starved', service, rise),
+        ...waitFinding(
+          activity,
+          'starved',
+          service,
+          trimmed(rise, bins, (bin) => work[bin] >= least),
+        ),
         cause: { service: cause.service, name: cause.name },
       };
     });

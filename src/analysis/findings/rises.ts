@@ -188,3 +188,25 @@ export function growthIn(
   }
   return undefined;
 }
+
+/**
+ * Gives the moment at which a growth began, by following its later rate back to the level from before it, and the snapshot
+ * that has that level. A growth that was under way from the first snapshot begins there.
+ */
+export function onsetOf(
+  timesMs: number[],
+  levels: number[],
+  { first, last }: { first: number; last: number },
+): { first: number; fromMs: number } {
+  const rate = (levels[last] - levels[first + 1]) / (timesMs[last] - timesMs[first + 1]);
+  const hasBegunEarlier =
+    first > 0 &&
+    levels[first - 1] < levels[first] &&
+    levels[first] - levels[first - 1] < rate * (timesMs[first] - timesMs[first - 1]);
+  const before = hasBegunEarlier ? first - 1 : first;
+  const fromMs = timesMs[before + 1] - (levels[before + 1] - levels[before]) / rate;
+  return {
+    first: before,
+    fromMs: before === 0 ? timesMs[0] : Math.round(Math.max(timesMs[before], Math.min(fromMs, timesMs[before + 1]))),
+  };
+}
