@@ -70,9 +70,9 @@ const PATTERNS: [number, RegExp][] = [
   [MARKS.forWork, /^Server\.(serve_forever|wait_closed)$/],
   [MARKS.open, /^\[await \w+\]$/],
 ];
-/** The names that people give to the function in which a thread waits for its next job. */
+/** These are the names that people give to the function in which a thread waits for its next job, with its words set apart. */
 const TAKES_WORK =
-  /work|pool|queue|[._:]?(pop|take|idle|park|loop|listen|dispatch)|next_?(job|task|event|message|request)|(serve|main|run|poll|events?)$/i;
+  /(?<!net|frame)work|pool|queue|loop|listen|dispatch|(?<![a-z])((pop|take|idle|park)(?![a-z])|next_?(job|task|event|message|request)|(serve|main|run|poll|events?)$)/i;
 
 const WAIT_MARKS = MARKS.own - 1;
 
@@ -108,7 +108,12 @@ export function idleWaits(tree: CallTree): (node: number) => boolean {
     // A sleep in the program's own code may well hold a lock, and to hide a stall is the worse mistake.
     return (
       !(seen[node] & MARKS.sleep) &&
-      TAKES_WORK.test(frames.rowOf(innermostOwn[node]).name.replace(/^.*(::|[.#])(?=\w+$)/, ''))
+      TAKES_WORK.test(
+        frames
+          .rowOf(innermostOwn[node])
+          .name.replace(/^.*(::|[.#])(?=\w+$)/, '')
+          .replace(/(?<=[a-z])(?=[A-Z])/g, '_'),
+      )
     );
   };
 }

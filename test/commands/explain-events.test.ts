@@ -196,8 +196,10 @@ test("a lock's holder is the thread that was not queued for it, and the finding 
   );
 });
 
+const WEB_IDLING = [WEB, [libc('epoll_wait')], () => 1];
+
 test('many short calls are one finding, with the service that was busy for just as long', async () => {
-  const waiting = [[WEB, [own('order_total'), libc('recv'), 'tcp_recvmsg_[k]'], between(200, 212, 0.6)]];
+  const waiting = [WEB_IDLING, [WEB, [own('order_total'), libc('recv'), 'tcp_recvmsg_[k]'], between(200, 212, 0.6)]];
   const busy = (from, until) => [[DB, [own('execute')], between(from, until, 0.4)]];
   assert.deepEqual(gist(await explain(await store({ waiting, running: busy(200, 212) }))), [
     ['stall', 'shop/web', 'order_total', 'postgresql', 'execute'],
@@ -212,7 +214,7 @@ test('of two that wait for a database, the finding is the one kept from a lock, 
     { longWaits: waitsOf(200, 206, thread, backend, answering) },
   ];
   const lockedOut = [DB, [own('ProcSleep')], between(200, 206, 1), { longWaits: waitsOf(200, 206, 21, 22, answering) }];
-  const waiting = [asking('reserve', 1, 1, 21), asking('recount', 1.1, 2, 22), lockedOut];
+  const waiting = [WEB_IDLING, asking('reserve', 1, 1, 21), asking('recount', 1.1, 2, 22), lockedOut];
   const { findings } = await explain(await store({ waiting }));
   assert.deepEqual(
     findings.map(({ name, count }) => [name, count]),

@@ -79,11 +79,13 @@ test('hiding idle waits keeps locks, I/O and the wait for a CPU', () => {
     'epoll_wait;ep_poll_[k];[runqueue]',
     'take_gil;pthread_cond_timedwait',
     'poll_sensors',
+    ...['reserve', 'populate', 'readNetwork'].map((name) => `${name};recv;tcp_recvmsg_[k]`),
   ];
   const idle = [
     'libc.so.6+0x10;ep_poll.isra.0_[k]',
     '___pthread_cond_wait;futex_wait_[k]',
     'clock_nanosleep',
+    ...['serve', 'takeJob', 'eventloop'].map((name) => `${name};recv;tcp_recvmsg_[k]`),
     'runtime.notesleep;runtime.futex',
   ];
   const profile = aggregation('offcpu', 0, 1, [

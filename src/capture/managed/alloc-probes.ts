@@ -15,6 +15,7 @@ const WALKS_PER_CPU = 4;
 const MAX_GATES = 1024;
 /** The hits are counted over this long, and a process that is spared has its probes in for this long at a time. */
 const SLICE_MS = 200;
+const FIRST_PAUSE_MS = 1000;
 const MAX_PAUSE_MS = 20_000;
 const MIN_SAMPLE_BYTES = 128 << 10;
 const MAX_SAMPLE_BYTES = 2 ** 30;
@@ -81,7 +82,7 @@ export class AllocProbes {
     };
     const reading = await FileReading.begin(this.context.access, managed.mappedFile);
     const walkedShare = this.context.targets.isRecording ? WALKED_SHARE.inRecording : WALKED_SHARE.inService;
-    let [sampleBytes, pause] = [MIN_SAMPLE_BYTES, new Pending()];
+    let [sampleBytes, pauseMs, pause] = [MIN_SAMPLE_BYTES, 0, new Pending()];
     const markCounted = () => {
       this.pauses.get(pause)?.end();
       this.pauses.delete(pause);
@@ -99,7 +100,8 @@ export class AllocProbes {
         markCounted();
         const gate = gates.get(key) ?? Buffer.alloc(16);
         const [hits, bytes, sliceMs] = [readU64(gate), readU64(gate, 8), countedUntilMs - fromMs];
-        const pauseMs = pauseMsAfter(hits, sliceMs, this.maxHitsPerSecond);
+        // A storm's first slice has many hits, as its TLABs are still small. A long pause would then hide when it began.
+        pauseMs = Math.min(pauseMsAfter(hits, sliceMs, this.maxHitsPerSecond), Math.max(FIRST_PAUSE_MS, 2 * pauseMs));
         const walks = (walkedShare * this.maxHitsPerSecond * (sliceMs + pauseMs)) / 1000 || Infinity;
         sampleBytes = Math.round(Math.min(Math.max(bytes / walks, MIN_SAMPLE_BYTES), MAX_SAMPLE_BYTES));
         if (pauseMs === 0) continue;
