@@ -53,7 +53,7 @@ function registryOf(health: Health): Registry {
   own('lost_weight_total', 'Weight whose stack could not be stored.', perKind('lost'));
   own('cut_weight_total', 'Weight whose stack walk ended short of a root.', perKind('cut'));
   own('grafted_weight_total', 'Cut weight that was grafted onto a whole stack.', perKind('grafted'));
-  own('frames_total', 'Distinct code locations, summed over aggregations.', perKind('frames'));
+  own('frames_total', 'Frames in the stacks that were taken.', perKind('frames'));
   own('unnamed_frames_total', 'Those of them without a symbol.', perKind('unnamed_frames'));
   own('unnamed_frames_by_cause_total', 'The same, by why they have none.', perKind('unnamed_frames_by_cause'));
   own('unnamed_weight_total', 'Weight whose innermost frame has no symbol.', perKind('unnamed'));

@@ -35,3 +35,6 @@ export const KINDS: Readonly<Record<TypeName, Kind>> = {
   tasks: { title: 'Time suspended', unit: 'microseconds', isLevel: false, countsWaits: false, slotMs: 1000 },
   wall: { title: 'Wall time', unit: 'microseconds', isLevel: false, countsWaits: false, slotMs: 1000 },
 };
+
+/** The service reads this many of a process's tasks each second, however many it has. */
+export const TASKS_PER_LOOK = 64;

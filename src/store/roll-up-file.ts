@@ -7,7 +7,8 @@ import { coarseEvents } from '../profile/events.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import { PackedTree } from './packed/packed-tree.js';
 import { factsOf, parseRecord, ROLL_UP_INDEX, ROLL_UP_PROFILE, ROLL_UP_TOTALS, STORE_VERSION } from './records.js';
-import { StackDecoder, StackEncoder } from './stack-codec.js';
+import { StackDecoder } from './stack-decoder.js';
+import { StackEncoder } from './stack-encoder.js';
 import { gunzipStored, readStored } from './stored-file.js';
 import type { Totals } from './totals.js';
 

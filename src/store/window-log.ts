@@ -4,7 +4,8 @@ import type { Aggregation } from '../profile/aggregation.js';
 import type { PlaceChoice } from '../profile/detail.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { checkVersion, factsOf, LOG_DESCRIPTION, type LogDescription, parseRecord, STORE_VERSION } from './records.js';
-import { StackDecoder, type StackEncoder } from './stack-codec.js';
+import { StackDecoder } from './stack-decoder.js';
+import type { StackEncoder } from './stack-encoder.js';
 import { gunzipStored } from './stored-file.js';
 import type { Totals } from './totals.js';
 

@@ -15,7 +15,7 @@ import { appendWhole, makeFolder, writeAtomically } from './atomic-file.js';
 import { statIfThere } from './folder-listing.js';
 import { DESCRIPTION, STACKS, TREE, windowId, windowPath } from './layout.js';
 import { factsOf, type PartRecord, STORE_VERSION, trailerOf } from './records.js';
-import { StackEncoder } from './stack-codec.js';
+import { StackEncoder } from './stack-encoder.js';
 import { type Totals, TotalsBuilder, totalsOf } from './totals.js';
 import { encodeRecord, LOG_START } from './window-log.js';
 

@@ -29,10 +29,10 @@ export function benchmarkCommands({ store, node = process.execPath, runs = 5 }) 
   ];
   const figures = commands.map(([name, command]) => {
     const run = () => {
-      const [{ cpuSeconds, peakMb }, empty] = [command, [node, '-e', '0']].map((each) =>
-        measureCommand(each, undefined, name === 'status'),
-      );
-      return { cpuSeconds, timesNode: cpuSeconds / empty.cpuSeconds, peakMb };
+      const { cpuSeconds, peakMb } = measureCommand(command, undefined, name === 'status');
+      // One empty run is about as short as the hundredth of a second that GNU time counts in.
+      const tenEmpty = measureCommand(['sh', '-c', 'for run in 1 2 3 4 5 6 7 8 9 10; do "$0" -e 0; done', node]);
+      return { cpuSeconds, timesNode: (10 * cpuSeconds) / tenEmpty.cpuSeconds, peakMb };
     };
     return [name, spreadOf(Array.from({ length: runs }, run))];
   });

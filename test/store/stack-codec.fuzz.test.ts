@@ -13,7 +13,8 @@ import { ALL_DETAIL } from '../../src/profile/detail.js';
 import { FrameTable } from '../../src/profile/frame-table.js';
 import { WAKE, Wakes } from '../../src/profile/wakes.js';
 import { readTreePart } from '../../src/store/packed/tree-file.js';
-import { StackDecoder, StackEncoder } from '../../src/store/stack-codec.js';
+import { StackDecoder } from '../../src/store/stack-decoder.js';
+import { StackEncoder } from '../../src/store/stack-encoder.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { filesUnder } from '../support/profiles.js';
 

@@ -2,9 +2,9 @@
 
 import type { CallTree } from '../../profile/call-tree.js';
 import { shortPath, TIMER, WAIT } from '../../profile/frames.js';
-import { hasIdleWaits, type KindName } from '../../profile/kinds.js';
+import { hasIdleWaits, type KindName, TASKS_PER_LOOK } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
-import type { Profile, Span } from '../../profile/profile.js';
+import { measuredMs, type Profile, type Span } from '../../profile/profile.js';
 import { TIME } from '../../profile/times.js';
 import { WAKE } from '../../profile/wakes.js';
 import { stacksWhere } from '../filter.js';
@@ -25,6 +25,7 @@ const MIN_CAUSE_SHARE = 0.03;
 
 /** Long waits that make up this much of a stall are the ones to count. */
 const MIN_LONG_SHARE = 0.8;
+const MIN_TASK_SAMPLES = 4;
 const MAX_SITES = 3;
 
 interface Waker {
@@ -66,6 +67,10 @@ function wakerOf(part: Profile, whole: Profile, stalled: Candidate, own?: string
   const weight = queued.reduce((sum, waker) => sum + waker.weight, hasHolder ? holder.weight : 0);
   return weight < MIN_WAKER_SHARE * tree.total ? undefined : hasHolder ? holder : queued[0];
 }
+
+/** Among many tasks, one that happens to be looked at stands for many others, for the second until the next look. */
+const taskSampleWeight = (profile: Profile): number =>
+  (1000 * profile.tree.total) / (measuredMs(profile) || Infinity) / TASKS_PER_LOOK;
 
 /** Long waits are each on record. The others are known only by the aggregation, and are shared out by their time. */
 function waitsIn(part: Profile): number {
@@ -134,8 +139,9 @@ export async function withParticulars(
     ...(pattern === 'burst' && exactSpanOf(part, candidate)),
     ...hottestLineOf(part.tree, name),
   };
+  if (pattern !== 'stall') return found;
   // Tasks are sampled, so neither their waits' number nor their wakers are known.
-  if (pattern !== 'stall' || kind === 'tasks') return found;
+  if (kind === 'tasks') return candidate.weight < MIN_TASK_SAMPLES * taskSampleWeight(profile) ? undefined : found;
 
   const waker = wakerOf(part, profile, candidate, own);
   found.reason = rankedBy(part.tree, waitReasons(part.tree))[0]?.[0];

@@ -1,4 +1,5 @@
 import type { Settings } from '../../config/settings.js';
+import { TASKS_PER_LOOK } from '../../profile/kinds.js';
 import type { Process } from '../../targets/process-table.js';
 import { type ManagedProcess, ManagedProcesses } from '../managed/managed-processes.js';
 import { type ReadStack, snapshotOf } from '../managed/read-stacks.js';
@@ -8,7 +9,7 @@ import type { Probe, ProbeContext, Snapshot } from './probe.js';
  * These are the mean time between looks at a process, the most tasks that one look reads, and how long the next look is
  * put off for each link of a list that had to be followed.
  */
-const IN_SERVICE = { periodMs: 1000, most: 64, restMsPerLink: 0.3 };
+const IN_SERVICE = { periodMs: 1000, most: TASKS_PER_LOOK, restMsPerLink: 0.3 };
 const IN_RECORDING = { periodMs: 50, most: 256, restMsPerLink: 0.005 };
 /** In one aggregation. Further stacks keep their process and their reason. */
 const MAX_STACKS = 50_000;
