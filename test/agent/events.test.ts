@@ -34,6 +34,8 @@ test(
     const service = await startService(t, 'general = { aggregation_period = 2; period = 6; cpu_budget_percent = 0 }', {
       setUp,
     });
+    // While the readers are still busy with the service's own start, a busy machine may keep them from a file's lines.
+    await service.aggregations(3);
     const beganMs = Date.now();
     writeFileSync(join(folder, 'go'), '');
     const explain = async () =>

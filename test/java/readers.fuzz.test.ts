@@ -20,12 +20,12 @@ import { readMethod } from '../../src/runtimes/hotspot/methods.js';
 import { readVmStructs, VM_STRUCTS_SYMBOLS, wordAt } from '../../src/runtimes/hotspot/vm-structs.js';
 import { walkerFields } from '../../src/runtimes/hotspot/walker-layout.js';
 import { UnsupportedRuntime } from '../../src/runtimes/runtime.js';
+import { textAt } from '../../src/runtimes/target-text.js';
 import { openElf } from '../elf/fixtures.js';
 import { REPO } from '../support/cli.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { startWorkload } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
-import { textAt } from '../target-text.js';
 import { JDKS } from './jdks.js';
 
 function namerOf(layout, memory) {
