@@ -86,6 +86,7 @@ int resume_walk(u64 *args)
 		return 0;
 	bpf_probe_read_kernel(walk->regs, sizeof(walk->regs), saved->regs);
 	walk->pc = saved->pc, walk->known = saved->known, walk->is_interrupted = saved->is_interrupted;
+	walk->is_past_runtime = saved->is_past_runtime;
 	walk->depth = 0, walk->max_depth = settings->max_depth > args[0] ? settings->max_depth - args[0] : 0;
 	walk->address_mask = settings->address_mask;
 	walk->mapping.start = walk->mapping.end = 0;

@@ -227,7 +227,8 @@ struct saved_walk {
 	u64 pc;
 	u64 regs[REGISTERS];
 	u32 known;
-	u32 is_interrupted;
+	u16 is_interrupted;
+	u16 is_past_runtime;
 	// The mapping that it has stopped in.
 	u64 file_id;
 	u64 file_base;

@@ -71,6 +71,7 @@ __noinline int save_walk(u32 slot)
 	struct saved_walk *saved = &saving->walk;
 	bpf_probe_read_kernel(saved->regs, sizeof(saved->regs), walk->regs);
 	saved->pc = walk->pc, saved->known = walk->known, saved->is_interrupted = walk->is_interrupted;
+	saved->is_past_runtime = walk->is_past_runtime;
 	saved->file_id = walk->mapping.file_id, saved->file_base = walk->mapping.file_base;
 	saved->stack_address = lowest - lowest % SAVED_PAGE_BYTES;
 	saved->pages = 0;
