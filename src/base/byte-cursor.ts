@@ -3,9 +3,15 @@ import { dataViewOf } from './hash-tables.js';
 
 const MAX_LEB_BYTES = 10;
 
+/** Node's own `readInt32LE` checks its argument through three calls, which is most of a parser's time until V8 optimizes it. */
+export function readI32(bytes: Uint8Array, offset: number): number {
+  if (!(offset >= 0 && offset + 4 <= bytes.length)) throw new RangeError(`offset ${offset} is outside its buffer`);
+  return bytes[offset] | (bytes[offset + 1] << 8) | (bytes[offset + 2] << 16) | (bytes[offset + 3] << 24);
+}
+
 /** A 64-bit value as a number: exact below 2^53, which holds for every valid offset, user address, hash and count. */
 export function readU64(bytes: Buffer, offset = 0): number {
-  return bytes.readUInt32LE(offset) + bytes.readUInt32LE(offset + 4) * 2 ** 32;
+  return (readI32(bytes, offset) >>> 0) + (readI32(bytes, offset + 4) >>> 0) * 2 ** 32;
 }
 
 /** The text from `start` to the next zero byte, or to the end. */
@@ -55,11 +61,11 @@ export class ByteCursor {
   }
 
   u32(): number {
-    return this.bytes.readUInt32LE(this.skip(4));
+    return this.i32() >>> 0;
   }
 
   i32(): number {
-    return this.bytes.readInt32LE(this.skip(4));
+    return readI32(this.bytes, this.skip(4));
   }
 
   u64(): number {

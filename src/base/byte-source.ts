@@ -30,7 +30,7 @@ export function bufferSource(buffer: Buffer): ByteSource {
 export class PagedSource implements ByteSource {
   readonly size: number;
   private readonly pages = new Map<number, Buffer>();
-  private last = { start: -Infinity, page: Buffer.alloc(0) as Buffer };
+  private last = { start: Infinity, end: -Infinity, page: Buffer.alloc(0) as Buffer };
 
   constructor(
     private readonly source: ByteSource,
@@ -48,7 +48,10 @@ export class PagedSource implements ByteSource {
   /** Reads one to four bytes as a number with no sign, without making a view of them. */
   unsigned(offset: number, length: number): number {
     const at = this.turnTo(offset, length);
-    return at < 0 ? this.source.read(offset, length).readUIntLE(0, length) : this.last.page.readUIntLE(at, length);
+    if (at < 0) return this.source.read(offset, length).readUIntLE(0, length);
+    let value = 0;
+    for (let index = length - 1; index >= 0; index--) value = (value << 8) | this.last.page[at + index];
+    return value >>> 0;
   }
 
   word(offset: number): number {
@@ -59,8 +62,8 @@ export class PagedSource implements ByteSource {
   /** Gives the place of these bytes in the last page, or -1 if they are not all in one. */
   private turnTo(offset: number, length: number): number {
     const { last, pages, pageBytes } = this;
+    if (offset >= last.start && length >= 0 && offset + length <= last.end) return offset - last.start;
     checkRange(this.size, offset, length);
-    if (offset >= last.start && offset + length <= last.start + last.page.length) return offset - last.start;
     const start = Math.floor(offset / pageBytes) * pageBytes;
     if (offset + length > start + pageBytes) return -1;
     let page = pages.get(start);
@@ -70,6 +73,7 @@ export class PagedSource implements ByteSource {
       pages.set(start, page);
     }
     last.start = start;
+    last.end = start + page.length;
     last.page = page;
     return offset - start;
   }

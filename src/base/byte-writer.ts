@@ -11,6 +11,10 @@ export class ByteWriter {
     return this.buffer.subarray(0, this.at);
   }
 
+  clear(): void {
+    this.at = 0;
+  }
+
   /** A whole number from 0 to 2^53. */
   uleb(number: number): void {
     const buffer = this.room(8);

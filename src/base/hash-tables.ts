@@ -3,7 +3,7 @@
 import { grown } from './typed-arrays.js';
 
 /** It is random, so that no program can choose names or addresses that collide. */
-const SEED = (Math.random() * 2 ** 30) | 0;
+export const SEED = (Math.random() * 2 ** 30) | 0;
 const MAX_LOAD = 0.625;
 /** Strings are copied a word at a time, which may read and write this far past their end. */
 export const WORD_BYTES = 8;
@@ -13,33 +13,44 @@ export function mix(hash: number, word: number): number {
   return product ^ (product >>> 15);
 }
 
-export const hashOfPair = (a: number, b: number): number => mix(mix(SEED, a), b);
+/** These are random for the same reason. Their fractions carry a key's high bits down into the low bits of its hash. */
+const [A, B, C, D, E] = Array.from({ length: 5 }, () => (1 + Math.random()) * 2 ** 17);
+
+/** It multiplies doubles, as V8's quicker optimizer makes a call of each `Math.imul`. */
+function hashOfKey(a: number, b: number, c: number, d: number, e: number): number {
+  const sum = (a * A + b * B + c * C + d * D + e * E) | 0;
+  return mix(sum, sum >>> 16);
+}
+
+export const hashOfPair = (a: number, b: number): number => hashOfKey(a, b, 0, 0, 0);
 
 /** The slots of an open-addressing table. Its owner keeps the entries, and compares them while it probes. */
 export class HashIndex {
   slots = new Int32Array(16);
+  private mask = 15;
   private count = 0;
 
   constructor(private readonly hashOf: (id: number) => number) {}
 
   first(hash: number): number {
-    return hash & (this.slots.length - 1);
+    return hash & this.mask;
   }
 
   next(slot: number): number {
-    return (slot + 1) & (this.slots.length - 1);
+    return (slot + 1) & this.mask;
   }
 
   /** Fills the empty slot at which a search ended. */
   put(slot: number, id: number): number {
     this.slots[slot] = id;
-    if (++this.count > MAX_LOAD * this.slots.length) this.grow();
+    if (++this.count > MAX_LOAD * (this.mask + 1)) this.grow();
     return id;
   }
 
   private grow(): void {
     const old = this.slots;
     this.slots = new Int32Array(2 * old.length);
+    this.mask = this.slots.length - 1;
     for (let from = 0; from < old.length; from++) {
       if (old[from] === 0) continue;
       let slot = this.first(this.hashOf(old[from]));
@@ -49,17 +60,13 @@ export class HashIndex {
   }
 }
 
-const hashOfKey = (a: number, b: number, c: number, d: number, e: number): number =>
-  mix(mix(hashOfPair(a, b), c) + Math.imul(e, 0x85ebca6b), d);
-
 /** Rows of signed 32-bit numbers, which are found by their first one to five columns. */
 export class KeyTable {
   /** One more than the last row's id. */
   size = 1;
-  private readonly index = new HashIndex((id) => {
-    const key = (column: number) => (column < this.keys ? this.get(id, column) : 0);
-    return hashOfKey(key(0), key(1), key(2), key(3), key(4));
-  });
+  private readonly index = new HashIndex((id) =>
+    hashOfKey(this.keyOf(id, 0), this.keyOf(id, 1), this.keyOf(id, 2), this.keyOf(id, 3), this.keyOf(id, 4)),
+  );
 
   constructor(
     private readonly keys: number,
@@ -88,6 +95,10 @@ export class KeyTable {
   intern(a: number, b = 0, c = 0, d = 0, e = 0): number {
     const slot = this.slotOf(a, b, c, d, e);
     return this.index.slots[slot] || this.add(slot, a, b, c, d, e);
+  }
+
+  private keyOf(id: number, column: number): number {
+    return column < this.keys ? this.get(id, column) : 0;
   }
 
   private add(slot: number, a: number, b: number, c: number, d: number, e: number): number {

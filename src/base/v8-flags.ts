@@ -17,7 +17,19 @@ export function flagsForBursts({ hasLongJobs }: { hasLongJobs: boolean }): strin
   const flags = ['--no-flush-bytecode', '--no-concurrent-marking', '--no-parallel-scavenge'];
   // A collection between bursts finds no object of many shapes, and would throw away the code that was compiled for them.
   flags.push('--retain-maps-for-n-gc=1000');
+  // The heap is collected between bursts. Within one, it may treble before V8 does so too.
+  flags.push('--heap-growing-percent=200');
   // Maglev, the quicker of the two optimizers, is on from Node 24. The slower one would compile each long loop anew in each burst.
   const optimizing = nodeVersion >= 24 && !hasLongJobs ? ['--no-turbofan'] : flagsForOptimizing('late');
   return nodeVersion <= 26 ? [...flags, ...optimizing] : [];
+}
+
+const keptInstances: object[] = [];
+
+/**
+ * A collection that gives memory back ignores `--retain-maps-for-n-gc`. It throws away the compiled code for every class that
+ * has no instance just then, so a class that is used only during a burst passes an empty one here.
+ */
+export function keepCompiledCodeOf(...instances: object[]): void {
+  keptInstances.push(...instances);
 }

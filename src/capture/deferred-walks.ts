@@ -1,11 +1,11 @@
 // A sample that comes before its file's unwind table keeps a copy of its stack, and is walked to its end at the drain.
 // See bpf/saved-walks.h and bpf/deferred.bpf.c.
 
-import { readU64 } from '../base/byte-cursor.js';
+import { readI32, readU64 } from '../base/byte-cursor.js';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { Pending } from '../base/pending.js';
-import { lastAtOrBelow } from '../base/typed-arrays.js';
+import { joinHalves, lastAtOrBelow } from '../base/typed-arrays.js';
 import type { BpfObject } from '../linux/bpf-object.js';
 import {
   FRAME,
@@ -106,7 +106,7 @@ class SavedMappings {
     const { files = [], starts, loads } = this;
     for (let at = 0; at < page.length; at += 8) {
       // On arm64, the bits above these hold a return address's signature.
-      const address = page.readUIntLE(at, 6);
+      const address = joinHalves(readI32(page, at), readI32(page, at + 4) & 0xffff);
       const file = address >= starts[0] ? files[lastAtOrBelow(starts, address)] : undefined;
       if (file && address < file.mapping.end && !loads.has(file)) loads.set(file, this.preloader.load(file));
     }

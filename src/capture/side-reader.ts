@@ -13,7 +13,7 @@ import { CpuWaitCounter } from './cpu-waits.js';
 import { Lives } from './lives.js';
 import { Rechecks } from './rechecks.js';
 import { type SideSamples, TICK } from './sample-ring.js';
-import type { EntryVisitor } from './segments.js';
+import type { Segments } from './segments.js';
 import type { Side } from './sides.js';
 import { StackBuilder, type StoredStacks } from './stack-builder.js';
 import { TimeLog } from './time-log.js';
@@ -103,10 +103,6 @@ export class SideReader {
   sharesLackingLines({ counts, measured }: Side, { ticks, segments }: SideSamples): Map<CodeFile, number> {
     const byFile = new Map<CodeFile, number[]>();
     const files = new Set<CodeFile>();
-    const note: EntryVisitor = (entry) => {
-      const file = this.symbolizer.fileLackingLines(entry);
-      if (file) files.add(file);
-    };
     const endStack = (measure: number, weight: number) => {
       if (files.size === 0) return;
       for (const file of files) {
@@ -117,13 +113,13 @@ export class SideReader {
       files.clear();
     };
     for (let at = 0; at < ticks.length; at += TICK.words) {
-      segments.forEachEntry(ticks.values[at + TICK.user], note);
+      this.addFilesLackingLines(files, segments, ticks.values[at + TICK.user]);
       // A crash has only this one stack, so its lines cannot wait.
       endStack(CPU, ticks.values[at + TICK.flags] & SAMPLE_FLAG.is_fatal ? Infinity : weightOfTick(ticks.values, at));
     }
     counts.forEach((keys, keyAt, values, at) => {
       this.stored.forEachSegment(readU64(keys, keyAt + COUNT_KEY.user_stack), (own, segment) =>
-        own.forEachEntry(segment, note),
+        this.addFilesLackingLines(files, own, segment),
       );
       endStack(keys.readUInt16LE(keyAt + COUNT_KEY.measure), weightAt(values, at));
     });
@@ -179,6 +175,13 @@ export class SideReader {
         this.stack.addEntry(cache, entries[depth]);
     }
     return this.sampleOf(kind, this.builtStack(process, '', 0), 0, 0, undefined);
+  }
+
+  private addFilesLackingLines(files: Set<CodeFile>, segments: Segments, segment: number): void {
+    for (let at = segments.startOf(segment), end = at + segments.lengthOf(segment); at < end; at++) {
+      const file = this.symbolizer.fileLackingLines(segments.words.values[at]);
+      if (file) files.add(file);
+    }
   }
 
   private readTick({ ticks, segments, threads }: SideSamples, at: number, originMs: number): void {

@@ -1,4 +1,5 @@
 import { KeyTable } from '../base/hash-tables.js';
+import { keepCompiledCodeOf } from '../base/v8-flags.js';
 import { type Aggregation, SAMPLE, Samples } from '../profile/aggregation.js';
 import { CallTree, ROOT } from '../profile/call-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
@@ -51,8 +52,8 @@ class Histogram {
   private readonly cuts = new Map<number, StackRoot>();
   /** Runs of four: a node, its process's node, and a weight and events that came with no time. */
   private readonly untimed: number[] = [];
-  /** What rounding has left over, so that the total stays exact. */
-  private remainder = 0;
+  /** What rounding has left over, so that the total stays exact. It begins as a double, so the class keeps one layout. */
+  private remainder = -0;
 
   constructor(
     private readonly kind: KindName,
@@ -196,6 +197,8 @@ class Histogram {
       for (let cause = 0; cause < unnamedFrames.length; cause++) this.unnamedFrames[cause] += unnamedFrames[cause];
   }
 }
+
+keepCompiledCodeOf(new Histogram('oncpu', new WholeStacks(new CallTree()), 0));
 
 /** One kind's tree for the open window, and the aggregation under way in it. */
 export class WindowTree {

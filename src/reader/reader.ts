@@ -7,7 +7,7 @@ import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
 import { flagsForBursts, flagsForOptimizing } from '../base/v8-flags.js';
 import { loadSandbox } from '../binary/symbols/sandboxed-demangler.js';
-import { keepOneCHeap } from '../linux/c-heap.js';
+import { keepOneCHeap, returnFreedMemory } from '../linux/c-heap.js';
 import { receiveDescriptors } from '../linux/descriptor-channel.js';
 import { GarbageCollector } from '../linux/garbage-collector.js';
 import { PAGE_BYTES } from '../linux/libc.js';
@@ -64,6 +64,7 @@ process.on('message', (request) => {
   };
   process.send?.(reply);
   if (LONG_REQUESTS.includes((request as Request).name)) garbage.collectBuffers();
+  if ((request as Request).name === 'lines') returnFreedMemory();
   tidying.refresh();
 });
 process.send?.(STARTED);

@@ -3,6 +3,7 @@ import { log } from '../base/log.js';
 import { isSafeToSpawn, whenSafeToSpawn } from '../base/spawn-gate.js';
 import { Unreadable } from '../profile/unnamed-causes.js';
 import type { Handle } from '../targets/handles.js';
+import { type Candidate, chooseReader, sortOf, specialtyOf, type Work } from './reader-choice.js';
 import { LINGER_MS, ReaderLifetime } from './reader-lifetime.js';
 import { ReaderProcess } from './reader-process.js';
 import type { AnswerOf, ArgumentOf, Reply, Request, RequestName } from './requests.js';
@@ -13,8 +14,7 @@ const MAX_WORKING_FOR_USER = 2;
 /** Readers that wait for a target, or were abandoned and cannot die. Each holds about 12 MB. */
 const MAX_STUCK = 16;
 const MAX_STUCK_FOR_USER = 4;
-/** Another reader is worth its start once each of those at work has taken this long. */
-const SLOW_MS = 150;
+const CHECK_EVERY_MS = 150;
 /** Without progress for this long, a request is no longer waited for, and after the longer time it is given up. */
 const STALL_MS = 1000;
 const HUNG_MS = 10_000;
@@ -22,14 +22,12 @@ const HUNG_MS = 10_000;
 const MAX_REQUEST_MS = 120_000;
 const MAX_TRIES = 3;
 
-export interface Asker {
+export interface Asker extends Pick<Work, 'pace'> {
   /** Whose target is being read. */
   uid: number;
   /** The mount or the process that is read. While one request waits for it, no other is sent there. */
   source: string;
   handles?: Handle[];
-  /** `urgent` goes first, as its answer may soon be gone. `batch` is not worth the start of another reader. */
-  pace?: 'urgent' | 'batch' | 'long';
   /** It is for stackprobe's own samples, which matter least. */
   isOurs?: boolean;
   /** The answer may never come, so nothing should wait for it. */
@@ -43,14 +41,10 @@ interface Job extends Request, Asker {
   reject(error: Unreadable): void;
 }
 
-interface Reader {
+interface Reader extends Candidate {
   process: ReaderProcess;
   job?: Job;
   state: 'ready' | 'stalled' | 'abandoned';
-  /** Until then, another would be no quicker to answer. */
-  hasStarted?: boolean;
-  /** It has grown by that, and has the code for it compiled. */
-  hasReadLargeFile?: boolean;
   lifetime: ReaderLifetime;
   /** When it last began or ended a job, and when it last made progress. */
   sinceMs: number;
@@ -63,10 +57,6 @@ interface Reader {
  */
 const slownessOf = ({ pace, name }: Job): string | undefined =>
   pace === 'long' ? 'large file' : name === 'debugFile' ? 'file of any size' : undefined;
-
-/** Nothing that these requests read is about to vanish, or else a batch has waited for seconds already. */
-const canWait = ({ name, pace }: Job): boolean =>
-  pace === 'batch' || name === 'lines' || name === 'demangle' || name === 'perfMap';
 
 const idleDeadlineOf = ({ lifetime, process }: Reader): number => lifetime.idleDeadlineMs(process.hasOpener);
 
@@ -108,11 +98,11 @@ export class Readers {
   private dispatch(): void {
     const stuck = [...this.readers].filter(({ state, job }) => state !== 'ready' && job);
     if (stuck.length > 0 || this.isClosed) this.queue = this.queue.filter((job) => this.survives(job, stuck));
-    for (let job = this.nextJob(); job; job = this.nextJob()) {
+    const waiting = new Set<string>();
+    for (let job = this.nextJob(waiting); job; job = this.nextJob(waiting)) {
       const reader = this.freeReader(job);
-      if (!reader) break;
-      this.queue.splice(this.queue.indexOf(job), 1);
-      this.run(reader, job);
+      if (!reader) waiting.add(sortOf(job));
+      else this.run(reader, job);
     }
     this.watch();
   }
@@ -134,11 +124,12 @@ export class Readers {
     return true;
   }
 
-  /** The first that may run, of the users with the least under way. */
-  private nextJob(): Job | undefined {
+  /** The first that may run, of the users with the least under way. Those of the `waiting` sorts have no reader now. */
+  private nextJob(waiting: Set<string>): Job | undefined {
     const busy = [...this.readers].flatMap(({ job, state }) => (job ? { job, state } : []));
     let best: { job: Job; load: number } | undefined;
     for (const job of this.queue) {
+      if (waiting.has(sortOf(job))) continue;
       if (busy.some((other) => other.state !== 'ready' && other.job.source === job.source)) continue;
       const own = busy.flatMap((other) => (other.state === 'ready' && other.job.uid === job.uid ? other.job : []));
       const slowness = slownessOf(job);
@@ -155,18 +146,11 @@ export class Readers {
     return best?.job;
   }
 
-  private freeReader({ pace }: Job): Reader | undefined {
-    // Large files go to one reader and all else to another, so that only one grows, and it can end when they are read.
-    const rankOf = ({ hasReadLargeFile = false }: Reader) => Number(hasReadLargeFile !== (pace === 'long'));
-    const working = [...this.readers].filter(({ state }) => state === 'ready').sort((a, b) => rankOf(a) - rankOf(b));
-    const allCanWait = this.queue.every(canWait);
-    const isSlow = ({ job, sinceMs, hasStarted }: Reader) =>
-      (job?.pace === 'long' && !allCanWait) ||
-      (hasStarted && performance.now() - sinceMs >= (allCanWait ? STALL_MS : SLOW_MS));
-    // What can wait does so for the first reader. Spread over all, a trickle of work would keep each of them alive.
-    const next = working.find((reader) => !reader.job || (allCanWait && !isSlow(reader)));
-    if (next) return next.job ? undefined : next;
-    if (working.length >= MAX_WORKING || !working.every(isSlow)) return undefined;
+  /** Gives nothing if the job is to wait. */
+  private freeReader(job: Job): Reader | undefined {
+    const working = [...this.readers].filter(({ state }) => state === 'ready');
+    const choice = chooseReader(working, job, working.length < MAX_WORKING);
+    if (choice !== 'start') return choice === 'wait' ? undefined : choice;
     if (isSafeToSpawn()) return this.start();
     if (this.atGateSinceMs === undefined) {
       this.atGateSinceMs = performance.now();
@@ -181,7 +165,10 @@ export class Readers {
   private start(): Reader | undefined {
     try {
       const process = new ReaderProcess({
-        onStart: () => Object.assign(reader, { hasStarted: true, sinceMs: performance.now() }),
+        onStart: () => {
+          Object.assign(reader, { hasStarted: true, sinceMs: performance.now() });
+          if (reader.job) reader.job.spentMs = 0;
+        },
         onReply: (reply) => this.answered(reader, reply),
         onExit: (how) => this.exited(reader, how),
       });
@@ -205,13 +192,14 @@ export class Readers {
   }
 
   private run(reader: Reader, job: Job): void {
+    this.queue.splice(this.queue.indexOf(job), 1);
     const fds = (job.handles ?? []).map(({ fd }) => fd);
     if (fds.includes(-1)) {
       job.reject(new Unreadable('process_gone'));
       return;
     }
     this.lastUid = job.uid;
-    reader.hasReadLargeFile ||= job.pace === 'long';
+    reader.specialty ??= specialtyOf(job);
     Object.assign(reader, { job, sinceMs: performance.now(), activeAtMs: performance.now() });
     reader.process.send({ name: job.name, argument: job.argument }, fds);
   }
@@ -219,7 +207,8 @@ export class Readers {
   private answered(reader: Reader, reply: Reply): void {
     const { job } = reader;
     const [tookMs, cpuMs] = [performance.now() - reader.sinceMs, reply.cpuMs - reader.lifetime.cpuMs].map(Math.round);
-    log.debug(`${job?.name} in ${job?.source} took ${tookMs} ms, and ${cpuMs} of CPU`);
+    const megabytes = reply.privateBytes >> 20;
+    log.debug(`${job?.name} in ${job?.source} took ${tookMs} ms, and ${cpuMs} of CPU, in a reader of ${megabytes} MB`);
     reader.lifetime.answered(performance.now(), reply);
     if (!reader.lifetime.needsOpener) reader.process.stopOpener();
     Object.assign(reader, { job: undefined, state: 'ready', sinceMs: performance.now() });
@@ -253,7 +242,7 @@ export class Readers {
     clearTimeout(this.timer);
     const living = [...this.readers].filter(({ state }) => state !== 'abandoned');
     if (this.queue.length > 0 || living.some(({ job }) => job)) {
-      this.timer = setTimeout(() => this.check(), Math.max(0, this.checkedAtMs + SLOW_MS - performance.now()));
+      this.timer = setTimeout(() => this.check(), Math.max(0, this.checkedAtMs + CHECK_EVERY_MS - performance.now()));
     } else if (living.length > 0) {
       const dueMs = Math.min(...living.map(idleDeadlineOf));
       this.timer = setTimeout(() => this.check(), Math.max(0, dueMs + 1 - performance.now())).unref();

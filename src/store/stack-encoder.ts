@@ -19,6 +19,7 @@ function writeSplit(lows: ByteWriter, highs: ByteWriter, number: number, firstHi
 
 /** Writes the aggregations of one tree, each on top of those before. */
 export class StackEncoder {
+  private readonly out = Object.fromEntries(COLUMNS.map((name) => [name, new ByteWriter()])) as Columns<ByteWriter>;
   private writtenNodes = 1;
   /** By the ids in the tree's table: each frame's number in the file, and each function's. */
   private frameNumbers = new Int32Array(0);
@@ -42,7 +43,8 @@ export class StackEncoder {
   }
 
   encode({ samples, wakes }: Pick<Aggregation, 'samples' | 'wakes'>): Buffer {
-    const out = Object.fromEntries(COLUMNS.map((name) => [name, new ByteWriter()])) as Columns<ByteWriter>;
+    const { out } = this;
+    for (const name of COLUMNS) out[name].clear();
     let lastNode = this.writtenNodes - 1;
     for (let row = 0; row < samples.count; row++) lastNode = Math.max(lastNode, samples.get(row, SAMPLE.node));
     for (let row = 0; wakes && row < wakes.count; row++)
@@ -63,7 +65,7 @@ export class StackEncoder {
 
   /** A run is a chain of nodes, each the child of the one before. Returns the last node of each. */
   private writeNodes(out: Columns<ByteWriter>, size: number): Int32Array {
-    const { tree, callees, calleeCounts } = this;
+    const { tree } = this;
     if (this.frameNumbers.length < tree.frames.size) {
       this.frameNumbers = grown(this.frameNumbers, 2 * tree.frames.size);
       this.functionNumbers = grown(this.functionNumbers, 2 * tree.frames.size);
@@ -72,19 +74,25 @@ export class StackEncoder {
     for (let node = this.writtenNodes; node < size; node++) {
       const parent = tree.parentOf(node);
       if (parent !== node - 1 || node === this.writtenNodes) this.writeNode(out, parent);
-      const [caller, id, known] = [this.frameNumbers[tree.nameIdOf(parent)], tree.nameIdOf(node), callees.size];
-      const callee = callees.intern(caller, id);
-      if (callee < known) out.steps.uleb(STEP.firstRank + callees.get(callee, 2));
-      else {
-        callees.set(callee, 2, calleeCounts.values[caller]++);
-        this.writeCallee(out, tree.nameIdOf(parent), id);
-      }
+      this.writeStep(out, tree.nameIdOf(parent), tree.nameIdOf(node));
       if (node + 1 < size && tree.parentOf(node + 1) === node) continue;
       out.steps.uleb(STEP.end);
       ends.push(node);
     }
     this.writtenNodes = size;
     return ends.view();
+  }
+
+  private writeStep(out: Columns<ByteWriter>, callerId: number, id: number): void {
+    const { callees } = this;
+    const caller = this.frameNumbers[callerId];
+    const known = callees.size;
+    const callee = callees.intern(caller, id);
+    if (callee < known) out.steps.uleb(STEP.firstRank + callees.get(callee, 2));
+    else {
+      callees.set(callee, 2, this.calleeCounts.values[caller]++);
+      this.writeCallee(out, callerId, id);
+    }
   }
 
   private writeCallee(out: Columns<ByteWriter>, callerId: number, id: number): void {

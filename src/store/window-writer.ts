@@ -5,7 +5,7 @@ import { speller } from '../analysis/flatten.js';
 import { sumOfAggregations } from '../analysis/profile-sum.js';
 import { log } from '../base/log.js';
 import { foldedChunks } from '../formats/folded-writer.js';
-import { type Aggregation, isWindowFull } from '../profile/aggregation.js';
+import type { Aggregation } from '../profile/aggregation.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { startOfUnnamed } from '../profile/frames.js';
@@ -19,10 +19,8 @@ import { StackEncoder } from './stack-encoder.js';
 import { type Totals, TotalsBuilder, totalsOf } from './totals.js';
 import { encodeRecord, LOG_START } from './window-log.js';
 
-/** Folded text repeats itself so much that zlib's default would take half as long again to save 6%. */
-const GZIP_LEVEL = 5;
-/** For a window that closes early, which is very large. */
-const FAST_GZIP_LEVEL = 1;
+/** Higher levels index every byte of a long match. On folded text, that takes over twice as long and saves under a third. */
+const GZIP_LEVEL = 3;
 
 /** The build ids of the files whose frames are only a name and an address, which is all that folded text keeps of them. */
 function buildIdsIn(frames: FrameTable): Record<string, string> {
@@ -98,9 +96,10 @@ export class WindowWriter {
     const { tree, kind } = profile;
     const waits: number[] | undefined = KINDS[kind].countsWaits ? [] : undefined;
     const onLine = waits && ((node: number) => void waits.push(tree.eventsOf(node)));
-    const level = this.aggregations.some(isWindowFull) ? FAST_GZIP_LEVEL : GZIP_LEVEL;
     const compressed: Buffer[] = [];
-    const gzip = createGzip({ level, chunkSize: 64 * 1024 }).on('data', (piece: Buffer) => compressed.push(piece));
+    const gzip = createGzip({ level: GZIP_LEVEL, chunkSize: 64 * 1024 }).on('data', (piece: Buffer) =>
+      compressed.push(piece),
+    );
     for (const piece of foldedChunks(tree, { order: 'creation', onLine, reusePieces: true })) {
       await new Promise((resolve) => gzip.write(piece, resolve));
     }

@@ -1,4 +1,5 @@
 import { closeSync, openSync, readSync } from 'node:fs';
+import { readI32 } from '../base/byte-cursor.js';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { grown, lastAtOrBelow } from '../base/typed-arrays.js';
@@ -12,7 +13,7 @@ const LOWER_CASE = 0x20;
 const NEWLINE = 10;
 const TAB = 9;
 /** The padding ahead of each function has a symbol of its own, which would double the table. */
-const PADDING_PREFIX = Buffer.from('__pfx').readUInt32LE(1);
+const PADDING_PREFIX = readI32(Buffer.from('__pfx'), 1);
 const SECTION_MARKER = /^_s?text$|_text_(start|end)$/;
 const END_MARKER = /^_e(init)?text$/;
 
@@ -43,7 +44,8 @@ function forEachLine(path: string, visit: (block: Buffer, start: number, end: nu
       const filled = kept + readSync(fd, block, kept, block.length - kept, null);
       if (filled === kept) return;
       let start = 0;
-      for (let end = block.indexOf(NEWLINE); end >= 0 && end < filled; end = block.indexOf(NEWLINE, start)) {
+      const text = block.toString('latin1', 0, filled);
+      for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', start)) {
         visit(block, start, end);
         start = end + 1;
       }
@@ -87,7 +89,7 @@ function readTable(path: string): Table {
   forEachLine(path, (block, start, end) => {
     const type = block[start + TYPE_COLUMN] | LOWER_CASE;
     if (end <= start + NAME_COLUMN || (type !== TEXT && type !== WEAK)) return;
-    if (end > start + NAME_COLUMN + 5 && block.readUInt32LE(start + NAME_COLUMN + 1) === PADDING_PREFIX) return;
+    if (end > start + NAME_COLUMN + 5 && readI32(block, start + NAME_COLUMN + 1) === PADDING_PREFIX) return;
     const address = hexAt(block, start + 3, 6) * 2 ** 28 + hexAt(block, start + 9, 7);
     if (address === 0) return;
     if (count === addresses.length) [addresses, nameOffsets] = [grown(addresses), grown(nameOffsets)];

@@ -1,4 +1,4 @@
-import { ByteCursor } from '../../base/byte-cursor.js';
+import { ByteCursor, readI32 } from '../../base/byte-cursor.js';
 import { FormatError } from '../../base/errors.js';
 import { grown } from '../../base/typed-arrays.js';
 import { ascendingOrder, reordered } from './ascending-order.js';
@@ -135,10 +135,10 @@ export class FrameSection {
     let count = 0;
     try {
       for (let position = 0; position + 8 <= this.bytes.length; ) {
-        const length = this.bytes.readUInt32LE(position);
+        const length = readI32(this.bytes, position) >>> 0;
         if (length === 0 && this.kind === 'eh of unknown length') return;
         if (++count > MAX_FDES) throw new FormatError(`unwind records are over the limit of ${MAX_FDES}`);
-        if (length > 0 && this.bytes.readUInt32LE(position + 4) !== cieId) visit(this.fdeAt(position), position);
+        if (length > 0 && readI32(this.bytes, position + 4) >>> 0 !== cieId) visit(this.fdeAt(position), position);
         position += 4 + length;
       }
     } catch (error) {

@@ -1,3 +1,4 @@
+import { readI32 } from '../../base/byte-cursor.js';
 import { FormatError } from '../../base/errors.js';
 import { type ElfFile, MAX_SECTION_BYTES } from './elf-file.js';
 
@@ -88,7 +89,7 @@ export function forEachSymbol(
     for (let at = 0; at < length; at += bytes) {
       const section = block[at + sectionAt] | (block[at + sectionAt + 1] << 8);
       if (section === 0 || section >= SHN_LORESERVE) continue;
-      visit(block.readUInt32LE(at), elf.wordAt(block, at + address), elf.wordAt(block, at + size), block[at + info]);
+      visit(readI32(block, at) >>> 0, elf.wordAt(block, at + address), elf.wordAt(block, at + size), block[at + info]);
     }
   }
 }
@@ -156,8 +157,9 @@ export function findSymbolsByPrefix(elf: ElfFile, prefix: string): { name: strin
   if (!table) return found;
   const names = elf.source.read(table.namesOffset, Math.min(table.namesBytes, MAX_SECTION_BYTES));
   forEachSymbol(elf, table, (at, address) => {
-    if (found.length < MAX_NAME_MATCHES && names.toString('latin1', at, at + prefix.length) === prefix)
-      found.push({ name: names.toString('latin1', at, at + 4 * MAX_SHORT_NAME_BYTES).split('\0', 1)[0], address });
+    if (names[at] !== prefix.charCodeAt(0) || found.length === MAX_NAME_MATCHES) return;
+    const [name] = names.toString('latin1', at, at + 4 * MAX_SHORT_NAME_BYTES).split('\0', 1);
+    if (name.startsWith(prefix)) found.push({ name, address });
   });
   return found;
 }

@@ -29,7 +29,7 @@ export type FunctionName =
 /** Finds the functions of one file. */
 export class FileSymbols {
   /** The blocks that have been inflated since the last `rest`. A first drain asks for several names of each. */
-  private readonly blocks = new Map<number, Buffer>();
+  private readonly blocks = new Map<number, string>();
   private inflatedBytes = 0;
   private readonly digest: SymbolDigest;
 
@@ -74,22 +74,23 @@ export class FileSymbols {
     this.inflatedBytes = 0;
   }
 
-  private inflate(index: number): Buffer {
+  private inflate(index: number): string {
     const { text, blockEnds } = this.digest;
     const block = text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]);
     const bytes = inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES, chunkSize: CHUNK_BYTES });
     if (this.inflatedBytes > MAX_INFLATED_BYTES) this.rest();
-    this.inflatedBytes += Math.max(bytes.length, CHUNK_BYTES);
-    this.blocks.set(index, bytes);
-    return bytes;
+    // A string is searched without leaving V8, unlike a buffer.
+    const texts = bytes.toString('latin1');
+    this.inflatedBytes += texts.length;
+    this.blocks.set(index, texts);
+    return texts;
   }
 
   private textOf(run: number): string {
     const index = Math.floor(run / RUNS_PER_BLOCK);
-    const bytes = this.blocks.get(index) ?? this.inflate(index);
+    const texts = this.blocks.get(index) ?? this.inflate(index);
     let start = 0;
-    for (let skipped = 0; skipped < run % RUNS_PER_BLOCK; skipped++) start = bytes.indexOf(0, start) + 1;
-    const end = bytes.indexOf(0, start);
-    return bytes.toString('utf8', start, end < 0 ? bytes.length : end);
+    for (let skipped = 0; skipped < run % RUNS_PER_BLOCK; skipped++) start = texts.indexOf('\0', start) + 1;
+    return Buffer.from(texts.slice(start, texts.indexOf('\0', start) >>> 0), 'latin1').toString();
   }
 }

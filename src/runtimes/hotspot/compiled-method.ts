@@ -1,4 +1,4 @@
-import { ByteCursor, readU64 } from '../../base/byte-cursor.js';
+import { ByteCursor, readI32, readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
@@ -128,8 +128,8 @@ function readDebugInfo(
 
   const records: DebugRecord[] = [];
   for (let at = 0; at + layout.pcDescBytes <= pcs.length; at += layout.pcDescBytes) {
-    const scope = pcs.readInt32LE(at + layout.pcDescScope);
-    if (scope > 0) records.push({ offset: pcs.readInt32LE(at + layout.pcDescOffset), path: pathOf(scope, 0) });
+    const scope = readI32(pcs, at + layout.pcDescScope);
+    if (scope > 0) records.push({ offset: readI32(pcs, at + layout.pcDescOffset), path: pathOf(scope, 0) });
   }
   if (layout.describesAllCode) for (const { offset, path } of records) code.until(offset, path);
   else if (records.length > 0) {

@@ -1,5 +1,5 @@
 // V8 keeps a method's class only in its script's text, and only a source map has the names that a minifier replaced.
-import jsTokens from 'js-tokens';
+import jsTokens, { type Token } from 'js-tokens';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import type { SourceMap } from './source-maps.js';
 
@@ -22,34 +22,48 @@ interface Identifier {
   at: number;
 }
 
-interface ClassText {
-  own?: Identifier;
-  /** The offsets of the identifiers that are directly in its body. */
-  members: Set<number>;
-}
-
 function matchAtEnd(pattern: RegExp, text: string): RegExpExecArray | null {
   pattern.lastIndex = text.length;
   return pattern.exec(text);
 }
 
-/** Reads the text that follows the keyword. A word `class` that begins no class has no members. */
-function classAt(source: string, start: number): ClassText {
-  const found: ClassText = { members: new Set() };
-  let [next, depth, part] = [start, 0, 'name' as 'name' | 'base' | 'body'];
-  for (const { type, value } of jsTokens(source.slice(start, start + MAX_CLASS_CHARACTERS))) {
-    const at = next;
-    next += value.length;
-    if (part !== 'body' && IGNORED_TOKEN.test(type)) continue;
-    if (part !== 'body' && depth === 0 && value === '{') part = 'body';
-    else if (part === 'name' && value === 'extends') part = 'base';
-    else if (part === 'name' && type === 'IdentifierName' && !found.own) found.own = { text: value, at };
-    else if (part === 'name' || (part === 'base' && depth === 0 && value === ';')) break;
-    else if (type === 'Punctuator') depth += NESTING[value] ?? 0;
-    else if (part === 'body' && depth === 0 && type.includes('Identifier')) found.members.add(at);
-    if (depth < 0) break;
+/** The text that follows the keyword, read only as far as it is asked about. A word `class` that begins no class has no members. */
+class ClassText {
+  own?: Identifier;
+  /** The offsets of the identifiers that are directly in its body. */
+  private readonly members = new Set<number>();
+  private tokens?: Iterator<Token>;
+  private depth = 0;
+  private part: 'name' | 'base' | 'body' = 'name';
+
+  constructor(
+    source: string,
+    private next: number,
+  ) {
+    this.tokens = jsTokens(source.slice(next, next + MAX_CLASS_CHARACTERS))[Symbol.iterator]();
   }
-  return found;
+
+  hasMemberAt(offset: number): boolean {
+    while (this.tokens && this.next <= offset) {
+      const { done, value } = this.tokens.next();
+      if (done || !this.take(value)) this.tokens = undefined;
+    }
+    return this.members.has(offset);
+  }
+
+  /** Returns false at the end of the class. */
+  private take({ type, value }: Token): boolean {
+    const { next: at, depth, part } = this;
+    this.next += value.length;
+    if (part !== 'body' && IGNORED_TOKEN.test(type)) return true;
+    if (part !== 'body' && depth === 0 && value === '{') this.part = 'body';
+    else if (part === 'name' && value === 'extends') this.part = 'base';
+    else if (part === 'name' && type === 'IdentifierName' && !this.own) this.own = { text: value, at };
+    else if (part === 'name' || (part === 'base' && depth === 0 && value === ';')) return false;
+    else if (type === 'Punctuator') this.depth += NESTING[value] ?? 0;
+    else if (part === 'body' && depth === 0 && type.includes('Identifier')) this.members.add(at);
+    return this.depth >= 0;
+  }
 }
 
 export class FunctionNames {
@@ -94,9 +108,9 @@ export class FunctionNames {
       if (member - keyword >= MAX_CLASS_CHARACTERS) break;
       const before = source.slice(Math.max(0, keyword - MAX_LOOK_BACK), keyword);
       if (matchAtEnd(IN_COMMENT, before)) continue;
-      const found = classes.get(keyword) ?? classAt(source, keyword + 'class'.length);
+      const found = classes.get(keyword) ?? new ClassText(source, keyword + 'class'.length);
       classes.set(keyword, found);
-      if (found.members.has(member)) return this.nameOfClass(keyword, found);
+      if (found.hasMemberAt(member)) return this.nameOfClass(keyword, found);
       if (matchAtEnd(AT_TOP_LEVEL, before)) break;
     }
     return undefined;

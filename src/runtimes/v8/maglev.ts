@@ -54,20 +54,22 @@ export function translationsIn(bytes: Buffer, { operands, begin }: MaglevFormat)
   const all = new Map<number, (InterpretedFrame | undefined)[]>();
   let [current, basis]: (InterpretedFrame | undefined)[][] = [[], []];
   for (let total = 0; !cursor.atEnd; total++) {
-    const [at, opcode] = [cursor.position, cursor.u8()];
-    const values = Array.from({ length: Number(operands[opcode] ?? 0) }, () => cursor.uleb());
+    const at = cursor.position;
+    const opcode = cursor.u8();
+    const count = opcode < operands.length ? operands.charCodeAt(opcode) & 15 : 0;
+    const first = count > 0 ? cursor.uleb() : 0;
+    const second = count > 1 ? cursor.uleb() : 0;
+    for (let skipped = 2; skipped < count; skipped++) cursor.uleb();
     if (opcode === begin || opcode === begin + 1) {
-      [current, basis] = [[], all.get(at - values[0]) ?? []];
+      current = [];
+      basis = all.get(at - first) ?? [];
       all.set(at, current);
     } else if (opcode >= operands.length - 1) {
-      const end = current.length + (values[0] ?? opcode - operands.length);
+      const end = current.length + (count > 0 ? first : opcode - operands.length);
       total += end - current.length;
       if (end > basis.length) throw new FormatError('a translation repeats more than there is');
       while (current.length < end) current.push(basis[current.length]);
-    } else
-      current.push(
-        opcode < INTERPRETED_OPCODES ? { offset: signed(values[0]), literal: signed(values[1]) } : undefined,
-      );
+    } else current.push(opcode < INTERPRETED_OPCODES ? { offset: signed(first), literal: signed(second) } : undefined);
     if (total > MAX_OPERATIONS) throw new FormatError(`translations have over ${MAX_OPERATIONS} operations`);
   }
   return new Map([...all].map(([at, operations]) => [at, operations.filter((frame) => frame !== undefined)]));

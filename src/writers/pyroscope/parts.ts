@@ -1,6 +1,7 @@
-import { dataViewOf, hashOfPair, KeyTable, mix, type StringTable, WORD_BYTES } from '../../base/hash-tables.js';
+import { dataViewOf, KeyTable, mix, SEED, type StringTable, WORD_BYTES } from '../../base/hash-tables.js';
 import type { ReusedBuffer } from '../../base/reused-buffer.js';
 import { IntList } from '../../base/typed-arrays.js';
+import { keepCompiledCodeOf } from '../../base/v8-flags.js';
 import { writeAscii } from '../../formats/folded-writer.js';
 import { type Aggregation, SAMPLE, type Samples } from '../../profile/aggregation.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
@@ -86,11 +87,11 @@ class LineReader {
     const { values, length } = this.texts;
     const table = this.tree.frames.texts;
     let bytes = length;
-    let low = 0;
+    let low = SEED;
     let high = 1;
     for (let depth = 0; depth < length; depth++) {
       bytes += table.lengthOf(values[depth]);
-      low = hashOfPair(low, values[depth]);
+      low = mix(low, values[depth]);
       high = mix(high + depth, values[depth]);
     }
     this.bytes = bytes;
@@ -198,6 +199,9 @@ export class Part {
     return tree;
   }
 }
+
+const idleReader = new LineReader(new CallTree());
+keepCompiledCodeOf(idleReader, new Part('', 0, idleReader.tree.frames.texts, true));
 
 /** Divides an aggregation by series, and each series into parts within the server's limits. */
 export function* splitAggregation(aggregation: Aggregation, naming: Naming, isText: boolean): Generator<Part> {
