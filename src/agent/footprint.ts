@@ -16,5 +16,5 @@ export function keepFootprintSmall(): void {
   if (availableParallelism() > MAX_SMALL_HOST_CPUS) return;
   // Each period's burst of work would otherwise double the young generation, up to 32 MB, for good.
   setFlagsFromString('--semi-space-growth-factor=1');
-  for (const flag of flagsForBursts({ hasLongJobs: false })) setFlagsFromString(flag);
+  for (const flag of flagsForBursts()) setFlagsFromString(flag);
 }

@@ -33,7 +33,7 @@ const WORK_NAMES = new Set([...[...ACTIVITIES, ...RUNTIMES].map(([name]) => name
 /** Whether a frame's text is one of the names that are given here. */
 export const isRuntimeWork = (text: string): boolean => WORK_NAMES.has(text);
 
-export const activityOf = ({ name }: FunctionRow): string | undefined =>
+export const activityOf = ({ name }: Pick<FunctionRow, 'name'>): string | undefined =>
   ACTIVITIES.find(([, functions]) => functions.test(name))?.[0];
 
 /** The name of a frame's executable file, without its folder. */

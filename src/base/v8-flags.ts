@@ -2,9 +2,13 @@
 
 const nodeVersion = Number.parseInt(process.versions.node, 10);
 
-/** These have code optimized only once it is very hot, or else as soon as V8 does by default. */
+/**
+ * These have code optimized only once it is very hot, or else as soon as V8 does by default. From Node 24 a quicker optimizer,
+ * Maglev, is always on, and the slower one pays only in loops that run for seconds.
+ */
 export function flagsForOptimizing(when: 'late' | 'soon'): string[] {
   if (nodeVersion === 20) return [`--interrupt-budget=${when === 'late' ? 2_000_000 : 135_168}`];
+  if (nodeVersion >= 24 && nodeVersion <= 26) return [when === 'late' ? '--no-turbofan' : '--turbofan'];
   return nodeVersion <= 26 ? [`--invocation-count-for-turbofan=${when === 'late' ? 600_000 : 3000}`] : [];
 }
 
@@ -13,15 +17,13 @@ export function flagsForOptimizing(when: 'late' | 'soon'): string[] {
  * is really hot: by default, the optimizer takes more CPU than it saves. Its small heap is collected without waking other
  * threads.
  */
-export function flagsForBursts({ hasLongJobs }: { hasLongJobs: boolean }): string[] {
+export function flagsForBursts(): string[] {
   const flags = ['--no-flush-bytecode', '--no-concurrent-marking', '--no-parallel-scavenge'];
   // A collection between bursts finds no object of many shapes, and would throw away the code that was compiled for them.
   flags.push('--retain-maps-for-n-gc=1000');
   // The heap is collected between bursts. Within one, it may treble before V8 does so too.
   flags.push('--heap-growing-percent=200');
-  // Maglev, the quicker of the two optimizers, is on from Node 24. The slower one would compile each long loop anew in each burst.
-  const optimizing = nodeVersion >= 24 && !hasLongJobs ? ['--no-turbofan'] : flagsForOptimizing('late');
-  return nodeVersion <= 26 ? [...flags, ...optimizing] : [];
+  return nodeVersion <= 26 ? [...flags, ...flagsForOptimizing('late')] : [];
 }
 
 const keptInstances: object[] = [];

@@ -21,6 +21,7 @@ import {
   readRange,
   type SourceOptions,
   settingsFor,
+  storedLevelsOf,
 } from './source.js';
 import { leadingShapeOf, OWN_FRAMES_HINT, parseLimit, summaryJson } from './summary-output.js';
 import { filterOf, shapeOf } from './view-options.js';
@@ -141,7 +142,12 @@ async function diff(sides: string[], options: DiffOptions): Promise<void> {
     await writeProfile(
       subject,
       output,
-      { title, shape: shapeOf(options), filter: filterOf(options) },
+      {
+        title,
+        shape: shapeOf(options),
+        filter: filterOf(options),
+        levels: sides.every(rangeIn) ? await storedLevelsOf(subject, options) : undefined,
+      },
       { isPrivate: isPrivateSource(sides) },
     );
 

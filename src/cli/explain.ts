@@ -5,7 +5,7 @@ import { spanOf } from '../analysis/profile-sum.js';
 import { Failure } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { printable } from '../base/text.js';
-import type { ServiceEvent } from '../profile/events.js';
+import { EVENT_VERBS, type ServiceEvent } from '../profile/events.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { formatSpan, localClock } from '../profile/local-time.js';
 import { unitOf } from '../profile/units.js';
@@ -56,16 +56,12 @@ function commandFor(finding: Finding, { config, outputDir, own = [], debugDir = 
   return `stackprobe ${isInProfile ? 'top' : 'explain'} ${words.join(' ')}`;
 }
 
-const VERBS: Partial<Record<ServiceEvent['event'], string>> = {
-  start: 'started',
-  deploy: 'was deployed',
-  end: 'ended',
-};
-
 function eventsText(events: ServiceEvent[]): string {
   const lines = events
     .slice(-MAX_EVENT_LINES)
-    .map(({ timeMs, process, event }) => `  ${localClock(timeMs)} ${printable(process.service)} ${VERBS[event]}\n`);
+    .map(
+      ({ timeMs, process, event }) => `  ${localClock(timeMs)} ${printable(process.service)} ${EVENT_VERBS[event]}\n`,
+    );
   const which = events.length > lines.length ? `, the last ${lines.length} of ${events.length}` : '';
   return events.length > 0 ? `\nStarts and ends${which}:\n${lines.join('')}` : '';
 }

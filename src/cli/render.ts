@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { log } from '../base/log.js';
 import { checkOutputPath, printProfile, writeProfile } from '../writers/profile-file.js';
-import { defineSource, isPrivateSource, readSource, type SourceOptions } from './source.js';
+import { defineSource, isPrivateSource, readSource, type SourceOptions, storedLevelsOf } from './source.js';
 import { filterOf, shapeOf } from './view-options.js';
 
 const DEFAULT_OUTPUT = 'flamegraph.svg';
@@ -12,9 +12,9 @@ async function render(files: string[], options: SourceOptions & { title?: string
   const view = { title, shape: shapeOf(options), filter: filterOf(options) };
   if (output === undefined) return printProfile({ profile: await readSource(files, options) }, '.svg', view);
   checkOutputPath(output);
-  await writeProfile({ profile: await readSource(files, options) }, output, view, {
-    isPrivate: isPrivateSource(files),
-  });
+  const subject = { profile: await readSource(files, options) };
+  const levels = files.length === 0 ? await storedLevelsOf(subject, options) : undefined;
+  await writeProfile(subject, output, { ...view, levels }, { isPrivate: isPrivateSource(files) });
   if (output !== '-') log.info(`wrote ${resolve(output)}`);
 }
 

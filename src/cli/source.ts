@@ -1,9 +1,11 @@
 import { constants, statSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { adviceOnNames } from '../analysis/advice.js';
+import type { Subject } from '../analysis/comparison.js';
 import { filtered, matchesLabels } from '../analysis/filter.js';
 import { lacksOf, mayGainLines } from '../analysis/renamed.js';
 import { detailFor } from '../analysis/shape.js';
+import type { Totals } from '../analysis/totals.js';
 import { Failure, UsageError } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { editDistance } from '../base/text.js';
@@ -146,6 +148,13 @@ export async function readRange(range: Span, options: SourceOptions): Promise<Pr
       ? `it has ${others.join(', ')}, which --type selects`
       : 'give folded files, or find the store with -c or --output-dir';
   throw new Failure(`there are no ${kind} profiles in ${flame_dir}; ${fix}`);
+}
+
+/** Gives the timeline of a level that was read from the store, if the output is a page. */
+export async function storedLevelsOf(subject: Subject, options: SourceOptions): Promise<Totals | undefined> {
+  if (!options.output?.toLowerCase().endsWith('.html')) return undefined;
+  const { levelsOf } = await import('../store/timeline.js');
+  return levelsOf((await settingsFor(options)).general.flame_dir, subject, filterOf(options));
 }
 
 /** Gives the nearest names for each --service that matches no service in a range of the store. */

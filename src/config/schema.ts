@@ -153,7 +153,6 @@ export const GROUPS = {
     debuginfod_cache_mb: whole(1024, 1, 1048576, 'megabytes'),
     whitelist_enable: flag(false),
     multi_instance: flag(false),
-    index_findings: flag(false),
     thread_names: flag(false),
     kernel_stack: flag(true),
     user_stack: flag(true),

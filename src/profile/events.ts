@@ -5,6 +5,15 @@ import type { FunctionRow, ProcessLabels } from './frames.js';
 /** A deploy is a start with another executable file than the service last had. Any process may crash or be killed. */
 export const EVENT_NAMES = ['start', 'deploy', 'end', 'crash', 'oom'] as const;
 
+/** What a service is said to have done. */
+export const EVENT_VERBS = {
+  start: 'started',
+  deploy: 'was deployed',
+  end: 'ended',
+  crash: 'crashed',
+  oom: 'was killed for memory',
+};
+
 export interface ServiceEvent {
   event: (typeof EVENT_NAMES)[number];
   timeMs: number;

@@ -39,7 +39,7 @@ function answer({ name, argument }: Request) {
 }
 
 // On the command line, these flags would make Node's own cache of compiled code useless.
-for (const flag of flagsForBursts({ hasLongJobs: true })) setFlagsFromString(flag);
+for (const flag of flagsForBursts()) setFlagsFromString(flag);
 loadSandbox();
 keepOneCHeap();
 giveWay(0);

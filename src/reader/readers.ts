@@ -242,7 +242,9 @@ export class Readers {
     clearTimeout(this.timer);
     const living = [...this.readers].filter(({ state }) => state !== 'abandoned');
     if (this.queue.length > 0 || living.some(({ job }) => job)) {
-      this.timer = setTimeout(() => this.check(), Math.max(0, this.checkedAtMs + CHECK_EVERY_MS - performance.now()));
+      // After a long turn of our own, a reply may be waiting unread, and its reader must not pass for a stalled one.
+      const checkAfterReplies = () => setImmediate(() => this.check());
+      this.timer = setTimeout(checkAfterReplies, Math.max(0, this.checkedAtMs + CHECK_EVERY_MS - performance.now()));
     } else if (living.length > 0) {
       const dueMs = Math.min(...living.map(idleDeadlineOf));
       this.timer = setTimeout(() => this.check(), Math.max(0, dueMs + 1 - performance.now())).unref();

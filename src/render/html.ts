@@ -23,13 +23,11 @@ export const pageParts = (): Record<'history' | 'panel', string> => ({
 /** One page that needs nothing else: the viewer, with the profile inside. */
 export function renderHtml(
   { profile, before, byShare }: Subject,
-  { title = '', shape = {}, filter = {}, isInverted }: Presentation,
+  { title = '', shape = {}, filter = {}, isInverted, levels }: Presentation,
 ): string {
   const [script, style] = ['js', 'css'].map((ending) => packageText(`dist/pages/report.${ending}`));
   const portable = ({ times, ...rest }: Profile) =>
-    toPortable(
-      withinFrames({ ...rest, times: before || (times?.count ?? 0) > MAX_TIMES ? undefined : times }, MAX_FRAMES),
-    );
+    toPortable(withinFrames({ ...rest, times: (times?.count ?? 0) > MAX_TIMES ? undefined : times }, MAX_FRAMES));
   const parameters = Object.entries({ ...shape, inverted: isInverted }).flatMap(([name, value]) =>
     [value || []].flat().map((each): [string, string] => [name, each === true ? '1' : each]),
   );
@@ -37,6 +35,7 @@ export function renderHtml(
     profile: portable(profile),
     before: before && portable(before),
     byShare,
+    levels,
     view: new URLSearchParams(parameters).toString(),
     notes: describeFilter(filter),
   };

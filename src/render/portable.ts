@@ -1,5 +1,6 @@
 // A profile as plain JSON, for a page that holds it whole.
 
+import type { Totals } from '../analysis/totals.js';
 import { CallTree } from '../profile/call-tree.js';
 import type { FunctionRow, ProcessLabels } from '../profile/frames.js';
 import type { Profile } from '../profile/profile.js';
@@ -24,6 +25,7 @@ export interface SavedPage {
   profile: PortableProfile;
   before?: PortableProfile;
   byShare?: boolean;
+  levels?: Totals;
   view: string;
   notes: string[];
 }

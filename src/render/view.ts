@@ -4,6 +4,7 @@ import type { Filter, LabelName } from '../analysis/filter.js';
 import { type FunctionWeights, functionsOf } from '../analysis/functions.js';
 import type { Shape } from '../analysis/shape.js';
 import { type Summary, summarize } from '../analysis/summary.js';
+import type { Totals } from '../analysis/totals.js';
 import type { Profile } from '../profile/profile.js';
 import { type FlameGraph, flameGraphOf } from './flame-graph.js';
 import { invertedGraphOf } from './inverted.js';
@@ -63,4 +64,6 @@ export interface Presentation {
   isInverted?: boolean;
   /** Whether folded text has nothing but stacks, as for a pipe. */
   isBare?: boolean;
+  /** For the timeline of a level's page. */
+  levels?: Totals;
 }

@@ -1,4 +1,6 @@
 import { basename, join } from 'node:path';
+import type { ChargedProfile } from '../analysis/findings/activity.js';
+import type { Totals } from '../analysis/totals.js';
 import { codeOf, Failure, FormatError, messageOf } from '../base/errors.js';
 import type { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
@@ -23,7 +25,6 @@ import {
 } from './layout.js';
 import { NewerFormatError } from './records.js';
 import { RollUpFile, type WindowSpan } from './roll-up-file.js';
-import type { Totals } from './totals.js';
 import { readWindow } from './window-reader.js';
 
 /** Something on disk that holds the stacks of one or more windows. */
@@ -33,6 +34,8 @@ export interface Piece {
   windows: WindowSpan[];
   totals(): Promise<Totals>;
   events(): Promise<Events | undefined>;
+  /** Gives nothing if it has no charges stored. */
+  charged(): Promise<ChargedProfile | undefined>;
   load(into: CallTree, detail?: Detail): Promise<CapturedProfile>;
 }
 
@@ -102,6 +105,13 @@ export class Catalog {
     return spansIn([...this.windows.values()], range, takesTouching);
   }
 
+  /** The pieces that hold the windows which touch a range, oldest first. */
+  piecesOver(range: Span, prefer?: 'roll-ups' | 'detail'): Piece[] {
+    const touches = ({ fromMs, untilMs }: Span) => fromMs < range.untilMs && untilMs > range.fromMs;
+    const pieces = this.cover([...this.windows.values()].filter(touches), prefer);
+    return pieces.sort((one, other) => one.windows[0].fromMs - other.windows[0].fromMs);
+  }
+
   /** The piece that holds this window alone. */
   ownPieceOf(id: string): Piece | undefined {
     return this.pieces.find(
@@ -161,6 +171,7 @@ export class Catalog {
           windows: file.windows,
           totals: async () => this.ofOurKind(file.facts()) && file.totals(),
           events: async () => file.facts().events,
+          charged: async () => undefined,
           load: async (into, detail) => file.profile(into, detail?.places),
         });
       } catch (error) {
@@ -191,6 +202,7 @@ export class Catalog {
           windows: [{ id, fromMs, untilMs }],
           totals: async () => read().totals,
           events: async () => read().events,
+          charged: async () => read().charged?.(),
           load: async (into, detail = {}) => read().load(into, detail),
         });
       } catch (error) {

@@ -1,27 +1,27 @@
-import { type Filter, filtered, matchesLabels, picksProcesses, stacksWhere } from '../analysis/filter.js';
-import { Activity, chargesOf } from '../analysis/findings/activity.js';
-import { type Candidate, detect, sharedMs } from '../analysis/findings/detect.js';
+import { type Filter, matchesLabels, stacksWhere } from '../analysis/filter.js';
+import type { ChargedProfile } from '../analysis/findings/activity.js';
+import { Charger, chargesOf } from '../analysis/findings/charges.js';
+import { type Candidate, sharedMs } from '../analysis/findings/detect.js';
 import { distinct, importanceOf, withBusyPeer } from '../analysis/findings/distinct.js';
-import { caughtUp, deathsIn, starvingIn, throttlingIn } from '../analysis/findings/event-findings.js';
 import { evidenceSpanOf, type Finding, summaryOf } from '../analysis/findings/finding.js';
 import { heaviestCharge, heaviestSites, hottestLineOf, withParticulars } from '../analysis/findings/particulars.js';
 import { growthIn, onsetOf } from '../analysis/findings/rises.js';
+import { RiseSearch } from '../analysis/findings/search.js';
+import { FIELDS_PER_SERIES } from '../analysis/totals.js';
+import { aggregationOf } from '../profile/aggregation.js';
 import type { ServiceEvent } from '../profile/events.js';
 import { type FunctionRow, JVM_HEAP, OWN_SERVICE, spell } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { Catalog } from './catalog.js';
 import { HOUR_MS } from './layout.js';
-import { type Names, piecesIn, queryStore, RecentWindows } from './query.js';
+import { type Names, PieceLoader, queryStore, RecentWindows } from './query.js';
 import { eventsIn } from './service-events.js';
 import { totalsIn } from './timeline.js';
-import { FIELDS_PER_SERIES } from './totals.js';
 
 /** A shorter range is judged against the time before it too. */
 const MIN_CONTEXT_MS = 30 * 60_000;
-const MAX_BINS = 7200;
-/** A longer range is read from its roll-ups, which show steps but no bursts. */
-const MAX_DETAILED_MS = 25 * HOUR_MS;
+const MAX_DECODED_MS = 25 * HOUR_MS;
 const MAX_FINDINGS = 25;
 /** A finding's line and waker come from this much of it. */
 const MAX_SAMPLE_MS = 60_000;
@@ -37,32 +37,37 @@ export interface Inquiry {
   recent?: RecentWindows;
 }
 
+/** Gives the charges of each window in a range, oldest first. A window that has none stored is decoded. */
+async function* chargedPiecesIn(catalog: Catalog, range: Span, own?: string[]): AsyncGenerator<ChargedProfile> {
+  const [charger, loader] = [new Charger(own), new PieceLoader(catalog)];
+  const isShort = range.untilMs - range.fromMs <= MAX_DECODED_MS;
+  const pieces = catalog.piecesOver(range, 'detail');
+  for (let index = 0; index < pieces.length; index++) {
+    const stored = own?.length ? undefined : await pieces[index].charged().catch(() => undefined);
+    if (stored) {
+      yield stored;
+      continue;
+    }
+    // Decoding every window of a long range would take minutes, so an hour's roll-up stands in where one begins here.
+    const [{ id }] = pieces[index].windows;
+    const hour = isShort
+      ? undefined
+      : catalog.pieces.find(({ tier, windows }) => tier === 'hour' && windows[0].id === id);
+    const profile = await loader.load(hour ?? pieces[index], { times: true });
+    if (hour && profile)
+      index = pieces.findLastIndex(({ windows }) => hour.windows.some((each) => each.id === windows[0].id));
+    if (profile) yield { ...profile, charges: charger.chargesIn([aggregationOf(profile)]) };
+  }
+}
+
 async function risesOf(catalog: Catalog, context: Span, { filter, own }: Inquiry): Promise<Candidate[]> {
-  const lengthMs = context.untilMs - context.fromMs;
-  const binMs = 1000 * Math.ceil(lengthMs / 1000 / MAX_BINS);
-  const newActivity = () => new Activity({ ...context, fromMs: context.fromMs - (context.fromMs % binMs) }, binMs, own);
-  const activity = newActivity();
-  // Who took a service's CPUs shows only in the whole host's work.
-  const ofHost = catalog.kind === 'oncpu' && picksProcesses(filter) ? newActivity() : activity;
-  const isDetailed = lengthMs <= MAX_DETAILED_MS;
-  for await (const profile of piecesIn(catalog, context, { times: true }, isDetailed ? 'detail' : 'roll-ups')) {
-    activity.add(filtered(profile, filter));
-    if (ofHost !== activity) ofHost.add(profile);
-  }
-  if (activity.isCoarse) {
+  const search = new RiseSearch(catalog.kind, context, filter, own);
+  for await (const piece of chargedPiecesIn(catalog, context, own)) search.add(piece);
+  if (search.isCoarse)
     catalog.warnings.push(
-      isDetailed
-        ? 'the times within windows are not kept for some of this range, so brief events there may be missed'
-        : 'brief events are not looked for in a range of over a day',
+      'the times within windows are not kept for some of this range, so brief events there may be missed',
     );
-  }
-  const fromEvents = [
-    deathsIn(ofHost.events.lives, filter, own),
-    throttlingIn(ofHost, filter),
-    starvingIn(ofHost, filter),
-  ];
-  const hasCaughtUp = caughtUp(ofHost);
-  return [...detect(catalog.kind, activity).filter((rise) => !hasCaughtUp(rise)), ...fromEvents.flat()];
+  return search.finish();
 }
 
 /** The totals find a growth, and the snapshots at its two ends find its function. */

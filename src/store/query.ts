@@ -240,6 +240,23 @@ async function sumOf(
   return isWhole ? sum : undefined;
 }
 
+/** Reads pieces one by one, with a table of frames that they share. */
+export class PieceLoader {
+  private frames = new FrameTable();
+
+  constructor(private readonly catalog: Catalog) {}
+
+  /** Gives nothing if the piece is damaged. */
+  async load(piece: Piece, detail: Detail): Promise<CapturedProfile | undefined> {
+    if (this.frames.size > MAX_SHARED_FRAMES) this.frames = new FrameTable();
+    try {
+      return await piece.load(new CallTree(this.frames), detail);
+    } catch (error) {
+      return void this.catalog.skip(piece.path, error);
+    }
+  }
+}
+
 /** The profile of each window or roll-up in a range by itself, oldest first. It may reach beyond the range. */
 export async function* piecesIn(
   catalog: Catalog,
@@ -247,15 +264,9 @@ export async function* piecesIn(
   detail: Detail,
   prefer: 'roll-ups' | 'detail',
 ): AsyncGenerator<CapturedProfile> {
-  const wanted = [...catalog.windows.values()].filter(
-    ({ fromMs, untilMs }) => fromMs < range.untilMs && untilMs > range.fromMs,
-  );
-  let frames = new FrameTable();
-  for (const piece of catalog.cover(wanted, prefer).sort((a, b) => a.windows[0].fromMs - b.windows[0].fromMs)) {
-    if (frames.size > MAX_SHARED_FRAMES) frames = new FrameTable();
-    const profile = await piece
-      .load(new CallTree(frames), detail)
-      .catch((error: unknown) => catalog.skip(piece.path, error));
+  const loader = new PieceLoader(catalog);
+  for (const piece of catalog.piecesOver(range, prefer)) {
+    const profile = await loader.load(piece, detail);
     if (profile) yield profile;
   }
 }

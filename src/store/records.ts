@@ -1,11 +1,11 @@
 import * as v from 'valibot';
+import { FIELDS_PER_SERIES } from '../analysis/totals.js';
 import { FormatError } from '../base/errors.js';
 import type { Facts } from '../profile/aggregation.js';
 import { EVENT_NAMES } from '../profile/events.js';
 import { FRAME_KINDS } from '../profile/frames.js';
 import { KIND_NAMES } from '../profile/kinds.js';
 import { measuredMs } from '../profile/profile.js';
-import { FIELDS_PER_SERIES } from './totals.js';
 
 /** Raised when a field changes its meaning or goes. A reader ignores fields that it does not know. */
 export const STORE_VERSION = 3;
@@ -110,6 +110,8 @@ export const PART = v.object({
   trailer: v.string(),
   /** The number of waits of each line, for the kinds that count them. */
   waits: v.optional(amounts),
+  /** See stored-charges.ts. */
+  charges: v.optional(v.string()),
 });
 export type PartRecord = v.InferOutput<typeof PART>;
 

@@ -1,4 +1,5 @@
 import { gzipSync } from 'node:zlib';
+import type { Totals } from '../analysis/totals.js';
 import { FormatError } from '../base/errors.js';
 import { aggregationOf, profileOf } from '../profile/aggregation.js';
 import { CallTree } from '../profile/call-tree.js';
@@ -10,7 +11,6 @@ import { factsOf, parseRecord, ROLL_UP_INDEX, ROLL_UP_PROFILE, ROLL_UP_TOTALS, S
 import { StackDecoder } from './stack-decoder.js';
 import { StackEncoder } from './stack-encoder.js';
 import { gunzipStored, readStored } from './stored-file.js';
-import type { Totals } from './totals.js';
 
 // After the magic come the lengths of four gzipped sections, so each can be read without the others. In version 2,
 // the places follow as a fifth.

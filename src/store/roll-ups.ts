@@ -1,5 +1,6 @@
 import { dirname } from 'node:path';
 import type { SizeLimits } from '../analysis/profile-sum.js';
+import { TotalsBuilder } from '../analysis/totals.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
 import type { CapturedProfile } from '../profile/profile.js';
 import { makeFolder, writeAtomically } from './atomic-file.js';
@@ -7,7 +8,6 @@ import { Catalog } from './catalog.js';
 import { dayOf, endOfPeriod, hourOf, rollUpPath } from './layout.js';
 import { mergeWindows } from './query.js';
 import { encodeRollUp, type WindowSpan } from './roll-up-file.js';
-import { TotalsBuilder } from './totals.js';
 
 /** A day is two dozen hourly roll-ups to merge, and a week seven daily ones. */
 const LIMITS: Record<'hour' | 'day', SizeLimits> = {

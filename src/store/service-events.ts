@@ -10,11 +10,8 @@ const MAX_DELAY_MS = 15 * 60_000;
 export async function eventsIn(flameDir: string, range: Span, filter: Filter): Promise<ServiceEvent[]> {
   const searched = { fromMs: range.fromMs, untilMs: range.untilMs + MAX_DELAY_MS };
   const catalog = await Catalog.read(flameDir, 'oncpu', searched);
-  const wanted = [...catalog.windows.values()].filter(
-    ({ fromMs, untilMs }) => fromMs < searched.untilMs && untilMs > searched.fromMs,
-  );
   const found: ServiceEvent[] = [];
-  for (const piece of catalog.cover(wanted))
+  for (const piece of catalog.piecesOver(searched))
     found.push(...((await piece.events().catch(() => undefined))?.lives ?? []));
   return found
     .filter(

@@ -1,11 +1,38 @@
+import type { Subject } from '../analysis/comparison.js';
+import { type Filter, matchesLabels } from '../analysis/filter.js';
+import { joinedSpan } from '../analysis/profile-sum.js';
+import { FIELDS_PER_SERIES, type Totals, TotalsBuilder } from '../analysis/totals.js';
 import { KINDS } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
-import type { Catalog } from './catalog.js';
+import { Catalog } from './catalog.js';
 import { HOUR_MS } from './layout.js';
-import { type Totals, TotalsBuilder } from './totals.js';
 
 /** Up to here, windows' own totals are read, which have a point for each aggregation. */
 const MAX_DETAILED_MS = 6 * HOUR_MS;
+
+const MAX_SAVED_POINTS = 700;
+
+/** For a saved page of a level, which holds only its last snapshot: the totals of those before, under the same filter. */
+export async function levelsOf(
+  flameDir: string,
+  { profile, before }: Subject,
+  filter: Filter,
+): Promise<Totals | undefined> {
+  const { kind, span } = profile;
+  // Totals have no pids.
+  if (!kind || kind === 'wall' || !KINDS[kind].isLevel || !span || filter.pids?.length) return undefined;
+  const range = joinedSpan(before?.span, span);
+  const { series, points } = await totalsIn(await Catalog.read(flameDir, kind, range), range, MAX_SAVED_POINTS);
+  const kept = series.filter((labels) => matchesLabels(filter, labels));
+  const indexes = series.map((labels) => kept.indexOf(labels));
+  const keptOf = (weights: number[]) =>
+    weights.flatMap((index, at) =>
+      at % FIELDS_PER_SERIES === 0 && indexes[index] >= 0
+        ? [indexes[index], ...weights.slice(at + 1, at + FIELDS_PER_SERIES)]
+        : [],
+    );
+  return { series: kept, points: points.map((point) => ({ ...point, weights: keptOf(point.weights) })) };
+}
 
 /** Reads only the totals beside the stacks, and joins them into about so many points at most. */
 export async function totalsIn(catalog: Catalog, range: Span, maxPoints: number): Promise<Totals> {

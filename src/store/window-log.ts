@@ -1,4 +1,5 @@
 import { crc32, gzipSync } from 'node:zlib';
+import type { Totals } from '../analysis/totals.js';
 import { FormatError } from '../base/errors.js';
 import type { Aggregation } from '../profile/aggregation.js';
 import type { PlaceChoice } from '../profile/detail.js';
@@ -7,7 +8,6 @@ import { checkVersion, factsOf, LOG_DESCRIPTION, type LogDescription, parseRecor
 import { StackDecoder } from './stack-decoder.js';
 import type { StackEncoder } from './stack-encoder.js';
 import { gunzipStored } from './stored-file.js';
-import type { Totals } from './totals.js';
 
 // A window's `.tree` file, in version 3: a line that says so, and then one record for each aggregation.
 

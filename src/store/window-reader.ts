@@ -1,4 +1,6 @@
+import type { ChargedProfile } from '../analysis/findings/activity.js';
 import { ProfileSum, spanOf, sumOfAggregations } from '../analysis/profile-sum.js';
+import { type Totals, TotalsBuilder, totalOf } from '../analysis/totals.js';
 import { codeOf, FormatError, messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { FoldedReader } from '../formats/folded-reader.js';
@@ -11,8 +13,8 @@ import type { CapturedProfile, Span } from '../profile/profile.js';
 import { DESCRIPTION, JOURNAL, STACKS, TREE } from './layout.js';
 import { partsInJournal, readFirstTreeFile, readTreePart } from './packed/tree-file.js';
 import { describes, PART, type PartRecord, parseRecord } from './records.js';
+import { decodeCharges } from './stored-charges.js';
 import { readStored } from './stored-file.js';
-import { type Totals, TotalsBuilder, totalOf } from './totals.js';
 import { aggregationsOf, type LogRecord, recordsIn } from './window-log.js';
 
 export interface StoredWindow {
@@ -21,6 +23,8 @@ export interface StoredWindow {
   span: Span;
   totals: Totals;
   events?: Events;
+  /** Gives nothing if the description has no charges, or damaged ones. */
+  charged?(): ChargedProfile | undefined;
   /** Adds the stacks to this tree. A failure may leave some of them in it. */
   load(into: CallTree, detail: Detail): Promise<CapturedProfile>;
 }
@@ -37,6 +41,7 @@ export function readWindow(path: string): StoredWindow {
       span,
       totals: record.totals,
       events: record.profile.events,
+      charged: () => chargedProfileOf(record),
       load: (into, detail) => loadPart(path, record, into, detail),
     };
   }
@@ -53,6 +58,14 @@ export function readWindow(path: string): StoredWindow {
     for (const part of parts) sum.add(await loadPart(path, part, into, detail), { adopt: true });
     return sum.profile as CapturedProfile;
   });
+}
+
+function chargedProfileOf({ profile, charges }: PartRecord): ChargedProfile | undefined {
+  try {
+    return charges === undefined ? undefined : { ...profile, charges: decodeCharges(charges) };
+  } catch (error) {
+    return void log.debug(`cannot use the charges of the window from ${profile.span.fromMs}: ${messageOf(error)}`);
+  }
 }
 
 function openWindow(parts: Pick<PartRecord, 'profile' | 'totals'>[], load: StoredWindow['load']): StoredWindow {

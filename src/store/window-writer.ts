@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { dirname } from 'node:path';
 import { createGzip } from 'node:zlib';
+import { Charger } from '../analysis/findings/charges.js';
 import { speller } from '../analysis/flatten.js';
 import { sumOfAggregations } from '../analysis/profile-sum.js';
+import { type Totals, TotalsBuilder, totalsOf } from '../analysis/totals.js';
 import { log } from '../base/log.js';
 import { foldedChunks } from '../formats/folded-writer.js';
 import type { Aggregation } from '../profile/aggregation.js';
@@ -16,11 +18,13 @@ import { statIfThere } from './folder-listing.js';
 import { DESCRIPTION, STACKS, TREE, windowId, windowPath } from './layout.js';
 import { factsOf, type PartRecord, STORE_VERSION, trailerOf } from './records.js';
 import { StackEncoder } from './stack-encoder.js';
-import { type Totals, TotalsBuilder, totalsOf } from './totals.js';
+import { encodeCharges } from './stored-charges.js';
 import { encodeRecord, LOG_START } from './window-log.js';
 
 /** Higher levels index every byte of a long match. On folded text, that takes over twice as long and saves under a third. */
 const GZIP_LEVEL = 3;
+
+const CHARGER = new Charger();
 
 /** The build ids of the files whose frames are only a name and an address, which is all that folded text keeps of them. */
 function buildIdsIn(frames: FrameTable): Record<string, string> {
@@ -116,7 +120,16 @@ export class WindowWriter {
       bytes: stacks.length,
       trailer,
       waits,
+      charges: this.charges(),
     };
+  }
+
+  /** A window that was read back after a crash does not know its samples' processes, and so has none. Nor has a level. */
+  private charges(): string | undefined {
+    const { aggregations } = this;
+    const isKnown = ({ samples, owners, processes }: Aggregation) =>
+      samples.slotMs > 0 && (owners.size > 0 || processes.length === 0);
+    return aggregations.every(isKnown) ? encodeCharges(CHARGER.chargesIn(aggregations)) : undefined;
   }
 
   /** Follows `writeFolded`. The description is what marks a window as closed. */

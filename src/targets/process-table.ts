@@ -69,6 +69,7 @@ export class Process implements SampledProcess, Owner {
   origin?: Origin;
   /** Its on-CPU samples so far. */
   samples = 0;
+  private lastRead?: { rights?: Rights };
 
   constructor(
     readonly id: number,
@@ -84,9 +85,11 @@ export class Process implements SampledProcess, Owner {
     return readU64(this.key, PROCESS_KEY.start_ns);
   }
 
-  /** They are read each time, as a process may give them up at any moment. */
+  /** They are read anew for each piece of work, as a process may give them up at any moment. */
   get rights(): Rights | undefined {
-    return rightsOf(this.pid, this.uid);
+    if (!this.lastRead) queueMicrotask(() => Object.assign(this, { lastRead: undefined }));
+    this.lastRead ??= { rights: rightsOf(this.pid, this.uid) };
+    return this.lastRead.rights;
   }
 
   get isExcluded(): boolean {

@@ -5,6 +5,7 @@ import { overlapOf, type Subject, shapedSubject } from '../analysis/comparison.j
 import { describeFilter, type Filter, filtered } from '../analysis/filter.js';
 import { framesOfFunction, stacksHolding, withoutLine } from '../analysis/neighbours.js';
 import { describeShape } from '../analysis/shape.js';
+import type { Totals } from '../analysis/totals.js';
 import { UsageError } from '../base/errors.js';
 import type { Detail } from '../profile/detail.js';
 import { KINDS, type TypeName } from '../profile/kinds.js';
@@ -14,7 +15,6 @@ import { rateOf } from '../profile/units.js';
 import { nameMatcher } from '../render/flame-graph.js';
 import { TimeBins } from '../render/time-bins.js';
 import { viewOf } from '../render/view.js';
-import type { Totals } from '../store/totals.js';
 import { type Answers, DEFAULT_LAST } from './api.js';
 import type { Query } from './query.js';
 import { fineTotalsOf, stepFor, timelineOf } from './timeline.js';
@@ -90,7 +90,7 @@ export async function subjectOf(source: Source, query: Query, detail: Detail): P
   if (!before.span) query.warnings.push('nothing is stored in the earlier range, so everything shows as growth');
   if (overlap)
     query.warnings.push(overlap.isWhole ? `${overlap.message}; choose another earlier range` : overlap.message);
-  return overlap?.isWhole ? { profile } : { profile, before };
+  return overlap?.isWhole ? { profile } : { profile, before, byShare: source.fixed?.byShare };
 }
 
 export async function profile(source: Source, query: Query): Promise<Answers['profile']> {

@@ -1,5 +1,6 @@
 import type { Finding } from '../analysis/findings/finding.js';
 import type { LineWeights, Neighbours, Share } from '../analysis/neighbours.js';
+import type { ServiceEvent } from '../profile/events.js';
 import type { TypeName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
 import type { ProfileView, Timeline } from '../render/view.js';
@@ -59,7 +60,8 @@ export interface Answers {
   activity: HeatMap;
   /** `wholeTotal` is over all of the function's lines, which its lines and its wakers are shares of. */
   function: Neighbours & { wholeTotal: number; lines: LineWeights[]; wakers?: Share[]; work?: Work[] };
-  findings: { findings: Finding[] };
+  /** `events` are the starts, deploys and ends of services. */
+  findings: { findings: Finding[]; events: { event: ServiceEvent['event']; timeMs: number; service: string }[] };
   /** The end of the newest profile, which is cheap to ask for again and again. */
   newest: { untilMs?: number };
 }

@@ -5,6 +5,7 @@ import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import { withinFrames } from '../analysis/profile-sum.js';
 import { detailFor } from '../analysis/shape.js';
+import { type Totals, withWeightsOf } from '../analysis/totals.js';
 import { messageOf, UsageError } from '../base/errors.js';
 import { answerParent } from '../base/side-process.js';
 import { wantsPlaces } from '../profile/detail.js';
@@ -16,8 +17,7 @@ import type { Ending } from '../render/outputs.js';
 import { Catalog } from '../store/catalog.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
 import { type Names, piecesIn, queryStore } from '../store/query.js';
-import { totalsIn } from '../store/timeline.js';
-import { type Totals, withWeightsOf } from '../store/totals.js';
+import { levelsOf, totalsIn } from '../store/timeline.js';
 import type { NameSources } from '../symbolize/debug-files/sources.js';
 import { activity, newest, profile, type Source, subjectOf, timeline } from './answers.js';
 import { type Answers, MAX_DETAILED_MS, type Route } from './api.js';
@@ -27,6 +27,7 @@ import { MAX_POINTS } from './timeline.js';
 
 /** A download passes through the server's memory, which inside `run` is the service's. */
 const MAX_DOWNLOAD_FRAMES = 500_000;
+const MAX_EVENTS = 200;
 const DEBUGINFOD_TIMEOUT_MS = 10_000;
 const CONTENT_TYPES: Record<Ending, string> = {
   '.svg': 'image/svg+xml',
@@ -99,7 +100,7 @@ async function findings(flameDir: string, query: Query, names?: Names): Promise<
   const range = ranges.find((each) => each && each.untilMs - each.fromMs <= MAX_DETAILED_MS);
   if (!range) {
     query.warnings.push('findings are looked for in three hours at most');
-    return { findings: [] };
+    return { findings: [], events: [] };
   }
   const { explainRange } = await import('../store/explain.js');
   const inquiry = {
@@ -109,12 +110,15 @@ async function findings(flameDir: string, query: Query, names?: Names): Promise<
     own: query.shape().own,
     names,
   };
-  const { findings, warnings } = await explainRange(flameDir, inquiry);
+  const { findings, events, warnings } = await explainRange(flameDir, inquiry);
   query.warnings.push(...warnings);
-  return { findings };
+  const marks = events
+    .slice(-MAX_EVENTS)
+    .map(({ event, timeMs, process }) => ({ event, timeMs, service: process.service }));
+  return { findings, events: marks };
 }
 
-async function download(source: Source, query: Query): Promise<QueryResponse> {
+async function download(flameDir: string, source: Source, query: Query): Promise<QueryResponse> {
   const { ENDINGS, encodeOutput, piecesOf } = await import('../render/outputs.js');
   const ending = ENDINGS.find((known) => known === `.${query.get('format')}`);
   if (!ending) throw new UsageError(`format must be one of ${ENDINGS.map((known) => known.slice(1)).join(', ')}`);
@@ -125,18 +129,18 @@ async function download(source: Source, query: Query): Promise<QueryResponse> {
     before: before && withinFrames(before, MAX_DOWNLOAD_FRAMES),
   };
   const { span, kind } = whole;
+  const presentation = {
+    shape,
+    filter: query.filter(),
+    isInverted: !!query.get('inverted'),
+    levels: ending === '.html' ? await levelsOf(flameDir, subject, query.filter()) : undefined,
+  };
   const time = span ? `-${localDate(span.fromMs)}-${localClock(span.fromMs).replaceAll(':', '-')}` : '';
   const headers = {
     'Content-Type': CONTENT_TYPES[ending],
     'Content-Disposition': `attachment; filename="${kind}${time}${ending}"`,
   };
-  return respond(
-    200,
-    headers,
-    piecesOf(
-      await encodeOutput(subject, ending, { shape, filter: query.filter(), isInverted: !!query.get('inverted') }),
-    ),
-  );
+  return respond(200, headers, piecesOf(await encodeOutput(subject, ending, presentation)));
 }
 
 async function respond(
@@ -168,7 +172,7 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
       ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(sources, DEBUGINFOD_TIMEOUT_MS)
       : undefined;
     const source = sourceOf(flameDir, query, names);
-    if (route === 'download') return await download(source, query);
+    if (route === 'download') return await download(flameDir, source, query);
     const answer = await (route === 'findings'
       ? findings(flameDir, query, names)
       : { timeline, profile, activity, newest, function: functionAnswer }[route](source, query));

@@ -1,12 +1,12 @@
 import { type Filter, LABEL_NAMES, matchesLabels, matchesProcess } from '../analysis/filter.js';
 import { idleWaits } from '../analysis/idle-waits.js';
+import { FIELDS_PER_SERIES, isContiguous, type Series, type Totals, TotalsBuilder } from '../analysis/totals.js';
 import { hasIdleWaits, KINDS, type TypeName } from '../profile/kinds.js';
 import { ownersOf } from '../profile/process-roots.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { rateOf } from '../profile/units.js';
 import { TimeBins } from '../render/time-bins.js';
 import type { Timeline } from '../render/view.js';
-import { FIELDS_PER_SERIES, isContiguous, type Series, type Totals, TotalsBuilder } from '../store/totals.js';
 import type { HeatMap } from './api.js';
 
 export const MAX_POINTS = 700;

@@ -1,6 +1,7 @@
 // The script inside every SVG. It redraws the graph from its data, at the window's width, in the view that the URL holds.
 
 import { withoutLine } from '../../src/analysis/neighbours.js';
+import { activityOf } from '../../src/analysis/runtime-work.js';
 import type { TypeName } from '../../src/profile/kinds.js';
 import { formatShare } from '../../src/profile/units.js';
 import { colouring, MATCH_COLOUR } from '../../src/render/colours.js';
@@ -87,7 +88,9 @@ function draw(): void {
   const colourOf = colouring(graph, (svg.dataset.kind || undefined) as TypeName | undefined);
   const { margin, row } = layout;
   const scale = (svg.getBoundingClientRect().width - 2 * margin) / totals[zoomed];
-  const matches = names.map(picked ? (name) => withoutLine(name) === picked : nameMatcher(search.value));
+  // Without own frames, a runtime's work has no frame of its name.
+  const isPicked = (name: string) => withoutLine(name) === picked || activityOf({ name }) === picked;
+  const matches = names.map(picked ? isPicked : nameMatcher(search.value));
   byId('matched').textContent =
     (picked || search.value) && `${picked && `${picked}: `}${describeMatches(graph, matches, zoomed)}`;
   drawn = visibleFrames(zoomed, scale);

@@ -1,4 +1,5 @@
 import { type Finding, viewOfFinding } from '../../src/analysis/findings/finding.js';
+import { EVENT_VERBS } from '../../src/profile/events.js';
 import { localClock } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
 import { parseDuration } from '../../src/profile/time-text.js';
@@ -40,6 +41,7 @@ const lengthOf = ({ fromMs, untilMs }: Span): number => untilMs - fromMs;
 /** What was unusual, as a list and as marks above the timeline. Neither changes with the filters or the zoom. */
 export class FindingsPanel {
   private findings: Finding[] = [];
+  private events: Answer<'findings'>['events'] = [];
   private range?: Span;
   private timeline?: TimelineAnswer;
 
@@ -65,7 +67,7 @@ export class FindingsPanel {
     return range;
   }
 
-  show({ findings, warnings }: Answer<'findings'>): void {
+  show({ findings, events, warnings }: Answer<'findings'>): void {
     const { fromMs = 0, untilMs = 0 } = this.range ?? {};
     const shown = this.timeline?.ranges?.shown;
     const isPart = shown && lengthOf(shown) > MAX_DETAILED_MS;
@@ -75,12 +77,12 @@ export class FindingsPanel {
       isPart ? 'Only three hours are looked at; select an earlier time to look there.' : '',
       ...warnings.map((warning) => `Note: ${warning}.`),
     ];
-    this.findings = findings;
+    [this.findings, this.events] = [findings, events];
     this.say(notes.join(' '));
   }
 
   fail(message: string): void {
-    this.findings = [];
+    [this.findings, this.events] = [[], []];
     this.say(`They could not be looked for: ${message}`);
   }
 
@@ -143,6 +145,14 @@ export class FindingsPanel {
       Object.assign(line.style, { left: `${x}px`, width: `${xOf(finding.untilMs) - x}px` });
       return [line, button];
     });
-    strip.replaceChildren(...parts);
+    const ticks = this.events
+      .filter(({ timeMs }) => shown && timeMs >= shown.fromMs && timeMs <= shown.untilMs)
+      .map(({ event, timeMs, service }) => {
+        const title = `${localClock(timeMs)} ${service} ${EVENT_VERBS[event]}`;
+        const tick = element('i', { className: `event ${event}`, role: 'img', title, ariaLabel: title });
+        tick.style.left = `${xOf(timeMs)}px`;
+        return tick;
+      });
+    strip.replaceChildren(...parts, ...ticks);
   }
 }

@@ -1,20 +1,35 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { after } from 'node:test';
-import { chromium } from 'playwright-core';
+import { chromium, firefox } from 'playwright-core';
 import { needsPrograms } from './requirements.js';
 
-export const BROWSER = needsPrograms('chromium');
+/** `STACKPROBE_TEST_BROWSER=firefox-esr` runs the same tests in Firefox. */
+const PROGRAM = process.env.STACKPROBE_TEST_BROWSER ?? 'chromium';
+export const BROWSER = needsPrograms(PROGRAM);
+
+function launch() {
+  const executablePath = execFileSync('sh', ['-c', 'command -v "$0"', PROGRAM], { encoding: 'utf8' }).trim();
+  if (!PROGRAM.startsWith('firefox'))
+    return chromium.launch({ executablePath, args: ['--disable-background-networking'] });
+  // Loopback bypasses a proxy, so this one, which is not there, keeps Firefox from asking anything of its makers.
+  const firefoxUserPrefs = {
+    'network.proxy.type': 1,
+    'network.proxy.socks': '127.0.0.1',
+    'network.proxy.socks_port': 1,
+    'network.proxy.socks_remote_dns': true,
+    'network.proxy.failover_direct': false,
+    'network.proxy.allow_bypass': false,
+  };
+  return firefox.launch({ channel: 'moz-firefox', executablePath, firefoxUserPrefs });
+}
 
 let launching: ReturnType<typeof chromium.launch> | undefined;
 after(async () => (await launching)?.close());
 
-/** Opens a page in Chromium. The test fails on a console error, a dialog, or a request to anywhere else. */
+/** Opens a page in the browser. The test fails on a console error, a dialog, or a request to anywhere else. */
 export async function openPage(t, url, { expectedError, ...options } = {}) {
-  launching ??= chromium.launch({
-    executablePath: execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim(),
-    args: ['--disable-background-networking'],
-  });
+  launching ??= launch();
   const page = await (await launching).newPage({
     viewport: { width: 1280, height: 900 },
     timezoneId: 'UTC',

@@ -63,9 +63,13 @@ export async function writeIncidents({ seed = 1, isQuiet = false, config = '' } 
         { process: WEB, user: STACKS.remember, weight: during('growth', first) ? 1e5 * (first + 30 - 180) : 0 },
       ],
     };
-    await writer.write(
-      Object.entries(kinds).map(([kind, samples]) => captured(kind, START + 1000 * first, 30_000, samples)),
+    const aggregations = Object.entries(kinds).map(([kind, samples]) =>
+      captured(kind, START + 1000 * first, 30_000, samples),
     );
+    const deploy = { event: 'deploy', timeMs: START + 1000 * PLANTED.step[0], process: WEB };
+    if (during('step', first + 30) && !during('step', first))
+      aggregations[0].events = { lives: [deploy], cpuWaits: [] };
+    await writer.write(aggregations);
   }
   await writer.flush();
   return settings;

@@ -130,3 +130,40 @@ test('a saved page has the same timeline and selection', BROWSER, async (t) => {
   assert.deepEqual(selection(page, 'hash'), [131.2, 133.2].map(second));
   assert.match((await rows(page, '#functions'))[0], /^qsort\s+2\.00 s/);
 });
+
+test('a saved comparison has both sides on its timeline, and the figures of diff', BROWSER, async (t) => {
+  const path = join(scratch(), 'x.html');
+  const sides = [`${second(100)}..${second(120)}`, `${second(125)}..${second(145)}`];
+  await stackprobe(['diff', '--output-dir', dir, '--frames', 'own', ...sides, '-o', path]);
+  const page = await open(t, `file://${path}`);
+  assert.match((await rows(page, '#grew'))[0], /^reindex\s+0\S* \S*s\s+2\.00 s\s+\+2\.00 s/);
+  assert.equal(await page.locator('.band.baseline:visible, .band.selected:visible').count(), 2);
+  // The timeline runs from second 100 to 145, so this is the later side's time before the burst.
+  await drag(page, '.u-over', [25 / 45, 0.5], [30 / 45, 0.5]);
+  assert.doesNotMatch(await page.textContent('#grew'), /reindex/);
+});
+
+test("a saved level has its own service's timeline, and no stacks for an earlier time", BROWSER, async (t) => {
+  const path = join(scratch(), 'x.html');
+  await stackprobe(['render', '--output-dir', dir, '--type', 'memleak', '--frames', 'own', '-o', path]);
+  const page = await open(t, `file://${path}`);
+  assert.match((await rows(page, '#functions')).slice(0, 2).join(), /^cache.*remember\s+40\.05 MiB/s);
+  assert.match(await page.textContent('#services'), /shop\/web/);
+  await drag(page, '.u-over', [0.1, 0.5], [0.3, 0.5]);
+  assert.match(await page.textContent('#warnings'), /only for a range that ends at 03:10:00/);
+  assert.doesNotMatch(await page.textContent('#functions'), /cache|remember/);
+
+  await stackprobe(['render', '--output-dir', dir, '--type', 'memleak', '--service', 'postgresql', '-o', path]);
+  assert.doesNotMatch(await (await open(t, `file://${path}`)).textContent('#services'), /shop/);
+});
+
+test('a deploy is marked on the timeline at its time', BROWSER, async (t) => {
+  const page = await open(t, server.url);
+  await page.waitForSelector('#marks .deploy');
+  assert.equal(await page.getAttribute('#marks .deploy', 'title'), '03:06:40 shop/web was deployed');
+  const [tick, chart] = [
+    await page.locator('#marks .deploy').boundingBox(),
+    await page.locator('.u-over').boundingBox(),
+  ];
+  assert.ok(Math.abs((tick.x + tick.width / 2 - chart.x) / chart.width - 400 / 600) < 0.01);
+});

@@ -7,19 +7,10 @@ import type { Activity } from './activity.js';
 import type { Finding } from './finding.js';
 import { growthIn, type Limits, type Rise, rhythmIn, risesIn } from './rises.js';
 import type { ServiceActivity } from './service-activity.js';
+import { THRESHOLDS } from './thresholds.js';
 
 export type Candidate = Omit<Finding, 'summary'>;
 
-const MIB = 2 ** 20;
-/** For each second, in the kind's unit, apart from `excess`. */
-const THRESHOLDS: Partial<Record<KindName, Pick<Limits, 'burst' | 'step' | 'doubling' | 'excess'>>> = {
-  oncpu: { burst: 150_000, step: 50_000, doubling: 10_000, excess: 400_000 },
-  offcpu: { burst: 300_000, step: 150_000, excess: 700_000 },
-  io: { burst: 300_000, step: 150_000, excess: 700_000 },
-  mem: { burst: 32 * MIB, step: 4 * MIB, excess: 128 * MIB },
-  alloc: { burst: 64 * MIB, step: 16 * MIB, excess: 512 * MIB },
-  tasks: { burst: 3_000_000, step: 1_000_000, excess: 10_000_000 },
-};
 const LASTING_MS = 20_000;
 /** What a program does as it starts, and as it stops, is its own affair. */
 const START_MS = 5000;

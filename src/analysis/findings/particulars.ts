@@ -13,7 +13,7 @@ import { isRuntimeWork } from '../runtime-work.js';
 import { chargedNames } from '../shape.js';
 import { waitReasons } from '../wait-reasons.js';
 import { sharedTimeOf, waitedUs, wakersWork } from '../wakers.js';
-import { chargesOf, noStalls } from './activity.js';
+import { chargesOf, noStalls } from './charges.js';
 import type { Candidate } from './detect.js';
 import type { Site } from './finding.js';
 

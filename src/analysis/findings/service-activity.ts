@@ -1,11 +1,9 @@
 import { NumberRows } from '../../base/number-rows.js';
+import { LIGHT_FUNCTIONS, NO_STALL } from './charges.js';
 
 const ROW = { name: 0, bin: 1, weight: 2 } as const;
 const WIDTH = Object.keys(ROW).length;
 const FEWEST_TO_JOIN = 1 << 16;
-
-/** For weight that is left out, and only shows that the service was there. */
-export const NO_FUNCTION = -1;
 
 /** One service's weight by function and bin of time. A function is an index into a list of names that all share. */
 export class ServiceActivity {
@@ -24,7 +22,7 @@ export class ServiceActivity {
   add(name: number, bin: number, weight: number): void {
     if (bin < this.first) this.first = bin;
     if (bin > this.last) this.last = bin;
-    if (name === NO_FUNCTION) return;
+    if (name === NO_STALL) return;
     this.append(name, bin, weight);
     if (this.rows.count >= this.joinAt) this.joinRows();
   }
@@ -42,7 +40,7 @@ export class ServiceActivity {
   /** Each function that weighs at least this much, with its weights by bin. */
   *functionsOver(least: number): Generator<{ name: string; weights: Float64Array }> {
     const [totals, { rows }, rowsOf] = [this.totals(), this, this.rowsByName()];
-    for (let name = 0; name < totals.length; name++) {
+    for (let name = LIGHT_FUNCTIONS + 1; name < totals.length; name++) {
       if (totals[name] < least) continue;
       const weights = new Float64Array(this.bins);
       rowsOf(name, (row) => {

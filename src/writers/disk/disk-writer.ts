@@ -1,5 +1,6 @@
 import { rm } from 'node:fs/promises';
 import pLimit from 'p-limit';
+import { isContiguous } from '../../analysis/totals.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
@@ -7,7 +8,6 @@ import { type Aggregation, isWindowFull } from '../../profile/aggregation.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
 import { JOURNAL } from '../../store/layout.js';
 import { reopenWindow, unclosedWindows } from '../../store/recovery.js';
-import { isContiguous } from '../../store/totals.js';
 import { WindowWriter } from '../../store/window-writer.js';
 import type { Writer } from '../writer.js';
 import { IndexPage } from './index-page.js';
@@ -154,13 +154,12 @@ export class DiskWriter implements Writer {
   }
 
   private async draw({ profile }: WindowWriter, paths: WindowSvgOptions['paths'], isRecovered: boolean): Promise<void> {
-    const { svg_dir, multi_instance, index_findings } = this.general;
+    const { svg_dir, multi_instance } = this.general;
     await this.attempt(`${profile.kind} SVGs in ${svg_dir}`, () =>
       writeWindowSvgs(svg_dir, profile, {
         paths,
         folders: this.svgFolders,
         perProcess: multi_instance,
-        hasFindings: index_findings,
         isRecovered,
       }),
     );

@@ -87,11 +87,11 @@ function dayOf(kind: KindName, date: string, windows: WindowSvg[]): Omit<Day, 'v
 function findingsSection(found: IndexFindings | undefined): string {
   const heading = '<section id="findings"><h2>What was unusual</h2>';
   if (!found)
-    return `${heading}<p><code>stackprobe explain</code> lists that, with the functions. Set <code>general.index_findings</code> to have it here.</p></section>`;
+    return `${heading}<p>Nothing has been looked at yet. <code>stackprobe explain</code> does so at once.</p></section>`;
   const items = found.findings.map(({ svg, name, service, fromMs, summary }) => {
     const href = `${svg}#${new URLSearchParams({ frames: 'own', function: name })}`;
     return (
-      `<li><a href="${escapeMarkup(href)}">${escapeMarkup(name)}</a> in ${escapeMarkup(service)}, ${timeOf(fromMs)}` +
+      `<li><a href="${escapeMarkup(href)}">${escapeMarkup(name || 'Something')}</a> in ${escapeMarkup(service)}, ${timeOf(fromMs)}` +
       `<br><small>${escapeMarkup(summary)}</small></li>`
     );
   });

@@ -1,6 +1,4 @@
 import '../../base/no-debugger.js';
-import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
 import { createTask } from 'node-cron';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
@@ -13,7 +11,7 @@ import { storedBytes } from '../../store/atomic-file.js';
 import { rollUp } from '../../store/roll-ups.js';
 import { writeDailySvgs } from './daily-svgs.js';
 import type { SpaceHistory } from './disk-space.js';
-import { FINDINGS_NAME } from './index-findings.js';
+import { findForIndex } from './find-for-index.js';
 import { IndexPage } from './index-page.js';
 import type { RetentionResult } from './retention.js';
 import { applyRetention } from './retention.js';
@@ -68,11 +66,7 @@ async function rollUpAll({ settings, nowMs }: MaintenanceRequest, oldestMs: numb
     await step(`draw the daily ${kind} SVG`, () => writeDailySvgs(settings, kind, oldestMs, nowMs));
   }
   const hasWritten = storedBytes() > bytesBefore;
-  await step("look for the index's findings", async () =>
-    settings.general.index_findings
-      ? (await import('./find-for-index.js')).findForIndex(settings, nowMs)
-      : rm(join(settings.general.svg_dir, FINDINGS_NAME), { force: true }),
-  );
+  await step("look for the index's findings", () => findForIndex(settings, nowMs));
   await step('write the index', () => new IndexPage(settings.general.svg_dir).write());
   return hasWritten;
 }

@@ -41,8 +41,6 @@ export interface WindowSvgOptions {
   paths: Map<KindName, string | undefined>;
   folders: SvgFolders;
   perProcess: boolean;
-  /** The index's findings link to own frames, which on-CPU SVGs otherwise do without, to save the service their cost. */
-  hasFindings: boolean;
   /** The window was found on disk, and later ones may have been drawn. */
   isRecovered: boolean;
 }
@@ -62,7 +60,8 @@ export async function writeWindowSvgs(
   );
   const processes = options.perProcess ? await writeProcessSvgs(svgDir, path, neighbours, profile) : [];
   const links = linksOf(path, svgDir, neighbours, [...kinds, ...processes]);
-  const detail = { ...COMPACT_DETAIL, hasOwnFrames: kind !== 'oncpu' || options.hasFindings };
+  // On-CPU stacks are so many and so varied that a second view of them would add to the service's cost.
+  const detail = { ...COMPACT_DETAIL, hasOwnFrames: kind !== 'oncpu' };
   const svg = Buffer.from(renderSvg(profile, { detail, links, listsServices: true }));
   await writeSvg(path, svg);
   const latest = join(svgDir, kind, 'latest.svg');

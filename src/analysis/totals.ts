@@ -1,8 +1,8 @@
-import { idleWaits } from '../analysis/idle-waits.js';
 import { type Aggregation, SAMPLE } from '../profile/aggregation.js';
 import { LOST, type ProcessLabels } from '../profile/frames.js';
 import { hasIdleWaits } from '../profile/kinds.js';
 import { measuredMs, type Span } from '../profile/profile.js';
+import { idleWaits } from './idle-waits.js';
 
 /** Processes that differ only in their pid. */
 export type Series = Omit<ProcessLabels, 'pid'>;
