@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { ByteSource } from '../base/byte-source.js';
+import { unlessMalformed } from '../base/errors.js';
 import { log } from '../base/log.js';
-import { ElfFile, type Segment, unlessMalformed } from '../binary/elf/elf-file.js';
+import { ElfFile, type Segment } from '../binary/elf/elf-file.js';
 import { FrameSection } from '../binary/elf/frame-section.js';
 import { fullSymbolTable } from '../binary/elf/symbol-tables.js';
 import { findDebugFile, hasDwarf } from '../binary/symbols/debug-files.js';

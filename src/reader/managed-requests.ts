@@ -1,4 +1,5 @@
-import { ElfFile, type Segment, unlessMalformed } from '../binary/elf/elf-file.js';
+import { unlessMalformed } from '../base/errors.js';
+import { ElfFile, type Segment } from '../binary/elf/elf-file.js';
 import { JVM_CLASSES, JVM_HEAP } from '../profile/frames.js';
 import { type GoProgram, goProgramOf } from '../runtimes/go/go-program.js';
 import { sampleGoroutines } from '../runtimes/go/goroutines.js';

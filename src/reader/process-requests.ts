@@ -1,6 +1,6 @@
 import { constants, fstatSync } from 'node:fs';
 import { descriptorSource } from '../base/byte-source.js';
-import { unlessMalformed } from '../binary/elf/elf-file.js';
+import { unlessMalformed } from '../base/errors.js';
 import { perfMapFrames } from '../binary/symbols/perf-map.js';
 import { nextOutput } from '../linux/bpf-iterator.js';
 import { FILESYSTEM, filesystemOf } from '../linux/filesystems.js';

@@ -2,8 +2,8 @@ import { inflateRawSync } from 'node:zlib';
 import { ByteCursor } from '../base/byte-cursor.js';
 import { columnsOf } from '../base/columns.js';
 import { FormatError, messageOf } from '../base/errors.js';
-import { dataViewOf, KeyTable } from '../base/hash-tables.js';
-import { IntList } from '../base/typed-arrays.js';
+import { dataViewOf } from '../base/hash-tables.js';
+import { grown, IntList } from '../base/typed-arrays.js';
 import { FOLDED_LIMITS } from '../formats/folded-reader.js';
 import { type Aggregation, Samples } from '../profile/aggregation.js';
 import { CallTree, ROOT } from '../profile/call-tree.js';
@@ -71,7 +71,8 @@ export class StackDecoder {
         state.refer(node);
       }
       if (slotMs > 0) slot += from.slots.zigzag();
-      const [atMs, thread] = [checked(slot * slotMs, MAX_TIME_MS, 'time'), slotMs > 0 ? state.readThread(from) : 0];
+      const atMs = checked(slot * slotMs, MAX_TIME_MS, 'time');
+      const thread = slotMs > 0 ? state.readThread(from) : 0;
       samples.note(
         atMs,
         node,
@@ -92,16 +93,24 @@ export class StackDecoder {
   }
 }
 
+/** The columns of a decoded frame. `callees` is where their list begins, which has room up to the next power of two. */
+const FRAME = { id: 0, function: 1, lastCallee: 2, callees: 3, calleeCount: 4, columns: 5 };
+
 /** Mirrors what the encoder remembers of one tree. Its arrays go by the numbers in the file. */
 class DecodedTree {
   readonly tree: CallTree;
-  private readonly frameOfNode = new IntList();
-  private readonly frames: { id: number; function: DecodedFunction; callees: number[]; lastCallee?: DecodedFunction }[];
+  private readonly frames = new IntList();
+  private readonly calleeLists = new IntList();
   private readonly functions: DecodedFunction[];
-  private readonly origins: DecodedOrigin[] = [{ id: 0, lastText: Buffer.alloc(0) }];
-  private readonly referredNodes = new KeyTable(1);
+  private readonly origins: DecodedOrigin[] = [{ id: 0, textStart: 0, textLength: 0 }];
+  /** The functions' texts, one after another. */
+  private texts = new Uint8Array(1 << 16);
+  private textsView = dataViewOf(this.texts);
+  private textBytes = 0;
+  private frameOfNode = new Int32Array(1);
+  private isReferred = new Uint8Array(1);
+  private readonly referredNodes = new IntList();
   private readonly threads = [0];
-  private nameBytes = 0;
 
   constructor(
     private readonly table: FrameTable,
@@ -109,36 +118,29 @@ class DecodedTree {
   ) {
     this.tree = new CallTree(table);
     this.functions = [{ id: 0, origin: this.origins[0], line: 0, address: 0, hasPlaces: false }];
-    this.frames = [{ id: 0, function: this.functions[0], callees: [] }];
-    this.frameOfNode.push(0);
+    this.frames.extend(FRAME.columns);
+    this.referredNodes.push(ROOT);
   }
 
   readNodes(from: Columns<ByteCursor>, size: number): Int32Array {
-    const { tree, frames, frameOfNode } = this;
+    const { tree } = this;
+    if (size - tree.size > from.steps.end) throw new FormatError('it has an invalid number of frames');
+    if (size > this.frameOfNode.length)
+      [this.frameOfNode, this.isReferred] = [grown(this.frameOfNode, 2 * size), grown(this.isReferred, 2 * size)];
     const ends = new IntList();
-    while (tree.size < size) {
-      let node = this.readNode(from, from.nodeKinds.uleb());
-      for (let step = from.steps.uleb(); step !== STEP.end; step = from.steps.uleb()) {
-        const caller = frames[frameOfNode.values[node]];
-        const frame =
-          step < STEP.firstRank ? this.readCallee(from, step, caller) : caller.callees[step - STEP.firstRank];
-        if (!frame || tree.size === size) throw new FormatError('it has an invalid node');
-        node = tree.append(node, frames[frame].id);
-        frameOfNode.push(frame);
-      }
-      ends.push(node);
-    }
+    while (tree.size < size) ends.push(this.readRun(from, size));
     return ends.view();
   }
 
   refer(node: number): void {
-    this.referredNodes.intern(node);
+    if (this.isReferred[node] === 0) this.referredNodes.push(node);
+    this.isReferred[node] = 1;
   }
 
   readNode(from: Columns<ByteCursor>, kind: number): number {
     const number = from.nodeLows.u8() + 256 * from.nodeHighs.uleb();
     if (kind === NODE.referredBefore)
-      return this.referredNodes.get(checked(number, this.referredNodes.size, 'node'), 0);
+      return this.referredNodes.values[checked(number, this.referredNodes.length, 'node')];
     this.refer(checked(number, this.tree.size, 'node'));
     return number;
   }
@@ -147,69 +149,113 @@ class DecodedTree {
     return this.threads[threads.uleb() || this.threads.push(threads.uleb()) - 1] ?? 0;
   }
 
-  private readCallee(from: Columns<ByteCursor>, step: number, caller: DecodedTree['frames'][number]): number {
-    const { frames, functions, table } = this;
-    let frame = frames.length;
-    if (step === STEP.knownFrame)
-      frame = checked(from.frameLows.u8() + 256 * from.frameHighs.uleb(), frames.length, 'frame');
-    else {
-      const reference = from.functions.uleb();
-      let own = reference === REFERENCE.isNew ? this.readFunction(from, caller.function.origin) : caller.lastCallee;
-      if (reference >= REFERENCE.firstNumber)
-        own = functions[from.functionLows.u8() + 256 * (reference - REFERENCE.firstNumber)];
-      if (!own?.id || frames.length > FOLDED_LIMITS.names) throw new FormatError('it has an invalid function');
-      own.line = checked(own.line + from.lines.zigzag(), 2 ** 32, 'line');
-      own.address = checked(
-        own.address + (own.address === 0 ? from.firstAddresses : from.addresses).zigzag(),
-        2 ** 52,
-        'address',
-      );
-      frames.push({
-        id: own.hasPlaces ? table.placeIn(own.id, own.line, own.address) : own.id,
-        function: own,
-        callees: [],
-      });
+  /** Gives the run's last node. A frame is known here by the index of its first column. */
+  private readRun(from: Columns<ByteCursor>, size: number): number {
+    const { tree, frames, frameOfNode } = this;
+    let node = this.readNode(from, from.nodeKinds.uleb());
+    let frame = frameOfNode[node];
+    for (let step = from.steps.uleb(); step !== STEP.end; step = from.steps.uleb()) {
+      const rank = step - STEP.firstRank;
+      if (rank >= frames.values[frame + FRAME.calleeCount]) throw new FormatError('it has an invalid node');
+      frame =
+        rank < 0
+          ? this.readCallee(from, step, frame)
+          : this.calleeLists.values[frames.values[frame + FRAME.callees] + rank];
+      if (frame === 0 || tree.size === size) throw new FormatError('it has an invalid node');
+      node = tree.append(node, frames.values[frame + FRAME.id]);
+      frameOfNode[node] = frame;
     }
-    caller.callees.push(frame);
-    caller.lastCallee = frames[frame].function;
+    return node;
+  }
+
+  private readCallee(from: Columns<ByteCursor>, step: number, caller: number): number {
+    const { frames, calleeLists } = this;
+    const frame =
+      step === STEP.knownFrame
+        ? checked(FRAME.columns * (from.frameLows.u8() + 256 * from.frameHighs.uleb()), frames.length, 'frame')
+        : this.readFrame(from, caller);
+    const { values } = frames;
+    const count = values[caller + FRAME.calleeCount]++;
+    if ((count & (count - 1)) === 0) {
+      const start = calleeLists.extend(2 * count || 1);
+      for (let rank = 0; rank < count; rank++)
+        calleeLists.values[start + rank] = calleeLists.values[values[caller + FRAME.callees] + rank];
+      values[caller + FRAME.callees] = start;
+    }
+    calleeLists.values[values[caller + FRAME.callees] + count] = frame;
+    values[caller + FRAME.lastCallee] = values[frame + FRAME.function];
     return frame;
   }
 
-  private readFunction(from: Columns<ByteCursor>, callerOrigin: DecodedOrigin): DecodedFunction {
+  private readFrame(from: Columns<ByteCursor>, caller: number): number {
+    const { frames, functions } = this;
+    const reference = from.functions.uleb();
+    let number = frames.values[caller + FRAME.lastCallee];
+    if (reference === REFERENCE.isNew)
+      number = this.readFunction(from, functions[frames.values[caller + FRAME.function]].origin);
+    else if (reference >= REFERENCE.firstNumber)
+      number = from.functionLows.u8() + 256 * (reference - REFERENCE.firstNumber);
+    const own = functions[checked(number, functions.length, 'function')];
+    if (own.id === 0 || frames.length > FRAME.columns * FOLDED_LIMITS.names)
+      throw new FormatError('it has an invalid function');
+    own.line = checked(own.line + from.lines.zigzag(), 2 ** 32, 'line');
+    const change = (own.address === 0 ? from.firstAddresses : from.addresses).zigzag();
+    own.address = checked(own.address + change, 2 ** 52, 'address');
+    const frame = frames.extend(FRAME.columns);
+    frames.values[frame + FRAME.id] = own.hasPlaces ? this.table.placeIn(own.id, own.line, own.address) : own.id;
+    frames.values[frame + FRAME.function] = number;
+    return frame;
+  }
+
+  private readDetail({ lengths, details }: Columns<ByteCursor>): number {
+    const length = lengths.uleb();
+    return this.table.internDetail(details.view, details.skip(length), length);
+  }
+
+  /** Gives its number. */
+  private readFunction(from: Columns<ByteCursor>, callerOrigin: DecodedOrigin): number {
     const { table, origins } = this;
-    const readDetail = () => {
-      const length = from.lengths.uleb();
-      return table.internDetail(from.details.view, from.details.skip(length), length);
-    };
     const reference = from.origins.uleb();
-    if (reference === REFERENCE.isNew) origins.push({ id: readDetail(), lastText: Buffer.alloc(0) });
+    if (reference === REFERENCE.isNew) origins.push({ id: this.readDetail(from), textStart: 0, textLength: 0 });
     const number = reference === REFERENCE.isNew ? origins.length - 1 : reference - REFERENCE.firstNumber;
     // The root's origin is the empty one, which has its own number once a function has had it.
-    const asCaller = callerOrigin === origins[0] ? origins.findLast(({ id }) => id === 0) : callerOrigin;
+    const isAsRoot = reference === REFERENCE.asBefore && callerOrigin === origins[0];
+    const asCaller = isAsRoot ? origins.findLast(({ id }) => id === 0) : callerOrigin;
     const origin = reference === REFERENCE.asBefore ? asCaller : origins[number];
     if (!origin) throw new FormatError('it has an invalid origin');
-    const [flagged, length] = [from.lengths.uleb(), from.lengths.uleb()];
-    const [shared, start] = [
-      checked(Math.floor(flagged / 2), origin.lastText.length + 1, 'name'),
-      from.texts.skip(length),
-    ];
-    this.nameBytes = checked(this.nameBytes + shared + length, FOLDED_LIMITS.nameBytes, 'length of names');
-    origin.lastText = Buffer.concat([
-      origin.lastText.subarray(0, shared),
-      from.texts.bytes.subarray(start, start + length),
-    ]);
-    const text = table.internText(dataViewOf(origin.lastText), 0, shared + length);
+    const flagged = from.lengths.uleb();
+    const text = this.readText(from, origin, checked(Math.floor(flagged / 2), origin.textLength + 1, 'name'));
     const startLine = checked(from.startLines.uleb(), 2 ** 31, 'start line');
-    const id = table.functionWith(text, origin.id, flagged % 2 === 1 ? readDetail() : 0, startLine);
+    const id = table.functionWith(text, origin.id, flagged % 2 === 1 ? this.readDetail(from) : 0, startLine);
     const hasPlaces = this.places === true || (!!this.places && wantsPlaces(this.places, table.rowOf(id)));
-    this.functions.push({ id, origin, line: startLine, address: 0, hasPlaces });
-    return this.functions[this.functions.length - 1];
+    return this.functions.push({ id, origin, line: startLine, address: 0, hasPlaces }) - 1;
+  }
+
+  /** A text begins with `shared` bytes of the last one of its origin. Gives its id in the table. */
+  private readText(from: Columns<ByteCursor>, origin: DecodedOrigin, shared: number): number {
+    const length = from.lengths.uleb();
+    const rest = from.texts.skip(length);
+    const start = this.textBytes;
+    this.textBytes = checked(start + shared + length, FOLDED_LIMITS.nameBytes, 'length of names');
+    if (this.textBytes > this.texts.length) {
+      this.texts = grown(this.texts, 2 * this.textBytes);
+      this.textsView = dataViewOf(this.texts);
+    }
+    const { texts } = this;
+    const { bytes } = from.texts;
+    texts.copyWithin(start, origin.textStart, origin.textStart + shared);
+    for (let done = 0; done < length; done++) texts[start + shared + done] = bytes[rest + done];
+    origin.textStart = start;
+    origin.textLength = shared + length;
+    return this.table.internText(this.textsView, start, shared + length);
   }
 }
 
+/** With where its last function's text is. */
 interface DecodedOrigin {
   id: number;
-  lastText: Buffer;
+  textStart: number;
+  textLength: number;
 }
 
 interface DecodedFunction {

@@ -3,6 +3,7 @@
 import { gzipSync } from 'node:zlib';
 import * as v from 'valibot';
 import { CHARGE, CHARGE_COLUMNS, type Charges } from '../analysis/findings/charges.js';
+import type { ByteCursor } from '../base/byte-cursor.js';
 import { ByteWriter } from '../base/byte-writer.js';
 import { columnsOf, joinedColumns } from '../base/columns.js';
 import { FormatError } from '../base/errors.js';
@@ -36,21 +37,21 @@ export function encodeCharges({ processes, names, rows }: Charges): string | und
   return gzipSync(joinedColumns([labels, weights, ...changes])).toString('base64');
 }
 
+function readChanges(from: ByteCursor, rows: NumberRows, column: number, limit: number): void {
+  for (let row = 0, value = 0; row < rows.count; row++) {
+    value += from.zigzag();
+    if (!(value >= 0 && value < limit)) throw new FormatError('it has an invalid charge');
+    rows.set(row, column, value);
+  }
+}
+
 /** Fails with a `FormatError`, or with one of zlib's. */
 export function decodeCharges(text: string): Charges {
   const [labels, weights, ...changes] = columnsOf(gunzipStored(Buffer.from(text, 'base64')), CHARGE_COLUMNS + 1);
   const { processes, names } = parseRecord(LABELS, labels.bytes.toString('utf8', labels.position, labels.end));
-  const [limits, last] = [[processes.length, names.length, MAX_SECONDS], KEYS.map(() => 0)];
   const rows = new NumberRows(CHARGE_COLUMNS, Math.min(MAX_ROWS, changes[0].end - changes[0].position));
-  while (!weights.atEnd) {
-    const row = rows.add();
-    for (let key = 0; key < KEYS.length; key++) {
-      last[key] += changes[key].zigzag();
-      if (!(last[key] >= 0 && last[key] < limits[key] && row < MAX_ROWS))
-        throw new FormatError('it has an invalid charge');
-      rows.set(row, KEYS[key], last[key]);
-    }
-    rows.set(row, CHARGE.weight, weights.uleb());
-  }
+  while (!weights.atEnd && rows.count < MAX_ROWS) rows.set(rows.add(), CHARGE.weight, weights.uleb());
+  for (const [key, limit] of [processes.length, names.length, MAX_SECONDS].entries())
+    readChanges(changes[key], rows, KEYS[key], limit);
   return { processes, names, rows, hasTimes: true };
 }

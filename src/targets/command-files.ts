@@ -1,7 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { accessSync, constants, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { ElfFile, unlessMalformed } from '../binary/elf/elf-file.js';
+import { unlessMalformed } from '../base/errors.js';
+import { ElfFile } from '../binary/elf/elf-file.js';
 import type { Rights } from '../linux/rights.js';
 import { NO_RIGHTS } from '../linux/rights.js';
 import { OpenFile } from '../linux/target-files.js';

@@ -2,11 +2,14 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
+import fc from 'fast-check';
 import { CHARGE_COLUMNS } from '../../src/analysis/findings/charges.js';
+import { quantile } from '../../src/analysis/findings/rises.js';
 import { RiseSearch } from '../../src/analysis/findings/search.js';
 import { NumberRows } from '../../src/base/number-rows.js';
 import { explainRange } from '../../src/store/explain.js';
 import { seededRandom } from '../bench/generated-profiles.js';
+import { propertyRuns } from '../support/fuzz.js';
 import { MINUTES, START, writeIncidents } from '../support/incidents.js';
 import { filesUnder, WEB } from '../support/profiles.js';
 
@@ -72,4 +75,14 @@ test('windows whose charges are missing or damaged give the same findings from t
     writeFileSync(path, JSON.stringify({ ...description, charges: index % 2 ? charges?.slice(0, 40) : undefined }));
   }
   assert.deepEqual(await explain(), stored);
+});
+
+test('a quantile is the value that sorting puts there', () => {
+  fc.assert(
+    fc.property(fc.array(fc.nat(6)), fc.constantFrom(0, 0.2, 0.5, 0.85, 1), (values, share) => {
+      const expected = values.toSorted()[Math.floor(share * (values.length - 1))] ?? 0;
+      assert.equal(quantile(Float64Array.from(values), share), expected);
+    }),
+    propertyRuns(2000),
+  );
 });

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { unlessMalformed } from '../../src/binary/elf/elf-file.js';
+import { unlessMalformed } from '../../src/base/errors.js';
 import { LineTable } from '../../src/binary/symbols/dwarf/line-table.js';
 import { readLines } from '../../src/binary/symbols/file-lines.js';
 import { FileSymbols } from '../../src/binary/symbols/file-symbols.js';

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
-import { unlessMalformed } from '../../src/binary/elf/elf-file.js';
+import { unlessMalformed } from '../../src/base/errors.js';
 import { layoutOf } from '../../src/runtimes/python/layout.js';
 import { sampleAsyncioTasks } from '../../src/runtimes/python/tasks.js';
 import { propertyRuns } from '../support/fuzz.js';

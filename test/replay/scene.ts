@@ -3,8 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { FormatError } from '../../src/base/errors.js';
-import { unlessMalformed } from '../../src/binary/elf/elf-file.js';
+import { FormatError, unlessMalformed } from '../../src/base/errors.js';
 import {
   CODE_FILE,
   FILE_STATE,

@@ -58,12 +58,14 @@ export function deathsIn(events: ServiceEvent[], filter: Filter, own?: string[])
 /** Gives each service's milliseconds of waiting in the activity's bins. */
 function binnedWaits(activity: Activity, cause: 'queued' | 'throttled', filter: Filter): Map<string, Float64Array> {
   const byService = new Map<string, Float64Array>();
-  const add = ({ process, fromMs, binMs, ...waits }: CpuWaits) => {
+  const add = (waits: CpuWaits) => {
+    const { process, fromMs, binMs } = waits;
     const bins = byService.get(process.service) ?? new Float64Array(activity.coveredMs.length);
     byService.set(process.service, bins);
     const parts = Math.ceil(binMs / activity.binMs);
-    for (const [index, ms] of waits[cause].entries()) {
-      for (let part = 0; part < parts; part++) {
+    for (let index = 0; index < waits[cause].length; index++) {
+      const ms = waits[cause][index];
+      for (let part = 0; ms > 0 && part < parts; part++) {
         const bin = activity.binOf(fromMs + (index + part / parts) * binMs);
         if (bin >= 0 && bin < bins.length) bins[bin] += ms / parts;
       }
@@ -84,8 +86,10 @@ function waitFinding(activity: Activity, pattern: 'throttled' | 'starved', servi
 
 /** Tells whether a service has only got the CPU time that it had been waiting for at other times, and wants no more than it did. */
 export function caughtUp(activity: Activity): (candidate: Candidate) => boolean {
-  const waits = (['queued', 'throttled'] as const).map((cause) => binnedWaits(activity, cause, {}));
+  let known: Map<string, Float64Array>[] | undefined;
   return ({ pattern, service, fromMs, untilMs, weight }) => {
+    known ??= (['queued', 'throttled'] as const).map((cause) => binnedWaits(activity, cause, {}));
+    const waits = known;
     const [start, end] = [activity.binOf(fromMs), activity.binOf(untilMs)];
     const [first, last] = [activity.services.get(service)?.first ?? 0, activity.services.get(service)?.last ?? 0];
     const waitedMs = (bin: number) => waits.reduce((sum, byService) => sum + (byService.get(service)?.[bin] ?? 0), 0);

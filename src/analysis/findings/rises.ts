@@ -46,20 +46,47 @@ function greatestOf(values: Float64Array): number {
   return greatest;
 }
 
-export function quantile(values: Float64Array, share: number): number {
-  return values.toSorted()[Math.floor(share * (values.length - 1))] ?? 0;
+/** Whether any whole block of bins has at least this mean. Most series have none, and need no more work. */
+function reaches(values: Float64Array, size: number, mean: number): boolean {
+  for (let end = size; end <= values.length; end += size) {
+    let sum = 0;
+    for (let bin = end - size; bin < end; bin++) sum += values[bin];
+    if (sum >= mean * size) return true;
+  }
+  return false;
+}
+
+/** It finds the value by Hoare's selection, in a fraction of the time of a sort. */
+export function quantile(given: Float64Array, share: number): number {
+  const [values, rank] = [given.slice(), Math.floor(share * (given.length - 1))];
+  for (let low = 0, high = values.length - 1; low < high; ) {
+    const pivot = values[low + Math.floor(Math.random() * (high - low))];
+    let left = low;
+    let right = high;
+    while (left <= right) {
+      while (values[left] < pivot) left++;
+      while (values[right] > pivot) right--;
+      if (left > right) break;
+      const value = values[left];
+      values[left++] = values[right];
+      values[right--] = value;
+    }
+    if (right < rank) low = left;
+    if (rank < left) high = right;
+  }
+  return values[rank] ?? 0;
 }
 
 /** The stretch that stands highest above all that came before it, judged by blocks so that a rhythm averages out. */
 function stepIn(values: Float64Array, limits: Limits): Rise | undefined {
   const size = Math.max(Math.ceil(limits.lasting / 4), Math.ceil(values.length / MAX_BLOCKS));
   const least = Math.max(3, Math.floor(limits.lasting / size));
+  const { doubling = limits.step } = limits;
+  if (!reaches(values, size, doubling)) return undefined;
   const sums = sumsOf(values);
   const count = Math.floor(values.length / size);
   const meanOf = (start: number, end: number) => (sums[end] - sums[start]) / (end - start);
   const blocks = Float64Array.from({ length: count }, (_, block) => meanOf(block * size, (block + 1) * size));
-  const { doubling = limits.step } = limits;
-  if (greatestOf(blocks) < doubling) return undefined;
   let [first, last, best] = [0, 0, 0];
   for (let start = least; start + least <= count; start++) {
     for (let end = start + least; end <= count; end++) {

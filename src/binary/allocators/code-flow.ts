@@ -1,7 +1,7 @@
 // Follows a function's instructions, through its tail calls, to those by which it leaves.
-import { FormatError } from '../../base/errors.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
-import { type ElfFile, unlessMalformed } from '../elf/elf-file.js';
+import type { ElfFile } from '../elf/elf-file.js';
 import { type FdeIndex, FrameSection } from '../elf/frame-section.js';
 import { pltEntriesOf } from '../elf/plt.js';
 import { relocationsAt } from '../elf/relocations.js';

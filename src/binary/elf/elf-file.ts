@@ -1,6 +1,6 @@
 import { readU64, stringAt } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { decompressInto } from '../../linux/decompress.js';
 
 export type Machine = 'x64' | 'arm64';
@@ -274,15 +274,5 @@ export class ElfFile {
       at = aligned(end);
     }
     return undefined;
-  }
-}
-
-/** For the optional parts of a file, where damage costs that part alone. */
-export function unlessMalformed<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof FormatError) return undefined;
-    throw error;
   }
 }

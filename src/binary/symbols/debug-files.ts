@@ -3,8 +3,9 @@ import { posix } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { stringAt } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
+import { unlessMalformed } from '../../base/errors.js';
 import type { OpenFile } from '../../linux/target-files.js';
-import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
+import { ElfFile } from '../elf/elf-file.js';
 
 /** Where to look for what belongs to the executable file at `path`. */
 export interface DebugPlaces {

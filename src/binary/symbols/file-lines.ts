@@ -1,6 +1,7 @@
+import { unlessMalformed } from '../../base/errors.js';
 import { libdw } from '../../linux/libdw.js';
 import type { OpenFile } from '../../linux/target-files.js';
-import { ElfFile, unlessMalformed } from '../elf/elf-file.js';
+import { ElfFile } from '../elf/elf-file.js';
 import { GoFunctions } from '../elf/go-functions.js';
 import { type DebugPlaces, findDebugFile, hasDwarf } from './debug-files.js';
 import { DwarfFile } from './dwarf/dwarf-file.js';

@@ -1,8 +1,7 @@
 // Lines and inlined calls from a Go program's own tables; see `inlineUnwinder` in Go's runtime/symtabinl.go.
-import { FormatError } from '../../base/errors.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import { type CodeMap, OUTERMOST } from '../../profile/code-map.js';
-import { unlessMalformed } from '../elf/elf-file.js';
 import type { GoFunction, GoFunctions } from '../elf/go-functions.js';
 import { type CodeRange, type LinesFound, NativeCode } from './native-code.js';
 

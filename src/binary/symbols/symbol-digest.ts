@@ -1,9 +1,9 @@
 // Everything that a file says about the names of its code, in a form that is small and that needs the file no more.
 import { deflateRawSync } from 'node:zlib';
 import { bufferSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { unxz } from '../../linux/xz.js';
-import { ElfFile, type Segment, unlessMalformed } from '../elf/elf-file.js';
+import { ElfFile, type Segment } from '../elf/elf-file.js';
 import { entryCodeBytes } from '../elf/entry-code.js';
 import { FrameSection } from '../elf/frame-section.js';
 import { GoFunctions } from '../elf/go-functions.js';

@@ -1,4 +1,5 @@
-import { type ElfFile, unlessMalformed } from '../elf/elf-file.js';
+import { unlessMalformed } from '../../base/errors.js';
+import type { ElfFile } from '../elf/elf-file.js';
 import { FrameEvaluator } from '../elf/frame-evaluator.js';
 import { FrameSection } from '../elf/frame-section.js';
 import { findSymbols } from '../elf/symbol-tables.js';

@@ -2,8 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { readU64, stringAt } from '../../base/byte-cursor.js';
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { FRAME_TYPE } from '../../linux/records.js';
 import { type CodeMap, NO_FRAMES, oneFrame } from '../../profile/code-map.js';
 import { mixCheck, type RuntimeFrame } from '../runtime.js';

@@ -1,8 +1,7 @@
 // Reads the stacks of waiting goroutines while their process runs on; see `g` in Go's src/runtime/runtime2.go.
 import { readU64 } from '../../base/byte-cursor.js';
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import type { RuntimeTarget } from '../runtime.js';
 import { pickTasks, type SuspendedTasks } from '../task-sampling.js';
 import { type GoProgram, stackOf } from './go-program.js';

@@ -1,9 +1,8 @@
 import { ByteCursor, readI32, readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { PagedSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import { type FunctionRow, MAYBE_INLINED } from '../../profile/frames.js';
 import { CHECK_MASK } from '../runtime.js';

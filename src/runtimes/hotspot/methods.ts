@@ -1,6 +1,5 @@
 import type { ByteSource, PagedSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import type { CodeMapBuilder } from '../../profile/code-map.js';
 import type { FunctionRow } from '../../profile/frames.js';
 import { javaName, javaTypeName } from '../../profile/java-names.js';

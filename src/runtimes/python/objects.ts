@@ -1,8 +1,7 @@
 // Reads CPython's own objects in a running process. The layouts are those of its Include/cpython/ and Include/internal/.
 import { readU64 } from '../../base/byte-cursor.js';
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { textAt } from '../target-text.js';
 import type { Layout } from './layout.js';
 import { strAt } from './python-code.js';

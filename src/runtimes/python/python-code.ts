@@ -1,7 +1,6 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST } from '../../profile/code-map.js';
 import type { FunctionRow } from '../../profile/frames.js';
 import { CHECK_MASK, type RuntimeFrame } from '../runtime.js';

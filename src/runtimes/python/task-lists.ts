@@ -2,8 +2,8 @@
 // and from 3.14 each thread has a list of them.
 import { readU64 } from '../../base/byte-cursor.js';
 import { PagedSource } from '../../base/byte-source.js';
-import { FormatError } from '../../base/errors.js';
-import { type ElfFile, unlessMalformed } from '../../binary/elf/elf-file.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
+import type { ElfFile } from '../../binary/elf/elf-file.js';
 import { UnsupportedRuntime } from '../runtime.js';
 import { pickTasks } from '../task-sampling.js';
 import type { Layout } from './layout.js';

@@ -2,7 +2,7 @@
 // awaits, to each of its frames; see `_PyGen_yf` in CPython's Objects/genobject.c.
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { unlessMalformed } from '../../base/errors.js';
 import { type CodeMap, forEachFrameAt } from '../../profile/code-map.js';
 import type { NamedFrame, SuspendedTasks, TaskSample } from '../task-sampling.js';
 import { PythonObjects } from './objects.js';

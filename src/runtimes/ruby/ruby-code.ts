@@ -1,6 +1,6 @@
 // Names the frames that bpf/runtimes/ruby.h records. What no longer matches a frame's check value gives no name.
 import type { ByteSource } from '../../base/byte-source.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { unlessMalformed } from '../../base/errors.js';
 import { FRAME_TYPE } from '../../linux/records.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import type { FunctionRow } from '../../profile/frames.js';

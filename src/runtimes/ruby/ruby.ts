@@ -1,4 +1,5 @@
-import { type ElfFile, unlessMalformed } from '../../binary/elf/elf-file.js';
+import { unlessMalformed } from '../../base/errors.js';
+import type { ElfFile } from '../../binary/elf/elf-file.js';
 import { findSymbols } from '../../binary/elf/symbol-tables.js';
 import {
   type Attachment,

@@ -1,7 +1,7 @@
 // A script's name and text, which say where its functions are.
 import { LRUCache } from 'lru-cache';
+import { unlessMalformed } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
 import type { TargetFiles } from '../runtime.js';
 import { FunctionNames } from './function-names.js';
 import type { Heap } from './heap.js';

@@ -2,8 +2,7 @@
 // of its gzip members had a line in the journal and a part in the `.tree` file.
 
 import { createHash } from 'node:crypto';
-import { FormatError } from '../../base/errors.js';
-import { unlessMalformed } from '../../binary/elf/elf-file.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { CallTree } from '../../profile/call-tree.js';
 import type { Detail } from '../../profile/detail.js';
 import type { Profile } from '../../profile/profile.js';

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '../../base/errors.js';
+import { messageOf, unlessMalformed } from '../../base/errors.js';
 import { log } from '../../base/log.js';
-import { ElfFile, unlessMalformed } from '../../binary/elf/elf-file.js';
+import { ElfFile } from '../../binary/elf/elf-file.js';
 import { fullSymbolTable } from '../../binary/elf/symbol-tables.js';
 import { hasDwarf, pathForBuildId, SYSTEM_DEBUG_DIR } from '../../binary/symbols/debug-files.js';
 import { OpenFile } from '../../linux/target-files.js';

@@ -1,6 +1,6 @@
+import { unlessMalformed } from '../../../base/errors.js';
 import { lastAtOrBelow } from '../../../base/typed-arrays.js';
 import { type CodeMap, OUTERMOST } from '../../../profile/code-map.js';
-import { unlessMalformed } from '../../elf/elf-file.js';
 import { type CodeRange, type LinesFound, NativeCode } from '../native-code.js';
 import { ATTRIBUTE, type DwarfFile, TAG, type Unit } from './dwarf-file.js';
 import type { LineRow, LineTable } from './line-table.js';

@@ -1,8 +1,9 @@
 // With -gsplit-dwarf, a unit's functions are in a .dwo file, or in a .dwp file that packs many of those.
 import { posix } from 'node:path';
 import { ByteCursor } from '../../../base/byte-cursor.js';
+import { unlessMalformed } from '../../../base/errors.js';
 import type { Mapped } from '../../../linux/mmap.js';
-import { ElfFile, type Section, unlessMalformed } from '../../elf/elf-file.js';
+import { ElfFile, type Section } from '../../elf/elf-file.js';
 import { type DebugPlaces, useFirst } from '../debug-files.js';
 import { assembled, neededSections } from './image.js';
 
