@@ -1,6 +1,5 @@
 import pLimit from 'p-limit';
 import { Pending } from '../base/pending.js';
-import { SAMPLE_FLAG } from '../linux/records.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import type { Sample } from '../profile/sample.js';
 import type { CodeFiles } from '../symbolize/code-files.js';
@@ -8,7 +7,7 @@ import type { ProcessCode } from '../symbolize/process-code.js';
 import type { Symbolizer } from '../symbolize/symbolizer.js';
 import type { Process, ProcessTable } from '../targets/process-table.js';
 import type { Snapshot } from './probes/probe.js';
-import { type SampleRing, type SideSamples, TICK } from './sample-ring.js';
+import type { SampleRing, SideSamples } from './sample-ring.js';
 import { SideReader } from './side-reader.js';
 import type { Side, Sides } from './sides.js';
 import { StoredStacks } from './stack-builder.js';
@@ -17,12 +16,6 @@ import { StoredStacks } from './stack-builder.js';
 const MAX_WAITING_BYTES = 32 << 20;
 /** A crash's stack comes only once, so its names and lines are waited for at least this long. */
 const CRASH_TIMEOUT_MS = 20_000;
-
-function hasCrash({ ticks }: SideSamples): boolean {
-  for (let at = 0; at < ticks.length; at += TICK.words)
-    if (ticks.values[at + TICK.flags] & SAMPLE_FLAG.is_fatal) return true;
-  return false;
-}
 
 export interface SampleSink {
   /** It is true only between two aggregations. */
@@ -74,7 +67,7 @@ export class Drains {
   /** Calls `onEnd` after the side's last sample, and before any of the next. */
   add<T>(given: Drain, onEnd: () => T): Promise<T> {
     const timeoutMs = Math.max(given.timeoutMs, CRASH_TIMEOUT_MS);
-    const drain = hasCrash(given.samples) ? { ...given, timeoutMs, lineTimeoutMs: timeoutMs } : given;
+    const drain = given.samples.hasCrash ? { ...given, timeoutMs, lineTimeoutMs: timeoutMs } : given;
     const timeout = new Pending();
     const timer = setTimeout(timeout.end, drain.timeoutMs);
     this.waiting.set(timeout, drain.side.stacks.bytes + drain.side.counts.bytes + drain.samples.segments.bytes);

@@ -49,6 +49,7 @@ export class SideSamples {
   readonly ticks = new IntList();
   readonly segments = new Segments();
   threads = new StringTable();
+  hasCrash = false;
 }
 
 /** Takes on-CPU samples out of the kernel's ring as they come, and keeps each frame as its entry in the frame cache. */
@@ -95,6 +96,7 @@ export class SampleRing {
     side.ticks.length = 0;
     side.segments.clear();
     side.threads = new StringTable();
+    side.hasCrash = false;
     this.spare = side;
   }
 
@@ -160,6 +162,7 @@ export class SampleRing {
       return;
     }
     const { ticks, segments, threads } = this.sideOf(epoch);
+    if (flags & SAMPLE_FLAG.is_fatal) this.sideOf(epoch).hasCrash = true;
     const [frames, firstNew, bytesBefore] = [(at + SAMPLE_RECORD.bytes) >> 2, cache.table.size, segments.bytes];
     let nameBytes = 0;
     while (nameBytes < NAME_BYTES && data[at + SAMPLE_RECORD.thread + nameBytes] !== 0) nameBytes++;

@@ -70,7 +70,8 @@ export class ReaderProcess {
   private readonly openerEnd: number;
   private stopWaitingForOpener?: () => void;
   private alive = 0;
-  private cpuMs = 0;
+  /** The CPU time of the reader and of its opener that has been accounted for. */
+  private readonly countedMs = [0, 0];
   private isStopped = false;
 
   constructor(private readonly listener: Listener) {
@@ -87,8 +88,9 @@ export class ReaderProcess {
     [this.handles, , this.openerEnd] = fds;
     this.reader.on('message', (message) => {
       if (this.isStopped) return;
-      if (message === STARTED) listener.onStart();
-      else listener.onReply(message as Reply);
+      if (message === STARTED) return listener.onStart();
+      this.countedMs[0] = (message as Reply).cpuMs;
+      listener.onReply(message as Reply);
     });
     this.waitForOpening();
   }
@@ -97,12 +99,15 @@ export class ReaderProcess {
     return this.opener !== undefined;
   }
 
-  /** The CPU time that it has taken since the last call, and whether it wants more now. */
+  /** The CPU time that it has taken since the last call or reply, and whether it wants more now. */
   activity(): Activity {
-    const [reader, opener] = [this.reader, this.opener].map(activityOf);
-    const cpuMs = reader.cpuMs + opener.cpuMs - this.cpuMs;
-    this.cpuMs += cpuMs;
-    return { cpuMs: Math.max(cpuMs, 0), isRunnable: reader.isRunnable || opener.isRunnable };
+    const sum = { cpuMs: 0, isRunnable: false };
+    for (const [index, { cpuMs, isRunnable }] of [this.reader, this.opener].map(activityOf).entries()) {
+      sum.cpuMs += Math.max(0, cpuMs - this.countedMs[index]);
+      sum.isRunnable ||= isRunnable;
+      this.countedMs[index] = cpuMs;
+    }
+    return sum;
   }
 
   /** A failure shows as the reader's exit. */

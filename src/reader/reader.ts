@@ -25,11 +25,18 @@ const COLLECT_EVERY_MS = 60_000;
 /** These go through a whole file in long loops, and leave large buffers. */
 const LONG_REQUESTS: Request['name'][] = ['traits', 'table', 'symbols', 'debugFile'];
 
+let optimizing = 'late';
+
+function optimize(when: 'late' | 'soon'): void {
+  if (when !== optimizing) for (const flag of flagsForOptimizing(when)) setFlagsFromString(flag);
+  optimizing = when;
+}
+
 function answer({ name, argument }: Request) {
   const { fds = [] } = receiveDescriptors(CHANNEL.handles) ?? {};
   try {
     limitGrowth();
-    for (const flag of flagsForOptimizing(LONG_REQUESTS.includes(name) ? 'soon' : 'late')) setFlagsFromString(flag);
+    optimize(LONG_REQUESTS.includes(name) ? 'soon' : 'late');
     return { answer: (REQUESTS[name] as (argument: unknown, fds: number[]) => unknown)(argument, fds) };
   } catch (error) {
     return { reason: error instanceof FormatError ? 'bad_file' : reasonOf(error), message: messageOf(error) };

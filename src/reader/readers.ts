@@ -244,7 +244,10 @@ export class Readers {
     if (this.queue.length > 0 || living.some(({ job }) => job)) {
       // After a long turn of our own, a reply may be waiting unread, and its reader must not pass for a stalled one.
       const checkAfterReplies = () => setImmediate(() => this.check());
-      this.timer = setTimeout(checkAfterReplies, Math.max(0, this.checkedAtMs + CHECK_EVERY_MS - performance.now()));
+      // Most requests are answered before they are worth a look.
+      const busySinceMs = living.flatMap(({ job, sinceMs }) => (job ? sinceMs : []));
+      const fromMs = Math.max(this.checkedAtMs, this.queue.length > 0 ? 0 : Math.min(...busySinceMs));
+      this.timer = setTimeout(checkAfterReplies, Math.max(0, fromMs + CHECK_EVERY_MS - performance.now()));
     } else if (living.length > 0) {
       const dueMs = Math.min(...living.map(idleDeadlineOf));
       this.timer = setTimeout(() => this.check(), Math.max(0, dueMs + 1 - performance.now())).unref();

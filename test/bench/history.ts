@@ -58,7 +58,7 @@ function repeatFirstDay(flameDir, days) {
   for (const original of filesUnder(flameDir, ROLL_UP)) {
     const file = new RollUpFile(original);
     const profile = file.profile();
-    const times = JSON.stringify({ span: profile.span, windows: file.windows(), totals: file.totals() });
+    const times = JSON.stringify({ span: profile.span, windows: file.windows, totals: file.totals() });
     for (const day of laterDays) {
       const { span, windows, totals } = shifted(times, day);
       const path = rollUpPath(flameDir, 'oncpu', windowId(span.fromMs).slice(0, basename(original, ROLL_UP).length));
@@ -85,15 +85,11 @@ export async function generateHistory(dir, { days = 7, stacks = 2000 } = {}) {
     svgs: days * megabytes(filesUnder(svg_dir, '.svg')),
   };
   const total = sizesMb.windows + sizesMb.trees + sizesMb.rollUps + sizesMb.svgs;
-  const [tree] = filesUnder(flame_dir, TREE);
-  // The third of the lengths that end its first line is that of the times.
-  const timeBytesPerSample = Number(readFileSync(tree, 'latin1').split(' ', 7)[6]) / (6 * stacks);
   return {
     days,
     stacks,
     writeCpuMsPerAggregation,
     maintenanceSecondsPerHour,
-    timeBytesPerSample,
     sizesMb: { ...sizesMb, total },
   };
 }
@@ -115,7 +111,7 @@ async function underDefaultCap(dir, { days, sizesMb }) {
 }
 
 /** Each request goes to a viewer that has just started, so none gains from an earlier one. */
-async function measureRequest(dir, path) {
+export async function measureRequest(dir, path) {
   const viewer = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0']);
   try {
     const [url] = await until('the viewer', () => /http:\S+/.exec(viewer.output.stderr));

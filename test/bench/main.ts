@@ -5,6 +5,7 @@ import { benchmarkCommands } from './commands.js';
 import { benchmarkCost, benchmarkScale } from './cost.js';
 import { benchmarkHistory } from './history.js';
 import { benchmarkLatency } from './latency.js';
+import { benchmarkRanges } from './long-ranges.js';
 import { benchmarkManaged } from './managed.js';
 import { benchmarkLeaks, benchmarkOffCpu } from './probe-costs.js';
 import { benchmarkRender } from './render.js';
@@ -45,6 +46,7 @@ const PARTS = {
   memleak: () => benchmarkLeaks(options),
   render: () => ({ tenth: benchmarkRender({ runs: options.runs, stacks: 10_000 }), full: benchmarkRender(options) }),
   commands: () => benchmarkCommands(options),
+  ranges: () => benchmarkRanges(options),
   history: () => benchmarkHistory(options),
   scale: () => benchmarkScale(options),
 };

@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { startService } from '../agent/running-service.js';
@@ -8,6 +7,7 @@ import { SHOP } from '../node/nodes.js';
 import { Stacks, WORKLOADS } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 import { assertNoneMisnamed, assertNoPythonMisnamed, listed } from '../support/shop.js';
+import { leastPrivateMb, levelAfterCollections } from './memory.js';
 
 const MINUTES = 10;
 const [DOTNET] = listed('STACKPROBE_TEST_DOTNETS');
@@ -29,8 +29,7 @@ test(
     const service = await startService(t, 'general = { aggregation_period = 10 }', { setUp });
     const privateMb = [];
     while (privateMb.length < 6 * MINUTES) {
-      await service.aggregations(1);
-      privateMb.push(Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${service.pid}/status`, 'utf8'))[1]) >> 10);
+      privateMb.push(Math.round(await leastPrivateMb(service.pid, 10_000)));
     }
     await service.stop();
     t.diagnostic(`MB: ${privateMb}; for targets: ${service.statistics().map((line) => line.target_bytes >> 20)}`);
@@ -42,7 +41,7 @@ test(
       t.diagnostic(`${suffix}: ${functions} functions; ${named.toFixed(1)}% named`);
       assert.ok(functions > 500, suffix);
     }
-    const [third, last] = [privateMb.slice(30, 45), privateMb.slice(45)].map((part) => Math.max(...part));
+    const [third, last] = [privateMb.slice(30, 45), privateMb.slice(45)].map(levelAfterCollections);
     assert.ok(last <= third + 3, String(privateMb));
   },
 );

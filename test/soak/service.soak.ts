@@ -12,6 +12,7 @@ import { scratch, until } from '../support/cli.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 import { build, WORKLOADS } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
+import { leastPrivateMb, levelAfterCollections } from './memory.js';
 
 const MINUTES = Number(process.env.SOAK_MINUTES ?? 20);
 const STEP_S = 5;
@@ -67,7 +68,7 @@ test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python
 
   const levels = [];
   for (let step = 1; step <= (MINUTES * 60) / STEP_S; step++) {
-    await sleep(STEP_S * 1000);
+    const megabytes = await leastPrivateMb(service.pid, STEP_S * 1000);
     if (step % 6 === 0) service.reload(settings(step / 6));
     // Each minute: down for ten seconds, then failing for five.
     if (step % 12 === 2) await receiver.down();
@@ -77,7 +78,6 @@ test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python
     // Only the totals are wanted, and the test's own memory should level off too.
     receiver.requests.length = 0;
     for (const profile of receiver.profiles) profile.stacks = undefined;
-    const megabytes = Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${service.pid}/status`, 'utf8'))[1]) / 1024;
     levels.push({ megabytes, files: readdirSync(`/proc/${service.pid}/fd`).length });
   }
   receiver.intercept = undefined;
@@ -119,14 +119,13 @@ test(`${MINUTES} minutes of stress`, needsKernel('gcc', 'runc', '/usr/bin/python
   const quarters = [0, 1, 2, 3].map((index) =>
     levels.slice((index * levels.length) / 4, ((index + 1) * levels.length) / 4),
   );
-  for (const [key, slack] of [
-    ['megabytes', 1.05],
-    ['files', 1.25],
-  ]) {
-    const peaks = quarters.map((quarter) => Math.round(Math.max(...quarter.map((level) => level[key]))));
-    t.diagnostic(`peak ${key} by quarter: ${peaks.join(', ')}`);
-    assert.ok(peaks[3] <= slack * Math.max(peaks[0], peaks[1]), `${key} keeps growing: ${peaks}`);
-  }
+  const afterCollections = quarters.map((quarter) => levelAfterCollections(quarter.map(({ megabytes }) => megabytes)));
+  const mostFiles = quarters.map((quarter) => Math.max(...quarter.map(({ files }) => files)));
+  t.diagnostic(
+    `by quarter, megabytes after collections: ${afterCollections.join(', ')}; files: ${mostFiles.join(', ')}`,
+  );
+  assert.ok(afterCollections[3] <= 1.05 * Math.max(...afterCollections.slice(0, 2)), 'memory keeps growing');
+  assert.ok(mostFiles[3] <= 1.25 * Math.max(...mostFiles.slice(0, 2)), 'the open files keep growing');
   t.diagnostic(
     `${lines.length} aggregations, ${(sum(lines.map(({ cpu_ms }) => cpu_ms)) / lines.length).toFixed(0)} ms of CPU each`,
   );

@@ -25,8 +25,19 @@ const coincide = (a: Span, b: Span): boolean =>
 const isFromEvents = (candidate: Candidate): boolean =>
   isDeath(candidate) || candidate.pattern === 'throttled' || candidate.pattern === 'starved';
 
-/** The same as `explains`, where the first is a death or a wait for a CPU. */
-function eventExplains(a: Candidate, b: Candidate): boolean {
+const isWithin = (inner: Span, outer: Span): boolean => sharedMs(inner, outer) >= 0.8 * (inner.untilMs - inner.fromMs);
+
+/** Says whether the second is only another face of the first, or gives nothing to leave that to the next rule. */
+type Rule = (a: Candidate, b: Candidate) => boolean | undefined;
+
+/** Decides for the one of the two that has this relation to the other, unless both or neither have. */
+const inFavourOf =
+  (relation: (one: Candidate, other: Candidate) => boolean): Rule =>
+  (a, b) =>
+    relation(a, b) === relation(b, a) ? undefined : relation(a, b);
+
+const eventsExplainTheirEffects: Rule = (a, b) => {
+  if (!isFromEvents(a)) return isFromEvents(b) ? false : undefined;
   if (isDeath(b) || b.pattern === 'growth') return false;
   const isSame = a.service === b.service;
   if (isDeath(a)) return a.pattern === 'oom' && isSame && Math.abs(b.untilMs - a.fromMs) < BEFORE_DEATH_MS;
@@ -35,57 +46,88 @@ function eventExplains(a: Candidate, b: Candidate): boolean {
     return a.pattern === 'throttled' ? isSame : a.cause?.service === b.cause?.service && a.weight > b.weight;
   // A storm of collections matters to its own service, whoever else it holds up.
   return isSame || b.waker?.service === a.service || (b.service === a.cause?.service && b.pattern !== 'gc');
-}
+};
 
-/** Whether the second is only another face of the first. */
-function explains(a: Candidate, b: Candidate): boolean {
-  if (isFromEvents(a) || isFromEvents(b)) return isFromEvents(a) && eventExplains(a, b);
-  if (a.pattern === 'recurring' || b.pattern === 'recurring') {
-    const [rhythm, other] = a.pattern === 'recurring' ? [a, b] : [b, a];
-    const beats = Math.max(1, (other.untilMs - other.fromMs) / (rhythm.periodMs ?? Infinity));
-    const isAlike = other.pattern !== 'burst' || other.weight < (2.5 * beats * rhythm.weight) / (rhythm.count ?? 1);
-    const isItsOwn = other.pattern !== 'recurring' && (other.name === rhythm.name || other.waker?.name === rhythm.name);
-    return (
-      rhythm === a && isAlike && isItsOwn && sharedMs(a, b) > 0 && [b.service, b.waker?.service].includes(a.service)
-    );
-  }
-  if (a.pattern === 'pileup' || b.pattern === 'pileup') return false;
-  const isWithin = sharedMs(a, b) >= 0.8 * (b.untilMs - b.fromMs);
-  // A collector stops the other threads of its process.
-  if (a.pattern === 'gc' && b.pattern === 'stall' && a.service === b.service && isWithin) return true;
-  // More work makes a service's threads queue for its locks, and in Python and Ruby for the interpreter's own.
-  const isQueueing = (work: Candidate, wait: Candidate) =>
+const aRhythmExplainsItsBeats: Rule = (rhythm, other) => {
+  if (other.pattern === 'recurring') return false;
+  if (rhythm.pattern !== 'recurring') return undefined;
+  const beats = Math.max(1, (other.untilMs - other.fromMs) / (rhythm.periodMs ?? Infinity));
+  const isAlike = other.pattern !== 'burst' || other.weight < (2.5 * beats * rhythm.weight) / (rhythm.count ?? 1);
+  const isItsOwn = other.name === rhythm.name || other.waker?.name === rhythm.name;
+  const isItsService = [other.service, other.waker?.service].includes(rhythm.service);
+  return isAlike && isItsOwn && isItsService && sharedMs(rhythm, other) > 0;
+};
+
+const aPileupStandsAlone: Rule = (a, b) => (a.pattern === 'pileup' || b.pattern === 'pileup' ? false : undefined);
+
+const aCollectorStopsItsProcess: Rule = (a, b) =>
+  (a.pattern === 'gc' && b.pattern === 'stall' && a.service === b.service && isWithin(b, a)) || undefined;
+
+/** More work makes a service's threads queue for its locks, and in Python and Ruby for the interpreter's own. */
+const workMakesThreadsQueue = inFavourOf(
+  (work, wait) =>
     work.kind === 'oncpu' &&
     work.service === wait.service &&
+    isWithin(wait, work) &&
     ((wait.reason === WAIT.lock && (wait.waker?.name ?? wait.name) === wait.name) ||
-      (wait.waker?.service === wait.service && (wait.name === work.name || HAS_GLOBAL_LOCK.test(work.name))));
-  if (isQueueing(a, b) && isWithin) return true;
-  if (isQueueing(b, a) && sharedMs(a, b) >= 0.8 * (a.untilMs - a.fromMs)) return false;
-  const isAnotherFace =
+      (wait.waker?.service === wait.service && (wait.name === work.name || HAS_GLOBAL_LOCK.test(work.name)))),
+);
+
+const oneFunctionIsOneFinding: Rule = (a, b) => {
+  const isLesser =
     a.kind === b.kind ? a.weight > b.weight : b.kind === 'mem' || (a.kind === 'oncpu' && b.weight < a.weight / 4);
-  if (a.service === b.service && a.name === b.name && isWithin && isAnotherFace) return true;
-  if (!coincide(a, b)) return false;
-  // Within one service, a stall accounts only for the work of the thread that held it up.
-  const wakes = (waiter: Candidate, other: Candidate) =>
+  return (a.service === b.service && a.name === b.name && isWithin(b, a) && isLesser) || undefined;
+};
+
+const otherTimesAreOtherIncidents: Rule = (a, b) => (coincide(a, b) ? undefined : false);
+
+/** Within one service, a stall accounts only for the work of the thread that held it up. */
+const aStallNamesItsWaker = inFavourOf(
+  (waiter, other) =>
     (waiter.waker ?? waiter.cause)?.service === other.service &&
     (waiter.service !== other.service ||
       other.pattern === 'stall' ||
-      [waiter.waker?.name, waiter.cause?.name].includes(other.name));
-  if (wakes(a, b) !== wakes(b, a)) return wakes(a, b);
-  if (a.service !== b.service) return false;
-  // Among a service's own, CPU is the cause of waits that nobody in it ended, and either is the cause of page faults.
-  const rank = ({ kind }: Candidate) => ['mem', 'io', 'offcpu', 'alloc', 'tasks', 'oncpu', 'memleak'].indexOf(kind);
-  if (a.kind === 'memleak' || b.kind === 'memleak') return b.kind === 'mem';
-  // Many calls to another service also take some CPU time, which is the lesser part of them.
-  const outweighs = (wait: Candidate, work: Candidate) =>
-    wait.reason === WAIT.network && wait.waker?.service !== wait.service && wait.weight > 3 * work.weight;
-  if (outweighs(a, b) || outweighs(b, a)) return outweighs(a, b);
-  if (rank(a) !== rank(b)) return rank(a) > rank(b);
-  // Of two that wait for a database, the one that is kept from a lock suffers, and the other may well hold it.
-  const isLockedOut = ({ wakerWaitedForLock, waker, service }: Candidate) =>
-    wakerWaitedForLock === true && waker?.service !== service;
-  return isLockedOut(a) === isLockedOut(b) ? a.weight > b.weight : isLockedOut(a);
-}
+      [waiter.waker?.name, waiter.cause?.name].includes(other.name)),
+);
+
+const otherServicesAreOtherIncidents: Rule = (a, b) => (a.service === b.service ? undefined : false);
+
+const aLeakExplainsOnlyPageFaults: Rule = (a, b) =>
+  a.kind === 'memleak' || b.kind === 'memleak' ? b.kind === 'mem' : undefined;
+
+/** Many calls to another service also take some CPU time, which is the lesser part of them. */
+const callsOutweighTheirCpuTime = inFavourOf(
+  (wait, work) => wait.reason === WAIT.network && wait.waker?.service !== wait.service && wait.weight > 3 * work.weight,
+);
+
+/** CPU time is the cause of waits that nobody in the service ended, and either is the cause of page faults. */
+const EFFECTS_FIRST = ['mem', 'io', 'offcpu', 'alloc', 'tasks', 'oncpu'];
+const kindsHaveAnOrder = inFavourOf((a, b) => EFFECTS_FIRST.indexOf(a.kind) > EFFECTS_FIRST.indexOf(b.kind));
+
+/** Of two that wait for a database, the one that is kept from a lock suffers, and the other may well hold it. */
+const theLockedOutSuffer = inFavourOf(
+  ({ wakerWaitedForLock, waker, service }) => wakerWaitedForLock === true && waker?.service !== service,
+);
+
+/** The first that applies decides. If none does, the heavier explains the lighter. */
+const RULES: Rule[] = [
+  eventsExplainTheirEffects,
+  aRhythmExplainsItsBeats,
+  aPileupStandsAlone,
+  aCollectorStopsItsProcess,
+  workMakesThreadsQueue,
+  oneFunctionIsOneFinding,
+  otherTimesAreOtherIncidents,
+  aStallNamesItsWaker,
+  otherServicesAreOtherIncidents,
+  aLeakExplainsOnlyPageFaults,
+  callsOutweighTheirCpuTime,
+  kindsHaveAnOrder,
+  theLockedOutSuffer,
+];
+
+const explains = (a: Candidate, b: Candidate): boolean =>
+  RULES.reduce<boolean | undefined>((answer, rule) => answer ?? rule(a, b), undefined) ?? a.weight > b.weight;
 
 /** Short waits have no waker. So a stall on the network is joined by the one service whose CPU rose and fell with it. */
 export function withBusyPeer(stall: Candidate, _: number, all: Candidate[]): Candidate {

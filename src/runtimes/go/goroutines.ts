@@ -1,5 +1,5 @@
 // Reads the stacks of waiting goroutines while their process runs on; see `g` in Go's src/runtime/runtime2.go.
-import { readU64 } from '../../base/byte-cursor.js';
+import { readI32, readU64 } from '../../base/byte-cursor.js';
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError, unlessMalformed } from '../../base/errors.js';
 import type { RuntimeTarget } from '../runtime.js';
@@ -30,7 +30,7 @@ function returnsIn(stack: Buffer, start: number, pc: number, firstFp: number, ro
 function readGoroutine(program: GoProgram, { memory, loadBias }: RuntimeTarget, address: number) {
   const { fp, status } = layoutOf(program.minor);
   const readState = () => memory.read(address, status + REASON_AFTER_STATUS + 1);
-  const isParked = (g: Buffer) => (g.readUInt32LE(status) & ~SCANNING) === WAITING && readU64(g, G.thread) === 0;
+  const isParked = (g: Buffer) => (readI32(g, status) & ~SCANNING) === WAITING && readU64(g, G.thread) === 0;
   const g = readState();
   if (readU64(g, G.self) !== address || !isParked(g)) return undefined;
   // On arm64, a frame's pointer is to the word below it.
@@ -57,10 +57,11 @@ export function sampleGoroutines(program: GoProgram, target: RuntimeTarget, most
   const [array, count] = [readU64(slice), readU64(slice, 8)];
   if (count > MAX_GOROUTINES) throw new FormatError(`it has over ${MAX_GOROUTINES} goroutines`);
   const { indexes, share } = pickTasks(count, most);
-  const pointers = new PagedSource(target.memory, share > 64 ? 8 : 4096);
+  // Picks that lie far apart would each read a page for one word.
+  const pointers = share > 64 ? target.memory : new PagedSource(target.memory, 4096);
   const found = new Map<string, SuspendedTasks>();
   for (const index of indexes) {
-    const waiting = unlessMalformed(() => readGoroutine(program, target, pointers.word(array + 8 * index)));
+    const waiting = unlessMalformed(() => readGoroutine(program, target, readU64(pointers.read(array + 8 * index, 8))));
     if (!waiting) continue;
     const key = waiting.reason + waiting.offsets.join();
     found.set(key, { ...waiting, count: (found.get(key)?.count ?? 0) + share });

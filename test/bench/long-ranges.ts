@@ -1,0 +1,30 @@
+import { STACKPROBE, scratch } from '../support/cli.js';
+import { measureRequest } from './history.js';
+import { measureCommand, spreadOf } from './measure-command.js';
+import { END_MS, repeatStore } from './repeated-store.js';
+
+const HOUR_MS = 3600_000;
+const iso = (beforeEndMs) => new Date(END_MS - beforeEndMs).toISOString();
+
+/** Times queries of an hour and of a day, which is made from the windows of a service that has run on a real load. */
+export async function benchmarkRanges({ store, node = process.execPath, runs = 5 }) {
+  if (!store) return undefined;
+  const folder = scratch();
+  await repeatStore(store, folder, 24.5);
+  const command = (...words) => measureCommand([node, STACKPROBE[1], ...words, '--output-dir', folder]);
+  const graph = (fromMs, untilMs) => measureRequest(folder, `api/profile?from=${iso(fromMs)}&until=${iso(untilMs)}`);
+  const queries = {
+    'explain of an hour': () => command('explain'),
+    'explain of a day': () => command('explain', '--from', iso(24 * HOUR_MS)),
+    'top of the last hour': () => command('top', '--from', iso(HOUR_MS)),
+    'graph of the last hour': () => graph(HOUR_MS, 0),
+    'graph of an hour that is rolled up': () => graph(1.5 * HOUR_MS, 0.5 * HOUR_MS),
+  };
+  const figures = {};
+  for (const [name, measure] of Object.entries(queries)) {
+    const measured = [];
+    while (measured.length < runs) measured.push(await measure());
+    figures[name] = spreadOf(measured);
+  }
+  return figures;
+}
