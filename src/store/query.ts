@@ -25,6 +25,7 @@ const MAX_OPTIONAL_MS = 2 * 3600_000;
 
 /** Names frames from debug files. */
 export interface Names {
+  readonly wantsAllLines: boolean;
   wantsAddresses(row: FunctionRow): boolean;
   name(profile: Profile, warn: (message: string) => void): Promise<Profile>;
 }

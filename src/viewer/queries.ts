@@ -23,6 +23,7 @@ import { activity, newest, profile, type Source, subjectOf, timeline } from './a
 import { type Answers, MAX_DETAILED_MS, type Route } from './api.js';
 import { functionAnswer } from './function-answer.js';
 import { Query } from './query.js';
+import { RecentRanges } from './recent-ranges.js';
 import { MAX_POINTS } from './timeline.js';
 
 /** A download passes through the server's memory, which inside `run` is the service's. */
@@ -52,6 +53,8 @@ export interface QueryResponse {
   headers: Record<string, string>;
   gzippedBody: Uint8Array;
 }
+
+const recentRanges = new RecentRanges();
 
 function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source {
   const catalogs = new Map<KindName, Catalog>();
@@ -88,7 +91,9 @@ function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source 
       if (!range) throw new UsageError('from or until is needed');
       const isWanted = (row: FunctionRow) => wantsPlaces(places, row) || wantsPlaces(names?.wantsAddresses, row);
       const detail = { ...rest, places: places === true || isWanted };
-      const answer = await queryStore(flameDir, { kind, range, filter, detail, names });
+      const selection = { kind, range, filter, detail, names };
+      const isPlain = typeof places !== 'function' && !rest.times && !rest.wakes;
+      const answer = await (isPlain ? recentRanges.query(flameDir, selection) : queryStore(flameDir, selection));
       warnings.push(...answer.warnings);
       return answer.profile;
     },
@@ -168,8 +173,13 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
   try {
     useZone(query.get('zone'));
     const wantsNames = sources && process.platform === 'linux' && !['timeline', 'activity', 'newest'].includes(route);
+    const wantsAllLines = route !== 'profile' || !!(query.get('lines') ?? query.get('focus'));
     const names = wantsNames
-      ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(sources, DEBUGINFOD_TIMEOUT_MS)
+      ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(
+          sources,
+          DEBUGINFOD_TIMEOUT_MS,
+          wantsAllLines,
+        )
       : undefined;
     const source = sourceOf(flameDir, query, names);
     if (route === 'download') return await download(flameDir, source, query);

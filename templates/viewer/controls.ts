@@ -39,8 +39,13 @@ export class Controls {
   private ranges: TimelineAnswer['ranges'];
 
   constructor(private readonly state: UrlState) {
-    for (const name of [...LABEL_NAMES, 'pid'] as const)
-      input(name).onchange = () => state.set({ [name]: input(name).value.trim() });
+    for (const name of [...LABEL_NAMES, 'pid'] as const) {
+      const apply = () =>
+        input(name).value.trim() === state.get(name) || state.set({ [name]: input(name).value.trim() });
+      input(name).onchange = apply;
+      // In Firefox, Enter in a field with a list of choices is not always a change.
+      input(name).addEventListener('keyup', ({ key }) => key === 'Enter' && apply());
+    }
     // Whichever button is pressed, what was typed in either form counts.
     const withRanges = (act: (selected: Span, baseline?: Span) => Record<string, string>) => (event: Event) => {
       event.preventDefault();

@@ -1,4 +1,4 @@
-import { type Finding, viewOfFinding } from '../../src/analysis/findings/finding.js';
+import { type Finding, functionInViewOf, viewOfFinding } from '../../src/analysis/findings/finding.js';
 import { EVENT_VERBS } from '../../src/profile/events.js';
 import { localClock } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
@@ -96,7 +96,12 @@ export class FindingsPanel {
       name,
       value === true ? '1' : (value ?? ''),
     ]);
-    this.state.set({ ...NO_VIEW, ...Object.fromEntries(view), function: finding.name, finding: keyOf(finding) });
+    this.state.set({
+      ...NO_VIEW,
+      ...Object.fromEntries(view),
+      function: functionInViewOf(finding),
+      finding: keyOf(finding),
+    });
     // On a narrow screen, the graph is out of sight below the timeline.
     if (byId('profile').getBoundingClientRect().top > innerHeight) byId('profile').scrollIntoView();
   }

@@ -9,7 +9,7 @@ import { byId, onResize } from './dom.js';
 const ROW_HEIGHT = 19;
 const MIN_FRAME_WIDTH = 1.5;
 /** d3 makes five elements of each frame. */
-const MAX_FRAMES = 5000;
+const MAX_FRAMES = 2000;
 
 interface Frame {
   index: number;
@@ -25,6 +25,11 @@ interface Shown {
   /** By name id. */
   matches: boolean[];
   zoom: string;
+}
+
+function fillOf({ graph, kind, matches }: Shown): (frame: { data: Frame }) => string {
+  const colourOf = colouring(graph, kind);
+  return ({ data: { index } }) => (index > 0 && matches[graph.nameIds[index]] ? MATCH_COLOUR : colourOf(index));
 }
 
 /** The flame graph, root on top. Only the frames wide enough to see are handed to d3, so a large one stays quick. */
@@ -44,9 +49,12 @@ export class GraphView {
 
   /** Returns the frame that is zoomed into, or else the root. */
   show(shown: Shown): number {
-    if (shown.graph !== this.shown?.graph) this.keys = pathKeys(shown.graph);
+    const isSameGraph = shown.graph === this.shown?.graph;
+    const isDrawn = isSameGraph && shown.zoom === this.shown?.zoom && this.box.hasChildNodes();
+    if (!isSameGraph) this.keys = pathKeys(shown.graph);
     this.shown = shown;
-    this.draw();
+    if (isDrawn) this.frames().select('rect').attr('fill', fillOf(shown));
+    else this.draw();
     return frameOfZoom(this.keys, shown.zoom);
   }
 
@@ -57,9 +65,8 @@ export class GraphView {
       byId('frame-details').replaceChildren();
       return;
     }
-    const { graph, kind, matches, zoom } = this.shown;
+    const { graph, zoom } = this.shown;
     const zoomed = frameOfZoom(this.keys, zoom);
-    const colourOf = colouring(graph, kind);
     const { root, top } = this.visibleFrames(graph, zoomed, width);
     const chart = flamegraph<Frame>()
       .width(width)
@@ -67,11 +74,16 @@ export class GraphView {
       .inverted(true)
       .transitionDuration(0)
       .label(({ data }) => describeFrame(graph, data.index))
-      .color(({ data }) => (data.index > 0 && matches[graph.nameIds[data.index]] ? MATCH_COLOUR : colourOf(data.index)))
+      .color(fillOf(this.shown))
       .onHover(({ data }) => byId('frame-details').replaceChildren(describeFrame(graph, data.index)));
     this.box.replaceChildren();
     chart(select(this.box).datum(root));
     this.frames().classed('caller', ({ data }) => data.index < zoomed);
+    // Most frames are too narrow for a label, and laying out their empty ones would be most of the work.
+    this.frames()
+      .filter(({ data }) => data.name === '')
+      .select('foreignObject')
+      .remove();
     this.moveCursor(top);
   }
 

@@ -4,6 +4,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { distinct } from '../../src/analysis/findings/distinct.js';
+import { functionInViewOf, viewOfFinding } from '../../src/analysis/findings/finding.js';
 import { onsetOf } from '../../src/analysis/findings/rises.js';
 import { explainRange } from '../../src/store/explain.js';
 import { rollUp } from '../../src/store/roll-ups.js';
@@ -95,6 +96,20 @@ test('a starved service is one finding, with who had the CPUs, also when it is a
     assert.deepEqual(gist(answer), [['starved', 'shop/web', 'parse', 'batch', 'compress']]);
     assert.deepEqual([answer.findings[0].fromMs, answer.findings[0].untilMs], [atMs(200), atMs(230)]);
   }
+});
+
+test('the view of a starved service lights the function of the one that had the CPUs', () => {
+  const cause = { service: 'batch', name: 'compress' };
+  const finding = {
+    kind: 'oncpu',
+    pattern: 'starved',
+    fromMs: START,
+    untilMs: atMs(9),
+    service: 'web',
+    name: 'parse',
+    cause,
+  };
+  assert.deepEqual([viewOfFinding(finding).service, functionInViewOf(finding)], ['batch', 'compress']);
 });
 
 test('a wait for a CPU that no other service explains is no finding', async () => {

@@ -96,6 +96,7 @@ export async function startRig(t, config) {
     else rmSync(join(folder, name), { force: true });
   };
   return {
+    folder: service.folder,
     /** Plants incidents in an order and at times that the seed gives, and returns them with those times. */
     async plant(incidents, seed) {
       const random = seededRandom(Math.imul(seed, 0x9e3779b1));

@@ -3,9 +3,10 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { needsKernel } from '../support/requirements.js';
+import { assertPagesLeadTo } from './outage-pages.js';
 import { judge, startRig } from './outage-rig.js';
 
-const KERNEL = needsKernel('gcc', 'go', 'javac', 'puma', 'php', 'psql');
+const KERNEL = needsKernel('gcc', 'go', 'javac', 'puma', 'php', 'psql', 'chromium');
 const SEED = Number(process.env.RIG_SEED ?? 1);
 const QUIET_MINUTES = Number(process.env.RIG_QUIET_MINUTES ?? 10);
 const WITH_WAITS = 'flame_name = { offcpu = true; memleak = true; }; application = ({ comm = "avatars"; });';
@@ -64,12 +65,14 @@ async function run(t, config, incidents, lastMs = 0) {
   const missed = found.filter(({ finding }) => !finding).map(({ name }) => name);
   t.diagnostic(`${planted.length - missed.length} named; missed: ${missed}; ${untrue.length} false`);
   assert.ok(untrue.length <= 1, untrue.map(({ summary }) => summary).join('\n'));
-  return { found, missed };
+  return { found, missed, folder: rig.folder };
 }
 
 test('of twenty incidents, eighteen are named by service, function and time', KERNEL, async (t) => {
-  const { missed } = await run(t, WITH_WAITS, INCIDENTS);
+  const { found, missed, folder } = await run(t, WITH_WAITS, INCIDENTS);
   assert.ok(missed.length <= 2, String(missed));
+  const findings = found.flatMap(({ finding }) => finding ?? []);
+  await t.test('the viewer and the index each lead to them in one step', (t) => assertPagesLeadTo(t, folder, findings));
 });
 
 test('incidents inside Go, asyncio and the JVM are named with their lines', KERNEL, async (t) => {

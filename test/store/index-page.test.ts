@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
-import { BROWSER, openPage } from '../support/browser.js';
+import { BROWSER, fitsWidth, openPage } from '../support/browser.js';
 import { START, writeIncidents } from '../support/incidents.js';
 import { aggregation, DB, scratchSettings, WEB } from '../support/profiles.js';
 
@@ -18,7 +18,7 @@ test('each finding is listed once, and its link lights its function, by keyboard
   const page = await openPage(t, `file://${indexOf(settings)}`, PHONE);
   const names = await page.locator('#findings a').allTextContents();
   assert.deepEqual(names.toSorted(), ['commit', 'encode', 'reindex', 'remember']);
-  assert.equal(await page.evaluate('document.documentElement.scrollWidth'), 375);
+  assert.ok(await fitsWidth(page));
   for (const name of names) {
     await page.goto(`file://${indexOf(settings)}`);
     await page.press(`#findings a:text-is("${name}")`, 'Enter');

@@ -6,7 +6,7 @@ import { basename, join } from 'node:path';
 import { before, test } from 'node:test';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
-import { BROWSER, openPage } from '../support/browser.js';
+import { BROWSER, IS_FIREFOX, openPage } from '../support/browser.js';
 import { aggregation, DB, filesUnder, scratchSettings, svgTotal, WEB } from '../support/profiles.js';
 
 process.env.TZ = 'UTC';
@@ -126,7 +126,9 @@ test('on a phone in dark mode, an SVG is dark, fits the screen, and zooms at a t
   const lightnessOf = (selector, property) =>
     page.$eval(selector, (element, name) => Number(/\d+/.exec(getComputedStyle(element)[name])[0]), property);
   assert.ok((await lightnessOf('#paper', 'fill')) < 50 && (await lightnessOf('#scope', 'color')) > 200);
-  await page.tap('g:has(> title:text-matches("^plan ")) > rect');
+  // Playwright cannot tap in Firefox.
+  await page[IS_FIREFOX ? 'click' : 'tap']('g:has(> title:text-matches("^plan ")) > rect');
+  await page.waitForURL(/zoom=/);
   assert.doesNotMatch(await page.textContent('#frames'), /nginx/);
 });
 

@@ -6,14 +6,16 @@ import { needsPrograms } from './requirements.js';
 
 /** `STACKPROBE_TEST_BROWSER=firefox-esr` runs the same tests in Firefox. */
 const PROGRAM = process.env.STACKPROBE_TEST_BROWSER ?? 'chromium';
+export const IS_FIREFOX = PROGRAM.startsWith('firefox');
 export const BROWSER = needsPrograms(PROGRAM);
 
-function launch() {
+/** Firefox takes its colour scheme only at its start. Playwright from 1.65 sets it by a command that Firefox 153 lacks. */
+function launch(colorScheme) {
   const executablePath = execFileSync('sh', ['-c', 'command -v "$0"', PROGRAM], { encoding: 'utf8' }).trim();
-  if (!PROGRAM.startsWith('firefox'))
-    return chromium.launch({ executablePath, args: ['--disable-background-networking'] });
+  if (!IS_FIREFOX) return chromium.launch({ executablePath, args: ['--disable-background-networking'] });
   // Loopback bypasses a proxy, so this one, which is not there, keeps Firefox from asking anything of its makers.
   const firefoxUserPrefs = {
+    'layout.css.prefers-color-scheme.content-override': colorScheme === 'dark' ? 0 : 1,
     'network.proxy.type': 1,
     'network.proxy.socks': '127.0.0.1',
     'network.proxy.socks_port': 1,
@@ -24,13 +26,14 @@ function launch() {
   return firefox.launch({ channel: 'moz-firefox', executablePath, firefoxUserPrefs });
 }
 
-let launching: ReturnType<typeof chromium.launch> | undefined;
-after(async () => (await launching)?.close());
+const browsers = {};
+after(() => Promise.all(Object.values(browsers).map(async (launching) => (await launching).close())));
 
 /** Opens a page in the browser. The test fails on a console error, a dialog, or a request to anywhere else. */
 export async function openPage(t, url, { expectedError, ...options } = {}) {
-  launching ??= launch();
-  const page = await (await launching).newPage({
+  const scheme = IS_FIREFOX ? options.colorScheme : undefined;
+  browsers[scheme] ??= launch(scheme);
+  const page = await (await browsers[scheme]).newPage({
     viewport: { width: 1280, height: 900 },
     timezoneId: 'UTC',
     ...options,
@@ -58,3 +61,7 @@ export async function openPage(t, url, { expectedError, ...options } = {}) {
 export function settled(page) {
   return page.waitForSelector('body[aria-busy="false"]');
 }
+
+/** Whether nothing sticks out at the side. */
+export const fitsWidth = (page) =>
+  page.evaluate('document.documentElement.scrollWidth <= document.documentElement.clientWidth');

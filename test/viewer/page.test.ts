@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
-import { BROWSER, openPage, settled } from '../support/browser.js';
+import { BROWSER, fitsWidth, openPage, settled } from '../support/browser.js';
 import { scratch } from '../support/cli.js';
 import { foldedTotal } from '../support/profiles.js';
 import { at, MARKUP, serve, writeHistory } from './history.js';
@@ -181,7 +181,7 @@ test('it works by keyboard, on a narrow screen', BROWSER, async (t) => {
     await page.locator('g.frame > title').evaluateAll((all) => all.map(({ textContent }) => textContent.split(' ')[0])),
     ['all', '[20]postgres', 'main', 'query'],
   );
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
+  assert.ok(await fitsWidth(page));
 });
 
 test('a download holds what is shown', BROWSER, async (t) => {

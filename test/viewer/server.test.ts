@@ -1,11 +1,13 @@
 import assert from 'node:assert/strict';
-import { truncateSync } from 'node:fs';
+import { rmSync, truncateSync } from 'node:fs';
 import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { after, test } from 'node:test';
+import { RecentRanges } from '../../src/viewer/recent-ranges.js';
+import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { stackprobe } from '../support/cli.js';
-import { filesUnder, foldedTotal, svgTotal } from '../support/profiles.js';
-import { at, serve, writeHistory } from './history.js';
+import { aggregation, DB, filesUnder, foldedTotal, scratchSettings, svgTotal, WEB } from '../support/profiles.js';
+import { at, START, serve, writeHistory } from './history.js';
 
 const settings = await writeHistory();
 const server = await serve(settings.dir);
@@ -90,4 +92,25 @@ test('a port in use is explained, and SIGTERM ends the viewer cleanly', async ()
   assert.equal(status, 1);
   assert.match(stderr, /cannot listen on .* choose another port/);
   assert.equal((await server.stop()).status, 0);
+});
+
+test('a range that was merged before gives the same under a filter, and one that is not over still grows', async () => {
+  const { general, ...settings } = scratchSettings();
+  const [writer, recent] = [new DiskWriter({ general, ...settings }), new RecentRanges()];
+  const write = (index) =>
+    writer.write([
+      aggregation('oncpu', START + index * 30_000, 30_000, [
+        [WEB, 'main', 2e6],
+        [DB, 'main', 1e6],
+      ]),
+    ]);
+  const totalUntil = async (untilMs, filter = {}) =>
+    (await recent.query(general.flame_dir, { kind: 'oncpu', range: { fromMs: START, untilMs }, filter })).profile.tree
+      .total;
+  await write(0);
+  assert.deepEqual([await totalUntil(START + 30_000), await totalUntil(START + 60_000)], [3e6, 3e6]);
+  await write(1);
+  assert.equal(await totalUntil(START + 60_000), 6e6);
+  rmSync(general.flame_dir, { recursive: true });
+  assert.equal(await totalUntil(START + 30_000, { service: [DB.service] }), 1e6);
 });

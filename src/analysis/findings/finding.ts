@@ -92,10 +92,10 @@ const inFunction = (name: string): string => (isNamed(name) ? `, in ${name}` : '
 
 const placeOf = ({ name, file, line }: Site): string => (line ? `${rowOfText(name).name} at ${file}:${line}` : name);
 
-const KEPT_IN: Record<string, string> = {
-  [JVM_HEAP]: 'on its Java heap, after collections',
-  [JVM_CLASSES]: 'in loaded classes',
-};
+const KEPT_IN = new Map([
+  [JVM_HEAP, 'on its Java heap, after collections'],
+  [JVM_CLASSES, 'in loaded classes'],
+]);
 
 /** Says who ended a stall, took the CPUs or allocated. */
 function othersIn({ pattern, waker, wakerWaitedForLock, cause, candidates }: Omit<Finding, 'summary'>): string {
@@ -129,7 +129,7 @@ export function summaryOf(finding: Omit<Finding, 'summary'>): string {
     burst: `${more} in ${where}: ${rates}`,
     step: `${more} in ${where}: ${rates}`,
     gc: `${more} on collecting garbage: ${rates}`,
-    growth: `${service} ${isOngoing ? 'has kept' : 'kept'} ${amount} more, growing steadily by ${formatValue((weight * 60_000) / lengthMs, 'bytes')} a minute, ${name === JVM_HEAP || name === JVM_CLASSES ? KEPT_IN[name] : `allocated in ${where}`}`,
+    growth: `${service} ${isOngoing ? 'has kept' : 'kept'} ${amount} more, growing steadily by ${formatValue((weight * 60_000) / lengthMs, 'bytes')} a minute, ${KEPT_IN.get(name) ?? `allocated in ${where}`}`,
     stall: `${service} waited ${amount} more than usual${REASON_WORDS[finding.reason ?? ''] ?? ''} in ${where}${count > 1 ? `, ${formatCount(count)} times` : ''}: ${rates}`,
     pileup: `${service} has ${formatCount(count)} more tasks suspended in ${where}, and their number ${isOngoing ? 'grows' : 'grew'} steadily`,
     recurring: `${service} used ${formatValue(weight / count, 'microseconds')} of CPU at once every ${durationOf(periodMs)} in ${where}, ${formatCount(count)} times`,
@@ -154,3 +154,7 @@ export function viewOfFinding(finding: Finding): Record<string, string | true | 
     wakers: waker && true,
   };
 }
+
+/** The function to light in that view. For a service that was starved, the view is of the one that had the CPUs. */
+export const functionInViewOf = ({ pattern, name, cause }: Finding): string =>
+  pattern === 'starved' && cause ? cause.name : name;

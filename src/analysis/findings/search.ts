@@ -76,7 +76,11 @@ export class RiseSearch {
     private readonly own?: string[],
   ) {
     this.whole = new Stretch(kind, range, filter);
-    this.nextPartMs = this.whole.ofHost.binMs > 1000 ? range.fromMs : Infinity;
+    this.nextPartMs = this.hasParts ? range.fromMs : Infinity;
+  }
+
+  private get hasParts(): boolean {
+    return this.whole.ofHost.binMs > 1000;
   }
 
   get isCoarse(): boolean {
@@ -108,7 +112,8 @@ export class RiseSearch {
     const slow = whole.candidates().filter((coarse) => {
       const same = found.filter((fine) => isSameThing(fine, coarse));
       for (const fine of same) if (this.cut.has(fine)) extend(fine, coarse);
-      return same.length === 0;
+      // The parts have judged what is brief, and by finer bins.
+      return same.length === 0 && (!this.hasParts || whole.ofHost.isCoarse || lengthOf(coarse) > PART_MS.after);
     });
     return [...found, ...slow, ...deathsIn(whole.ofHost.events.lives, this.filter, this.own)];
   }

@@ -23,7 +23,7 @@ export class LateNames {
     sources: NameSources,
     private readonly timeoutMs = 2 ** 30,
     /** Starting a reader takes longer than most queries do, so a view without lines does not start one for a trifle. */
-    private readonly wantsAllLines = true,
+    readonly wantsAllLines = true,
   ) {
     this.files = new LateFiles(sources);
   }
