@@ -21,6 +21,7 @@ import { totalsIn } from './timeline.js';
 
 /** A shorter range is judged against the time before it too. */
 const MIN_CONTEXT_MS = 30 * 60_000;
+/** In a longer range, roll-ups stand in for the windows that have no charges stored. */
 const MAX_DECODED_MS = 25 * HOUR_MS;
 const MAX_FINDINGS = 25;
 /** A finding's line and waker come from this much of it. */
@@ -48,7 +49,6 @@ async function* chargedPiecesIn(catalog: Catalog, range: Span, own?: string[]): 
       yield stored;
       continue;
     }
-    // Decoding every window of a long range would take minutes, so an hour's roll-up stands in where one begins here.
     const [{ id }] = pieces[index].windows;
     const hour = isShort
       ? undefined
@@ -132,7 +132,7 @@ async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }
 async function withFunction(
   flameDir: string,
   candidate: Candidate,
-  { filter, own, names }: Inquiry,
+  { filter, own, names, recent }: Inquiry,
 ): Promise<Candidate> {
   const { fromMs, untilMs } = evidenceSpanOf(candidate);
   const { profile } = await queryStore(flameDir, {
@@ -141,6 +141,7 @@ async function withFunction(
     filter: { ...filter, service: [candidate.service], pids: candidate.pid ? [candidate.pid] : filter.pids },
     detail: { places: true },
     names,
+    recent,
   });
   const name = heaviestCharge(profile.tree, own);
   return { ...candidate, name, ...hottestLineOf(profile.tree, name) };
