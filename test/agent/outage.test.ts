@@ -7,7 +7,7 @@ import { Spool } from '../../src/writers/upload/spool.js';
 import { scratch, until } from '../support/cli.js';
 import { queriedTotal } from '../support/profiles.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
-import { needsKernel, slowTest } from '../support/requirements.js';
+import { needsKernel } from '../support/requirements.js';
 import { startService, sum } from './running-service.js';
 
 const CONFIG = 'general = { aggregation_period = 1; period = 60 }';
@@ -70,27 +70,23 @@ test(
   },
 );
 
-slowTest(
-  'a kill -9 at any moment costs each writer one aggregation at most',
-  needsKernel('gcc', 'unshare'),
-  async (t) => {
-    const receiver = await startReceiver();
-    const options = { args: ['--pyroscope', receiver.url], folder: scratch() };
-    const kills = 10;
-    for (let kill = 0; kill < kills; kill++) {
-      const service = await startService(t, 'general = { aggregation_period = 1; period = 2 }', options);
-      await service.aggregations(1);
-      // Every other kill is aimed at the next aggregation's writes.
-      await sleep(kill % 2 === 0 ? 2000 * Math.random() : 900 + 150 * Math.random());
-      await service.stop('SIGKILL');
-    }
-    const last = await startService(t, CONFIG, options);
-    await last.aggregations(2);
-    assert.equal((await last.stop()).status, 0);
-    const [measured, stored, uploaded] = [last.measuredTotal(), last.storeTotal(), receiver.total() / 1000];
-    t.diagnostic(`measured ${measured}, stored ${stored}, uploaded ${uploaded}`);
-    const heaviest = Math.max(...last.statistics().map(({ kinds }) => kinds.oncpu.weight));
-    assert.deepEqual([last.svgTotal(), await queriedTotal(last.folder), receiver.rejections], [stored, stored, []]);
-    for (const total of [measured, uploaded]) assert.ok(Math.abs(total - stored) <= (kills / 2) * heaviest);
-  },
-);
+test('a kill -9 at any moment costs each writer one aggregation at most', needsKernel('gcc', 'unshare'), async (t) => {
+  const receiver = await startReceiver();
+  const options = { args: ['--pyroscope', receiver.url], folder: scratch() };
+  const kills = 10;
+  for (let kill = 0; kill < kills; kill++) {
+    const service = await startService(t, 'general = { aggregation_period = 1; period = 2 }', options);
+    await service.aggregations(1);
+    // Every other kill is aimed at the next aggregation's writes.
+    await sleep(kill % 2 === 0 ? 2000 * Math.random() : 900 + 150 * Math.random());
+    await service.stop('SIGKILL');
+  }
+  const last = await startService(t, CONFIG, options);
+  await last.aggregations(2);
+  assert.equal((await last.stop()).status, 0);
+  const [measured, stored, uploaded] = [last.measuredTotal(), last.storeTotal(), receiver.total() / 1000];
+  t.diagnostic(`measured ${measured}, stored ${stored}, uploaded ${uploaded}`);
+  const heaviest = Math.max(...last.statistics().map(({ kinds }) => kinds.oncpu.weight));
+  assert.deepEqual([last.svgTotal(), await queriedTotal(last.folder), receiver.rejections], [stored, stored, []]);
+  for (const total of [measured, uploaded]) assert.ok(Math.abs(total - stored) <= (kills / 2) * heaviest);
+});

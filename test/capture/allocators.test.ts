@@ -48,7 +48,7 @@ test("Go with cgo is unharmed, and Go's own heap is no function's leak", needsKe
   assert.deepEqual(stacks.matching(/mmap/), []);
 });
 
-slowTest('Node and a JVM are unharmed', needsKernel('java'), async () => {
+test('Node and a JVM are unharmed', needsKernel('java'), async () => {
   const source = join(scratch(), 'Ok.java');
   writeFileSync(source, 'class Ok { public static void main(String[] words) { System.out.println("ok"); } }');
   const script = 'new Array(1e6).fill(0).map(String); try { JSON.parse("{") } catch { console.log("ok") }';

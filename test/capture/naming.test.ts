@@ -84,7 +84,7 @@ test('a separate debug file names a stripped program, from a debug_dir of its ap
   (await record(command, { config })).assertShare(/;main;descend;secret/, 85);
 });
 
-slowTest('a FIFO or a link in place of a perf map costs only its names', KERNEL, async () => {
+test('a FIFO or a link in place of a perf map costs only its names', KERNEL, async () => {
   for (const plant of ['mkfifo /tmp/perf-1.map', 'ln -s /dev/zero /tmp/perf-1.map']) {
     const script = `mount -t tmpfs none /tmp; ${plant}; exec "$0" -e 'for (let i = 0; i < 3e8; i++);'`;
     const config = 'general = { unwind = "kernel" }';

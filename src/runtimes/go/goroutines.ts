@@ -27,7 +27,11 @@ function returnsIn(stack: Buffer, start: number, pc: number, firstFp: number, ro
   return returns;
 }
 
-function readGoroutine(program: GoProgram, { memory, loadBias }: RuntimeTarget, address: number) {
+/** The stacks of one look, by their reasons and return addresses. Those that did not hold still have only their reason. */
+type Stacks = Map<string, SuspendedTasks>;
+
+/** Gives an entry of `known`, which it adds to, or nothing if the goroutine is not waiting. */
+function readGoroutine(program: GoProgram, { memory, loadBias }: RuntimeTarget, address: number, known: Stacks) {
   const { fp, status } = layoutOf(program.minor);
   const readState = () => memory.read(address, status + REASON_AFTER_STATUS + 1);
   const isParked = (g: Buffer) => (readI32(g, status) & ~SCANNING) === WAITING && readU64(g, G.thread) === 0;
@@ -40,15 +44,21 @@ function readGoroutine(program: GoProgram, { memory, loadBias }: RuntimeTarget, 
     const stack = source.read(start, Math.min(stackBytes, MAX_STACK_BYTES));
     return returnsIn(stack, start, readU64(g, G.pc), readU64(g, fp), loadBias + program.root);
   };
-  // A stack counts only if it is the same twice, and its goroutine has neither run nor been moved in between.
-  const [first, after, second] = [walk(memory), readState(), walk(memory)];
+  const [first, reason] = [walk(memory), program.reasons[g[status + REASON_AFTER_STATUS]] || 'waiting'];
+  const key = reason + first.join();
+  // Many goroutines wait in the same place, and a read that was torn would not give just that stack.
+  if (known.has(key)) return known.get(key);
+  // Any other counts only if it is the same twice, and its goroutine has neither run nor been moved in between.
+  const [after, second] = [readState(), walk(memory)];
   const isStill =
     isParked(after) &&
     [G.stackEnd, G.sp, G.pc, fp].every((field) => readU64(g, field) === readU64(after, field)) &&
     first.length === second.length &&
     first.every((pc, depth) => pc === second[depth]);
   const stack = isStill ? stackOf(program, loadBias, first) : undefined;
-  return { offsets: [], isCut: true, ...stack, reason: program.reasons[g[status + REASON_AFTER_STATUS]] || 'waiting' };
+  const keptAs = stack ? key : reason;
+  if (!known.has(keptAs)) known.set(keptAs, { offsets: [], isCut: true, ...stack, reason, count: 0 });
+  return known.get(keptAs);
 }
 
 /** Looks at no more than `most` goroutines, however many there are. */
@@ -59,12 +69,12 @@ export function sampleGoroutines(program: GoProgram, target: RuntimeTarget, most
   const { indexes, share } = pickTasks(count, most);
   // Picks that lie far apart would each read a page for one word.
   const pointers = share > 64 ? target.memory : new PagedSource(target.memory, 4096);
-  const found = new Map<string, SuspendedTasks>();
+  const found: Stacks = new Map();
   for (const index of indexes) {
-    const waiting = unlessMalformed(() => readGoroutine(program, target, readU64(pointers.read(array + 8 * index, 8))));
-    if (!waiting) continue;
-    const key = waiting.reason + waiting.offsets.join();
-    found.set(key, { ...waiting, count: (found.get(key)?.count ?? 0) + share });
+    const waiting = unlessMalformed(() =>
+      readGoroutine(program, target, readU64(pointers.read(array + 8 * index, 8)), found),
+    );
+    if (waiting) waiting.count += share;
   }
   return [...found.values()];
 }
