@@ -114,7 +114,7 @@ async function underDefaultCap(dir, { days, sizesMb }) {
 export async function measureRequest(dir, path) {
   const viewer = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0']);
   try {
-    const [url] = await until('the viewer', () => /http:\S+/.exec(viewer.output.stderr));
+    const [url] = await until('the viewer', () => /http:[^?\s]+/.exec(viewer.output.stderr));
     const startMs = performance.now();
     const response = await fetch(url + path);
     const body = await response.text();

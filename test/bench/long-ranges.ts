@@ -12,13 +12,11 @@ export async function benchmarkRanges({ store, node = process.execPath, runs = 5
   const folder = scratch();
   await repeatStore(store, folder, 24.5);
   const command = (...words) => measureCommand([node, STACKPROBE[1], ...words, '--output-dir', folder]);
-  const graph = (fromMs, untilMs) => measureRequest(folder, `api/profile?from=${iso(fromMs)}&until=${iso(untilMs)}`);
   const queries = {
     'explain of an hour': () => command('explain'),
     'explain of a day': () => command('explain', '--from', iso(24 * HOUR_MS)),
     'top of the last hour': () => command('top', '--from', iso(HOUR_MS)),
-    'graph of the last hour': () => graph(HOUR_MS, 0),
-    'graph of an hour that is rolled up': () => graph(1.5 * HOUR_MS, 0.5 * HOUR_MS),
+    'graph of the last hour': () => measureRequest(folder, `api/profile?from=${iso(HOUR_MS)}&until=${iso(0)}`),
   };
   const figures = {};
   for (const [name, measure] of Object.entries(queries)) {
