@@ -206,7 +206,7 @@ test('age deletes our files, statistics logs and leftovers included, and nothing
     plant(join(svg_dir, 'logs/other.log')),
     plant(join(svg_dir, 'offcpu/2026-03-01/2026-03-01-01-00-00.svg')),
     plant(join(flame_dir, 'offcpu/2026-03-01/notes.folded.gz')),
-    ...['index.html', 'memleak/latest.svg', 'offcpu/latest.svg'].map((name) => join(svg_dir, name)),
+    ...['findings.json', 'index.html', 'memleak/latest.svg', 'offcpu/latest.svg'].map((name) => join(svg_dir, name)),
   ];
   // The new time has held for a day.
   const recent = Array.from({ length: 26 }, (_, hour) => END + 7 * DAY_MS + (hour - 1) * HOUR_MS);
