@@ -13,8 +13,8 @@ export interface FoldedOptions {
   order?: SiblingOrder;
   /** Told the node of each line, in order. */
   onLine?: (node: number) => void;
-  /** Each piece overwrites the one before, for a caller that is done with it by then. */
-  reusePieces?: boolean;
+  /** Each piece that fits is written here, over the one before, for a caller that is done with that by then. */
+  into?: Buffer;
   /** A count for each node to put before its own, which is how flamegraph.pl takes a comparison. */
   before?: Float64Array;
   /** It follows the stacks, with its own newline. */
@@ -23,12 +23,12 @@ export interface FoldedOptions {
 
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
-  const { order = 'name', onLine, reusePieces, before, lastLine } = options;
+  const { order = 'name', onLine, into, before, lastLine } = options;
   const nodes = preorder(tree, order);
   const pathNodes = [ROOT];
   const pathEnds = [0];
   const { frames } = tree;
-  let chunk = Buffer.allocUnsafe(PIECE_BYTES);
+  let chunk = into ?? Buffer.allocUnsafe(PIECE_BYTES);
   let view = dataViewOf(chunk);
   // The line under way starts here, and already holds the path that it shares with the line before.
   let line = 0;
@@ -42,7 +42,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     const neededBytes = 2 * end + MAX_COUNT_BYTES;
     if (line + neededBytes > chunk.length) {
       if (line > 0) yield chunk.subarray(0, line);
-      const isReused = reusePieces && neededBytes <= chunk.length;
+      const isReused = into && neededBytes <= chunk.length;
       const next: typeof chunk = isReused ? chunk : Buffer.allocUnsafe(Math.max(PIECE_BYTES, 2 * neededBytes));
       chunk.copy(next, 0, line, line + start);
       [chunk, view, line] = [next, dataViewOf(next), 0];
@@ -65,7 +65,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
   if (lastLine) yield Buffer.from(lastLine);
 }
 
-export function writeAscii(bytes: Buffer, start: number, text: string): number {
+function writeAscii(bytes: Buffer, start: number, text: string): number {
   for (let at = 0; at < text.length; at++) bytes[start + at] = text.charCodeAt(at);
   return start + text.length;
 }

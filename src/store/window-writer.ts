@@ -23,6 +23,9 @@ import { encodeRecord, LOG_START } from './window-log.js';
 
 /** Higher levels index every byte of a long match. On folded text, that takes over twice as long and saves under a third. */
 const GZIP_LEVEL = 3;
+/** zlib goes over its whole hash table after every 32 KB, and folded text has few distinct strings to fill a large one. */
+const GZIP_MEMORY_LEVEL = 6;
+const PIECE_BYTES = 1 << 20;
 
 const CHARGER = new Charger();
 
@@ -101,10 +104,11 @@ export class WindowWriter {
     const waits: number[] | undefined = KINDS[kind].countsWaits ? [] : undefined;
     const onLine = waits && ((node: number) => void waits.push(tree.eventsOf(node)));
     const compressed: Buffer[] = [];
-    const gzip = createGzip({ level: GZIP_LEVEL, chunkSize: 64 * 1024 }).on('data', (piece: Buffer) =>
-      compressed.push(piece),
+    const gzip = createGzip({ level: GZIP_LEVEL, memLevel: GZIP_MEMORY_LEVEL, chunkSize: 64 * 1024 }).on(
+      'data',
+      (piece: Buffer) => compressed.push(piece),
     );
-    for (const piece of foldedChunks(tree, { order: 'creation', onLine, reusePieces: true })) {
+    for (const piece of foldedChunks(tree, { order: 'creation', onLine, into: Buffer.allocUnsafe(PIECE_BYTES) })) {
       await new Promise((resolve) => gzip.write(piece, resolve));
     }
     await once(gzip.end(), 'end');

@@ -1,12 +1,15 @@
 import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Settings } from '../../config/settings.js';
+import { foldedChunks } from '../../formats/folded-writer.js';
 import type { Aggregation } from '../../profile/aggregation.js';
+import { CallTree } from '../../profile/call-tree.js';
+import { copyStacks, moveAmounts } from '../../profile/copy-tree.js';
 import { KINDS } from '../../profile/kinds.js';
 import { emptyProfile } from '../../profile/profile.js';
 import { HttpClient } from '../upload/http-client.js';
 import type { Outcome, Protocol, Recipient, Upload } from '../upload/protocol.js';
 import { isFirstGeneration, judgeIngest, PPROF_UNSTORED } from './answers.js';
-import { splitAggregation } from './parts.js';
+import { MAX_LINE_BYTES, type Part, splitAggregation } from './parts.js';
 import { PUSH, PUSH_HEADERS, pushRequestOf } from './push-request.js';
 import { INGEST_TYPES, type Naming, namingFor, SPY_NAME } from './series.js';
 import { ingestTime, type UploadTimes } from './upload-times.js';
@@ -14,6 +17,16 @@ import { ingestTime, type UploadTimes } from './upload-times.js';
 const INGEST = '/ingest';
 /** A server may be upgraded while we run. */
 const ASK_GENERATION_EVERY_MS = 10 * 60_000;
+
+function withTextsAlone(source: CallTree): CallTree {
+  const tree = new CallTree();
+  moveAmounts(
+    source,
+    tree,
+    copyStacks(source, tree, (id) => tree.intern(source.frames.textOf(id))),
+  );
+  return tree;
+}
 
 /** Uploads to Pyroscope, in forms that all its versions take. */
 export class Pyroscope implements Protocol {
@@ -45,7 +58,7 @@ export class Pyroscope implements Protocol {
     const { units, scale } = INGEST_TYPES[kind];
     const pprof = format === 'pprof' ? await import('../../formats/pprof.js') : undefined;
     const spanOf = this.times.claim(kind, aggregation.span);
-    for (const part of splitAggregation(aggregation, this.naming, !pprof)) {
+    for (const part of splitAggregation(aggregation, this.naming, { isText: !pprof, scale: pprof ? 1 : scale })) {
       const span = spanOf(part.index);
       const parameters = {
         name: part.series,
@@ -60,8 +73,8 @@ export class Pyroscope implements Protocol {
         aggregationType: KINDS[kind].isLevel ? 'average' : 'sum',
       };
       const body = pprof
-        ? pprof.encodePprof({ ...emptyProfile(kind), host, span, tree: part.tree() }, { isBare: true })
-        : part.folded(this.bodies, scale);
+        ? pprof.encodePprof({ ...emptyProfile(kind), host, span, tree: withTextsAlone(part.tree) }, { isBare: true })
+        : this.folded(part);
       yield { query: new URLSearchParams(parameters).toString(), body };
     }
   }
@@ -82,6 +95,12 @@ export class Pyroscope implements Protocol {
 
   close(): void {
     this.client.close();
+  }
+
+  /** The writer wants room for two more lines than it writes, and then gives all in one piece. */
+  private folded({ tree, bytes }: Part): Buffer {
+    const [body] = foldedChunks(tree, { order: 'creation', into: this.bodies.take(bytes + 3 * MAX_LINE_BYTES) });
+    return body;
   }
 
   /** Gives nothing if the way to the server has no such route, as with a proxy that passes only `/ingest`. */

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { printable } from '../../base/text.js';
 import type { Settings } from '../../config/settings.js';
-import { frameName, type ProcessLabels } from '../../profile/frames.js';
+import { frameName, type ProcessLabels, processFrames } from '../../profile/frames.js';
 import type { KindName } from '../../profile/kinds.js';
 
 /**
@@ -37,8 +37,8 @@ type Labels = Record<string, string | undefined>;
 export interface Destination {
   /** The `name` parameter of the upload. */
   series: string;
-  /** What stands in for the process's own frames. Absent to keep them. */
-  rootFrames?: string[];
+  /** What stands in for the process's own frames. */
+  rootFrames: string[];
 }
 
 export interface Naming {
@@ -90,13 +90,14 @@ class GalaGopherNaming implements Naming {
 
   constructor(private readonly settings: Settings['pyroscope']) {}
 
-  destinationOf(kind: KindName): Destination {
+  destinationOf(kind: KindName, _host: string, process?: ProcessLabels): Destination {
     const application = `gala-gopher-${kind}-${this.uuid}`;
     // Every server takes a name without a dot as CPU time, and gala-gopher's has none.
     const suffix = kind === 'oncpu' && !application.includes('.') ? undefined : INGEST_TYPES[kind].suffix;
     // The server drops the suffix from the default service name only for folded text.
     const service_name = suffix && this.settings.format === 'pprof' ? application : undefined;
-    return { series: seriesName(application, suffix, { service_name, ...this.settings.labels }) };
+    const series = seriesName(application, suffix, { service_name, ...this.settings.labels });
+    return { series, rootFrames: process ? processFrames(process) : [] };
   }
 }
 
@@ -108,7 +109,7 @@ class ServiceNaming implements Naming {
   constructor(private readonly labels: Labels) {}
 
   destinationOf(kind: KindName, host: string, process?: ProcessLabels): Destination {
-    if (!process) return { series: this.series(kind, host, OTHER_SERVICE) };
+    if (!process) return { series: this.series(kind, host, OTHER_SERVICE), rootFrames: [] };
     const { service, namespace, pod, container, comm } = process;
     const program = frameName(comm) || '?';
     if (this.admit(JSON.stringify([service, namespace, pod, container]))) {
