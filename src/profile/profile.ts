@@ -57,6 +57,11 @@ export interface Span {
   untilMs: number;
 }
 
+export const lengthOf = ({ fromMs, untilMs }: Span): number => untilMs - fromMs;
+
+export const sharedMs = (one: Span, other: Span): number =>
+  Math.max(0, Math.min(one.untilMs, other.untilMs) - Math.max(one.fromMs, other.fromMs));
+
 /** What was measured, of one kind, over one span of time. */
 export interface Profile {
   /** Absent for folded text from elsewhere, whose values are plain counts. */

@@ -1,7 +1,7 @@
 import { type Filter, matchesLabels, stacksWhere } from '../analysis/filter.js';
 import type { ChargedProfile } from '../analysis/findings/activity.js';
 import { Charger, chargesOf } from '../analysis/findings/charges.js';
-import { type Candidate, sharedMs } from '../analysis/findings/detect.js';
+import type { Candidate } from '../analysis/findings/detect.js';
 import { distinct, importanceOf, withBusyPeer } from '../analysis/findings/distinct.js';
 import { evidenceSpanOf, type Finding, summaryOf } from '../analysis/findings/finding.js';
 import { heaviestCharge, heaviestSites, hottestLineOf, withParticulars } from '../analysis/findings/particulars.js';
@@ -12,7 +12,7 @@ import { aggregationOf } from '../profile/aggregation.js';
 import type { ServiceEvent } from '../profile/events.js';
 import { type FunctionRow, JVM_HEAP, OWN_SERVICE, spell } from '../profile/frames.js';
 import { KINDS, type KindName } from '../profile/kinds.js';
-import type { Profile, Span } from '../profile/profile.js';
+import { type Profile, type Span, sharedMs } from '../profile/profile.js';
 import { Catalog } from './catalog.js';
 import { HOUR_MS } from './layout.js';
 import { type Names, PieceLoader, queryStore, RecentWindows } from './query.js';

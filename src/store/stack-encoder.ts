@@ -52,8 +52,8 @@ export class StackEncoder {
     const head = new ByteWriter();
     for (const number of [this.writtenNodes, lastNode + 1, samples.slotMs, samples.count, wakes ? wakes.count + 1 : 0])
       head.uleb(number);
-    this.writeSamples(out, samples, this.writeNodes(out, lastNode + 1));
-    if (wakes) this.writeWaits(out, wakes);
+    this.writeSamples(samples, this.writeNodes(lastNode + 1));
+    if (wakes) this.writeWaits(wakes);
     const deflated = COLUMNS.map((name) => {
       const { bytes } = out[name];
       return {
@@ -64,8 +64,8 @@ export class StackEncoder {
   }
 
   /** A run is a chain of nodes, each the child of the one before. Returns the last node of each. */
-  private writeNodes(out: Columns<ByteWriter>, size: number): Int32Array {
-    const { tree } = this;
+  private writeNodes(size: number): Int32Array {
+    const { out, tree } = this;
     if (this.frameNumbers.length < tree.frames.size) {
       this.frameNumbers = grown(this.frameNumbers, 2 * tree.frames.size);
       this.functionNumbers = grown(this.functionNumbers, 2 * tree.frames.size);
@@ -73,8 +73,8 @@ export class StackEncoder {
     const ends = new IntList();
     for (let node = this.writtenNodes; node < size; node++) {
       const parent = tree.parentOf(node);
-      if (parent !== node - 1 || node === this.writtenNodes) this.writeNode(out, parent);
-      this.writeStep(out, tree.nameIdOf(parent), tree.nameIdOf(node));
+      if (parent !== node - 1 || node === this.writtenNodes) this.writeNode(parent);
+      this.writeStep(tree.nameIdOf(parent), tree.nameIdOf(node));
       if (node + 1 < size && tree.parentOf(node + 1) === node) continue;
       out.steps.uleb(STEP.end);
       ends.push(node);
@@ -83,25 +83,26 @@ export class StackEncoder {
     return ends.view();
   }
 
-  private writeStep(out: Columns<ByteWriter>, callerId: number, id: number): void {
-    const { callees } = this;
+  private writeStep(callerId: number, id: number): void {
+    const { out, callees } = this;
     const caller = this.frameNumbers[callerId];
     const known = callees.size;
     const callee = callees.intern(caller, id);
     if (callee < known) out.steps.uleb(STEP.firstRank + callees.get(callee, 2));
     else {
       callees.set(callee, 2, this.calleeCounts.values[caller]++);
-      this.writeCallee(out, callerId, id);
+      this.writeCallee(callerId, id);
     }
   }
 
-  private writeCallee(out: Columns<ByteWriter>, callerId: number, id: number): void {
+  private writeCallee(callerId: number, id: number): void {
+    const { out } = this;
     const { frames } = this.tree;
     const [caller, functionId] = [this.frameNumbers[callerId], frames.functionOf(id)];
     out.steps.uleb(this.frameNumbers[id] === 0 ? STEP.newFrame : STEP.knownFrame);
     if (this.frameNumbers[id] !== 0) writeSplit(out.frameLows, out.frameHighs, this.frameNumbers[id]);
     else {
-      if (this.functionNumbers[functionId] === 0) this.writeFunction(out, functionId, frames.originIdOf(callerId));
+      if (this.functionNumbers[functionId] === 0) this.writeFunction(functionId, frames.originIdOf(callerId));
       else if (this.functionNumbers[functionId] === this.lastCallees.values[caller])
         out.functions.uleb(REFERENCE.asBefore);
       else writeSplit(out.functionLows, out.functions, this.functionNumbers[functionId], REFERENCE.firstNumber);
@@ -120,7 +121,8 @@ export class StackEncoder {
   }
 
   /** A text is written as what it shares with the last of the same origin, and the rest. */
-  private writeFunction(out: Columns<ByteWriter>, id: number, callerOrigin: number): void {
+  private writeFunction(id: number, callerOrigin: number): void {
+    const { out } = this;
     const { frames } = this.tree;
     const { texts, details } = frames;
     const write = (column: ByteWriter, table: StringTable, string: number, from = 0) => {
@@ -146,21 +148,24 @@ export class StackEncoder {
     if (frames.ownNameIdOf(id) !== 0) write(out.details, details, frames.ownNameIdOf(id));
   }
 
-  private writeNode(out: Columns<ByteWriter>, node: number): void {
+  private writeNode(node: number): void {
+    const { out } = this;
     const known = this.referredNodes.size;
     const ordinal = this.referredNodes.intern(node);
     out.nodeKinds.uleb(ordinal < known ? NODE.referredBefore : NODE.byNumber);
     writeSplit(out.nodeLows, out.nodeHighs, ordinal < known ? ordinal : node);
   }
 
-  private writeThread(out: Columns<ByteWriter>, thread: number): void {
+  private writeThread(thread: number): void {
+    const { out } = this;
     const known = this.threads.size;
     const rank = this.threads.intern(lowHalf(thread));
     out.threads.uleb(rank < known ? rank : 0);
     if (rank === known) out.threads.uleb(thread);
   }
 
-  private writeSamples(out: Columns<ByteWriter>, samples: Samples, runEnds: Int32Array): void {
+  private writeSamples(samples: Samples, runEnds: Int32Array): void {
+    const { out } = this;
     // What was merged from version 1 may have fractions. Rounding the running sums keeps the totals.
     let [nextRun, lastSlot, lastNode, weight, events] = [0, 0, -1, 0, 0];
     for (let row = 0; row < samples.count; row++) {
@@ -172,7 +177,7 @@ export class StackEncoder {
         this.referredNodes.intern(node);
         nextRun = run + 1;
       } else if (node === lastNode) out.nodeKinds.uleb(NODE.firstRunEnd);
-      else this.writeNode(out, node);
+      else this.writeNode(node);
       lastNode = node;
       weight += samples.get(row, SAMPLE.weight);
       events += samples.get(row, SAMPLE.events);
@@ -184,19 +189,20 @@ export class StackEncoder {
       const slot = Math.floor(samples.get(row, SAMPLE.atMs) / samples.slotMs);
       out.slots.zigzag(slot - lastSlot);
       lastSlot = slot;
-      this.writeThread(out, samples.get(row, SAMPLE.thread));
+      this.writeThread(samples.get(row, SAMPLE.thread));
     }
   }
 
   /** Their times are kept to the microsecond. */
-  private writeWaits(out: Columns<ByteWriter>, wakes: Wakes): void {
+  private writeWaits(wakes: Wakes): void {
+    const { out } = this;
     for (let row = 0, lastUs = 0; row < wakes.count; row++) {
       const untilUs = Math.round(wakes.get(row, WAKE.untilMs) * 1000);
       out.waits.zigzag(untilUs - lastUs);
       out.waits.uleb(Math.max(0, untilUs - Math.round(wakes.get(row, WAKE.fromMs) * 1000)));
       lastUs = untilUs;
-      for (const column of [WAKE.node, WAKE.waker]) this.writeNode(out, wakes.get(row, column));
-      for (const column of [WAKE.thread, WAKE.wakerThread]) this.writeThread(out, wakes.get(row, column));
+      for (const column of [WAKE.node, WAKE.waker]) this.writeNode(wakes.get(row, column));
+      for (const column of [WAKE.thread, WAKE.wakerThread]) this.writeThread(wakes.get(row, column));
     }
   }
 }

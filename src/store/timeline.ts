@@ -39,7 +39,7 @@ export async function totalsIn(catalog: Catalog, range: Span, maxPoints: number)
   const overlaps = ({ fromMs, untilMs }: Span) => fromMs < range.untilMs && untilMs > range.fromMs;
   const prefer = range.untilMs - range.fromMs <= MAX_DETAILED_MS ? 'detail' : 'roll-ups';
   const stored = new TotalsBuilder();
-  for (const piece of catalog.cover([...catalog.windows.values()].filter(overlaps), prefer)) {
+  for (const piece of catalog.piecesOver(range, prefer)) {
     const totals = await piece.totals().catch((error: unknown) => catalog.skip(piece.path, error));
     if (totals) stored.add({ series: totals.series, points: totals.points.filter(overlaps) });
   }

@@ -1,7 +1,7 @@
 import { type Finding, functionInViewOf, viewOfFinding } from '../../src/analysis/findings/finding.js';
 import { EVENT_VERBS } from '../../src/profile/events.js';
 import { localClock } from '../../src/profile/local-time.js';
-import type { Span } from '../../src/profile/profile.js';
+import { lengthOf, type Span } from '../../src/profile/profile.js';
 import { parseDuration } from '../../src/profile/time-text.js';
 import { formatValue, unitOf } from '../../src/profile/units.js';
 import {
@@ -36,7 +36,6 @@ const VIEW_KEYS: Key[] = [
 const NO_VIEW = Object.fromEntries(VIEW_KEYS.map((key) => [key, '']));
 
 const keyOf = ({ kind, fromMs, service }: Finding): string => `${kind} ${fromMs} ${service}`;
-const lengthOf = ({ fromMs, untilMs }: Span): number => untilMs - fromMs;
 
 /** What was unusual, as a list and as marks above the timeline. Neither changes with the filters or the zoom. */
 export class FindingsPanel {

@@ -4,15 +4,12 @@ import { filtered } from '../../src/analysis/filter.js';
 import { ProfileSum, spanOf } from '../../src/analysis/profile-sum.js';
 import { sliced } from '../../src/analysis/slice.js';
 import { localClock } from '../../src/profile/local-time.js';
-import { emptyProfile, inWholeSlots, type Profile, type Span } from '../../src/profile/profile.js';
+import { emptyProfile, inWholeSlots, type Profile, type Span, sharedMs } from '../../src/profile/profile.js';
 import { fromPortable, type SavedPage } from '../../src/render/portable.js';
 import type { Source } from '../../src/viewer/answers.js';
 import { rangeParameters } from './controls.js';
 
 type Side = Profile & { span: Span };
-
-const overlapMs = (one: Span, other: Span): number =>
-  Math.min(one.untilMs, other.untilMs) - Math.max(one.fromMs, other.fromMs);
 
 export class SavedProfiles {
   private readonly after: Profile;
@@ -24,7 +21,7 @@ export class SavedProfiles {
     const [after, before] = [fromPortable(saved.profile), saved.before && fromPortable(saved.before)];
     const all = before ? [before, after] : [after];
     const sides = all.filter((side): side is Side => !!side.span && !!(side.times ?? saved.levels));
-    const areApart = sides.length === 2 && before?.host === after.host && overlapMs(sides[0].span, sides[1].span) <= 0;
+    const areApart = sides.length === 2 && before?.host === after.host && sharedMs(sides[0].span, sides[1].span) === 0;
     [this.after, this.before, this.sides] = [after, before, !before || areApart ? sides : []];
   }
 
@@ -53,7 +50,7 @@ export class SavedProfiles {
 
   private sumIn(range: Span): Profile {
     const parts = this.sides
-      .filter(({ span }) => overlapMs(span, range) > 0)
+      .filter(({ span }) => sharedMs(span, range) > 0)
       .map((side) => {
         const isWhole = range.fromMs <= side.span.fromMs && range.untilMs >= side.span.untilMs;
         return isWhole ? side : sliced(side, inWholeSlots(range, side.times?.slotMs ?? 1));

@@ -1,7 +1,7 @@
 import { addEvents, noEvents } from '../../profile/events.js';
-import type { CapturedProfile, Span } from '../../profile/profile.js';
+import { type CapturedProfile, type Span, sharedMs } from '../../profile/profile.js';
 import { type Filter, matchesProcess } from '../filter.js';
-import { CHARGE, type Charges, LIGHT_FUNCTIONS, NO_STALL } from './charges.js';
+import { CHARGE, type Charges, LIGHT_FUNCTIONS, NO_STALL, newNames } from './charges.js';
 import { ServiceActivity } from './service-activity.js';
 
 /** What the search needs of one window or roll-up. */
@@ -19,9 +19,7 @@ export class Activity {
   readonly events = noEvents();
   weight = 0;
   samples = 0;
-  /** They begin as those of charges do. */
-  private readonly names = ['', ''];
-  private readonly nameIndexes = new Map<string, number>();
+  private readonly names = newNames();
 
   /** The range begins at a whole second, and a bin is a whole number of them. */
   constructor(
@@ -35,8 +33,7 @@ export class Activity {
   add({ span, events, accounting, charges }: ChargedProfile): void {
     const first = Math.max(0, this.binOf(span.fromMs));
     const end = Math.min(this.coveredMs.length, this.binOf(span.untilMs - 1) + 1);
-    const overlapOf = (bin: number) =>
-      Math.min(span.untilMs, this.timeOf(bin + 1)) - Math.max(span.fromMs, this.timeOf(bin));
+    const overlapOf = (bin: number) => sharedMs(span, { fromMs: this.timeOf(bin), untilMs: this.timeOf(bin + 1) });
     for (let bin = first; bin < end; bin++) this.coveredMs[bin] += overlapOf(bin);
     if (events) addEvents(this.events, events);
     this.samples += accounting.samples;
@@ -46,7 +43,9 @@ export class Activity {
     const services = charges.processes.map((labels) =>
       matchesProcess(this.filter, labels) ? this.activityOf(labels.service) : undefined,
     );
-    const names = charges.names.map((name, index) => (index <= LIGHT_FUNCTIONS ? index : this.indexOf(name)));
+    const names = charges.names.map((name, index) =>
+      index <= LIGHT_FUNCTIONS ? index : this.names.numberOf(name, name),
+    );
     const startMs = span.fromMs - (span.fromMs % 1000);
     for (let row = 0; row < rows.count; row++) {
       const service = services[rows.get(row, CHARGE.process)];
@@ -70,7 +69,7 @@ export class Activity {
       (best, gain, name) => (name !== LIGHT_FUNCTIONS && gain > gains[best] ? name : best),
       NO_STALL,
     );
-    return { total: sumOf(during), gain: sumOf(gains), name: this.names[most] };
+    return { total: sumOf(during), gain: sumOf(gains), name: this.names.values[most] };
   }
 
   binOf(timeMs: number): number {
@@ -82,14 +81,8 @@ export class Activity {
   }
 
   private activityOf(service: string): ServiceActivity {
-    const activity = this.services.get(service) ?? new ServiceActivity(this.names, this.coveredMs.length);
+    const activity = this.services.get(service) ?? new ServiceActivity(this.names.values, this.coveredMs.length);
     this.services.set(service, activity);
     return activity;
-  }
-
-  private indexOf(name: string): number {
-    const index = this.nameIndexes.get(name) ?? this.names.push(name) - 1;
-    this.nameIndexes.set(name, index);
-    return index;
   }
 }

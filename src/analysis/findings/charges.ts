@@ -67,6 +67,9 @@ class Numbering<T> {
   }
 }
 
+/** Numbers the names of functions, after the two empty ones. */
+export const newNames = (): Numbering<string> => new Numbering(['', '']);
+
 /** Sums weights by process, name and second. */
 class ChargeSum {
   readonly rows = new NumberRows(CHARGE_COLUMNS);
@@ -91,7 +94,7 @@ function withLightFunctionsPooled({ processes, names, rows, hasTimes }: Charges,
     const id = functionOf(row);
     totals[id] = (totals[id] ?? 0) + rows.get(row, CHARGE.weight);
   }
-  const [kept, sum] = [new Numbering(['', '']), new ChargeSum()];
+  const [kept, sum] = [newNames(), new ChargeSum()];
   for (let row = 0; row < rows.count; row++) {
     let name = rows.get(row, CHARGE.name);
     if (name !== NO_STALL)
@@ -110,7 +113,7 @@ export class Charger {
   /** Takes the aggregations of one window, in order. */
   chargesIn(aggregations: Aggregation[]): Charges {
     const [{ kind, span }] = aggregations;
-    const [processes, names, sum] = [new Numbering<ProcessLabels>(), new Numbering(['', '']), new ChargeSum()];
+    const [processes, names, sum] = [new Numbering<ProcessLabels>(), newNames(), new ChargeSum()];
     const namers = new Map<CallTree, (node: number) => number>();
     const [firstSecond, hasTimes] = [
       Math.floor(span.fromMs / 1000),

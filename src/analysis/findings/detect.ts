@@ -1,7 +1,7 @@
 // From what each service did over time, to the few things that were unusual for it.
 import type { ServiceEvent } from '../../profile/events.js';
 import { KINDS, type KindName } from '../../profile/kinds.js';
-import type { Span } from '../../profile/profile.js';
+import { sharedMs } from '../../profile/profile.js';
 import { GARBAGE_COLLECTOR } from '../runtime-work.js';
 import type { Activity } from './activity.js';
 import type { Finding } from './finding.js';
@@ -148,6 +148,3 @@ export function detect(kind: KindName, activity: Activity): Candidate[] {
   };
   return [...activity.services].flatMap(([service, seen]) => candidatesOf(kind, activity, service, seen, limits));
 }
-
-export const sharedMs = (a: Span, b: Span): number =>
-  Math.max(0, Math.min(a.untilMs, b.untilMs) - Math.max(a.fromMs, b.fromMs));

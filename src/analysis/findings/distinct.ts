@@ -1,8 +1,8 @@
 // One incident shows in several kinds, functions and services. This keeps the finding that is nearest to its cause.
 import { WAIT } from '../../profile/frames.js';
 import { KINDS } from '../../profile/kinds.js';
-import type { Span } from '../../profile/profile.js';
-import { type Candidate, sharedMs } from './detect.js';
+import { type Span, sharedMs } from '../../profile/profile.js';
+import type { Candidate } from './detect.js';
 import { isDeath } from './finding.js';
 
 const MIB = 2 ** 20;

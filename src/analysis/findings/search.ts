@@ -2,17 +2,15 @@
 // one is searched both as a whole and in overlapping parts.
 
 import type { KindName } from '../../profile/kinds.js';
-import type { Span } from '../../profile/profile.js';
+import { lengthOf, type Span, sharedMs } from '../../profile/profile.js';
 import { type Filter, picksProcesses } from '../filter.js';
 import { Activity, type ChargedProfile } from './activity.js';
-import { type Candidate, detect, sharedMs } from './detect.js';
+import { type Candidate, detect } from './detect.js';
 import { caughtUp, deathsIn, starvingIn, throttlingIn } from './event-findings.js';
 
 const MAX_BINS = 7200;
 /** A part judges what begins in its middle, against the time before that, and needs a little more to see it end. */
 const PART_MS = { before: 30 * 60_000, own: 85 * 60_000, after: 5 * 60_000 };
-
-const lengthOf = ({ fromMs, untilMs }: Span): number => untilMs - fromMs;
 
 class Stretch {
   private readonly activity: Activity;

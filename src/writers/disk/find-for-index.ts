@@ -1,9 +1,9 @@
 import { join } from 'node:path';
-import { sharedMs } from '../../analysis/findings/detect.js';
 import type { Finding } from '../../analysis/findings/finding.js';
 import type { Settings } from '../../config/settings.js';
 import { KINDS } from '../../profile/kinds.js';
 import { localDate } from '../../profile/local-time.js';
+import { sharedMs } from '../../profile/profile.js';
 import { writeAtomically } from '../../store/atomic-file.js';
 import { explainRange } from '../../store/explain.js';
 import { storedKinds } from '../../store/extent.js';
