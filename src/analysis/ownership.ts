@@ -204,9 +204,13 @@ export function ranksOf(
   const programOf = programsIn(frames);
   const ranks = grown(known, frames.size);
   for (let id = known.length; id < ranks.length; id++) {
+    if (frames.functionOf(id) !== id) {
+      ranks[id] = ranks[frames.functionOf(id)];
+      continue;
+    }
     const row = frames.rowOf(id);
-    const rank = frames.functionOf(id) === id ? rankInStack(row, programOf(row)) : ranks[frames.functionOf(id)];
-    const isOverridden = ownPatterns.length > 0 && frames.functionOf(id) === id && rank !== RANK.marker;
+    const rank = rankInStack(row, programOf(row));
+    const isOverridden = ownPatterns.length > 0 && rank !== RANK.marker;
     ranks[id] = isOverridden ? (isOwn(row) ? RANK.own : Math.min(rank, RANK.dependency)) : rank;
   }
   return ranks;

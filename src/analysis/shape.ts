@@ -43,8 +43,10 @@ export function describeShape({ frames = 'all', own = [], lines, focus, wakers, 
 export function mostTelling(tree: CallTree, ranks: Uint8Array): Int32Array {
   const [best, isInKernel] = [new Int32Array(tree.size), new Uint8Array(tree.size)];
   for (let node = 1; node < tree.size; node++) {
-    const [parent, rank] = [tree.parentOf(node), ranks[tree.nameIdOf(node)]];
-    const [above, rankAbove] = [best[parent], ranks[tree.nameIdOf(best[parent])]];
+    const parent = tree.parentOf(node);
+    const rank = ranks[tree.nameIdOf(node)];
+    const above = best[parent];
+    const rankAbove = ranks[tree.nameIdOf(above)];
     isInKernel[node] = isInKernel[parent] | Number(rank === RANK.kernelEntry);
     // In folded text, what a compiler or a collector calls looks like a program's own code.
     const isMoreTelling = rank >= rankAbove && !(rank === RANK.likelyOwn && rankAbove === RANK.activity);

@@ -34,6 +34,10 @@ export class IntList {
     this.values[this.length++] = value;
   }
 
+  reserve(capacity: number): void {
+    if (capacity > this.values.length) this.values = grown(this.values, Math.ceil(capacity));
+  }
+
   /** Makes the list longer, and returns where the new values go. They are not cleared. */
   extend(count: number): number {
     if (this.length + count > this.values.length) this.values = grown(this.values, 2 * (this.length + count));

@@ -27,6 +27,9 @@ export function readDelayMs(agesMs: Iterable<number>): number {
 /** A side that holds this much asks for an early swap. */
 const CROWDED_BYTES = 4 << 20;
 
+/** A thread's stack shares most of its callers with its last. Threads are told apart for that by the low bits of their ids. */
+const THREAD_GROUPS = 256;
+
 /** The words of a sample. `thread` is an index into the side's thread names, and `user` and `kernel` are segments. */
 export const TICK = {
   thread: 0,
@@ -47,8 +50,8 @@ export const TICK = {
 /** The on-CPU samples of one side. */
 export class SideSamples {
   readonly ticks = new IntList();
-  readonly segments = new Segments();
-  threads = new StringTable();
+  readonly segments = new Segments(CROWDED_BYTES);
+  readonly threads = new StringTable();
   hasCrash = false;
 }
 
@@ -59,7 +62,9 @@ export class SampleRing {
   private timer?: NodeJS.Timeout;
   /** By the number of swaps before them: the sides that are being filled, or that wait for their drain. */
   private readonly sides = new Map<number, SideSamples>();
-  private spare?: SideSamples;
+  /** For the reading under way: where the last sample of each group of threads is in the ring, and its user stack's segment. */
+  private readonly lastRecords = new Int32Array(THREAD_GROUPS);
+  private readonly lastSegments = new Int32Array(THREAD_GROUPS);
 
   constructor(
     kernel: Kernel,
@@ -90,14 +95,7 @@ export class SampleRing {
 
   /** Follows a side's drain. */
   release(swap: number): void {
-    const side = this.sides.get(swap - 1);
     this.sides.delete(swap - 1);
-    if (!side || side.segments.bytes > 2 * CROWDED_BYTES) return;
-    side.ticks.length = 0;
-    side.segments.clear();
-    side.threads = new StringTable();
-    side.hasCrash = false;
-    this.spare = side;
   }
 
   renumber(copy: (entry: number) => number): void {
@@ -121,8 +119,7 @@ export class SampleRing {
   private sideOf(epoch: number): SideSamples {
     let side = this.sides.get(epoch);
     if (!side) {
-      side = this.spare ?? new SideSamples();
-      this.spare = undefined;
+      side = new SideSamples();
       this.sides.set(epoch, side);
     }
     return side;
@@ -147,15 +144,39 @@ export class SampleRing {
     });
   }
 
-  private readonly add = (at: number, length: number): void => {
+  private addUserStack(segments: Segments, at: number, process: Process): number {
+    const { words } = this.ring;
+    const epoch = words[(at + SAMPLE_RECORD.epoch) >> 2];
+    const flags = words[(at + SAMPLE_RECORD.flags) >> 2];
+    const group = words[(at + SAMPLE_RECORD.thread_id) >> 2] & (THREAD_GROUPS - 1);
+    const lastAt = this.lastRecords[group];
+    const isAlike =
+      lastAt !== 0 &&
+      words[(lastAt + SAMPLE_RECORD.epoch) >> 2] === epoch &&
+      words[(lastAt + SAMPLE_RECORD.flags) >> 2] === flags &&
+      segments.processOf(this.lastSegments[group]) === process;
+    this.lastRecords[group] = at;
+    this.lastSegments[group] = segments.addSampled(
+      this.symbolizer.cache,
+      words,
+      (at + SAMPLE_RECORD.bytes) >> 2,
+      words[(at + SAMPLE_RECORD.user_frames) >> 2],
+      process,
+      flags,
+      epoch + 1,
+      isAlike ? this.lastSegments[group] : 0,
+      (lastAt + SAMPLE_RECORD.bytes) >> 2,
+    );
+    return this.lastSegments[group];
+  }
+
+  private readonly add = (at: number, length: number, index: number): void => {
     const { data, words } = this.ring;
     const { cache } = this.symbolizer;
+    if (index === 0) this.lastRecords.fill(0);
     const field = (offset: number) => words[(at + offset) >> 2];
-    const [epoch, flags, userFrames] = [
-      field(SAMPLE_RECORD.epoch),
-      field(SAMPLE_RECORD.flags),
-      field(SAMPLE_RECORD.user_frames),
-    ];
+    const epoch = field(SAMPLE_RECORD.epoch);
+    const flags = field(SAMPLE_RECORD.flags);
     const process = this.processes.at(data, at + SAMPLE_RECORD.process);
     if (flags & (SAMPLE_FLAG.is_page | SAMPLE_FLAG.is_walk)) {
       this.deferred.addSaved(data.subarray(at, at + length), process);
@@ -163,7 +184,8 @@ export class SampleRing {
     }
     const { ticks, segments, threads } = this.sideOf(epoch);
     if (flags & SAMPLE_FLAG.is_fatal) this.sideOf(epoch).hasCrash = true;
-    const [frames, firstNew, bytesBefore] = [(at + SAMPLE_RECORD.bytes) >> 2, cache.table.size, segments.bytes];
+    const firstNew = cache.table.size;
+    const bytesBefore = segments.bytes;
     let nameBytes = 0;
     while (nameBytes < NAME_BYTES && data[at + SAMPLE_RECORD.thread + nameBytes] !== 0) nameBytes++;
 
@@ -179,8 +201,9 @@ export class SampleRing {
     values[tick + TICK.flags] = flags;
     values[tick + TICK.queuedUs] = field(SAMPLE_RECORD.queued_us);
     values[tick + TICK.throttledUs] = field(SAMPLE_RECORD.throttled_us);
-    values[tick + TICK.user] = segments.addSampled(cache, words, frames, userFrames, process, flags, epoch + 1);
-    const [kernelAt, kernelFrames] = [frames + (userFrames * FRAME.bytes) / 4, field(SAMPLE_RECORD.kernel_frames)];
+    values[tick + TICK.user] = this.addUserStack(segments, at, process);
+    const kernelAt = (at + SAMPLE_RECORD.bytes + field(SAMPLE_RECORD.user_frames) * FRAME.bytes) >> 2;
+    const kernelFrames = field(SAMPLE_RECORD.kernel_frames);
     values[tick + TICK.kernel] =
       kernelFrames && segments.addSampled(cache, words, kernelAt, kernelFrames, undefined, 0, epoch + 1);
     if (flags & SAMPLE_FLAG.is_deferred) this.defer(data.subarray(at, at + length), tick, process);

@@ -11,6 +11,16 @@ const FRAME_WORDS = FRAME.bytes / 4;
 
 export type EntryVisitor = (entry: number, process: Process | undefined) => void;
 
+/** Counts the outermost frames that two stacks have in common. Each lies in `words`, innermost first. */
+function sharedCallers(words: Int32Array, at: number, length: number, otherAt: number, otherLength: number): number {
+  const end = at + FRAME_WORDS * length - 1;
+  const otherEnd = otherAt + FRAME_WORDS * otherLength - 1;
+  const most = FRAME_WORDS * Math.min(length, otherLength);
+  let same = 0;
+  while (same < most && words[end - same] === words[otherEnd - same]) same++;
+  return Math.floor(same / FRAME_WORDS);
+}
+
 /** Runs of frames, outermost first, as entries of the frame cache. A segment is known by its offset, which is never 0. */
 export class Segments {
   readonly words = new IntList();
@@ -19,7 +29,9 @@ export class Segments {
   private readonly processes = new Map<number, Process>();
   private readonly byHash = new KeyTable(2, BY_HASH.columns);
 
-  constructor() {
+  /** Pages that are never written take no memory, unlike the copies that growing leaves. */
+  constructor(expectedBytes = 0) {
+    this.words.reserve(expectedBytes / 4);
     this.words.push(0);
   }
 
@@ -31,7 +43,10 @@ export class Segments {
     return this.byHash.size - 1;
   }
 
-  /** Adds the frames of a sample, which come innermost first. */
+  /**
+   * Adds the frames of a sample, which come innermost first. `earlier` is the segment of a sample with the same process and
+   * flags, whose frames are still at `earlierAt`. The callers that the two share are not looked up again.
+   */
   addSampled(
     cache: FrameCache,
     frames: Int32Array,
@@ -40,12 +55,16 @@ export class Segments {
     process: Process | undefined,
     flags: number,
     side: number,
+    earlier = 0,
+    earlierAt = 0,
   ): number {
     const segment = this.begin(length, process, flags);
     const { values } = this.words;
     const serial = values[segment + HEAD.process];
     const sampler = (Math.imul(side, 0x9e3779b1) + serial) | 0;
-    for (let index = 0, to = segment + HEAD.words + length - 1; index < length; index++) {
+    const shared = earlier && sharedCallers(frames, at, length, earlierAt, this.lengthOf(earlier));
+    values.copyWithin(segment + HEAD.words, earlier + HEAD.words, earlier + HEAD.words + shared);
+    for (let index = 0, to = segment + HEAD.words + length - 1; index < length - shared; index++) {
       const entry = cache.entryFor(frames, at + index * FRAME_WORDS, process, flags, side);
       values[to - index] = entry;
       if (!cache.isNewFor(entry, sampler)) continue;
@@ -146,13 +165,6 @@ export class Segments {
     for (let segment = 1; segment < length; segment += HEAD.words + this.lengthOf(segment))
       for (let at = segment + HEAD.words, end = at + this.lengthOf(segment); at < end; at++)
         values[at] = copy(values[at]);
-  }
-
-  /** For segments that have no hashes. It keeps its memory for the next ones. */
-  clear(): void {
-    this.words.length = 1;
-    this.sampled.length = 0;
-    this.processes.clear();
   }
 
   private begin(length: number, process: Process | undefined, flags: number): number {

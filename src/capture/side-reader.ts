@@ -185,7 +185,8 @@ export class SideReader {
   }
 
   private readTick({ ticks, segments, threads }: SideSamples, at: number, originMs: number): void {
-    const [{ values }, { cache }] = [ticks, this.symbolizer];
+    const { values } = ticks;
+    const { cache } = this.symbolizer;
     const process = segments.processOf(values[at + TICK.user]);
     if (process?.isExcluded) return;
     this.stack.reset();

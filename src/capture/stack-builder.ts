@@ -2,7 +2,7 @@ import { readU64 } from '../base/byte-cursor.js';
 import { IntList } from '../base/typed-arrays.js';
 import { PROCESS_KEY, SEGMENT, SEGMENT_FLAG } from '../linux/records.js';
 import { UNNAMED_CAUSES } from '../profile/unnamed-causes.js';
-import { type FrameCache, STATE } from '../symbolize/frame-cache.js';
+import { type FrameCache, RAW, STATE } from '../symbolize/frame-cache.js';
 import type { Symbolizer } from '../symbolize/symbolizer.js';
 import type { ProcessTable } from '../targets/process-table.js';
 import { type EntryVisitor, Segments } from './segments.js';
@@ -33,8 +33,15 @@ export class StackBuilder {
   /** Adds a segment's frames up to the first whose state has one of these flags, and returns whether one had. */
   add(cache: FrameCache, segments: Segments, segment: number, endFlags = 0): boolean {
     const { values } = segments.words;
+    const { cells, width } = cache.table;
+    const { ids } = this;
     for (let at = segments.startOf(segment), end = at + segments.lengthOf(segment); at < end; at++) {
-      if (this.addEntry(cache, values[at]) & endFlags) return true;
+      const run = cells[width * values[at] + RAW.run];
+      // Most entries are one frame, and lack nothing.
+      if (run > 0 && cells[width * values[at] + RAW.state] === STATE.isResolved) {
+        ids.push(run);
+        this.lastState = STATE.isResolved;
+      } else if (this.addEntry(cache, values[at]) & endFlags) return true;
     }
     return false;
   }

@@ -1,4 +1,4 @@
-import { setFlagsFromString } from 'node:v8';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { returnFreedMemory } from './c-heap.js';
 
@@ -6,19 +6,23 @@ import { returnFreedMemory } from './c-heap.js';
 const MIN_GROWTH_BYTES = 4 << 20;
 /** This much is worth one however recent the last was. */
 const URGENT_GROWTH_BYTES = 16 << 20;
+/** Most garbage is buffers, which a plain collection frees. V8's own heap is compacted once it has grown by this much. */
+const MIN_HEAP_GROWTH_BYTES = 4 << 20;
 const MIN_BUFFER_BYTES = 16 << 20;
-/** After any other kind of collection, Node 24 keeps the emptied pages. Node 20 takes any options to mean a minor one. */
-const OPTIONS = Number.parseInt(process.versions.node, 10) >= 24 ? [{ type: 'major', flavor: 'last-resort' }] : [];
+const HAS_LAST_RESORT = Number.parseInt(process.versions.node, 10) >= 24;
+
+const heapBytes = (): number => getHeapStatistics().total_physical_size;
 
 /**
  * V8 collects when a program allocates, so what the last step of a burst leaves would stay until the next burst, and
  * that one's would come on top. This collects in between, when the least is alive.
  */
 export class GarbageCollector {
-  private readonly collect: (...options: typeof OPTIONS) => void;
+  private readonly collect: (options?: { type: 'major'; flavor: 'last-resort' }) => void;
   private collectedAtMs = -Infinity;
   /** The least resident memory since then. */
   private leastBytes = 0;
+  private compactedBytes = 0;
 
   /** The gap keeps frequent bursts from multiplying the cost. */
   constructor(private readonly minGapMs = 5000) {
@@ -39,11 +43,26 @@ export class GarbageCollector {
       const grownBytes = process.memoryUsage.rss() - this.leastBytes;
       const isDue = performance.now() - this.collectedAtMs >= this.minGapMs;
       if (grownBytes >= (isDue ? MIN_GROWTH_BYTES : URGENT_GROWTH_BYTES)) {
-        this.collect(...OPTIONS);
+        if (heapBytes() - this.compactedBytes >= MIN_HEAP_GROWTH_BYTES) this.compact();
+        else this.collect();
         [this.collectedAtMs, this.leastBytes] = [performance.now(), Infinity];
       }
       returnFreedMemory();
       this.leastBytes = Math.min(this.leastBytes, process.memoryUsage.rss());
     });
+  }
+
+  /**
+   * A plain collection leaves half-empty pages, which add up over an hour, and Node 24 keeps even the empty ones. This
+   * costs two to four times as much.
+   */
+  private compact(): void {
+    if (HAS_LAST_RESORT) this.collect({ type: 'major', flavor: 'last-resort' });
+    else {
+      setFlagsFromString('--compact-on-every-full-gc');
+      this.collect();
+      setFlagsFromString('--no-compact-on-every-full-gc');
+    }
+    this.compactedBytes = heapBytes();
   }
 }

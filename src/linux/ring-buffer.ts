@@ -12,6 +12,9 @@ const REST_MS = 5;
 /** A flood of records is taken in turns with the event loop's other work. */
 const RECORDS_PER_WAKE = 256;
 
+/** `index` counts the records of one reading from 0. */
+type RecordVisitor = (at: number, length: number, index: number) => void;
+
 /** Visits the offset of each record that `take` gave. */
 export function forEachRecord(records: Buffer, visit: (at: number) => void): void {
   for (let at = 0; at < records.length; ) {
@@ -59,20 +62,20 @@ export class RingBuffer {
     return this.read((at, length) => this.onRecord?.(this.data.subarray(at, at + length)), maxRecords);
   }
 
-  /** Takes the records that are complete, and returns how many those were. */
-  read(visit: (at: number, length: number) => void, maxRecords = Infinity): number {
+  /** Takes the records that are complete, and returns how many those were. Their bytes stay until it returns. */
+  read(visit: RecordVisitor, maxRecords = Infinity): number {
     if (this.isClosed) return 0;
     const start = this.consumed[0];
     const [first, available] = [Number(start % BigInt(this.bytes)), Number(Atomics.load(this.produced, 0) - start)];
     let [count, taken] = [0, 0];
     try {
-      for (; taken < available && count < maxRecords; count++) {
+      while (taken < available && count < maxRecords) {
         const at = (first + taken) % this.bytes;
         const header = Atomics.load(this.words, at / 4);
         if (header & BUSY_BIT) break;
         const length = header & ~DISCARD_BIT;
         taken += HEADER_BYTES + Math.ceil(length / 8) * 8;
-        if (length === header) visit(at + HEADER_BYTES, length);
+        if (length === header) visit(at + HEADER_BYTES, length, count++);
       }
     } finally {
       if (!this.isClosed) Atomics.store(this.consumed, 0, start + BigInt(taken));
@@ -81,7 +84,7 @@ export class RingBuffer {
   }
 
   /** Takes every record that has been begun by now. A program completes its record within microseconds. */
-  readAllBegun(visit: (at: number, length: number) => void): void {
+  readAllBegun(visit: RecordVisitor): void {
     if (this.isClosed) return;
     for (const end = Atomics.load(this.produced, 0); this.consumed[0] < end; ) this.read(visit);
   }

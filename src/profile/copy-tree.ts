@@ -25,12 +25,14 @@ export function copyStacks(
   const [frameIds, places] = [new Int32Array(source.frames.size), new Int32Array(source.size)];
   const runs: number[][] = [];
   const path: number[] = [];
+  const isMoved = new Uint8Array(moved ? source.size : 0);
+  for (const node of moved?.keys() ?? []) isMoved[node] = 1;
   places[ROOT] = (moved?.get(ROOT)?.() ?? ROOT) + 1;
   return (end) => {
     let depth = 0;
     let node = end;
     for (; places[node] === 0; node = source.parentOf(node)) {
-      const place = moved?.get(node)?.();
+      const place = moved && isMoved[node] === 1 ? moved.get(node)?.() : undefined;
       if (place !== undefined) {
         places[node] = place + 1;
         break;

@@ -1,7 +1,7 @@
 import { readU64, stringAt } from '../../base/byte-cursor.js';
 import type { ByteSource } from '../../base/byte-source.js';
 import { FormatError, unlessMalformed } from '../../base/errors.js';
-import { decompressInto } from '../../linux/decompress.js';
+import { decompressInto } from '../../linux/compression.js';
 
 export type Machine = 'x64' | 'arm64';
 

@@ -1,5 +1,6 @@
-import { inflateRawSync } from 'node:zlib';
+import { ReusedBuffer } from '../../base/reused-buffer.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
+import { decompressInto, METHOD } from '../../linux/compression.js';
 import { addressAt, type Segment } from '../elf/elf-file.js';
 import type { CodeRange } from './native-code.js';
 
@@ -8,14 +9,17 @@ export const RUNS_PER_BLOCK = 128;
 export const TAG = { symbol: 's', plain: 'p', stub: 't', unnamed: 'u' } as const;
 /** A run's text is at most a tag and a name. */
 const MAX_BLOCK_BYTES = RUNS_PER_BLOCK * 16384;
-const CHUNK_BYTES = 8000;
 const MAX_INFLATED_BYTES = 4 << 20;
+
+const INFLATED = new ReusedBuffer();
 
 /** A file's code as runs of offsets, each with a text. The texts are joined by zeros, and deflated in blocks. */
 export interface SymbolDigest {
   code: Segment[];
   starts: Uint32Array;
   blockEnds: Uint32Array;
+  /** The length of each block once it is inflated. */
+  blockBytes: Uint32Array;
   text: Uint8Array;
 }
 
@@ -33,14 +37,20 @@ export class FileSymbols {
   private inflatedBytes = 0;
   private readonly digest: SymbolDigest;
 
-  constructor({ code, starts, blockEnds, text }: SymbolDigest) {
+  constructor({ code, starts, blockEnds, blockBytes, text }: SymbolDigest) {
     // An array from another process is a view of a whole message, which would be kept with it.
-    this.digest = { code, starts: starts.slice(), blockEnds: blockEnds.slice(), text: new Uint8Array(text) };
+    this.digest = {
+      code,
+      starts: starts.slice(),
+      blockEnds: blockEnds.slice(),
+      blockBytes: blockBytes.slice(),
+      text: new Uint8Array(text),
+    };
   }
 
   get bytes(): number {
     const { starts, blockEnds, text } = this.digest;
-    return starts.byteLength + blockEnds.byteLength + text.byteLength;
+    return starts.byteLength + 2 * blockEnds.byteLength + text.byteLength;
   }
 
   /** A number that all the offsets of a run of one function share, or -1. */
@@ -75,9 +85,9 @@ export class FileSymbols {
   }
 
   private inflate(index: number): string {
-    const { text, blockEnds } = this.digest;
-    const block = text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]);
-    const bytes = inflateRawSync(block, { maxOutputLength: MAX_BLOCK_BYTES, chunkSize: CHUNK_BYTES });
+    const { text, blockEnds, blockBytes } = this.digest;
+    const bytes = INFLATED.take(Math.min(blockBytes[index], MAX_BLOCK_BYTES));
+    decompressInto(METHOD.zlib, text.subarray(blockEnds[index - 1] ?? 0, blockEnds[index]), bytes);
     if (this.inflatedBytes > MAX_INFLATED_BYTES) this.rest();
     // A string is searched without leaving V8, unlike a buffer.
     const texts = bytes.toString('latin1');

@@ -1,7 +1,8 @@
 // Everything that a file says about the names of its code, in a form that is small and that needs the file no more.
-import { deflateRawSync } from 'node:zlib';
+
 import { bufferSource } from '../../base/byte-source.js';
 import { FormatError, unlessMalformed } from '../../base/errors.js';
+import { compressed } from '../../linux/compression.js';
 import { unxz } from '../../linux/xz.js';
 import { ElfFile, type Segment } from '../elf/elf-file.js';
 import { entryCodeBytes } from '../elf/entry-code.js';
@@ -118,6 +119,7 @@ export function digestSymbols(elf: ElfFile, debugElf?: ElfFile, code: Segment[] 
 
   const starts = new Uint32Array(2 * ranges.count);
   const blocks: Buffer[] = [];
+  const blockBytes: number[] = [];
   let texts: string[] = [];
   let [count, textBytes] = [0, 0];
   const add = (start: number, text: string, isLast = false) => {
@@ -125,10 +127,9 @@ export function digestSymbols(elf: ElfFile, debugElf?: ElfFile, code: Segment[] 
     textBytes += text.length;
     if (textBytes > MAX_TEXT_BYTES) throw new FormatError(`its names pass ${MAX_TEXT_BYTES} bytes`);
     if (texts.push(text) < RUNS_PER_BLOCK && !isLast) return;
-    // A copy, as zlib's own result holds on to a larger buffer.
-    blocks.push(
-      Buffer.from(deflateRawSync(texts.join('\0'), { level: 1, memLevel: 5, windowBits: 13, chunkSize: 2048 })),
-    );
+    const block = Buffer.from(texts.join('\0'));
+    blocks.push(compressed(block));
+    blockBytes.push(block.length);
     texts = [];
   };
   for (let index = 0; index < ranges.count; index++) {
@@ -142,5 +143,11 @@ export function digestSymbols(elf: ElfFile, debugElf?: ElfFile, code: Segment[] 
   }
   const blockEnds = Uint32Array.from(blocks, ({ length }) => length);
   for (let index = 1; index < blockEnds.length; index++) blockEnds[index] += blockEnds[index - 1];
-  return { code, starts: starts.slice(0, count), blockEnds, text: Buffer.concat(blocks) };
+  return {
+    code,
+    starts: starts.slice(0, count),
+    blockEnds,
+    blockBytes: Uint32Array.from(blockBytes),
+    text: Buffer.concat(blocks),
+  };
 }

@@ -71,7 +71,7 @@ export class FunctionNames {
   private readonly classes = new Map<number, ClassText>();
 
   constructor(
-    private readonly source: string,
+    readonly source: string,
     private readonly map?: Pick<SourceMap, 'nameAt'>,
   ) {}
 

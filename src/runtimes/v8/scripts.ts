@@ -1,6 +1,6 @@
 // A script's name and text, which say where its functions are.
 import { LRUCache } from 'lru-cache';
-import { unlessMalformed } from '../../base/errors.js';
+import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import type { TargetFiles } from '../runtime.js';
 import { FunctionNames } from './function-names.js';
@@ -15,15 +15,23 @@ const LINE_END = /\r\n|[\n\r\u2028\u2029]/g;
 
 export class Script {
   readonly file: string;
-  readonly names: FunctionNames;
   /** Roughly the memory that it takes. */
   readonly bytes: number;
-  private readonly source: string;
+  private readonly length: number;
+  /** It holds the whole text, which is most of a reader's memory. A collection frees it, and a new function has it read again. */
+  private naming: WeakRef<FunctionNames>;
+  /** By where the function starts, and V8's name for it. */
+  private readonly names = new Map<string, string>();
   private readonly lineStarts: Uint32Array;
   private readonly origin: { line: number; column: number };
   private readonly map?: SourceMap;
 
-  constructor(heap: Heap, address: number, sourceUrlField: number, files?: TargetFiles) {
+  constructor(
+    heap: Heap,
+    private readonly address: number,
+    sourceUrlField: number,
+    files?: TargetFiles,
+  ) {
     const text = (field: number, maxLength: number) => heap.text(heap.object(address + field), maxLength);
     // A text that the collector is just moving fails the reading. Without it, the functions would get other names.
     const isHidden = heap.isOutOfReach(heap.object(address + SCRIPT.source));
@@ -31,29 +39,49 @@ export class Script {
     const name = text(SCRIPT.name, MAX_PATH_CHARACTERS) || text(sourceUrlField, MAX_PATH_CHARACTERS);
     const mapUrl = unlessMalformed(() => text(sourceUrlField + 8, MAX_SOURCE_MAP_BYTES));
     this.file = pathOfUrl(name) || '[eval]';
-    this.source = source;
+    this.length = source.length;
     const starts = [0];
     for (LINE_END.lastIndex = 0; LINE_END.test(source); ) starts.push(LINE_END.lastIndex);
     this.lineStarts = Uint32Array.from(starts);
     this.origin = { line: heap.smi(address + SCRIPT.lineOffset), column: heap.smi(address + SCRIPT.columnOffset) };
     if (mapUrl && source)
       this.map = sourceMapAt(mapUrl, { path: this.file, text: source, lineStarts: this.lineStarts }, files);
-    this.names = new FunctionNames(source, this.map);
+    this.naming = new WeakRef(new FunctionNames(source, this.map));
     this.bytes = 1024 + source.length * (mapUrl ? 8 : 1);
   }
 
   placeAt(offset: number): Place | undefined {
-    if (offset < 0 || offset > this.source.length) return undefined;
+    if (offset < 0 || offset > this.length) return undefined;
     const index = lastAtOrBelow(this.lineStarts, offset);
     const column = offset - this.lineStarts[index] + (index === 0 ? this.origin.column : 0) + 1;
     const place = { file: this.file, line: index + this.origin.line + 1, column };
     return this.map?.placeAt(offset) ?? place;
   }
 
+  /** Takes V8's name for a function, and gives the one that its author wrote. */
+  nameOf(heap: Heap, name: string, start: number): string {
+    const key = `${start} ${name}`;
+    // A part of the text would keep all of it alive, so the name is copied.
+    const written = this.names.get(key) ?? Buffer.from(this.namingIn(heap).of(name, start)).toString();
+    this.names.set(key, written);
+    return written;
+  }
+
   /** Whether a function of this name could begin here. V8 may have inferred the name from any part of the text. */
-  couldDefine(name: string, start: number): boolean {
-    const isAtParameters = start === 0 || /[(\w$]/.test(this.source.charAt(start));
-    return isAtParameters && this.source.includes(name.replace(/^.*[. ]/, ''));
+  couldDefine(heap: Heap, name: string, start: number): boolean {
+    const { source } = this.namingIn(heap);
+    const isAtParameters = start === 0 || /[(\w$]/.test(source.charAt(start));
+    return isAtParameters && source.includes(name.replace(/^.*[. ]/, ''));
+  }
+
+  private namingIn(heap: Heap): FunctionNames {
+    const known = this.naming.deref();
+    if (known) return known;
+    const source = this.length === 0 ? '' : heap.text(heap.object(this.address + SCRIPT.source), this.length);
+    if (source.length !== this.length) throw new FormatError("a script's text has moved");
+    const naming = new FunctionNames(source, this.map);
+    this.naming = new WeakRef(naming);
+    return naming;
   }
 }
 

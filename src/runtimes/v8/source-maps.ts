@@ -103,7 +103,7 @@ function segmentsOf(mappings: string, { text, lineStarts }: ScriptText) {
 }
 
 /** Gives a script's map, if that can be read and describes this very text. */
-export function sourceMapAt(url: string, script: ScriptText, files?: TargetFiles): SourceMap | undefined {
+export function sourceMapAt(url: string, { text, ...script }: ScriptText, files?: TargetFiles): SourceMap | undefined {
   const isInline = INLINE.test(url);
   const path = isInline ? script.path : resolve('/', dirname(script.path), pathOfUrl(url));
   const isLocal = isAbsolute(script.path) && !/^https?:/.test(url);
@@ -113,13 +113,13 @@ export function sourceMapAt(url: string, script: ScriptText, files?: TargetFiles
   const { success, output } = v.safeParse(Payload, String(bytes));
   if (!success) return undefined;
   const { sources, sourceRoot, names, debugId } = output;
-  const { offsets, fields, misfits } = segmentsOf(output.mappings, script);
+  const { offsets, fields, misfits } = segmentsOf(output.mappings, { ...script, text });
   const refuse = (extent: string) => {
     const message = `the source map of ${script.path} does not fit ${extent} that is running, which keeps its own names and lines`;
     log.warn(`${message}; it may be of another build`, `source map of ${script.path}`);
     return undefined;
   };
-  const isOfOtherBuild = debugId !== undefined && (DEBUG_ID.exec(script.text)?.[1] ?? debugId) !== debugId;
+  const isOfOtherBuild = debugId !== undefined && (DEBUG_ID.exec(text)?.[1] ?? debugId) !== debugId;
   if (isOfOtherBuild || misfits > MAX_MISFIT_SHARE * offsets.length) return refuse('the code');
 
   const paths = sources.map(

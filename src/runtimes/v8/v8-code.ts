@@ -213,14 +213,14 @@ class HeapReader {
     SCRIPTS.set(key, script);
     const { name, start } = this.nameAndStartOf(shared);
     const place = script.placeAt(start);
-    if (this.layout.isUntested && !script.couldDefine(name, start))
+    if (this.layout.isUntested && !script.couldDefine(heap, name, start))
       throw new FormatError("a function is not where V8's earlier versions keep it");
     const anonymous = `(anonymous:${place ? `${place.line}:${place.column}` : start})`;
     const file = place?.file ?? script.file;
     let positions: ReturnType<typeof positionsIn> | undefined;
     const lines = new Map<number, number>();
     const found: JsFunction = {
-      row: { kind: 'javascript', name: name ? script.names.of(name, start) : anonymous, file },
+      row: { kind: 'javascript', name: name ? script.nameOf(heap, name, start) : anonymous, file },
       lineAt(offset) {
         const known = lines.get(offset);
         if (known !== undefined) return known;

@@ -44,7 +44,8 @@ const bytesOf = (frames: FrameTable, id: number): number => frames.texts.lengthO
 function rankedOwners({ samples }: Aggregation): number[] {
   const weights = new Map<number, number>();
   for (let row = 0; row < samples.count; row++) {
-    const [node, weight] = [samples.get(row, SAMPLE.owner), samples.get(row, SAMPLE.weight)];
+    const node = samples.get(row, SAMPLE.owner);
+    const weight = samples.get(row, SAMPLE.weight);
     if (weight > 0) weights.set(node, (weights.get(node) ?? 0) + weight);
   }
   return [...weights].sort(([, one], [, other]) => other - one).map(([node]) => node);

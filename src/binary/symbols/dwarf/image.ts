@@ -1,7 +1,7 @@
 // What libdw is given to read. It would itself inflate every debug section, needed or not, and zstd only from 0.189.
 import { readU64 } from '../../../base/byte-cursor.js';
 import { FormatError } from '../../../base/errors.js';
-import { decompressInto } from '../../../linux/decompress.js';
+import { decompressInto } from '../../../linux/compression.js';
 import { Mapped, PROTECTION } from '../../../linux/mmap.js';
 import { COMPRESSION_HEADER_BYTES, type ElfFile, isCompressed, type Section } from '../../elf/elf-file.js';
 
