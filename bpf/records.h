@@ -220,6 +220,8 @@ enum sample_flag {
 	SAMPLE_IS_DEFERRED = 64,
 	// It has no weight, and is the stack of a thread whose process is about to die.
 	SAMPLE_IS_FATAL = 128,
+	// It is no sample either. One frame follows it, whose code a counted stack has had for the first time.
+	SAMPLE_IS_CODE = 256,
 };
 
 // A walk that has stopped in a file whose table is not built yet.

@@ -7,17 +7,10 @@
 #define RING_PARTS 8
 #define BPF_RINGBUF_HEADER_BYTES 8
 
-// Announces a sample's new code if that may be gone by the time that user space reads the ring.
+// User space finds any other new code in the sample itself.
 __noinline int announce_passing_code(u32 slot, u32 depth)
 {
-	struct walk *walk = element(&walks, slot);
-	struct control *settings = element(&control, 0);
-	struct runtime *runtime = walk ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL;
-	if (!runtime || !settings)
-		return 0;
-	u64 now_ns = bpf_ktime_get_boot_ns(), second_ns = 1000000000;
-	bool is_young = now_ns < walk->key.process.start_ns + settings->young_seconds * second_ns;
-	if (!is_young && now_ns >= runtime->announce_until_s * second_ns)
+	if (!has_passing_code(slot))
 		return 0;
 	for (u32 i = 0; i < MAX_USER_FRAMES && i < depth; i++)
 		announce_code(slot, i);

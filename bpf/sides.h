@@ -68,6 +68,34 @@ __noinline int send_names(u32 slot)
 	return 0;
 }
 
+// Whether the code of the walk's process may be gone by the time that user space reads the ring of samples.
+__noinline int has_passing_code(u32 slot)
+{
+	struct walk *walk = element(&walks, slot);
+	struct control *settings = element(&control, 0);
+	struct runtime *runtime = walk ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL;
+	if (!runtime || !settings)
+		return false;
+	u64 now_ns = bpf_ktime_get_boot_ns(), second_ns = 1000000000;
+	bool is_young = now_ns < walk->key.process.start_ns + settings->young_seconds * second_ns;
+	return is_young || now_ns < runtime->announce_until_s * second_ns;
+}
+
+// Leaves a frame for user space to find when it next reads the samples. Returns false if that would crowd them.
+static __always_inline bool queue_code(const struct walk *walk, const struct frame *frame)
+{
+	if (3 * bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE))
+		return false;
+	struct sample_record *record = bpf_ringbuf_reserve(&samples, sizeof(*record) + sizeof(*frame), 0);
+	if (!record)
+		return false;
+	record->process = walk->key.process;
+	record->flags = SAMPLE_IS_CODE;
+	*(struct frame *)(record + 1) = *frame;
+	bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+	return true;
+}
+
 // A runtime's names are in its process's memory, which may be gone by the swap.
 __noinline int announce_code(u32 slot, u32 index)
 {
@@ -79,11 +107,13 @@ __noinline int announce_code(u32 slot, u32 index)
 	struct code_key key = code_key_of(walk, frame);
 	if (frame->tag % (1 << FRAME_TYPE_BITS) < FRAME_FIRST_RUNTIME || bpf_map_lookup_elem(&announced_code, &key))
 		return 0;
-	struct notice *notice = begin_notice(NOTICE_CODE, walk->task, process);
-	if (!notice)
-		return 0;
-	notice->frame = *frame;
-	bpf_ringbuf_submit(notice, 0);
+	if (has_passing_code(slot) || !queue_code(walk, frame)) {
+		struct notice *notice = begin_notice(NOTICE_CODE, walk->task, process);
+		if (!notice)
+			return 0;
+		notice->frame = *frame;
+		bpf_ringbuf_submit(notice, 0);
+	}
 	bpf_map_update_elem(&announced_code, &key, &key.tag, BPF_ANY);
 	return 0;
 }

@@ -16,6 +16,8 @@ export class CpuBudget {
   usedPercent = 0;
   private cpuMs = 0;
   private wallMs = 0;
+  /** The first window has the start, which a lower rate would not make cheaper. */
+  private hasStarted = false;
   private windowsOver = 0;
   private windowsUnder = 0;
 
@@ -33,7 +35,8 @@ export class CpuBudget {
     this.usedPercent = (100 * this.cpuMs) / this.wallMs;
     this.cpuMs = 0;
     this.wallMs = 0;
-    this.windowsOver = this.usedPercent > budgetPercent ? this.windowsOver + 1 : 0;
+    this.windowsOver = this.hasStarted && this.usedPercent > budgetPercent ? this.windowsOver + 1 : 0;
+    this.hasStarted = true;
     this.windowsUnder = this.usedPercent < budgetPercent * RECOVERY_SHARE ? this.windowsUnder + 1 : 0;
     if (this.windowsOver >= WINDOWS_TO_ACT) this.slowdown = Math.min(this.slowdown * 2, MAX_SLOWDOWN);
     if (this.windowsUnder >= WINDOWS_TO_ACT) this.slowdown = Math.max(this.slowdown / 2, 1);

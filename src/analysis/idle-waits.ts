@@ -18,6 +18,9 @@ const MARKS = {
   own: 16,
   /** The frame has been looked at. */
   known: 32,
+  /** An own function's name says that it waits for its next job. The second tells whether that has been looked at. */
+  takesWork: 64,
+  nameIsJudged: 128,
 };
 
 /** By the name of any frame in the stack, without a C library's prefix. */
@@ -74,6 +77,9 @@ const PATTERNS: [number, RegExp][] = [
 const TAKES_WORK =
   /(?<!net|frame)work|pool|queue|loop|listen|dispatch|(?<![a-z])((pop|take|idle|park)(?![a-z])|next_?(job|task|event|message|request)|(serve|main|run|poll|events?)$)/i;
 
+const takesWork = (name: string): boolean =>
+  TAKES_WORK.test(name.replace(/^.*(::|[.#])(?=\w+$)/, '').replace(/(?<=[a-z])(?=[A-Z])/g, '_'));
+
 const WAIT_MARKS = MARKS.own - 1;
 
 /** By function. The service's table outlives many aggregations. */
@@ -106,14 +112,10 @@ export function idleWaits(tree: CallTree): (node: number) => boolean {
     if (seen[node] === 0 || seen[node] & MARKS.stalled) return false;
     if (seen[node] & MARKS.forWork || innermostOwn[node] === 0) return true;
     // A sleep in the program's own code may well hold a lock, and to hide a stall is the worse mistake.
-    return (
-      !(seen[node] & MARKS.sleep) &&
-      TAKES_WORK.test(
-        frames
-          .rowOf(innermostOwn[node])
-          .name.replace(/^.*(::|[.#])(?=\w+$)/, '')
-          .replace(/(?<=[a-z])(?=[A-Z])/g, '_'),
-      )
-    );
+    if (seen[node] & MARKS.sleep) return false;
+    const id = innermostOwn[node];
+    if (!(marks[id] & MARKS.nameIsJudged))
+      marks[id] |= MARKS.nameIsJudged | (takesWork(frames.rowOf(id).name) ? MARKS.takesWork : 0);
+    return (marks[id] & MARKS.takesWork) !== 0;
   };
 }

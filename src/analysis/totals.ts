@@ -33,7 +33,8 @@ export class TotalsBuilder implements Totals {
     const isIdle = hasIdleWaits(kind) ? idleWaits(window) : undefined;
     const byOwner = new Map<number, { weight: number; idle: number }>();
     for (let row = 0; row < samples.count; row++) {
-      const [owner, weight] = [samples.get(row, SAMPLE.owner), samples.get(row, SAMPLE.weight)];
+      const owner = samples.get(row, SAMPLE.owner);
+      const weight = samples.get(row, SAMPLE.weight);
       if (!byOwner.has(owner)) byOwner.set(owner, { weight: 0, idle: 0 });
       const sums = byOwner.get(owner) as { weight: number; idle: number };
       sums.weight += weight;

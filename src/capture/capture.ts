@@ -119,9 +119,9 @@ export class Capture {
     this.files.keepsHold = Boolean(targets.isRecording) && isSelection(targets);
     const findFile = mappedFileFinder(handles, this.processes, this.processCode);
     const symbolizer = new Symbolizer(this.kernelSymbols, this.files, fileFrames, this.processCode, findFile);
-    this.samples = new SampleRing(kernel, this.processes, symbolizer, new DeferredWalks(kernel, this.preloader), {
+    const deferred = new DeferredWalks(kernel, this.preloader);
+    this.samples = new SampleRing(kernel, this.processes, this.processCode, symbolizer, deferred, {
       beforeReading: () => this.notices.consume(),
-      runtimeAgesMs: () => this.processCode.runtimeAgesMs(),
       onCrowding: () => this.swapSoon(),
     });
     this.drains = new Drains(this.sides, this.samples, this.processes, this.files, this.processCode, symbolizer, sink);

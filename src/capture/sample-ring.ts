@@ -3,6 +3,8 @@ import type { Pending } from '../base/pending.js';
 import { IntList } from '../base/typed-arrays.js';
 import { FRAME, NAME_BYTES, SAMPLE_FLAG, SAMPLE_RECORD } from '../linux/records.js';
 import { RingBuffer } from '../linux/ring-buffer.js';
+import type { ProcessCode } from '../symbolize/process-code.js';
+import { runtimeFrameAt } from '../symbolize/runtime-code.js';
 import type { Symbolizer } from '../symbolize/symbolizer.js';
 import type { Process, ProcessTable } from '../targets/process-table.js';
 import type { DeferredWalks } from './deferred-walks.js';
@@ -69,9 +71,10 @@ export class SampleRing {
   constructor(
     kernel: Kernel,
     private readonly processes: ProcessTable,
+    private readonly processCode: ProcessCode,
     private readonly symbolizer: Symbolizer,
     private readonly deferred: DeferredWalks,
-    private readonly listener: { beforeReading(): void; onCrowding(): void; runtimeAgesMs(): Iterable<number> },
+    private readonly listener: { beforeReading(): void; onCrowding(): void },
   ) {
     this.ring = new RingBuffer(kernel.map('samples').fd, kernel.sizes.samples);
     this.view = dataViewOf(this.ring.data);
@@ -113,7 +116,7 @@ export class SampleRing {
       this.read();
       this.readLater();
     };
-    this.timer = setTimeout(read, readDelayMs(this.listener.runtimeAgesMs())).unref();
+    this.timer = setTimeout(read, readDelayMs(this.processCode.runtimeAgesMs())).unref();
   }
 
   private sideOf(epoch: number): SideSamples {
@@ -180,6 +183,10 @@ export class SampleRing {
     const process = this.processes.at(data, at + SAMPLE_RECORD.process);
     if (flags & (SAMPLE_FLAG.is_page | SAMPLE_FLAG.is_walk)) {
       this.deferred.addSaved(data.subarray(at, at + length), process);
+      return;
+    }
+    if (flags & SAMPLE_FLAG.is_code) {
+      this.processCode.codeOf(process)?.prefetch(runtimeFrameAt(data, at + SAMPLE_RECORD.bytes));
       return;
     }
     const { ticks, segments, threads } = this.sideOf(epoch);

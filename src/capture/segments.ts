@@ -89,7 +89,8 @@ export class Segments {
     process: Process | undefined,
     side: number,
   ): number {
-    const [length, flags] = [record[at + SEGMENT.length / 4], record[at + SEGMENT.flags / 4]];
+    const length = record[at + SEGMENT.length / 4];
+    const flags = record[at + SEGMENT.flags / 4];
     const id = this.byHash.intern(lowHalf(hash), highHalf(hash));
     const known = this.byHash.get(id, BY_HASH.segment);
     const isSame = known !== 0 && this.lengthOf(known) === length && this.processOf(known) === process;
@@ -128,7 +129,8 @@ export class Segments {
   }
 
   forEachEntry(segment: number, visit: EntryVisitor): void {
-    const [{ values }, process] = [this.words, this.processOf(segment)];
+    const { values } = this.words;
+    const process = this.processOf(segment);
     for (let at = segment + HEAD.words, end = at + this.lengthOf(segment); at < end; at++) visit(values[at], process);
   }
 
@@ -144,7 +146,7 @@ export class Segments {
     const { byHash, words } = this;
     const isUsed = (id: number) => byHash.get(id, BY_HASH.usedInAggregation) >= aggregation;
     let idleToDrop = this.hashes - minSegments;
-    const copy = new Segments();
+    const copy = new Segments(this.bytes);
     for (let id = 1; id < byHash.size; id++) {
       if (!isUsed(id) && idleToDrop-- > 0) continue;
       const from = byHash.get(id, BY_HASH.segment);

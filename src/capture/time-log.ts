@@ -70,9 +70,9 @@ export class TimeLog {
   /** A thousand threads may share one stack, so each wait costs the same, however many seconds it spans. */
   private withStretches(moments: number[], entries: number[]): number[] {
     const stretches = entries.filter((at) => this.typeAt(at) === TIME_TYPE.stretch);
-    const edges = stretches.flatMap((at) =>
-      [TIME_ENTRY.from_ns, TIME_ENTRY.until_ns].map((field) => this.secondsAt(at + field)),
-    );
+    const edges: number[] = [];
+    for (const at of stretches)
+      edges.push(this.secondsAt(at + TIME_ENTRY.from_ns), this.secondsAt(at + TIME_ENTRY.until_ns));
     const secondOf = (timeMs: number) => (timeMs - this.originMs) / 1000;
     const all = [...edges, ...moments.filter((_, at) => at % 2 === 0).map(secondOf)];
     const first = Math.max(EARLIEST_SECOND, Math.floor(all.reduce((a, b) => Math.min(a, b))));
@@ -80,7 +80,8 @@ export class TimeLog {
     // A wait is one that goes on for ever from its start, less one that does so from its end.
     const [parts, changes] = [new Float64Array(count), new Int32Array(count + 1)];
     edges.forEach((edge, index) => {
-      const [sign, second] = [index % 2 === 0 ? 1 : -1, Math.max(first, Math.floor(edge))];
+      const sign = index % 2 === 0 ? 1 : -1;
+      const second = Math.max(first, Math.floor(edge));
       parts[second - first] += sign * (second + 1 - edge) * 1e9;
       changes[second - first + 1] += sign;
     });

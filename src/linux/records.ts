@@ -56,7 +56,7 @@ export const SAMPLE_RECORD = {
   queued_us: 72,
   throttled_us: 76,
 } as const;
-export const SAMPLE_FLAG = { is_page: 16, is_walk: 32, is_deferred: 64, is_fatal: 128 } as const;
+export const SAMPLE_FLAG = { is_page: 16, is_walk: 32, is_deferred: 64, is_fatal: 128, is_code: 256 } as const;
 export const SAVED_PAGE_BYTES = 4096;
 export const MAX_SAVED_PAGES = 128;
 export const MAX_SAVED_MAPPINGS = 1024;

@@ -21,7 +21,9 @@ const MIN_UNUSED_SHARE = 1 / 4;
 /** A frame that lacks its name for one of these reasons may have it at a later drain, even if it is not sampled again. */
 const PASSING: UnnamedCause[] = ['not_read_yet', 'slow_target', 'open_files', 'memory_budget', 'reader_failed'];
 
-export const causeOf = (state: number): UnnamedCause | undefined => UNNAMED_CAUSES[(state >> STATE.causeShift) - 1];
+const CAUSES_BY_NUMBER = [undefined, ...UNNAMED_CAUSES];
+
+export const causeOf = (state: number): UnnamedCause | undefined => CAUSES_BY_NUMBER[state >> STATE.causeShift];
 
 /** An entry of the cache, and a process that has run it. */
 type Unresolved = [entry: number, process: Process | undefined];
@@ -83,8 +85,9 @@ export class Symbolizer {
   /** For an entry of a stack that was taken in an earlier drain, which is looked up again only if it may gain by that. */
   needAgain(entry: number, process: Process | undefined): void {
     const state = this.cache.stateOf(entry);
+    if (!(state & STATE.mayChange)) return;
     const cause = causeOf(state);
-    if (state & STATE.mayChange && (!cause || PASSING.includes(cause))) this.need(entry, process);
+    if (!cause || PASSING.includes(cause)) this.need(entry, process);
   }
 
   /** Waits for the names that are being read. Once `timeout` is over, it makes do with what there is. */

@@ -13,7 +13,7 @@ test('the CPU budget ignores a burst, slows down to a limit, and recovers', () =
       budget.update(percent * 300, 30_000, limit);
       return budget.slowdown;
     });
-  assert.deepEqual(after([50, 5, 50, 5]), [1, 1, 1, 1]);
+  assert.deepEqual(after([50, 50, 5, 50, 5]), [1, 1, 1, 1, 1], 'the start and one burst change nothing');
   assert.deepEqual(after([50, 50, 50, 50, 50, 50]), [1, 2, 4, 8, 16, 16]);
   assert.deepEqual(after([6, 6, 3, 3, 3]), [16, 16, 16, 8, 4]);
   assert.deepEqual(after([90, 90], 0), [1, 1]);
