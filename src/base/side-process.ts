@@ -5,6 +5,7 @@ import { Failure, messageOf } from './errors.js';
 import { asHelper } from './own-processes.js';
 import { packageFile } from './package-files.js';
 import { whenSafeToSpawn } from './spawn-gate.js';
+import { tuneForQueries } from './v8-flags.js';
 
 type Reply<Answer> = { answer: Answer } | { failure: string };
 
@@ -97,6 +98,7 @@ export function ignoreGroupSignals(): void {
 export function answerParent<Request, Answer>(answer: (request: Request) => Promise<Answer>): void {
   giveWay(Number(process.argv[2]));
   ignoreGroupSignals();
+  tuneForQueries();
   process.on('disconnect', () => process.exit());
   process.on('message', (request) => {
     answer(request as Request).then(

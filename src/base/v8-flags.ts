@@ -1,5 +1,7 @@
 // V8's flags differ by version, and those of versions after 26 have not been checked.
 
+import { setFlagsFromString } from 'node:v8';
+
 const nodeVersion = Number.parseInt(process.versions.node, 10);
 
 /**
@@ -10,6 +12,11 @@ export function flagsForOptimizing(when: 'late' | 'soon'): string[] {
   if (nodeVersion === 20) return [`--interrupt-budget=${when === 'late' ? 2_000_000 : 135_168}`];
   if (nodeVersion >= 24 && nodeVersion <= 26) return [when === 'late' ? '--no-turbofan' : '--turbofan'];
   return nodeVersion <= 26 ? [`--invocation-count-for-turbofan=${when === 'late' ? 600_000 : 3000}`] : [];
+}
+
+/** A query has many loops and runs for seconds at most. The slower optimizer would add a quarter to its CPU, and save no time. */
+export function tuneForQueries(): void {
+  if (nodeVersion >= 24) for (const flag of flagsForOptimizing('late')) setFlagsFromString(flag);
 }
 
 /**

@@ -22,12 +22,16 @@ const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   uninstall: () => import('./uninstall.js'),
 };
 
+const QUERIES = ['render', 'top', 'diff', 'explain'];
+
 /** With the one command that is wanted, or else with all. */
 export async function programFor(wanted = ''): Promise<Command> {
   const { version, description } = packageManifest();
   const program = new Command('stackprobe').description(description).version(version).exitOverride();
   program.enablePositionalOptions();
   if (wanted === '--version' || wanted === '-V') return program;
+  if (QUERIES.includes(wanted))
+    program.hook('preAction', async () => (await import('../base/v8-flags.js')).tuneForQueries());
   for (const name of Object.hasOwn(COMMANDS, wanted) ? [wanted] : Object.keys(COMMANDS)) {
     (await COMMANDS[name]()).define(program.command(name));
   }

@@ -21,7 +21,8 @@ import { BASE_LABEL, OURS, SAMPLE_TYPES } from './pprof-types.js';
 class Locations {
   readonly mappings = new Map<string, MappingInput>();
   readonly functions = new Map<number, FunctionInput>();
-  readonly locations = new Map<number, LocationInput>();
+  readonly locations: LocationInput[] = [];
+  private readonly isAdded: Uint8Array;
   private readonly chains: LocationChains;
   private readonly texts = new FrameTable();
   private readonly textOf: (id: number) => number;
@@ -33,12 +34,13 @@ class Locations {
   ) {
     this.textOf = speller(tree.frames, this.texts);
     this.chains = new LocationChains(tree);
+    this.isAdded = new Uint8Array(tree.size);
   }
 
   /** Innermost first. */
   idsOf(end: number): number[] {
     const ids = this.chains.locationsOf(end);
-    for (const id of ids) if (!this.locations.has(id)) this.add(id);
+    for (let index = 0; index < ids.length; index++) if (this.isAdded[ids[index]] === 0) this.add(ids[index]);
     return ids;
   }
 
@@ -71,7 +73,8 @@ class Locations {
     mapping.hasFunctions &&= kind !== 'unnamed' || module === '';
     const hasLines = mapping.hasFunctions && (mapping.hasLineNumbers || !!file);
     Object.assign(mapping, { hasFilenames: hasLines, hasLineNumbers: hasLines, hasInlineFrames: hasLines });
-    this.locations.set(id, { id, mappingId: mapping.id, address: frames.addressOf(frameIds[0]), line });
+    this.isAdded[id] = 1;
+    this.locations.push({ id, mappingId: mapping.id, address: frames.addressOf(frameIds[0]), line });
   }
 }
 
@@ -144,7 +147,7 @@ export function encodePprof(profile: Profile, { isBare = false, notes = [], befo
     period: 1,
     sample,
     mapping: [...locations.mappings].sort(([a], [b]) => mappingRank(a) - mappingRank(b)).map(([, mapping]) => mapping),
-    location: [...locations.locations.values()],
+    location: locations.locations,
     function: [...locations.functions.values()],
     timeNanos: span && BigInt(Math.round(span.fromMs)) * 1_000_000n,
     durationNanos: BigInt(Math.max(0, Math.round(summary.measuredMs))) * 1_000_000n,

@@ -95,6 +95,9 @@ async function answer(
   const asset = ASSETS.get(path);
   const route = ROUTES.find((name) => path === `/api/${name}`);
   if (request.method !== 'GET' && request.method !== 'HEAD') return send(response, 405, 'the viewer is read-only\n');
+  // The page's first query comes once its script has loaded, and by then the process for it has started.
+  if (path === '/' && !queues[0].isFull)
+    queues[0].run({ ...store, route: 'newest', query: '' }, () => true).catch(() => {});
   if (asset) return send(response, 200, asset[1](), asset[0]);
   if (!route) return send(response, 404, 'there is no such page\n');
   if (request.headers['sec-fetch-site'] === 'cross-site' && request.headers['sec-fetch-dest'] !== 'document') {
