@@ -245,7 +245,8 @@ static __always_inline u32 capture_user_stack(void *ctx, struct walk *walk, u32 
 					      struct task_struct *task, struct process *process, enum unwinder unwinder,
 					      u32 options)
 {
-	if ((settings->flags & WANT_USER_STACK) && walk->mm) {
+	// Our own stacks would need the tables and symbols of Node, which are a quarter of the cost of a start.
+	if ((settings->flags & WANT_USER_STACK) && walk->mm && (!process->is_ours || is_followed(process))) {
 		struct runtime *runtime = process->has_runtime ? bpf_map_lookup_elem(&runtimes, &walk->key.process) : NULL;
 		if (unwinder != KERNEL_WALKER) {
 			struct walker walker = { walk, task, runtime, slot };

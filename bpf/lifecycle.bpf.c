@@ -17,14 +17,17 @@ int on_fork(u64 *args)
 	if (!settings || BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
 		return 0;
 
+	bool is_ours = visible_id((u64)BPF_CORE_READ(parent, group_leader)) == settings->own_pid;
+	struct process *helper = is_ours ? process_of(child) : NULL;
+	if (helper)
+		helper->is_ours = true;
 	if (settings->flags & WANT_FOLLOWED_ONLY) {
 		// The pid is in new hands, whoever had it when it was named.
 		u32 pid = visible_id((u64)child);
 		bpf_map_delete_elem(&named_pids, &pid);
 		struct process *process = process_of(parent);
 		bool inherits = process && is_followed(process);
-		bool is_command = (settings->flags & WANT_OWN_CHILDREN) &&
-				  visible_id((u64)BPF_CORE_READ(parent, group_leader)) == settings->own_pid;
+		bool is_command = (settings->flags & WANT_OWN_CHILDREN) && is_ours;
 		if ((inherits || is_command) && (process = process_of(child))) {
 			process->is_followed = inherits;
 			process->is_followed_from_exec = is_command;

@@ -81,6 +81,8 @@ static __always_inline struct process *process_of(struct task_struct *task)
 
 	if (!process || process->key.start_ns != start_ns) {
 		struct process fresh = { .key = { start_ns, visible_id((u64)leader), exec_count } };
+		struct control *settings = element(&control, 0);
+		fresh.is_ours = settings && fresh.key.pid == settings->own_pid;
 		fresh.is_followed = has_followed_ancestor((u64)leader);
 		long error = bpf_map_update_elem(&processes, &host_pid, &fresh, process ? BPF_ANY : BPF_NOEXIST);
 		if (error && error != -EEXIST)

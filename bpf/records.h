@@ -106,6 +106,8 @@ struct process {
 	u8 is_being_read;
 	// Its next `struct mapping_change` follows one that found no room.
 	u8 has_lost_mappings;
+	// It is stackprobe, or was started by it.
+	u8 is_ours;
 };
 
 // The low bits of a frame's tag. A runtime may keep a check value in the bits above them.

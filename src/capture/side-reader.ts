@@ -6,7 +6,7 @@ import { LOST, TIMER } from '../profile/frames.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Sample, Stack } from '../profile/sample.js';
 import type { CodeFile } from '../symbolize/code-file.js';
-import { STATE } from '../symbolize/frame-cache.js';
+import { RAW, STATE } from '../symbolize/frame-cache.js';
 import { causeOf, type Symbolizer } from '../symbolize/symbolizer.js';
 import type { Process, ProcessTable } from '../targets/process-table.js';
 import { CpuWaitCounter } from './cpu-waits.js';
@@ -178,8 +178,10 @@ export class SideReader {
   }
 
   private addFilesLackingLines(files: Set<CodeFile>, segments: Segments, segment: number): void {
+    const { cells, width } = this.symbolizer.cache.table;
+    const { values } = segments.words;
     for (let at = segments.startOf(segment), end = at + segments.lengthOf(segment); at < end; at++) {
-      const file = this.symbolizer.fileLackingLines(segments.words.values[at]);
+      const file = cells[width * values[at] + RAW.state] & STATE.lacksLines && this.symbolizer.fileOf(values[at]);
       if (file) files.add(file);
     }
   }

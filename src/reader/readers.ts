@@ -28,8 +28,6 @@ export interface Asker extends Pick<Work, 'pace'> {
   /** The mount or the process that is read. While one request waits for it, no other is sent there. */
   source: string;
   handles?: Handle[];
-  /** It is for stackprobe's own samples, which matter least. */
-  isOurs?: boolean;
   /** The answer may never come, so nothing should wait for it. */
   onStall?(): void;
 }
@@ -137,7 +135,7 @@ export class Readers {
         continue;
       const givesWay = slowness !== undefined && own.some(slownessOf);
       // Stacks are cut until a table is built, whereas symbols are not needed until the drain.
-      const lateness = job.pace === 'long' ? Number(job.name === 'symbols') / 4 + (job.isOurs ? 1 / 8 : 0) : 0;
+      const lateness = job.pace === 'long' && job.name === 'symbols' ? 1 / 4 : 0;
       const delay = Number(givesWay) / 2 + lateness;
       const load = own.length + Number(job.uid === this.lastUid && job.pace !== 'urgent') + delay;
       if (!best || load < best.load) best = { job, load };

@@ -11,7 +11,6 @@ import type { Holding } from './memory-budget.js';
 export interface Account {
   readonly id: number;
   readonly uid: number;
-  readonly isOurs?: boolean;
 }
 
 let versionsMade = 0;

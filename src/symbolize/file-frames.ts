@@ -2,7 +2,7 @@ import { Batches, Pending } from '../base/pending.js';
 import { addressAt } from '../binary/elf/elf-file.js';
 import type { FileSymbols } from '../binary/symbols/file-symbols.js';
 import { MAX_RANGE_BYTES } from '../binary/symbols/native-code.js';
-import { plainName, quickName } from '../binary/symbols/readable-name.js';
+import { plainName } from '../binary/symbols/readable-name.js';
 import { type FunctionRow, unnamedName } from '../profile/frames.js';
 import type { UnnamedCause } from '../profile/unnamed-causes.js';
 import type { Process } from '../targets/process-table.js';
@@ -88,7 +88,7 @@ class FileFunctions {
         cache.keepRow(range.start, KNOWN.bounds, rowIn(file, 'unnamed', unnamedName(file.label, found.address)));
         return addUnnamed(run, file, found.address, address, 'no_symbol');
       }
-      const name = 'plain' in found ? found.plain : this.readable(found.symbol, process);
+      const name = 'plain' in found ? found.plain : this.readable(found.symbol);
       if (name instanceof Pending) return name;
       const isStub = 'isStub' in found && found.isStub;
       const row = rowIn(file, 'native', withStub(name, isStub));
@@ -116,8 +116,8 @@ class FileFunctions {
   }
 
   /** A target's symbol is demangled by a reader, as a hostile one can take any time and memory. */
-  private readable(symbol: string, process: Process): string | Pending {
-    const name = this.demangled.get(symbol) ?? (process.isOurs ? quickName(symbol) : plainName(symbol));
+  private readable(symbol: string): string | Pending {
+    const name = this.demangled.get(symbol) ?? plainName(symbol);
     return name ?? this.demangling.add(symbol, symbol);
   }
 }

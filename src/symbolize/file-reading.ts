@@ -38,7 +38,6 @@ export class FileReading {
       source: `device ${facts.device}`,
       handles: caught ? [caught.handle] : [],
       pace: facts.size >= LONG_FROM_BYTES ? 'long' : undefined,
-      isOurs: account.isOurs,
       onStall,
     };
   }

@@ -102,9 +102,8 @@ export class Symbolizer {
     }
   }
 
-  /** The file that an entry is in, if its lines are yet to be read. */
-  fileLackingLines(entry: number): CodeFile | undefined {
-    return this.cache.stateOf(entry) & STATE.lacksLines ? this.files.get(this.cache.whereOf(entry)) : undefined;
+  fileOf(entry: number): CodeFile | undefined {
+    return this.files.get(this.cache.whereOf(entry));
   }
 
   /** Reads the lines that the drain lacks. Given the shares of weight that lack each file's, it lets the light files wait. */

@@ -119,6 +119,8 @@ export class ProcessTable {
   private readonly passedOver = new Set<Process>();
   private readonly records: BpfMap;
   private readonly excluded: BpfMap;
+  private readonly namedPids: BpfMap;
+  private walksOwnStacks = false;
   private checkedExitsAtMs = performance.now();
 
   constructor(
@@ -129,6 +131,7 @@ export class ProcessTable {
   ) {
     this.records = kernel.map('processes');
     this.excluded = kernel.map('excluded');
+    this.namedPids = kernel.map('named_pids');
   }
 
   [Symbol.iterator](): Iterator<Process> {
@@ -246,6 +249,14 @@ export class ProcessTable {
       .finally(pending.end);
   }
 
+  /** The probes walk our own user stacks only if we are followed, or among the pids that were named. */
+  private walkOwnStacks(isWanted: boolean): void {
+    if (isWanted === this.walksOwnStacks) return;
+    this.walksOwnStacks = isWanted;
+    if (isWanted) this.namedPids.set(u32(process.pid), u32(1));
+    else this.namedPids.delete(u32(process.pid));
+  }
+
   private judge(process: Process): void {
     const { comm, words, place } = process;
     // Our commands, and another instance's helpers, would otherwise be services called `main.js` and `reader.js`.
@@ -253,6 +264,7 @@ export class ProcessTable {
     // After the slash comes a CPU, a device or a worker's number.
     process.program = process.isKernelThread ? comm.split('/')[0] : script;
     process.verdict = this.applications.judge({ ...place, comm, cmdline: words?.join(' ').trimEnd() });
+    if (process.pid === globalThis.process.pid) this.walkOwnStacks(process.verdict.isNamed);
     const isPassedOver = process.isExcluded && !process.describing && this.byId.get(process.id) === process;
     if (isPassedOver === this.passedOver.has(process)) return;
     if (isPassedOver) {

@@ -55,7 +55,7 @@ export const plainName = (symbol: string): string | undefined =>
   MANGLED.test(symbol) || symbol.includes(FOLDED_SEPARATOR) ? undefined : symbol.replace(DECORATION, '');
 
 /** `readableName`, if that is sure to take little time and memory. */
-export function quickName(symbol: string): string | undefined {
+function quickName(symbol: string): string | undefined {
   const name = symbol.replace(DECORATION, '');
   if (RUST.test(name) || symbol.includes(FOLDED_SEPARATOR)) return undefined;
   if (!name.startsWith('_Z')) return name;
