@@ -2,6 +2,7 @@
 import { cpus, release } from 'node:os';
 import { parseArgs } from 'node:util';
 import { benchmarkCommands } from './commands.js';
+import { benchmarkCompilers } from './compilers.js';
 import { benchmarkCost, benchmarkScale } from './cost.js';
 import { benchmarkHistory } from './history.js';
 import { benchmarkLatency } from './latency.js';
@@ -37,6 +38,7 @@ const options = {
 
 const PARTS = {
   cost: () => benchmarkCost(options),
+  compilers: () => benchmarkCompilers(options),
   latency: () => benchmarkLatency(options),
   managed: () => benchmarkManaged(options),
   sample: () => benchmarkSample(options),

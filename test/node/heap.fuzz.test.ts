@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { FormatError, unlessMalformed } from '../../src/base/errors.js';
@@ -58,6 +60,23 @@ test('a script whose text is being moved is not taken for one without a text', (
   // Where its map was, the collector leaves its new address.
   memory.writeUInt32LE(12288, at);
   assert.throws(read, FormatError);
+});
+
+test("a script's text is let go, and is read again for a function that is new", async () => {
+  const [memory, address, text] = [Buffer.alloc(16384), 8192, 'class Cart { add(x) {} sum(y) {} pay(z) {} }'];
+  const { at } = writeString(memory, text);
+  memory.writeUInt32LE(at + 1, address + SCRIPT.source);
+  const script = new Script(new Heap(bufferSource(memory)), address, 96);
+  const nameOf = (name) => script.nameOf(new Heap(bufferSource(memory)), name, text.indexOf(name) + name.length);
+  setFlagsFromString('--expose-gc');
+  const collect = () => new Promise(setImmediate).then(() => runInNewContext('gc')());
+  assert.equal(nameOf('add'), 'Cart.add');
+  await collect();
+  assert.equal(nameOf('sum'), 'Cart.sum');
+  await collect();
+  memory.writeUInt32LE(0, address + SCRIPT.source);
+  assert.equal(nameOf('add'), 'Cart.add');
+  assert.throws(() => nameOf('pay'), FormatError);
 });
 
 test('a string of any shape is read back, and a damaged one ends', () => {

@@ -66,6 +66,21 @@ for (const format of ['folded', 'pprof']) {
     ]);
   });
 
+  test(`stacks that share their callers keep them when they go to different parts: ${format}`, async (t) => {
+    const callers = Array.from({ length: 700 }, (_, depth) => `${'c'.repeat(40)}${depth}`);
+    const rows = callers.flatMap((_, depth) =>
+      [[], [`${'n'.repeat(900)}${depth}`], [`${'m'.repeat(900)}${depth}`]].map((leaf) => [
+        REDIS,
+        [...callers.slice(0, depth + 1), ...leaf],
+        depth + 1,
+      ]),
+    );
+    const parts = await upload(t, rows, format);
+    const expected = rows.map(([, frames, weight]) => `redis-server;${frames.join(';')} ${weight}`);
+    assert.ok(parts.length > 1);
+    assert.deepEqual(parts.flatMap(linesOf).sort(), expected.sort());
+  });
+
   test(`a profile of many megabytes arrives in parts: ${format}`, async (t) => {
     const rows = Array.from({ length: 6000 }, (_, index) => [REDIS, ['main', `${'n'.repeat(900)}${index}`], 7]);
     assert.ok((await upload(t, rows, format)).length >= 3);
