@@ -12,6 +12,7 @@ import type { Events } from '../profile/events.js';
 import type { KindName } from '../profile/kinds.js';
 import { Readers } from '../reader/readers.js';
 import type { Access } from '../symbolize/access.js';
+import { YOUNG_SECONDS } from '../symbolize/batch-schedule.js';
 import { CodeFiles } from '../symbolize/code-files.js';
 import { DiskCache } from '../symbolize/disk-cache.js';
 import { FileFrames } from '../symbolize/file-frames.js';
@@ -33,7 +34,7 @@ import { Lineage } from './lineage.js';
 import { Notices } from './notices.js';
 import type { ProbeContext, Snapshot } from './probes/probe.js';
 import { ProbeSet } from './probes/probe-set.js';
-import { SampleRing, YOUNG_SECONDS } from './sample-ring.js';
+import { SampleRing } from './sample-ring.js';
 import { Sides } from './sides.js';
 import { checkPids, followTargets, isSelection, type Targets } from './targets.js';
 

@@ -11,21 +11,6 @@ import type { DeferredWalks } from './deferred-walks.js';
 import type { Kernel } from './kernel.js';
 import { Segments } from './segments.js';
 
-/** Until a process of the service's is this old, the probes announce each piece of its runtime's code at once. */
-export const YOUNG_SECONDS = 20;
-/** After that, new code is found when the ring is read. It has no name if its process ends first. */
-const READ_EVERY_MS = { least: 500, most: 5000 };
-/** So new code waits for no more than this share of its process's age. */
-const MAX_WAIT_SHARE = 1 / 40;
-
-/** Gives the time until the ring is next read, for the ages of the processes that have runtimes. */
-export function readDelayMs(agesMs: Iterable<number>): number {
-  let delayMs = READ_EVERY_MS.most;
-  for (const ageMs of agesMs)
-    delayMs = Math.min(delayMs, Math.max(1000 * YOUNG_SECONDS - ageMs, MAX_WAIT_SHARE * ageMs));
-  return Math.max(delayMs, READ_EVERY_MS.least);
-}
-
 /** A side that holds this much asks for an early swap. */
 const CROWDED_BYTES = 4 << 20;
 
@@ -116,7 +101,7 @@ export class SampleRing {
       this.read();
       this.readLater();
     };
-    this.timer = setTimeout(read, readDelayMs(this.processCode.runtimeAgesMs())).unref();
+    this.timer = setTimeout(read, this.processCode.readDueCode()).unref();
   }
 
   private sideOf(epoch: number): SideSamples {

@@ -13,6 +13,7 @@ import { runtimeWithId } from '../runtimes/registry.js';
 import { type Mapping, readMappings } from '../targets/mappings.js';
 import type { Process } from '../targets/process-table.js';
 import type { Access } from './access.js';
+import { maxWaitMs, readDelayMs } from './batch-schedule.js';
 import type { CodeFiles } from './code-files.js';
 import type { FrameRun } from './frame-cache.js';
 import { type MappedFile, mappedFileInProcess } from './mapped-files.js';
@@ -108,10 +109,14 @@ export class ProcessCode {
     return new Map([...this.inspected].flatMap(([{ serial }, { code }]) => (code ? [[serial, code]] : [])));
   }
 
-  /** Gives the age of each process whose runtime is being read. */
-  *runtimeAgesMs(): Generator<number> {
+  /** Follows a reading of the ring, and gives the time until the next. It starts to read the code that cannot wait that long. */
+  readDueCode(): number {
     const nowMs = 1000 * uptime();
-    for (const [{ startedNs }, { code }] of this.inspected) if (code) yield nowMs - startedNs / 1e6;
+    const agesMs = new Map<RuntimeCode, number>();
+    for (const [{ startedNs }, { code }] of this.inspected) if (code) agesMs.set(code, nowMs - startedNs / 1e6);
+    const delayMs = readDelayMs(agesMs.values());
+    for (const [code, ageMs] of agesMs) code.readQueued(maxWaitMs(ageMs) - delayMs);
+    return delayMs;
   }
 
   endDrain(): void {

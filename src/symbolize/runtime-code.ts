@@ -48,6 +48,8 @@ export class RuntimeCode implements Holding {
   private readonly cache: CodeCache;
   /** These hold until the next drain has ended. */
   private failures = new Map<number, UnnamedCause>();
+  private readonly queued = new Map<number, RuntimeFrame>();
+  private batchedAtMs = -Infinity;
   private readonly reads = new Batches<number, RuntimeFrame>((frames, onStall) => this.read(frames, onStall));
 
   constructor(
@@ -84,12 +86,21 @@ export class RuntimeCode implements Holding {
     return this.cache.use(this.runtime.keyOf(frame), frame.check);
   }
 
-  /** Starts to read code that is new, while the process lives. */
+  /** Has code that is new read while the process lives: at once if it is urgent, and otherwise with the next batch. */
   prefetch(frame: RuntimeFrame, isUrgent = false): void {
     if (isUrgent) this.pace = 'urgent';
     this.idleDrains = 0;
-    if (!this.runtime.isGap?.(frame) && !this.touch(frame) && !this.failureOf(frame))
-      this.reads.add(slotOf(frame), frame);
+    if (!this.isNew(frame)) return;
+    if (isUrgent) this.reads.add(slotOf(frame), frame);
+    else this.queued.set(slotOf(frame), frame);
+  }
+
+  /** Starts a batch, if the last began at least this long ago. */
+  readQueued(afterMs: number, nowMs = performance.now()): void {
+    if (nowMs - this.batchedAtMs < afterMs) return;
+    this.batchedAtMs = nowMs;
+    for (const [slot, frame] of this.queued) if (this.isNew(frame)) this.reads.add(slot, frame);
+    this.queued.clear();
   }
 
   /** Adds a frame's own frames, or gives what to wait for. */
@@ -126,6 +137,10 @@ export class RuntimeCode implements Holding {
   close(): void {
     this.cache.clear();
     for (const handle of this.handles) handle.close();
+  }
+
+  private isNew(frame: RuntimeFrame): boolean {
+    return !this.runtime.isGap?.(frame) && !this.touch(frame) && !this.failureOf(frame);
   }
 
   private failureOf(frame: RuntimeFrame): UnnamedCause | undefined {

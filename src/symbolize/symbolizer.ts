@@ -55,7 +55,7 @@ export class Symbolizer {
     return this.fileFrames.wantsLines;
   }
 
-  /** Starts to read the runtime's code in the entries from this one on, which a process has just shown. */
+  /** Queues the reading of the runtime's code in the entries from this one on, which a process has just shown. */
   prefetch(firstEntry: number, process: Process): void {
     const code = this.processCode.codeOf(process);
     for (let entry = firstEntry; code && entry < this.cache.table.size; entry++)

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { YOUNG_SECONDS } from '../../src/capture/sample-ring.js';
+import { YOUNG_SECONDS } from '../../src/symbolize/batch-schedule.js';
 import { scratch, until } from '../support/cli.js';
 import { needsKernel } from '../support/requirements.js';
 import { startService } from './running-service.js';

@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { readDelayMs } from '../../src/capture/sample-ring.js';
 import {
   batchOf,
   CodeMapBuilder,
@@ -11,6 +10,7 @@ import {
   PackedCode,
 } from '../../src/profile/code-map.js';
 import { FrameTable } from '../../src/profile/frame-table.js';
+import { readDelayMs } from '../../src/symbolize/batch-schedule.js';
 import { FrameRun } from '../../src/symbolize/frame-cache.js';
 import { MemoryBudget } from '../../src/symbolize/memory-budget.js';
 import { RuntimeCode } from '../../src/symbolize/runtime-code.js';
@@ -65,6 +65,20 @@ test('under steady churn, the memory for code does not grow', async () => {
     levels.push(budget.usedBytes);
   }
   assert.ok(Math.max(...levels.slice(100)) <= Math.max(...levels.slice(0, 100)), String(levels));
+});
+
+test("an old process's new code waits for its own batch, however often a younger one has the ring read", async () => {
+  const { code, asked } = runtimeCode();
+  const after = async (nowMs, where, isUrgent = false) => {
+    code.prefetch({ type: 4, where, offset: 0, check: 0 }, isUrgent);
+    code.readQueued(4500, nowMs);
+    await new Promise(setImmediate);
+    return asked.splice(0);
+  };
+  assert.deepEqual(
+    [await after(0, 1), await after(500, 2), await after(1000, 3, true), await after(4500, 4)],
+    [[1], [], [3], [2, 4]],
+  );
 });
 
 test("a freed method's address does not lend its name to the next", async () => {

@@ -2,9 +2,10 @@ import { openSync, realpathSync } from 'node:fs';
 import { type Chain, type Lack, lacksOf, mayGainLines, renamed } from '../../analysis/renamed.js';
 import { LATE, withDeadline } from '../../base/deadline.js';
 import { messageOf } from '../../base/errors.js';
+import { O_PATH } from '../../linux/target-files.js';
 import type { FunctionRow } from '../../profile/frames.js';
 import type { Profile } from '../../profile/profile.js';
-import type { Handle } from '../../targets/handles.js';
+import { Handle } from '../../targets/handles.js';
 import { LateFiles } from './late-files.js';
 import type { NameSources } from './sources.js';
 
@@ -37,9 +38,7 @@ export class LateNames {
     const lacks = lacksOf(profile).filter((lack) => lack.buildId && matters(lack) && this.mayHave(lack.buildId));
     if (lacks.length === 0) return profile;
     const chains = new Map<string, Map<number, Chain | undefined>>();
-    // These load the native bindings, which most queries do without.
-    const { O_PATH } = await import('../../linux/target-files.js');
-    const { Handle } = await import('../../targets/handles.js');
+    // Most queries do without a reader.
     const readers = new (await import('../../reader/readers.js')).Readers();
     const read = async (lack: Lack, rank: number) => {
       const found = await withDeadline(this.files.find(lack.buildId ?? '', rank < MAX_ASKED), this.timeoutMs);
