@@ -124,7 +124,7 @@ export class Drains {
     await symbolizer.settle(timeout);
     if (symbolizer.wantsLines) {
       const shares = drain.readsAllLines || snapshots?.length ? undefined : reader.sharesLackingLines(side, samples);
-      await symbolizer.readLines(shares, timeout, drain.lineTimeoutMs);
+      await symbolizer.readLines(shares, timeout, drain.lineTimeoutMs, samples.hasCrash);
     }
     reader.readSide(side, samples);
     for (const snapshot of snapshots ?? []) snapshot.read(reader);

@@ -161,10 +161,13 @@ export class FileFrames {
   }
 
   /** Resolves when the lines that this drain lacks are read, or have stalled. */
-  async readLines(find: Finder, isChosen: (file: CodeFile) => boolean): Promise<void> {
+  async readLines(find: Finder, isChosen: (file: CodeFile) => boolean, isLastChance: boolean): Promise<void> {
     const chosen = [...this.byFile].filter(([file, { lines }]) => lines.hasWanted && isChosen(file));
     await Promise.all(
-      chosen.map(([, { lines }]) => new Promise<void>((resolve) => void lines.readWanted(find, resolve).then(resolve))),
+      chosen.map(
+        ([, { lines }]) =>
+          new Promise<void>((resolve) => void lines.readWanted(find, resolve, isLastChance).then(resolve)),
+      ),
     );
   }
 

@@ -23,7 +23,7 @@ export class LineRequests {
   /** By the function's start. */
   private wanted = new Map<number, NamedRange>();
   private readonly processes = new Set<Process>();
-  private isReading = false;
+  private underWay?: Promise<void>;
 
   /** `keep` returns false if it will take no more. */
   constructor(
@@ -33,7 +33,7 @@ export class LineRequests {
   ) {}
 
   get hasWanted(): boolean {
-    return this.wanted.size > 0 && !this.isReading;
+    return this.wanted.size > 0;
   }
 
   want(range: CodeRange, process: Process, rowOf: () => FunctionRow): void {
@@ -41,11 +41,26 @@ export class LineRequests {
     this.processes.add(process);
   }
 
-  /** Never rejects. It calls `onStall` if it may never end. */
-  async readWanted(find: Finder, onStall: () => void): Promise<void> {
+  /**
+   * Never rejects, and calls `onStall` if it may never end. While an earlier drain's read is under way, it leaves the
+   * functions to a later drain, unless they will not be met again.
+   */
+  async readWanted(find: Finder, onStall: () => void, isLastChance: boolean): Promise<void> {
+    if (isLastChance) await this.underWay;
+    if (this.underWay || !this.hasWanted) return;
+    this.underWay = this.findAndRead(find, onStall);
+    await this.underWay;
+    this.underWay = undefined;
+  }
+
+  endDrain(): void {
+    if (this.wanted.size > 0) this.wanted = new Map();
+    this.processes.clear();
+  }
+
+  private async findAndRead(find: Finder, onStall: () => void): Promise<void> {
     const { file } = this;
     const wanted = [...this.wanted.values()].sort((a, b) => a.range.start - b.range.start);
-    this.isReading = true;
     for await (const mappedFile of find(file, [...this.processes].slice(-MAX_PROCESSES_TRIED).reverse())) {
       let reading: FileReading | undefined;
       try {
@@ -61,12 +76,6 @@ export class LineRequests {
         reading?.close();
       }
     }
-    this.isReading = false;
-  }
-
-  endDrain(): void {
-    if (this.wanted.size > 0) this.wanted = new Map();
-    this.processes.clear();
   }
 
   private async read(reading: FileReading, wanted: NamedRange[]): Promise<void> {

@@ -107,10 +107,16 @@ export class Symbolizer {
   }
 
   /** Reads the lines that the drain lacks. Given the shares of weight that lack each file's, it lets the light files wait. */
-  async readLines(shares: Map<CodeFile, number> | undefined, timeout: Pending, maxMs: number): Promise<void> {
+  async readLines(
+    shares: Map<CodeFile, number> | undefined,
+    timeout: Pending,
+    maxMs: number,
+    hasCrash: boolean,
+  ): Promise<void> {
     const isChosen = shares ? this.lineSchedule.choose(performance.now(), shares) : () => true;
     if (!isChosen) return;
-    await withDeadline(Promise.race([this.fileFrames.readLines(this.findFile, isChosen), timeout.over]), maxMs);
+    const read = this.fileFrames.readLines(this.findFile, isChosen, hasCrash);
+    await withDeadline(Promise.race([read, timeout.over]), maxMs);
     this.last = { fileId: 0 };
     for (const unresolved of this.lackingLines.splice(0)) this.resolve(unresolved, true);
   }
