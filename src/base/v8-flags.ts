@@ -6,11 +6,11 @@ const nodeVersion = Number.parseInt(process.versions.node, 10);
 
 /**
  * These have code optimized only once it is very hot, or else as soon as V8 does by default. From Node 24 a quicker optimizer,
- * Maglev, is always on, and the slower one pays only in loops that run for seconds.
+ * Maglev, is always on, and the slower one does not pay even for the symbols of a large file.
  */
 export function flagsForOptimizing(when: 'late' | 'soon'): string[] {
   if (nodeVersion === 20) return [`--interrupt-budget=${when === 'late' ? 2_000_000 : 135_168}`];
-  if (nodeVersion >= 24 && nodeVersion <= 26) return [when === 'late' ? '--no-turbofan' : '--turbofan'];
+  if (nodeVersion >= 24 && nodeVersion <= 26) return ['--no-turbofan'];
   return nodeVersion <= 26 ? [`--invocation-count-for-turbofan=${when === 'late' ? 600_000 : 3000}`] : [];
 }
 
