@@ -55,7 +55,8 @@ export class Containers {
 
   /** Takes the text of a process's `/proc/PID/cgroup`. All processes of a container get the same object. */
   placeOf(cgroupFileText: string, { pid, comm }: { pid?: number; comm?: string } = {}): Place {
-    const { containerId: id, podUid, machine, unit } = parseCgroups(cgroupFileText);
+    // They are kept for long, and a part of a string keeps all of it alive, so they are copied.
+    const { containerId: id, podUid, machine, unit } = structuredClone(parseCgroups(cgroupFileText));
     if (machine) return { container: machine, isMachine: true, ...(unit && { unit }) };
     if (id === undefined) return unit ? { unit } : NOWHERE;
     let place = this.places.get(id);
