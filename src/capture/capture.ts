@@ -114,7 +114,10 @@ export class Capture {
       onForget: (file) => fileFrames.forget(file),
       onTable: walkerImproved,
     });
-    this.processCode = new ProcessCode(kernel, access, this.files, walkerImproved);
+    this.processCode = new ProcessCode(kernel, access, this.files, () => {
+      walkerImproved();
+      this.samples.readOnSchedule();
+    });
     this.preloader = new Preloader(kernel, handles, this.files, this.processCode);
     this.sides = new Sides(kernel);
     this.files.keepsHold = Boolean(targets.isRecording) && isSelection(targets);

@@ -47,6 +47,7 @@ export class SampleRing {
   private readonly ring: RingBuffer;
   private readonly view: DataView;
   private timer?: NodeJS.Timeout;
+  private isClosed = false;
   /** By the number of swaps before them: the sides that are being filled, or that wait for their drain. */
   private readonly sides = new Map<number, SideSamples>();
   /** For the reading under way: where the last sample of each group of threads is in the ring, and its user stack's segment. */
@@ -90,18 +91,23 @@ export class SampleRing {
     for (const { segments } of this.sides.values()) segments.renumber(copy);
   }
 
+  /** Reads the ring now, and works out anew when to do so next. A process whose runtime has just been found may need that sooner. */
+  readOnSchedule(): void {
+    clearTimeout(this.timer);
+    if (this.isClosed) return;
+    this.listener.beforeReading();
+    this.read();
+    this.readLater();
+  }
+
   close(): void {
+    this.isClosed = true;
     clearTimeout(this.timer);
     this.ring.close();
   }
 
   private readLater(): void {
-    const read = () => {
-      this.listener.beforeReading();
-      this.read();
-      this.readLater();
-    };
-    this.timer = setTimeout(read, this.processCode.readDueCode()).unref();
+    this.timer = setTimeout(() => this.readOnSchedule(), this.processCode.readDueCode()).unref();
   }
 
   private sideOf(epoch: number): SideSamples {

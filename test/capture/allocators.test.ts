@@ -150,7 +150,9 @@ slowTest(
     assert.ok(pooled.weight(/^\[\d+\]python3;\[Python object pools\]$/) > 8 * MIB, pooled.text);
     assert.ok(pooled.weight(/keeps_nothing/) < MIB / 2);
     assert.match(pooled.stderr, /PYTHONMALLOC=malloc/);
-    const plain = await watched(command, { env: { PYTHONMALLOC: 'malloc' } });
+    // Half of these allocations are freed at once, so the default rate would leave too much to chance.
+    const config = 'memleak = { sample_bytes = 4096 }';
+    const plain = await watched(command, { config, env: { PYTHONMALLOC: 'malloc' } });
     assertNear(plain.weight(/;leaks /), 20000 * 446, 10);
     assert.ok(plain.weight(/keeps_nothing/) < MIB / 2);
   },

@@ -186,6 +186,6 @@ slowTest(
     const service = await startService(t, 'general = { aggregation_period = 20 }', { setUp });
     await service.aggregations(1);
     await service.stop();
-    new Stacks(service.stored()).only(/[;.]churn[^;]*_\[p\]/).assertShare(/^(?!.*\[unknown\])/, 80);
+    new Stacks(service.stored()).only(/[;.]churn[^;]*_\[p\]/).assertShare(/^(?!.*\[unknown\])/, 88);
   },
 );
