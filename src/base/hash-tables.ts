@@ -3,12 +3,12 @@
 import { grown } from './typed-arrays.js';
 
 /** It is random, so that no program can choose names or addresses that collide. */
-export const SEED = (Math.random() * 2 ** 30) | 0;
+const SEED = (Math.random() * 2 ** 30) | 0;
 const MAX_LOAD = 0.625;
 /** Strings are copied a word at a time, which may read and write this far past their end. */
-export const WORD_BYTES = 8;
+const WORD_BYTES = 8;
 
-export function mix(hash: number, word: number): number {
+function mix(hash: number, word: number): number {
   const product = Math.imul(hash ^ word, 0x9e3779b1);
   return product ^ (product >>> 15);
 }

@@ -9,6 +9,7 @@ const URGENT_GROWTH_BYTES = 16 << 20;
 /** Most garbage is buffers, which a plain collection frees. V8's own heap is compacted once it has grown by this much. */
 const MIN_HEAP_GROWTH_BYTES = 4 << 20;
 const MIN_BUFFER_BYTES = 16 << 20;
+/** Node 20 takes any options of `gc()` to mean a minor collection. */
 const HAS_LAST_RESORT = Number.parseInt(process.versions.node, 10) >= 24;
 
 const heapBytes = (): number => getHeapStatistics().total_physical_size;
@@ -52,10 +53,7 @@ export class GarbageCollector {
     });
   }
 
-  /**
-   * A plain collection leaves half-empty pages, which add up over an hour, and Node 24 keeps even the empty ones. This
-   * costs two to four times as much.
-   */
+  /** This is dearer than a plain collection, which leaves half-empty pages and on Node 24 keeps even the empty ones. */
   private compact(): void {
     if (HAS_LAST_RESORT) this.collect({ type: 'major', flavor: 'last-resort' });
     else {

@@ -21,6 +21,7 @@ const MIN_UNUSED_SHARE = 1 / 4;
 /** A frame that lacks its name for one of these reasons may have it at a later drain, even if it is not sampled again. */
 const PASSING: UnnamedCause[] = ['not_read_yet', 'slow_target', 'open_files', 'memory_budget', 'reader_failed'];
 
+/** Zero means no cause. It has an entry of its own, because V8 is slow to read an array at a negative index. */
 const CAUSES_BY_NUMBER = [undefined, ...UNNAMED_CAUSES];
 
 export const causeOf = (state: number): UnnamedCause | undefined => CAUSES_BY_NUMBER[state >> STATE.causeShift];

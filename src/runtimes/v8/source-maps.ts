@@ -102,7 +102,10 @@ function segmentsOf(mappings: string, { text, lineStarts }: ScriptText) {
   return { offsets: offsets.view(), fields: fields.view(), misfits };
 }
 
-/** Gives a script's map, if that can be read and describes this very text. */
+/**
+ * Gives a script's map, if that can be read and describes this very text. The text is taken apart from the rest of the
+ * script, so that the map's closures do not keep it in memory.
+ */
 export function sourceMapAt(url: string, { text, ...script }: ScriptText, files?: TargetFiles): SourceMap | undefined {
   const isInline = INLINE.test(url);
   const path = isInline ? script.path : resolve('/', dirname(script.path), pathOfUrl(url));
