@@ -26,7 +26,11 @@ async function serve({
   const madeToken = randomBytes(24).toString('base64url');
   const token = async () => (token_file ? tokenIn(token_file) : madeToken);
   await token();
-  const viewer = await startViewer(listen ?? settings.http.listen ?? DEFAULT_LISTEN, { store: () => store, token });
+  const viewer = await startViewer(listen ?? settings.http.listen ?? DEFAULT_LISTEN, {
+    isStandalone: true,
+    store: () => store,
+    token,
+  });
   // A fixed token outlives this run, so it stays out of the log.
   log.info(`viewer at ${viewer.url}${token_file ? '' : `?token=${madeToken}`}`);
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => viewer.close());

@@ -7,6 +7,7 @@ import type { Detail } from '../profile/detail.js';
 import type { Events } from '../profile/events.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
+import type { DecodedLogs } from './decoded-logs.js';
 import { datesIn, misfitsIn, namesIn } from './folder-listing.js';
 import {
   DATE_NAME,
@@ -70,10 +71,11 @@ export class Catalog {
   private constructor(
     readonly flameDir: string,
     readonly kind: KindName,
+    private readonly logs?: DecodedLogs,
   ) {}
 
-  static async read(flameDir: string, kind: KindName, range: Span = ALL_TIME): Promise<Catalog> {
-    const catalog = new Catalog(flameDir, kind);
+  static async read(flameDir: string, kind: KindName, range: Span = ALL_TIME, logs?: DecodedLogs): Promise<Catalog> {
+    const catalog = new Catalog(flameDir, kind, logs);
     const isNear = (startMs: number, lengthMs: number) =>
       startMs <= range.untilMs && startMs + lengthMs + MAX_WINDOW_MS >= range.fromMs;
     const nearDates = async (folder: string) => {
@@ -192,7 +194,7 @@ export class Catalog {
       }
       if (!names.has(id + STACKS) && !names.has(id + TREE)) continue;
       const path = base + (names.has(id + STACKS) ? STACKS : TREE);
-      const read = () => this.ofOurKind(readWindow(base));
+      const read = () => this.ofOurKind(readWindow(base, this.logs));
       try {
         // A roll-up has the window's times, which spares reading its description.
         const { fromMs, untilMs } = this.windows.get(id) ?? read().span;

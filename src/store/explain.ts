@@ -14,8 +14,9 @@ import { type FunctionRow, JVM_HEAP, OWN_SERVICE, spell } from '../profile/frame
 import { KINDS, type KindName } from '../profile/kinds.js';
 import { type Profile, type Span, sharedMs } from '../profile/profile.js';
 import { Catalog } from './catalog.js';
+import { DecodedLogs } from './decoded-logs.js';
 import { HOUR_MS } from './layout.js';
-import { type Names, PieceLoader, queryStore, RecentWindows } from './query.js';
+import { type Names, PieceLoader, queryStore } from './query.js';
 import { eventsIn } from './service-events.js';
 import { totalsIn } from './timeline.js';
 
@@ -35,7 +36,7 @@ export interface Inquiry {
   filter: Filter;
   own?: string[];
   names?: Names;
-  recent?: RecentWindows;
+  logs?: DecodedLogs;
 }
 
 /** Gives the charges of each window in a range, oldest first. A window that has none stored is decoded. */
@@ -132,7 +133,7 @@ async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }
 async function withFunction(
   flameDir: string,
   candidate: Candidate,
-  { filter, own, names, recent }: Inquiry,
+  { filter, own, names, logs }: Inquiry,
 ): Promise<Candidate> {
   const { fromMs, untilMs } = evidenceSpanOf(candidate);
   const { profile } = await queryStore(flameDir, {
@@ -141,7 +142,7 @@ async function withFunction(
     filter: { ...filter, service: [candidate.service], pids: candidate.pid ? [candidate.pid] : filter.pids },
     detail: { places: true },
     names,
-    recent,
+    logs,
   });
   const name = heaviestCharge(profile.tree, own);
   return { ...candidate, name, ...hottestLineOf(profile.tree, name) };
@@ -171,7 +172,7 @@ async function withAllocator(
 /** Gives nothing for a stall that turns out to be the program's own choice. */
 async function particularsOf(flameDir: string, candidate: Candidate, inquiry: Inquiry): Promise<Candidate | undefined> {
   const { kind, fromMs, untilMs, service, name, pattern } = candidate;
-  const { filter, own, names, recent } = inquiry;
+  const { filter, own, names, logs } = inquiry;
   if (pattern === 'crash') return candidate;
   if ((pattern === 'gc' || name === JVM_HEAP) && inquiry.kinds.includes('alloc'))
     return withAllocator(flameDir, candidate, inquiry);
@@ -190,7 +191,7 @@ async function particularsOf(flameDir: string, candidate: Candidate, inquiry: In
     range,
     filter: { ...filter, service: [service] },
     detail,
-    recent,
+    logs,
   });
   let named = candidate;
   if (names && name.includes('+0x')) {
@@ -201,7 +202,7 @@ async function particularsOf(flameDir: string, candidate: Candidate, inquiry: In
     named = { ...candidate, name: heaviestCharge(profile.tree, own) || name };
   }
   return withParticulars(named, profile, own, async (wakerKind, wakerService) => {
-    const selection = { kind: wakerKind, range, filter: { service: [wakerService] }, names, recent };
+    const selection = { kind: wakerKind, range, filter: { service: [wakerService] }, names, logs };
     return (
       await queryStore(flameDir, { ...selection, detail: { ...detail, places: false, times: wakerKind === 'oncpu' } })
     ).profile;
@@ -238,9 +239,9 @@ export async function explainRange(
     .slice(0, 10 * MAX_FINDINGS)
     .filter(isKept)
     .slice(0, 2 * MAX_FINDINGS);
-  const [candidates, recent]: [Candidate[], RecentWindows] = [[], new RecentWindows()];
+  const [candidates, logs]: [Candidate[], DecodedLogs] = [[], inquiry.logs ?? new DecodedLogs()];
   for (const candidate of chosen.sort((a, b) => a.fromMs - b.fromMs)) {
-    const found = await particularsOf(flameDir, candidate, { ...inquiry, recent });
+    const found = await particularsOf(flameDir, candidate, { ...inquiry, logs });
     if (found) candidates.push(found);
   }
   const all = distinct(candidates.map(withBusyPeer));

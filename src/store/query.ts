@@ -1,4 +1,3 @@
-import { LRUCache } from 'lru-cache';
 import { type Filter, filtered } from '../analysis/filter.js';
 import { ProfileSum, type SizeLimits, spanOf } from '../analysis/profile-sum.js';
 import { sliced } from '../analysis/slice.js';
@@ -11,13 +10,13 @@ import { KINDS, type KindName, type TypeName } from '../profile/kinds.js';
 import { formatSpan } from '../profile/local-time.js';
 import { type CapturedProfile, emptyProfile, inWholeSlots, type Profile, type Span } from '../profile/profile.js';
 import { Catalog, type Piece, spansIn } from './catalog.js';
+import type { DecodedLogs } from './decoded-logs.js';
 import type { WindowSpan } from './roll-up-file.js';
 
 /** A tree of this many frames takes about 50 MB. */
 const QUERY_LIMITS: SizeLimits = { frames: 2_000_000, processes: 50_000 };
 /** Of the table that pieces share while they are read one by one. */
 const MAX_SHARED_FRAMES = 100_000;
-const MAX_RECENT_WINDOWS = 6;
 const WAKERS_AHEAD_MS = 10 * 60_000;
 
 /** Of the windows whose times or wakers are read without being asked for. */
@@ -38,26 +37,16 @@ export interface Selection {
   names?: Names;
   /** Takes each window whole or not at all, even where its times are kept. */
   inWholeWindows?: boolean;
-  /** Keeps the windows at the range's edges for later queries, with all their detail. */
-  recent?: RecentWindows;
-}
-
-/** It serves many short queries in the order of time, which would each decode the same few windows. */
-export class RecentWindows {
-  private readonly windows = new LRUCache<string, Promise<CapturedProfile>>({ max: MAX_RECENT_WINDOWS });
-
-  load(piece: Piece): Promise<CapturedProfile> {
-    const profile =
-      this.windows.get(piece.path) ?? piece.load(new CallTree(), { places: true, times: true, wakes: true });
-    this.windows.set(piece.path, profile);
-    return profile;
-  }
+  /** Keeps the windows that are read, for later queries. */
+  logs?: DecodedLogs;
 }
 
 /** Gives nothing if the window is damaged. */
-async function loadWindow(catalog: Catalog, id: string, into: CallTree, detail: Detail, recent?: RecentWindows) {
-  const piece = catalog.ownPieceOf(id);
-  return piece && (recent?.load(piece) ?? piece.load(into, detail)).catch(() => undefined);
+async function loadWindow(catalog: Catalog, id: string, into: CallTree, detail: Detail) {
+  return catalog
+    .ownPieceOf(id)
+    ?.load(into, detail)
+    .catch(() => undefined);
 }
 
 export interface Answer {
@@ -93,16 +82,14 @@ async function queryKind(flameDir: string, selection: Selection & { kind: KindNa
   };
   const slotMs = inWholeWindows ? 0 : KINDS[kind].slotMs;
   const range = slotMs > 0 ? inWholeSlots(selection.range, slotMs) : selection.range;
-  const catalog = await Catalog.read(flameDir, kind, {
-    ...range,
-    untilMs: range.untilMs + (detail.wakes ? detail.wakersAheadMs : 0),
-  });
+  const untilMs = range.untilMs + (detail.wakes ? detail.wakersAheadMs : 0);
+  const catalog = await Catalog.read(flameDir, kind, { ...range, untilMs }, selection.logs);
   const storedMs = catalog.windowsIn(range).reduce((sum, { fromMs, untilMs }) => sum + untilMs - fromMs, 0);
   if (detail.isOptional && storedMs > MAX_OPTIONAL_MS) Object.assign(detail, { times: false, wakes: false });
   const { slices, slicedIds, hasCoarseEdges } =
     KINDS[kind].isLevel && !selection.inWholeWindows
       ? await snapshotsAtEdges(catalog, range, detail)
-      : await edgesOf(catalog, range, slotMs, detail, selection.recent);
+      : await edgesOf(catalog, range, slotMs, detail);
   const wanted = catalog.windowsIn(range, slices.length === 0).filter(({ id }) => !slicedIds.has(id));
   const prefer = detail.times || detail.wakes ? 'detail' : 'roll-ups';
   const { sum, windows } = await mergeWindows(
@@ -114,7 +101,7 @@ async function queryKind(flameDir: string, selection: Selection & { kind: KindNa
   );
   const merged = new Set(windows.map(({ id }) => id));
   for (const { id, profile } of slices) if (!merged.has(id)) sum.add(profile, { adopt: true });
-  if (sum.profile.span && detail.wakes) await addLaterWakes(catalog, sum, sum.profile.span, detail, selection.recent);
+  if (sum.profile.span && detail.wakes) await addLaterWakes(catalog, sum, sum.profile.span, detail);
 
   const { warnings } = catalog;
   // Names tell which waits are idle.
@@ -137,7 +124,7 @@ async function queryKind(flameDir: string, selection: Selection & { kind: KindNa
 }
 
 /** The part in the range of each window that reaches out of it, where its times are kept. */
-async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: Detail, recent?: RecentWindows) {
+async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: Detail) {
   const slices: { id: string; profile: CapturedProfile }[] = [];
   const frames = new FrameTable();
   let hasCoarseEdges = false;
@@ -146,7 +133,7 @@ async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: De
     if (startMs >= range.untilMs || untilMs <= range.fromMs || (startMs >= range.fromMs && untilMs <= range.untilMs))
       continue;
     // If it is damaged and wanted, the merge says so.
-    const whole = await loadWindow(catalog, id, new CallTree(frames), { ...detail, times: true }, recent);
+    const whole = await loadWindow(catalog, id, new CallTree(frames), { ...detail, times: true });
     if (whole?.times) slices.push({ id, profile: sliced(whole, range, detail.times) });
     else hasCoarseEdges = true;
   }
@@ -186,16 +173,10 @@ async function snapshotsAtEdges(catalog: Catalog, range: Span, detail: Detail): 
   return { slices, slicedIds, hasCoarseEdges };
 }
 
-async function addLaterWakes(
-  catalog: Catalog,
-  sum: ProfileSum,
-  { untilMs }: Span,
-  detail: Detail,
-  recent?: RecentWindows,
-): Promise<void> {
+async function addLaterWakes(catalog: Catalog, sum: ProfileSum, { untilMs }: Span, detail: Detail): Promise<void> {
   for (const window of catalog.windows.values()) {
     if (window.fromMs < untilMs || window.fromMs > untilMs + (detail.wakersAheadMs ?? 0)) continue;
-    const later = await loadWindow(catalog, window.id, new CallTree(), { ...detail, times: false }, recent);
+    const later = await loadWindow(catalog, window.id, new CallTree(), { ...detail, times: false });
     if (later) sum.addWaitsBegunBefore(later, untilMs);
   }
 }

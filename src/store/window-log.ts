@@ -18,6 +18,7 @@ const HEAD = { descriptionBytes: 0, stacksBytes: 4, checksum: 8, bytes: 12 };
 export interface LogRecord {
   description: LogDescription;
   stacks: Buffer;
+  checksum: number;
 }
 
 export function encodeRecord(aggregation: Aggregation, totals: Totals, encoder: StackEncoder): Buffer {
@@ -39,13 +40,10 @@ export function recordsIn(file: Buffer): LogRecord[] | undefined {
   for (let at = LOG_START.length; at + HEAD.bytes < file.length; ) {
     const stacksAt = at + HEAD.bytes + file.readUInt32LE(at + HEAD.descriptionBytes);
     const end = stacksAt + file.readUInt32LE(at + HEAD.stacksBytes);
-    const isWhole =
-      end <= file.length &&
-      stacksAt < end &&
-      crc32(file.subarray(at + HEAD.bytes, end)) === file.readUInt32LE(at + HEAD.checksum);
-    if (!isWhole) break;
+    const checksum = file.readUInt32LE(at + HEAD.checksum);
+    if (end > file.length || stacksAt === end || crc32(file.subarray(at + HEAD.bytes, end)) !== checksum) break;
     const description = parseRecord(LOG_DESCRIPTION, gunzipStored(file.subarray(at + HEAD.bytes, stacksAt)).toString());
-    records.push({ description, stacks: file.subarray(stacksAt, end) });
+    records.push({ description, stacks: file.subarray(stacksAt, end), checksum });
     at = end;
   }
   if (records.length === 0) throw new FormatError('it has no whole record');

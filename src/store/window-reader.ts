@@ -10,6 +10,7 @@ import type { Detail } from '../profile/detail.js';
 import { addEvents, type Events, noEvents } from '../profile/events.js';
 import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
+import type { DecodedLogs } from './decoded-logs.js';
 import { DESCRIPTION, JOURNAL, STACKS, TREE } from './layout.js';
 import { partsInJournal, readFirstTreeFile, readTreePart } from './packed/tree-file.js';
 import { describes, PART, type PartRecord, parseRecord } from './records.js';
@@ -30,7 +31,7 @@ export interface StoredWindow {
 }
 
 /** Reads the window at a path without an ending. The service may be writing or closing it meanwhile. */
-export function readWindow(path: string): StoredWindow {
+export function readWindow(path: string, logs?: DecodedLogs): StoredWindow {
   const description = readUnlessMissing(path + DESCRIPTION);
   if (description) {
     const record = parseRecord(PART, description.toString());
@@ -42,7 +43,7 @@ export function readWindow(path: string): StoredWindow {
       totals: record.totals,
       events: record.profile.events,
       charged: () => chargedProfileOf(record),
-      load: (into, detail) => loadPart(path, record, into, detail),
+      load: (into, detail) => loadPart(path, record, into, detail, logs),
     };
   }
   const file = readUnlessMissing(path + TREE);
@@ -50,7 +51,7 @@ export function readWindow(path: string): StoredWindow {
   if (records)
     return openWindow(
       records.map(({ description }) => description),
-      async (into, detail) => sumOfRecords(records, into, detail),
+      async (into, detail) => sumOfRecords(records, into, detail, logs),
     );
   const parts = partsInJournal(readStored(path + JOURNAL).toString(), readStored(path + STACKS));
   return openWindow(parts, async (into, detail) => {
@@ -90,7 +91,11 @@ function readUnlessMissing(path: string): Buffer | undefined {
   }
 }
 
-function sumOfRecords(records: LogRecord[], into: CallTree, detail: Detail): CapturedProfile {
+function sumOfRecords(records: LogRecord[], into: CallTree, detail: Detail, logs?: DecodedLogs): CapturedProfile {
+  if (logs && !detail.snapshots)
+    return sumOfAggregations(logs.aggregationsOf(records), detail, into, () =>
+      logs.mappingTo(into.frames, detail.places),
+    );
   const { fromMs = 0, untilMs = Infinity } = detail.snapshots ?? {};
   const needed = records.filter(({ description }, index) => index === 0 || description.profile.span.untilMs <= untilMs);
   const aggregations = aggregationsOf(needed, into.frames, detail.places);
@@ -102,7 +107,13 @@ function sumOfRecords(records: LogRecord[], into: CallTree, detail: Detail): Cap
 }
 
 /** If it fails, no weight has been added. */
-function readTree(path: string, record: PartRecord, tree: CallTree, detail: Detail): CapturedProfile {
+function readTree(
+  path: string,
+  record: PartRecord,
+  tree: CallTree,
+  detail: Detail,
+  logs?: DecodedLogs,
+): CapturedProfile {
   const { version, profile, totals } = record;
   const file = readStored(path + TREE);
   if (version === 1)
@@ -112,7 +123,7 @@ function readTree(path: string, record: PartRecord, tree: CallTree, detail: Deta
   const { kind, span } = records[0]?.description.profile ?? {};
   if (records.length !== totals.points.length || kind !== profile.kind || span?.fromMs !== profile.span.fromMs)
     throw new FormatError('it does not hold these aggregations');
-  return { ...sumOfRecords(records, tree, detail), buildIds: profile.buildIds };
+  return { ...sumOfRecords(records, tree, detail, logs), buildIds: profile.buildIds };
 }
 
 /** Reads what a record describes from the `.tree` file, or else from the folded text. */
@@ -121,9 +132,10 @@ export async function loadPart(
   record: PartRecord,
   tree: CallTree,
   detail: Detail,
+  logs?: DecodedLogs,
 ): Promise<CapturedProfile> {
   try {
-    return readTree(path, record, tree, detail);
+    return readTree(path, record, tree, detail, logs);
   } catch (error) {
     log.debug(`cannot use the tree of the window from ${record.profile.span.fromMs}: ${messageOf(error)}`);
   }

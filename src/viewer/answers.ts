@@ -2,9 +2,9 @@
 
 import { adviceOnNames } from '../analysis/advice.js';
 import { overlapOf, type Subject, shapedSubject } from '../analysis/comparison.js';
-import { describeFilter, type Filter, filtered } from '../analysis/filter.js';
+import { describeFilter, type Filter, filtered, picksProcesses } from '../analysis/filter.js';
 import { framesOfFunction, stacksHolding, withoutLine } from '../analysis/neighbours.js';
-import { describeShape } from '../analysis/shape.js';
+import { describeShape, type Shape } from '../analysis/shape.js';
 import type { Totals } from '../analysis/totals.js';
 import { UsageError } from '../base/errors.js';
 import type { Detail } from '../profile/detail.js';
@@ -14,7 +14,7 @@ import { parseDuration } from '../profile/time-text.js';
 import { rateOf } from '../profile/units.js';
 import { nameMatcher } from '../render/flame-graph.js';
 import { TimeBins } from '../render/time-bins.js';
-import { viewOf } from '../render/view.js';
+import { type ProfileView, viewOf } from '../render/view.js';
 import { type Answers, DEFAULT_LAST } from './api.js';
 import type { Query } from './query.js';
 import { fineTotalsOf, stepFor, timelineOf } from './timeline.js';
@@ -93,15 +93,37 @@ export async function subjectOf(source: Source, query: Query, detail: Detail): P
   return overlap?.isWhole ? { profile } : { profile, before, byShare: source.fixed?.byShare };
 }
 
+/** The last view of each profile that is still kept. */
+const lastViews = new WeakMap<Profile, { key: string; view: ProfileView; advice?: string }>();
+
+function rememberedView(subject: Subject, shape: Shape, isInverted: boolean): { view: ProfileView; advice?: string } {
+  const { profile, before } = subject;
+  const [key, known] = [JSON.stringify([shape, isInverted]), before ? undefined : lastViews.get(profile)];
+  if (known?.key === key) return known;
+  const advice = profile.host && adviceOnNames(profile);
+  const made = { key, advice, view: viewOf(shapedSubject(subject, shape), isInverted, shape.own) };
+  if (!before) lastViews.set(profile, made);
+  return made;
+}
+
 export async function profile(source: Source, query: Query): Promise<Answers['profile']> {
   const shape = query.shape();
   const subject = await subjectOf(source, query, { places: shape.lines, wakes: shape.wakers });
-  const advice = subject.profile.host && adviceOnNames(subject.profile);
+  const { view, advice } = rememberedView(subject, shape, !!query.get('inverted'));
   if (advice) query.warnings.push(advice);
   if (shape.wakers && subject.profile.wakes?.count === 0)
     query.warnings.push('no wait as long as offcpu.long_wait_ms ended here, so there are no wakers');
-  const view = viewOf(shapedSubject(subject, shape), !!query.get('inverted'), shape.own);
   return { view, notes: [...describeFilter(query.filter()), ...describeShape(shape)] };
+}
+
+/** Works out the graph that a page which opens with this query will ask for, if it is one that the source keeps. */
+export async function opening(source: Source, query: Query): Promise<Answers['newest']> {
+  const kind = query.kind((await source.kinds())[0]);
+  const stored = await source.spanOf(kind);
+  const ranges = stored && rangesOf(query, stored, KINDS[kind].slotMs || 1);
+  const isKept = !query.get('wakers') && !picksProcesses(query.filter()) && !query.filter().hideIdle;
+  if (ranges && !ranges.baseline && isKept) await profile(source, query.selecting(kind, ranges.selected));
+  return { untilMs: stored?.untilMs };
 }
 
 export async function activity(source: Source, query: Query): Promise<Answers['activity']> {

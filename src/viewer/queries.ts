@@ -15,11 +15,12 @@ import { localClock, localDate } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
 import type { Ending } from '../render/outputs.js';
 import { Catalog } from '../store/catalog.js';
+import { DecodedLogs } from '../store/decoded-logs.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
 import { type Names, piecesIn, queryStore } from '../store/query.js';
 import { levelsOf, totalsIn } from '../store/timeline.js';
 import type { NameSources } from '../symbolize/debug-files/sources.js';
-import { activity, newest, profile, type Source, subjectOf, timeline } from './answers.js';
+import { activity, newest, opening, profile, type Source, subjectOf, timeline } from './answers.js';
 import { type Answers, MAX_DETAILED_MS, type Route } from './api.js';
 import { functionAnswer } from './function-answer.js';
 import { Query } from './query.js';
@@ -44,7 +45,8 @@ export interface ViewedStore {
 }
 
 export interface QueryRequest extends ViewedStore {
-  route: Route | 'download';
+  /** `opening` works out the graph that a page with this query will ask for, so that it is ready. */
+  route: Route | 'download' | 'opening';
   query: string;
 }
 
@@ -55,11 +57,12 @@ export interface QueryResponse {
 }
 
 const recentRanges = new RecentRanges();
+const logs = new DecodedLogs();
 
 function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source {
   const catalogs = new Map<KindName, Catalog>();
   const catalogOf = async (kind: KindName, range: Span) => {
-    const catalog = catalogs.get(kind) ?? (await Catalog.read(flameDir, kind, range));
+    const catalog = catalogs.get(kind) ?? (await Catalog.read(flameDir, kind, range, logs));
     catalogs.set(kind, catalog);
     return catalog;
   };
@@ -84,14 +87,14 @@ function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source 
         yield* piecesIn(await catalogOf(type, range), range, { times: true }, prefer);
         return;
       }
-      yield (await queryStore(flameDir, { kind: type, range, filter: {}, detail: { times: true, isOptional: true } }))
-        .profile;
+      const detail = { times: true, isOptional: true };
+      yield (await queryStore(flameDir, { kind: type, range, filter: {}, detail, logs })).profile;
     },
     async read(kind, range, filter, { places, ...rest }) {
       if (!range) throw new UsageError('from or until is needed');
       const isWanted = (row: FunctionRow) => wantsPlaces(places, row) || wantsPlaces(names?.wantsAddresses, row);
       const detail = { ...rest, places: places === true || isWanted };
-      const selection = { kind, range, filter, detail, names };
+      const selection = { kind, range, filter, detail, names, logs };
       const isPlain = typeof places !== 'function' && !rest.times && !rest.wakes;
       const answer = await (isPlain ? recentRanges.query(flameDir, selection) : queryStore(flameDir, selection));
       warnings.push(...answer.warnings);
@@ -114,6 +117,7 @@ async function findings(flameDir: string, query: Query, names?: Names): Promise<
     filter: { ...query.filter(), hideIdle: false },
     own: query.shape().own,
     names,
+    logs,
   };
   const { findings, events, warnings } = await explainRange(flameDir, inquiry);
   query.warnings.push(...warnings);
@@ -173,7 +177,7 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
   try {
     useZone(query.get('zone'));
     const wantsNames = sources && process.platform === 'linux' && !['timeline', 'activity', 'newest'].includes(route);
-    const wantsAllLines = route !== 'profile' || !!(query.get('lines') ?? query.get('focus'));
+    const wantsAllLines = !['profile', 'opening'].includes(route) || !!(query.get('lines') ?? query.get('focus'));
     const names = wantsNames
       ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(
           sources,
@@ -185,7 +189,7 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
     if (route === 'download') return await download(flameDir, source, query);
     const answer = await (route === 'findings'
       ? findings(flameDir, query, names)
-      : { timeline, profile, activity, newest, function: functionAnswer }[route](source, query));
+      : { timeline, profile, opening, activity, newest, function: functionAnswer }[route](source, query));
     return await respond(200, { 'Content-Type': 'application/json' }, [
       JSON.stringify({ ...answer, warnings: query.warnings }),
     ]);

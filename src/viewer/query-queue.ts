@@ -4,8 +4,6 @@ import type { QueryRequest, QueryResponse } from './queries.js';
 
 const MAX_WAITING = 16;
 const TIMEOUT_MS = 60_000;
-/** The process ends after this long without a query, so a viewer that nobody is looking at costs nothing. */
-const IDLE_MS = 60_000;
 
 /** Runs the viewer's queries one at a time, away from the process that captures. */
 export class QueryQueue {
@@ -20,6 +18,13 @@ export class QueryQueue {
   private idleTimer?: NodeJS.Timeout;
   private isClosed = false;
 
+  /** The process ends after `idleMs` without a query, and what it has decoded goes with it. */
+  constructor(private readonly idleMs: number) {}
+
+  get isBusy(): boolean {
+    return this.waiting > 0;
+  }
+
   get isFull(): boolean {
     return this.waiting >= MAX_WAITING;
   }
@@ -29,7 +34,7 @@ export class QueryQueue {
     this.waiting++;
     clearTimeout(this.idleTimer);
     return this.inTurn(() => (isWanted() && !this.isClosed ? this.process.ask(request) : undefined)).finally(() => {
-      if (--this.waiting === 0) this.idleTimer = setTimeout(() => this.process.stop(), IDLE_MS).unref();
+      if (--this.waiting === 0) this.idleTimer = setTimeout(() => this.process.stop(), this.idleMs).unref();
     });
   }
 

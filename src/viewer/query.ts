@@ -58,6 +58,15 @@ export class Query {
     return { frames, group, wakers, own: this.all('own'), lines: !!this.get('lines'), focus: this.get('focus') };
   }
 
+  /** The same for a kind and a range that have been worked out. */
+  selecting(kind: TypeName, { fromMs, untilMs }: Span): Query {
+    const parameters = new URLSearchParams(this.parameters);
+    parameters.set('type', kind);
+    parameters.set('from', new Date(fromMs).toISOString());
+    parameters.set('until', new Date(untilMs).toISOString());
+    return new Query(parameters.toString());
+  }
+
   private all(name: Parameter): string[] {
     return this.parameters.getAll(name).filter(Boolean);
   }

@@ -14,6 +14,8 @@ import { QueryQueue } from './query-queue.js';
 
 const MAX_CONNECTIONS = 64;
 const IDLE_TIMEOUT_MS = 120_000;
+/** How long the processes for queries stay without one. In the service, a viewer that nobody is looking at costs nothing. */
+const QUERIES_IDLE_MS = { inService: 60_000, standalone: 30 * 60_000 };
 
 const HEADERS = {
   'Content-Security-Policy':
@@ -47,8 +49,10 @@ const REFUSAL =
   'the viewer needs its token: open the URL that `stackprobe serve` printed, or send the one in http.token_file as ' +
   '"Authorization: Bearer TOKEN". On the host itself, or through SSH, a user who may read the store needs none.\n';
 
-/** These are asked for at each request, as a reload may change them. */
 export interface ViewerOptions {
+  /** Someone has started it in order to look, so it reads the last hour before it is asked to. */
+  isStandalone?: boolean;
+  /** This and the token are asked for at each request, as a reload may change them. */
   store(): ViewedStore;
   token(): Promise<string | undefined>;
 }
@@ -69,6 +73,12 @@ function isOwnHost(header: string | undefined, listenHost: string | undefined): 
 
 function send(response: ServerResponse, status: number, body: string, type = 'text/plain'): void {
   response.writeHead(status, { ...HEADERS, 'Content-Type': `${type}; charset=utf-8`, Allow: 'GET, HEAD' }).end(body);
+}
+
+/** A page's first queries come only once its script has loaded. By then their processes have started, and its graph is under way. */
+function prepareForPage([main, side]: QueryQueue[], store: ViewedStore, query: string): void {
+  if (!main.isBusy) main.run({ ...store, route: 'opening', query }, () => true).catch(() => {});
+  if (!side.isBusy) side.run({ ...store, route: 'newest', query: '' }, () => true).catch(() => {});
 }
 
 async function answer(
@@ -92,18 +102,17 @@ async function answer(
   if (tokenInUrl !== undefined && path === '/')
     return send(response.setHeader('Location', query ? `./?${query}` : './'), 303, '');
 
+  const isFromOtherSite =
+    request.headers['sec-fetch-site'] === 'cross-site' && request.headers['sec-fetch-dest'] !== 'document';
   const asset = ASSETS.get(path);
   const route = ROUTES.find((name) => path === `/api/${name}`);
   if (request.method !== 'GET' && request.method !== 'HEAD') return send(response, 405, 'the viewer is read-only\n');
-  // The page's first query comes once its script has loaded, and by then the process for it has started.
-  if (path === '/' && !queues[0].isFull)
-    queues[0].run({ ...store, route: 'newest', query: '' }, () => true).catch(() => {});
+  if (path === '/' && !isFromOtherSite) prepareForPage(queues, store, query);
   if (asset) return send(response, 200, asset[1](), asset[0]);
   if (!route) return send(response, 404, 'there is no such page\n');
-  if (request.headers['sec-fetch-site'] === 'cross-site' && request.headers['sec-fetch-dest'] !== 'document') {
-    return send(response, 403, 'other sites may not query the viewer\n');
-  }
-  const queries = queues[Number(SIDE_ROUTES.includes(route))];
+  if (isFromOtherSite) return send(response, 403, 'other sites may not query the viewer\n');
+  const queries =
+    queues[Number(SIDE_ROUTES.includes(route) || (route === 'timeline' && queues[0].isBusy && !queues[1].isBusy))];
   if (queries.isFull) return send(response, 503, 'too many queries are waiting; try again in a moment\n');
 
   const result = await queries.run({ ...store, route, query }, () => !request.socket.destroyed);
@@ -122,7 +131,7 @@ async function answer(
 /** Serves the viewer at `HOST:PORT`. */
 export async function startViewer(listen: string, options: ViewerOptions): Promise<Viewer> {
   const address = parseListenAddress(listen);
-  const queues = [new QueryQueue(), new QueryQueue()];
+  const queues = [0, 1].map(() => new QueryQueue(QUERIES_IDLE_MS[options.isStandalone ? 'standalone' : 'inService']));
   const server = createServer((request, response) => {
     if (!isOwnHost(request.headers.host, address?.host)) {
       return send(
@@ -145,6 +154,7 @@ export async function startViewer(listen: string, options: ViewerOptions): Promi
     });
   });
 
+  if (options.isStandalone) prepareForPage(queues, options.store(), '');
   const bound = server.address() as AddressInfo;
   const url = `http://${bound.address.includes(':') ? `[${bound.address}]` : bound.address}:${bound.port}/`;
   if (!/^(127\.|::1$)/.test(bound.address))

@@ -85,8 +85,8 @@ export function showFunctionTables(view: ProfileView, state: UrlState): void {
   const isListed = state.get('search').trim() ? nameMatcher(state.get('search')) : () => true;
   const changes = view.comparison?.changes.filter(({ name }) => isListed(name));
   const box = byId('tables');
-  const scrolled = [...box.children].map((scroller) => scroller.scrollTop);
+  // Reading or setting a position makes the browser lay the page out at once.
+  const scrolled = state.get('function') ? [...box.children].map((scroller) => scroller.scrollTop) : [];
   refill(box, changes ? changeTables(view, changes, state) : [weightsTable(view, state, isListed)]);
-  for (const [index, scroller] of [...box.children].entries())
-    scroller.scrollTop = state.get('function') ? (scrolled[index] ?? 0) : 0;
+  for (const [index, top] of scrolled.entries()) box.children[index]?.scrollTo({ top });
 }

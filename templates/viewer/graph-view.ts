@@ -10,6 +10,8 @@ const ROW_HEIGHT = 19;
 const MIN_FRAME_WIDTH = 1.5;
 /** d3 makes five elements of each frame. */
 const MAX_FRAMES = 2000;
+/** Rows are drawn this far below the window's edge, so that a little scrolling needs no new drawing. */
+const SPARE_ROWS = 12;
 
 interface Frame {
   index: number;
@@ -32,15 +34,47 @@ function fillOf({ graph, kind, matches }: Shown): (frame: { data: Frame }) => st
   return ({ data: { index } }) => (index > 0 && matches[graph.nameIds[index]] ? MATCH_COLOUR : colourOf(index));
 }
 
-/** The flame graph, root on top. Only the frames wide enough to see are handed to d3, so a large one stays quick. */
+/** The zoomed frame's callers, that frame, and its widest callees, in the graph's order. */
+function wideFrames({ depths, totals }: FlameGraph, zoomed: number, width: number): number[] {
+  const callers = [zoomed];
+  for (let frame = zoomed; frame >= 0; frame--) if (depths[frame] < depths[callers[0]]) callers.unshift(frame);
+  const callees: number[] = [];
+  for (let frame = zoomed + 1; depths[frame] > depths[zoomed]; frame++) {
+    if (totals[frame] * width >= MIN_FRAME_WIDTH * totals[zoomed]) callees.push(frame);
+  }
+  const widest = callees.sort((a, b) => totals[b] - totals[a] || a - b).slice(0, MAX_FRAMES);
+  return [...callers, ...widest.sort((a, b) => a - b)];
+}
+
+/** Makes the tree that d3 takes. The zoomed frame's callers are as wide as it is. */
+function linkedFrames(graph: FlameGraph, indexes: number[], zoomed: number, width: number): Frame[] {
+  const { names, nameIds, depths, totals } = graph;
+  const path: Frame[] = [];
+  return indexes.map((index) => {
+    const [parent, value] = [path[depths[index] - 1], totals[Math.max(index, zoomed)]];
+    const name = fittedLabel(names[nameIds[index]], (width * value) / totals[zoomed]);
+    path[depths[index]] = { index, name, value, parent, children: [] };
+    parent?.children.push(path[depths[index]]);
+    return path[depths[index]];
+  });
+}
+
+/**
+ * The flame graph, root on top. Only the frames wide enough to see are handed to d3, and those far below the window's edge
+ * only once the page is scrolled toward them, so a large one stays quick.
+ */
 export class GraphView {
   private readonly box = byId('graph');
   private shown?: Shown;
   private keys: number[] = [];
   private cursor?: Frame;
+  private drawn = { width: 0, rows: Infinity };
 
   constructor(private readonly onZoom: (key: string) => void) {
-    onResize(this.box, () => this.draw());
+    onResize(this.box, () => this.box.clientWidth === this.drawn.width || this.draw());
+    for (const event of ['scroll', 'resize'])
+      addEventListener(event, () => this.rowsInView() > this.drawn.rows && this.drawAllRows(), { passive: true });
+    addEventListener('beforeprint', () => this.drawAllRows());
     // Caught on the way down, before d3 would zoom by itself.
     this.box.addEventListener('click', (event) => this.onClick(event), { capture: true });
     this.box.addEventListener('keydown', (event) => this.onKey(event));
@@ -58,8 +92,20 @@ export class GraphView {
     return frameOfZoom(this.keys, shown.zoom);
   }
 
-  private draw(): void {
+  private rowsInView(): number {
+    return (innerHeight - this.box.getBoundingClientRect().top) / ROW_HEIGHT;
+  }
+
+  private drawAllRows(): void {
+    if (this.drawn.rows !== Infinity) this.draw(Infinity, this.cursor?.index);
+  }
+
+  private draw(
+    wantedRows = Math.max(innerHeight / ROW_HEIGHT, this.rowsInView()) + SPARE_ROWS,
+    cursorAt?: number,
+  ): void {
     const width = this.box.clientWidth;
+    this.drawn = { width, rows: Infinity };
     if (!this.shown?.graph.totals[0] || width === 0) {
       this.box.replaceChildren();
       byId('frame-details').replaceChildren();
@@ -67,9 +113,15 @@ export class GraphView {
     }
     const { graph, zoom } = this.shown;
     const zoomed = frameOfZoom(this.keys, zoom);
-    const { root, top } = this.visibleFrames(graph, zoomed, width);
+    const indexes = wideFrames(graph, zoomed, width);
+    const rows = 1 + indexes.reduce((most, index) => Math.max(most, graph.depths[index]), 0);
+    const lastRow = Math.max(wantedRows, graph.depths[zoomed] + 1);
+    if (rows > lastRow) this.drawn.rows = lastRow;
+    const drawnIndexes = indexes.filter((index) => graph.depths[index] < lastRow);
+    const frames = linkedFrames(graph, drawnIndexes, zoomed, width);
     const chart = flamegraph<Frame>()
       .width(width)
+      .height((rows + 2) * ROW_HEIGHT)
       .cellHeight(ROW_HEIGHT)
       .inverted(true)
       .transitionDuration(0)
@@ -77,38 +129,14 @@ export class GraphView {
       .color(fillOf(this.shown))
       .onHover(({ data }) => byId('frame-details').replaceChildren(describeFrame(graph, data.index)));
     this.box.replaceChildren();
-    chart(select(this.box).datum(root));
+    chart(select(this.box).datum(frames[0]));
     this.frames().classed('caller', ({ data }) => data.index < zoomed);
     // Most frames are too narrow for a label, and laying out their empty ones would be most of the work.
     this.frames()
       .filter(({ data }) => data.name === '')
       .select('foreignObject')
       .remove();
-    this.moveCursor(top);
-  }
-
-  private visibleFrames(
-    { names, nameIds, depths, totals }: FlameGraph,
-    zoomed: number,
-    width: number,
-  ): { root: Frame; top: Frame } {
-    const path: Frame[] = [];
-    const add = (index: number, value: number) => {
-      const parent = path[depths[index] - 1];
-      const name = fittedLabel(names[nameIds[index]], (width * value) / totals[zoomed]);
-      path[depths[index]] = { index, name, value, parent, children: [] };
-      parent?.children.push(path[depths[index]]);
-    };
-    const callers = [zoomed];
-    for (let frame = zoomed; frame >= 0; frame--) if (depths[frame] < depths[callers[0]]) callers.unshift(frame);
-    for (const frame of callers) add(frame, totals[zoomed]);
-    const callees: number[] = [];
-    for (let frame = zoomed + 1; depths[frame] > depths[zoomed]; frame++) {
-      if (totals[frame] * width >= MIN_FRAME_WIDTH * totals[zoomed]) callees.push(frame);
-    }
-    const widest = callees.sort((a, b) => totals[b] - totals[a] || a - b).slice(0, MAX_FRAMES);
-    for (const frame of widest.sort((a, b) => a - b)) add(frame, totals[frame]);
-    return { root: path[0], top: path[depths[zoomed]] };
+    this.moveCursor(frames.find(({ index }) => index === (cursorAt ?? zoomed)));
   }
 
   private frames() {
@@ -133,6 +161,7 @@ export class GraphView {
   }
 
   private onKey(event: KeyboardEvent): void {
+    if (event.key === 'ArrowDown') this.drawAllRows();
     const { cursor } = this;
     if (!cursor || event.altKey || event.ctrlKey || event.metaKey) return;
     const siblings = cursor.parent?.children ?? [];

@@ -7,6 +7,7 @@ declare module 'd3-flame-graph' {
   interface Chart<Data> {
     (selection: Selection<HTMLElement, Data, null, undefined>): void;
     width(pixels: number): this;
+    height(pixels: number): this;
     cellHeight(pixels: number): this;
     inverted(rootOnTop: boolean): this;
     transitionDuration(ms: number): this;

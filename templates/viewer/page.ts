@@ -103,8 +103,10 @@ export class Page {
       state.write({ at: new Date(ranges.atMs).toISOString() }, 'replaceState');
       entry.query = new URLSearchParams(timelineParameters()).toString();
     }
-    this.showTimeline(timeline);
-    if (!ranges && this.backend.part === 'search') return this.showWarnings(timeline.warnings);
+    if (!ranges && this.backend.part === 'search') {
+      this.showTimeline(timeline);
+      return this.showWarnings(timeline.warnings);
+    }
 
     const filters: Pairs = [...state.pick(FILTER_PARAMETERS.slice(1)), ['type', kind]];
     const zone: Pairs = [['zone', Intl.DateTimeFormat().resolvedOptions().timeZone]];
@@ -116,6 +118,7 @@ export class Page {
       ...state.pick(['inverted']),
     ];
     const asked = this.ask('profile', selection);
+    this.showTimeline(timeline);
     if (this.backend.part === 'search') void this.loadFindings(timeline, zone, isCurrent);
     const answer = await asked;
     if (!isCurrent()) return;

@@ -7,6 +7,7 @@ import { formatShare, type Unit } from '../../src/profile/units.js';
 import { legendOf } from '../../src/render/colours.js';
 import { describeMatches, nameMatcher } from '../../src/render/flame-graph.js';
 import { scopeLineOf, trustLineOf } from '../../src/render/headings.js';
+import type { ProfileView } from '../../src/render/view.js';
 import type { Answers } from '../../src/viewer/api.js';
 import type { UrlState } from '../url-state.js';
 import { byId, choice, element, refill, showValue, swatch } from './dom.js';
@@ -28,6 +29,7 @@ export class ProfilePanel {
   private readonly search = byId<HTMLInputElement>('search');
   private readonly own = byId<HTMLInputElement>('own');
   private readonly graph: GraphView;
+  private inTables?: { view: ProfileView; choices: string };
 
   constructor(private readonly state: UrlState) {
     const { search, own } = this;
@@ -108,7 +110,10 @@ export class ProfilePanel {
     byId('matched').textContent =
       (search.trim() || picked) &&
       (exact ? `Matched ${formatShare(exact, summary.total)}` : describeMatches(graph, matches, zoomed));
-    showFunctionTables(view, state);
+    // A zoom leaves the tables as they are.
+    const choices = JSON.stringify(state.pick(['search', 'function', 'sort']));
+    if (view !== this.inTables?.view || choices !== this.inTables.choices) showFunctionTables(view, state);
+    this.inTables = { view, choices };
     return picked || (zoomed > 0 ? graph.names[graph.nameIds[zoomed]] : '');
   }
 }
