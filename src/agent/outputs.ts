@@ -4,6 +4,7 @@ import { log } from '../base/log.js';
 import type { UploaderName } from '../config/schema.js';
 import type { Settings } from '../config/settings.js';
 import type { Aggregation } from '../profile/aggregation.js';
+import { Commit } from '../writers/commit.js';
 import type { Writer } from '../writers/writer.js';
 import { WRITER_NAMES, WriterFactory } from '../writers/writer-factory.js';
 import { FolderLocks } from './folder-locks.js';
@@ -79,11 +80,14 @@ export class Outputs {
 
   /** Resolves when no writer needs these profiles any longer, which a hung disk may put off for ever. */
   write(aggregations: Aggregation[], statistics: Statistics): Promise<unknown> {
-    const write = (writer: Writer) =>
-      this.queues[writer.name].offer(writer.job, async () => {
+    const commit = new Commit(this.writers.map(({ name }) => name).filter((name) => name !== 'disk'));
+    const write = async (writer: Writer) => {
+      await this.queues[writer.name].offer(writer.job, async () => {
         await this.hold(writer.folders);
-        await writer.write(aggregations, statistics);
+        await writer.write(aggregations, statistics, commit);
       });
+      void commit.staged(writer.name);
+    };
     return Promise.all(this.writers.map(write));
   }
 

@@ -24,7 +24,7 @@ export const spaceOf = ({ bsize, blocks, bavail }: StatsFs) => ({
 
 let bytesCounted = 0;
 
-/** All that this process has written and not meant to delete soon. Replaced files count again, so it errs on the high side. */
+/** All that this process has written, but for uploads. Replaced files count again, so it errs on the high side. */
 export const storedBytes = (): number => bytesCounted;
 
 /** Appends, or leaves the file as it was. Given a size to expect, it returns false unless the file has that. */
@@ -55,8 +55,6 @@ interface WriteOptions {
   mode?: number;
   durable?: boolean;
   owner?: FileOwner;
-  /** It is left out of `storedBytes`. */
-  isShortLived?: boolean;
 }
 
 export interface FileOwner {
@@ -72,7 +70,7 @@ export async function makeFolder(path: string): Promise<void> {
 export async function writeAtomically(
   path: string,
   content: Content,
-  { mode = FILE_MODE, durable = true, owner, isShortLived }: WriteOptions = {},
+  { mode = FILE_MODE, durable = true, owner }: WriteOptions = {},
 ): Promise<void> {
   const unique = Math.random().toString(36).slice(2);
   const temporary = join(dirname(path), `.${basename(path).slice(0, 60)}.stackprobe-${unique}.tmp`);
@@ -80,7 +78,7 @@ export async function writeAtomically(
     try {
       await writeFile(file, content).finally(async () => {
         // One that finds no room counts too, or a full disk would never look as if it needed any.
-        if (!isShortLived) bytesCounted += inBlocks((await file.stat()).size || 1);
+        bytesCounted += inBlocks((await file.stat()).size || 1);
       });
       // Some filesystems have no owners, and the file is then no more open than it was.
       if (owner) await file.chown(owner.uid, owner.gid).catch(() => {});

@@ -1,4 +1,5 @@
 import type { Aggregation } from '../profile/aggregation.js';
+import type { Commit } from './commit.js';
 
 /**
  * Somewhere that aggregations go. The service calls one writer's methods one at a time, and never waits for them. A
@@ -19,7 +20,7 @@ export interface Writer {
   /** Takes up what an earlier run left. */
   open?(): Promise<void>;
   /** Takes an aggregation of each kind, over the same span, and their statistics. Both are only read. */
-  write(aggregations: Aggregation[], statistics: object): Promise<void>;
+  write(aggregations: Aggregation[], statistics: object, commit?: Commit): Promise<void>;
   /** Finishes its files, and spends at most `graceMs` on a server. */
   close?(graceMs: number): Promise<void>;
 }

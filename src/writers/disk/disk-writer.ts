@@ -9,6 +9,7 @@ import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
 import { JOURNAL } from '../../store/layout.js';
 import { reopenWindow, unclosedWindows } from '../../store/recovery.js';
 import { WindowWriter } from '../../store/window-writer.js';
+import { Commit } from '../commit.js';
 import type { Writer } from '../writer.js';
 import { IndexPage } from './index-page.js';
 import type { Maintenance } from './maintenance.js';
@@ -61,7 +62,7 @@ export class DiskWriter implements Writer {
     });
   }
 
-  write(aggregations: Aggregation[]): Promise<void> {
+  write(aggregations: Aggregation[], _statistics?: object, commit = new Commit()): Promise<void> {
     return this.enqueue(async () => {
       if (aggregations.length === 0) return;
       const [{ span }] = aggregations;
@@ -78,8 +79,11 @@ export class DiskWriter implements Writer {
           this.windows.get(kind) ?? (await WindowWriter.starting(this.general.flame_dir, kind, span.fromMs));
         this.windows.set(kind, window);
         window.add(aggregation);
-        await this.inStore(kind, () => window.save());
       }
+      await commit.store(async () => {
+        for (const [kind, window] of this.windows)
+          if (aggregations.some((each) => each.kind === kind)) await this.inStore(kind, () => window.save());
+      });
       if (closes) await this.closeWindows();
       await this.maintenance?.keepRoom(closes);
     });

@@ -1,5 +1,5 @@
 import { keepCompiledCodeOf } from '../../base/v8-flags.js';
-import { type Aggregation, SAMPLE } from '../../profile/aggregation.js';
+import { type Aggregation, SAMPLE, weightsByOwner } from '../../profile/aggregation.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
 import { copyStacks } from '../../profile/copy-tree.js';
 import type { FrameTable } from '../../profile/frame-table.js';
@@ -41,14 +41,9 @@ interface SeriesTree {
 const bytesOf = (frames: FrameTable, id: number): number => frames.texts.lengthOf(frames.textIdOf(id)) + 1;
 
 /** Gives the nodes of the processes that have samples, heaviest first. The root stands for no process. */
-function rankedOwners({ samples }: Aggregation): number[] {
-  const weights = new Map<number, number>();
-  for (let row = 0; row < samples.count; row++) {
-    const node = samples.get(row, SAMPLE.owner);
-    const weight = samples.get(row, SAMPLE.weight);
-    if (weight > 0) weights.set(node, (weights.get(node) ?? 0) + weight);
-  }
-  return [...weights].sort(([, one], [, other]) => other - one).map(([node]) => node);
+function rankedOwners(aggregation: Aggregation): number[] {
+  const sampled = [...weightsByOwner(aggregation)].filter(([, { weight }]) => weight > 0);
+  return sampled.sort(([, one], [, other]) => other.weight - one.weight).map(([node]) => node);
 }
 
 function bySeries(aggregation: Aggregation, naming: Naming, scale: number): SeriesTree {

@@ -1,4 +1,4 @@
-import { readdir, stat, statfs, unlink } from 'node:fs/promises';
+import { readdir, rename, rm, stat, statfs, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
 import { LATE, withDeadline } from '../../base/deadline.js';
@@ -6,7 +6,7 @@ import { codeOf, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import type { ReusedBuffer } from '../../base/reused-buffer.js';
 import { withFile } from '../../base/spawn-gate.js';
-import { makeFolder, spaceOf, writeAtomically } from '../../store/atomic-file.js';
+import { FILE_MODE, makeFolder, spaceOf } from '../../store/atomic-file.js';
 
 /** After this long on one file, the disk counts as hung until that call returns. */
 const TIMEOUT_MS = 5000;
@@ -50,10 +50,14 @@ export class SpoolFolder {
     );
   }
 
-  /** A write that hangs leaves no file, since the caller then keeps the upload in memory. */
+  /** A write that fails or hangs leaves no file, since the caller then keeps the upload in memory. */
   write(file: string, chunks: Buffer[]): Promise<void> {
     const path = join(this.path, file);
-    const write = () => writeAtomically(path, chunks, { durable: false, isShortLived: true });
+    const write = () =>
+      withFile(path, 'wx', (handle) => writeFile(handle, chunks), FILE_MODE).catch(async (error: unknown) => {
+        await rm(path, { force: true });
+        throw error;
+      });
     return this.onDisk(async () => {
       await write().catch(async (error: unknown) => {
         if (codeOf(error) !== 'ENOENT') throw error;
@@ -62,6 +66,10 @@ export class SpoolFolder {
       });
       if (this.isHung) await unlink(path);
     });
+  }
+
+  rename(file: string, to: string): Promise<void> {
+    return this.onDisk(() => rename(join(this.path, file), join(this.path, to)));
   }
 
   async delete(file: string): Promise<void> {

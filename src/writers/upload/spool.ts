@@ -1,14 +1,18 @@
+import { dirname } from 'node:path';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { codeOf, FormatError, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
+import type { Aggregation } from '../../profile/aggregation.js';
+import { KIND_NAMES } from '../../profile/kinds.js';
 import { inBlocks, TEMPORARY_NAME } from '../../store/atomic-file.js';
+import { isCommitted } from '../commit.js';
 import type { Recipient, Upload } from './protocol.js';
 import { SpoolFolder } from './spool-folder.js';
 
 export interface SpoolEntry {
-  readonly file: string;
+  file: string;
   readonly createdMs: number;
   /** Rounded up to whole disk blocks. */
   readonly bytes: number;
@@ -28,6 +32,8 @@ interface Header {
 
 const VERSION = 2;
 const FILE_NAME = /^(\d{15})-\d{9}\.upload$/;
+/** An upload has this name until its aggregation is in the store. It gives the later name, the kind and the aggregation's end. */
+const STAGED_NAME = /^(\d{15}-\d{9}\.upload)\.(\w+)-(\d+)\.staged$/;
 /** A smaller body takes one block of the disk anyway. */
 const MIN_COMPRESSED_BYTES = 4096;
 const MAX_BODY_BYTES = 4 << 20;
@@ -50,6 +56,7 @@ export class Spool {
   /** These were made for another tenant. They are not sent, and stay until the settings return or room is needed. */
   readonly setAside = new Set<SpoolEntry>();
   private readonly entries = new Set<SpoolEntry>();
+  private readonly staged: SpoolEntry[] = [];
   private readonly files: SpoolFolder;
   private heldBytes = 0;
   private limitBytes: number;
@@ -71,7 +78,8 @@ export class Spool {
 
   /** A large host's aggregation, as plain text, can be more than the spool holds. */
   get isCrowded(): boolean {
-    return this.bytes > this.limitBytes / 2 || this.heldBytes > MAX_HELD_BYTES / 2;
+    const bytes = this.staged.reduce((sum, entry) => sum + entry.bytes, this.bytes);
+    return bytes > this.limitBytes / 2 || this.heldBytes > MAX_HELD_BYTES / 2;
   }
 
   /** The uploads that would not outlive this process. */
@@ -96,8 +104,9 @@ export class Spool {
     this.isLoaded = true;
     this.limitBytes = Math.min(this.maxBytes, MAX_VOLUME_SHARE * (await this.files.volumeBytes()));
     try {
-      for (const file of (await this.files.list()).sort()) {
-        if (TEMPORARY_NAME.test(file)) await this.files.delete(file);
+      for (const found of (await this.files.list()).sort()) {
+        if (TEMPORARY_NAME.test(found)) await this.files.delete(found);
+        const file = await this.settled(found);
         const name = FILE_NAME.exec(file);
         if (!name) continue;
         await this.admit({ file, createdMs: Number(name[1]), bytes: inBlocks(await this.files.sizeOf(file)) });
@@ -107,11 +116,30 @@ export class Spool {
     }
   }
 
-  /** `compress` is worth its CPU only for uploads that will have to wait, or when room is short. */
-  async add(uploads: Upload[], recipient: Recipient, compress: boolean): Promise<void> {
-    for (const entry of await Promise.all(uploads.map((upload) => this.entryFor(upload, recipient, compress)))) {
-      if (entry) await this.admit(entry);
+  /** Writes uploads, which are not sent before `commit`. `compress` is worth its CPU only if they will wait, or room is short. */
+  async stage(uploads: Upload[], { kind, span }: Aggregation, recipient: Recipient, compress: boolean): Promise<void> {
+    const ending = `.${kind}-${Math.floor(span.untilMs)}.staged`;
+    for (const entry of await Promise.all(
+      uploads.map((upload) => this.entryFor(upload, ending, recipient, compress)),
+    )) {
+      if (entry) this.staged.push(entry);
       else this.onOverflow();
+    }
+  }
+
+  /** An upload that cannot be renamed is sent from where it is. */
+  async commit(): Promise<void> {
+    for (const entry of this.staged.splice(0)) {
+      const file = entry.file.replace(STAGED_NAME, '$1');
+      if (
+        entry.held ||
+        (await this.files.rename(entry.file, file).then(
+          () => true,
+          () => false,
+        ))
+      )
+        entry.file = file;
+      await this.admit(entry);
     }
   }
 
@@ -139,14 +167,26 @@ export class Spool {
     else await this.files.delete(entry.file);
   }
 
+  /** Commits or deletes an upload that a kill has left staged. Gives the name that the file then has, or had. */
+  private async settled(file: string): Promise<string> {
+    const [, committed, kindName, untilMs] = STAGED_NAME.exec(file) ?? [];
+    const kind = KIND_NAMES.find((name) => name === kindName);
+    if (!kind) return file;
+    if (!(await isCommitted(dirname(this.folder), kind, Number(untilMs))))
+      return this.files.delete(file).then(() => file);
+    await this.files.rename(file, committed);
+    return committed;
+  }
+
   /** Undefined if neither the disk nor memory has room. */
   private async entryFor(
     { query, body }: Upload,
+    ending: string,
     recipient: Recipient,
     compress: boolean,
   ): Promise<SpoolEntry | undefined> {
     const createdMs = Date.now();
-    const file = `${String(createdMs).padStart(15, '0')}-${String(this.sequence++ % 1e9).padStart(9, '0')}.upload`;
+    const file = `${String(createdMs).padStart(15, '0')}-${String(this.sequence++ % 1e9).padStart(9, '0')}.upload${ending}`;
     const header: Header = {
       version: VERSION,
       query,

@@ -2,6 +2,7 @@ import { log } from '../../base/log.js';
 import type { Settings } from '../../config/settings.js';
 import type { Aggregation } from '../../profile/aggregation.js';
 import { spoolFolder } from '../../store/layout.js';
+import { Commit } from '../commit.js';
 import type { Writer } from '../writer.js';
 import { DEFAULT_TIMING, Delivery, type DeliveryTiming } from './delivery.js';
 import type { Protocol, Upload } from './protocol.js';
@@ -69,15 +70,24 @@ export class UploadWriter implements Writer {
   }
 
   /** Resolves once the profiles are in the spool. It waits for the server only while the spool is crowded. */
-  async write(aggregations: Aggregation[]): Promise<void> {
+  async write(aggregations: Aggregation[], _statistics?: object, commit = new Commit()): Promise<void> {
+    const { spool, delivery, protocol } = this;
     const deadlineMs = performance.now() + Math.min(TIMEOUT_SHARE * this.periodMs, MAX_TIMEOUT_MS);
-    for await (const batch of this.batchesOf(aggregations)) {
-      const timeoutMs = deadlineMs - performance.now();
-      if (this.spool.isCrowded && !this.delivery.isFailing && timeoutMs > 0) await this.delivery.catchUp(timeoutMs);
-      const isWorthCompressing = this.delivery.isFailing || this.spool.isCrowded;
-      await this.spool.add(batch, this.protocol.recipient, isWorthCompressing && !this.protocol.isCompressed);
+    const commitStaged = () => commit.staged(this.name).then(() => spool.commit());
+    try {
+      for (const aggregation of aggregations) {
+        for await (const batch of this.batchesOf(aggregation)) {
+          if (spool.isCrowded) await commitStaged();
+          const timeoutMs = deadlineMs - performance.now();
+          if (spool.isCrowded && !delivery.isFailing && timeoutMs > 0) await delivery.catchUp(timeoutMs);
+          const isWorthCompressing = delivery.isFailing || spool.isCrowded;
+          await spool.stage(batch, aggregation, protocol.recipient, isWorthCompressing && !protocol.isCompressed);
+        }
+      }
+    } finally {
+      await commitStaged();
     }
-    this.delivery.start(this.spreadMs);
+    delivery.start(this.spreadMs);
   }
 
   /** Delivers what it can in the time given, and leaves the rest in the spool. */
@@ -93,17 +103,15 @@ export class UploadWriter implements Writer {
   }
 
   /** A batch is a small share of the spool, but for its last upload, which the next batch may overwrite. */
-  private async *batchesOf(aggregations: Aggregation[]): AsyncGenerator<Upload[]> {
+  private async *batchesOf(aggregation: Aggregation): AsyncGenerator<Upload[]> {
     let [batch, bytes]: [Upload[], number] = [[], 0];
-    for (const aggregation of aggregations) {
-      for await (const { query, body } of this.protocol.uploadsOf(aggregation)) {
-        bytes += body.length;
-        const isLast = batch.length === BATCH_SIZE - 1 || bytes > 2 * SMALL_BYTES;
-        batch.push({ query, body: isLast ? body : Buffer.from(body) });
-        if (!isLast) continue;
-        yield batch;
-        [batch, bytes] = [[], 0];
-      }
+    for await (const { query, body } of this.protocol.uploadsOf(aggregation)) {
+      bytes += body.length;
+      const isLast = batch.length === BATCH_SIZE - 1 || bytes > 2 * SMALL_BYTES;
+      batch.push({ query, body: isLast ? body : Buffer.from(body) });
+      if (!isLast) continue;
+      yield batch;
+      [batch, bytes] = [[], 0];
     }
     yield batch;
   }
