@@ -1,4 +1,4 @@
-import { type Aggregation, SAMPLE } from '../profile/aggregation.js';
+import { type Aggregation, weightsByOwner } from '../profile/aggregation.js';
 import { LOST, type ProcessLabels } from '../profile/frames.js';
 import { hasIdleWaits } from '../profile/kinds.js';
 import { measuredMs, type Span } from '../profile/profile.js';
@@ -29,18 +29,9 @@ export class TotalsBuilder implements Totals {
   private readonly indexes = new Map<string, number>();
 
   addAggregation(aggregation: Aggregation): void {
-    const { kind, window, samples, owners, span } = aggregation;
+    const { kind, window, owners, span } = aggregation;
     const isIdle = hasIdleWaits(kind) ? idleWaits(window) : undefined;
-    const byOwner = new Map<number, { weight: number; idle: number }>();
-    for (let row = 0; row < samples.count; row++) {
-      const owner = samples.get(row, SAMPLE.owner);
-      const weight = samples.get(row, SAMPLE.weight);
-      if (!byOwner.has(owner)) byOwner.set(owner, { weight: 0, idle: 0 });
-      const sums = byOwner.get(owner) as { weight: number; idle: number };
-      sums.weight += weight;
-      if (isIdle?.(samples.get(row, SAMPLE.node))) sums.idle += weight;
-    }
-    const weights = [...byOwner].flatMap(([owner, { weight, idle }]) =>
+    const weights = [...weightsByOwner(aggregation, isIdle)].flatMap(([owner, { weight, idle }]) =>
       weight > 0 ? [this.indexOf(owners.get(owner)), weight, idle] : [],
     );
     this.points.push({ ...span, coveredMs: measuredMs(aggregation), weights: summed([], weights) });

@@ -1,7 +1,5 @@
-import { uptime } from 'node:os';
 import pLimit from 'p-limit';
 import { withDeadline } from '../base/deadline.js';
-import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import { Pending } from '../base/pending.js';
 import type { Settings } from '../config/settings.js';
@@ -28,7 +26,7 @@ import { Containers } from '../targets/containers/containers.js';
 import { Handles, handleLimit } from '../targets/handles.js';
 import { ProcessTable } from '../targets/process-table.js';
 import { DeferredWalks } from './deferred-walks.js';
-import { type Drain, Drains, type SampleSink } from './drains.js';
+import { Drains, type SampleSink } from './drains.js';
 import { Kernel } from './kernel.js';
 import { Lineage } from './lineage.js';
 import { Notices } from './notices.js';
@@ -36,18 +34,9 @@ import type { ProbeContext, Snapshot } from './probes/probe.js';
 import { ProbeSet } from './probes/probe-set.js';
 import { SampleRing } from './sample-ring.js';
 import { Sides } from './sides.js';
-import { checkPids, followTargets, isSelection, type Targets } from './targets.js';
+import { Swapper } from './swapper.js';
+import { checkPids, followTargets, isSelection, type Targets, wantFlagsOf } from './targets.js';
 
-/** So that maps which are far too small cost samples, and not a whole core. */
-const MIN_EARLY_SWAP_GAP_MS = 200;
-/** How long a side waits for names that are being read. A recording has no later chance. */
-const MIN_TIMEOUT_MS = 3000;
-const TIMEOUT_SHARE = 1 / 3;
-const RECORDING_TIMEOUT_MS = 120_000;
-const MIN_LINE_TIMEOUT_MS = 500;
-const LINE_TIMEOUT_SHARE = 1 / 10;
-/** A side's times reach to 109 minutes, and a recording may be longer. */
-const MAX_SIDE_MS = 3600_000;
 const MAX_CLOSING_MS = 30_000;
 const FIXED_AT_START = ['max_stacks', 'max_processes', 'max_threads', 'target_memory_mb'] as const;
 
@@ -77,17 +66,13 @@ export class Capture {
   private readonly notices: Notices;
   private readonly probes = new ProbeSet();
   private readonly kernelSymbols = new KernelSymbols();
-  private readonly hourlySwap = setInterval(() => this.swapSoon(), MAX_SIDE_MS).unref();
-  /** Aggregations, reloads and the close take their turns, and so do swaps. */
+  private readonly swapper: Swapper;
+  /** Aggregations, reloads and the close take their turns. */
   private readonly inTurn = pLimit(1);
-  private readonly swapInTurn = pLimit(1);
-  private earlySwap?: NodeJS.Timeout;
-  private swappedAtMs = -Infinity;
   /** Counts the tables and runtimes that have become ready, from 1. */
   private improvements = 1;
   private improved = new Pending();
   private wantFlags = 0;
-  private isClosed = false;
 
   private constructor(
     private settings: Settings,
@@ -126,7 +111,7 @@ export class Capture {
     const deferred = new DeferredWalks(kernel, this.preloader);
     this.samples = new SampleRing(kernel, this.processes, this.processCode, symbolizer, deferred, {
       beforeReading: () => this.notices.consume(),
-      onCrowding: () => this.swapSoon(),
+      onCrowding: () => this.swapper.swapSoon(),
     });
     this.drains = new Drains(this.sides, this.samples, this.processes, this.files, this.processCode, symbolizer, sink);
     this.notices = new Notices(kernel, handles, this.processes, this.files, this.processCode, {
@@ -135,8 +120,14 @@ export class Capture {
       },
       onExit: (process, ending) => this.drains.reader.lives.ended(process, ending),
       onSamplesFilling: () => this.samples.read(),
-      onCrowding: () => this.swapSoon(),
+      onCrowding: () => this.swapper.swapSoon(),
     });
+    const { sides, samples, drains, notices, processes } = this;
+    this.swapper = new Swapper(
+      { sides, samples, drains, notices, processes },
+      Boolean(targets.isRecording),
+      () => this.settings,
+    );
   }
 
   static async start(settings: Settings, targets: Targets, sink: SampleSink): Promise<Capture> {
@@ -170,7 +161,7 @@ export class Capture {
     };
   }
 
-  /** Why a kind has measured nothing, where its probe can tell. */
+  /** Says why a kind has measured nothing, where its probe can tell. */
   get emptyReason(): string | undefined {
     const met = [...this.processes];
     if (met.length > 0 && met.every(({ isExcluded }) => isExcluded)) return 'the settings exclude every process';
@@ -196,13 +187,13 @@ export class Capture {
     }
   }
 
-  /** Gives those of the drains since the last call. */
+  /** Gives the events that the drains have found since the last call. */
   takeEvents(untilMs: number): Events {
     const { lives, cpuWaits } = this.drains.reader;
     return { lives: lives.take(), cpuWaits: cpuWaits.take(untilMs) };
   }
 
-  /** For one that has just arrived. */
+  /** Reads a file again, as its debug file has just arrived. */
   lookForDebugFile(buildId: string): void {
     this.files.readAgain(buildId);
   }
@@ -224,7 +215,7 @@ export class Capture {
   }
 
   /** Hands the sink everything up to now, then calls `onEnd` with that moment before any later sample can follow. */
-  async endAggregation<T>(onEnd: (untilMs: number) => T, timeoutMs: number = this.timeoutMs): Promise<T> {
+  async endAggregation<T>(onEnd: (untilMs: number) => T, timeoutMs?: number): Promise<T> {
     const { ended } = await this.inTurn(async () => {
       const snapshots: Snapshot[] = [];
       for (const probe of this.probes) {
@@ -234,7 +225,7 @@ export class Capture {
       const untilMs = Date.now();
       this.containers.retryUnknown();
       if (this.settings.application.length > 0) this.processes.rejudge();
-      return this.swap({ timeoutMs, snapshots }, () => onEnd(untilMs));
+      return this.swapper.swap({ timeoutMs, snapshots }, () => onEnd(untilMs));
     });
     return ended;
   }
@@ -259,13 +250,11 @@ export class Capture {
   }
 
   async close(): Promise<void> {
-    this.isClosed = true;
+    this.swapper.stop();
     // A command that goes on must not be stopped again.
     this.kernel.configure({ flags: this.wantFlags & ~WANT.held_execs });
-    clearTimeout(this.earlySwap);
-    clearInterval(this.hourlySwap);
     const closing = this.inTurn(async () => {
-      await this.swapInTurn(() => this.drains.close());
+      await this.swapper.finish();
       this.notices.close();
       this.samples.close();
       this.access.readers.close();
@@ -281,36 +270,13 @@ export class Capture {
     await withDeadline(closing, MAX_CLOSING_MS);
   }
 
-  private get timeoutMs(): number {
-    if (this.targets.isRecording) return RECORDING_TIMEOUT_MS;
-    return Math.max(MIN_TIMEOUT_MS, TIMEOUT_SHARE * 1000 * this.settings.general.aggregation_period);
-  }
-
-  private get lineTimeoutMs(): number {
-    if (this.targets.isRecording) return RECORDING_TIMEOUT_MS;
-    return Math.max(MIN_LINE_TIMEOUT_MS, LINE_TIMEOUT_SHARE * 1000 * this.settings.general.aggregation_period);
-  }
-
   private usesOwnWalker({ general }: Settings): boolean {
     return general.unwind === 'auto' && this.kernel.hasOwnWalker;
   }
 
   private apply(settings: Settings): void {
     const { general, flame_name } = settings;
-    const wants: Partial<Record<keyof typeof WANT, boolean>> = {
-      kernel_stack: general.kernel_stack,
-      user_stack: general.user_stack,
-      thread_names: general.thread_names,
-      kernel_thread_waits: general.kernel_threads,
-      runtime_c_frames: general.native_stack,
-      followed_only: isSelection(this.targets),
-      every_start: flame_name.memleak || flame_name.alloc || flame_name.tasks,
-      held_execs: flame_name.memleak && this.targets.programs !== undefined,
-    };
-    this.wantFlags = Object.entries(WANT).reduce(
-      (sum, [name, bit]) => sum + (wants[name as keyof typeof WANT] ? bit : 0),
-      0,
-    );
+    this.wantFlags = wantFlagsOf(settings, this.targets);
     this.settings = settings;
     this.kernel.configure({ flags: this.wantFlags, max_depth: general.max_depth });
     this.drains.reader.keepsKernelStacks = general.kernel_stack;
@@ -365,7 +331,7 @@ export class Capture {
       withWalker: (program) => program + (this.usesOwnWalker(settings) ? kernel.walkerSuffix : '_kw'),
       announceTargets: () => this.announceTargets(),
       kernelSymbols: this.kernelSymbols,
-      relieve: () => this.swapEarly(),
+      relieve: () => this.swapper.swapEarly(),
       settle: async () => {
         if (this.improvements === settledNews) await Promise.race([this.settled(), this.improved.over]);
         const hadNews = this.improvements > settledNews;
@@ -374,42 +340,5 @@ export class Capture {
       },
     };
     return this.probes.update(context, { replacesAll });
-  }
-
-  private swapSoon(): void {
-    if (this.earlySwap || this.isClosed) return;
-    const swap = async () => {
-      await this.swapEarly();
-      this.earlySwap = undefined;
-    };
-    this.earlySwap = setTimeout(swap, Math.max(0, this.swappedAtMs + MIN_EARLY_SWAP_GAP_MS - performance.now()));
-  }
-
-  private async swapEarly(): Promise<void> {
-    const failed = (error: unknown) => log.error(`an early swap failed: ${messageOf(error)}`, 'early swap');
-    if (this.isClosed) return;
-    await this.swap({ timeoutMs: this.timeoutMs }, () => {}).then(({ ended }) => void ended.catch(failed), failed);
-  }
-
-  /** Resolves once the side is taken, and `ended` once it is named. */
-  private swap<T>(options: Pick<Drain, 'timeoutMs' | 'snapshots'>, onEnd: () => T): Promise<{ ended: Promise<T> }> {
-    return this.swapInTurn(async () => {
-      this.notices.consume();
-      this.processes.dropExited();
-      const keepsExited = this.targets.isRecording && this.settings.flame_name.memleak;
-      const gone = keepsExited ? [] : [...this.processes].filter((process) => !this.processes.isAlive(process));
-      this.swappedAtMs = performance.now();
-      // The uptime is rounded down to a hundredth of a second.
-      const untilNs = (uptime() + 0.01) * 1e9;
-      const side = await this.sides.swap();
-      this.notices.consume();
-      const reading = { lineTimeoutMs: this.lineTimeoutMs, readsAllLines: Boolean(this.targets.isRecording) };
-      return {
-        ended: this.drains.add(
-          { side, samples: this.samples.take(side.number), gone, untilNs, ...reading, ...options },
-          onEnd,
-        ),
-      };
-    });
   }
 }

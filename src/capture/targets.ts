@@ -1,6 +1,7 @@
 import { UsageError } from '../base/errors.js';
+import type { Settings } from '../config/settings.js';
 import { readProc, statusField } from '../linux/procfs.js';
-import { u32 } from '../linux/records.js';
+import { u32, WANT } from '../linux/records.js';
 import type { ExpectedProgram } from '../targets/command-files.js';
 import { withDescendants } from '../targets/family.js';
 import type { Kernel } from './kernel.js';
@@ -38,4 +39,19 @@ export function followTargets(kernel: Kernel, pids: number[]): void {
   for (const pid of pids) name(pid);
   kernel.watchProcesses();
   for (const pid of withDescendants(pids)) name(pid);
+}
+
+/** Gives the `WANT` bits, which tell the probes what to capture. */
+export function wantFlagsOf({ general, flame_name }: Settings, targets: Targets): number {
+  const wants: Partial<Record<keyof typeof WANT, boolean>> = {
+    kernel_stack: general.kernel_stack,
+    user_stack: general.user_stack,
+    thread_names: general.thread_names,
+    kernel_thread_waits: general.kernel_threads,
+    runtime_c_frames: general.native_stack,
+    followed_only: isSelection(targets),
+    every_start: flame_name.memleak || flame_name.alloc || flame_name.tasks,
+    held_execs: flame_name.memleak && targets.programs !== undefined,
+  };
+  return Object.entries(WANT).reduce((sum, [name, bit]) => sum + (wants[name as keyof typeof WANT] ? bit : 0), 0);
 }

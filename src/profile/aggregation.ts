@@ -60,6 +60,20 @@ const FULL_NODES = 2_000_000;
 
 export const isWindowFull = ({ window }: Aggregation): boolean => window.size > FULL_NODES;
 
+/** Sums the weights by the node of their process, which is the root for those that have none. */
+export function weightsByOwner({ samples }: Aggregation, isIdle?: (node: number) => boolean) {
+  const byOwner = new Map<number, { weight: number; idle: number }>();
+  for (let row = 0; row < samples.count; row++) {
+    const owner = samples.get(row, SAMPLE.owner);
+    const weight = samples.get(row, SAMPLE.weight);
+    if (!byOwner.has(owner)) byOwner.set(owner, { weight: 0, idle: 0 });
+    const sums = byOwner.get(owner) as { weight: number; idle: number };
+    sums.weight += weight;
+    if (isIdle?.(samples.get(row, SAMPLE.node))) sums.idle += weight;
+  }
+  return byOwner;
+}
+
 /** Takes over a profile's tree, to which it may add the wakers' stacks. */
 export function aggregationOf({ tree, times, wakes, ...facts }: CapturedProfile): Aggregation {
   const owners = processRoots({ tree, processes: facts.processes });

@@ -25,6 +25,7 @@ export function copyStacks(
   const [frameIds, places] = [new Int32Array(source.frames.size), new Int32Array(source.size)];
   const runs: number[][] = [];
   const path: number[] = [];
+  // Asking the map about every node would take longer than the copying.
   const isMoved = new Uint8Array(moved ? source.size : 0);
   for (const node of moved?.keys() ?? []) isMoved[node] = 1;
   places[ROOT] = (moved?.get(ROOT)?.() ?? ROOT) + 1;

@@ -77,6 +77,8 @@ test('a page on an empty store shows the first profile, and then the next', BROW
     await page.clock.runFor(5000);
     await page.waitForSelector(`#scope[data-total="${count}000000"]`);
   }
+  // It would go on asking while its server stops.
+  await page.close();
 });
 
 test('offcpu opens with idle waits hidden, and a service has the same colour there', BROWSER, async (t) => {

@@ -49,8 +49,8 @@ export class FileSymbols {
   }
 
   get bytes(): number {
-    const { starts, blockEnds, text } = this.digest;
-    return starts.byteLength + 2 * blockEnds.byteLength + text.byteLength;
+    const { starts, blockEnds, blockBytes, text } = this.digest;
+    return starts.byteLength + blockEnds.byteLength + blockBytes.byteLength + text.byteLength;
   }
 
   /** A number that all the offsets of a run of one function share, or -1. */
