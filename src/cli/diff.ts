@@ -144,6 +144,7 @@ async function diff(sides: string[], options: DiffOptions): Promise<void> {
       output,
       {
         title,
+        comparison,
         shape: shapeOf(options),
         filter: filterOf(options),
         levels: sides.every(rangeIn) ? await storedLevelsOf(subject, options) : undefined,

@@ -28,7 +28,8 @@ export async function encodeOutput(
     presentation.title ??
     `${titleOf(subject.profile.kind ?? subject.before?.kind)}${subject.before ? ', compared' : ''}`;
   if (ending === '.html') return (await import('./html.js')).renderHtml(subject, { ...presentation, title });
-  const shown = shapedSubject(subject, { ...shape, keepsRows: ending === '.pb.gz' });
+  const shown =
+    ending === '.pb.gz' ? shapedSubject(subject, { ...shape, keepsRows: true }) : (presentation.comparison ?? shapedSubject(subject, shape));
   const comparison = 'baseline' in shown ? shown : undefined;
   const notes = [...describeFilter(filter), ...describeShape(shape)];
   switch (ending) {

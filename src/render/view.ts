@@ -64,6 +64,8 @@ export interface Presentation {
   isInverted?: boolean;
   /** Whether folded text has nothing but stacks, as for a pipe. */
   isBare?: boolean;
+  /** The subject's comparison in this shape, if it has been made already. */
+  comparison?: Comparison;
   /** For the timeline of a level's page. */
   levels?: Totals;
 }

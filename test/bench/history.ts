@@ -16,10 +16,11 @@ import { encodeRollUp, RollUpFile } from '../../src/store/roll-up-file.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
 import { applyRetention } from '../../src/writers/disk/retention.js';
-import { STACKPROBE, scratch, start, until } from '../support/cli.js';
+import { STACKPROBE, scratch } from '../support/cli.js';
 import { filesUnder, scratchSettings } from '../support/profiles.js';
 import { generatedProfile, seededRandom } from './generated-profiles.js';
 import { measureCommand, spreadOf } from './measure-command.js';
+import { measureRequest } from './viewer.js';
 
 const AGGREGATION_MS = 30_000;
 const START_MS = Date.parse('2026-03-01T00:00Z');
@@ -108,24 +109,6 @@ async function underDefaultCap(dir, { days, sizesMb }) {
     daysOfWindows: daysOf(STACKS),
     daysOfSeconds: daysOf(TREE),
   };
-}
-
-/** Each request goes to a viewer that has just started, so none gains from an earlier one. */
-export async function measureRequest(dir, path) {
-  const viewer = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0']);
-  try {
-    const [url] = await until('the viewer', () => /http:[^?\s]+/.exec(viewer.output.stderr));
-    const startMs = performance.now();
-    const response = await fetch(url + path);
-    const body = await response.text();
-    if (!response.ok) throw new Error(`${path}: ${body}`);
-    const seconds = (performance.now() - startMs) / 1000;
-    const worker = readFileSync(`/proc/${viewer.pid}/task/${viewer.pid}/children`, 'utf8').trim();
-    return { seconds, peakMb: Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${worker}/status`, 'utf8'))[1]) / 1024 };
-  } finally {
-    viewer.child.kill();
-    await viewer.done;
-  }
 }
 
 /** Times queries over a generated history. The hour and the day start at half past, the worst case for roll-ups. */

@@ -1,7 +1,7 @@
 import { STACKPROBE, scratch } from '../support/cli.js';
-import { measureRequest } from './history.js';
 import { measureCommand, spreadOf } from './measure-command.js';
 import { END_MS, repeatStore } from './repeated-store.js';
+import { measurePage, measureRequest } from './viewer.js';
 
 const HOUR_MS = 3600_000;
 const iso = (beforeEndMs) => new Date(END_MS - beforeEndMs).toISOString();
@@ -16,8 +16,21 @@ export async function benchmarkRanges({ store, node = process.execPath, runs = 5
     'explain of an hour': () => command('explain'),
     'explain of a day': () => command('explain', '--from', iso(24 * HOUR_MS)),
     'top of the last hour': () => command('top', '--from', iso(HOUR_MS)),
-    'graph of the last hour': () => measureRequest(folder, `api/profile?from=${iso(HOUR_MS)}&until=${iso(0)}`),
+    'page from serve': () => measurePage(folder, true),
+    'page from the service': () => measurePage(folder, false),
   };
+  const [hour, shown] = ['', 'shown-'].map((prefix) => `${prefix}from=${iso(HOUR_MS)}&${prefix}until=${iso(0)}`);
+  const routes = {
+    newest: '',
+    timeline: '',
+    findings: shown,
+    profile: hour,
+    activity: `${shown}&search=parse`,
+    function: `${hour}&function=main`,
+    download: `${hour}&format=svg`,
+  };
+  for (const [route, query] of Object.entries(routes))
+    queries[`api/${route} of an hour`] = () => measureRequest(folder, `api/${route}?${query}`);
   const figures = {};
   for (const [name, measure] of Object.entries(queries)) {
     const measured = [];

@@ -9,7 +9,7 @@ import { benchmarkLatency } from './latency.js';
 import { benchmarkRanges } from './long-ranges.js';
 import { benchmarkManaged } from './managed.js';
 import { benchmarkLeaks, benchmarkOffCpu } from './probe-costs.js';
-import { benchmarkRender } from './render.js';
+import { benchmarkDiff, benchmarkRender } from './render.js';
 import { benchmarkSample, benchmarkStart, benchmarkTables } from './sampling.js';
 
 const text = { type: 'string' };
@@ -47,6 +47,7 @@ const PARTS = {
   offcpu: () => benchmarkOffCpu(options),
   memleak: () => benchmarkLeaks(options),
   render: () => ({ tenth: benchmarkRender({ runs: options.runs, stacks: 10_000 }), full: benchmarkRender(options) }),
+  diff: () => ({ tenth: benchmarkDiff({ runs: options.runs, stacks: 100_000 }), full: benchmarkDiff(options) }),
   commands: () => benchmarkCommands(options),
   ranges: () => benchmarkRanges(options),
   history: () => benchmarkHistory(options),

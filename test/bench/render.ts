@@ -1,20 +1,52 @@
 import { statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { foldedChunks } from '../../src/formats/folded-writer.js';
 import { STACKPROBE, scratch } from '../support/cli.js';
-import { encodeFolded } from '../support/folded.js';
 import { generatedProfile, seededRandom } from './generated-profiles.js';
 import { measureCommand, spreadOf } from './measure-command.js';
+
+function writeStacks(path, stacks, seed, shuffled) {
+  const random = seededRandom(seed);
+  const { tree } = generatedProfile(stacks, undefined, random);
+  const pieces = [...foldedChunks(tree)];
+  const lines = shuffled
+    ? pieces.flatMap((piece) => String(piece).split(/(?<=\n)/)).map((line) => [random(), line])
+    : [];
+  writeFileSync(
+    path,
+    shuffled
+      ? lines
+          .sort(([a], [b]) => a - b)
+          .map(([, line]) => line)
+          .join('')
+      : Buffer.concat(pieces),
+  );
+  return tree;
+}
+
+/** Compares two files of this many stacks, as does the difffolded.pl that lies beside flamegraph.pl. */
+export function benchmarkDiff({ flamegraphPl, stacks = 1_000_000, runs = 5 } = {}) {
+  const folder = scratch();
+  const [before, after, svg] = ['before.folded', 'after.folded', 'diff.svg'].map((name) => join(folder, name));
+  for (const [index, path] of [before, after].entries()) writeStacks(path, stacks, index + 1);
+  const ours = [...STACKPROBE, 'diff', before, after, '-o', svg];
+  const theirs = [
+    'sh',
+    '-c',
+    'perl "$(dirname "$0")/difffolded.pl" "$1" "$2" | perl "$0"',
+    flamegraphPl,
+    before,
+    after,
+  ];
+  const measure = (command) => spreadOf(Array.from({ length: runs }, () => measureCommand(command)));
+  return { stackprobe: measure(ours), flamegraphPl: flamegraphPl && measure(theirs) };
+}
 
 /** Renders folded text to SVG, in turns with flamegraph.pl when given its path. Lines are sorted, as tools write them, or shuffled. */
 export function benchmarkRender({ flamegraphPl, stacks = 100_000, runs = 5, shuffled = false } = {}) {
   const folder = scratch();
   const [input, ours, theirs] = ['stacks.folded', 'ours.svg', 'theirs.svg'].map((name) => join(folder, name));
-  const random = seededRandom(1);
-  const { tree } = generatedProfile(stacks, undefined, random);
-  const lines = encodeFolded(tree).toString().trimEnd().split('\n');
-  const ordered = lines.map((line, index) => [shuffled ? random() : index, line]).sort((a, b) => a[0] - b[0]);
-  writeFileSync(input, ordered.map(([, line]) => `${line}\n`).join(''));
-
+  const tree = writeStacks(input, stacks, 1, shuffled);
   const measured = { stackprobe: [], flamegraphPl: [] };
   for (let run = 0; run < runs; run++) {
     measured.stackprobe.push(measureCommand([...STACKPROBE, 'render', input, '-o', ours]));

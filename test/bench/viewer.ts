@@ -1,0 +1,74 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { chromium } from 'playwright-core';
+import { nameSourcesOf } from '../../src/symbolize/debug-files/sources.js';
+import { startViewer } from '../../src/viewer/server.js';
+import { childrenOf } from '../agent/running-service.js';
+import { scratchSettings } from '../support/profiles.js';
+
+/** Someone who has started `serve` takes at least this long to open its URL. */
+const OPENING_MS = 3000;
+const SETTLING_MS = 2000;
+/** Notes when the first frame of the graph has been painted. */
+const WATCH_GRAPH = `new MutationObserver((_, observer) => {
+  if (!document.querySelector('#graph rect')) return;
+  observer.disconnect();
+  requestAnimationFrame(() => setTimeout(() => (window.paintedMs = performance.now())));
+}).observe(document, { childList: true, subtree: true })`;
+
+/** Starts a viewer for one measurement. Unless it is standalone, it is the service's, and has read nothing yet. */
+async function withViewer(folder, isStandalone, measure) {
+  const store = { flameDir: join(folder, 'flamegraph'), names: nameSourcesOf(scratchSettings(), []) };
+  const viewer = await startViewer('127.0.0.1:0', { isStandalone, store: () => store, token: async () => undefined });
+  return measure(viewer.url).finally(() => viewer.close());
+}
+
+export function measureRequest(folder, path) {
+  return withViewer(folder, false, async (url) => {
+    const startMs = performance.now();
+    const response = await fetch(url + path);
+    const body = await response.arrayBuffer();
+    if (!response.ok) throw new Error(`${path}: ${Buffer.from(body)}`);
+    const seconds = (performance.now() - startMs) / 1000;
+    const { pid } = childrenOf(process.pid).findLast(({ command }) => command.includes('queries.js'));
+    return { seconds, peakMb: Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024 };
+  });
+}
+
+/** Gives the seconds from an action in the page until the next frame has been painted. */
+async function timeAction(page, action) {
+  await sleep(SETTLING_MS);
+  return page.evaluate(`(async () => {
+    const startMs = performance.now();
+    ${action};
+    await new Promise((resolve) => setTimeout(resolve));
+    await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    return (performance.now() - startMs) / 1000;
+  })()`);
+}
+
+/** Opens the last hour in Chromium, zooms into its widest process and out again, searches, and opens the page once more. */
+export async function measurePage(folder, isStandalone) {
+  const browser = await chromium.launch({ executablePath: '/usr/bin/chromium', args: ['--disable-background-networking'] });
+  return withViewer(folder, isStandalone, async (url) => {
+    const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, bypassCSP: true });
+    await page.addInitScript(WATCH_GRAPH);
+    const open = async (query) => {
+      await page.goto(url + query);
+      return (await (await page.waitForFunction('window.paintedMs', null, { polling: 500 })).jsonValue()) / 1000;
+    };
+    await sleep(OPENING_MS);
+    const graphSeconds = await open('');
+    const zoomSeconds = await timeAction(
+      page,
+      `[...document.querySelectorAll('#graph g')].filter(({ __data__ }) => __data__.depth === 1)
+        .sort((one, other) => other.__data__.value - one.__data__.value)[0]
+        .dispatchEvent(new MouseEvent('click', { bubbles: true }))`,
+    );
+    await timeAction(page, `document.getElementById('reset').click()`);
+    const searchSeconds = await timeAction(page, `search.value = 'parse'; search.dispatchEvent(new Event('input'))`);
+    await sleep(SETTLING_MS);
+    return { graphSeconds, zoomSeconds, searchSeconds, otherRangeSeconds: await open('?last=59m') };
+  }).finally(() => browser.close());
+}
