@@ -21,6 +21,8 @@ export interface Comparison extends Profile {
   baseline: Summary;
 }
 
+export const isComparison = (profile: Profile): profile is Comparison => 'baseline' in profile;
+
 /** A large allocation is not sampled, but always counted. */
 const MAX_SAMPLED_BYTES = 65536;
 

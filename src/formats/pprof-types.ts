@@ -26,3 +26,7 @@ export const SAMPLE_TYPES: Record<TypeName | 'foreign', SampleTypes> = {
   wall: { value: ['wall_time', 'nanoseconds'], scale: 1000, events: 'samples', period: ['wall_time', 'nanoseconds'] },
   foreign: { value: ['samples', 'count'], scale: 1, period: ['samples', 'count'] },
 };
+
+/** The stacks do not show these weights, so each has a comment, such as `grafted weight: 20618`. */
+export const INFERRED_WEIGHTS = ['grafted', 'resampled'] as const;
+export const weightComment = (flaw: string, weight: number | '' = ''): string => `${flaw} weight: ${weight}`;

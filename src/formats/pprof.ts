@@ -15,7 +15,7 @@ import { KINDS } from '../profile/kinds.js';
 import { processRoots } from '../profile/process-roots.js';
 import type { Profile } from '../profile/profile.js';
 import { LocationChains } from './location-chains.js';
-import { BASE_LABEL, OURS, SAMPLE_TYPES } from './pprof-types.js';
+import { BASE_LABEL, INFERRED_WEIGHTS, OURS, SAMPLE_TYPES, weightComment } from './pprof-types.js';
 
 /** A location's mapping spans all addresses, so that each is one of the file's own. */
 class Locations {
@@ -138,6 +138,7 @@ export function encodePprof(profile: Profile, { isBare = false, notes = [], befo
     describeScope(summary).join(', '),
     describeTrust(summary).join(', '),
     ...notes,
+    ...INFERRED_WEIGHTS.flatMap((flaw) => (summary[flaw] > 0 ? weightComment(flaw, summary[flaw]) : [])),
     OURS + (host ?? ''),
   ];
   const encoded = new Pprof({

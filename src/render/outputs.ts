@@ -1,4 +1,4 @@
-import { describeBaseline, type Subject, shapedSubject } from '../analysis/comparison.js';
+import { describeBaseline, isComparison, type Subject, shapedSubject } from '../analysis/comparison.js';
 import { describeFilter } from '../analysis/filter.js';
 import { describeShape } from '../analysis/shape.js';
 import { summarize, titleOf } from '../analysis/summary.js';
@@ -28,9 +28,9 @@ export async function encodeOutput(
     presentation.title ??
     `${titleOf(subject.profile.kind ?? subject.before?.kind)}${subject.before ? ', compared' : ''}`;
   if (ending === '.html') return (await import('./html.js')).renderHtml(subject, { ...presentation, title });
-  const shown =
-    ending === '.pb.gz' ? shapedSubject(subject, { ...shape, keepsRows: true }) : (presentation.comparison ?? shapedSubject(subject, shape));
-  const comparison = 'baseline' in shown ? shown : undefined;
+  const keepsRows = ending === '.pb.gz';
+  const shown = (keepsRows ? undefined : presentation.comparison) ?? shapedSubject(subject, { ...shape, keepsRows });
+  const comparison = isComparison(shown) ? shown : undefined;
   const notes = [...describeFilter(filter), ...describeShape(shape)];
   switch (ending) {
     case '.folded':

@@ -1,5 +1,5 @@
 import { changesOf, type FunctionChange, leadingChangeOf, resolutionOf } from '../analysis/changes.js';
-import type { Comparison } from '../analysis/comparison.js';
+import { type Comparison, isComparison } from '../analysis/comparison.js';
 import type { Filter, LabelName } from '../analysis/filter.js';
 import { type FunctionWeights, functionsOf } from '../analysis/functions.js';
 import type { Shape } from '../analysis/shape.js';
@@ -34,12 +34,12 @@ export interface Timeline {
 
 /** Of a subject that has been shaped. */
 export function viewOf(subject: Profile | Comparison, isInverted = false, own?: string[]): ProfileView {
-  const before = 'baseline' in subject ? subject.before : undefined;
+  const before = isComparison(subject) ? subject.before : undefined;
   const view = {
     summary: summarize(subject),
     graph: (isInverted ? invertedGraphOf : flameGraphOf)(subject.tree, subject.kind, MAX_FRAMES, before),
   };
-  if ('baseline' in subject) {
+  if (isComparison(subject)) {
     const all = changesOf(subject, { own }).map((each) => ({ each, ...leadingChangeOf(each) }));
     const ranked = all.filter(({ change }) => change !== 0).sort((a, b) => b.change - a.change);
     const changes = ranked

@@ -50,7 +50,10 @@ async function timeAction(page, action) {
 
 /** Opens the last hour in Chromium, zooms into its widest process and out again, searches, and opens the page once more. */
 export async function measurePage(folder, isStandalone) {
-  const browser = await chromium.launch({ executablePath: '/usr/bin/chromium', args: ['--disable-background-networking'] });
+  const browser = await chromium.launch({
+    executablePath: '/usr/bin/chromium',
+    args: ['--disable-background-networking'],
+  });
   return withViewer(folder, isStandalone, async (url) => {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, bypassCSP: true });
     await page.addInitScript(WATCH_GRAPH);

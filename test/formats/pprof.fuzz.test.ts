@@ -91,3 +91,10 @@ test('stored times and a saved page give the same seconds and wakers, and the se
   });
   fc.assert(property, propertyRuns());
 });
+
+test('pprof keeps the weights that were grafted and resampled, which its stacks do not show', () => {
+  const profile = captured('oncpu', START, 30_000, [{ process: WEB, user: stackOf('main'), weight: 1000 }]);
+  const accounting = { ...profile.accounting, grafted: 333, resampled: 20 };
+  const read = readPprof(gunzipSync(encodePprof({ ...profile, accounting })));
+  assert.deepEqual([read.accounting.grafted, read.accounting.resampled, read.host], [333, 20, 'test-host']);
+});

@@ -6,7 +6,7 @@ import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '..
 import { TYPE_NAMES, type TypeName } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile } from '../../profile/profile.js';
-import { BASE_LABEL, OURS, SAMPLE_TYPES } from '../pprof-types.js';
+import { BASE_LABEL, INFERRED_WEIGHTS, OURS, SAMPLE_TYPES, weightComment } from '../pprof-types.js';
 import { addStack, MICROSECONDS, profileOf, type Source } from './adapter.js';
 
 /** The year 9999. */
@@ -115,10 +115,9 @@ function locationsOf(
 export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {}): Profile {
   const pprof = decoded(bytes);
   const text = (index: number | bigint) => pprof.stringTable.strings[Number(index)] ?? '';
-  const host = pprof.comment
-    .map(text)
-    .find((comment) => comment.startsWith(OURS))
-    ?.slice(OURS.length);
+  const comments = pprof.comment.map(text);
+  const commentAfter = (start: string) => comments.find((comment) => comment.startsWith(start))?.slice(start.length);
+  const host = commentAfter(OURS);
   const { kind, column, events, scale } = columnsOf(pprof, text, wanted, host !== undefined);
   const tree = new CallTree();
   const locations = locationsOf(pprof, text, tree, host !== undefined);
@@ -147,6 +146,10 @@ export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {
   }
 
   const profile = { ...profileOf(tree, kind, samples), host: host || undefined };
+  for (const flaw of isEarlier ? [] : INFERRED_WEIGHTS) {
+    const weight = Number(commentAfter(weightComment(flaw)));
+    if (weight > 0 && weight <= tree.total) profile.accounting[flaw] = weight;
+  }
   const ownerOf = ownersOf(profile);
   for (const [node, label] of labelled) {
     const known = label

@@ -55,15 +55,16 @@ export class Containers {
 
   /** Takes the text of a process's `/proc/PID/cgroup`. All processes of a container get the same object. */
   placeOf(cgroupFileText: string, { pid, comm }: { pid?: number; comm?: string } = {}): Place {
-    // They are kept for long, and a part of a string keeps all of it alive, so they are copied.
-    const { containerId: id, podUid, machine, unit } = structuredClone(parseCgroups(cgroupFileText));
+    const { containerId: id, podUid, machine, unit } = parseCgroups(cgroupFileText);
     if (machine) return { container: machine, isMachine: true, ...(unit && { unit }) };
     if (id === undefined) return unit ? { unit } : NOWHERE;
     let place = this.places.get(id);
     if (!place) {
+      // These outlive the process, and a part of a string keeps all of it alive, so they are copied.
+      const kept = structuredClone({ id, podUid });
       place = { container: id.slice(0, SHORT_ID_LENGTH) };
-      this.places.set(id, place);
-      this.lookUp(new RuntimeFiles(this.root), { id, podUid, pid, place, rounds: 0 });
+      this.places.set(kept.id, place);
+      this.lookUp(new RuntimeFiles(this.root), { ...kept, pid, place, rounds: 0 });
     }
     const unknown = this.unknown.get(id);
     if (unknown) unknown.pid = pid;
