@@ -107,7 +107,8 @@ async function answer(
   const asset = ASSETS.get(path);
   const route = ROUTES.find((name) => path === `/api/${name}`);
   if (request.method !== 'GET' && request.method !== 'HEAD') return send(response, 405, 'the viewer is read-only\n');
-  if (path === '/' && !isFromOtherSite) prepareForPage(queues, store, query);
+  const isBrowser = request.headers.accept?.includes('text/html');
+  if (path === '/' && isBrowser && !isFromOtherSite) prepareForPage(queues, store, query);
   if (asset) return send(response, 200, asset[1](), asset[0]);
   if (!route) return send(response, 404, 'there is no such page\n');
   if (isFromOtherSite) return send(response, 403, 'other sites may not query the viewer\n');
