@@ -7,7 +7,7 @@
 #define RING_PARTS 8
 #define BPF_RINGBUF_HEADER_BYTES 8
 
-// User space finds any other new code in the sample itself.
+// Sends a notice for each new frame of a runtime whose code may soon be gone. User space finds other new code in the sample.
 __noinline int announce_passing_code(u32 slot, u32 depth)
 {
 	if (!has_passing_code(slot))

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { grown } from '../base/typed-arrays.js';
 import type { Aggregation } from '../profile/aggregation.js';
 import type { FrameMapping } from '../profile/copy-tree.js';
-import { type PlaceChoice, wantsPlaces } from '../profile/detail.js';
+import type { PlaceChoice } from '../profile/detail.js';
 import { FrameTable } from '../profile/frame-table.js';
 import { aggregationsOf, type LogRecord } from './window-log.js';
 
@@ -54,13 +54,16 @@ export class DecodedLogs {
     const known = this.adopted.get(target) ?? new Int32Array(0);
     const adopted = known.length < frames.size ? grown(known, 2 * frames.size) : known;
     this.adopted.set(target, adopted);
+    // A function has many places, so the choice is asked once for each: 1 is no, and 2 is yes.
+    const choices = new Uint8Array(frames.size);
     return (id) => {
       const functionId = frames.functionOf(id);
       adopted[functionId] ||= target.adoptFunction(frames, functionId);
-      const hasPlace = id !== functionId && (places === true || (!!places && wantsPlaces(places, frames.rowOf(id))));
-      return hasPlace
-        ? target.placeIn(adopted[functionId], frames.lineOf(id), frames.addressOf(id))
-        : adopted[functionId];
+      if (id === functionId || !places) return adopted[functionId];
+      choices[functionId] ||= places === true || places(frames.rowOf(functionId)) ? 2 : 1;
+      return choices[functionId] === 1
+        ? adopted[functionId]
+        : target.placeIn(adopted[functionId], frames.lineOf(id), frames.addressOf(id));
     };
   }
 }

@@ -7,6 +7,7 @@ import { startService } from '../agent/running-service.js';
 import { librariesOfNode, STACKPROBE, scratch, stackprobe, start, until } from '../support/cli.js';
 import { build, configFile, Stacks } from '../support/recording.js';
 import { needsKernel, slowTest } from '../support/requirements.js';
+import { serve } from '../viewer/history.js';
 import { buildIdOf, serveFiles } from './debuginfod-server.js';
 import { addressesIn, agreement } from './oracle.js';
 
@@ -87,6 +88,17 @@ test('stripped programs that are gone get their functions and lines later', KERN
         '-',
       ]).done,
     );
+  });
+
+  await t.test('in the viewer, also where an earlier query has read some of the addresses', async (part) => {
+    const viewer = await serve(service.folder, '--debug-dir', debugDir);
+    part.after(viewer.stop);
+    const download = async (range) =>
+      (await fetch(`${viewer.url}api/download?comm=app&lines=1&format=folded&${range}`)).text();
+    await download(`until=${service.statistics()[1].time}`);
+    const whole = await download('from=-1h');
+    assertNamed({ stdout: whole, stderr: '' });
+    assert.equal(await download('from=-2h'), whole);
   });
 
   await t.test('from debug_dir, and as llvm-addr2line would, also by way of pprof', async () => {

@@ -189,3 +189,28 @@ test(
     assert.ok(Math.abs(lightness(text.color) - behind) > 0.35);
   },
 );
+
+test(
+  'rows far below the window are drawn for a scroll and for the keyboard, and the page keeps its height',
+  BROWSER,
+  async (t) => {
+    const { url, writer } = await growingStore(t);
+    const user = stackOf(...Array.from({ length: 200 }, (_, depth) => `level${depth}`));
+    await writer.write([captured('oncpu', START, 30_000, [{ process: DB, user, weight: 1e6 }])]);
+    const scrolled = await open(t, '', { url });
+    const heightOf = (page) => page.evaluate('document.documentElement.scrollHeight');
+    const height = await heightOf(scrolled);
+    assert.deepEqual(
+      await Promise.all([20, 199].map((depth) => scrolled.locator(`g[name=level${depth}]`).count())),
+      [1, 0],
+    );
+    await scrolled.evaluate('scrollTo(0, document.documentElement.scrollHeight)');
+    await scrolled.waitForSelector('g[name=level199]');
+    assert.equal(await heightOf(scrolled), height);
+
+    const typed = await open(t, '', { url });
+    await typed.focus('#graph');
+    for (let depth = 0; depth < 102; depth++) await typed.keyboard.press('ArrowDown');
+    assert.match(await typed.textContent('#frame-details'), /^level100 /);
+  },
+);

@@ -41,8 +41,8 @@ export async function writeHistory() {
   return settings;
 }
 
-export async function serve(dir) {
-  const server = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0']);
+export async function serve(dir, ...options) {
+  const server = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0', ...options]);
   const [, url, token] = await until('the viewer', () => /(http:\S+)\?token=(\S+)/.exec(server.output.stderr));
   return { url, token, stop: () => server.child.kill() && server.done };
 }

@@ -1,4 +1,5 @@
-import { openSync, realpathSync } from 'node:fs';
+import { openSync, realpathSync, statSync } from 'node:fs';
+import { LRUCache } from 'lru-cache';
 import { type Chain, type Lack, lacksOf, mayGainLines, renamed } from '../../analysis/renamed.js';
 import { LATE, withDeadline } from '../../base/deadline.js';
 import { messageOf } from '../../base/errors.js';
@@ -13,6 +14,14 @@ import type { NameSources } from './sources.js';
 const MAX_ASKED = 64;
 /** Of the weight, for a file whose functions have names and lack only their lines and inlined functions. */
 const MIN_LINE_SHARE = 0.01;
+
+/** What debug files have said of addresses, so that a viewer's next query need not start a reader for the same again. */
+const KNOWN_CHAINS = new LRUCache<string, Map<number, Chain | undefined>>({
+  // Split debug information may arrive after the file that names it.
+  ttl: 10 * 60_000,
+  maxSize: 200_000,
+  sizeCalculation: ({ size }) => size + 1,
+});
 
 /** Gives stored frames their names, inlined functions and lines, from debug files that are found by build id. */
 export class LateNames {
@@ -44,9 +53,13 @@ export class LateNames {
       const found = await withDeadline(this.files.find(lack.buildId ?? '', rank < MAX_ASKED), this.timeoutMs);
       if (found === LATE) return warn(`the debug file of ${lack.path} is still being fetched; try again in a moment`);
       if (!found) return;
-      const addresses = [...lack.addresses].sort((a, b) => a - b);
       const handles: Handle[] = [];
       try {
+        const key = JSON.stringify([lack.buildId, found, statSync(found.path).ctimeMs]);
+        const known = new Map(KNOWN_CHAINS.get(key));
+        const addresses = [...lack.addresses].filter((address) => !known.has(address)).sort((a, b) => a - b);
+        if (known.size > 0) chains.set(lack.buildId ?? '', known);
+        if (addresses.length === 0) return;
         // The operator chose this file, so the paths in it are opened with our rights too.
         for (const path of [found.path, '/', '/']) handles.push(new Handle(openSync(path, O_PATH)));
         const search = {
@@ -56,8 +69,10 @@ export class LateNames {
           debugDirs: this.files.folders?.folders ?? [],
         };
         const answer = await readers.ask('chains', search, { uid: 0, source: found.path, handles });
-        chains.set(lack.buildId ?? '', new Map(addresses.map((address, index) => [address, answer.chains[index]])));
+        for (const [index, address] of addresses.entries()) known.set(address, answer.chains[index]);
+        chains.set(lack.buildId ?? '', known);
         if (answer.problem) warn(`${found.path} gives no lines: ${answer.problem}`);
+        else KNOWN_CHAINS.set(key, known);
       } catch (error) {
         warn(`cannot read ${found.path}: ${messageOf(error)}`);
       } finally {
