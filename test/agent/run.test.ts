@@ -168,7 +168,8 @@ slowTest('the CPU budget also holds mem and wakers, even when a reload turns the
   await service.logged(/within the CPU budget again/);
   const usual = await napsWithWakers();
   await service.stop();
-  assert.ok(slowed.share < 0.3 && slowed.faults > 130, JSON.stringify(slowed));
+  // The default of 64 has been doubled once by then, or already twice.
+  assert.ok(slowed.share < 0.3 && slowed.faults >= 128, JSON.stringify(slowed));
   assert.ok(usual.share > 0.7 && usual.faults < 80, JSON.stringify(usual));
 });
 

@@ -136,7 +136,10 @@ for (const jdk of JDKS) {
     slowTest('page faults have Java stacks', async (t) => {
       const { pid } = await startWorkload(t, jdk.command('-Xms2g', '-Xmn1g', 'demo.Deep', '120', '3'));
       const stacks = await record(['--type', 'mem', '--threads', '--pid', pid, '--duration', 1]);
-      stacks.only(MAIN_THREAD).assertShare(/demo.Deep.main_\[j\];.*demo.Deep.work_\[j\]/, 80);
+      // Once `work` is inlined, its copy of an array is a call with no debug record.
+      stacks
+        .only(MAIN_THREAD)
+        .assertShare(/demo.Deep.main_\[j\];.*(demo.Deep.work_\[j\]|getAsLong_\[j\];\[maybe inlined\])/, 90);
     });
 
     slowTest('stacks deeper than max_depth are grafted under main', async (t) => {
