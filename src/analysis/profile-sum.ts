@@ -141,14 +141,18 @@ export function sumOfAggregations(
   const [{ kind }] = aggregations;
   const sum = new ProfileSum(kind);
   const copies = new Map<CallTree, Places>();
-  const added = KINDS[kind].isLevel ? aggregations.slice(-1) : aggregations;
+  const { isLevel, slotMs } = KINDS[kind];
+  const { fromMs = -Infinity, untilMs = Infinity } = detail.during ?? {};
+  // An aggregation's first slot of time may begin before it does.
+  const needed = aggregations.filter(({ span }) => span.untilMs > fromMs && span.fromMs - slotMs < untilMs);
+  const added = isLevel ? aggregations.slice(-1) : needed.length > 0 ? needed : aggregations;
   for (const aggregation of added) {
     const { window } = aggregation;
     const placeOf = copies.get(window) ?? copyStacks(window, tree, mappingFor?.(window.frames));
     copies.set(window, placeOf);
     sum.add(profileOf(aggregation, detail, tree, placeOf), { adopt: true });
   }
-  for (const { span } of aggregations.slice(0, -added.length)) sum.addEarlier(span);
+  for (const { span } of isLevel ? aggregations.slice(0, -1) : []) sum.addEarlier(span);
   return sum.profile as CapturedProfile;
 }
 

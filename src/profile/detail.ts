@@ -16,6 +16,8 @@ export interface Detail {
   wakersAheadMs?: number;
   /** Of a level's snapshots, only those that end in this span count. */
   snapshots?: Span;
+  /** Aggregations that have no sample in this span may be left out. */
+  during?: Span;
   /** Times and wakers are then left out of a long range, and not missed where they are gone. */
   isOptional?: boolean;
 }

@@ -132,8 +132,10 @@ async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: De
     const startMs = fromMs - (fromMs % slotMs);
     if (startMs >= range.untilMs || untilMs <= range.fromMs || (startMs >= range.fromMs && untilMs <= range.untilMs))
       continue;
+    // A wait's waker is stored where the wait ends, which may be after the range.
+    const during = detail.wakes ? undefined : range;
     // If it is damaged and wanted, the merge says so.
-    const whole = await loadWindow(catalog, id, new CallTree(frames), { ...detail, times: true });
+    const whole = await loadWindow(catalog, id, new CallTree(frames), { ...detail, during, times: true });
     if (whole?.times) slices.push({ id, profile: sliced(whole, range, detail.times) });
     else hasCoarseEdges = true;
   }
