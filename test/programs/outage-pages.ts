@@ -1,6 +1,8 @@
 // Checks that the pages lead to an incident's function, on a dark phone and by keyboard.
 import assert from 'node:assert/strict';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { FINDINGS_NAME } from '../../src/writers/disk/index-findings.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';
 import { fitsWidth, openPage, settled } from '../support/browser.js';
 import { scratchSettings } from '../support/profiles.js';
@@ -12,6 +14,8 @@ const isInProfile = ({ pattern }) => pattern !== 'crash' && pattern !== 'oom';
 
 export async function assertPagesLeadTo(t, folder, findings) {
   const settings = scratchSettings('', folder);
+  // If an hour began during the run, the service has listed the findings so far, with the figures that it had then.
+  rmSync(join(settings.general.svg_dir, FINDINGS_NAME), { force: true });
   await maintain(settings);
   const server = await serve(folder);
   t.after(server.stop);
