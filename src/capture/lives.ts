@@ -14,6 +14,11 @@ const CRASH_SIGNALS = ['SIGILL', 'SIGTRAP', 'SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGS
 /** In one aggregation, for each service and for all. */
 const MAX_EVENTS = { service: 16, all: 256 };
 const MAX_SERVICES = 4096;
+/**
+ * The uptime counts hundredths of a second, so the time of the boot seems to move by that much. Following it could put a
+ * service's new start before the end of its old process, since the two are noted in different drains.
+ */
+const BOOT_JITTER_MS = 50;
 
 /** How a process ended. */
 export interface Ending {
@@ -42,6 +47,7 @@ export class Lives {
   /** The executable file that each service last started with. */
   private readonly versions = new LRUCache<string, number>({ max: MAX_SERVICES });
   private events: ServiceEvent[] = [];
+  private bootMs = 0;
 
   ended(process: Process, ending: Ending): void {
     this.endings.set(process, ending);
@@ -54,7 +60,9 @@ export class Lives {
 
   /** Follows each drain, which has read all samples from before `untilNs`, and comes before any process is forgotten. */
   update(processes: Iterable<Process>, gone: Process[], untilNs: number): void {
-    const bootMs = Date.now() - 1000 * uptime();
+    const readMs = Date.now() - 1000 * uptime();
+    if (Math.abs(readMs - this.bootMs) > BOOT_JITTER_MS) this.bootMs = readMs;
+    const { bootMs } = this;
     const note = (event: ServiceEvent['event'], process: Process, timeNs: number, more?: Partial<ServiceEvent>) => {
       const { labels } = process;
       const isFull =
