@@ -50,7 +50,7 @@ const REFUSAL =
   '"Authorization: Bearer TOKEN". On the host itself, or through SSH, a user who may read the store needs none.\n';
 
 export interface ViewerOptions {
-  /** Someone has started it in order to look, so it reads the last hour before it is asked to. */
+  /** It is true under `serve`, whose user is about to open the page, so the last hour is read at once. */
   isStandalone?: boolean;
   /** This and the token are asked for at each request, as a reload may change them. */
   store(): ViewedStore;

@@ -15,7 +15,7 @@ export class Commit {
   private readonly stored = new Pending();
   private readonly staging: Set<string>;
 
-  /** Takes the names of the writers other than the store's. */
+  /** The followers are the writers other than the store's, by name. */
   constructor(followers: string[] = []) {
     this.staging = new Set(followers);
     if (followers.length === 0) this.end();

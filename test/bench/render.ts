@@ -9,18 +9,14 @@ function writeStacks(path, stacks, seed, shuffled) {
   const random = seededRandom(seed);
   const { tree } = generatedProfile(stacks, undefined, random);
   const pieces = [...foldedChunks(tree)];
-  const lines = shuffled
-    ? pieces.flatMap((piece) => String(piece).split(/(?<=\n)/)).map((line) => [random(), line])
-    : [];
-  writeFileSync(
-    path,
-    shuffled
-      ? lines
-          .sort(([a], [b]) => a - b)
-          .map(([, line]) => line)
-          .join('')
-      : Buffer.concat(pieces),
-  );
+  const shuffledText = () =>
+    pieces
+      .flatMap((piece) => String(piece).split(/(?<=\n)/))
+      .map((line) => [random(), line])
+      .sort(([a], [b]) => a - b)
+      .map(([, line]) => line)
+      .join('');
+  writeFileSync(path, shuffled ? shuffledText() : Buffer.concat(pieces));
   return tree;
 }
 

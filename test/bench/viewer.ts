@@ -7,7 +7,7 @@ import { startViewer } from '../../src/viewer/server.js';
 import { childrenOf } from '../agent/running-service.js';
 import { scratchSettings } from '../support/profiles.js';
 
-/** Someone who has started `serve` takes at least this long to open its URL. */
+/** The page is opened this long after the viewer's start. `serve` merges the last hour meanwhile, which is not timed. */
 const OPENING_MS = 3000;
 const SETTLING_MS = 2000;
 /** Notes when the first frame of the graph has been painted. */

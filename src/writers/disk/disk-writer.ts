@@ -73,16 +73,17 @@ export class DiskWriter implements Writer {
       const isOver = this.windowMs >= (this.general.period - this.general.aggregation_period / 2) * 1000;
       const closes = isOver || aggregations.some(isWindowFull);
       if (closes) this.latest.onWindowClosed?.();
+      const added = new Map<KindName, WindowWriter>();
       for (const aggregation of aggregations) {
         const { kind } = aggregation;
         const window =
           this.windows.get(kind) ?? (await WindowWriter.starting(this.general.flame_dir, kind, span.fromMs));
         this.windows.set(kind, window);
         window.add(aggregation);
+        added.set(kind, window);
       }
       await commit.store(async () => {
-        for (const [kind, window] of this.windows)
-          if (aggregations.some((each) => each.kind === kind)) await this.inStore(kind, () => window.save());
+        for (const [kind, window] of added) await this.inStore(kind, () => window.save());
       });
       if (closes) await this.closeWindows();
       await this.maintenance?.keepRoom(closes);

@@ -127,18 +127,16 @@ export class Spool {
     }
   }
 
-  /** An upload that cannot be renamed is sent from where it is. */
+  /** Lets the staged uploads be sent. */
   async commit(): Promise<void> {
     for (const entry of this.staged.splice(0)) {
       const file = entry.file.replace(STAGED_NAME, '$1');
-      if (
-        entry.held ||
-        (await this.files.rename(entry.file, file).then(
-          () => true,
-          () => false,
-        ))
-      )
+      try {
+        if (!entry.held) await this.files.rename(entry.file, file);
         entry.file = file;
+      } catch {
+        // An upload that cannot be renamed is sent from where it is.
+      }
       await this.admit(entry);
     }
   }
@@ -172,10 +170,9 @@ export class Spool {
     const [, committed, kindName, untilMs] = STAGED_NAME.exec(file) ?? [];
     const kind = KIND_NAMES.find((name) => name === kindName);
     if (!kind) return file;
-    if (!(await isCommitted(dirname(this.folder), kind, Number(untilMs))))
-      return this.files.delete(file).then(() => file);
-    await this.files.rename(file, committed);
-    return committed;
+    const isKept = await isCommitted(dirname(this.folder), kind, Number(untilMs));
+    await (isKept ? this.files.rename(file, committed) : this.files.delete(file));
+    return isKept ? committed : file;
   }
 
   /** Undefined if neither the disk nor memory has room. */
