@@ -19,9 +19,14 @@ MAP(saved_pages, BPF_MAP_TYPE_ARRAY, u32, struct saved_page, MAX_SAVED_PAGES);
 MAP(saved_mappings, BPF_MAP_TYPE_ARRAY, u32, struct saved_mappings, 1);
 MAP(resumed_walk, BPF_MAP_TYPE_ARRAY, u32, struct resumed_walk, 1);
 
+static __always_inline const struct saved_walk *current_saved_walk(void)
+{
+	return element(&saved_walk, 0);
+}
+
 static __always_inline const void *saved_bytes_at(u64 address, u32 bytes)
 {
-	const struct saved_walk *saved = element(&saved_walk, 0);
+	const struct saved_walk *saved = current_saved_walk();
 	const u8 *page = element(&saved_pages, address / SAVED_PAGE_BYTES % MAX_SAVED_PAGES);
 	u64 offset = bounded(address, SAVED_PAGE_BYTES);
 	if (!saved || !page || address - saved->stack_address >= saved->pages * SAVED_PAGE_BYTES)
@@ -80,7 +85,7 @@ int resume_walk(u64 *args)
 {
 	struct walk *walk = element(&walks, 0);
 	const struct control *settings = element(&control, 0);
-	const struct saved_walk *saved = element(&saved_walk, 0);
+	const struct saved_walk *saved = current_saved_walk();
 	struct resumed_walk *result = element(&resumed_walk, 0);
 	if (!walk || !settings || !saved || !result)
 		return 0;

@@ -90,18 +90,30 @@ static __always_inline int bytes_above_return_address(const struct walker *walke
 }
 
 // For a file that has no unwind data, and whose functions were seen to keep frame pointers. Each record must lie just
-// above the last, and lead to the end of a call.
+// above the last, and lead to the end of a call. A saved stack comes without the code to check that by, but its walk
+// counts only if every record leads into code and the last one to a root.
 static __always_inline int step_checked_frame_pointer(const struct walker *walker)
 {
 	struct walk *walk = walker->walk;
 	u64 sp = walk->regs[REG_SP];
+#ifdef READS_SAVED_STACK
+	const struct saved_walk *saved = current_saved_walk();
+	if (!saved || (walk->is_interrupted && walk->pc != saved->pc))
+		return END_FRAME_POINTER;
+	int bytes = walk->is_interrupted ? saved->bytes_above_return_address : -1;
+#else
 	int bytes = walk->is_interrupted ? bytes_above_return_address(walker) : -1;
+#endif
 
 	if (bytes >= 0)
 		enter_caller(walk, word_or_zero(walker, sp + bytes), sp + bytes + sizeof(u64), KNOWN_AFTER_FRAME_POINTER);
 	else if (walk->regs[REG_FP] - sp > MAX_CHECKED_FRAME_BYTES || step_frame_pointer(walker, false) != WALK_ON)
 		return END_FRAME_POINTER;
-	return ends_with_call(word_or_zero(walker, walk->pc - sizeof(u64))) ? WALK_ON : END_FRAME_POINTER;
+#ifndef READS_SAVED_STACK
+	if (!ends_with_call(word_or_zero(walker, walk->pc - sizeof(u64))))
+		return END_FRAME_POINTER;
+#endif
+	return WALK_ON;
 }
 
 // The end of `__kernel_vsyscall` in Linux's arch/x86/entry/vdso/vdso32/system_call.S: pop %ebp; pop %edx; pop %ecx; ret

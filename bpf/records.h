@@ -231,8 +231,10 @@ struct saved_walk {
 	u64 pc;
 	u64 regs[REGISTERS];
 	u32 known;
-	u16 is_interrupted;
-	u16 is_past_runtime;
+	u8 is_interrupted;
+	u8 is_past_runtime;
+	// What `bytes_above_return_address` in rare-steps.h gave, since the code that it looks at is not saved.
+	s16 bytes_above_return_address;
 	// The mapping that it has stopped in.
 	u64 file_id;
 	u64 file_base;

@@ -72,6 +72,9 @@ __noinline int save_walk(u32 slot)
 	bpf_probe_read_kernel(saved->regs, sizeof(saved->regs), walk->regs);
 	saved->pc = walk->pc, saved->known = walk->known, saved->is_interrupted = walk->is_interrupted;
 	saved->is_past_runtime = walk->is_past_runtime;
+#if defined(__TARGET_ARCH_x86)
+	saved->bytes_above_return_address = bytes_above_return_address(&(struct walker){ .walk = walk });
+#endif
 	saved->file_id = walk->mapping.file_id, saved->file_base = walk->mapping.file_base;
 	saved->stack_address = lowest - lowest % SAVED_PAGE_BYTES;
 	saved->pages = 0;

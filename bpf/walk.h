@@ -93,9 +93,11 @@ struct walker {
 	u32 slot;
 };
 
-// Where a byte of a saved stack is, if this many follow it there; else NULL. In deferred.bpf.c.
 #ifdef READS_SAVED_STACK
+// Where a byte of a saved stack is, if this many follow it there; else NULL. In deferred.bpf.c.
 static __always_inline const void *saved_bytes_at(u64 address, u32 bytes);
+// The walk that is being finished. In deferred.bpf.c.
+static __always_inline const struct saved_walk *current_saved_walk(void);
 #endif
 
 // Returns 0 on success. Only a sleepable program can read a task other than the current one.

@@ -62,7 +62,7 @@ if (process.arch === 'x64') {
     const flags = `--headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update
       --no-first-run --dump-dom --user-data-dir=${folder}`.split(/\s+/);
     const stacks = await record(['--frequency', 1000, '--', 'chromium', ...flags, `file://${folder}/page.html`]);
-    t.diagnostic(`${stacks.only(/^\[\d+\]chromium;/).assertShare(/^(?!.*\[truncated\])/, 80)}% whole`);
+    t.diagnostic(`${stacks.only(/^\[\d+\]chromium;/).assertShare(/^(?!.*\[truncated\])/, 95)}% whole`);
   });
 }
 

@@ -57,6 +57,17 @@ for (const [name, flags, compiler] of variants(
   });
 }
 
+if (process.arch === 'x64') {
+  test('a large program without unwind data is whole, though it ends before its table is built', KERNEL, async () => {
+    const padding = join(scratch(), 'padding.s');
+    const callsTheNext = '.balign 16; push %rbp; mov %rsp, %rbp; call . + 12; pop %rbp; ret';
+    writeFileSync(padding, `.text; .rept 300000; ${callsTheNext}; .endr; .section .note.GNU-stack, ""\n`);
+    const program = build('recursion.c', [padding, '-fno-asynchronous-unwind-tables', '-fno-omit-frame-pointer']);
+    const stacks = await record([...FAST, 'sh', '-c', `${program} 3 50; true`]);
+    stacks.only(/;bottom/).assertShare(/\]recursion;_start;.*;main(;descend){3};bottom/, 95);
+  });
+}
+
 test('C++ is whole and demangled', needsKernel('g++'), async (t) => {
   const stacks = await record([...FAST, build('shapes.cpp')]);
   stacks.assertShare(/;shop::Cart<[^;]*>::total(;|$)/, 95);
