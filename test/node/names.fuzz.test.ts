@@ -7,7 +7,7 @@ import { FunctionNames } from '../../src/runtimes/v8/function-names.js';
 import { sourceMapAt } from '../../src/runtimes/v8/source-maps.js';
 import { propertyRuns } from '../support/fuzz.js';
 
-const nameIn = (source, name = 'total') => new FunctionNames(source).of(name, source.indexOf('(x'));
+const nameIn = (source, name = 'total') => new FunctionNames(source).of(source, name, source.indexOf('(x'));
 
 function mapOf(text, map) {
   const lineStarts = Uint32Array.from([0, ...Array.from(text.matchAll(/\n/g), ({ index }) => index + 1)]);
@@ -41,9 +41,28 @@ test('a method gets its own class, whatever text comes before it', () => {
     const source = `${header} { ${before.join('\n')} ${member} } const other = { total(y) {} }`;
     const names = new FunctionNames(source);
     assert.deepEqual(
-      ['(x', '(y'].map((text) => names.of('total', source.indexOf(text))),
+      ['(x', '(y'].map((text) => names.of(source, 'total', source.indexOf(text))),
       ['Cart.total', 'total'],
     );
+  });
+  fc.assert(property, propertyRuns());
+});
+
+test('the methods of a long class are named in any order, and its text is read only a few times over', () => {
+  const source = `class Cart { ${Array.from({ length: 2000 }, (_, n) => `m${n}(x${n}) { return \`{\` }`).join('\n')} }`;
+  const order = fc.shuffledSubarray([...Array(2000).keys()], { minLength: 1, maxLength: 50 });
+  const property = fc.property(order, fc.boolean(), (methods, isAscending) => {
+    const names = new FunctionNames(source);
+    let read = 0;
+    const counted = {
+      slice(from, end) {
+        read += end - from;
+        return source.slice(from, end);
+      },
+    };
+    for (const n of isAscending ? methods.toSorted((a, b) => a - b) : methods)
+      assert.equal(names.of(counted, `m${n}`, source.indexOf(`(x${n})`)), `Cart.m${n}`);
+    assert.ok(read < 5 * source.length, `${read} characters were read`);
   });
   fc.assert(property, propertyRuns());
 });
@@ -77,7 +96,7 @@ test('a minified function has the name and the line of its source', () => {
   const found = [/(constructor)\(/, /(post)\(/, /function (\w+)\(/, /(?:let|const) (\w+)=\(/].map((pattern) => {
     const { 0: all, 1: name, index } = pattern.exec(code);
     const start = index + all.length - 1;
-    const shown = new FunctionNames(code, sourceMap).of(name === 'constructor' ? owner : name, start);
+    const shown = new FunctionNames(code, sourceMap).of(code, name === 'constructor' ? owner : name, start);
     return `${shown}:${sourceMap.placeAt(start).line}`;
   });
   assert.deepEqual(found, ['Ledger:2', 'Ledger.post:3', 'priceCart:5', 'addTax:6']);

@@ -77,8 +77,8 @@ export class Heap {
   }
 
   /** Empty for anything but a string. */
-  text(string: number, maxLength: number): string {
-    const pending = [{ object: string, from: 0, length: Math.min(this.lengthOfText(string), maxLength) }];
+  text(string: number, maxLength: number, start = 0): string {
+    const pending = [{ object: string, from: start, length: Math.min(this.lengthOfText(string) - start, maxLength) }];
     let text = '';
     for (let parts = 0, part = pending.pop(); part; part = pending.pop()) {
       const { object, from, length } = part;

@@ -17,6 +17,8 @@ export const MAGLEV_FORMATS: Record<number, MaglevFormat | undefined> = {
 };
 const INTERPRETED_OPCODES = 2;
 const MAX_OPERATIONS = 1 << 20;
+/** On x86-64, a conditional jump has an opcode of two bytes. */
+const [JUMP, TWO_BYTE_OPCODE] = [0xe9, 0x0f];
 
 export interface MaglevFormat {
   operands: string;
@@ -93,14 +95,15 @@ export function callsIn(read: (at: number, length: number) => Buffer, format: Ma
 /** Where a jump that ends here would lead. On x86-64, only those with 32 bits of distance count. */
 function targetOf(code: Buffer, end: number, isArm64: boolean): number | undefined {
   if (isArm64) return arm64Flow(code.subarray(end - 4), end - 4)?.target;
-  const isJump = code[end - 5] === 0xe9 || (code[end - 6] === 0x0f && code[end - 5] >> 4 === 8);
+  const isJump = code[end - 5] === JUMP || (code[end - 6] === TWO_BYTE_OPCODE && code[end - 5] >> 4 === 8);
   return isJump ? end + code.readInt32LE(end - 4) : undefined;
 }
 
 /** No table lists checks or the ends of loops. Each is a jump, and other bytes hardly ever look like one to just there. */
 export function jumpsIn(code: Buffer, isExit: (offset: number) => boolean, isArm64: boolean): Point[] {
   const points: Point[] = [];
-  for (let end = 4; end <= code.length; end += isArm64 ? 4 : 1) {
+  for (let end = isArm64 ? 4 : 6, { length } = code; end <= length; end += isArm64 ? 4 : 1) {
+    if (!isArm64 && code[end - 5] !== JUMP && code[end - 6] !== TWO_BYTE_OPCODE) continue;
     const exit = targetOf(code, end, isArm64) ?? -1;
     if (exit >= 0 && (exit < end || isExit(exit))) points.push({ end, exit });
   }

@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import type { TargetFiles } from '../runtime.js';
-import { FunctionNames } from './function-names.js';
+import { FunctionNames, type Source } from './function-names.js';
 import type { Heap } from './heap.js';
 import { MAX_SOURCE_MAP_BYTES, type Place, pathOfUrl, type SourceMap, sourceMapAt } from './source-maps.js';
 
@@ -11,6 +11,8 @@ import { MAX_SOURCE_MAP_BYTES, type Place, pathOfUrl, type SourceMap, sourceMapA
 export const SCRIPT = { source: 8, name: 16, lineOffset: 24, columnOffset: 32, id: 64 };
 const MAX_PATH_CHARACTERS = 4096;
 const MAX_SOURCE_CHARACTERS = 24 << 20;
+/** Most functions have their names this close before their parameters. */
+const NEAR_CHARACTERS = 256;
 const LINE_END = /\r\n|[\n\r\u2028\u2029]/g;
 
 export class Script {
@@ -18,8 +20,7 @@ export class Script {
   /** Roughly the memory that it takes. */
   readonly bytes: number;
   private readonly length: number;
-  /** It holds the whole text, which is most of a reader's memory. A collection frees it, and a new function has it read again. */
-  private naming: WeakRef<FunctionNames>;
+  private readonly naming: FunctionNames;
   /** By where the function starts, and V8's name for it. */
   private readonly names = new Map<string, string>();
   private readonly lineStarts: Uint32Array;
@@ -46,7 +47,7 @@ export class Script {
     this.origin = { line: heap.smi(address + SCRIPT.lineOffset), column: heap.smi(address + SCRIPT.columnOffset) };
     if (mapUrl && source)
       this.map = sourceMapAt(mapUrl, { path: this.file, text: source, lineStarts: this.lineStarts }, files);
-    this.naming = new WeakRef(new FunctionNames(source, this.map));
+    this.naming = new FunctionNames(source, this.map);
     this.bytes = 1024 + source.length * (mapUrl ? 8 : 1);
   }
 
@@ -61,27 +62,25 @@ export class Script {
   /** Takes V8's name for a function, and gives the one that its author wrote. */
   nameOf(heap: Heap, name: string, start: number): string {
     const key = `${start} ${name}`;
-    // A part of the text would keep all of it alive, so the name is copied.
-    const written = this.names.get(key) ?? Buffer.from(this.namingIn(heap).of(name, start)).toString();
+    const written = this.names.get(key) ?? this.naming.of(this.sourceIn(heap), name, start);
     this.names.set(key, written);
     return written;
   }
 
   /** Whether a function of this name could begin here. V8 may have inferred the name from any part of the text. */
   couldDefine(heap: Heap, name: string, start: number): boolean {
-    const { source } = this.namingIn(heap);
-    const isAtParameters = start === 0 || /[(\w$]/.test(source.charAt(start));
-    return isAtParameters && source.includes(name.replace(/^.*[. ]/, ''));
+    const [source, key] = [this.sourceIn(heap), name.replace(/^.*[. ]/, '')];
+    const isAtParameters = start === 0 || /[(\w$]/.test(source.slice(start, start + 1));
+    const isNear = () => source.slice(Math.max(0, start - NEAR_CHARACTERS), start).includes(key);
+    return isAtParameters && (isNear() || source.slice().includes(key));
   }
 
-  private namingIn(heap: Heap): FunctionNames {
-    const known = this.naming.deref();
-    if (known) return known;
-    const source = this.length === 0 ? '' : heap.text(heap.object(this.address + SCRIPT.source), this.length);
-    if (source.length !== this.length) throw new FormatError("a script's text has moved");
-    const naming = new FunctionNames(source, this.map);
-    this.naming = new WeakRef(naming);
-    return naming;
+  /** The text would be most of a reader's memory, so its parts are read from the process again. */
+  private sourceIn(heap: Heap): Source {
+    if (this.length === 0) return '';
+    const string = heap.object(this.address + SCRIPT.source);
+    if (heap.lengthOfText(string) < this.length) throw new FormatError("a script's text has moved");
+    return { slice: (from = 0, end = this.length) => heap.text(string, Math.min(end, this.length) - from, from) };
   }
 }
 
