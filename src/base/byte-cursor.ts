@@ -5,8 +5,9 @@ const MAX_LEB_BYTES = 10;
 
 /** Node's own `readInt32LE` checks its argument through three calls, which is most of a parser's time until V8 optimizes it. */
 export function readI32(bytes: Uint8Array, offset: number): number {
-  if (!(offset >= 0 && offset + 4 <= bytes.length)) throw new RangeError(`offset ${offset} is outside its buffer`);
-  return bytes[offset] | (bytes[offset + 1] << 8) | (bytes[offset + 2] << 16) | (bytes[offset + 3] << 24);
+  const last = bytes[offset + 3];
+  if (offset < 0 || last === undefined) throw new RangeError(`offset ${offset} is outside its buffer`);
+  return bytes[offset] | (bytes[offset + 1] << 8) | (bytes[offset + 2] << 16) | (last << 24);
 }
 
 /** A 64-bit value as a number: exact below 2^53, which holds for every valid offset, user address, hash and count. */
@@ -82,6 +83,12 @@ export class ByteCursor {
 
   uleb(): number {
     const { bytes, position } = this;
+    if (position < this.end && bytes[position] < 0x80) return bytes[this.position++];
+    return this.longerUleb();
+  }
+
+  private longerUleb(): number {
+    const { bytes, position } = this;
     if (position + 3 > this.end) return this.leb(false);
     // Nearly all are this short, and then need no floating point.
     let value = 0;
@@ -97,6 +104,7 @@ export class ByteCursor {
   /** See `ByteWriter`. */
   zigzag(): number {
     const doubled = this.uleb();
+    if (doubled < 2 ** 30) return (doubled >> 1) ^ -(doubled & 1);
     return doubled % 2 ? -(doubled + 1) / 2 : doubled / 2;
   }
 

@@ -3,8 +3,8 @@ export class ByteWriter {
   private buffer: Buffer;
   private at = 0;
 
-  constructor(expectedBytes = 1024) {
-    this.buffer = Buffer.allocUnsafe(expectedBytes);
+  constructor(private capacity = 1024) {
+    this.buffer = Buffer.allocUnsafe(capacity);
   }
 
   get bytes(): Buffer {
@@ -19,7 +19,8 @@ export class ByteWriter {
   uleb(number: number): void {
     const buffer = this.room(8);
     let rest = number;
-    for (; rest >= 0x80; rest = Math.floor(rest / 0x80)) buffer[this.at++] = (rest % 0x80) | 0x80;
+    for (; rest >= 2 ** 30; rest = Math.floor(rest / 0x80)) buffer[this.at++] = (rest % 0x80) | 0x80;
+    for (; rest >= 0x80; rest >>= 7) buffer[this.at++] = rest | 0x80;
     buffer[this.at++] = rest;
   }
 
@@ -38,7 +39,12 @@ export class ByteWriter {
   }
 
   private room(bytes: number): Buffer {
-    if (this.at + bytes > this.buffer.length) this.buffer = Buffer.concat([this.bytes], 2 * (this.at + bytes));
+    if (this.at + bytes > this.capacity) this.grow(2 * (this.at + bytes));
     return this.buffer;
+  }
+
+  private grow(capacity: number): void {
+    this.buffer = Buffer.concat([this.bytes], capacity);
+    this.capacity = capacity;
   }
 }

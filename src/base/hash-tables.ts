@@ -1,25 +1,21 @@
 // Hash tables in typed arrays. Their entries are numbered from 1, never move, and cost the garbage collector nothing.
+// The loops here avoid what V8 is slow at; v8-flags.ts lists that.
 
 import { grown } from './typed-arrays.js';
 
-/** It is random, so that no program can choose names or addresses that collide. */
-const SEED = (Math.random() * 2 ** 30) | 0;
 const MAX_LOAD = 0.625;
 /** Strings are copied a word at a time, which may read and write this far past their end. */
 const WORD_BYTES = 8;
 
-function mix(hash: number, word: number): number {
-  const product = Math.imul(hash ^ word, 0x9e3779b1);
-  return product ^ (product >>> 15);
-}
+/**
+ * These are random, so that no program can choose names or addresses that collide. Their fractions carry a key's high bits
+ * down into the low bits of its hash.
+ */
+const [A, B, C, D, E, F] = Array.from({ length: 6 }, () => (1 + Math.random()) * 2 ** 17);
 
-/** These are random for the same reason. Their fractions carry a key's high bits down into the low bits of its hash. */
-const [A, B, C, D, E] = Array.from({ length: 5 }, () => (1 + Math.random()) * 2 ** 17);
-
-/** It multiplies doubles, as V8's quicker optimizer makes a call of each `Math.imul`. */
-function hashOfKey(a: number, b: number, c: number, d: number, e: number): number {
+export function hashOfKey(a: number, b: number, c: number, d: number, e: number): number {
   const sum = (a * A + b * B + c * C + d * D + e * E) | 0;
-  return mix(sum, sum >>> 16);
+  return ((sum ^ (sum >> 15)) * F) | 0;
 }
 
 export const hashOfPair = (a: number, b: number): number => hashOfKey(a, b, 0, 0, 0);
@@ -49,9 +45,10 @@ export class HashIndex {
 
   private grow(): void {
     const old = this.slots;
-    this.slots = new Int32Array(2 * old.length);
-    this.mask = this.slots.length - 1;
-    for (let from = 0; from < old.length; from++) {
+    const { length } = old;
+    this.slots = new Int32Array(2 * length);
+    this.mask = 2 * length - 1;
+    for (let from = 0; from < length; from++) {
       if (old[from] === 0) continue;
       let slot = this.first(this.hashOf(old[from]));
       while (this.slots[slot] !== 0) slot = this.next(slot);
@@ -135,16 +132,18 @@ export function commonPrefix(a: DataView, aStart: number, b: DataView, bStart: n
     if (eight !== b.getFloat64(bStart + same, true) || eight === 0) break;
   }
   while (same + 4 <= length && a.getInt32(aStart + same, true) === b.getInt32(bStart + same, true)) same += 4;
-  while (same < length && a.getUint8(aStart + same) === b.getUint8(bStart + same)) same++;
+  while (same < length && a.getInt8(aStart + same) === b.getInt8(bStart + same)) same++;
   return same;
 }
 
 function hashOfBytes(view: DataView, start: number, length: number): number {
-  let hash = SEED;
+  const end = start + length;
+  let hash = length;
   let at = start;
-  for (; at + 4 <= start + length; at += 4) hash = mix(hash, view.getInt32(at, true));
-  for (; at < start + length; at++) hash = mix(hash, view.getUint8(at));
-  return mix(hash, length);
+  for (; at + 8 <= end; at += 8) hash = hashOfKey(hash, view.getInt32(at, true), view.getInt32(at + 4, true), 0, 0);
+  if (length >= 8) return hashOfKey(hash, view.getInt32(end - 8, true), view.getInt32(end - 4, true), 0, 0);
+  for (; at < end; at++) hash = hashOfPair(hash, view.getInt8(at));
+  return hash;
 }
 
 const [encoder, decoder] = [new TextEncoder(), new TextDecoder('utf-8', { ignoreBOM: true })];
@@ -164,7 +163,8 @@ export class StringTable {
   bytes: Uint8Array;
   view: DataView;
   private starts: Int32Array;
-  private readonly index = new HashIndex((id) => hashOfBytes(this.view, this.startOf(id), this.lengthOf(id)));
+  private hashes = new Int32Array(16);
+  private readonly index = new HashIndex((id) => this.hashes[id]);
 
   /** A table that is made from another's `data` can be read, but not searched or added to. */
   constructor({ bytes, starts }: StringData = { bytes: new Uint8Array(256), starts: new Int32Array(16) }) {
@@ -176,7 +176,7 @@ export class StringTable {
   }
 
   get usedBytes(): number {
-    return this.startOf(this.size) + 4 * (this.size + this.index.slots.length);
+    return this.startOf(this.size) + 4 * (2 * this.size + this.index.slots.length);
   }
 
   startOf(id: number): number {
@@ -210,23 +210,38 @@ export class StringTable {
   }
 
   findBytes(from: DataView, start: number, length: number): number {
-    return this.index.slots[this.slotOf(from, start, length)];
+    return this.index.slots[this.slotOf(from, start, length, hashOfBytes(from, start, length))];
   }
 
   internBytes(from: DataView, start: number, length: number): number {
+    return this.internHashed(from, start, length, hashOfBytes(from, start, length));
+  }
+
+  /** Takes a string of another table, which must be one that can be searched. */
+  adopt(other: StringTable, id: number): number {
+    return this.internHashed(other.view, other.startOf(id), other.lengthOf(id), other.hashes[id]);
+  }
+
+  private internHashed(from: DataView, start: number, length: number, hash: number): number {
     if (length === 0) return 0;
-    const slot = this.slotOf(from, start, length);
-    if (this.index.slots[slot] !== 0) return this.index.slots[slot];
+    const slot = this.slotOf(from, start, length, hash);
+    return this.index.slots[slot] || this.index.put(slot, this.append(from, start, length, hash));
+  }
+
+  private append(from: DataView, start: number, length: number, hash: number): number {
     const at = this.starts[this.size];
     if (at + length + WORD_BYTES > this.bytes.length) {
       this.bytes = grown(this.bytes, 2 * (at + length + WORD_BYTES));
       this.view = dataViewOf(this.bytes);
     }
-    if (this.size + 2 > this.starts.length) this.starts = grown(this.starts);
-    const { bytes } = this;
-    for (let done = 0; done < length; done++) bytes[at + done] = from.getUint8(start + done);
+    if (this.size + 2 > this.starts.length) [this.starts, this.hashes] = [grown(this.starts), grown(this.hashes)];
+    const { view } = this;
+    let done = 0;
+    for (; done + 4 <= length; done += 4) view.setInt32(at + done, from.getInt32(start + done, true), true);
+    for (; done < length; done++) view.setInt8(at + done, from.getInt8(start + done));
     this.starts[this.size + 1] = at + length;
-    return this.index.put(slot, this.size++);
+    this.hashes[this.size] = hash;
+    return this.size++;
   }
 
   private lookUp(text: string, adds: boolean): number {
@@ -236,11 +251,12 @@ export class StringTable {
     return adds ? this.internBytes(view, 0, length) : this.findBytes(view, 0, length);
   }
 
-  private slotOf(from: DataView, start: number, length: number): number {
-    const { index, starts, view } = this;
-    for (let slot = index.first(hashOfBytes(from, start, length)); ; slot = index.next(slot)) {
+  private slotOf(from: DataView, start: number, length: number, hash: number): number {
+    const { index, starts, hashes, view } = this;
+    for (let slot = index.first(hash); ; slot = index.next(slot)) {
       const id = index.slots[slot];
       if (id === 0) return slot;
+      if (hashes[id] !== hash) continue;
       if (starts[id + 1] - starts[id] === length && commonPrefix(from, start, view, starts[id], length) === length)
         return slot;
     }

@@ -4,12 +4,14 @@ import { grown } from './typed-arrays.js';
 export class NumberRows {
   count = 0;
   private cells: Float64Array;
+  private capacity: number;
 
   constructor(
     readonly width: number,
     expectedRows = 0,
   ) {
-    this.cells = new Float64Array((expectedRows + 16) * width);
+    this.capacity = expectedRows + 16;
+    this.cells = new Float64Array(this.capacity * width);
   }
 
   get(row: number, column: number): number {
@@ -22,7 +24,10 @@ export class NumberRows {
 
   /** Returns the new row, which is all zero. */
   add(): number {
-    if ((this.count + 1) * this.width > this.cells.length) this.cells = grown(this.cells);
+    if (this.count >= this.capacity) {
+      this.capacity *= 2;
+      this.cells = grown(this.cells);
+    }
     return this.count++;
   }
 

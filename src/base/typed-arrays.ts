@@ -26,21 +26,31 @@ export const joinHalves = (low: number, high: number): number => (low >>> 0) + (
 
 /** A list of signed 32-bit numbers that grows. */
 export class IntList {
-  length = 0;
-  values: Int32Array = new Int32Array(16);
+  length: number;
+  values: Int32Array;
+  private capacity: number;
+
+  /** It takes these values over. */
+  constructor(values?: Int32Array) {
+    this.values = values ?? new Int32Array(16);
+    this.length = values?.length ?? 0;
+    this.capacity = this.values.length;
+  }
 
   push(value: number): void {
-    if (this.length === this.values.length) this.values = grown(this.values);
+    if (this.length === this.capacity) this.reserve(2 * this.length + 1);
     this.values[this.length++] = value;
   }
 
   reserve(capacity: number): void {
-    if (capacity > this.values.length) this.values = grown(this.values, Math.ceil(capacity));
+    if (capacity <= this.capacity) return;
+    this.capacity = Math.ceil(capacity);
+    this.values = grown(this.values, this.capacity);
   }
 
   /** Makes the list longer, and returns where the new values go. They are not cleared. */
   extend(count: number): number {
-    if (this.length + count > this.values.length) this.values = grown(this.values, 2 * (this.length + count));
+    if (this.length + count > this.capacity) this.reserve(2 * (this.length + count));
     this.length += count;
     return this.length - count;
   }

@@ -25,14 +25,15 @@ export interface FoldedOptions {
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
   const { order = 'name', onLine, into, before, lastLine } = options;
   const nodes = preorder(tree, order);
+  const count = nodes.length - 1;
   const pathNodes = [ROOT];
   const pathEnds = [0];
   const { frames } = tree;
   let chunk = into ?? Buffer.allocUnsafe(PIECE_BYTES);
-  let view = dataViewOf(chunk);
+  let [view, room] = [dataViewOf(chunk), chunk.length];
   // The line under way starts here, and already holds the path that it shares with the line before.
   let line = 0;
-  for (let i = 1, depth = 0; i < nodes.length; i++) {
+  for (let i = 1, depth = 0; i <= count; i++) {
     const node = nodes[i];
     while (pathNodes[depth] !== tree.parentOf(node)) depth--;
     const text = frames.textIdOf(tree.nameIdOf(node));
@@ -40,12 +41,12 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     const end = start + frames.texts.lengthOf(text) + 1;
     // Room for this line, and for its path again at the start of the next.
     const neededBytes = 2 * end + MAX_COUNT_BYTES;
-    if (line + neededBytes > chunk.length) {
+    if (line + neededBytes > room) {
       if (line > 0) yield chunk.subarray(0, line);
-      const isReused = into && neededBytes <= chunk.length;
+      const isReused = into && neededBytes <= room;
       const next: typeof chunk = isReused ? chunk : Buffer.allocUnsafe(Math.max(PIECE_BYTES, 2 * neededBytes));
       chunk.copy(next, 0, line, line + start);
-      [chunk, view, line] = [next, dataViewOf(next), 0];
+      [chunk, view, room, line] = [next, dataViewOf(next), next.length, 0];
     }
     chunk[frames.texts.copy(text, view, line + start)] = SEMICOLON;
     pathNodes[++depth] = node;

@@ -160,7 +160,7 @@ class Histogram {
     const { tree } = this;
     let node = root?.node ?? ROOT;
     if (lost || cut) node = tree.child(node, lost ? LOST : TRUNCATED);
-    for (let depth = 0; depth < frames.length; depth++) node = tree.childById(node, frames[depth]);
+    for (let depth = 0, { length } = frames; depth < length; depth++) node = tree.childById(node, frames[depth]);
     return node;
   }
 

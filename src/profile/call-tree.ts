@@ -18,6 +18,7 @@ export class CallTree {
   /** The sum of all weights. */
   total = Number.NaN;
 
+  private capacity = INITIAL_NODES;
   private parents = new Int32Array(INITIAL_NODES);
   private nodeNames = new Int32Array(INITIAL_NODES);
   /** A tree that never gets a weight has no room for any. */
@@ -59,7 +60,7 @@ export class CallTree {
 
   /** Adds a node without looking for its twin. A tree that is built so serves only to copy from. */
   append(parent: number, nameId: number): number {
-    if (this.size === this.parents.length) this.growNodes();
+    if (this.size === this.capacity) this.growNodes();
     this.parents[this.size] = parent;
     this.nodeNames[this.size] = nameId;
     return this.size++;
@@ -86,11 +87,11 @@ export class CallTree {
 
   /** Adds to the stack that ends at this node. */
   add(node: number, weight: number, events = 0): void {
-    this.weights ??= new Float64Array(this.parents.length);
+    this.weights ??= new Float64Array(this.capacity);
     this.weights[node] += weight;
     this.total += weight;
     if (events === 0) return;
-    this.events ??= new Float64Array(this.parents.length);
+    this.events ??= new Float64Array(this.capacity);
     this.events[node] += events;
   }
 
@@ -162,6 +163,7 @@ export class CallTree {
   }
 
   private growNodes(): void {
+    this.capacity *= 2;
     this.parents = grown(this.parents);
     this.nodeNames = grown(this.nodeNames);
     this.weights &&= grown(this.weights);

@@ -147,7 +147,7 @@ export interface PackedCodeData {
 /** Code maps one after another in one array, with one table of their functions. Each is known by its offset. */
 export class PackedCode {
   readonly frames: FrameTable;
-  private readonly words = new IntList();
+  private readonly words: IntList;
   /** A function that is inlined in many others is spelled once. */
   private readonly rowIds = new WeakMap<FunctionRow, number>();
 
@@ -158,8 +158,7 @@ export class PackedCode {
   constructor(data?: PackedCodeData) {
     this.frames = new FrameTable(data?.frames);
     // No map is at offset 0, so that can stand for none.
-    if (data) this.words.values = data.words;
-    else this.words.push(0);
+    this.words = new IntList(data?.words ?? new Int32Array(1));
   }
 
   get data(): PackedCodeData {

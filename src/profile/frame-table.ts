@@ -38,7 +38,7 @@ function internSafely(table: StringTable, from: DataView, start: number, length:
   const known = table.findBytes(from, start, length);
   if (known !== 0) return known;
   for (let at = start; at < start + length; at++) {
-    const byte = from.getUint8(at);
+    const byte = from.getInt8(at);
     if (byte >= 0x20 && byte < 0x7f ? !isText || byte !== SEMICOLON : !isText && byte === TAB) continue;
     const text = new TextDecoder().decode(new Uint8Array(from.buffer, from.byteOffset + start, length));
     return table.intern(isText ? printable(text).replaceAll(';', ':') : text.replace(/[^\t]+/g, printable));
@@ -63,11 +63,14 @@ export class FrameTable {
   readonly details: StringTable;
   hasPlaces = false;
   private hasOrigins = false;
+  /** Its strings have come from another process, and have not been checked. */
+  private readonly isForeign: boolean;
   private readonly table: KeyTable;
   private cache = { texts: [''], rows: [] as FunctionRow[], origins: [] as FunctionRow[], names: [''] };
 
   /** A table that is made from another's `data` serves only to adopt functions from. */
   constructor(data?: FrameData) {
+    this.isForeign = data !== undefined;
     this.texts = new StringTable(data?.texts);
     this.details = new StringTable(data?.details);
     this.table = new KeyTable(COLUMNS, COLUMNS, data?.cells);
@@ -154,12 +157,11 @@ export class FrameTable {
   adoptFunction(other: FrameTable, id: number): number {
     const functionId = other.functionOf(id);
     if (other === this) return functionId;
-    const text = other.textIdOf(functionId);
-    const origin = this.adoptDetail(other.details, other.originIdOf(functionId));
+    const origin = this.adoptString(other, 'details', other.originIdOf(functionId));
     const adopted = this.functionWith(
-      this.internText(other.texts.view, other.texts.startOf(text), other.texts.lengthOf(text)),
+      this.adoptString(other, 'texts', other.textIdOf(functionId)),
       origin,
-      this.adoptDetail(other.details, other.ownNameIdOf(functionId)),
+      this.adoptString(other, 'details', other.ownNameIdOf(functionId)),
       other.startLineOf(functionId),
     );
     if (origin === 0 && other.cache.rows[functionId]) this.cache.rows[adopted] ??= other.cache.rows[functionId];
@@ -217,8 +219,12 @@ export class FrameTable {
     return this.rowOf(id).kind;
   }
 
-  private adoptDetail(from: StringTable, id: number): number {
-    return id && this.internDetail(from.view, from.startOf(id), from.lengthOf(id));
+  private adoptString(other: FrameTable, which: 'texts' | 'details', id: number): number {
+    const isText = which === 'texts';
+    const from = isText ? other.texts : other.details;
+    const into = isText ? this.texts : this.details;
+    if (id === 0 || !other.isForeign) return into.adopt(from, id);
+    return internSafely(into, from.view, from.startOf(id), from.lengthOf(id), isText);
   }
 
   private decodeRow(id: number): FunctionRow {

@@ -8,21 +8,22 @@ export type SiblingOrder = 'name' | 'creation';
  * `nodes` ascends, leaves out the root, and holds the parent of each of its members; the default is all.
  */
 export function preorder(tree: CallTree, order: SiblingOrder, nodes: Int32Array = allNodes(tree)): Int32Array {
+  const { length } = nodes;
   const places = new Int32Array(tree.size);
-  for (let i = nodes.length - 1; i >= 0; i--) places[tree.parentOf(nodes[i])] += ++places[nodes[i]];
+  for (let i = length - 1; i >= 0; i--) places[tree.parentOf(nodes[i])] += ++places[nodes[i]];
 
   // `places` turns from each subtree's size into its offset from its parent, and then into its position.
   const taken = new Int32Array(tree.size);
   const siblings = order === 'name' ? sortedByName(tree, nodes) : nodes;
-  for (let i = 0; i < siblings.length; i++) {
+  for (let i = 0; i < length; i++) {
     const parent = tree.parentOf(siblings[i]);
     const size = places[siblings[i]];
     places[siblings[i]] = taken[parent] + 1;
     taken[parent] += size;
   }
   places[ROOT] = 0;
-  const ordered = new Int32Array(nodes.length + 1);
-  for (let i = 0; i < nodes.length; i++) {
+  const ordered = new Int32Array(length + 1);
+  for (let i = 0; i < length; i++) {
     places[nodes[i]] += places[tree.parentOf(nodes[i])];
     ordered[places[nodes[i]]] = nodes[i];
   }
@@ -33,11 +34,12 @@ export function preorder(tree: CallTree, order: SiblingOrder, nodes: Int32Array 
 export function heaviestNodes(totals: Float64Array, limit: number): Int32Array {
   const threshold = totals.length - 1 > limit ? largest(totals, limit + 1) : 0;
   let above = 0;
-  for (let node = 1; node < totals.length; node++) if (totals[node] > threshold) above++;
+  const { length } = totals;
+  for (let node = 1; node < length; node++) if (totals[node] > threshold) above++;
   let ties = threshold > 0 ? limit - above : 0;
   const nodes = new Int32Array(above + ties);
   let count = 0;
-  for (let node = 1; node < totals.length; node++) {
+  for (let node = 1; node < length; node++) {
     if (totals[node] > threshold || (totals[node] === threshold && ties-- > 0)) nodes[count++] = node;
   }
   return nodes.subarray(0, count);
@@ -63,7 +65,7 @@ function largest(values: Float64Array, rank: number): number {
 
 function allNodes(tree: CallTree): Int32Array {
   const nodes = new Int32Array(tree.size - 1);
-  for (let i = 0; i < nodes.length; i++) nodes[i] = i + 1;
+  for (let node = 1; node < tree.size; node++) nodes[node - 1] = node;
   return nodes;
 }
 

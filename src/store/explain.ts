@@ -232,12 +232,10 @@ export async function explainRange(
     .filter(({ service }) => service.split('/').at(-1) !== OWN_SERVICE || inquiry.filter.service?.length)
     .sort((a, b) => importanceOf(b) - importanceOf(a));
   // Which of a service's stalls is the cause of the others shows only in their wakers.
-  const isKept = (candidate: Candidate) =>
-    candidate.pattern === 'stall' ||
-    distinct(inRange.filter(({ kind }) => kind === candidate.kind)).includes(candidate);
+  const firstCauses = new Set(kinds.flatMap((kind) => distinct(inRange.filter((each) => each.kind === kind))));
   const chosen = inRange
     .slice(0, 10 * MAX_FINDINGS)
-    .filter(isKept)
+    .filter((candidate) => candidate.pattern === 'stall' || firstCauses.has(candidate))
     .slice(0, 2 * MAX_FINDINGS);
   const [candidates, logs]: [Candidate[], DecodedLogs] = [[], inquiry.logs ?? new DecodedLogs()];
   for (const candidate of chosen.sort((a, b) => a.fromMs - b.fromMs)) {

@@ -254,7 +254,9 @@ export class FrameEvaluator {
     const fits =
       (ra.place === 'atCfa' || ra.place === 'same' || ra.place === 'inRegister') &&
       step.cfaRegister >= 0 &&
-      Math.max(step.cfaRegister, step.cfaIndexRegister, step.raRegister) < registers.count &&
+      step.cfaRegister < registers.count &&
+      step.cfaIndexRegister < registers.count &&
+      step.raRegister < registers.count &&
       isInt32(step.cfaOffset) &&
       isInt32(step.cfaAddend);
     return fits ? step : UNSUPPORTED;

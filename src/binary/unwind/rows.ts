@@ -1,4 +1,5 @@
 import { FormatError } from '../../base/errors.js';
+import { HashIndex, hashOfKey } from '../../base/hash-tables.js';
 import { grown, lastAtOrBelow } from '../../base/typed-arrays.js';
 import { type UnwindRule, unwindRule } from '../elf/unwind-rule.js';
 
@@ -23,34 +24,34 @@ function isSame(a: UnwindRule, b: UnwindRule): boolean {
   );
 }
 
+function hashOfRule(rule: UnwindRule): number {
+  const registers = ((rule.kind.length * 64 + rule.cfaRegister) * 64 + rule.raRegister) * 64 + rule.cfaIndexRegister;
+  return hashOfKey(
+    hashOfKey(registers, rule.cfaOffset, rule.fpOffset, rule.bxOffset, rule.raOffset),
+    rule.cfaAddend,
+    0,
+    0,
+    0,
+  );
+}
+
 /** The distinct rules of one file. The first is `none`. */
 export class RuleSet {
   readonly rules: UnwindRule[] = [];
-  private readonly byHash = new Map<number, number>();
-  /** Random, so that a file cannot be made of rules that all collide. */
-  private readonly multiplier = (Math.random() * 2 ** 32) | 0x10001;
+  /** Its ids are one more than the rules' indexes. */
+  private readonly index = new HashIndex((id) => hashOfRule(this.rules[id - 1]));
 
   constructor() {
     this.indexOf(unwindRule('none'));
   }
 
   indexOf(rule: UnwindRule): number {
-    let hash = this.mix(this.mix(this.mix(rule.kind.length, rule.cfaOffset), rule.fpOffset), rule.bxOffset);
-    hash = this.mix(this.mix(hash, rule.raOffset), rule.cfaAddend);
-    hash = this.mix(hash, (rule.cfaRegister * 64 + rule.raRegister) * 64 + rule.cfaIndexRegister) >> 2;
-    for (; ; hash++) {
-      const index = this.byHash.get(hash);
-      if (index === undefined) break;
-      if (isSame(this.rules[index], rule)) return index;
-    }
-    if (this.rules.length === MAX_RULES) throw new FormatError(`unwind rules are over the limit of ${MAX_RULES}`);
-    this.byHash.set(hash, this.rules.length);
-    return this.rules.push({ ...rule }) - 1;
-  }
-
-  private mix(hash: number, value: number): number {
-    const product = Math.imul(hash ^ value, this.multiplier);
-    return product ^ (product >>> 15);
+    const { index, rules } = this;
+    let slot = index.first(hashOfRule(rule));
+    for (; index.slots[slot] !== 0; slot = index.next(slot))
+      if (isSame(rules[index.slots[slot] - 1], rule)) return index.slots[slot] - 1;
+    if (rules.length === MAX_RULES) throw new FormatError(`unwind rules are over the limit of ${MAX_RULES}`);
+    return index.put(slot, rules.push({ ...rule })) - 1;
   }
 }
 
