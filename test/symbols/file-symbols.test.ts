@@ -52,6 +52,16 @@ test('stripped code has one frame for each function, and PLT entries name their 
   assert.equal(framesByOffset(undefined, undefined, 'a;b')(16), 'a:b+0x10');
 });
 
+test("the PLT entry of a library's own indirect function has that function's name", tools, () => {
+  const source = `static int plain(void) { return 1; }
+    static void *choose_measure(void) { return plain; }
+    __attribute__((ifunc("choose_measure"), visibility("hidden"))) int measure(void);
+    int twice(void) { return measure() + measure(); }`;
+  const path = compile(source, ['-shared', '-fPIC']);
+  const [, stub] = /(?:call|bl)\s+(\w+) <.*(@plt|\.plt)/.exec(run('objdump', ['-d', '--disassemble=twice', path]));
+  assert.equal(framesOf(path)(Number(`0x${stub}`)), 'measure@plt');
+});
+
 test('a symbol with no size names only the function that starts at it', tools, () => {
   const path = compile(`int main() {} asm(".text; label: .fill 32; framed: .cfi_startproc; .fill 32; .cfi_endproc");`);
   const frameAt = framesOf(path);

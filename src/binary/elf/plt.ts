@@ -38,13 +38,21 @@ export function pltEntriesOf(elf: ElfFile): { start: number; end: number; slot: 
   });
 }
 
-/** Visits the PLT entries in order, each with the symbol that it jumps to. */
-export function forEachPltEntry(elf: ElfFile, visit: (start: number, end: number, symbol: string) => void): void {
+/**
+ * Visits the PLT entries in order, each with the symbol that it jumps to. A file's call of one of its own indirect functions, as
+ * the C library's of `strlen`, has only that function's address, which `symbolAt` is to name.
+ */
+export function forEachPltEntry(
+  elf: ElfFile,
+  symbolAt: (address: number) => string | undefined,
+  visit: (start: number, end: number, symbol: string) => void,
+): void {
   const entries = pltEntriesOf(elf);
   const relocations = relocationsAt(elf, new Set(entries.map(({ slot }) => slot)));
   const table = dynamicSymbolTable(elf);
   for (const { start, end, slot } of entries) {
-    const name = dynamicSymbolName(elf, relocations.get(slot)?.symbolIndex ?? 0, table);
+    const { symbolIndex = 0, addend = 0 } = relocations.get(slot) ?? {};
+    const name = symbolIndex === 0 && addend > 0 ? symbolAt(addend) : dynamicSymbolName(elf, symbolIndex, table);
     if (name !== undefined) visit(start, end, name);
   }
 }

@@ -85,7 +85,8 @@ export function readableNames(symbols: string[]): string[] {
   return symbols.map((symbol) => names.get(symbol) ?? symbol);
 }
 
-const INTERNAL_ALIAS = /^(__GI_|__ia32_|cfree$)|\.localalias/;
+/** A library's own names for a function, and those that it keeps for old programs. */
+const INTERNAL_ALIAS = /^(__GI_|__ia32_|(cfree|r?index|bcmp)(@|$))|\.localalias/;
 
 /** Of the names for one address, the one that callers most likely wrote: `read` rather than `__libc_read`. */
 export function preferredAlias(names: string[]): string | undefined {
@@ -99,6 +100,9 @@ const ALLOCATION_OPERATOR = /^_Z(n[wa]|d[la])/;
 /** The variants of one constructor or destructor, the instances of one generic Rust function, and a compiler's copies. */
 const VARIANT = /(?<=[CD])[0-5](?=[EIB])|17h[0-9a-f]{16}E.*|[.@].*?$(?<!E)/g;
 
+/** An old version of a symbol has a single `@`. The C library has each mathematical function again for `_Float32` and its like. */
+const ALWAYS_ALIAS = /[^@]@[^@]|^[a-z\d]+f(32|64|128)x?(@|$)/;
+
 /**
  * A compiler or a linker may fold functions that have the same code into one, which then stands for them all. Of the
  * strong symbols at one address, this gives one symbol for all if they are such functions, and not one function's aliases.
@@ -107,7 +111,8 @@ export function foldedSymbol(symbols: string[]): string | undefined {
   if (symbols.some((symbol) => ALLOCATION_OPERATOR.test(symbol))) return undefined;
   const byStem = new Map(
     symbols
-      .filter((symbol) => !INTERNAL_ALIAS.test(symbol) && (MANGLED.test(symbol) || !symbol.startsWith('_')))
+      .filter((symbol) => !INTERNAL_ALIAS.test(symbol) && !ALWAYS_ALIAS.test(symbol))
+      .filter((symbol) => MANGLED.test(symbol) || !symbol.startsWith('_'))
       .sort()
       .map((symbol) => [symbol.replace(VARIANT, ''), symbol]),
   );

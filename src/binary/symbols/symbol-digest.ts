@@ -62,12 +62,16 @@ function goSource(elf: ElfFile): Source {
   };
 }
 
-function pltSource(elf: ElfFile): Source {
+const labelIn = (tables: FunctionSymbols[], offset: number): string | undefined =>
+  tables.map((table) => table.labelAt(offset)).find(Boolean);
+
+function pltSource(elf: ElfFile, tables: FunctionSymbols[]): Source {
   const names: string[] = [];
+  const symbolAt = (address: number) => labelIn(tables, elf.offsetOfAddress(address) ?? -1);
   return {
     forEach(visit) {
       const visitAddresses = atAddresses(elf, visit);
-      forEachPltEntry(elf, (start, end, name) => visitAddresses(start, end, names.push(name) - 1));
+      forEachPltEntry(elf, symbolAt, (start, end, name) => visitAddresses(start, end, names.push(name) - 1));
     },
     textOf: (index) => tagged(TAG.stub, names[index]),
   };
@@ -76,8 +80,7 @@ function pltSource(elf: ElfFile): Source {
 /** Functions known only by their bounds. A symbol with no size names one only if it starts there. */
 function boundsSources(elf: ElfFile, tables: FunctionSymbols[]): Source[] {
   const textAt = (offset: number) =>
-    tagged(TAG.symbol, tables.map((table) => table.labelAt(offset)).find(Boolean)) ??
-    TAG.unnamed + (elf.addressOfOffset(offset) ?? offset).toString(16);
+    tagged(TAG.symbol, labelIn(tables, offset)) ?? TAG.unnamed + (elf.addressOfOffset(offset) ?? offset).toString(16);
   const { starts = [], sizes = [] } = unlessMalformed(() => FrameSection.ehFrameOf(elf)?.index(elf)) ?? {};
   const unwound: Source = {
     forEach: (visit) => starts.forEach((start, index) => void visit(start, start + sizes[index], index)),
@@ -103,7 +106,13 @@ function sourcesOf(elf: ElfFile, debugElf: ElfFile | undefined, code: Segment[])
     textOf: (index) => tagged(TAG.symbol, table.nameOf(index)),
   });
   if (elf.is32Bit) return [...tables.map(sized), ...boundsSources(elf, tables), ...tables.map(labels)];
-  return [goSource(elf), ...tables.map(sized), pltSource(elf), ...boundsSources(elf, tables), ...tables.map(labels)];
+  return [
+    goSource(elf),
+    ...tables.map(sized),
+    pltSource(elf, tables),
+    ...boundsSources(elf, tables),
+    ...tables.map(labels),
+  ];
 }
 
 /** A damaged table costs the names in it. Only too much text is a `FormatError`. */
