@@ -136,19 +136,20 @@ function rankOfNative(row: FunctionRow, program?: Program): number {
 function inItsLanguage(row: FunctionRow): FunctionRow {
   if (row.kind !== 'native' || row.module) return row;
   if (row.file) return row.file.endsWith('.py') ? { ...row, kind: 'python' } : row;
-  for (const [kind, pattern] of WITH_SOURCE_FILE) {
+  for (const [kind, pattern] of row.name.includes(' ') ? WITH_SOURCE_FILE : []) {
     const [, name, file] = pattern.exec(row.name) ?? [];
     if (name) return { kind, name, file: /^\(?unknown/.test(file) ? '' : file };
   }
-  const isJava = /^([a-z_]\w*[/.])+[A-Z][\w$]*([/.]0x\w+)?\.[\w$<>]+(_\[[i01]\])?$/.test(row.name);
+  if (!/^([a-z_]\w*[/.])+[A-Z][\w$]*([/.]0x\w+)?\.[\w$<>]+(_\[[i01]\])?$/.test(row.name)) return row;
   const java: FunctionRow = { kind: 'java', name: row.name.replaceAll('/', '.') };
   // Go's names look much the same.
-  return isJava && rankOf(java) !== RANK.own ? java : row;
+  return rankOf(java) !== RANK.own ? java : row;
 }
 
 /** Without its program, a frame that has no source file is judged by its name alone. */
-export function rankOf(given: FunctionRow, program?: Program): number {
-  const row = inItsLanguage(given);
+export const rankOf = (row: FunctionRow, program?: Program): number => rankInLanguage(inItsLanguage(row), program);
+
+function rankInLanguage(row: FunctionRow, program?: Program): number {
   const { kind, name, file = '' } = row;
   if (kind === 'owner' || kind === 'marker') return RANK.marker;
   if (kind === 'kernel') return RANK.kernel;
@@ -167,8 +168,9 @@ export function rankOf(given: FunctionRow, program?: Program): number {
 
 /** Folded text has no modules, so it cannot tell an interpreter's C from a program's. A language's frame is surer. */
 function rankInStack(row: FunctionRow, program?: Program): number {
-  const rank = rankOf(row, program);
-  return rank === RANK.own && !row.module && inItsLanguage(row).kind === 'native' ? RANK.likelyOwn : rank;
+  const inLanguage = inItsLanguage(row);
+  const rank = rankInLanguage(inLanguage, program);
+  return rank === RANK.own && !row.module && inLanguage.kind === 'native' ? RANK.likelyOwn : rank;
 }
 
 /** What to call a stack that is charged to a frame of this rank, if that is not the frame's own name. */

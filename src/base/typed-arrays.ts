@@ -19,6 +19,27 @@ export function lastAtOrBelow(sorted: ArrayLike<number>, target: number): number
   return low - 1;
 }
 
+/** The value that a sort would put at this index, or 0. Hoare's selection finds it in a fraction of the time. */
+export function valueAtRank(given: Float64Array, rank: number): number {
+  const values = given.slice();
+  for (let low = 0, high = values.length - 1; low < high; ) {
+    const pivot = values[low + Math.floor(Math.random() * (high - low))];
+    let left = low;
+    let right = high;
+    while (left <= right) {
+      while (values[left] < pivot) left++;
+      while (values[right] > pivot) right--;
+      if (left > right) break;
+      const value = values[left];
+      values[left++] = values[right];
+      values[right--] = value;
+    }
+    if (right < rank) low = left;
+    if (rank < left) high = right;
+  }
+  return values[rank] ?? 0;
+}
+
 /** The halves of a whole number below 2^53, as a table of signed 32-bit numbers holds them. */
 export const lowHalf = (number: number): number => number | 0;
 export const highHalf = (number: number): number => (number / 2 ** 32) | 0;

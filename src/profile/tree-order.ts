@@ -1,3 +1,4 @@
+import { valueAtRank } from '../base/typed-arrays.js';
 import { type CallTree, ROOT } from './call-tree.js';
 
 /** Siblings by name, or in the order they were made, which is cheaper. */
@@ -32,9 +33,9 @@ export function preorder(tree: CallTree, order: SiblingOrder, nodes: Int32Array 
 
 /** At most `limit` of the nodes with weight, ascending, without the root. No node is chosen without its parent. */
 export function heaviestNodes(totals: Float64Array, limit: number): Int32Array {
-  const threshold = totals.length - 1 > limit ? largest(totals, limit + 1) : 0;
-  let above = 0;
   const { length } = totals;
+  const threshold = length - 1 > limit ? Math.max(0, valueAtRank(totals, length - 1 - limit)) : 0;
+  let above = 0;
   for (let node = 1; node < length; node++) if (totals[node] > threshold) above++;
   let ties = threshold > 0 ? limit - above : 0;
   const nodes = new Int32Array(above + ties);
@@ -43,24 +44,6 @@ export function heaviestNodes(totals: Float64Array, limit: number): Int32Array {
     if (totals[node] > threshold || (totals[node] === threshold && ties-- > 0)) nodes[count++] = node;
   }
   return nodes.subarray(0, count);
-}
-
-/** The value of this rank, 1 being the largest, by a min-heap of the largest seen. */
-function largest(values: Float64Array, rank: number): number {
-  const heap = new Float64Array(rank);
-  for (let i = 0; i < values.length; i++) {
-    const value = values[i];
-    if (value <= heap[0]) continue;
-    let at = 0;
-    for (let child = 1; child < rank; child = 2 * at + 1) {
-      if (child + 1 < rank && heap[child + 1] < heap[child]) child++;
-      if (heap[child] >= value) break;
-      heap[at] = heap[child];
-      at = child;
-    }
-    heap[at] = value;
-  }
-  return heap[0];
 }
 
 function allNodes(tree: CallTree): Int32Array {

@@ -1,5 +1,7 @@
 // Finds where a series of weights, one for each bin of time, rose above what is usual for it.
 
+import { valueAtRank } from '../../base/typed-arrays.js';
+
 export interface Rise {
   /** Bins. */
   start: number;
@@ -56,26 +58,8 @@ function reaches(values: Float64Array, size: number, mean: number): boolean {
   return false;
 }
 
-/** It finds the value by Hoare's selection, in a fraction of the time of a sort. */
-export function quantile(given: Float64Array, share: number): number {
-  const [values, rank] = [given.slice(), Math.floor(share * (given.length - 1))];
-  for (let low = 0, high = values.length - 1; low < high; ) {
-    const pivot = values[low + Math.floor(Math.random() * (high - low))];
-    let left = low;
-    let right = high;
-    while (left <= right) {
-      while (values[left] < pivot) left++;
-      while (values[right] > pivot) right--;
-      if (left > right) break;
-      const value = values[left];
-      values[left++] = values[right];
-      values[right--] = value;
-    }
-    if (right < rank) low = left;
-    if (rank < left) high = right;
-  }
-  return values[rank] ?? 0;
-}
+export const quantile = (values: Float64Array, share: number): number =>
+  valueAtRank(values, Math.floor(share * (values.length - 1)));
 
 /** The stretch that stands highest above all that came before it, judged by blocks so that a rhythm averages out. */
 function stepIn(values: Float64Array, limits: Limits): Rise | undefined {

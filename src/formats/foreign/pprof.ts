@@ -1,13 +1,13 @@
 import { basename } from 'node:path';
 import { Profile as Pprof } from 'pprof-format';
 import { FormatError } from '../../base/errors.js';
-import { CallTree } from '../../profile/call-tree.js';
+import { CallTree, ROOT } from '../../profile/call-tree.js';
 import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '../../profile/frames.js';
 import { TYPE_NAMES, type TypeName } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile } from '../../profile/profile.js';
 import { BASE_LABEL, INFERRED_WEIGHTS, OURS, SAMPLE_TYPES, weightComment } from '../pprof-types.js';
-import { addStack, MICROSECONDS, profileOf, type Source } from './adapter.js';
+import { addStack, childOf, MICROSECONDS, profileOf, type Source } from './adapter.js';
 
 /** The year 9999. */
 const MAX_TIME_MS = 253402300799999;
@@ -111,6 +111,39 @@ function locationsOf(
   return locations;
 }
 
+/** Puts samples' stacks in a tree. Most profiles list like stacks together, so the callers of the last one are not looked up again. */
+class StackInserter {
+  private last: (number | bigint)[] = [];
+  /** By the number of locations from the root, for the last stack. */
+  private readonly nodes = [ROOT];
+
+  constructor(
+    private readonly tree: CallTree,
+    private readonly locations: Map<number | bigint, number[]>,
+  ) {}
+
+  /** The ids are innermost first. */
+  nodeOf(locationIds: (number | bigint)[]): number {
+    const { tree, last, nodes } = this;
+    const { length } = locationIds;
+    let depth = 0;
+    while (depth < length && depth < last.length && locationIds[length - 1 - depth] === last[last.length - 1 - depth])
+      depth++;
+    for (let node = nodes[depth]; depth < length; nodes[++depth] = node) {
+      const frameIds = this.locations.get(locationIds[length - 1 - depth]);
+      if (!frameIds)
+        throw new FormatError(`a sample refers to location ${locationIds[length - 1 - depth]}, which is missing`);
+      for (let index = 0; index < frameIds.length; index++) node = childOf(tree, node, frameIds[index]);
+    }
+    this.last = locationIds;
+    return nodes[length];
+  }
+}
+
+/** The library reads a negative value as a large one. */
+const signedOf = (value: number | bigint = 0): number =>
+  typeof value === 'number' ? value : Number(BigInt.asIntN(64, value));
+
 /** Reads a profile.proto that is no longer gzipped. The kind that is wanted picks among several sorts of values. */
 export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {}): Profile {
   const pprof = decoded(bytes);
@@ -122,25 +155,21 @@ export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {
   const tree = new CallTree();
   const locations = locationsOf(pprof, text, tree, host !== undefined);
   const labelled = new Map<number, Pprof['sample'][number]['label']>();
-  const frameIds: number[] = [];
+  const stacks = new StackInserter(tree, locations);
   let samples = 0;
   const isBase = ({ label }: Pprof['sample'][number]) => label.some(({ key }) => text(key) === BASE_LABEL);
   const isEarlier = sideOf?.(pprof.sample.some(isBase)) === 'before';
+  const sign = isEarlier ? -1 : 1;
   for (const { locationId, value, label } of pprof.sample.filter((sample) => isBase(sample) === isEarlier)) {
-    const valueAt = (index: number) => (isEarlier ? -1 : 1) * Number(BigInt.asIntN(64, BigInt(value[index] ?? 0)));
-    const [amount, count] = [valueAt(column), Math.max(0, valueAt(events))];
+    const amount = sign * signedOf(value[column]);
+    const count = events < 0 ? 0 : Math.max(0, sign * signedOf(value[events]));
     if (amount < 0)
       throw new FormatError(
         'it has negative values, as a difference of two profiles does; give both to "stackprobe diff"',
       );
     if (amount === 0 && count === 0) continue;
-    frameIds.length = 0;
-    for (let at = locationId.length - 1; at >= 0; at--) {
-      const ids = locations.get(locationId[at]);
-      if (!ids) throw new FormatError(`a sample refers to location ${locationId[at]}, which is missing`);
-      for (let index = 0; index < ids.length; index++) frameIds.push(ids[index]);
-    }
-    const node = addStack(tree, frameIds, scale < 1 ? amount / Math.round(1 / scale) : amount * scale, count);
+    const node = stacks.nodeOf(locationId);
+    addStack(tree, [], scale < 1 ? amount / Math.round(1 / scale) : amount * scale, count, node);
     samples += count;
     if (label.length > 0) labelled.set(node, label);
   }
