@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import { flagsForBursts } from '../base/v8-flags.js';
 import { keepOneCHeap } from '../linux/c-heap.js';
-import { enlargeThreadPool } from '../linux/thread-pool.js';
+import { enlargeThreadPool } from '../linux/threads.js';
 
 /** On a larger host the garbage collector's time matters more than a few tens of megabytes. */
 const MAX_SMALL_HOST_CPUS = 16;

@@ -9,7 +9,7 @@ import type { Symbolizer } from '../symbolize/symbolizer.js';
 import type { Process, ProcessTable } from '../targets/process-table.js';
 import type { DeferredWalks } from './deferred-walks.js';
 import type { Kernel } from './kernel.js';
-import { Segments } from './segments.js';
+import { type AddedStack, type RawStack, Segments } from './segments.js';
 
 /** A side that holds this much asks for an early swap. */
 const CROWDED_BYTES = 4 << 20;
@@ -50,9 +50,8 @@ export class SampleRing {
   private isClosed = false;
   /** By the number of swaps before them: the sides that are being filled, or that wait for their drain. */
   private readonly sides = new Map<number, SideSamples>();
-  /** For the reading under way: where the last sample of each group of threads is in the ring, and its user stack's segment. */
-  private readonly lastRecords = new Int32Array(THREAD_GROUPS);
-  private readonly lastSegments = new Int32Array(THREAD_GROUPS);
+  /** For the reading under way, this holds the last user stack of each group of threads. */
+  private readonly lastStacks = new Array<AddedStack | undefined>(THREAD_GROUPS).fill(undefined);
 
   constructor(
     kernel: Kernel,
@@ -124,50 +123,23 @@ export class SampleRing {
     const { ticks, segments } = this.sideOf(epoch);
     this.deferred.addSample(record, (frames, end) => {
       const words = new Int32Array(frames.buffer, frames.byteOffset, frames.length / 4);
-      const depth = frames.length / FRAME.bytes;
-      ticks.values[tick + TICK.user] = segments.addSampled(
-        this.symbolizer.cache,
-        words,
-        0,
-        depth,
-        process,
-        flags,
-        epoch + 1,
-      );
+      const stack = { words, at: 0, length: frames.length / FRAME.bytes, process, flags, side: epoch + 1 };
+      ticks.values[tick + TICK.user] = segments.addSampled(this.symbolizer.cache, stack);
       ticks.values[tick + TICK.end] = end;
     });
   }
 
-  private addUserStack(segments: Segments, at: number, process: Process): number {
-    const { words } = this.ring;
-    const epoch = words[(at + SAMPLE_RECORD.epoch) >> 2];
-    const flags = words[(at + SAMPLE_RECORD.flags) >> 2];
-    const group = words[(at + SAMPLE_RECORD.thread_id) >> 2] & (THREAD_GROUPS - 1);
-    const lastAt = this.lastRecords[group];
-    const isAlike =
-      lastAt !== 0 &&
-      words[(lastAt + SAMPLE_RECORD.epoch) >> 2] === epoch &&
-      words[(lastAt + SAMPLE_RECORD.flags) >> 2] === flags &&
-      segments.processOf(this.lastSegments[group]) === process;
-    this.lastRecords[group] = at;
-    this.lastSegments[group] = segments.addSampled(
-      this.symbolizer.cache,
-      words,
-      (at + SAMPLE_RECORD.bytes) >> 2,
-      words[(at + SAMPLE_RECORD.user_frames) >> 2],
-      process,
-      flags,
-      epoch + 1,
-      isAlike ? this.lastSegments[group] : 0,
-      (lastAt + SAMPLE_RECORD.bytes) >> 2,
-    );
-    return this.lastSegments[group];
+  private addUserStack(segments: Segments, stack: RawStack, threadId: number): number {
+    const group = threadId & (THREAD_GROUPS - 1);
+    const segment = segments.addSampled(this.symbolizer.cache, stack, this.lastStacks[group]);
+    this.lastStacks[group] = { stack, segment };
+    return segment;
   }
 
   private readonly add = (at: number, length: number, index: number): void => {
     const { data, words } = this.ring;
     const { cache } = this.symbolizer;
-    if (index === 0) this.lastRecords.fill(0);
+    if (index === 0) this.lastStacks.fill(undefined);
     const field = (offset: number) => words[(at + offset) >> 2];
     const epoch = field(SAMPLE_RECORD.epoch);
     const flags = field(SAMPLE_RECORD.flags);
@@ -199,11 +171,20 @@ export class SampleRing {
     values[tick + TICK.flags] = flags;
     values[tick + TICK.queuedUs] = field(SAMPLE_RECORD.queued_us);
     values[tick + TICK.throttledUs] = field(SAMPLE_RECORD.throttled_us);
-    values[tick + TICK.user] = this.addUserStack(segments, at, process);
-    const kernelAt = (at + SAMPLE_RECORD.bytes + field(SAMPLE_RECORD.user_frames) * FRAME.bytes) >> 2;
-    const kernelFrames = field(SAMPLE_RECORD.kernel_frames);
-    values[tick + TICK.kernel] =
-      kernelFrames && segments.addSampled(cache, words, kernelAt, kernelFrames, undefined, 0, epoch + 1);
+    const side = epoch + 1;
+    const userAt = (at + SAMPLE_RECORD.bytes) >> 2;
+    const user = { words, at: userAt, length: field(SAMPLE_RECORD.user_frames), process, flags, side };
+    const kernelAt = userAt + ((user.length * FRAME.bytes) >> 2);
+    const kernel = {
+      words,
+      at: kernelAt,
+      length: field(SAMPLE_RECORD.kernel_frames),
+      process: undefined,
+      flags: 0,
+      side,
+    };
+    values[tick + TICK.user] = this.addUserStack(segments, user, field(SAMPLE_RECORD.thread_id));
+    values[tick + TICK.kernel] = kernel.length && segments.addSampled(cache, kernel);
     if (flags & SAMPLE_FLAG.is_deferred) this.defer(data.subarray(at, at + length), tick, process);
     if (cache.table.size > firstNew) this.symbolizer.prefetch(firstNew, process);
     if (bytesBefore < CROWDED_BYTES && segments.bytes >= CROWDED_BYTES) this.listener.onCrowding();

@@ -11,11 +11,30 @@ const FRAME_WORDS = FRAME.bytes / 4;
 
 export type EntryVisitor = (entry: number, process: Process | undefined) => void;
 
-/** Counts the outermost frames that two stacks have in common. Each lies in `words`, innermost first. */
-function sharedCallers(words: Int32Array, at: number, length: number, otherAt: number, otherLength: number): number {
-  const end = at + FRAME_WORDS * length - 1;
-  const otherEnd = otherAt + FRAME_WORDS * otherLength - 1;
-  const most = FRAME_WORDS * Math.min(length, otherLength);
+/** A stack as the walker has left it: `length` frames from the index `at` of `words`, innermost first. */
+export interface RawStack {
+  words: Int32Array;
+  at: number;
+  length: number;
+  /** A kernel stack has none. */
+  process: Process | undefined;
+  flags: number;
+  side: number;
+}
+
+/** A stack that has been added, and whose frames are still where they were. */
+export interface AddedStack {
+  stack: RawStack;
+  segment: number;
+}
+
+/** Counts the outermost frames that two stacks have in common, and that mean the same in both. */
+function sharedCallers(one: RawStack, other: RawStack): number {
+  if (one.process !== other.process || one.flags !== other.flags || one.side !== other.side) return 0;
+  const { words } = one;
+  const end = one.at + FRAME_WORDS * one.length - 1;
+  const otherEnd = other.at + FRAME_WORDS * other.length - 1;
+  const most = FRAME_WORDS * Math.min(one.length, other.length);
   let same = 0;
   while (same < most && words[end - same] === words[otherEnd - same]) same++;
   return Math.floor(same / FRAME_WORDS);
@@ -43,29 +62,18 @@ export class Segments {
     return this.byHash.size - 1;
   }
 
-  /**
-   * Adds the frames of a sample, which come innermost first. `earlier` is the segment of a sample with the same process and
-   * flags, whose frames are still at `earlierAt`. The callers that the two share are not looked up again.
-   */
-  addSampled(
-    cache: FrameCache,
-    frames: Int32Array,
-    at: number,
-    length: number,
-    process: Process | undefined,
-    flags: number,
-    side: number,
-    earlier = 0,
-    earlierAt = 0,
-  ): number {
+  /** Adds a sample's stack. The callers that it shares with an earlier one, in the same `words`, are not looked up again. */
+  addSampled(cache: FrameCache, stack: RawStack, earlier?: AddedStack): number {
+    const { words, at, length, process, flags, side } = stack;
     const segment = this.begin(length, process, flags);
     const { values } = this.words;
     const serial = values[segment + HEAD.process];
     const sampler = (Math.imul(side, 0x9e3779b1) + serial) | 0;
-    const shared = earlier && sharedCallers(frames, at, length, earlierAt, this.lengthOf(earlier));
-    values.copyWithin(segment + HEAD.words, earlier + HEAD.words, earlier + HEAD.words + shared);
+    const shared = earlier ? sharedCallers(stack, earlier.stack) : 0;
+    const sharedAt = this.startOf(earlier?.segment ?? 0);
+    values.copyWithin(this.startOf(segment), sharedAt, sharedAt + shared);
     for (let index = 0, to = segment + HEAD.words + length - 1; index < length - shared; index++) {
-      const entry = cache.entryFor(frames, at + index * FRAME_WORDS, process, flags, side);
+      const entry = cache.entryFor(words, at + index * FRAME_WORDS, process, flags, side);
       values[to - index] = entry;
       if (!cache.isNewFor(entry, sampler)) continue;
       this.sampled.push(entry);

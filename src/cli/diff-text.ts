@@ -2,8 +2,7 @@ import type { FunctionChange } from '../analysis/changes.js';
 import type { Comparison } from '../analysis/comparison.js';
 import { summarize } from '../analysis/summary.js';
 import { formatShare, formatValue, signed, unitOf } from '../profile/units.js';
-import { summaryLine } from './summary-output.js';
-import { textTable } from './text-table.js';
+import { summaryLine, textTable } from './summary-output.js';
 
 export type Measure = 'self' | 'total';
 

@@ -84,7 +84,7 @@ async function recordProfile(words: string[], options: RecordOptions): Promise<v
   if (options.frequency && !kindsOf(type).includes('oncpu')) log.warn(`--frequency has no effect on ${type}`);
   // A command has the terminal to itself.
   const showsProgress = process.stderr.isTTY && words.length === 0;
-  (await import('../linux/thread-pool.js')).enlargeThreadPool();
+  (await import('../linux/threads.js')).enlargeThreadPool();
   const { record } = await import('../agent/recording.js');
 
   const plan = {

@@ -12,8 +12,7 @@ import { processRoots } from '../profile/process-roots.js';
 import type { Profile } from '../profile/profile.js';
 import { formatCount, formatShare, formatValue, type Unit, unitOf } from '../profile/units.js';
 import { defineSource, readSource, type SourceOptions } from './source.js';
-import { leadingShapeOf, OWN_FRAMES_HINT, parseLimit, summaryJson, summaryLine } from './summary-output.js';
-import { textTable } from './text-table.js';
+import { leadingShapeOf, OWN_FRAMES_HINT, parseLimit, summaryJson, summaryLine, textTable } from './summary-output.js';
 import { filterOf } from './view-options.js';
 
 const DEFAULT_ROWS = 20;

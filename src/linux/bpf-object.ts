@@ -6,7 +6,7 @@ import { packageFile } from '../base/package-files.js';
 import { BpfMap } from './bpf-map.js';
 import { returnFreedMemory } from './c-heap.js';
 import { checked, type Handle, libbpf, present } from './libbpf.js';
-import { callInOwnThread } from './own-thread.js';
+import { callInOwnThread } from './threads.js';
 
 /** `struct bpf_test_run_opts`, up to the fields that we use. */
 const TEST_RUN = { bytes: 56, sz: 0, ctx_in: 32, ctx_size_in: 48 } as const;

@@ -1,6 +1,6 @@
 // A handle is an `O_PATH` descriptor: it holds on to a file or a folder without touching its filesystem.
 
-import { closeSync, constants, fstatSync, openSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, statfsSync } from 'node:fs';
 import { type ByteSource, descriptorSource, PagedSource } from '../base/byte-source.js';
 import { codeOf } from '../base/errors.js';
 import { libc, SYSCALL, SystemError } from './libc.js';
@@ -96,5 +96,17 @@ export class OpenFile implements ByteSource {
 
   close(): void {
     closeSync(this.fd);
+  }
+}
+
+/** From <linux/magic.h>. */
+export const FILESYSTEM = { tmpfs: 0x01021994, fuse: 0x65735546 };
+
+/** Asks the filesystem for its type, which it may never answer. */
+export function filesystemOf(handle: number): number | undefined {
+  try {
+    return statfsSync(`/proc/self/fd/${handle}`).type;
+  } catch {
+    return undefined;
   }
 }

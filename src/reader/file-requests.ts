@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import type { ByteSource } from '../base/byte-source.js';
 import { unlessMalformed } from '../base/errors.js';
 import { log } from '../base/log.js';
+import { type AllocatorProbes, allocatorProbesOf } from '../binary/allocators/probe-points.js';
 import { ElfFile, type Segment } from '../binary/elf/elf-file.js';
 import { FrameSection } from '../binary/elf/frame-section.js';
 import { fullSymbolTable } from '../binary/elf/symbol-tables.js';
@@ -11,8 +12,7 @@ import { readableNames } from '../binary/symbols/readable-name.js';
 import { digestSymbols } from '../binary/symbols/symbol-digest.js';
 import { buildUnwindTable } from '../binary/unwind/table-builder.js';
 import { type EncodedTable, encodeTable } from '../binary/unwind/table-encoding.js';
-import { FILESYSTEM, filesystemOf } from '../linux/filesystems.js';
-import { OpenFile } from '../linux/target-files.js';
+import { FILESYSTEM, filesystemOf, OpenFile } from '../linux/target-files.js';
 import { RUNTIMES } from '../runtimes/registry.js';
 import { type DebugSearch, type FileThatRan, placesOf, withFileThatRan } from './opening.js';
 
@@ -111,4 +111,9 @@ export const FILE_REQUESTS = {
     withFileThatRan(file, handle, (source) => readDebugFile(new ElfFile(source), file, roots)),
 
   demangle: ({ symbols }: { symbols: string[] }): string[] => readableNames(symbols),
+
+  allocators: (file: FileThatRan & { hasCookies: boolean }, [handle]: number[]): AllocatorProbes =>
+    withFileThatRan(file, handle, (source) =>
+      source.size > 0 ? allocatorProbesOf(new ElfFile(source), file.hasCookies) : { points: [], leftAlone: [] },
+    ),
 };

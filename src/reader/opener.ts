@@ -6,9 +6,15 @@ import { closeSync, readlinkSync, readSync } from 'node:fs';
 import { codeOf } from '../base/errors.js';
 import { ignoreGroupSignals } from '../base/side-process.js';
 import { receiveDescriptors, sendDescriptors } from '../linux/descriptor-channel.js';
-import { FILESYSTEM, filesystemOf } from '../linux/filesystems.js';
 import { dieWithParent, keepOnlyCapabilities, TO_OPEN_FILES, withIdentity, withRights } from '../linux/privileges.js';
-import { type FilePlace, type FileStamp, openRegular, stampOf } from '../linux/target-files.js';
+import {
+  FILESYSTEM,
+  type FilePlace,
+  type FileStamp,
+  filesystemOf,
+  openRegular,
+  stampOf,
+} from '../linux/target-files.js';
 import { CHANNEL, PERF_MAP_NAME } from './channels.js';
 
 function isGivenOut(fd: number): boolean {

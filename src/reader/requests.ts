@@ -1,5 +1,4 @@
 import type { UnnamedCause } from '../profile/unnamed-causes.js';
-import { ALLOCATOR_REQUESTS } from './allocator-requests.js';
 import { FILE_REQUESTS } from './file-requests.js';
 import { LINE_REQUESTS } from './line-requests.js';
 import { MANAGED_REQUESTS } from './managed-requests.js';
@@ -10,7 +9,6 @@ export const REQUESTS = {
   ...FILE_REQUESTS,
   ...LINE_REQUESTS,
   ...PROCESS_REQUESTS,
-  ...ALLOCATOR_REQUESTS,
   ...MANAGED_REQUESTS,
 };
 

@@ -10,9 +10,9 @@ import type { CodeFile } from './code-file.js';
 import type { CodeFiles } from './code-files.js';
 import type { FileFrames } from './file-frames.js';
 import type { Finder } from './file-lines.js';
+import { LineSchedule } from './file-lines.js';
 import { FrameCache, FrameRun, RAW, SCOPE, STATE, typeOfTag } from './frame-cache.js';
 import type { KernelSymbols } from './kernel-symbols.js';
-import { LineSchedule } from './line-schedule.js';
 import type { ProcessCode } from './process-code.js';
 import { runtimeFrameOf } from './runtime-code.js';
 

@@ -13,7 +13,7 @@ import { OWN_SERVICE, type ProcessLabels } from '../profile/frames.js';
 import type { SampledProcess } from '../profile/sample.js';
 import type { Applications, Verdict } from './applications.js';
 import type { Containers, Place } from './containers/containers.js';
-import { serviceName } from './containers/service-name.js';
+import { serviceName } from './containers/containers.js';
 import { hasExited } from './family.js';
 import type { Handles, Owner } from './handles.js';
 import { scriptNameOf } from './script-name.js';

@@ -3,8 +3,8 @@ import type { Settings } from '../config/settings.js';
 import { DiskWriter } from './disk/disk-writer.js';
 import { UploadTimes } from './pyroscope/upload-times.js';
 import { StatisticsLog } from './statistics-log.js';
+import { UploadHistory } from './upload/delivery.js';
 import type { Protocol } from './upload/protocol.js';
-import { UploadHistory } from './upload/upload-history.js';
 import type { Writer } from './writer.js';
 
 /** The names under which failures are counted: each writer's, and that of the disk writer's scheduled work. */

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { CpuBudget } from '../../src/agent/cpu-budget.js';
 import { ListenerSlot } from '../../src/agent/listener-slot.js';
-import { WriterQueue } from '../../src/agent/writer-queue.js';
+import { WriterQueue } from '../../src/agent/outputs.js';
 import { unitText } from '../../src/cli/systemd-unit.js';
 import { captureLog } from '../pyroscope/uploading.js';
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { LineSchedule } from '../../src/symbolize/line-schedule.js';
+import { LineSchedule } from '../../src/symbolize/file-lines.js';
 
 function chosenAt(schedule, nowMs, shares) {
   const isChosen = schedule.choose(nowMs, new Map(Object.entries(shares)));

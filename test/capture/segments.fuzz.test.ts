@@ -12,22 +12,15 @@ test('a stack has the same entries whether or not it takes callers from an earli
     const [earlier, later] = [first, second].map((callees) => [...callees, ...callers]);
     const words = Int32Array.from([earlier, later].flat(2));
     const [cache, segments] = [new FrameCache(), new Segments()];
-    const entriesOf = (...lastSample) => {
+    const stackAt = (at, { length }) => ({ words, at, length, flags: 0, side: 1 });
+    const entriesOf = (lastSample) => {
       const entries = [];
-      const segment = segments.addSampled(
-        cache,
-        words,
-        4 * earlier.length,
-        later.length,
-        undefined,
-        0,
-        1,
-        ...lastSample,
-      );
+      const segment = segments.addSampled(cache, stackAt(4 * earlier.length, later), lastSample);
       segments.forEachEntry(segment, (entry) => entries.push(entry));
       return entries;
     };
-    const shortened = entriesOf(segments.addSampled(cache, words, 0, earlier.length, undefined, 0, 1), 0);
+    const last = stackAt(0, earlier);
+    const shortened = entriesOf({ stack: last, segment: segments.addSampled(cache, last) });
     assert.deepEqual(shortened, entriesOf());
   };
   fc.assert(fc.property(stack, stack, stack, check), propertyRuns());

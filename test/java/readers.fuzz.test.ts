@@ -19,7 +19,7 @@ import { readMethod } from '../../src/runtimes/hotspot/methods.js';
 import { readVmStructs, VM_STRUCTS_SYMBOLS, wordAt } from '../../src/runtimes/hotspot/vm-structs.js';
 import { walkerFields } from '../../src/runtimes/hotspot/walker-layout.js';
 import { UnsupportedRuntime } from '../../src/runtimes/runtime.js';
-import { textAt } from '../../src/runtimes/target-text.js';
+import { textAt } from '../../src/runtimes/target-data.js';
 import { openElf } from '../elf/fixtures.js';
 import { REPO } from '../support/cli.js';
 import { propertyRuns } from '../support/fuzz.js';

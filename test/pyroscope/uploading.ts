@@ -4,7 +4,7 @@ import { processFrames } from '../../src/profile/frames.js';
 import { emptyAccounting } from '../../src/profile/profile.js';
 import { Pyroscope } from '../../src/writers/pyroscope/pyroscope.js';
 import { UploadTimes } from '../../src/writers/pyroscope/upload-times.js';
-import { UploadHistory } from '../../src/writers/upload/upload-history.js';
+import { UploadHistory } from '../../src/writers/upload/delivery.js';
 import { UploadWriter } from '../../src/writers/upload/upload-writer.js';
 import { scratch, until } from '../support/cli.js';
 import { alsoAggregation } from '../support/profiles.js';

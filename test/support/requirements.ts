@@ -16,7 +16,7 @@ export function hasProgram(name) {
 
 export function needsPrograms(...names) {
   const missing = names.filter((name) => !hasProgram(name));
-  return needs(missing.length === 0, `needs ${missing.join(', ')}; sudo npm test installs what is missing`);
+  return needs(missing.length === 0, `needs ${missing.join(', ')} on the PATH; see docs/testing.md`);
 }
 
 /** For tests that load BPF, and the programs they also use. */

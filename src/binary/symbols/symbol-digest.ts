@@ -2,6 +2,7 @@
 
 import { bufferSource } from '../../base/byte-source.js';
 import { FormatError, unlessMalformed } from '../../base/errors.js';
+import { grown } from '../../base/typed-arrays.js';
 import { compressed } from '../../linux/compression.js';
 import { unxz } from '../../linux/xz.js';
 import { ElfFile, type Segment } from '../elf/elf-file.js';
@@ -12,7 +13,42 @@ import { forEachPltEntry } from '../elf/plt.js';
 import { dynamicSymbolTable, fullSymbolTable } from '../elf/symbol-tables.js';
 import { RUNS_PER_BLOCK, type SymbolDigest, TAG } from './file-symbols.js';
 import { FunctionSymbols } from './function-symbols.js';
-import { Ranges } from './ranges.js';
+
+/** Disjoint, ascending ranges of file offsets, each with a number. */
+class Ranges {
+  count = 0;
+  starts = new Uint32Array(64);
+  ends = new Uint32Array(64);
+  values = new Uint32Array(64);
+
+  /** What overlaps the ranges so far is left out. */
+  add(start: number, end: number, value: number): void {
+    const from = this.count > 0 ? Math.max(start, this.ends[this.count - 1]) : start;
+    if (from >= end) return;
+    if (this.count === this.starts.length) {
+      [this.starts, this.ends, this.values] = [grown(this.starts), grown(this.ends), grown(this.values)];
+    }
+    this.starts[this.count] = from;
+    this.ends[this.count] = end;
+    this.values[this.count++] = value;
+  }
+
+  /** These ranges, and what they leave of the others. */
+  over(lower: Ranges): Ranges {
+    if (lower.count === 0 || this.count === 0) return this.count === 0 ? lower : this;
+    const merged = new Ranges();
+    let next = 0;
+    for (let index = 0; index < lower.count; index++) {
+      for (; next < this.count && this.starts[next] < lower.ends[index]; next++) {
+        merged.add(lower.starts[index], this.starts[next], lower.values[index]);
+        merged.add(this.starts[next], this.ends[next], this.values[next]);
+      }
+      merged.add(lower.starts[index], lower.ends[index], lower.values[index]);
+    }
+    for (; next < this.count; next++) merged.add(this.starts[next], this.ends[next], this.values[next]);
+    return merged;
+  }
+}
 
 const MAX_MINI_DEBUG_BYTES = 32 << 20;
 /** Of all the names together, before they are compressed. */

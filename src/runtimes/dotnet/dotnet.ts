@@ -6,7 +6,7 @@ import { unlessMalformed } from '../../base/errors.js';
 import type { ElfFile } from '../../binary/elf/elf-file.js';
 import { findSymbols } from '../../binary/elf/symbol-tables.js';
 import { type Attachment, type Runtime, type RuntimeTarget, UnsupportedRuntime, wordsOf } from '../runtime.js';
-import { findInData } from '../search.js';
+import { findInData } from '../target-data.js';
 import { type DotnetState, readDotnetCode } from './dotnet-code.js';
 
 const [GLOBALS, DESCRIPTOR] = ['g_dacTable', 'DotNetRuntimeContractDescriptor'];

@@ -8,8 +8,7 @@ import { type FunctionRow, MAYBE_INLINED } from '../../profile/frames.js';
 import { CHECK_MASK } from '../runtime.js';
 import { BLOB_HEADER_BYTES, type Layout, type NmethodPart } from './layout.js';
 import { loopBetween, loopOfPoll } from './loops.js';
-import { type Method, pathOfLine } from './methods.js';
-import { readUnsigned5 } from './unsigned5.js';
+import { type Method, pathOfLine, readUnsigned5 } from './methods.js';
 
 const MAX_DEBUG_INFO_BYTES = 4 << 20;
 const MAX_INLINING_DEPTH = 128;

@@ -3,7 +3,7 @@ import { FRAME_TYPE } from '../../linux/records.js';
 import { CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
 import type { RuntimeFrame } from '../runtime.js';
 import { CHECK_MASK, type CodeReader, mixCheck } from '../runtime.js';
-import { textAt } from '../target-text.js';
+import { textAt } from '../target-data.js';
 import { readCompiledMethod } from './compiled-method.js';
 import type { Layout } from './layout.js';
 import { type Method, pathOfLine, readMethod, readNewObject } from './methods.js';

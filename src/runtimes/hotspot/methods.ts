@@ -6,7 +6,6 @@ import { javaName, javaTypeName } from '../../profile/java-names.js';
 import { CHECK_MASK, mixCheck } from '../runtime.js';
 import { type InlinedLine, kotlinLines } from './kotlin-lines.js';
 import type { Layout } from './layout.js';
-import { readUnsigned5 } from './unsigned5.js';
 
 const MAX_NAME_BYTES = 1024;
 const HAS_LINE_TABLE = 1;
@@ -140,4 +139,15 @@ export function readMethod(memory: PagedSource, layout: Layout, method: number):
     lines: pairs.map(([, line]) => line),
     inlinedAt,
   };
+}
+
+/** UNSIGNED5, from OpenJDK's utilities/unsigned5.hpp. From JDK 20 it leaves out the zero byte. */
+export function readUnsigned5(nextByte: () => number, jdk: number): number {
+  const excluded = jdk >= 20 ? 1 : 0;
+  let sum = 0;
+  for (let index = 0, scale = 1; ; index++, scale *= 64) {
+    const byte = nextByte();
+    sum += (byte - excluded) * scale;
+    if (byte < 192 || index === 4) return sum;
+  }
 }

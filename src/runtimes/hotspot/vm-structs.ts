@@ -1,7 +1,7 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
-import { SMALLEST_PAGE_BYTES, textAt } from '../target-text.js';
+import { SMALLEST_PAGE_BYTES, textAt } from '../target-data.js';
 
 // libjvm.so describes its own structures for debuggers: OpenJDK's src/hotspot/share/runtime/vmStructs.cpp.
 const STRUCT_COLUMNS = ['TypeName', 'FieldName', 'IsStatic', 'Offset', 'Address'];

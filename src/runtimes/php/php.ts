@@ -11,7 +11,7 @@ import {
   UnsupportedRuntime,
   wordsOf,
 } from '../runtime.js';
-import { findInData } from '../search.js';
+import { findInData } from '../target-data.js';
 
 const [LOOP, GLOBALS, THREAD_SAFE] = ['execute_ex', 'executor_globals', 'executor_globals_offset'];
 const VERSION_PREFIX = 'X-Powered-By: PHP/';

@@ -2,7 +2,7 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError, unlessMalformed } from '../../base/errors.js';
-import { textAt } from '../target-text.js';
+import { textAt } from '../target-data.js';
 import type { Layout } from './layout.js';
 import { strAt } from './python-code.js';
 

@@ -3,7 +3,7 @@ import type { ElfFile } from '../../binary/elf/elf-file.js';
 import { findSymbols, findSymbolsByPrefix } from '../../binary/elf/symbol-tables.js';
 import { builtinsOf } from '../../binary/elf/v8-builtins.js';
 import { UnsupportedRuntime } from '../runtime.js';
-import { findInData } from '../search.js';
+import { findInData } from '../target-data.js';
 import { MAGLEV_FORMATS } from './maglev.js';
 
 /** `v8::internal::Version::major_` and `minor_` */

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { UsageError } from '../../base/errors.js';
 import { type Settings, serviceCacheOf } from '../../config/settings.js';
 import type { DebuginfodSettings } from './debuginfod.js';
-import { clientVariablesOf } from './debuginfod-variables.js';
+import { clientVariablesOf } from './debuginfod-environment.js';
 
 /** Where names may come from after capture. It is plain data, for the viewer's queries are in another process. */
 export interface NameSources {

@@ -8,10 +8,9 @@ import { KINDS } from '../../profile/kinds.js';
 import { emptyProfile } from '../../profile/profile.js';
 import { HttpClient } from '../upload/http-client.js';
 import type { Outcome, Protocol, Recipient, Upload } from '../upload/protocol.js';
-import { isFirstGeneration, judgeIngest, PPROF_UNSTORED } from './answers.js';
 import { MAX_LINE_BYTES, type Part, splitAggregation } from './parts.js';
-import { PUSH, PUSH_HEADERS, pushRequestOf } from './push-request.js';
 import { INGEST_TYPES, type Naming, namingFor, SPY_NAME } from './series.js';
+import { isFirstGeneration, judgeIngest, PPROF_UNSTORED, PUSH, PUSH_HEADERS, pushRequestOf } from './server-api.js';
 import { ingestTime, type UploadTimes } from './upload-times.js';
 
 const INGEST = '/ingest';

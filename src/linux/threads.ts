@@ -1,3 +1,5 @@
+// Keeps work off threads that may be waiting for a hung disk.
+import { access } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { libc, SystemError } from './libc.js';
 
@@ -13,4 +15,15 @@ export async function callInOwnThread(functionAddress: bigint, argument: bigint)
   if (errno !== 0) throw new SystemError('cannot start a thread', errno);
   do await sleep(POLL_MS);
   while (tryJoin(thread[0], null) !== 0);
+}
+
+/** libuv's pool has one thread for each writer and each call that `Handles` has under way, and a few that nothing can block. */
+const POOL_THREADS = '16';
+
+/** libuv reads its variable once, at the first use of its pool. A command that we start does not inherit it. */
+export function enlargeThreadPool(): void {
+  if (process.env.UV_THREADPOOL_SIZE) return;
+  process.env.UV_THREADPOOL_SIZE = POOL_THREADS;
+  access('/', () => {});
+  delete process.env.UV_THREADPOOL_SIZE;
 }

@@ -1,6 +1,27 @@
-// What Pyroscope's answers mean beyond their status. See pkg/ingester/pyroscope/ingest_handler.go in its source.
+// The form of a push, and what Pyroscope's answers mean beyond their status. Both are from its source:
+// api/push/v1/push.proto and pkg/ingester/pyroscope/ingest_handler.go.
 import type { Judge } from '../upload/http-client.js';
-import { PUSH } from './push-request.js';
+import { labelsOfSeries } from './series.js';
+
+/** This is the one route by which every version from 1.0 takes pprof with a `service_name` of our choosing. */
+export const PUSH = '/push.v1.PusherService/Push';
+export const PUSH_HEADERS = { 'Content-Type': 'application/proto' };
+
+/** One series with one gzipped pprof. The encoder loads when it is used, which by default is never. */
+export async function pushRequestOf(series: string, pprof: Buffer): Promise<Buffer> {
+  const { message, PbfWriter } = await import('../upload/protobuf.js');
+  const out = new PbfWriter();
+  message(out, 1, () => {
+    for (const [name, value] of Object.entries(labelsOfSeries(series))) {
+      message(out, 1, () => {
+        out.writeStringField(1, name);
+        out.writeStringField(2, value);
+      });
+    }
+    message(out, 2, () => out.writeBytesField(1, pprof));
+  });
+  return Buffer.from(out.finish());
+}
 
 const USE_FOLDED = 'set pyroscope.format = "folded"';
 /**
