@@ -7,7 +7,8 @@ import { log } from '../base/log.js';
 import { printable } from '../base/text.js';
 import { EVENT_VERBS, type ServiceEvent } from '../profile/events.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
-import { formatSpan, localClock } from '../profile/local-time.js';
+import { formatSpan, localTimeIn } from '../profile/local-time.js';
+import type { Span } from '../profile/profile.js';
 import { unitOf } from '../profile/units.js';
 import { explainRange } from '../store/explain.js';
 import { storedKinds, storedSpan } from '../store/extent.js';
@@ -56,11 +57,12 @@ function commandFor(finding: Finding, { config, outputDir, own = [], debugDir = 
   return `stackprobe ${isInProfile ? 'top' : 'explain'} ${words.join(' ')}`;
 }
 
-function eventsText(events: ServiceEvent[]): string {
+function eventsText(events: ServiceEvent[], range: Span): string {
   const lines = events
     .slice(-MAX_EVENT_LINES)
     .map(
-      ({ timeMs, process, event }) => `  ${localClock(timeMs)} ${printable(process.service)} ${EVENT_VERBS[event]}\n`,
+      ({ timeMs, process, event }) =>
+        `  ${localTimeIn(range, timeMs)} ${printable(process.service)} ${EVENT_VERBS[event]}\n`,
     );
   const which = events.length > lines.length ? `, the last ${lines.length} of ${events.length}` : '';
   return events.length > 0 ? `\nStarts and ends${which}:\n${lines.join('')}` : '';
@@ -136,7 +138,7 @@ async function explain(options: ExplainOptions): Promise<void> {
   process.stdout.write(
     findings.length > 0 ? `${heading}\n\n${paragraphs.join('\n')}` : `Nothing was unusual from ${heading}.\n`,
   );
-  process.stdout.write(eventsText(events));
+  process.stdout.write(eventsText(events, range));
 }
 
 export function define(command: Command): void {

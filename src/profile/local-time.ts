@@ -1,5 +1,7 @@
 import type { Span } from './profile.js';
 
+const DAY_MS = 86_400_000;
+
 const twoDigits = (value: number): string => String(value).padStart(2, '0');
 
 /** `2026-03-01` */
@@ -12,6 +14,11 @@ export function localDate(timeMs: number): string {
 export function localClock(timeMs: number): string {
   const time = new Date(timeMs);
   return [time.getHours(), time.getMinutes(), time.getSeconds()].map(twoDigits).join(':');
+}
+
+/** The time of day tells the moments of a range apart only if that is no longer than a day, so a longer one has dates too. */
+export function localTimeIn({ fromMs, untilMs }: Span, timeMs: number): string {
+  return untilMs - fromMs > DAY_MS ? `${localDate(timeMs)} ${localClock(timeMs)}` : localClock(timeMs);
 }
 
 /** `UTC` or `UTC+05:30` */

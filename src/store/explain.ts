@@ -246,7 +246,7 @@ export async function explainRange(
   if (all.length > MAX_FINDINGS)
     warnings.push(`there are more than these ${MAX_FINDINGS} findings; narrow the range, or give --service`);
   return {
-    findings: all.slice(0, MAX_FINDINGS).map((candidate) => ({ ...candidate, summary: summaryOf(candidate) })),
+    findings: all.slice(0, MAX_FINDINGS).map((candidate) => ({ ...candidate, summary: summaryOf(candidate, range) })),
     events: (await eventsIn(flameDir, range, inquiry.filter)).filter(
       ({ event }) => event !== 'crash' && event !== 'oom',
     ),

@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { CHARGE_COLUMNS } from '../../src/analysis/findings/charges.js';
+import { summaryOf } from '../../src/analysis/findings/finding.js';
 import { quantile } from '../../src/analysis/findings/rises.js';
 import { RiseSearch } from '../../src/analysis/findings/search.js';
 import { NumberRows } from '../../src/base/number-rows.js';
@@ -63,6 +64,17 @@ test('a burst that keeps coming all day is one finding, with all its bursts', ()
   assert.ok(Math.abs(count / ((24 * HOUR_S) / 20) - 1) < 0.02, String(count));
 });
 
+test('an hourly job is one finding in a day, and a run that is far longer than the others is another', () => {
+  const longRun = 9 * HOUR_S + 600;
+  const compact = (at) => (at % HOUR_S >= 600 && at % HOUR_S < 603) || (at >= longRun && at < longRun + 30);
+  const found = search({ parse, compact: (at) => (compact(at) ? 0.8 : 0) }, [0, 24 * HOUR_S]);
+  assert.deepEqual(gist(found), [
+    ['burst', 'compact', longRun, longRun + 30],
+    ['recurring', 'compact', 600, 23 * HOUR_S + 603],
+  ]);
+  assert.deepEqual([found[1].count, found[1].periodMs, found[1].isOngoing], [23, 1000 * HOUR_S, true]);
+});
+
 test('windows whose charges are missing or damaged give the same findings from their stacks', async () => {
   const { flame_dir } = (await writeIncidents()).general;
   const range = { fromMs: START, untilMs: START + MINUTES * 60_000 };
@@ -85,4 +97,11 @@ test('a quantile is the value that sorting puts there', () => {
     }),
     propertyRuns(2000),
   );
+});
+
+test('a summary has the date only if the range is longer than a day', () => {
+  const [burst] = search({ parse, reindex: (at) => (at === 1000 ? 0.9 : 0) }, [0, HOUR_S]);
+  const summaryIn = (hours) => summaryOf(burst, { fromMs: START, untilMs: START + 1000 * hours * HOUR_S });
+  assert.match(summaryIn(24), /^At \d\d:\d\d:\d\d, for 1 s, /);
+  assert.match(summaryIn(25), /^At \d{4}-\d\d-\d\d \d\d:\d\d:\d\d, for 1 s, /);
 });

@@ -1,6 +1,6 @@
 import { JVM_CLASSES, JVM_HEAP, rowOfText, UNKNOWN, WAIT } from '../../profile/frames.js';
 import { hasIdleWaits, type KindName } from '../../profile/kinds.js';
-import { localClock } from '../../profile/local-time.js';
+import { localTimeIn } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
 import { formatCount, formatRate, formatValue, rateOf, unitOf } from '../../profile/units.js';
 
@@ -71,8 +71,8 @@ export function evidenceSpanOf(finding: Pick<Finding, 'pattern' | keyof Span>): 
   return isDeath(finding) ? { fromMs: secondMs - LAST_MOMENTS_MS, untilMs: secondMs } : { fromMs, untilMs };
 }
 
-const clockOf = (timeMs: number): string =>
-  localClock(timeMs) + (timeMs % 1000 >= 100 && timeMs % 100 === 0 ? `.${(timeMs % 1000) / 100}` : '');
+const tenthsOf = (timeMs: number): string =>
+  timeMs % 1000 >= 100 && timeMs % 100 === 0 ? `.${(timeMs % 1000) / 100}` : '';
 
 function durationOf(ms: number): string {
   if (ms < 120_000) return `${Number((ms / 1000).toFixed(ms < 10_000 ? 1 : 0))} s`;
@@ -110,7 +110,9 @@ function othersIn({ pattern, waker, wakerWaitedForLock, cause, candidates }: Omi
   return addsSomething ? `${woken} That thread had spent the time in ${cause.name}.` : woken;
 }
 
-export function summaryOf(finding: Omit<Finding, 'summary'>): string {
+/** `range` is the one that was searched. */
+export function summaryOf(finding: Omit<Finding, 'summary'>, range: Span): string {
+  const clockOf = (timeMs: number) => localTimeIn(range, timeMs) + tenthsOf(timeMs);
   const { kind, pattern, fromMs, untilMs, isOngoing, service, name, weight, usual } = finding;
   const { count = 1, periodMs = 0, signal } = finding;
   const lengthMs = untilMs - fromMs;

@@ -34,7 +34,8 @@ const MAX_BLOCKS = 120;
 const CATCH_UP_BINS = 10;
 /** So many bursts of one size are a habit. */
 const HABIT = 4;
-const OUTSTANDING_RATIO = 2.5;
+/** A burst that is this many times as large as the others is no part of their habit. */
+export const OUTSTANDING_RATIO = 2.5;
 
 function sumsOf(values: Float64Array): Float64Array {
   const sums = new Float64Array(values.length + 1);
@@ -164,12 +165,17 @@ export function rhythmIn(
   least: number,
 ): { bursts: Rise[]; period: number } | undefined {
   const bursts = burstsIn(values, 0, values.length, limits).filter(({ excess }) => excess >= least);
-  if (bursts.length < HABIT) return undefined;
-  const gaps = Float64Array.from(bursts.slice(1), ({ start }, index) => start - bursts[index].start);
+  const period = periodOf(bursts.map(({ start }) => start));
+  return period ? { bursts, period } : undefined;
+}
+
+/** Gives the gap between these ascending times, if there are enough of them and most gaps are even. */
+export function periodOf(times: number[]): number | undefined {
+  if (times.length < HABIT) return undefined;
+  const gaps = Float64Array.from(times.slice(1), (time, index) => time - times[index]);
   const usualGap = quantile(gaps, 0.5);
   const even = gaps.filter((gap) => Math.abs(gap - usualGap) <= Math.max(1, usualGap / 10));
-  if (even.length < Math.max(HABIT - 1, (2 * gaps.length) / 3)) return undefined;
-  return { bursts, period: sumsOf(even)[even.length] / even.length };
+  return even.length < Math.max(HABIT - 1, (2 * gaps.length) / 3) ? undefined : sumsOf(even)[even.length] / even.length;
 }
 
 /** The last stretch over which a level kept growing, by indexes of its snapshots. One that has levelled off does not count. */

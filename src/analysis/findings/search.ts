@@ -7,6 +7,7 @@ import { type Filter, picksProcesses } from '../filter.js';
 import { Activity, type ChargedProfile } from './activity.js';
 import { type Candidate, detect } from './detect.js';
 import { caughtUp, deathsIn, starvingIn, throttlingIn } from './event-findings.js';
+import { OUTSTANDING_RATIO, periodOf, quantile } from './rises.js';
 
 const MAX_BINS = 7200;
 /** A part judges what begins in its middle, against the time before that, and needs a little more to see it end. */
@@ -56,6 +57,33 @@ function extend(first: Candidate, second: Candidate): void {
   first.usual += share * second.usual;
   if (first.count && second.count) first.count += Math.round(share * second.count);
   if (share > 0) Object.assign(first, { untilMs: second.untilMs, isOngoing: second.isOngoing });
+}
+
+/** A part is too short to show the rhythm of an hourly or a daily job, so each part finds its bursts one by one. */
+function withSlowRhythms(found: Candidate[], range: Span): Candidate[] {
+  const byFunction = new Map<string, Candidate[]>();
+  for (const burst of found.filter(({ kind, pattern }) => kind === 'oncpu' && pattern === 'burst')) {
+    const key = JSON.stringify([burst.service, burst.name]);
+    if (!byFunction.get(key)?.push(burst)) byFunction.set(key, [burst]);
+  }
+  const joined = new Set<Candidate>();
+  const rhythms = [...byFunction.values()].flatMap((bursts): Candidate[] => {
+    const usualWeight = quantile(
+      Float64Array.from(bursts, ({ weight }) => weight),
+      0.5,
+    );
+    const beats = bursts
+      .filter(({ weight }) => weight < OUTSTANDING_RATIO * usualWeight)
+      .sort((a, b) => a.fromMs - b.fromMs);
+    const periodMs = periodOf(beats.map(({ fromMs }) => fromMs));
+    if (!periodMs) return [];
+    for (const beat of beats) joined.add(beat);
+    const { untilMs } = beats[beats.length - 1];
+    const weight = beats.reduce((sum, beat) => sum + beat.weight, 0);
+    const rhythm = { count: beats.length, periodMs, isOngoing: untilMs + periodMs >= range.untilMs };
+    return [{ ...beats[0], pattern: 'recurring', untilMs, weight, usual: 0, ...rhythm }];
+  });
+  return [...found.filter((candidate) => !joined.has(candidate)), ...rhythms];
 }
 
 export class RiseSearch {
@@ -113,7 +141,11 @@ export class RiseSearch {
       // The parts have judged what is brief, and by finer bins.
       return same.length === 0 && (!this.hasParts || whole.ofHost.isCoarse || lengthOf(coarse) > PART_MS.after);
     });
-    return [...found, ...slow, ...deathsIn(whole.ofHost.events.lives, this.filter, this.own)];
+    return [
+      ...withSlowRhythms(found, this.range),
+      ...slow,
+      ...deathsIn(whole.ofHost.events.lives, this.filter, this.own),
+    ];
   }
 
   private endPartsBefore(timeMs: number): void {
