@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { samplingStretches } from '../../src/capture/probes/oncpu.js';
+import { seededRandom } from '../bench/generated-profiles.js';
 import { start } from '../support/cli.js';
 import { assertNear, build, record, Stacks } from '../support/recording.js';
 import { needsKernel, variants } from '../support/requirements.js';
@@ -25,6 +26,25 @@ test("the sampler's ticks stand for all the time that passes, at the mean rate",
 });
 
 const PERIODS_MS = [...[0.5, 1, 2, 3].map((times) => times * MEAN_PERIOD_MS), 10];
+
+test('in an hour the timer is restarted only a few hundred times, and stays out of step with loops in each window', () => {
+  const windows = Array.from({ length: 20 }, () => PERIODS_MS.map(() => ({ first: 0, all: 0 })));
+  let [passedNs, restarts] = [0, 0];
+  for (const { periodNs, tickNs, lengthNs } of samplingStretches(MEAN_PERIOD_MS * 1e6, seededRandom(1))) {
+    for (let atNs = passedNs + periodNs; atNs < passedNs + lengthNs; atNs += periodNs) {
+      for (const [index, seen] of windows[Math.floor(atNs / 180e9)]?.entries() ?? []) {
+        seen.all += tickNs;
+        if ((atNs / 1e6 / PERIODS_MS[index]) % 1 < 0.2) seen.first += tickNs;
+      }
+    }
+    restarts++;
+    passedNs += lengthNs;
+    if (passedNs > 3600e9) break;
+  }
+  assert.ok(restarts < 420, `${restarts} restarts`);
+  for (const { first, all } of windows.flat()) assert.ok(Math.abs(first / all - 0.2) < 0.02, String(first / all));
+});
+
 for (const periodMs of variants(PERIODS_MS, (each) => each === MEAN_PERIOD_MS)) {
   test(`a loop of ${periodMs.toFixed(3)} ms gives each function its share`, KERNEL, async (t) => {
     const stacks = await record(['--', build('loops.c'), 'periodic', periodMs, 20]);

@@ -10,9 +10,12 @@ import type { ProbeContext, ProbeType } from './probe.js';
 const [MIN_DEVIATION, MAX_DEVIATION] = [0.06, 0.3];
 /** Steps of this size cover a range evenly, so no two periods in a row are near the same loop's. */
 const GOLDEN_RATIO = 0.6180339887;
-/** A period holds for this many ticks, and for at least this long, since changing it interrupts every CPU. */
 const MIN_TICKS_PER_PERIOD = 64;
-const MIN_HOLD_NS = 250e6;
+/**
+ * A change of period interrupts every CPU and spins until each has answered, which a virtual CPU that its host has paused does
+ * only after milliseconds. So a period holds for a share of the time sampled so far, within these bounds.
+ */
+const HOLD = { share: 1 / 8, minNs: 250e6, maxNs: 10e9 };
 
 interface SamplingStretch {
   periodNs: number;
@@ -26,11 +29,14 @@ interface SamplingStretch {
  * again and again, each time with another period and at another point of one.
  */
 export function* samplingStretches(meanPeriodNs: number, random = Math.random): Generator<SamplingStretch, never> {
-  const ticks = Math.max(MIN_TICKS_PER_PERIOD, Math.ceil(MIN_HOLD_NS / meanPeriodNs));
-  for (let draw = random(); ; draw = (draw + GOLDEN_RATIO) % 1) {
+  for (let draw = random(), elapsedNs = 0; ; draw = (draw + GOLDEN_RATIO) % 1) {
+    const holdNs = Math.min(HOLD.maxNs, Math.max(HOLD.minNs, HOLD.share * elapsedNs));
+    const ticks = Math.max(MIN_TICKS_PER_PERIOD, Math.ceil(holdNs / meanPeriodNs));
     const deviation = MIN_DEVIATION + (MAX_DEVIATION - MIN_DEVIATION) * Math.abs(2 * draw - 1);
     const periodNs = Math.round(meanPeriodNs * (1 + (draw < 0.5 ? -deviation : deviation)));
-    yield { periodNs, tickNs: Math.round(periodNs * (1 + 0.5 / ticks)), lengthNs: periodNs * (ticks + random()) };
+    const lengthNs = periodNs * (ticks + random());
+    elapsedNs += lengthNs;
+    yield { periodNs, tickNs: Math.round(periodNs * (1 + 0.5 / ticks)), lengthNs };
   }
 }
 
