@@ -1,8 +1,7 @@
 // Stored frames that lack a name or a line can be given them later, by their build id and address.
 
 import type { CallTree } from '../profile/call-tree.js';
-import type { Places } from '../profile/copy-tree.js';
-import { copyStacks, moveAmounts } from '../profile/copy-tree.js';
+import { copyStacks, moveAmounts, type Places } from '../profile/copy-tree.js';
 import { type FunctionRow, startOfUnnamed } from '../profile/frames.js';
 import { type Profile, reshaped } from '../profile/profile.js';
 

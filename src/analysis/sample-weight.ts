@@ -1,6 +1,5 @@
 // Folded text does not say what its counts are. Their common measure can tell.
-import type { CallTree } from '../profile/call-tree.js';
-import { ROOT } from '../profile/call-tree.js';
+import { type CallTree, ROOT } from '../profile/call-tree.js';
 import { RUNNING, RUNQUEUE } from '../profile/frames.js';
 import { PERIOD_OFFSET, type TypeName } from '../profile/kinds.js';
 

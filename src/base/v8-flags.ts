@@ -1,8 +1,8 @@
 // V8's flags differ by version, and those of versions after 26 have not been checked.
 //
-// Under these flags Maglev is the only optimizer. In Node 24 it makes a call of each `Math.imul`, of
-// `DataView`'s methods for unsigned numbers, and of a typed array's `length` once Node has made a buffer in C++. The hottest loops
-// do without those.
+// From Node 24, these flags leave Maglev as the only optimizer. There it makes a call of each `Math.imul`, of `DataView`'s
+// methods for unsigned numbers, and of a typed array's `length` once Node has made a buffer in C++. The hottest loops do
+// without those.
 
 import { setFlagsFromString } from 'node:v8';
 

@@ -1,5 +1,4 @@
-import type { Command } from 'commander';
-import { Option } from 'commander';
+import { type Command, Option } from 'commander';
 import { type Finding, viewOfFinding } from '../analysis/findings/finding.js';
 import { spanOf } from '../analysis/profile-sum.js';
 import { Failure } from '../base/errors.js';

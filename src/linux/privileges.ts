@@ -1,8 +1,7 @@
 import { constants } from 'node:os';
 import { libc, SYSCALL, SystemError } from './libc.js';
 import { readProc, statusField } from './procfs.js';
-import type { Rights } from './rights.js';
-import { UNUSED_ID } from './rights.js';
+import { type Rights, UNUSED_ID } from './rights.js';
 
 // From <linux/capability.h> and <linux/prctl.h>.
 const CAPABILITIES = {

@@ -1,6 +1,7 @@
 import type { Span } from './profile.js';
 
-const DAY_MS = 86_400_000;
+export const HOUR_MS = 3600_000;
+export const DAY_MS = 24 * HOUR_MS;
 
 const twoDigits = (value: number): string => String(value).padStart(2, '0');
 

@@ -1,5 +1,4 @@
-import type { StatsFs } from 'node:fs';
-import { constants } from 'node:fs';
+import { constants, type StatsFs } from 'node:fs';
 import { type FileHandle, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { codeOf } from '../base/errors.js';

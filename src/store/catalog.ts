@@ -6,15 +6,14 @@ import type { CallTree } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import type { Events } from '../profile/events.js';
 import type { KindName } from '../profile/kinds.js';
+import { DAY_MS, HOUR_MS } from '../profile/local-time.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import type { DecodedLogs } from './decoded-logs.js';
 import { datesIn, misfitsIn, namesIn } from './folder-listing.js';
 import {
   DATE_NAME,
-  DAY_MS,
   DESCRIPTION,
   dayOf,
-  HOUR_MS,
   ROLL_UP_NAME,
   rollUpsFolder,
   STACKS,

@@ -1,9 +1,10 @@
 import { spanOf } from '../analysis/profile-sum.js';
 import { KIND_NAMES, type KindName } from '../profile/kinds.js';
+import { DAY_MS } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
 import { Catalog, unreadableStore } from './catalog.js';
 import { datesIn } from './folder-listing.js';
-import { DAY_MS, rollUpsFolder, startOf, windowsFolder } from './layout.js';
+import { rollUpsFolder, startOf, windowsFolder } from './layout.js';
 
 async function storedDates(flameDir: string, kind: KindName): Promise<string[]> {
   const listings = [windowsFolder(flameDir, kind), rollUpsFolder(flameDir, kind)].map(datesIn);

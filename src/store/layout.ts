@@ -1,8 +1,7 @@
 import { join } from 'node:path';
 import type { KindName } from '../profile/kinds.js';
 
-export const HOUR_MS = 3600_000;
-export const DAY_MS = 24 * HOUR_MS;
+import { DAY_MS, HOUR_MS } from '../profile/local-time.js';
 
 /** A window's files share a path up to these endings. Only versions 1 and 2 had a journal. */
 export const STACKS = '.folded.gz';

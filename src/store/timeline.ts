@@ -3,9 +3,9 @@ import { type Filter, matchesLabels } from '../analysis/filter.js';
 import { joinedSpan } from '../analysis/profile-sum.js';
 import { FIELDS_PER_SERIES, type Totals, TotalsBuilder } from '../analysis/totals.js';
 import { KINDS } from '../profile/kinds.js';
+import { HOUR_MS } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
 import { Catalog } from './catalog.js';
-import { HOUR_MS } from './layout.js';
 
 /** Up to here, windows' own totals are read, which have a point for each aggregation. */
 const MAX_DETAILED_MS = 6 * HOUR_MS;

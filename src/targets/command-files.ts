@@ -3,8 +3,7 @@ import { accessSync, constants, readFileSync, realpathSync, statSync } from 'nod
 import { basename, dirname, join } from 'node:path';
 import { unlessMalformed } from '../base/errors.js';
 import { ElfFile } from '../binary/elf/elf-file.js';
-import type { Rights } from '../linux/rights.js';
-import { NO_RIGHTS } from '../linux/rights.js';
+import { NO_RIGHTS, type Rights } from '../linux/rights.js';
 import { OpenFile } from '../linux/target-files.js';
 
 const MAX_FILES = 256;

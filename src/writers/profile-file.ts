@@ -5,8 +5,7 @@ import type { Subject } from '../analysis/comparison.js';
 import { codeOf, Failure, messageOf, UsageError } from '../base/errors.js';
 import { ENDINGS, type Ending, encodeOutput, piecesOf } from '../render/outputs.js';
 import type { Presentation } from '../render/view.js';
-import type { FileOwner } from '../store/atomic-file.js';
-import { writeAtomically } from '../store/atomic-file.js';
+import { type FileOwner, writeAtomically } from '../store/atomic-file.js';
 
 function endingOf(path: string): Ending {
   const ending = ENDINGS.find((known) => path.toLowerCase().endsWith(known));

@@ -1,12 +1,11 @@
 import { LABEL_NAMES } from '../../src/analysis/filter.js';
 import { KINDS } from '../../src/profile/kinds.js';
-import { localClock, localDate } from '../../src/profile/local-time.js';
+import { DAY_MS, localClock, localDate } from '../../src/profile/local-time.js';
 import type { Span } from '../../src/profile/profile.js';
 import type { TimelineAnswer } from '../../src/viewer/api.js';
 import type { UrlState } from '../url-state.js';
 import { byId, element, isEdited, showValue } from './dom.js';
 
-const DAY_MS = 86_400_000;
 const MIN_SHOWN_MS = 2000;
 
 /** A range as parameters, or their removal. */

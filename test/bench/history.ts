@@ -1,17 +1,8 @@
 import { linkSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { aggregationOf } from '../../src/profile/aggregation.js';
-import {
-  DAY_MS,
-  DESCRIPTION,
-  HOUR_MS,
-  ROLL_UP,
-  rollUpPath,
-  STACKS,
-  TREE,
-  windowId,
-  windowPath,
-} from '../../src/store/layout.js';
+import { DAY_MS, HOUR_MS } from '../../src/profile/local-time.js';
+import { DESCRIPTION, ROLL_UP, rollUpPath, STACKS, TREE, windowId, windowPath } from '../../src/store/layout.js';
 import { encodeRollUp, RollUpFile } from '../../src/store/roll-up-file.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { maintain } from '../../src/writers/disk/maintenance.js';

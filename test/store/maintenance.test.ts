@@ -13,8 +13,9 @@ import {
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { before, test } from 'node:test';
+import { DAY_MS, HOUR_MS } from '../../src/profile/local-time.js';
 import { ALL_TIME, Catalog } from '../../src/store/catalog.js';
-import { DAY_MS, HOUR_MS, windowId, windowPath } from '../../src/store/layout.js';
+import { windowId, windowPath } from '../../src/store/layout.js';
 import { queryStore } from '../../src/store/query.js';
 import { recordsIn } from '../../src/store/window-log.js';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';

@@ -1,5 +1,5 @@
 import { FormatError } from '../../base/errors.js';
-import { HashIndex, hashOfKey } from '../../base/hash-tables.js';
+import { HashIndex, hashOfKey, hashOfPair } from '../../base/hash-tables.js';
 import { grown, lastAtOrBelow } from '../../base/typed-arrays.js';
 import { type UnwindRule, unwindRule } from '../elf/unwind-rule.js';
 
@@ -26,13 +26,7 @@ function isSame(a: UnwindRule, b: UnwindRule): boolean {
 
 function hashOfRule(rule: UnwindRule): number {
   const registers = ((rule.kind.length * 64 + rule.cfaRegister) * 64 + rule.raRegister) * 64 + rule.cfaIndexRegister;
-  return hashOfKey(
-    hashOfKey(registers, rule.cfaOffset, rule.fpOffset, rule.bxOffset, rule.raOffset),
-    rule.cfaAddend,
-    0,
-    0,
-    0,
-  );
+  return hashOfPair(hashOfKey(registers, rule.cfaOffset, rule.fpOffset, rule.bxOffset, rule.raOffset), rule.cfaAddend);
 }
 
 /** The distinct rules of one file. The first is `none`. */

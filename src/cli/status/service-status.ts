@@ -16,11 +16,10 @@ import { codeOf, Failure, messageOf } from '../../base/errors.js';
 import type { Settings } from '../../config/settings.js';
 import { tryLock } from '../../linux/flock.js';
 import type { KindName } from '../../profile/kinds.js';
-import { localDate } from '../../profile/local-time.js';
+import { DAY_MS, localDate } from '../../profile/local-time.js';
 import { spaceOf } from '../../store/atomic-file.js';
 import { MAX_AHEAD_MS, storedKinds, storedSpan } from '../../store/extent.js';
 import { namesIn, statIfThere } from '../../store/folder-listing.js';
-import { DAY_MS } from '../../store/layout.js';
 import { RUN_FILE, type RunRecord } from '../../writers/statistics-log.js';
 
 const RECENT_MS = 15 * 60_000;

@@ -1,6 +1,5 @@
 import { ByteCursor, readI32, readU64 } from '../../base/byte-cursor.js';
-import type { ByteSource } from '../../base/byte-source.js';
-import { PagedSource } from '../../base/byte-source.js';
+import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError, unlessMalformed } from '../../base/errors.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import { type CodeMap, CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';

@@ -1,8 +1,7 @@
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FRAME_TYPE } from '../../linux/records.js';
 import { CodeMapBuilder, OUTERMOST, oneFrame } from '../../profile/code-map.js';
-import type { RuntimeFrame } from '../runtime.js';
-import { CHECK_MASK, type CodeReader, mixCheck } from '../runtime.js';
+import { CHECK_MASK, type CodeReader, mixCheck, type RuntimeFrame } from '../runtime.js';
 import { textAt } from '../target-data.js';
 import { readCompiledMethod } from './compiled-method.js';
 import type { Layout } from './layout.js';

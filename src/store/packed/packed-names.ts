@@ -5,8 +5,7 @@ import { FormatError } from '../../base/errors.js';
 import { dataViewOf, StringTable } from '../../base/hash-tables.js';
 import { printable } from '../../base/text.js';
 import { FOLDED_LIMITS } from '../../formats/folded-reader.js';
-import type { FrameTable } from '../../profile/frame-table.js';
-import { rowOfOrigin } from '../../profile/frame-table.js';
+import { type FrameTable, rowOfOrigin } from '../../profile/frame-table.js';
 
 /** The keys that a table has been given, and the id of each there. */
 const interned = new WeakMap<FrameTable, { keys: StringTable; ids: number[] }>();

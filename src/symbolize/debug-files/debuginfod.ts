@@ -13,8 +13,7 @@ import { pathForBuildId } from '../../binary/symbols/debug-files.js';
 import { maskedUrl } from '../../config/addresses.js';
 import { makeFolder } from '../../store/atomic-file.js';
 import { withElfAt } from './debug-folders.js';
-import type { ClientVariables } from './debuginfod-environment.js';
-import { readHeaders } from './debuginfod-environment.js';
+import { type ClientVariables, readHeaders } from './debuginfod-environment.js';
 
 const BUILD_ID = /^([0-9a-f]{2}){2,64}$/;
 const MISS_MS = 10 * 60_000;

@@ -3,8 +3,8 @@
 import { statfsSync } from 'node:fs';
 import { statfs } from 'node:fs/promises';
 import { Pending } from '../../base/pending.js';
+import { HOUR_MS } from '../../profile/local-time.js';
 import { spaceOf, storedBytes } from '../../store/atomic-file.js';
-import { HOUR_MS } from '../../store/layout.js';
 
 /** Others are left this share of a volume, up to this much. */
 const RESERVED_SHARE = 0.1;

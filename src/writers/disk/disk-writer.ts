@@ -12,8 +12,7 @@ import { WindowWriter } from '../../store/window-writer.js';
 import { Commit } from '../commit.js';
 import type { Writer } from '../writer.js';
 import { IndexPage } from './index-page.js';
-import type { Maintenance } from './maintenance.js';
-import { scheduleMaintenance } from './maintenance.js';
+import { type Maintenance, scheduleMaintenance } from './maintenance.js';
 import { type WindowSvgOptions, windowSvgPath, writeWindowSvgs } from './svg-files.js';
 import { SvgFolders } from './svg-folders.js';
 

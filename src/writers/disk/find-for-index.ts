@@ -2,12 +2,11 @@ import { join } from 'node:path';
 import type { Finding } from '../../analysis/findings/finding.js';
 import type { Settings } from '../../config/settings.js';
 import { KINDS } from '../../profile/kinds.js';
-import { localDate } from '../../profile/local-time.js';
+import { DAY_MS, HOUR_MS, localDate } from '../../profile/local-time.js';
 import { sharedMs } from '../../profile/profile.js';
 import { writeAtomically } from '../../store/atomic-file.js';
 import { explainRange } from '../../store/explain.js';
 import { storedKinds } from '../../store/extent.js';
-import { DAY_MS, HOUR_MS } from '../../store/layout.js';
 import { FINDINGS_NAME, type IndexFindings, readIndexFindings } from './index-findings.js';
 import { SvgFolders, type WindowSvg } from './svg-folders.js';
 

@@ -13,8 +13,7 @@ import { writeDailySvgs } from './daily-svgs.js';
 import type { SpaceHistory } from './disk-space.js';
 import { findForIndex } from './find-for-index.js';
 import { IndexPage } from './index-page.js';
-import type { RetentionResult } from './retention.js';
-import { applyRetention } from './retention.js';
+import { applyRetention, type RetentionResult } from './retention.js';
 import { dropDeadLinks } from './svg-links.js';
 
 export interface MaintenanceRequest {

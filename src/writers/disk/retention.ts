@@ -4,14 +4,13 @@ import { basename, dirname, join } from 'node:path';
 import { UPLOADERS } from '../../config/schema.js';
 import type { Settings } from '../../config/settings.js';
 import { KIND_NAMES, type KindName } from '../../profile/kinds.js';
+import { DAY_MS, HOUR_MS } from '../../profile/local-time.js';
 import type { Span } from '../../profile/profile.js';
 import { inBlocks, TEMPORARY_NAME } from '../../store/atomic-file.js';
 import { datesIn, namesIn } from '../../store/folder-listing.js';
 import {
   DATE_NAME,
-  DAY_MS,
   endOfPeriod,
-  HOUR_MS,
   ROLL_UP_NAME,
   rollUpsFolder,
   spoolFolder,
@@ -20,8 +19,15 @@ import {
   windowsFolder,
 } from '../../store/layout.js';
 import { readStored } from '../../store/stored-file.js';
-import type { SpaceHistory, SpaceLimit, Volume } from './disk-space.js';
-import { headroomWithin, isExceeded, targetOf, Volumes } from './disk-space.js';
+import {
+  headroomWithin,
+  isExceeded,
+  type SpaceHistory,
+  type SpaceLimit,
+  targetOf,
+  type Volume,
+  Volumes,
+} from './disk-space.js';
 import { FINDINGS_NAME } from './index-findings.js';
 import {
   DAILY_SVG_NAME,

@@ -2,8 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
 import { ReusedBuffer } from '../../base/reused-buffer.js';
-import type { Outcome, Protocol, Upload } from './protocol.js';
-import { isSameTenant } from './protocol.js';
+import { isSameTenant, type Outcome, type Protocol, type Upload } from './protocol.js';
 import { BATCH_SIZE, type Spool, type SpoolEntry } from './spool.js';
 import { HungDiskError } from './spool-folder.js';
 

@@ -4,8 +4,7 @@ import type { Aggregation } from '../../profile/aggregation.js';
 import { spoolFolder } from '../../store/layout.js';
 import { Commit } from '../commit.js';
 import type { Writer } from '../writer.js';
-import type { UploadHistory } from './delivery.js';
-import { DEFAULT_TIMING, Delivery, type DeliveryTiming } from './delivery.js';
+import { DEFAULT_TIMING, Delivery, type DeliveryTiming, type UploadHistory } from './delivery.js';
 import type { Protocol, Upload } from './protocol.js';
 import { BATCH_SIZE, SMALL_BYTES, Spool } from './spool.js';
 
