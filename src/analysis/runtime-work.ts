@@ -37,8 +37,10 @@ export const activityOf = ({ name }: Pick<FunctionRow, 'name'>): string | undefi
   ACTIVITIES.find(([, functions]) => functions.test(name))?.[0];
 
 /** The name of a frame's executable file, without its folder. */
-export const fileLabelOf = ({ name, module }: FunctionRow): string =>
-  (module ?? startOfUnnamed(name)?.label ?? '').replace(/^.*\//, '');
+export function fileLabelOf({ name, module }: FunctionRow): string {
+  const path = module ?? startOfUnnamed(name)?.label ?? '';
+  return path.slice(path.lastIndexOf('/') + 1);
+}
 
 /** The runtime whose native code this is, by its file or else by its name. */
 export function runtimeOf(row: FunctionRow): string | undefined {

@@ -30,3 +30,6 @@ export const SAMPLE_TYPES: Record<TypeName | 'foreign', SampleTypes> = {
 /** The stacks do not show these weights, so each has a comment, such as `grafted weight: 20618`. */
 export const INFERRED_WEIGHTS = ['grafted', 'resampled'] as const;
 export const weightComment = (flaw: string, weight: number | '' = ''): string => `${flaw} weight: ${weight}`;
+
+/** From `Profile` in profile.proto. A message's fields may come in any order, so its samples can be handled apart from the rest. */
+export const PROFILE_FIELD = { sample: 2 };

@@ -1,12 +1,5 @@
 import { gzipSync } from 'node:zlib';
-import {
-  type FunctionInput,
-  type LocationInput,
-  type MappingInput,
-  Profile as Pprof,
-  type SampleInput,
-  StringTable,
-} from 'pprof-format';
+import { type FunctionInput, type LocationInput, type MappingInput, Profile as Pprof, StringTable } from 'pprof-format';
 import { speller } from '../analysis/flatten.js';
 import { describeScope, describeTrust, summarize } from '../analysis/summary.js';
 import type { CallTree } from '../profile/call-tree.js';
@@ -15,7 +8,8 @@ import { KINDS } from '../profile/kinds.js';
 import { processRoots } from '../profile/process-roots.js';
 import type { Profile } from '../profile/profile.js';
 import { LocationChains } from './location-chains.js';
-import { BASE_LABEL, INFERRED_WEIGHTS, OURS, SAMPLE_TYPES, weightComment } from './pprof-types.js';
+import { BASE_LABEL, INFERRED_WEIGHTS, OURS, PROFILE_FIELD, SAMPLE_TYPES, weightComment } from './pprof-types.js';
+import { message, PbfWriter } from './protobuf.js';
 
 /** A location's mapping spans all addresses, so that each is one of the file's own. */
 class Locations {
@@ -81,6 +75,22 @@ class Locations {
 /** pprof takes the first for the program itself. */
 const mappingRank = (key: string): number => (key[0] === '\0' ? 2 : /\.so[.\0]|^\[/.test(key) ? 1 : 0);
 
+/** The indexes of a label's key and of its text in the table of strings. */
+type Label = [key: number, text: number];
+
+/** The numbers are those of `Sample` and `Label` in profile.proto. */
+function writeSample(out: PbfWriter, locationIds: number[], values: number[], labels: Label[]): void {
+  message(out, PROFILE_FIELD.sample, () => {
+    out.writePackedVarint(1, locationIds);
+    out.writePackedVarint(2, values);
+    for (const [key, text] of labels)
+      message(out, 3, () => {
+        out.writeVarintField(1, key);
+        out.writeVarintField(2, text);
+      });
+  });
+}
+
 interface PprofOptions {
   /** For Pyroscope, which would make a series of the samples' count, and try to name frames by itself. */
   isBare?: boolean;
@@ -98,39 +108,39 @@ export function encodePprof(profile: Profile, { isBare = false, notes = [], befo
   const strings = new StringTable();
   const valueType = ([type, unit]: [string, string]) => ({ type: strings.dedup(type), unit: strings.dedup(unit) });
   const locations = new Locations(tree, strings, !isBare);
-  const labels: SampleInput['label'][] = [];
+  const labels = new Map<number, Label[]>();
   for (const [node, { service, namespace }] of processRoots(profile)) {
-    labels[node] = Object.entries({ service, namespace }).flatMap(([key, text]) =>
-      text ? { key: strings.dedup(key), str: strings.dedup(text) } : [],
+    const known = Object.entries({ service, namespace }).filter(([, text]) => text);
+    labels.set(
+      node,
+      known.map(([key, text = '']) => [strings.dedup(key), strings.dedup(text)]),
     );
   }
 
-  const sample: SampleInput[] = [];
+  // Samples are nearly all of a profile, and the library would measure each of their numbers three times.
+  const samples = new PbfWriter();
   const owners = new Int32Array(tree.size);
-  for (let node = 1; node < tree.size; node++) owners[node] = labels[node] ? node : owners[tree.parentOf(node)];
-  const addSamples = (weightOf: (node: number) => number, labelsOf: (node: number) => SampleInput['label']) => {
+  for (const node of labels.keys()) owners[node] = node;
+  tree.handDown(owners);
+  const addSamples = (weightOf: (node: number) => number, labelsOf: (node: number) => Label[]) => {
     let remainder = 0;
     for (let node = 1; node < tree.size; node++) {
       if (weightOf(node) === 0 && !(events && tree.eventsOf(node))) continue;
       const exact = weightOf(node) * types.scale + remainder;
       const whole = Math.round(exact) || 0;
       remainder = exact - whole;
-      const value = Number.isSafeInteger(whole) ? whole : BigInt(whole);
-      sample.push({
-        locationId: locations.idsOf(node),
-        value: events ? [value, Math.round(tree.eventsOf(node))] : [value],
-        label: labelsOf(node),
-      });
+      const values = events ? [whole, Math.round(tree.eventsOf(node))] : [whole];
+      writeSample(samples, locations.idsOf(node), values, labelsOf(node));
     }
   };
   addSamples(
     (node) => tree.selfOf(node),
-    (node) => labels[owners[node]],
+    (node) => labels.get(owners[node]) ?? [],
   );
   if (before)
     addSamples(
       (node) => -before[node],
-      () => [{ key: strings.dedup(BASE_LABEL), str: strings.dedup('true') }],
+      () => [[strings.dedup(BASE_LABEL), strings.dedup('true')]],
     );
 
   const summary = summarize(profile);
@@ -146,7 +156,6 @@ export function encodePprof(profile: Profile, { isBare = false, notes = [], befo
     defaultSampleType: strings.dedup(types.value[0]),
     periodType: valueType(types.period),
     period: 1,
-    sample,
     mapping: [...locations.mappings].sort(([a], [b]) => mappingRank(a) - mappingRank(b)).map(([, mapping]) => mapping),
     location: locations.locations,
     function: [...locations.functions.values()],
@@ -155,5 +164,5 @@ export function encodePprof(profile: Profile, { isBare = false, notes = [], befo
     comment: comments.map((comment) => strings.dedup(comment)),
     stringTable: strings,
   }).encode();
-  return gzipSync(encoded);
+  return gzipSync(Buffer.concat([encoded, samples.finish()]));
 }

@@ -76,9 +76,10 @@ eventually logged --quiet --grep 'clock stepped'
 rm $svgs/oncpu/latest.svg
 eventually grep -q serve_requests $svgs/oncpu/latest.svg
 
-: it comes back after kill -9
+: it comes back after kill -9, and closes the windows that were open
 kill -9 "$pid"
 eventually restarted
+eventually logged --quiet --grep 'left open'
 
 : it stops cleanly, and uninstall keeps the data
 systemctl stop stackprobe

@@ -42,10 +42,15 @@ export function frameOf({ frames }: CallTree, row: FunctionRow, line = 0): numbe
   );
 }
 
+/** A stack with no frames is `[unknown]`. */
+export function addToNode(tree: CallTree, node: number, weight: number, events: number): void {
+  tree.add(node === ROOT ? tree.child(ROOT, UNKNOWN) : node, weight, events);
+}
+
 /** `frameIds` are outermost first. Returns the node that they lead to. */
 export function addStack(tree: CallTree, frameIds: number[], weight: number, events = 0, under: number = ROOT): number {
   const node = frameIds.reduce((parent, id) => childOf(tree, parent, id), under);
-  tree.add(node === ROOT ? tree.child(ROOT, UNKNOWN) : node, weight, events);
+  addToNode(tree, node, weight, events);
   return node;
 }
 

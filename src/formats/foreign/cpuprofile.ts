@@ -5,7 +5,7 @@ import { FormatError } from '../../base/errors.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
 import type { FunctionRow } from '../../profile/frames.js';
 import type { Profile } from '../../profile/profile.js';
-import { addStack, childOf, frameOf, profileOf, type Source, timeKindOf } from './adapter.js';
+import { addToNode, childOf, frameOf, profileOf, type Source, timeKindOf } from './adapter.js';
 
 const CallFrame = v.object({
   functionName: v.string(),
@@ -116,7 +116,7 @@ export function readCpuProfile(input: Input, source: Source): Profile {
     const node = places.get(id);
     if (node === undefined) throw new FormatError(`a sample is in node ${id}, which is missing or has no root`);
     if (count === 0 || tree.nameOf(node) === '(idle)') continue;
-    addStack(tree, [], Math.round(weight), count, node);
+    addToNode(tree, node, Math.round(weight), count);
     samples += count;
   }
   return profileOf(tree, timeKindOf(source), samples);

@@ -1,25 +1,56 @@
 import { basename } from 'node:path';
-import { Profile as Pprof } from 'pprof-format';
+import { PbfReader } from 'pbf';
+import { Profile as Pprof, Sample } from 'pprof-format';
 import { FormatError } from '../../base/errors.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
 import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '../../profile/frames.js';
 import { TYPE_NAMES, type TypeName } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile } from '../../profile/profile.js';
-import { BASE_LABEL, INFERRED_WEIGHTS, OURS, SAMPLE_TYPES, weightComment } from '../pprof-types.js';
-import { addStack, childOf, MICROSECONDS, profileOf, type Source } from './adapter.js';
+import { BASE_LABEL, INFERRED_WEIGHTS, OURS, PROFILE_FIELD, SAMPLE_TYPES, weightComment } from '../pprof-types.js';
+import { addToNode, childOf, MICROSECONDS, profileOf, type Source } from './adapter.js';
 
 /** The year 9999. */
 const MAX_TIME_MS = 253402300799999;
+/** The field's number, and the wire type of a message. */
+const SAMPLE_TAG = (PROFILE_FIELD.sample << 3) | 2;
+const NOT_PPROF = 'it is binary data, and neither folded text nor a whole pprof profile';
 
-function decoded(bytes: Buffer): Pprof {
+/** The libraries' own messages say nothing to a user. */
+function unlessDamaged<T>(decode: () => T): T {
   try {
-    const pprof = Pprof.decode(bytes);
-    if (pprof.sampleType.length > 0 && pprof.stringTable.strings[0] === '') return pprof;
+    return decode();
   } catch {
-    // The library's own message says nothing to a user.
+    throw new FormatError(NOT_PPROF);
   }
-  throw new FormatError('it is binary data, and neither folded text nor a whole pprof profile');
+}
+
+/** Samples are nearly all of a profile. They are left out of `pprof`, and decoded one at a time, so that they never pile up. */
+function decoded(bytes: Buffer): { pprof: Pprof; samples(): Generator<Sample> } {
+  const [reader, rest] = [new PbfReader(bytes), Buffer.allocUnsafe(bytes.length)];
+  /** The start and the end of each sample. */
+  const bounds: number[] = [];
+  let [restBytes, restStart] = [0, 0];
+  while (reader.pos < bytes.length) {
+    const [fieldStart, tag] = [reader.pos, reader.readVarint()];
+    if (tag !== SAMPLE_TAG) reader.skip(tag);
+    else {
+      const length = reader.readVarint();
+      bounds.push(reader.pos, reader.pos + length);
+      if (fieldStart > restStart) restBytes += bytes.copy(rest, restBytes, restStart, fieldStart);
+      restStart = reader.pos += length;
+    }
+  }
+  if (reader.pos !== bytes.length) throw new FormatError(NOT_PPROF);
+  const pprof = Pprof.decode(rest.subarray(0, restBytes + bytes.copy(rest, restBytes, restStart)));
+  if (pprof.sampleType.length === 0 || pprof.stringTable.strings[0] !== '') throw new FormatError(NOT_PPROF);
+  return {
+    pprof,
+    *samples() {
+      for (let at = 0; at < bounds.length; at += 2)
+        yield unlessDamaged(() => Sample.decode(bytes, bounds[at], bounds[at + 1]));
+    },
+  };
 }
 
 /** The column of the kind asked for, or else the one that pprof itself would show. */
@@ -111,7 +142,7 @@ function locationsOf(
   return locations;
 }
 
-/** Puts samples' stacks in a tree. Most profiles list like stacks together, so the callers of the last one are not looked up again. */
+/** Puts samples' stacks in a tree. The callers that a stack shares with the one before are not looked up again. */
 class StackInserter {
   private last: (number | bigint)[] = [];
   /** By the number of locations from the root, for the last stack. */
@@ -146,7 +177,7 @@ const signedOf = (value: number | bigint = 0): number =>
 
 /** Reads a profile.proto that is no longer gzipped. The kind that is wanted picks among several sorts of values. */
 export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {}): Profile {
-  const pprof = decoded(bytes);
+  const { pprof, samples } = unlessDamaged(() => decoded(bytes));
   const text = (index: number | bigint) => pprof.stringTable.strings[Number(index)] ?? '';
   const comments = pprof.comment.map(text);
   const commentAfter = (start: string) => comments.find((comment) => comment.startsWith(start))?.slice(start.length);
@@ -154,37 +185,45 @@ export function readPprof(bytes: Buffer, { wanted, sideOf }: Partial<Source> = {
   const { kind, column, events, scale } = columnsOf(pprof, text, wanted, host !== undefined);
   const tree = new CallTree();
   const locations = locationsOf(pprof, text, tree, host !== undefined);
-  const labelled = new Map<number, Pprof['sample'][number]['label']>();
+  const labelled = new Map<number, Sample['label']>();
   const stacks = new StackInserter(tree, locations);
-  let samples = 0;
-  const isBase = ({ label }: Pprof['sample'][number]) => label.some(({ key }) => text(key) === BASE_LABEL);
-  const isEarlier = sideOf?.(pprof.sample.some(isBase)) === 'before';
+  let eventTotal = 0;
+  const isBase = ({ label }: Sample) => label.some(({ key }) => text(key) === BASE_LABEL);
+  const isComparison = () => {
+    for (const sample of pprof.stringTable.strings.includes(BASE_LABEL) ? samples() : [])
+      if (isBase(sample)) return true;
+    return false;
+  };
+  const isEarlier = sideOf?.(isComparison()) === 'before';
   const sign = isEarlier ? -1 : 1;
-  for (const { locationId, value, label } of pprof.sample.filter((sample) => isBase(sample) === isEarlier)) {
+  for (const sample of samples()) {
+    if (isBase(sample) !== isEarlier) continue;
+    const { locationId, value, label } = sample;
     const amount = sign * signedOf(value[column]);
-    const count = events < 0 ? 0 : Math.max(0, sign * signedOf(value[events]));
+    const count = Math.max(0, sign * signedOf(value[events]));
     if (amount < 0)
       throw new FormatError(
         'it has negative values, as a difference of two profiles does; give both to "stackprobe diff"',
       );
     if (amount === 0 && count === 0) continue;
     const node = stacks.nodeOf(locationId);
-    addStack(tree, [], scale < 1 ? amount / Math.round(1 / scale) : amount * scale, count, node);
-    samples += count;
+    addToNode(tree, node, scale < 1 ? amount / Math.round(1 / scale) : amount * scale, count);
+    eventTotal += count;
     if (label.length > 0) labelled.set(node, label);
   }
 
-  const profile = { ...profileOf(tree, kind, samples), host: host || undefined };
+  const profile = { ...profileOf(tree, kind, eventTotal), host: host || undefined };
   for (const flaw of isEarlier ? [] : INFERRED_WEIGHTS) {
     const weight = Number(commentAfter(weightComment(flaw)));
     if (weight > 0 && weight <= tree.total) profile.accounting[flaw] = weight;
   }
   const ownerOf = ownersOf(profile);
   for (const [node, label] of labelled) {
-    const known = label
-      .map(({ key, str }) => [text(key), text(str)])
-      .filter(([key]) => key === 'service' || key === 'namespace');
-    Object.assign(ownerOf(node) ?? {}, Object.fromEntries(known));
+    const owner = ownerOf(node);
+    for (const { key, str } of label) {
+      const name = text(key);
+      if (owner && (name === 'service' || name === 'namespace')) owner[name] = text(str);
+    }
   }
   const [fromMs, lengthMs] = [pprof.timeNanos, pprof.durationNanos].map((nanoseconds) =>
     Number(BigInt(nanoseconds) / 1_000_000n),

@@ -1,10 +1,10 @@
 // `ProfilesDictionary` of opentelemetry/proto/profiles/v1development/profiles.proto, with the field numbers of 1.10.
 import { PbfWriter } from 'pbf';
 import type { LocationChains } from '../../formats/location-chains.js';
+import { message, type Write } from '../../formats/protobuf.js';
 import type { Aggregation } from '../../profile/aggregation.js';
 import type { FrameTable } from '../../profile/frame-table.js';
 import type { FrameKind } from '../../profile/frames.js';
-import { message, type Write } from '../upload/protobuf.js';
 
 const TABLE = { mappings: 1, locations: 2, functions: 3, links: 4, strings: 5, attributes: 6, stacks: 7 };
 const MAX_TEXT_LENGTH = 4096;

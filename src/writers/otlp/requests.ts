@@ -4,6 +4,7 @@ import { PbfWriter } from 'pbf';
 import { packageManifest } from '../../base/package-files.js';
 import { LocationChains } from '../../formats/location-chains.js';
 import { SAMPLE_TYPES } from '../../formats/pprof-types.js';
+import { message } from '../../formats/protobuf.js';
 import type { Aggregation } from '../../profile/aggregation.js';
 import { ROOT } from '../../profile/call-tree.js';
 import type { ProcessLabels } from '../../profile/frames.js';
@@ -11,7 +12,6 @@ import { KINDS } from '../../profile/kinds.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { CapturedProfile } from '../../profile/profile.js';
 import { TIME } from '../../profile/times.js';
-import { message } from '../upload/protobuf.js';
 import { anyValue, Dictionary, numbers } from './dictionary.js';
 
 /**

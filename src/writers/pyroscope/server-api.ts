@@ -9,7 +9,7 @@ export const PUSH_HEADERS = { 'Content-Type': 'application/proto' };
 
 /** One series with one gzipped pprof. The encoder loads when it is used, which by default is never. */
 export async function pushRequestOf(series: string, pprof: Buffer): Promise<Buffer> {
-  const { message, PbfWriter } = await import('../upload/protobuf.js');
+  const { message, PbfWriter } = await import('../../formats/protobuf.js');
   const out = new PbfWriter();
   message(out, 1, () => {
     for (const [name, value] of Object.entries(labelsOfSeries(series))) {
