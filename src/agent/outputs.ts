@@ -121,7 +121,10 @@ export class Outputs {
     const result = await withDeadline(this.finish(SHUTDOWN_GRACE_MS), SHUTDOWN_MS);
     this.writers = [];
     this.locks.releaseAllBut([]);
-    if (result === LATE) throw new Failure('the last profiles are not written, as the disk does not answer');
+    if (result === LATE)
+      throw new Failure(
+        `the last profiles are not written after ${SHUTDOWN_MS / 1000} s; is the disk hung, or the CPU starved?`,
+      );
   }
 
   /** Makes and locks a folder again if it was deleted. */

@@ -42,8 +42,7 @@ function adviceOnHeaps({ kind, tree }: Profile): string | undefined {
 }
 
 function adviceOnFiles(profile: Profile): string | undefined {
-  const { total, names } = profile.tree;
-  if (!names.some((name) => name.includes('+0x'))) return undefined;
+  const { total } = profile.tree;
   // An interpreter's own functions are rarely what its user is after.
   const lacks = lacksOf(profile).filter(
     ({ path, unnamedWeight }) =>

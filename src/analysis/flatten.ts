@@ -12,7 +12,6 @@ export function speller(source: FrameTable, target: FrameTable, showsLines = fal
     const line = showsLines ? source.lineOf(id) : 0;
     const functionId = source.functionOf(id);
     if (line === 0 && known[functionId] !== 0) return known[functionId];
-    let text = source.textOf(id);
     if (source.originIdOf(id) === 0 && line === 0) {
       known[functionId] = target.adoptFunction(source, id);
       return known[functionId];
@@ -22,9 +21,10 @@ export function speller(source: FrameTable, target: FrameTable, showsLines = fal
     // Two programs may have had one name at different times.
     const start = row.kind === 'unnamed' && row.buildId ? startOfUnnamed(row.name) : undefined;
     if (start && row.buildId && !buildIds.has(start.label)) buildIds.set(start.label, row.buildId);
-    if (start && buildIds.get(start.label) !== row.buildId)
-      text = unnamedName(`${start.label}@${row.buildId?.slice(0, 8)}`, start.address);
-    known[functionId] = target.intern(text, row);
+    known[functionId] =
+      start && buildIds.get(start.label) !== row.buildId
+        ? target.intern(unnamedName(`${start.label}@${row.buildId?.slice(0, 8)}`, start.address), row)
+        : target.adoptText(source, id);
     return known[functionId];
   };
 }

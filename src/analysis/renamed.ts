@@ -2,7 +2,7 @@
 
 import type { CallTree } from '../profile/call-tree.js';
 import { copyStacks, moveAmounts, type Places } from '../profile/copy-tree.js';
-import { type FunctionRow, startOfUnnamed } from '../profile/frames.js';
+import { type FunctionRow, type OriginRow, startOfUnnamed } from '../profile/frames.js';
 import { type Profile, reshaped } from '../profile/profile.js';
 
 /** The frames at one address, outermost first. */
@@ -20,13 +20,13 @@ export interface Lack {
   hasUnnamed: boolean;
 }
 
-export const mayGainLines = ({ buildId, file, isInlined }: FunctionRow): boolean =>
+export const mayGainLines = ({ buildId, file, isInlined }: OriginRow): boolean =>
   buildId !== undefined && !file && !isInlined;
 
 /** Without its address, an unnamed frame still has its function's start, which gives a name and no more. */
 function siteOf({ frames }: CallTree, id: number, buildIds: Profile['buildIds']) {
-  const row = frames.rowOf(id);
-  const start = row.kind === 'unnamed' ? startOfUnnamed(row.name) : undefined;
+  const row = frames.originRowOf(id);
+  const start = row.kind === 'unnamed' ? startOfUnnamed(frames.rowOf(id).name) : undefined;
   const address = frames.addressOf(id);
   if (!start && !(mayGainLines(row) && address > 0)) return undefined;
   const path = row.module ?? start?.label ?? '';
@@ -40,17 +40,23 @@ function siteOf({ frames }: CallTree, id: number, buildIds: Profile['buildIds'])
   };
 }
 
+/** By frame id, the weight of the stacks that end in it. It is -1 for a frame that no node has. */
+function selvesByFrame(tree: CallTree): Float64Array {
+  const selves = new Float64Array(tree.frames.size).fill(-1);
+  for (let node = 1; node < tree.size; node++) {
+    const id = tree.nameIdOf(node);
+    selves[id] = Math.max(0, selves[id]) + tree.selfOf(node);
+  }
+  return selves;
+}
+
 /** Heaviest first. */
 export function lacksOf({ tree, wakes, buildIds }: Profile): Lack[] {
   const lacks = new Map<string, Lack>();
   for (const each of wakes ? [tree, wakes.wakers] : [tree]) {
-    if (!each.frames.hasPlaces && !each.names.some((name) => name.includes('+0x'))) continue;
-    const weights = new Float64Array(each.frames.size).fill(-1);
-    for (let node = 1; node < each.size; node++)
-      weights[each.nameIdOf(node)] = Math.max(0, weights[each.nameIdOf(node)]) + each.selfOf(node);
-    weights.forEach((weight, id) => {
-      const isCandidate = weight >= 0 && (each.frames.addressOf(id) > 0 || each.names[id].includes('+0x'));
-      const site = isCandidate && siteOf(each, id, buildIds);
+    if (each.frames.isPlain && !each.names.some((name) => name.includes('+0x'))) continue;
+    selvesByFrame(each).forEach((weight, id) => {
+      const site = weight >= 0 && siteOf(each, id, buildIds);
       if (!site) return;
       const { buildId, path, address, isUnnamed } = site;
       const lack = lacks.get(buildId ?? path) ?? {

@@ -1,5 +1,5 @@
 // A runtime whose own functions have names can make a profile look complete, with none of the application's in it.
-import { ROOT } from '../profile/call-tree.js';
+import { type CallTree, ROOT } from '../profile/call-tree.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { isLanguage, OWN_SERVICE, startOfUnnamed } from '../profile/frames.js';
 import { processRoots } from '../profile/process-roots.js';
@@ -42,12 +42,29 @@ function runtimesOf(frames: FrameTable): Int8Array {
       byFrame[id] = byFrame[frames.functionOf(id)];
       continue;
     }
-    const { kind, name, module } = frames.rowOf(id);
-    const path = module ?? startOfUnnamed(name)?.label ?? '';
+    const { kind, module } = frames.originRowOf(id);
+    const path = module ?? (kind === 'unnamed' ? (startOfUnnamed(frames.rowOf(id).name)?.label ?? '') : '');
     if (!byPath.has(path)) byPath.set(path, runtimeIn(path));
     byFrame[id] = isLanguage(kind) ? READ : (byPath.get(path) ?? 0);
   }
   return byFrame;
+}
+
+/** By a process's node, the first runtime in its stacks, unless they have a frame of any language. */
+function runtimesByProcess(tree: CallTree, byFrame: Int8Array): Map<number, number> {
+  const { frames } = tree;
+  const isProcess = byFrame.map((_, id) =>
+    Number(frames.kindOf(id) === 'owner' && !frames.textOf(id).startsWith('[Thread]')),
+  );
+  const [processOf, runtimes, processes] = [new Int32Array(tree.size), new Int8Array(tree.size), [ROOT]];
+  for (let node = 1; node < tree.size; node++) {
+    const id = tree.nameIdOf(node);
+    const process = isProcess[id] ? node : processOf[tree.parentOf(node)];
+    processOf[node] = process;
+    if (process === node) processes.push(node);
+    if (byFrame[id] === READ || runtimes[process] === 0) runtimes[process] = byFrame[id];
+  }
+  return new Map(processes.filter((node) => runtimes[node] > 0).map((node) => [node, runtimes[node]]));
 }
 
 /** For the runtime with the most weight in processes that have no frame of any language. */
@@ -55,16 +72,11 @@ export function adviceOnRuntimes(profile: Pick<Profile, 'tree' | 'processes'>): 
   const { tree } = profile;
   const byFrame = runtimesOf(tree.frames);
   if (!byFrame.some((runtime) => runtime > 0)) return undefined;
-  const isProcess = tree.names.map((name, id) => tree.frames.kindOf(id) === 'owner' && !name.startsWith('[Thread]'));
-  const [processOf, found] = [new Int32Array(tree.size), new Map<number, number>()];
-  for (let node = 1; node < tree.size; node++) {
-    processOf[node] = isProcess[tree.nameIdOf(node)] ? node : processOf[tree.parentOf(node)];
-    const runtime = byFrame[tree.nameIdOf(node)];
-    if (runtime === READ || (runtime > 0 && !found.has(processOf[node]))) found.set(processOf[node], runtime);
-  }
+  const found = runtimesByProcess(tree, byFrame);
   for (const [node, { service }] of processRoots(profile)) if (service === OWN_SERVICE) found.delete(node);
+  if (found.size === 0) return undefined;
   const [totals, weights] = [tree.totals(), RUNTIMES.map(() => 0)];
-  for (const [process, runtime] of found) if (runtime > 0) weights[runtime - 1] += totals[process];
+  for (const [process, runtime] of found) weights[runtime - 1] += totals[process];
   const most = Math.max(...weights);
   if (most <= MUCH * totals[ROOT]) return undefined;
   const [language, , remedy] = RUNTIMES[weights.indexOf(most)];

@@ -23,8 +23,8 @@ export const hashOfPair = (a: number, b: number): number => hashOfKey(a, b, 0, 0
 /** The slots of an open-addressing table. Its owner keeps the entries, and compares them while it probes. */
 export class HashIndex {
   slots = new Int32Array(16);
+  count = 0;
   private mask = 15;
-  private count = 0;
 
   constructor(private readonly hashOf: (id: number) => number) {}
 
@@ -39,15 +39,17 @@ export class HashIndex {
   /** Fills the empty slot at which a search ended. */
   put(slot: number, id: number): number {
     this.slots[slot] = id;
-    if (++this.count > MAX_LOAD * (this.mask + 1)) this.grow();
+    if (++this.count > MAX_LOAD * (this.mask + 1)) this.reserve(this.count);
     return id;
   }
 
-  private grow(): void {
+  /** Makes room for this many entries in all. */
+  reserve(count: number): void {
     const old = this.slots;
     const { length } = old;
-    this.slots = new Int32Array(2 * length);
-    this.mask = 2 * length - 1;
+    if (count <= MAX_LOAD * length) return;
+    this.slots = new Int32Array(2 ** Math.ceil(Math.log2(count / MAX_LOAD)));
+    this.mask = this.slots.length - 1;
     for (let from = 0; from < length; from++) {
       if (old[from] === 0) continue;
       let slot = this.first(this.hashOf(old[from]));

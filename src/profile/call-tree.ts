@@ -60,10 +60,26 @@ export class CallTree {
 
   /** Adds a node without looking for its twin. A tree that is built so serves only to copy from. */
   append(parent: number, nameId: number): number {
-    if (this.size === this.capacity) this.growNodes();
+    if (this.size === this.capacity) this.reserve(this.size + 1);
     this.parents[this.size] = parent;
     this.nodeNames[this.size] = nameId;
     return this.size++;
+  }
+
+  /** Makes room for this many nodes in all. Room that is never used takes no memory. */
+  reserve(nodes: number): void {
+    if (nodes <= this.capacity) return;
+    this.capacity = Math.max(nodes, 2 * this.capacity);
+    this.parents = grown(this.parents, this.capacity);
+    this.nodeNames = grown(this.nodeNames, this.capacity);
+    this.weights &&= grown(this.weights, this.capacity);
+    this.events &&= grown(this.events, this.capacity);
+  }
+
+  /** Makes room for a copy of another tree. */
+  reserveFor(other: CallTree): void {
+    this.reserve(other.size);
+    this.branches.reserve(other.branches.count);
   }
 
   /** The node at the end of these frames, made if it is new. */
@@ -160,13 +176,5 @@ export class CallTree {
       const node = branches.slots[slot];
       if (node === 0 || (this.parents[node] === parent && this.nodeNames[node] === nameId)) return slot;
     }
-  }
-
-  private growNodes(): void {
-    this.capacity *= 2;
-    this.parents = grown(this.parents);
-    this.nodeNames = grown(this.nodeNames);
-    this.weights &&= grown(this.weights);
-    this.events &&= grown(this.events);
   }
 }

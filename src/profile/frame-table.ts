@@ -1,7 +1,7 @@
 import { KeyTable, type StringData, StringTable } from '../base/hash-tables.js';
 import { printable } from '../base/text.js';
 import { highHalf, joinHalves, lowHalf } from '../base/typed-arrays.js';
-import { type FrameKind, type FunctionRow, nameIn, rowOfText, SUFFIXES, spell } from './frames.js';
+import { type FrameKind, type FunctionRow, nameIn, type OriginRow, rowOfText, SUFFIXES, spell } from './frames.js';
 
 /** A function's row has its start line, negated, in its first column. A place's row has its function there. */
 const FUNCTION = { negatedStartLine: 0, text: 1, origin: 2, name: 3 };
@@ -114,6 +114,13 @@ export class FrameTable {
     return id;
   }
 
+  /** The same for the text and the row of another table's function. */
+  adoptText(other: FrameTable, otherId: number): number {
+    const id = this.functionWith(this.adoptString(other, 'texts', other.textIdOf(otherId)), 0, 0);
+    this.cache.rows[id] ??= other.rowOf(otherId);
+    return id;
+  }
+
   find(text: string): number | undefined {
     const textId = this.texts.find(text);
     return (textId && this.table.find(0, textId)) || undefined;
@@ -216,7 +223,15 @@ export class FrameTable {
   }
 
   kindOf(id: number): FrameKind {
-    return this.rowOf(id).kind;
+    return this.originRowOf(id).kind;
+  }
+
+  /** This is far quicker to get than a whole row. */
+  originRowOf(id: number): OriginRow {
+    const origin = this.originIdOf(id);
+    if (origin === 0) return this.rowOf(id);
+    this.cache.origins[origin] ??= rowOfOrigin(this.details.textOf(origin));
+    return this.cache.origins[origin];
   }
 
   private adoptString(other: FrameTable, which: 'texts' | 'details', id: number): number {
@@ -230,9 +245,11 @@ export class FrameTable {
   private decodeRow(id: number): FunctionRow {
     const [origin, name] = [this.originIdOf(id), this.ownNameIdOf(id)];
     if (origin === 0) return rowOfText(this.textOf(id));
-    this.cache.origins[origin] ??= rowOfOrigin(this.details.textOf(origin));
-    const shared = this.cache.origins[origin];
-    const row = { ...shared, name: name === 0 ? nameIn(this.textOf(id), shared) : this.details.textOf(name) };
+    const shared = this.originRowOf(id);
+    const row: FunctionRow = {
+      ...shared,
+      name: name === 0 ? nameIn(this.textOf(id), shared) : this.details.textOf(name),
+    };
     if (this.startLineOf(id) !== 0) row.startLine = this.startLineOf(id);
     return row;
   }

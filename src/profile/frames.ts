@@ -68,6 +68,9 @@ export interface FunctionRow {
   isRuntime?: boolean;
 }
 
+/** What the functions of one file have in common. */
+export type OriginRow = Omit<FunctionRow, 'name' | 'startLine'>;
+
 export const isLanguage = (kind: FrameKind): boolean => SUFFIXES[kind] !== '' && kind !== 'kernel';
 
 /** Turns a name from a profiled program into one frame of folded text. */
@@ -90,7 +93,7 @@ export function spell({ kind, name, file }: FunctionRow, line = 0): string {
 }
 
 /** Undoes `spell`, for a function of this kind and file. That fails only if the name had to be changed. */
-export function nameIn(text: string, { kind, file }: FunctionRow): string {
+export function nameIn(text: string, { kind, file }: OriginRow): string {
   const name = text.slice(0, text.length - SUFFIXES[kind].length);
   return file && SPELLED_WITH_FILE.includes(kind) ? name.slice(0, name.lastIndexOf(' (')) : name;
 }

@@ -111,6 +111,7 @@ export function withTree<P extends Profile>(profile: P, tree: CallTree, placeOf:
 /** Reshapes the wakers' stacks in the same way as the profile's own. */
 export function reshaped<P extends Profile>(profile: P, reshape: (source: CallTree, target: CallTree) => Places): P {
   const [tree, wakers] = [new CallTree(), new CallTree()];
+  tree.reserveFor(profile.tree);
   const wakes = profile.wakes?.withWakers(wakers, reshape(profile.wakes.wakers, wakers));
   return withTree({ ...profile, wakes }, tree, reshape(profile.tree, tree));
 }

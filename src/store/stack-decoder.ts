@@ -126,6 +126,7 @@ class DecodedTree {
     if (size - tree.size > from.steps.end) throw new FormatError('it has an invalid number of frames');
     if (size > this.frameOfNode.length)
       [this.frameOfNode, this.isReferred] = [grown(this.frameOfNode, 2 * size), grown(this.isReferred, 2 * size)];
+    tree.reserve(size);
     const ends = new IntList();
     while (tree.size < size) ends.push(this.readRun(from, size));
     return ends.view();

@@ -11,7 +11,9 @@ const MIN_FRAME_WIDTH = 1.5;
 /** d3 makes five elements of each frame. */
 const MAX_FRAMES = 2000;
 /** Rows are drawn this far below the window's edge, so that a little scrolling needs no new drawing. */
-const SPARE_ROWS = 12;
+const SPARE_ROWS = 8;
+/** On a small screen the whole graph may be out of sight. */
+const MIN_ROWS = 24;
 
 interface Frame {
   index: number;
@@ -100,10 +102,7 @@ export class GraphView {
     if (this.drawn.rows !== Infinity) this.draw(Infinity, this.cursor?.index);
   }
 
-  private draw(
-    wantedRows = Math.max(innerHeight / ROW_HEIGHT, this.rowsInView()) + SPARE_ROWS,
-    cursorAt?: number,
-  ): void {
+  private draw(wantedRows = Math.max(MIN_ROWS, this.rowsInView()) + SPARE_ROWS, cursorAt?: number): void {
     const width = this.box.clientWidth;
     this.drawn = { width, rows: Infinity };
     if (!this.shown?.graph.totals[0] || width === 0) {
