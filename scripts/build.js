@@ -1,5 +1,5 @@
-// Bundles src/ into one file for each kind of process, and the browser code of templates/ into dist/pages/. Node starts
-// one CommonJS file in half the time of a tree of modules, and a reader must be there before a short program is gone.
+// Bundles src/ into one file for each command and each helper process, and the browser code of templates/ into dist/pages/.
+// Node starts one CommonJS file in half the time of a tree of modules, but it parses all of that file, and keeps its text.
 // npm also runs this on an install from git, where the compiler may not be there yet.
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -15,9 +15,18 @@ if (!existsSync('node_modules/.bin/esbuild')) {
 rmSync('dist', { recursive: true, force: true });
 
 const { buildSync } = await import('esbuild');
+const commands = [...readFileSync('src/cli/program.ts', 'utf8').matchAll(/import\('\.\/(\w+)\.js'\)/g)].map(
+  ([, name]) => name,
+);
+buildSync({
+  entryPoints: ['src/cli/main.ts'],
+  outdir: 'dist/cli',
+  ...PROGRAM_OPTIONS,
+  external: [...PROGRAM_OPTIONS.external, ...commands.map((name) => `./${name}.js`)],
+});
 const programs = buildSync({
   entryPoints: {
-    'cli/main': 'src/cli/main.ts',
+    ...Object.fromEntries(commands.map((name) => [`cli/${name}`, `src/cli/${name}.ts`])),
     'jobs/reader': 'src/reader/reader.ts',
     'jobs/opener': 'src/reader/opener.ts',
     'jobs/clue-finder': 'src/targets/containers/clue-finder.ts',

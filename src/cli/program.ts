@@ -6,7 +6,7 @@ interface CommandModule {
   define(command: Command): void;
 }
 
-/** Only the command that runs is loaded, so that the others cost it no time or memory. */
+/** Only the command that runs is loaded, so that the others cost it no time or memory. The build bundles each by itself. */
 const COMMANDS: Record<string, () => Promise<CommandModule>> = {
   run: () => import('./run.js'),
   record: () => import('./record.js'),
