@@ -22,7 +22,7 @@ export class UrlState {
     this.onChange();
   }
 
-  /** The same, for a change that leaves the view as it is. */
+  /** Changes the URL alone, for a change that leaves the view as it is. */
   write(changes: Partial<Record<Key, string>>, how: 'pushState' | 'replaceState'): void {
     const parameters = this.parameters();
     for (const [key, value] of Object.entries(changes)) {

@@ -13,7 +13,7 @@ import {
 import { dirname, join, relative } from 'node:path';
 
 export const GLIBC_MINOR = 28;
-/** Through koffi. Node's search path, which has lib/, holds for these too. */
+/** These libraries are loaded through koffi. Node's search path, which has lib/, holds for these too. */
 const LOADED = [
   'libbpf.so.1',
   'libdw.so.1',

@@ -6,7 +6,7 @@ const SIGNAL_STATUS_BASE = 128;
 
 /** The command that `record` runs. */
 export class Command {
-  /** As a shell would report it. */
+  /** Resolves with the exit status, as a shell would report it. */
   readonly status: Promise<number>;
   private readonly child: ChildProcess;
 

@@ -12,7 +12,7 @@ const RECOVERY_SHARE = 0.4;
 export class CpuBudget {
   /** Multiplies the sampling periods, and the length of a wait that keeps its waker. */
   slowdown = 1;
-  /** Of one core, over the last whole window. */
+  /** The service's CPU time in the last whole window, as a percentage of one core. */
   usedPercent = 0;
   private cpuMs = 0;
   private wallMs = 0;

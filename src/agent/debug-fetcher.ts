@@ -3,7 +3,7 @@ import type { Settings } from '../config/settings.js';
 import { type Aggregation, profileOf } from '../profile/aggregation.js';
 import type { LateFiles } from '../symbolize/debug-files/late-files.js';
 
-/** Of a profile's weight, that must be unnamed in one file for it to be asked for. */
+/** A file's debug information is asked for once this share of a profile's weight is unnamed in it. */
 const MIN_SHARE = 0.01;
 
 /** Asks debuginfod for the files that the service cannot name, behind its back: no aggregation waits for this. */
@@ -17,7 +17,7 @@ export class DebugFetcher {
     private readonly onFound: (buildId: string) => void,
   ) {}
 
-  /** Never rejects. */
+  /** Starts to fetch the debug files that these aggregations lack. It never rejects. */
   async consider(aggregations: Aggregation[]): Promise<void> {
     if (this.isBusy || this.settings.general.debuginfod_urls.length === 0) return;
     this.isBusy = true;

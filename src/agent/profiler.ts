@@ -83,7 +83,7 @@ export class Profiler {
     return new Profiler(await Capture.start(settings, targets, trees), trees);
   }
 
-  /** Those that are running, which is fewer than asked for if one could not start. */
+  /** Gives the kinds that are running. They are fewer than were asked for if one could not start. */
   get kinds(): KindName[] {
     return this.capture.kinds;
   }

@@ -13,7 +13,7 @@ const POLL_MS = 100;
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 export interface RecordingPlan {
-  /** Only the kinds to record are on. */
+  /** In these settings, only the kinds to record are on. */
   settings: Settings;
   pids: number[];
   words: string[];

@@ -15,7 +15,7 @@ import { Outputs } from './outputs.js';
 import { Profiler } from './profiler.js';
 import { accumulate, OVERDUE_MS, type StatisticsByKind, statisticsByKind } from './statistics.js';
 
-/** After this many, only a restart can help. */
+/** After this many failed drains in a row, only a restart can help. */
 const MAX_FAILED_DRAINS = 3;
 /** Aggregations that wait for names. Past it, the next holds the samples of several periods. */
 const MAX_UNFINISHED = 8;
@@ -25,7 +25,7 @@ const STOP_TIMEOUT_MS = 4000;
 const NO_COST = { mapBytes: 0, targetBytes: 0, bpfCpuMs: 0, readerCpuMs: 0, readerResidentBytes: 0 };
 
 export interface ServiceOptions {
-  /** Called at the start and at each reload. */
+  /** This is called at the start and at each reload. */
   readSettings: () => Settings;
   pids: number[];
 }
@@ -39,7 +39,7 @@ async function viewerTokenOf({ http }: Settings): Promise<string | undefined> {
   return http.token_file && (await import('../viewer/access.js')).tokenIn(http.token_file);
 }
 
-/** The period loop. Swaps, reloads and the shutdown take turns in it; naming and writing follow behind. */
+/** Runs the period loop. Swaps, reloads and the shutdown take turns in it; naming and writing follow behind. */
 export class Service {
   private readonly outputs = new Outputs();
   private readonly metrics = new ListenerSlot();
@@ -56,7 +56,7 @@ export class Service {
   private reloadWanted = false;
   private wake?: () => void;
   private failedDrains = 0;
-  /** On the monotonic clock. */
+  /** When the next aggregation is due, on the monotonic clock. */
   private dueMs = Infinity;
   private last = { monotonicMs: 0, cpuMs: 0, bpfCpuMs: 0, readerCpuMs: 0, timeMs: 0 };
   /** When each began, oldest first. */

@@ -2,7 +2,7 @@ import { log } from '../base/log.js';
 import { localZone } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
 
-/** Less than this is a clock being slewed. */
+/** A smaller change than this is a clock that is being slewed, and is no step. */
 const MIN_STEP_MS = 1000;
 
 const wallClockOffsetMs = (): number => Date.now() - performance.now();
@@ -12,7 +12,7 @@ export class SpanClock {
   private fromMs = Date.now();
   private offsetMs = wallClockOffsetMs();
 
-  /** From the end of the last span. */
+  /** Gives the span from the end of the last one until this time. */
   spanUntil(untilMs: number): Span {
     const offsetMs = wallClockOffsetMs();
     const stepMs = Math.round(offsetMs - this.offsetMs);

@@ -4,7 +4,7 @@ import type { KindName } from '../profile/kinds.js';
 /** An aggregation that is this late means that capture has stopped. */
 export const OVERDUE_MS = 60_000;
 
-/** Of one kind, under the names that the log uses. Weights are in the kind's unit. */
+/** The statistics of one kind, under the names that the log uses. Weights are in the kind's unit. */
 export interface KindStatistics {
   samples: number;
   stacks: number;
@@ -31,7 +31,7 @@ export interface UploadStatistics {
   last_accepted: string | null;
 }
 
-/** To Pyroscope and by OTLP, for those that are on. */
+/** The statistics of the uploads to Pyroscope and by OTLP. Each is absent unless it is on. */
 export interface Uploads {
   uploads?: UploadStatistics;
   otlp_uploads?: UploadStatistics;
@@ -43,7 +43,7 @@ export interface Statistics extends Uploads {
   kinds: StatisticsByKind;
   cpu_ms: number;
   rss_bytes: number;
-  /** The two above leave out the probes and the readers. */
+  /** The two figures above leave out the probes and the readers. */
   bpf_cpu_ms: number;
   reader_cpu_ms: number;
   reader_rss_bytes: number;
@@ -51,7 +51,7 @@ export interface Statistics extends Uploads {
   /** Held on behalf of profiled programs: symbols, unwind tables and runtimes' names. */
   target_bytes: number;
   slowdown: number;
-  /** Since the start, by writer. */
+  /** The number of writes that have failed since the start, by writer. */
   write_failures: Record<string, number>;
 }
 

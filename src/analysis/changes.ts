@@ -4,21 +4,21 @@ import { functionsOf } from './functions.js';
 import { RANK, ranksOf } from './ownership.js';
 import { mostTelling } from './shape.js';
 
-/** Of a hundred functions that are the same, about one in eight comparisons would show one this far out. */
+/** Chance moves one of a hundred unchanged functions by this many standard deviations in about one comparison in eight. */
 const SIGMAS = 3;
-/** Of the earlier total. An own function that changed by less passes its change on to its caller. */
+/** An own function that changed by less than this share of the earlier total passes its change on to its caller. */
 const DEFAULT_FLOOR = 0.01;
 
 /** Weights before are scaled. */
 export interface FunctionChange {
   name: string;
-  /** Of its self weight. */
+  /** The change in the function's self weight. */
   change: number;
   selfBefore: number;
   selfAfter: number;
   totalBefore: number;
   totalAfter: number;
-  /** Of the stacks in which it is the innermost own function that explains a change. */
+  /** The change in the stacks in which this is the innermost own function that explains a change. */
   credited: number;
   creditedBefore: number;
   /** Which of its changes chance could explain. */
@@ -30,7 +30,7 @@ export function chanceOf({ byShare }: Pick<Comparison, 'byShare'>, variance: num
   return SIGMAS * Math.sqrt(variance * (byShare ? Math.max(0, 1 - share) : 1));
 }
 
-/** From the function whose self weight grew most to the one whose self weight shrank most. */
+/** Lists the changes, from the function whose self weight grew most to the one whose self weight shrank most. */
 export function changesOf(
   comparison: Comparison,
   { own = [] as string[], floor = DEFAULT_FLOOR } = {},

@@ -89,7 +89,7 @@ export function compareShaped({ profile, before, byShare }: Subject & { before: 
 export const shapedSubject = ({ profile, before, byShare }: Subject, shape: Shape): Profile | Comparison =>
   before ? compareShaped({ profile, before, byShare }, shape) : shaped(profile, shape);
 
-/** Nothing if the two have no time in common. */
+/** Describes the time that two profiles share. Gives nothing if they share none. */
 export function overlapOf(
   { span: a, host }: Profile,
   { span: b, host: laterHost }: Profile,

@@ -45,7 +45,7 @@ export function matchesLabels(filter: Filter, labels: Partial<Record<LabelName, 
 export const matchesProcess = (filter: Filter, labels: ProcessLabels): boolean =>
   matchesLabels(filter, labels) && (!filter.pids?.length || filter.pids.includes(labels.pid));
 
-/** Such as `pod web-*`, for a heading. */
+/** Gives a filter's parts as words for a heading, such as `pod web-*`. */
 export function describeFilter(filter: Filter): string[] {
   const lists = [...LABEL_NAMES.map((name) => [name, filter[name]] as const), ['pid', filter.pids] as const];
   const parts = lists.flatMap(([name, values]) => (values?.length ? `${name} ${values.join(' or ')}` : []));

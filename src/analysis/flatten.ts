@@ -29,7 +29,7 @@ export function speller(source: FrameTable, target: FrameTable, showsLines = fal
   };
 }
 
-/** With one frame for each text, and no times: what folded text, SVGs and uploads hold. */
+/** Gives the profile as folded text, SVGs and uploads hold it: with one frame for each text, and no times. */
 export function flattened<P extends Profile>(profile: P): P {
   const source = profile.tree;
   const tree = source.frames.isPlain ? source : new CallTree();
@@ -37,7 +37,7 @@ export function flattened<P extends Profile>(profile: P): P {
   return { ...profile, tree, times: undefined, wakes: undefined };
 }
 
-/** Without addresses that have a line, or else without any line or address. */
+/** Drops the addresses that have a line, or else every line and address. */
 export function coarsened<P extends Profile>(profile: P, keepsLines: boolean): P {
   return reshaped(profile, (source, target) => {
     const frameFor = (id: number) => {

@@ -9,7 +9,7 @@ export interface FunctionWeights {
   total: number;
 }
 
-/** By name id, from a walk down the tree that knows which names are on its path. */
+/** Gives the self and total weights by name id. It walks down the tree, and keeps count of the names on its path. */
 function weightsByName(tree: CallTree, weights?: Float64Array): { selves: Float64Array; totals: Float64Array } {
   const [firstChild, nextSibling] = [new Int32Array(tree.size), new Int32Array(tree.size)];
   linkChildren(tree, firstChild, nextSibling);
@@ -39,8 +39,8 @@ function linkChildren(tree: CallTree, firstChild: Int32Array, nextSibling: Int32
 }
 
 /**
- * Heaviest self first. Pods, processes and threads are listed only where a stack ends at one. With a `limit`, only
- * that many of the heaviest by self, and as many by total.
+ * Lists the functions, heaviest self first. Pods, processes and threads are listed only where a stack ends at one. With a
+ * `limit`, it lists only that many of the heaviest by self, and as many by total.
  */
 export function functionsOf(tree: CallTree, weights?: Float64Array, limit = Infinity): FunctionWeights[] {
   const { selves, totals } = weightsByName(tree, weights);

@@ -23,7 +23,7 @@ const MARKS = {
   nameIsJudged: 128,
 };
 
-/** By the name of any frame in the stack, without a C library's prefix. */
+/** These are tested against the name of every frame in a stack, without a C library's prefix. */
 const PATTERNS: [number, RegExp][] = [
   [
     MARKS.stalled,
@@ -82,7 +82,7 @@ const takesWork = (name: string): boolean =>
 
 const WAIT_MARKS = MARKS.own - 1;
 
-/** By function. The service's table outlives many aggregations. */
+/** Each table's marks, by function. The service's table outlives many aggregations. */
 const knownMarks = new WeakMap<FrameTable, Uint8Array>();
 
 function marksOf(row: FunctionRow): number {

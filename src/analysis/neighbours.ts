@@ -9,7 +9,7 @@ export interface Share {
 }
 
 export interface Neighbours {
-  /** Of the stacks that hold the function, and of those that end in it. */
+  /** `total` is the weight of the stacks that hold the function, and `self` that of those which end in it. */
   total: number;
   self: number;
   callers: Share[];
@@ -34,13 +34,13 @@ export const withoutLine = (text: string): string =>
     suffix === '' || suffix === '_[j]' ? suffix : `${file})${suffix}`,
   );
 
-/** By frame id. */
+/** Tells, by frame id, which frames are this function's. */
 export function framesOfFunction({ names, frames }: CallTree, name: string): boolean[] {
   const matches = functionMatcher(name);
   return names.map((text, id) => id > 0 && matches(frames.rowOf(id), text));
 }
 
-/** For each node, whether the stack that ends there has one of these frames. */
+/** Tells, for each node, whether the stack that ends there has one of these frames. */
 export function stacksHolding(tree: CallTree, isWanted: boolean[]): Uint8Array {
   const holds = new Uint8Array(tree.size);
   for (let node = 1; node < tree.size; node++)
@@ -96,7 +96,7 @@ export function neighboursOf(tree: CallTree, name: string): Neighbours {
   return { total, self, callers: ranked(callers), callees: ranked(callees) };
 }
 
-/** Heaviest first. The tree must still have its frames' lines. */
+/** Lists a function's lines, heaviest first. The tree must still have its frames' lines. */
 export function linesOf(tree: CallTree, name: string): LineWeights[] {
   const { frames } = tree;
   const matches = functionMatcher(withoutLine(name));

@@ -36,7 +36,7 @@ const PACKAGE_FOLDER =
   /\/(site-packages|dist-packages|node_modules|vendor|gems|third[_-]?party|_deps|\.?cargo\/(registry|git)|pkg\/mod)\/|@v\d+\.\d+/;
 const C_LIBRARY = /^(ld-|\[vdso\]|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|std|\w\wmalloc\w*)[.-])/;
 const WELL_KNOWN_LIBRARY = /^lib(z|gomp|ssl|crypto|lzma|bz2|zstd|uv|sqlite3)[.-]/;
-/** Of the standard libraries of C, C++ and Rust, compiled into a program. */
+/** These source paths are the standard libraries of C, C++ and Rust, where they are compiled into a program. */
 const STANDARD_SOURCE =
   /^\/(usr\/(lib\/gcc|include)|rustc|rust\/deps)\/|\/include\/c\+\+\/|(^|\/)library\/(core|std|alloc)\/|\/rustlib\/|\/sysdeps\//;
 /** The languages keep these names for their own implementations. */
@@ -62,7 +62,7 @@ const GENERATED_FILE =
 /** The script that a package manager writes into `bin` does nothing but call a package. */
 const LAUNCHER = { file: /(^|\/)(s?bin|exe)\/[^/]*(?<!\.py|\.rb)$/, name: /^<(module|main|top \(required\))>$/ };
 
-/** By a frame's file, or for Java and .NET by its name. */
+/** These are tested against a frame's file, or for Java and .NET against its name. */
 const IN_LANGUAGE: Partial<Record<FrameKind, { standard?: RegExp; dependency: RegExp }>> = {
   java: {
     standard: /^(javax?|jdk|sun|com\.sun|kotlinx?|scala|groovy|clojure)\./,
@@ -98,7 +98,7 @@ function goStandardPackageOf({ name, file = '' }: FunctionRow, program?: Program
   return isGo && path && GO_STANDARD.test(path) ? path : undefined;
 }
 
-/** For a function in a program's own executable file, which also holds the libraries that were linked into it. */
+/** Ranks a function in a program's own executable file, which also holds the libraries that were linked into it. */
 function rankInProgram(row: FunctionRow, program?: Program): number {
   const { name, file = '', module } = row;
   const goPackage = goStandardPackageOf(row, program);
@@ -196,7 +196,10 @@ function ownMatcher(patterns: string[]): (row: FunctionRow) => boolean {
     [spell(row), row.file, row.module].some((text) => text && parted.some((parts) => holdsInOrder(text, parts)));
 }
 
-/** By frame id, going on from those `known`. With patterns, what they match is own, and nothing else is. */
+/**
+ * Gives the ranks by frame id, and takes over those that are `known`. With patterns, what they match is own, and nothing
+ * else is.
+ */
 export function ranksOf(
   frames: FrameTable,
   ownPatterns: string[] = [],

@@ -15,7 +15,7 @@ export interface Program {
 }
 
 export interface Ancestry {
-  /** Nothing if it is not known, or if two processes had this pid and name. */
+  /** Gives nothing if the program is not known, or if two processes had this pid and name. */
   programOf(pid: number, comm: string): Program | undefined;
 }
 

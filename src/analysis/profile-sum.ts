@@ -29,7 +29,7 @@ export function joinedSpan(a: Span | undefined, b: Span): Span {
   return { fromMs: Math.min(a?.fromMs ?? b.fromMs, b.fromMs), untilMs: Math.max(a?.untilMs ?? b.untilMs, b.untilMs) };
 }
 
-/** From the first of these to the last. There is at least one. */
+/** Gives the span from the first of these to the last. There must be at least one. */
 export const spanOf = (spans: Span[]): Span => spans.reduce(joinedSpan, spans[0]);
 
 /** Merges profiles of one kind over time. Amounts add up; of a level, only the latest snapshot is kept. */
@@ -37,10 +37,13 @@ export class ProfileSum {
   private sum: Profile;
   private processes = new Map<string, ProcessLabels>();
   private isTimed = true;
-  /** Of any profile that was added. The sum then has no times at all, and the waits of the others. */
+  /**
+   * Whether any profile that was added lacked its times, or its wakers. The sum then has no times at all, and the others'
+   * wakers.
+   */
   private lacksTimes = false;
   lacksWakes = false;
-  /** False once its lines have had to go. */
+  /** This turns false once the sum's lines have had to go. */
   keepsPlaces = true;
 
   constructor(kind: TypeName | undefined) {

@@ -7,7 +7,7 @@ export interface Program {
   hasLibc?: boolean;
   isRust?: boolean;
   isGo?: boolean;
-  /** For frames that name no executable file: some of them are an interpreter's. */
+  /** Among the frames that name no executable file, some are an interpreter's. */
   hasInterpreter?: boolean;
   /** The folder of Go's standard library. It is empty if the build has trimmed its paths. */
   goRoot?: string;

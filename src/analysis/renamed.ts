@@ -10,11 +10,11 @@ export type Chain = { row: FunctionRow; line: number }[];
 
 /** The frames of one executable file that a debug file could improve. */
 export interface Lack {
-  /** Absent if it has none, or if version 1 of the store had two files of its name. */
+  /** It is absent if the file has none, or if version 1 of the store had two files of its name. */
   buildId?: string;
   path: string;
   addresses: Set<number>;
-  /** Of the stacks that end in one of its frames, and of those that end in one without a name. */
+  /** The weight of the stacks that end in one of its frames, and then that of those which end in one without a name. */
   weight: number;
   unnamedWeight: number;
   hasUnnamed: boolean;
@@ -40,7 +40,7 @@ function siteOf({ frames }: CallTree, id: number, buildIds: Profile['buildIds'])
   };
 }
 
-/** By frame id, the weight of the stacks that end in it. It is -1 for a frame that no node has. */
+/** Gives, by frame id, the weight of the stacks that end in the frame. It is -1 for a frame that no node has. */
 function selvesByFrame(tree: CallTree): Float64Array {
   const selves = new Float64Array(tree.frames.size).fill(-1);
   for (let node = 1; node < tree.size; node++) {
@@ -50,7 +50,7 @@ function selvesByFrame(tree: CallTree): Float64Array {
   return selves;
 }
 
-/** Heaviest first. */
+/** Lists the files that a debug file could improve, heaviest first. */
 export function lacksOf({ tree, wakes, buildIds }: Profile): Lack[] {
   const lacks = new Map<string, Lack>();
   for (const each of wakes ? [tree, wakes.wakers] : [tree]) {

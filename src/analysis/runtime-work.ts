@@ -3,7 +3,7 @@ import { type FunctionRow, startOfUnnamed } from '../profile/frames.js';
 
 export const GARBAGE_COLLECTOR = '[garbage collector]';
 
-/** By the name of any of the runtime's functions in the stack. */
+/** A stack shows one of these activities if any of the runtime's functions in it matches. */
 const ACTIVITIES: [string, RegExp][] = [
   [
     '[JIT compiler]',

@@ -23,11 +23,11 @@ export interface Shape {
   focus?: string;
   wakers?: boolean;
   group?: 'service' | 'process';
-  /** For pprof, whose frames are rows too: several may then have one text. */
+  /** Frames keep their rows, as pprof's do, so several may have one text. */
   keepsRows?: boolean;
 }
 
-/** Such as `own frames`, for a heading. */
+/** Gives a view's parts as words for a heading, such as `own frames`. */
 export function describeShape({ frames = 'all', own = [], lines, focus, wakers, group }: Shape): string[] {
   const parts = [
     frames !== 'all' && `${frames} frames${frames === 'own' && own.length > 0 ? ` (${own.join(', ')})` : ''}`,

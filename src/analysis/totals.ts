@@ -11,7 +11,7 @@ export const FIELDS_PER_SERIES = 3;
 
 export interface Point extends Span {
   coveredMs: number;
-  /** Runs of three: an index into `series`, its weight, and the part of that in idle waits. */
+  /** These come in runs of three: an index into `series`, its weight, and the part of that in idle waits. */
   weights: number[];
 }
 

@@ -34,7 +34,7 @@ function runtimeIn(path: string): number {
   return file ? RUNTIMES.findIndex(([, files]) => files.test(file)) + 1 : 0;
 }
 
-/** For each frame, `runtimeIn` its file, or `READ` for one of any language. */
+/** Gives, for each frame, what `runtimeIn` gives for its file, or `READ` if the frame is in any language. */
 function runtimesOf(frames: FrameTable): Int8Array {
   const [byFrame, byPath] = [new Int8Array(frames.size), new Map<string, number>()];
   for (let id = 1; id < byFrame.length; id++) {
@@ -50,7 +50,7 @@ function runtimesOf(frames: FrameTable): Int8Array {
   return byFrame;
 }
 
-/** By a process's node, the first runtime in its stacks, unless they have a frame of any language. */
+/** Gives, by a process's node, the first runtime in its stacks, unless those have a frame of any language. */
 function runtimesByProcess(tree: CallTree, byFrame: Int8Array): Map<number, number> {
   const { frames } = tree;
   const isProcess = byFrame.map((_, id) =>
@@ -67,7 +67,7 @@ function runtimesByProcess(tree: CallTree, byFrame: Int8Array): Map<number, numb
   return new Map(processes.filter((node) => runtimes[node] > 0).map((node) => [node, runtimes[node]]));
 }
 
-/** For the runtime with the most weight in processes that have no frame of any language. */
+/** Gives advice on the runtime with the most weight in processes that have no frame of any language. */
 export function adviceOnRuntimes(profile: Pick<Profile, 'tree' | 'processes'>): string | undefined {
   const { tree } = profile;
   const byFrame = runtimesOf(tree.frames);

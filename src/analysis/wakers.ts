@@ -117,7 +117,7 @@ export function wakersWork(
   return tree;
 }
 
-/** As ascending starts and ends in turn. */
+/** Gives the union as ascending times, which are starts and ends in turn. */
 function unionOf(spans: [number, number][]): number[] {
   const edges: number[] = [];
   for (const [fromMs, untilMs] of spans.sort(([a], [b]) => a - b)) {

@@ -101,7 +101,7 @@ export class ByteCursor {
     return this.leb(false);
   }
 
-  /** See `ByteWriter`. */
+  /** Reads a signed number as `ByteWriter` writes one. */
   zigzag(): number {
     const doubled = this.uleb();
     if (doubled < 2 ** 30) return (doubled >> 1) ^ -(doubled & 1);

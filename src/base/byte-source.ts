@@ -26,7 +26,7 @@ export function bufferSource(buffer: Buffer): ByteSource {
   };
 }
 
-/** For many short reads from a few places, of bytes that do not change meanwhile. */
+/** Caches pages, for many short reads from a few places. The bytes must not change meanwhile. */
 export class PagedSource implements ByteSource {
   readonly size: number;
   private readonly pages = new Map<number, Buffer>();

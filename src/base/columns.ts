@@ -2,7 +2,7 @@
 import { ByteCursor } from './byte-cursor.js';
 import { ByteWriter } from './byte-writer.js';
 
-/** Their lengths, and then the columns. */
+/** Gives the columns' lengths, and then the columns. */
 export function joinedColumns(columns: { bytes: Buffer }[]): Buffer {
   const lengths = new ByteWriter();
   for (const { bytes } of columns) lengths.uleb(bytes.length);

@@ -20,7 +20,7 @@ export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
 
-/** For the optional parts of a file, where damage costs that part alone. */
+/** Reads an optional part of a file, and gives nothing if it is damaged. Damage then costs that part alone. */
 export function unlessMalformed<T>(read: () => T): T | undefined {
   try {
     return read();

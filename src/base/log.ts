@@ -44,7 +44,7 @@ export const log = {
   info: (message: string): void => write('info', message),
   warn: (message: string, topic: string = message): void => writeSparingly('warning', message, topic),
   error: (message: string, topic: string = message): void => writeSparingly('error', message, topic),
-  /** For advice that holds for as long as we run. */
+  /** Logs a message only once, which suits advice that holds for as long as we run. */
   once(message: string): void {
     if (said.size < MAX_TOPICS && said.size < said.add(message).size) write('info', message);
   },

@@ -28,7 +28,7 @@ export class Batches<Key, Item> {
     private readonly maxItems = 4096,
   ) {}
 
-  /** Over when the item's batch is. */
+  /** Queues an item. The result is over when the item's batch is. */
   add(key: Key, item: Item): Pending {
     if (this.running?.items.has(key)) return this.running.pending;
     const isStalled = this.running?.pending.isOver;

@@ -11,7 +11,7 @@ type Reply<Answer> = { answer: Answer } | { failure: string };
 
 export interface SideProcessOptions {
   timeoutMs: number;
-  /** As for nice(1). */
+  /** The process's priority, as nice(1) takes it. */
   niceness: number;
   nodeFlags?: string[];
 }
@@ -94,7 +94,7 @@ export function ignoreGroupSignals(): void {
   for (const signal of ['SIGINT', 'SIGHUP', 'SIGTERM']) process.on(signal, () => {});
 }
 
-/** The other end. The process ends with its parent. */
+/** Answers the requests of a `SideProcess`. The process ends with its parent. */
 export function answerParent<Request, Answer>(answer: (request: Request) => Promise<Answer>): void {
   giveWay(Number(process.argv[2]));
   ignoreGroupSignals();

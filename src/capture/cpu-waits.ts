@@ -17,7 +17,7 @@ interface LastSample {
   throttledUs: number;
 }
 
-/** By the bin's number since the epoch. */
+/** A bin's key is its number since the epoch. */
 type Bins = Map<number, { queued: number; throttled: number }>;
 
 export class CpuWaitCounter {

@@ -26,7 +26,7 @@ import type { Mapping } from '../targets/mappings.js';
 import type { Process } from '../targets/process-table.js';
 import type { Kernel } from './kernel.js';
 
-/** Of all the stacks that wait. Past it, samples stay cut. */
+/** The stacks that wait may take this much in all. Further samples stay cut. */
 const MAX_SAVED_BYTES = 64 << 20;
 /** A process's mappings are read again after this long, or sooner for a sample in a file that they lack. */
 const MAPPINGS_HOLD_MS = { most: 2000, least: 50 };
@@ -43,7 +43,7 @@ const hashesOf = (walk: Buffer): number[] =>
 /** The files that a process had mapped just after a sample. Those that its stacks point into are read at once. */
 class SavedMappings {
   readonly readAtMs = performance.now();
-  /** Undefined while they are being read. */
+  /** This is undefined while the mappings are being read. */
   files?: FileMapping[];
   private starts: number[] = [];
   private generated: Mapping[] = [];
@@ -67,7 +67,7 @@ class SavedMappings {
       });
   }
 
-  /** As `struct saved_mappings`. */
+  /** Gives the mappings as a `struct saved_mappings`. */
   get record(): Buffer {
     const record = Buffer.alloc(MAX_SAVED_MAPPINGS * SAVED_MAPPING.bytes, 0xff);
     const all = [
@@ -114,7 +114,7 @@ class SavedMappings {
 }
 
 interface SavedWalk {
-  /** A `struct saved_walk`. */
+  /** This holds a `struct saved_walk`. */
   record: Buffer;
   pages: Buffer[];
   mappings: SavedMappings;
@@ -128,7 +128,7 @@ class SavedSide {
   bytes = 0;
   readonly pages = new Map<number, Buffer>();
   readonly mappings = new Map<Process, SavedMappings>();
-  /** By thread, the walk whose sample is yet to come. */
+  /** For each thread, this holds the walk whose sample is yet to come. */
   readonly newest = new Map<number, SavedWalk | undefined>();
   readonly samples: { walk: SavedWalk; frames: Buffer; onWalked: OnWalked }[] = [];
 }

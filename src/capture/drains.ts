@@ -12,7 +12,7 @@ import { SideReader } from './side-reader.js';
 import type { Side, Sides } from './sides.js';
 import { StoredStacks } from './stack-builder.js';
 
-/** Of the sides that wait for names. Past it, they wait no longer. */
+/** Once the sides that wait for names take this much, they wait no longer. */
 const MAX_WAITING_BYTES = 32 << 20;
 /** A crash's stack comes only once, so its names and lines are waited for at least this long. */
 const CRASH_TIMEOUT_MS = 20_000;
@@ -34,11 +34,11 @@ export interface Drain {
   untilNs: number;
   /** How long to wait for names that are being read. */
   timeoutMs: number;
-  /** The same for lines and inlined functions. */
+  /** How long to wait for lines and inlined functions. */
   lineTimeoutMs: number;
   /** A recording has no later drain, so it reads every file's lines. */
   readsAllLines: boolean;
-  /** For the last of an aggregation. */
+  /** Only the last drain of an aggregation has these. */
   snapshots?: Snapshot[];
 }
 
@@ -47,7 +47,7 @@ export class Drains {
   readonly reader: SideReader;
   private readonly stored: StoredStacks;
   private readonly inTurn = pLimit(1);
-  /** With the bytes of each side. */
+  /** The timeout of each side that waits, and the bytes that the side holds. */
   private readonly waiting = new Map<Pending, number>();
 
   constructor(

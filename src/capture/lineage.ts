@@ -15,14 +15,14 @@ const BIRTH = { pid: 0, parent: 4, comm: 8, arguments: 24 };
 const [RING_BYTES, MAX_CMDLINE_BYTES, MAX_PROGRAMS] = [4 << 20, 16 << 10, 2e6];
 
 interface Life {
-  /** By the name that the process had. */
+  /** The programs that the process ran, by the name that it had at the time. */
   programs: Map<string, Program>;
   latest: Program;
   isCopy: boolean;
 }
 
 export class Lineage implements Ancestry {
-  /** By pid, oldest first. */
+  /** The processes that have had each pid, oldest first. */
   private readonly lives = new Map<number, Life[]>();
   private readonly ring: RingBuffer;
   private readonly links: BpfLink[];
@@ -34,7 +34,7 @@ export class Lineage implements Ancestry {
     this.links = HOOKS.map((name) => object.program(name).attach());
   }
 
-  /** For those that ran before the probes did. */
+  /** Adds the processes that were running before the probes were. */
   async addRunning(processes: Process[], handles: Pick<Handles, 'read'>): Promise<void> {
     this.ring.consume();
     const unknown = processes.filter(({ pid }) => !this.lives.has(pid)).sort((a, b) => a.startedNs - b.startedNs);

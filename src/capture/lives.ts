@@ -9,9 +9,9 @@ import type { Process } from '../targets/process-table.js';
 const MIN_LIFE_MS = 10_000;
 /** Outside units and containers, so is one that has done next to no work, such as `sleep`. */
 const MIN_SAMPLES = 5;
-/** As in bpf/exits.bpf.c. */
+/** These must match bpf/exits.bpf.c. */
 const CRASH_SIGNALS = ['SIGILL', 'SIGTRAP', 'SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGSEGV', 'SIGSYS'];
-/** In one aggregation, for each service and for all. */
+/** One aggregation keeps at most this many events for each service, and this many in all. */
 const MAX_EVENTS = { service: 16, all: 256 };
 const MAX_SERVICES = 4096;
 /**
@@ -22,9 +22,9 @@ const BOOT_JITTER_MS = 50;
 
 /** How a process ended. */
 export interface Ending {
-  /** Since the boot. */
+  /** When the process ended, counted from the boot. */
   timeNs: number;
-  /** As `wait` gives it. */
+  /** The status as `wait` gives it. */
   status: number;
   isOutOfMemory: boolean;
 }
@@ -53,7 +53,7 @@ export class Lives {
     this.endings.set(process, ending);
   }
 
-  /** Of several threads that fault at once, the first counts. */
+  /** Notes a crash's stack. If several threads fault at once, the first counts. */
   crashed(process: Process, stack: ServiceEvent['stack']): void {
     if (!this.lastStacks.has(process)) this.lastStacks.set(process, stack);
   }

@@ -11,7 +11,7 @@ const [major, minor] = release().split(/\D+/).map(Number);
 /** Before Linux 6.1, a probe may not allocate, so a map has all its entries from the start. */
 const CAN_GROW = major > 6 || (major === 6 && minor >= 1);
 
-/** Of each entry that these may have, only 16 bytes are paid for until it is used. */
+/** Until an entry of these maps is used, it takes only 16 bytes. */
 export const GROWING_MAPS = CAN_GROW ? ['processes', 'named_pids', 'excluded', 'runtimes', 'files', 'threads'] : [];
 
 const threadsNow = (): number => Number(/\/(\d+)/.exec(readProc('loadavg') ?? '')?.[1] ?? 0);
@@ -51,7 +51,7 @@ export function mapSizesFor({ general }: Settings, cpus: number = onlineCpus().l
     announced_code: clamp(2048 * cpus, 16384, 131072),
     thread_states: clamp(256 * cpus, 2048, 32768),
     files: clamp(512 * cpus, 8192, 32768),
-    /** In chunks, with room for the gaps between tables and for those that are on their way out. */
+    /** This counts chunks, with room for the gaps between tables and for those that are on their way out. */
     tables: Math.ceil((2 * general.target_memory_mb) / chunkMb),
     /** These are in bytes, and powers of two. */
     samples: 2 ** Math.ceil(Math.log2(Math.max(sampleBytes, PAGE_BYTES))),

@@ -11,7 +11,7 @@ const MAX_GAP_MS = 100;
 const MAX_KEPT_MS = 3600_000;
 
 export class Rechecks {
-  /** By thread, in the order of their ends: the waits that are not over. */
+  /** The waits that are not over, by thread and in the order of their ends. */
   private readonly begun = new Map<number, { fromMs: number; untilMs: number }>();
 
   /** Takes one stack's waits in order, and gives those that are over, each from its true start. */

@@ -48,7 +48,7 @@ export class SampleRing {
   private readonly view: DataView;
   private timer?: NodeJS.Timeout;
   private isClosed = false;
-  /** By the number of swaps before them: the sides that are being filled, or that wait for their drain. */
+  /** The sides that are being filled or wait for their drain, by the number of swaps before them. */
   private readonly sides = new Map<number, SideSamples>();
   /** For the reading under way, this holds the last user stack of each group of threads. */
   private readonly lastStacks = new Array<AddedStack | undefined>(THREAD_GROUPS).fill(undefined);

@@ -40,10 +40,13 @@ function sharedCallers(one: RawStack, other: RawStack): number {
   return Math.floor(same / FRAME_WORDS);
 }
 
-/** Runs of frames, outermost first, as entries of the frame cache. A segment is known by its offset, which is never 0. */
+/**
+ * Holds runs of frames, outermost first, as entries of the frame cache. A segment is known by its offset, which is never
+ * 0.
+ */
 export class Segments {
   readonly words = new IntList();
-  /** Pairs of an entry and its process's serial, for the frames of samples. Most that repeat are left out. */
+  /** The frames of samples, as pairs of an entry and its process's serial. Most that repeat are left out. */
   private readonly sampled = new IntList();
   private readonly processes = new Map<number, Process>();
   private readonly byHash = new KeyTable(2, BY_HASH.columns);

@@ -126,7 +126,10 @@ export class SideReader {
     return new Map([...byFile].map(([file, shares]) => [file, Math.max(...shares)]));
   }
 
-  /** For the `struct count_key` at this offset. `onSample` may take the samples in place of the usual listener. */
+  /**
+   * Hands over the samples of the `struct count_key` at this offset. `onSample` may take the samples in place of the usual
+   * listener.
+   */
   read(
     bytes: Buffer,
     at: number,
@@ -218,7 +221,10 @@ export class SideReader {
     this.onSample(sample);
   }
 
-  /** For the stack that was built last. Every sample has every field, so that the code that reads them sees one shape. */
+  /**
+   * Makes a sample of the stack that was built last. Every sample has every field, so that the code that reads them sees
+   * one shape.
+   */
   private sampleOf(
     kind: KindName,
     { process, thread, frames, cut, lost }: Stack,
@@ -258,7 +264,7 @@ export class SideReader {
     };
   }
 
-  /** Nothing for an excluded process. */
+  /** Gives nothing for an excluded process. */
   private stackAt(bytes: Buffer, at: number): Stack | undefined {
     const process = this.processes.at(bytes, at + COUNT_KEY.process);
     if (process.isExcluded) return undefined;

@@ -25,7 +25,7 @@ export interface Side {
   number: number;
   stacks: MapEntries;
   counts: MapEntries;
-  /** By measure: everything measured, whether or not it found room in the counts. */
+  /** Each measure's total, whether or not it found room in the counts. */
   measured: Totals[];
   /** The records of its log of times, which count from `originMs`. */
   times: Buffer;

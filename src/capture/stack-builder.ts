@@ -10,7 +10,7 @@ import type { Side } from './sides.js';
 
 /** Below this many, lasting segments are kept even when idle: an old kernel reports a wait only when it ends. */
 const IDLE_SEGMENTS_KEPT = 4096;
-/** `MAX_SEGMENTS` in bpf/walk.h. A longer chain has met a collision of hashes. */
+/** This must match `MAX_SEGMENTS` in bpf/walk.h. A longer chain has met a collision of hashes. */
 const MAX_CHAIN = 129;
 
 /** The frames of one sample, and what they lack. */
@@ -60,9 +60,9 @@ export class StackBuilder {
 
 /** The segments that the kernel has stored under their hashes, for the kinds that it counts. */
 export class StoredStacks {
-  /** Those of the side being drained. */
+  /** The segments of the side that is being drained. */
   private passing = new Segments();
-  /** Those that a wait or an allocation may refer to long after. */
+  /** The segments that a wait or an allocation may refer to long after their side. */
   private lasting = new Segments();
   private aggregation = 0;
 

@@ -10,11 +10,11 @@ import type { Kernel } from './kernel.js';
 export interface Targets {
   /** These and their descendants. */
   pids: number[];
-  /** For a command that stackprobe is about to start, and its descendants: the programs that it is likely to run. */
+  /** The programs that are likely to be run by a command that stackprobe is about to start, or by its descendants. */
   programs?: ExpectedProgram[];
-  /** Once it has been started. */
+  /** This is set once the command has been started. */
   commandPid?: number;
-  /** For a single recording: what a process had not freed when it exited stays in the profile. */
+  /** In a single recording, what a process had not freed when it exited stays in the profile. */
   isRecording?: boolean;
   /** Whether to learn each process's parent and command line. */
   wantsLineage?: boolean;

@@ -19,7 +19,7 @@ export interface LoggedWait {
 /** One side's log of when its counts grew; see bpf/times.h. */
 export class TimeLog {
   hasWaits = false;
-  /** By the id of a count, the offsets of its entries. */
+  /** The offsets of each count's entries, by the count's id. */
   private readonly entries = new Map<number, number[]>();
 
   constructor(
@@ -33,7 +33,7 @@ export class TimeLog {
     });
   }
 
-  /** For the `struct count` at this offset: pairs of a slot's start and the weight in it. */
+  /** Gives the moments of the `struct count` at this offset, as pairs of a slot's start and the weight in it. */
   momentsOf(counts: Buffer, countAt: number): number[] {
     const { records, originMs } = this;
     const entries = this.entries.get(counts.readUInt32LE(countAt + COUNT.id)) ?? NONE;

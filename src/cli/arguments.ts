@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 
-/** PID_MAX_LIMIT in <linux/threads.h>. */
+/** This is PID_MAX_LIMIT in <linux/threads.h>. */
 const MAX_PID = 2 ** 22;
 
 export function numberBetween(min: number, max: number): (text: string) => number {

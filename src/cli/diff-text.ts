@@ -15,7 +15,7 @@ export interface Listing {
 export const changeBy = (sort: Measure, { change, totalAfter, totalBefore }: FunctionChange): number =>
   sort === 'self' ? change : totalAfter - totalBefore;
 
-/** The most grown and the most shrunk. `changes` are in that order. */
+/** Picks the functions that grew most and those that shrank most. `changes` are in that order. */
 function listedOf(changes: FunctionChange[], { limit, sort }: Listing): FunctionChange[] {
   const [grew, shrank] = [1, -1].map((sign) =>
     changes.filter((each) => sign * changeBy(sort, each) > 1e-9 * each.totalBefore),

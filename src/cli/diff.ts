@@ -31,7 +31,10 @@ const REGRESSION_STATUS = 3;
 const RANGE = /^([^/]*)\.\.([^/]*)$/;
 /** Without a gate, there are too few samples if chance alone may move a function by this percentage. */
 const USEFUL_PERCENT = 10;
-/** For --last-deploy: the longest time that is compared, the first moments that are left out, and the gap between two deploys. */
+/**
+ * --last-deploy compares at most the first of these times, and leaves out the second. Starts within the third are one
+ * deploy.
+ */
 const [MAX_SIDE_MS, WARM_UP_MS, ROLLOUT_GAP_MS] = [3600_000, 5000, 120_000];
 
 interface DiffOptions extends SourceOptions {

@@ -20,7 +20,7 @@ export interface Finding {
 }
 
 const NAMING_CAPABILITIES = ['SYS_PTRACE', 'DAC_READ_SEARCH', 'SYS_ADMIN'] as const;
-/** PROC_PID_INIT_INO in <linux/proc_ns.h>. */
+/** This is PROC_PID_INIT_INO in <linux/proc_ns.h>. */
 const HOST_PID_NAMESPACE = 0xeffffffc;
 
 async function attempt(

@@ -24,7 +24,7 @@ const COMMANDS: Record<string, () => Promise<CommandModule>> = {
 
 const QUERIES = ['render', 'top', 'diff', 'explain'];
 
-/** With the one command that is wanted, or else with all. */
+/** Gives a program that has the one command that is wanted, or else all commands. */
 export async function programFor(wanted = ''): Promise<Command> {
   const { version, description } = packageManifest();
   const program = new Command('stackprobe').description(description).version(version).exitOverride();

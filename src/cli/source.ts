@@ -92,7 +92,7 @@ export function isPrivateSource(files: string[]): boolean {
   return files.length === 0 || !files.every(isOpen);
 }
 
-/** Filtered and named, but not yet shaped. */
+/** Gives a profile that is filtered and named, but not yet shaped. */
 export function readSource(files: string[], options: SourceOptions): Promise<Profile> {
   if (files.length === 0) return readRange(rangeOf(options, Date.now()), options);
   if (options.from || options.until)

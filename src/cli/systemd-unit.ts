@@ -19,7 +19,7 @@ function quoted(word: string): string {
   return `"${word.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n').replaceAll('%', '%%')}"`;
 }
 
-/** For `ReadWritePaths`: the shipped unit's own, and then those of these folders that are elsewhere. */
+/** Lists the folders for `ReadWritePaths`: the shipped unit's own, and then those of these that are elsewhere. */
 export function writablePaths(outputFolders: string[]): string[] {
   const outside = outputFolders.filter((folder) => !`${folder}/`.startsWith(`${WRITABLE}/`));
   return [WRITABLE, ...new Set(outside.map((folder) => quoted(`-${folder}`)))];
@@ -43,7 +43,10 @@ export function requireSystemd(command: string): void {
   if (process.getuid?.() !== 0) throw new Failure(`${command} needs root; try: sudo stackprobe ${command}`);
 }
 
-/** By the settings of the installed unit, with its drop-ins, which do not bind `doctor` itself. Nothing without one. */
+/**
+ * Goes by the settings of the installed unit and its drop-ins, which do not bind `doctor` itself. Gives nothing without a
+ * unit.
+ */
 export function callsBlockedByUnit(): NeededCall[] | undefined {
   const args = ['show', '--property=LoadState,RestrictSUIDSGID,SystemCallFilter', UNIT_NAME];
   const shown = spawnSync('systemctl', args, { encoding: 'utf8' }).stdout ?? '';

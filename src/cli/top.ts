@@ -38,7 +38,10 @@ function neighboursText({ total, self, callers, callees }: Neighbours, unit: Uni
   return `${table('CALLER', callers)}\n${table('CALLEE', withSelf)}\n`;
 }
 
-/** Heaviest first. A process has the name that a graph gives it, after its Pod's and its container's. */
+/**
+ * Lists services or processes, heaviest first. A process has the name that a graph gives it, after its Pod's and its
+ * container's.
+ */
 function ownersBy(by: 'service' | 'process', profile: Profile): { name: string; total: number }[] {
   const [totals, sums] = [profile.tree.totals(), new Map<string, number>()];
   for (const [node, labels] of processRoots(profile)) {

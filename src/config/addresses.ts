@@ -1,5 +1,5 @@
 export interface ListenAddress {
-  /** Absent for every interface. */
+  /** It is absent if the address stands for every interface. */
   host?: string;
   port: number;
 }

@@ -4,10 +4,10 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { codeOf, messageOf, UsageError } from '../base/errors.js';
 import { errorAt, type Place, type Scalar, type Token, tokenize } from './libconfig-tokens.js';
 
-/** Of a file together with everything it includes. */
+/** A file may be this large, together with everything that it includes. */
 const MAX_BYTES = 1 << 20;
 const MAX_INCLUDES = 256;
-/** libconfig's own limit. */
+/** This is libconfig's own limit. */
 const MAX_INCLUDE_DEPTH = 10;
 const MAX_NESTING = 64;
 

@@ -109,7 +109,7 @@ export function withOutputDir(settings: Settings, outputDir?: string): Settings 
   return { ...settings, general: { ...settings.general, ...outputFolders(resolve(outputDir)) } };
 }
 
-/** For what debuginfod sends. The service may write only below its own folders. */
+/** Gives the folder for what debuginfod sends. The service may write only below its own folders. */
 export const serviceCacheOf = ({ general }: Settings): string => resolve(general.flame_dir, 'debuginfod');
 
 export function outputFoldersOf({ general }: Settings): string[] {

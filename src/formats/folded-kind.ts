@@ -6,7 +6,7 @@ import type { Profile } from '../profile/profile.js';
 
 const commentFor = (kind: TypeName): string => `# stackprobe kind=${kind} unit=${KINDS[kind].unit} 0`;
 
-/** On-CPU time needs none where its counts show the sampling period. */
+/** Gives the comment that states a profile's kind. On-CPU time needs none where its counts show the sampling period. */
 export function kindLineOf({ kind, tree }: Pick<Profile, 'kind' | 'tree'>): string {
   return !kind || tree.total === 0 || (kind === 'oncpu' && guessedKind(tree) === kind) ? '' : `${commentFor(kind)}\n`;
 }

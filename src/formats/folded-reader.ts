@@ -35,7 +35,7 @@ export interface FoldedChoices {
   events?: readonly number[] | number;
   /** Lines that hold no stack are then skipped. In the store, they are damage. */
   isForeign?: boolean;
-  /** For text with two counts on each line. */
+  /** This chooses a count, if the text has two on each line. */
   side?: 'before' | 'after';
 }
 

@@ -11,7 +11,7 @@ const MAX_COUNT_BYTES = 64;
 
 export interface FoldedOptions {
   order?: SiblingOrder;
-  /** Told the node of each line, in order. */
+  /** This is told the node of each line, in order. */
   onLine?: (node: number) => void;
   /** Each piece that fits is written here, over the one before, for a caller that is done with that by then. */
   into?: Buffer;

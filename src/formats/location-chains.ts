@@ -21,14 +21,14 @@ export class LocationChains {
     }
   }
 
-  /** Of the stack that ends at a node and begins below `top`, innermost first. None is 0. */
+  /** Gives the locations of the stack that ends at a node and begins below `top`, innermost first. None of them is 0. */
   locationsOf(end: number, top: number = ROOT): number[] {
     const locations: number[] = [];
     for (let node = end; node > top; node = this.callers[node]) locations.push(this.chainOf[node]);
     return locations;
   }
 
-  /** Their ids, innermost first. */
+  /** Gives the ids of a location's frames, innermost first. */
   framesOf(location: number): number[] {
     const ids: number[] = [];
     for (let at = location; at !== ROOT; at = this.chains.parentOf(at)) ids.push(this.chains.nameIdOf(at));

@@ -8,7 +8,7 @@ export const BASE_LABEL = 'pprof::base';
 
 interface SampleTypes {
   value: [type: string, unit: string];
-  /** From the profile's unit to pprof's. */
+  /** This factor turns the profile's unit into pprof's. */
   scale: number;
   events?: string;
   period: [type: string, unit: string];
@@ -31,5 +31,8 @@ export const SAMPLE_TYPES: Record<TypeName | 'foreign', SampleTypes> = {
 export const INFERRED_WEIGHTS = ['grafted', 'resampled'] as const;
 export const weightComment = (flaw: string, weight: number | '' = ''): string => `${flaw} weight: ${weight}`;
 
-/** From `Profile` in profile.proto. A message's fields may come in any order, so its samples can be handled apart from the rest. */
+/**
+ * The number of a field of `Profile` in profile.proto. A message's fields may come in any order, so its samples can be
+ * handled apart from the rest.
+ */
 export const PROFILE_FIELD = { sample: 2 };

@@ -31,7 +31,7 @@ class Locations {
     this.isAdded = new Uint8Array(tree.size);
   }
 
-  /** Innermost first. */
+  /** Gives the locations of the stack that ends at a node, innermost first. */
   idsOf(end: number): number[] {
     const ids = this.chains.locationsOf(end);
     for (let index = 0; index < ids.length; index++) if (this.isAdded[ids[index]] === 0) this.add(ids[index]);
@@ -92,14 +92,17 @@ function writeSample(out: PbfWriter, locationIds: number[], values: number[], la
 }
 
 interface PprofOptions {
-  /** For Pyroscope, which would make a series of the samples' count, and try to name frames by itself. */
+  /**
+   * Leaves out sample counts and files' names. Pyroscope would make a series of the counts, and try to name frames by
+   * itself.
+   */
   isBare?: boolean;
   notes?: string[];
   /** Each node's earlier weight, for a comparison. */
   before?: Float64Array;
 }
 
-/** A gzipped profile.proto. It holds whole numbers only, so fractional counts are rounded, keeping their sum. */
+/** Encodes a gzipped profile.proto. It holds whole numbers only, so fractional counts are rounded, keeping their sum. */
 export function encodePprof(profile: Profile, { isBare = false, notes = [], before }: PprofOptions = {}): Buffer {
   const { tree, span, kind, host } = profile;
   const types = SAMPLE_TYPES[kind ?? 'foreign'];

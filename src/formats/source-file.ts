@@ -24,7 +24,7 @@ export interface SourceChoices {
   wanted?: TypeName;
   /** Which side of a comparison to read. With this, the file must be one. */
   side?: 'before' | 'after';
-  /** Told the kind that folded text says it holds, or that it says none. */
+  /** This is told the kind that folded text says it holds, or that it says none. */
   onFolded?(kind: TypeName | undefined): void;
 }
 
@@ -109,7 +109,7 @@ async function* piecesOf(path: string): Pieces {
   }
 }
 
-/** At least so many of the first bytes, if there are, and a way to go through all of them once. */
+/** Gives at least this many of the first bytes, if there are so many, and a way to go through all of them once. */
 async function peeked(source: Pieces, bytes: number): Promise<{ head: Buffer; all(copy: boolean): Pieces }> {
   const iterator = source[Symbol.asyncIterator]();
   let head = Buffer.alloc(0);

@@ -19,7 +19,10 @@ import { UNNAMED_CAUSES } from '../profile/unnamed-causes.js';
 import { WAKE, Wakes } from '../profile/wakes.js';
 import { graft, type StackRoot, WholeStacks } from './grafter.js';
 
-/** In one aggregation. Past it a wait must last 100 ms to be kept, and twice that past each further multiple. */
+/**
+ * Past this many long waits in one aggregation, a wait must last 100 ms to be kept, and twice that past each further
+ * multiple.
+ */
 const MANY_LONG_WAITS = 50_000;
 /** A graft goes by the whole stacks of this many earlier aggregations at least, and by all of its own window's. */
 const MIN_HISTORY_AGGREGATIONS = 2;
@@ -27,7 +30,7 @@ const MIN_HISTORY_AGGREGATIONS = 2;
 interface Owner {
   node: number;
   labels: ProcessLabels;
-  /** By the thread's name, which is empty unless threads are told apart. */
+  /** The process's roots by thread name, which is empty unless threads are told apart. */
   roots: Map<string, StackRoot>;
 }
 
@@ -42,7 +45,7 @@ class Histogram {
   private readonly wakes: Wakes;
   private readonly accounting = emptyAccounting();
   private readonly unnamedFrames = new Float64Array(UNNAMED_CAUSES.length);
-  /** By the process's id. */
+  /** The owners, by their process's id. */
   private readonly owners = new Map<number, Owner>();
   private readonly wakingOwners = new Set<Owner>();
   private readonly sampledOwners = new Set<Owner>();
@@ -50,7 +53,7 @@ class Histogram {
   /** The nodes that have samples. */
   private readonly stacks = new KeyTable(1);
   private readonly cuts = new Map<number, StackRoot>();
-  /** Runs of four: a node, its process's node, and a weight and events that came with no time. */
+  /** These come in runs of four: a node, its process's node, and a weight and events that came with no time. */
   private readonly untimed: number[] = [];
   /** What rounding has left over, so that the total stays exact. It begins as a double, so the class keeps one layout. */
   private remainder = -0;
@@ -202,7 +205,7 @@ keepCompiledCodeOf(new Histogram('oncpu', new WholeStacks(new CallTree()), 0));
 
 /** One kind's tree for the open window, and the aggregation under way in it. */
 export class WindowTree {
-  /** Newest first, each with the number of aggregations that it holds. */
+  /** The recent windows, newest first, each with the number of aggregations that it holds. */
   private history: { whole: WholeStacks; aggregations: number }[] = [];
   private histogram?: Histogram;
   private lastRows = 0;

@@ -18,7 +18,7 @@ export class MapEntries {
     private readonly valueBytes: number,
   ) {}
 
-  /** Keeps the buffers. */
+  /** Adds a batch of entries. It keeps the buffers, and makes no copy. */
   add(keys: Buffer, values: Buffer): void {
     this.batches.push({ keys, values });
     this.bytes += keys.length + values.length;
@@ -35,7 +35,7 @@ export class MapEntries {
 
 /** A BPF map. Its descriptor belongs to whoever made it. */
 export class BpfMap {
-  /** Called after each `set` and `delete`. */
+  /** This is called after each `set` and `delete`. */
   onChange?: () => void;
   private batch?: { keys: Buffer; values: Buffer };
 
@@ -84,7 +84,7 @@ export class BpfMap {
     });
   }
 
-  /** Removes every entry. */
+  /** Removes every entry from the map, and gives them. */
   take(): MapEntries {
     const entries = new MapEntries(this.keyBytes, this.valueBytes);
     this.readBatches(libbpf().takeBatch, (keys, values) => entries.add(Buffer.from(keys), Buffer.from(values)));

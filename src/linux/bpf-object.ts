@@ -25,7 +25,7 @@ export class BpfLink {
     return closing(() => callInOwnThread(libbpf().destroyLinkAddress, this.handle));
   }
 
-  /** For an iterator program: a descriptor for `nextOutput`, which the caller closes. */
+  /** Starts an iterator program. Gives a descriptor for `nextOutput`, which the caller closes. */
   startIterator(): number {
     return checked(libbpf().createIterator(libbpf().linkFd(this.handle)), 'cannot start a BPF iterator');
   }
@@ -37,7 +37,7 @@ export class BpfProgram {
     readonly handle: Handle,
   ) {}
 
-  /** To the event that the program's section names. */
+  /** Attaches the program to the event that its section names. */
   attach(): BpfLink {
     return new BpfLink(present(libbpf().attach(this.handle), `cannot attach the BPF program ${this.name}`));
   }
@@ -75,7 +75,7 @@ export interface LoadOptions {
   sizes: Record<string, number>;
   /** Hash maps whose entries are allocated as they are added. */
   growing: string[];
-  /** For the programs, in place of what their sections say. */
+  /** The programs are loaded with this, in place of what their sections say. */
   attachType?: number;
 }
 

@@ -1,6 +1,6 @@
 import { libc } from './libc.js';
 
-// From glibc's <malloc.h>.
+// These are from glibc's <malloc.h>.
 const M_TRIM_THRESHOLD = -1;
 const M_MMAP_THRESHOLD = -3;
 const M_ARENA_MAX = -8;

@@ -25,7 +25,7 @@ const DECOMPRESSORS: Record<number, () => (input: Uint8Array, output: Buffer) =>
 };
 const loaded: Record<number, ReturnType<(typeof DECOMPRESSORS)[number]> | undefined> = {};
 
-/** Fills `output`. */
+/** Decompresses the input, which must fill `output`. */
 export function decompressInto(method: number, input: Uint8Array, output: Buffer): void {
   try {
     loaded[method] ??= DECOMPRESSORS[method]?.();

@@ -2,7 +2,7 @@
 import koffi from 'koffi';
 import { libc, SystemError } from './libc.js';
 
-// From <sys/socket.h>, for 64-bit Linux.
+// These are from <sys/socket.h>, for 64-bit Linux.
 const AF_UNIX = 1;
 const SOCK_SEQPACKET = 5;
 const SOCK_CLOEXEC = 0o2000000;

@@ -1,6 +1,6 @@
 import { libc } from './libc.js';
 
-/** Far longer than a process with nothing left to do takes to end. */
+/** This is far longer than a process with nothing left to do takes to end. */
 const TIMEOUT_MS = 2000;
 
 /** Node does not end while one of its threads waits for a disk, not even in `process.exit`. */

@@ -2,7 +2,7 @@ import { libc, SystemError } from './libc.js';
 
 const flock: (fd: number, operation: number) => number = libc.func('int flock(int fd, int operation)');
 
-// From <sys/file.h>.
+// These are from <sys/file.h>.
 const LOCK_SH = 1;
 const LOCK_EX = 2;
 const LOCK_NB = 4;

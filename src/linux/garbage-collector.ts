@@ -2,7 +2,7 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { returnFreedMemory } from './c-heap.js';
 
-/** Less is not worth a full collection's tens of milliseconds. */
+/** Less growth than this is not worth a full collection's tens of milliseconds. */
 const MIN_GROWTH_BYTES = 4 << 20;
 /** This much is worth one however recent the last was. */
 const URGENT_GROWTH_BYTES = 16 << 20;
@@ -21,7 +21,7 @@ const heapBytes = (): number => getHeapStatistics().total_physical_size;
 export class GarbageCollector {
   private readonly collect: (options?: { type: 'major'; flavor: 'last-resort' }) => void;
   private collectedAtMs = -Infinity;
-  /** The least resident memory since then. */
+  /** The least resident memory since the last collection. */
   private leastBytes = 0;
   private compactedBytes = 0;
 
@@ -33,12 +33,12 @@ export class GarbageCollector {
     this.collect = runInNewContext('gc');
   }
 
-  /** For between two large pieces of work, whose buffers would otherwise add up. */
+  /** Collects between two large pieces of work, whose buffers would otherwise add up. */
   collectBuffers(): void {
     if (process.memoryUsage().external >= MIN_BUFFER_BYTES) this.collect();
   }
 
-  /** Not at once, as the caller may still hold the garbage. */
+  /** Collects in the next turn of the event loop, as the caller may still hold the garbage. */
   collectSoon(): void {
     setImmediate(() => {
       const grownBytes = process.memoryUsage.rss() - this.leastBytes;

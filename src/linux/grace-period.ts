@@ -5,7 +5,7 @@ import { libc, SYSCALL } from './libc.js';
 const MEMBARRIER_CMD_GLOBAL = 1;
 /** Hundreds of times the longest walk. */
 const FALLBACK_MS = 100;
-/** Several grace periods. After that, libuv's threads are taken to be waiting for a disk. */
+/** This is as long as several grace periods. After that, libuv's threads are taken to be waiting for a disk. */
 const POOL_TIMEOUT_MS = 250;
 
 const membarrier = libc.func('long syscall(long call, long command, long flags, long cpu)');

@@ -92,19 +92,19 @@ function bind() {
 
 let bound: ReturnType<typeof bind> | undefined;
 
-/** libbpf's functions. The library is loaded on first use. */
+/** Gives libbpf's functions. The library is loaded on first use. */
 export function libbpf(): ReturnType<typeof bind> {
   bound ??= bind();
   return bound;
 }
 
-/** For libbpf's functions that return a negative errno. */
+/** Checks the result of a libbpf function that returns a negative errno. */
 export function checked(result: number, what: string): number {
   if (result < 0) throw new SystemError(what, -result);
   return result;
 }
 
-/** For those that return NULL and set errno. */
+/** Checks the result of a libbpf function that returns NULL and sets errno. */
 export function present(handle: Handle | null, what: string): Handle {
   if (!handle) throw new SystemError(what);
   return handle;

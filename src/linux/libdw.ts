@@ -18,7 +18,7 @@ function load(): ReturnType<typeof koffi.load> | undefined {
 function bind(dw: ReturnType<typeof koffi.load>) {
   const elf = koffi.load('libelf.so.1');
   elf.func('uint32_t elf_version(uint32_t)')(1);
-  // From <libelf.h> and <elfutils/libdw.h>. What we never look into is a plain number.
+  // These are from <libelf.h> and <elfutils/libdw.h>. What we never look into is a plain number.
   return {
     elfInMemory: elf.func('intptr_t elf_memory(intptr_t image, size_t bytes)'),
     endElf: elf.func('int elf_end(intptr_t elf)'),
@@ -47,7 +47,7 @@ function bind(dw: ReturnType<typeof koffi.load>) {
 export type Libdw = ReturnType<typeof bind>;
 let bound: Libdw | null | undefined;
 
-/** Null where elfutils is not installed. */
+/** Gives null where elfutils is not installed. */
 export function libdw(): Libdw | null {
   if (bound === undefined) {
     const library = load();

@@ -7,7 +7,7 @@ import { libc } from './libc.js';
 import { readProc, statusField } from './procfs.js';
 
 const CGROUPS = '/sys/fs/cgroup';
-/** From <sys/resource.h>. It covers all private, writable memory. */
+/** This limit of <sys/resource.h> covers all private, writable memory. */
 const RLIMIT_DATA = 2;
 /** Three readers and one other helper may each take their share at once. */
 const SHARE_OF_FREE = 1 / 4;

@@ -1,7 +1,7 @@
 import koffi from 'koffi';
 import { libc, SystemError } from './libc.js';
 
-// From <sys/mman.h>.
+// These are from <sys/mman.h>.
 export const PROTECTION = { none: 0, read: 1, readWrite: 3 } as const;
 const [MAP_SHARED, MAP_PRIVATE, MAP_ANONYMOUS, MAP_NORESERVE] = [1, 2, 0x20, 0x4000];
 const MADV_DONTNEED = 4;

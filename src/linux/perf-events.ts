@@ -3,7 +3,7 @@ import { codeOf } from '../base/errors.js';
 import type { BpfLink, BpfProgram } from './bpf-object.js';
 import { libc, SYSCALL, SystemError } from './libc.js';
 
-// From <linux/perf_event.h>.
+// These are from <linux/perf_event.h>.
 const ATTRIBUTES = { bytes: 128, type: 0, size: 4, config: 8, sample_period: 16, flags: 40 } as const;
 const PERF_TYPE_SOFTWARE = 1;
 const SOFTWARE_EVENTS = { 'cpu-clock': 0, 'page-faults': 2 } as const;
@@ -42,7 +42,7 @@ export class SampledEvent {
     private readonly event: keyof typeof SOFTWARE_EVENTS,
   ) {}
 
-  /** For a clock, in nanoseconds. Its next tick comes a whole period from now. */
+  /** Sets a clock's period, in nanoseconds. Its next tick comes a whole period from now. */
   setPeriod(period: number): void {
     this.period[0] = BigInt(period);
     // This fails only on a CPU that has gone offline.

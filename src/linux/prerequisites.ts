@@ -5,7 +5,7 @@ import { blockage } from './needed-calls.js';
 import { hasCapability } from './privileges.js';
 import { readProc, sysctl } from './procfs.js';
 
-// From <linux/bpf.h>.
+// These are from <linux/bpf.h>.
 const BPF_PROG_TYPE_PERF_EVENT = 7;
 const HELPER_PROBE_READ_KERNEL = 113;
 const HELPER_GET_ATTACH_COOKIE = 174;

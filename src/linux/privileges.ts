@@ -3,7 +3,7 @@ import { libc, SYSCALL, SystemError } from './libc.js';
 import { readProc, statusField } from './procfs.js';
 import { type Rights, UNUSED_ID } from './rights.js';
 
-// From <linux/capability.h> and <linux/prctl.h>.
+// These are from <linux/capability.h> and <linux/prctl.h>.
 const CAPABILITIES = {
   DAC_READ_SEARCH: 2,
   KILL: 5,
@@ -36,7 +36,7 @@ export function hasCapability(name: Capability): boolean {
 /** A helper changes its user only if the service could still stop it afterwards. */
 export const TO_CHANGE_USER = ['SETUID', 'SETGID', 'KILL'] as const;
 
-/** For the calling thread only, as the kernel keeps them. */
+/** This changes the calling thread only, since the kernel keeps capabilities for each thread. */
 export function keepOnlyCapabilities(...kept: Capability[]): void {
   const held = kept.filter(hasCapability);
   setCapabilities(held, held);

@@ -7,7 +7,7 @@ export interface Rights {
   groups: number[];
 }
 
-/** From <linux/capability.h>: CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH. */
+/** These bits are CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH, as in <linux/capability.h>. */
 const READS_ANY_FILE = 0b110n;
 
 /**

@@ -2,7 +2,7 @@ import koffi from 'koffi';
 import { PAGE_BYTES } from './libc.js';
 import { Mapped, PROTECTION } from './mmap.js';
 
-// From <linux/bpf.h>.
+// These are from <linux/bpf.h>.
 const HEADER_BYTES = 8;
 const BUSY_BIT = 1 << 31;
 const DISCARD_BIT = 1 << 30;

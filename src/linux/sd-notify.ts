@@ -9,13 +9,13 @@ const socket: (domain: number, type: number, protocol: number) => number = libc.
 const sendto: (fd: number, data: Buffer, bytes: number, flags: number, to: Buffer, toBytes: number) => number =
   libc.func('long sendto(int, const void *, size_t, int, const void *, uint32_t)');
 
-// From <sys/socket.h>.
+// These are from <sys/socket.h>.
 const AF_UNIX = 1;
 const SOCK_DGRAM = 2;
 const SOCK_CLOEXEC = 0o2000000;
 const MSG_DONTWAIT = 0x40;
 
-/** A `sockaddr_un`. A leading @ stands for the zero byte of an abstract name. */
+/** Encodes a `sockaddr_un`. A leading @ stands for the zero byte of an abstract name. */
 function addressOf(path: string): Buffer {
   return Buffer.concat([Buffer.from(Uint16Array.of(AF_UNIX).buffer), Buffer.from(path.replace(/^@/, '\0'))]);
 }

@@ -6,7 +6,7 @@ import { codeOf } from '../base/errors.js';
 import { libc, SYSCALL, SystemError } from './libc.js';
 import type { Rights } from './rights.js';
 
-// From <linux/fcntl.h> and <linux/openat2.h>.
+// These are from <linux/fcntl.h> and <linux/openat2.h>.
 export const O_PATH = 0o10000000;
 const O_CLOEXEC = 0o2000000;
 const RESOLVE_NO_MAGICLINKS = 0x02;
@@ -24,7 +24,7 @@ export interface FilePlace {
   refusesLinks?: boolean;
   /** A path that a target supplies is opened with its rights. Without these, a path is opened with ours. */
   rights?: Rights;
-  /** Those of the process that runs the file. They are used only if its mount refuses everyone else. */
+  /** The rights of the process that runs the file. They are used only if its mount refuses everyone else. */
   runBy?: Rights;
 }
 
@@ -80,7 +80,7 @@ export class OpenFile implements ByteSource {
     this.read = new PagedSource(descriptorSource(fd, this.size), 16384, 64).read;
   }
 
-  /** For a path of our own choosing. Nothing if it cannot be opened. */
+  /** Opens a path of our own choosing. Gives nothing if it cannot be opened. */
   static open(path: string): OpenFile | undefined {
     let handle: number | undefined;
     try {
@@ -99,7 +99,7 @@ export class OpenFile implements ByteSource {
   }
 }
 
-/** From <linux/magic.h>. */
+/** These numbers are from <linux/magic.h>. */
 export const FILESYSTEM = { tmpfs: 0x01021994, fuse: 0x65735546 };
 
 /** Asks the filesystem for its type, which it may never answer. */

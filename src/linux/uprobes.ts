@@ -5,11 +5,11 @@ import { BpfLink, type BpfProgram } from './bpf-object.js';
 import { libbpf } from './libbpf.js';
 import { libc, SYSCALL, SystemError } from './libc.js';
 
-// From <linux/bpf.h>: the `link_create` member of `union bpf_attr`.
+// These describe the `link_create` member of `union bpf_attr` in <linux/bpf.h>.
 const BPF_LINK_CREATE = 28;
 export const BPF_TRACE_UPROBE_MULTI = 48;
 const LINK = { bytes: 64, prog_fd: 0, attach_type: 8, path: 16, offsets: 24, cookies: 40, cnt: 48, pid: 56 };
-/** `struct bpf_uprobe_opts` */
+/** This is the layout of `struct bpf_uprobe_opts`. */
 const OPTIONS = { bytes: 24, sz: 0, bpf_cookie: 16 };
 
 const bpf = libc.func('long syscall(long call, long command, void *attributes, long bytes)');
@@ -56,7 +56,7 @@ export function takesManyUprobes(program: BpfProgram): boolean {
   return errorFor(0) === 'EBADF' && errorFor(-1) === 'EINVAL';
 }
 
-/** For a program loaded as BPF_TRACE_UPROBE_MULTI, and a process whose main thread is alive. */
+/** Attaches a program that was loaded as BPF_TRACE_UPROBE_MULTI to a process whose main thread is alive. */
 export function attachMany(program: BpfProgram, pid: number, path: string, probes: Uprobe[]): Promise<Link> {
   const attributes = linkAttributes(program, pid, path, probes);
   return new Promise((resolve, reject) => {

@@ -2,10 +2,10 @@ import koffi from 'koffi';
 import { FormatError } from '../base/errors.js';
 import { log } from '../base/log.js';
 
-// From <lzma/base.h>.
+// These are from <lzma/base.h>.
 const LZMA_OK = 0;
 const LZMA_BUF_ERROR = 10;
-/** Enough for the dictionary of `xz -9`, which is reserved but only touched as far as the output goes. */
+/** This is enough for the dictionary of `xz -9`, which is reserved but only touched as far as the output goes. */
 const DECODER_MEMORY_BYTES = 80n << 20n;
 
 type Decode = (...args: (BigUint64Array | Buffer | number | null)[]) => number;

@@ -148,12 +148,12 @@ export class CallTree {
     return this.summedUp(this.weights ?? new Float64Array(this.size));
   }
 
-  /** The same for events, if the tree has any. */
+  /** Gives each node's events with those of all its descendants, if the tree has any events. */
   eventTotals(): Float64Array | undefined {
     return this.events && this.summedUp(this.events);
   }
 
-  /** The same for any values by node. */
+  /** Gives each node's value with those of all its descendants. */
   summedUp(values: Float64Array): Float64Array {
     const [totals, parents] = [values.slice(0, this.size), this.parents];
     for (let node = totals.length - 1; node > 0; node--) totals[parents[node]] += totals[node];

@@ -15,11 +15,11 @@ const PATH = { parent: 0, function: 1, line: 2, fields: 3 };
  */
 export interface CodeMap<F = FunctionRow> {
   functions: F[];
-  /** In runs of three: the parent, the index of the function, and the line. */
+  /** These come in runs of three: the parent, the index of the function, and the line. */
   paths: Int32Array | Int16Array;
   /**
-   * In runs of two: the position at which a stretch of code ends, and twice its path. Each begins where the last ended.
-   * One is added to the second number if the path is known only at the stretch's last position.
+   * These come in runs of two: the position at which a stretch of code ends, and twice its path. Each begins where the
+   * last ended. One is added to the second number if the path is known only at the stretch's last position.
    */
   stretches: Int32Array | Uint16Array;
 }
@@ -83,7 +83,7 @@ export const ofCall = (position: number): number => -2 - position;
 
 type Visitor<F> = (of: F, line: number, isInnermost: boolean) => void;
 
-/** Outermost first. Each is an offset in `paths`. */
+/** Gives a path and its parents as offsets in `paths`, outermost first. */
 function chainOf(paths: CodeMap['paths'], path: number): number[] {
   const chain: number[] = [];
   for (let at = path; at !== OUTERMOST; at = paths[PATH.fields * at + PATH.parent]) chain.push(PATH.fields * at);
@@ -169,7 +169,7 @@ export class PackedCode {
     return 4 * this.words.length + this.frames.bytes;
   }
 
-  /** Roughly the most that a copy of one map takes. */
+  /** Gives roughly the most bytes that a copy of one map takes. */
   bytesAt(offset: number): number {
     const { values } = this.words;
     return 4 * (values[offset + HEAD.paths] + values[offset + HEAD.stretches]) + 256 * values[offset + HEAD.functions];

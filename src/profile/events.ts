@@ -18,7 +18,7 @@ export interface ServiceEvent {
   event: (typeof EVENT_NAMES)[number];
   timeMs: number;
   process: ProcessLabels;
-  /** Such as `SIGSEGV`, if one ended the process. */
+  /** The signal that ended the process, if one did, such as `SIGSEGV`. */
   signal?: string;
   /** The innermost frames of the thread that crashed, outermost first. */
   stack?: (FunctionRow & { line: number })[];
@@ -52,7 +52,10 @@ export const noEvents = (): Events => ({ lives: [], cpuWaits: [] });
 const ROLL_UP_BIN_MS = 60_000;
 const MAX_ROLL_UP_EVENTS = 5000;
 
-/** For a roll-up: the waits by the minute, and of too many events the newest, with deaths before all others. */
+/**
+ * Gives the events as a roll-up keeps them. Waits are by the minute, and of too many events the newest stay, deaths before
+ * all others.
+ */
 export function coarseEvents({ lives, cpuWaits }: Events): Events {
   const byService = new Map<string, CpuWaits>();
   for (const waits of cpuWaits.toSorted((one, other) => one.fromMs - other.fromMs)) {

@@ -114,7 +114,7 @@ export class FrameTable {
     return id;
   }
 
-  /** The same for the text and the row of another table's function. */
+  /** Gives the function that is only the text of another table's function, and takes over that one's row. */
   adoptText(other: FrameTable, otherId: number): number {
     const id = this.functionWith(this.adoptString(other, 'texts', other.textIdOf(otherId)), 0, 0);
     this.cache.rows[id] ??= other.rowOf(otherId);
@@ -189,7 +189,10 @@ export class FrameTable {
     return this.functionOf(id) === id ? 0 : this.table.get(id, PLACE.line) >>> 0;
   }
 
-  /** In its module, as its headers number them. Of the frames that one address gives, only the innermost has it. */
+  /**
+   * Gives the address in the frame's module, as that file's headers number it. Of the frames that one address gives, only
+   * the innermost has it.
+   */
   addressOf(id: number): number {
     if (this.functionOf(id) === id) return 0;
     return joinHalves(this.table.get(id, PLACE.addressLow), this.table.get(id, PLACE.addressHigh));

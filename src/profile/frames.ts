@@ -44,7 +44,7 @@ export const SUFFIXES = {
 export type FrameKind = keyof typeof SUFFIXES;
 export const FRAME_KINDS = Object.keys(SUFFIXES) as FrameKind[];
 
-/** Their names are not unique without their file. */
+/** The functions of these kinds have names that are not unique without their file. */
 const SPELLED_WITH_FILE: FrameKind[] = ['python', 'javascript', 'ruby', 'php'];
 /** Where a language keeps importable code. What follows is the module's own path. */
 const LIBRARY_FOLDER =
@@ -56,7 +56,7 @@ export interface FunctionRow {
   kind: FrameKind;
   /** For unnamed code, the file's label and where the function starts. */
   name: string;
-  /** The source file. */
+  /** The path of the source file. */
   file?: string;
   /** The line on which the function is declared. Go's compiler counts the lines of calls from it. */
   startLine?: number;
@@ -86,7 +86,7 @@ export function shortPath(path: string): string {
   return inLibrary === path ? path.split('/').filter(Boolean).slice(-2).join('/') : inLibrary;
 }
 
-/** With a line, if one is given and its file is known. */
+/** Gives a frame's text. That has a line if one is given and the file is known. */
 export function spell({ kind, name, file }: FunctionRow, line = 0): string {
   const showsFile = file && kind !== 'dotnet' && (line > 0 || SPELLED_WITH_FILE.includes(kind));
   return frameName(showsFile ? `${name} (${shortPath(file)}${line > 0 ? `:${line}` : ''})` : name) + SUFFIXES[kind];
@@ -102,7 +102,7 @@ const MARKER =
   /^\[(lost|truncated|maybe inlined|running|runqueue|lock|sleep|waiting|woken by|timer|disk|network|interrupt|another process|[\w ]+ pools|new \S+|JVM [\w ]+|await \w+|(chan|select|sync\.|GC |IO wait|semacquire)[\w .()]*)\]$/;
 const KIND_BY_SUFFIX = new Map(Object.entries(SUFFIXES).map(([kind, suffix]) => [suffix as string, kind as FrameKind]));
 
-/** As much as a frame's text says of it, for folded text and for version 1 of the store, which have nothing else. */
+/** Gives as much of a row as a frame's text says. Folded text and version 1 of the store have nothing else. */
 export function rowOfText(text: string): FunctionRow {
   const suffix = text.endsWith(']') ? text.slice(text.lastIndexOf('_[')) : '';
   const kind = suffix === '' ? undefined : KIND_BY_SUFFIX.get(suffix);

@@ -5,13 +5,13 @@ export const DAY_MS = 24 * HOUR_MS;
 
 const twoDigits = (value: number): string => String(value).padStart(2, '0');
 
-/** `2026-03-01` */
+/** Gives a date such as `2026-03-01`. */
 export function localDate(timeMs: number): string {
   const time = new Date(timeMs);
   return `${time.getFullYear()}-${twoDigits(time.getMonth() + 1)}-${twoDigits(time.getDate())}`;
 }
 
-/** `03:10:00` */
+/** Gives a time of day such as `03:10:00`. */
 export function localClock(timeMs: number): string {
   const time = new Date(timeMs);
   return [time.getHours(), time.getMinutes(), time.getSeconds()].map(twoDigits).join(':');
@@ -22,7 +22,7 @@ export function localTimeIn({ fromMs, untilMs }: Span, timeMs: number): string {
   return untilMs - fromMs > DAY_MS ? `${localDate(timeMs)} ${localClock(timeMs)}` : localClock(timeMs);
 }
 
-/** `UTC` or `UTC+05:30` */
+/** Gives `UTC`, or a zone such as `UTC+05:30`. */
 export function localZone(timeMs: number): string {
   const minutes = -new Date(timeMs).getTimezoneOffset();
   if (minutes === 0) return 'UTC';

@@ -22,7 +22,7 @@ export function ownersOf(profile: Pick<Profile, 'tree' | 'processes'>): (node: n
   return (node) => roots.get(owners[node]);
 }
 
-/** As much as folded text alone says about its processes: all but the namespace and the systemd service. */
+/** Gives as much as folded text alone says about its processes: all but the namespace and the systemd service. */
 export function processesInFrames(tree: CallTree): ProcessLabels[] {
   const processes: ProcessLabels[] = [];
   const owners = new Map<number, { pod?: string; container?: string }>([[ROOT, {}]]);

@@ -25,7 +25,7 @@ export interface Accounting {
   /** Frames in the distinct stacks seen, and those of them without a symbol. */
   frames: number;
   unnamedFrames: number;
-  /** Those without a symbol, by cause; and by the same, the weight of the stacks that end in one. */
+  /** The frames without a symbol, by cause, and then the weight of the stacks that end in one, by the same causes. */
   unnamedFramesByCause: Record<string, number>;
   unnamed: Record<string, number>;
 }
@@ -64,10 +64,10 @@ export const sharedMs = (one: Span, other: Span): number =>
 
 /** What was measured, of one kind, over one span of time. */
 export interface Profile {
-  /** Absent for folded text from elsewhere, whose values are plain counts. */
+  /** It is absent for folded text from elsewhere, whose values are plain counts. */
   kind?: TypeName;
   host?: string;
-  /** Absent for folded text from elsewhere. */
+  /** It is absent for folded text from elsewhere. */
   span?: Span;
   /** The time measured, where gaps make it shorter than the span. */
   coveredMs?: number;
@@ -75,9 +75,9 @@ export interface Profile {
   tree: CallTree;
   processes: ProcessLabels[];
   accounting: Accounting;
-  /** Build ids by file name, for `file+0x…` frames that are only text. Empty where two files had the name. */
+  /** Build ids by file name, for `file+0x…` frames that are only text. An id is empty where two files had the name. */
   buildIds: Record<string, string>;
-  /** As they were before a view took frames out. */
+  /** The flaws as they were before a view took frames out. */
   flaws?: Flaws;
   times?: Times;
   wakes?: Wakes;

@@ -12,7 +12,7 @@ export interface SampledProcess {
 
 /** Who ran, and where. */
 export interface Stack {
-  /** Absent for lost weight whose process is not known either, and for a waker that is no process of ours. */
+  /** It is absent for lost weight whose process is not known either, and for a waker that is no process of ours. */
   process?: SampledProcess;
   thread?: string;
   /** The ids of its frames, outermost first. */
@@ -37,7 +37,7 @@ export interface Sample extends Stack {
   kind: KindName;
   /** Tells threads apart, for on-CPU time. */
   threadId?: number;
-  /** Pairs of a slot's start and the amount in it, in any unit. */
+  /** These come in pairs: a slot's start, and the amount in it, in any unit. */
   moments?: number[];
   /** The long waits that ended at this stack. */
   longWaits?: LongWait[];
@@ -48,7 +48,7 @@ export interface Sample extends Stack {
   unnamedFrames?: Int32Array;
   /** Why its innermost frame has no name. */
   unnamed?: UnnamedCause;
-  /** In the kind's unit, and not yet rounded. */
+  /** This is in the kind's unit, and is not yet rounded. */
   weight: number;
   /** Samples, waits or allocations. */
   events: number;

@@ -31,7 +31,7 @@ export function preorder(tree: CallTree, order: SiblingOrder, nodes: Int32Array 
   return ordered;
 }
 
-/** At most `limit` of the nodes with weight, ascending, without the root. No node is chosen without its parent. */
+/** Gives at most `limit` of the nodes with weight, ascending, without the root. No node is chosen without its parent. */
 export function heaviestNodes(totals: Float64Array, limit: number): Int32Array {
   const { length } = totals;
   const threshold = length - 1 > limit ? Math.max(0, valueAtRank(totals, length - 1 - limit)) : 0;

@@ -23,7 +23,10 @@ export function unitOf(kind: TypeName | undefined): Unit {
   return kind ? KINDS[kind].unit : 'samples';
 }
 
-/** With thousands separators. `toLocaleString` would load several megabytes of locale data into the service. */
+/**
+ * Writes a number with thousands separators. `toLocaleString` would load several megabytes of locale data into the
+ * service.
+ */
 export function formatCount(count: number): string {
   const [whole, fraction] = String(Number(Math.abs(count) < 1 ? count.toPrecision(3) : count.toFixed(2))).split('.');
   return whole.replace(/\B(?=(\d{3})+$)/g, ',') + (fraction ? `.${fraction}` : '');

@@ -31,12 +31,12 @@ export class Wakes extends NumberRows {
     return this;
   }
 
-  /** The same waits, after the profile's tree was reshaped. */
+  /** Gives these waits after the profile's tree has been reshaped. */
   moved(placeOf: Places, isWanted?: (row: number) => boolean): Wakes {
     return new Wakes(this.wakers).merge(this, placeOf, isWanted);
   }
 
-  /** The same, after `wakers` was. */
+  /** Gives these waits after the wakers' tree has been reshaped. */
   withWakers(wakers: CallTree, placeOf: Places): Wakes {
     const wakes = new Wakes(wakers, this.processes);
     for (let row = 0; row < this.count; row++)

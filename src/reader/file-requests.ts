@@ -23,7 +23,10 @@ const BYTES_PER_READ = 1 << 20;
 export interface FileTraits {
   buildId?: string;
   htlHash: string;
-  /** The same for copies. A build id is not enough: it leaves out the symbols, and anyone can claim another's. */
+  /**
+   * Copies of a file have the same identity. A build id is not enough: it leaves out the symbols, and anyone can claim
+   * another's.
+   */
   identity: string;
   code: Segment[];
   hasAllSymbols: boolean;
@@ -87,11 +90,11 @@ function readDebugFile(elf: ElfFile, search: DebugSearch & { wantsTable: boolean
 }
 
 export const FILE_REQUESTS = {
-  /** Nothing if it is no program or library at all, but where a JIT compiler keeps its code. */
+  /** Gives nothing if the file is no program or library at all, but where a JIT compiler keeps its code. */
   traits: (file: FileThatRan & { name: string }, [handle]: number[]): FileTraits | undefined =>
     withFileThatRan(file, handle, (source) => (source.size > 0 ? traitsOf(source, file.name) : undefined)),
 
-  /** All three answers at once, for a file so small that asking costs more than reading. Nothing if any fails. */
+  /** Gives all three answers at once, for a file so small that asking costs more than reading. Gives nothing if any fails. */
   whole: (file: FileThatRan & { name: string; wantsTable: boolean }, [handle]: number[]) =>
     withFileThatRan(file, handle, (source) =>
       unlessMalformed(() => {

@@ -11,7 +11,7 @@ import { batchOf, type CodeBatch, forEachFrameAt, oneFrame } from '../profile/co
 import type { FunctionRow } from '../profile/frames.js';
 import { type DebugSearch, type FileThatRan, openTargetFile, placesOf, withFileThatRan } from './opening.js';
 
-/** Of compressed debug information. The service's memory is capped, and a command's is not. */
+/** Compressed debug information may inflate to this much. The service's memory is capped, and a command's is not. */
 const MAX_INFLATED_BYTES = { service: 192 << 20, command: 2 ** 31 };
 
 interface Chains {
@@ -20,7 +20,7 @@ interface Chains {
   problem?: string;
 }
 
-/** For ascending addresses, of a program or of its debug file. Nothing for one that is in no named function. */
+/** Gives the frames at ascending addresses, from a program or its debug file. An address in no named function gets nothing. */
 function chainsAt(file: OpenFile, search: DebugSearch, roots: number[], addresses: number[]): Chains {
   const elf = new ElfFile(file);
   // A debug file's segments have their addresses, but no bytes.
@@ -69,7 +69,10 @@ function chainsAt(file: OpenFile, search: DebugSearch, roots: number[], addresse
 }
 
 export const LINE_REQUESTS = {
-  /** Nothing if the file has no lines at all. A function that has none gets its name alone, and one that is left for later no map. */
+  /**
+   * Gives nothing if the file has no lines at all. A function that has none gets its name alone, and one that is left for
+   * later no map.
+   */
   lines: (
     wanted: FileThatRan & DebugSearch & { functions: NamedRange[] },
     [handle, ...roots]: number[],
@@ -83,7 +86,7 @@ export const LINE_REQUESTS = {
       return found ? batchOf(found.map((code, index) => completed(code, wanted.functions[index]))) : undefined;
     }),
 
-  /** For frames that were stored without their names or their lines. */
+  /** Names the frames that were stored without their names or their lines. */
   chains(wanted: DebugSearch & { addresses: number[] }, [handle, ...roots]: number[]): Chains {
     const file = openTargetFile(handle, {});
     try {

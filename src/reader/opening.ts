@@ -12,11 +12,11 @@ import { CHANNEL } from './channels.js';
 export interface FileThatRan extends FilePlace {
   size: number;
   modifiedNs: bigint;
-  /** For the vDSO, which is in no file. */
+  /** These bytes stand in for the file of the vDSO, which has none. */
   bytes?: Uint8Array;
 }
 
-/** For a request whose last handles are our root folder and, if it is known, the target's. */
+/** Says where to look for debug files. The request's last handles are our root folder and, if it is known, the target's. */
 export interface DebugSearch {
   pathInRoot: string;
   debugDirs: string[];
@@ -57,7 +57,7 @@ export function openTargetFile(handle: number, place: FilePlace): OpenFile {
   return openThroughOpener(handle, place);
 }
 
-/** For a file that may well not be there. */
+/** Opens a file that may well not be there. */
 export function openIfThere(handle: number, place: FilePlace): OpenFile | undefined {
   try {
     return openTargetFile(handle, place);

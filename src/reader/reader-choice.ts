@@ -5,7 +5,7 @@ import type { RequestName } from './requests.js';
 
 /** Another reader is worth its start once the requests under way have taken this long, not counting waits for a CPU. */
 const SLOW_MS = 150;
-/** The same for a request that can wait. */
+/** A request that can wait gets another reader only after this long. */
 const VERY_SLOW_MS = 1000;
 
 export interface Work {
@@ -18,7 +18,7 @@ type Specialty = 'large files' | 'code';
 
 export interface Candidate {
   job?: Work & { spentMs: number };
-  /** Until then, another would be no quicker to answer. */
+  /** Until the reader has started, another would be no quicker to answer. */
   hasStarted?: boolean;
   specialty?: Specialty;
 }
@@ -31,7 +31,7 @@ const isLarge = (work: Work): boolean => work.pace === 'long' && (work.name === 
 export const specialtyOf = (work: Work): Specialty | undefined =>
   isLarge(work) ? 'large files' : work.name === 'code' ? 'code' : undefined;
 
-/** Nothing that these requests read is about to vanish, or else a batch has waited for seconds already. */
+/** A request can wait if nothing that it reads is about to vanish, or if it is a batch that has waited for seconds already. */
 const canWait = (work: Work): boolean =>
   work.pace === 'batch' ||
   work.pace === 'long' ||

@@ -49,7 +49,7 @@ export interface Activity {
 
 const MS_PER_TICK = 10;
 
-/** See proc_pid_stat(5). */
+/** Reads the state and the CPU time that proc_pid_stat(5) describes. */
 function activityOf(child: ChildProcess | undefined): Activity {
   const fields = (child?.pid && readProc(`${child.pid}/stat`)?.split(') ').at(-1)?.split(' ')) || [];
   return { isRunnable: fields[0] === 'R', cpuMs: MS_PER_TICK * (Number(fields[11] ?? 0) + Number(fields[12] ?? 0)) };

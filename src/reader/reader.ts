@@ -19,7 +19,7 @@ import { CHANNEL, STARTED } from './channels.js';
 import { openingsSoFar } from './opening.js';
 import { REQUESTS, type Reply, type Request } from './requests.js';
 
-/** By then a burst of requests is over. */
+/** After this long without a request, a burst of them is over. */
 const TIDY_AFTER_MS = 2000;
 const COLLECT_EVERY_MS = 60_000;
 /** These go through a whole file in long loops, and leave large buffers. */

@@ -70,7 +70,7 @@ export class Readers {
   private checkedAtMs = 0;
   private retiredAtMs = -Infinity;
 
-  /** Of all readers so far, and of those there are now. */
+  /** Gives the CPU time of all readers so far, and the memory of those there are now. */
   get cost(): { cpuMs: number; residentBytes: number } {
     const sum = (key: 'cpuMs' | 'residentBytes') =>
       [...this.readers].reduce((total, { lifetime }) => total + lifetime[key], 0);

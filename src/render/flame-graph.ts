@@ -15,16 +15,16 @@ export function hashOfName(name: string): number {
 export interface FlameGraph {
   unit: Unit;
   names: string[];
-  /** For each name, an index into `FRAME_KINDS`. */
+  /** This holds an index into `FRAME_KINDS` for each name. */
   kinds: number[];
   nameIds: number[];
   depths: number[];
   /** Callees included, also those too light to be listed. */
   totals: number[];
   waits?: number[];
-  /** In a comparison: how much the frame's total grew. */
+  /** In a comparison, this says how much each frame's total grew. */
   changes?: number[];
-  /** False when the lightest frames were left out. */
+  /** This is false when the lightest frames were left out. */
   isWhole: boolean;
 }
 

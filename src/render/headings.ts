@@ -13,7 +13,7 @@ const FLAWS = {
 } as const;
 const MIN_NOTED_SHARE = 0.01;
 
-/** With a rate, by which a short range can be compared with a long one. */
+/** Gives the header's line on scope. It has a rate, by which a short range can be compared with a long one. */
 export function scopeLineOf(summary: Summary): string {
   const { kind, total, measuredMs } = summary;
   const hasRate = kind && !KINDS[kind].isLevel && measuredMs > 0;

@@ -5,7 +5,7 @@ import { type FlameGraph, flameGraphOf } from './flame-graph.js';
 /** Stacks that agree from their leaf up to some caller. */
 interface Group {
   node: number;
-  /** Pairs: the node a stack ends at, and its next caller. */
+  /** These come in pairs: the node that a stack ends at, and its next caller. */
   cursors: number[];
   weight: number;
   waits: number;

@@ -5,7 +5,7 @@ const TRAILER =
   /(\.(cold|part|isra|constprop|lto_priv|abi0)(\.\d+)?|::\{\{?closure[^}]*\}\}?|\.func\d+(\.\d+)*){0,8}( \([^()]{1,512}\)| \S+:\d+(:\d+)?)?(_\[\w{1,3}\])?$/;
 const MAX_BRACKETS = 64;
 
-/** With the same length, and nothing between brackets that could pass for a separator. */
+/** Gives a text of the same length, with nothing between brackets that could pass for a separator. */
 function masked(name: string): string {
   let depth = 0;
   return name.replace(/operator\W+|./gs, (token) => {

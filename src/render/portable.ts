@@ -10,7 +10,10 @@ import { Wakes } from '../profile/wakes.js';
 interface PortableTree {
   /** A function that is only its text is given as that. */
   functions: (FunctionRow | string)[];
-  /** For each node after the root: how far back its parent is, its function, its line, its weight and its events. */
+  /**
+   * Each node after the root has five columns: how far back its parent is, its function, its line, its weight and its
+   * events.
+   */
   columns: number[][];
 }
 

@@ -7,7 +7,7 @@ export function svgHeight(maxDepth: number, { header, row, footer } = SVG_LAYOUT
   return header + (Math.max(maxDepth, 2) + 1) * row + footer;
 }
 
-/** As much of a frame's text as fits in this width. The function's own name is the last to go. */
+/** Gives as much of a frame's text as fits in this width. The function's own name is the last to go. */
 export function fittedLabel(text: string, width: number): string {
   const room = Math.floor((width - 6) / SVG_LAYOUT.characterWidth);
   if (room < 3) return '';

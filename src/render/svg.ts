@@ -22,14 +22,14 @@ export interface SvgDetail {
 }
 
 export const FULL_DETAIL: SvgDetail = { drawnFrames: 10_000, listedFrames: 100_000, hasOwnFrames: true };
-/** For the service, which keeps thousands of SVGs. */
+/** The service draws with less detail, since it keeps thousands of SVGs. */
 export const COMPACT_DETAIL: SvgDetail = { drawnFrames: 1000, listedFrames: 15_000 };
 
 const MIN_FRAME_WIDTH = 0.1;
 const MAX_PLAIN_FRAMES = 2000;
 /** A second view of a larger tree would make drawing it noticeably slower. */
 const MAX_NODES_FOR_OWN_FRAMES = 500_000;
-/** So that they fit in the head. */
+/** These limits make the list of services fit in the SVG's head. */
 const [MAX_SERVICES, MAX_SERVICE_LENGTH] = [5, 60];
 
 /** `alternate` is the same window of another kind, `up` a process's window, and `item` one of a window's processes. */
@@ -188,7 +188,7 @@ export const SVG_HEAD_BYTES = 2048;
 
 export interface SvgFacts extends Span {
   total: number;
-  /** Of a window: weights by service, without idle waits. */
+  /** A window's SVG has these weights by service, without idle waits. */
   busy?: [service: string, weight: number][];
 }
 

@@ -10,14 +10,14 @@ import { type FlameGraph, flameGraphOf } from './flame-graph.js';
 import { invertedGraphOf } from './inverted.js';
 
 const MAX_FRAMES = 50_000;
-/** From each end that a table can be sorted to. */
+/** A view has this many functions from each end that its table can be sorted to. */
 const MAX_ROWS = 2500;
 
-/** All that a page shows of a profile, in a size that does not depend on the profile's. */
+/** Holds all that a page shows of a profile, in a size that does not depend on the profile's. */
 export interface ProfileView {
   summary: Summary;
   graph: FlameGraph;
-  /** Empty in a comparison. */
+  /** This list is empty in a comparison. */
   functions: FunctionWeights[];
   /** `resolution` is the share of the total by which chance may move a heavy function. */
   comparison?: { baseline: Summary; scale: number; changes: FunctionChange[]; resolution: number };
@@ -26,13 +26,16 @@ export interface ProfileView {
 export interface Timeline {
   /** Each value holds from its time to the next. Null is a gap, and the last is always one. */
   timesMs: number[];
-  /** Heaviest first. Values are as `rateOf` gives them. `rank` is among all services, whatever the filter. */
+  /**
+   * The services come heaviest first. Values are as `rateOf` gives them. `rank` is among all services, whatever the
+   * filter.
+   */
   services: { name: string; values: (number | null)[]; rank: number }[];
   /** The values that each label takes under the filter's other labels, heaviest first. */
   choices: Record<LabelName, string[]>;
 }
 
-/** Of a subject that has been shaped. */
+/** Takes a subject that has been shaped. */
 export function viewOf(subject: Profile | Comparison, isInverted = false, own?: string[]): ProfileView {
   const before = isComparison(subject) ? subject.before : undefined;
   const view = {
@@ -66,6 +69,6 @@ export interface Presentation {
   isBare?: boolean;
   /** The subject's comparison in this shape, if it has been made already. */
   comparison?: Comparison;
-  /** For the timeline of a level's page. */
+  /** The totals for the timeline of a level's page. */
   levels?: Totals;
 }

@@ -19,7 +19,7 @@ export interface RuntimeFrame {
 }
 
 export interface RuntimeTarget {
-  /** With addresses as offsets. */
+  /** The process's memory, in which an offset is an address. */
   memory: ByteSource;
   /** Added to an address in the binary, this gives its address in the process. */
   loadBias: number;
@@ -43,7 +43,7 @@ export interface Runtime<Binary = unknown, State = unknown> {
   readonly pools: { frame: string; advice?: string };
   /** `codeReader` wants the process's files. */
   readonly readsFiles?: boolean;
-  /** Called once for every executable file seen, so it must be quick to say no. */
+  /** This is called once for every executable file that is seen, so it must be quick to say no. */
   recognize(elf: ElfFile, fileName: string): Binary | undefined;
   /**
    * Returns nothing while the process is still starting up; it is asked again later, ever more rarely.
@@ -54,23 +54,23 @@ export interface Runtime<Binary = unknown, State = unknown> {
   codeReader?(state: State, memory: ByteSource, files?: TargetFiles): CodeReader;
   /** Instead, for a walker that sends a frame's names itself. Called in the service, with a record of a fixed size. */
   codeOfNames?(names: Buffer): CodeMap;
-  /** For a walker that gives the line itself. */
+  /** A runtime has this if its walker gives the line itself. */
   lineOf?(frame: RuntimeFrame): number;
   /** Whether it is the mark for callers that are missing. */
   isGap?(frame: RuntimeFrame): boolean;
-  /** With its `check`, this tells a frame's code from any other in its process. Called in the service. */
+  /** With its `check`, this tells a frame's code from any other in its process. The service calls it, and not a reader. */
   keyOf(frame: RuntimeFrame): number;
-  /** Where a frame is in its `CodeMap`, or -1 if that is not known. Called in the service. */
+  /** Gives where a frame is in its `CodeMap`, or -1 if that is not known. The service calls it, and not a reader. */
   positionOf(frame: RuntimeFrame): number;
 }
 
-/** `FRAME_GAP` in bpf/runtimes/interleave.h. */
+/** This must match `FRAME_GAP` in bpf/runtimes/interleave.h. */
 export const isInterleavingGap = ({ type }: RuntimeFrame): boolean => type === FRAME_TYPE.first_runtime + 1;
 
 /** A frame's tag has this much room for a check value. */
 export const CHECK_MASK = 2 ** 28 - 1;
 
-/** The same as `mix_check` in bpf/walk.h, over each word of these bytes. The last may be half a word. */
+/** Does as `mix_check` in bpf/walk.h does, over each word of these bytes. The last may be half a word. */
 export function mixCheck(check: number, bytes: Buffer, lowMask = -1): number {
   let mixed = check;
   for (let at = 0; at < bytes.length; at += 8) {
@@ -81,7 +81,7 @@ export function mixCheck(check: number, bytes: Buffer, lowMask = -1): number {
   return mixed;
 }
 
-/** For a walker's layout that is 64-bit numbers, in the order of these keys. */
+/** Encodes a walker's layout as 64-bit numbers, in the order of these keys. */
 export const wordsOf = (fields: Record<string, number>): Uint8Array =>
   new Uint8Array(BigUint64Array.from(Object.values(fields), BigInt).buffer);
 

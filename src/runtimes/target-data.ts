@@ -13,7 +13,10 @@ export function textAt(memory: ByteSource, address: number): string {
 
 const BYTES_PER_READ = 1 << 20;
 
-/** Up to `length` bytes, from the first place in a section that begins with these. For stripped files. */
+/**
+ * Gives up to `length` bytes from the first place in a section that begins with `start`. That works in a stripped file
+ * too.
+ */
 export function findInData(elf: ElfFile, start: Buffer, length: number, section = '.rodata'): Buffer | undefined {
   const { address = 0, size = 0 } = elf.section(section) ?? {};
   for (let at = 0; at < size; at += BYTES_PER_READ) {

@@ -23,7 +23,7 @@ export const spaceOf = ({ bsize, blocks, bavail }: StatsFs) => ({
 
 let bytesCounted = 0;
 
-/** All that this process has written, but for uploads. Replaced files count again, so it errs on the high side. */
+/** Counts all that this process has written, but for uploads. Replaced files count again, so it errs on the high side. */
 export const storedBytes = (): number => bytesCounted;
 
 /** Appends, or leaves the file as it was. Given a size to expect, it returns false unless the file has that. */

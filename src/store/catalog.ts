@@ -27,7 +27,7 @@ import { NewerFormatError } from './records.js';
 import { RollUpFile, type WindowSpan } from './roll-up-file.js';
 import { readWindow } from './window-reader.js';
 
-/** Something on disk that holds the stacks of one or more windows. */
+/** A piece is a file on disk that holds the stacks of one or more windows. */
 export interface Piece {
   path: string;
   tier: 'day' | 'hour' | 'window' | 'open window';
@@ -131,7 +131,7 @@ export class Catalog {
     });
   }
 
-  /** Like `exactCover`, but a window whose own file is gone brings in the whole of its smallest roll-up. */
+  /** Does as `exactCover`, but a window whose own file is gone brings in the whole of its smallest roll-up. */
   cover(wanted: WindowSpan[], prefer?: 'roll-ups' | 'detail'): Piece[] {
     const exact = this.exactCover(wanted, prefer);
     const missing = new Set(wanted.map(({ id }) => id));

@@ -30,7 +30,7 @@ const bytesOf = ({ aggregations }: DecodedLog): number =>
 export class DecodedLogs {
   private frames = new FrameTable();
   private readonly logs = new LRUCache<string, DecodedLog>({ maxSize: MAX_BYTES, sizeCalculation: bytesOf });
-  /** For each table that a query has summed into: its id of each of our functions. */
+  /** For each table that a query has summed into, this holds its id of each of our functions. */
   private adopted = new WeakMap<FrameTable, Int32Array>();
 
   /** Takes all the records of a log. One that has grown or changed since is decoded again. */

@@ -22,7 +22,7 @@ import { totalsIn } from './timeline.js';
 
 /** A shorter range is judged against the time before it too. */
 const MIN_CONTEXT_MS = 30 * 60_000;
-/** In a longer range, roll-ups stand in for the windows that have no charges stored. */
+/** In a longer range than this, roll-ups stand in for the windows that have no charges stored. */
 const MAX_DECODED_MS = 25 * HOUR_MS;
 const MAX_FINDINGS = 25;
 /** A finding's line and waker come from this much of it. */
@@ -129,7 +129,7 @@ async function growthsOf(catalog: Catalog, context: Span, { filter, own, names }
   return candidates;
 }
 
-/** For a finding that comes from events: the function in which its service, or its process, ran most. */
+/** Adds to a finding that comes from events the function in which its service, or its process, ran most. */
 async function withFunction(
   flameDir: string,
   candidate: Candidate,

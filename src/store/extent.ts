@@ -21,8 +21,8 @@ export async function storedKinds(flameDir: string): Promise<KindName[]> {
 export const MAX_AHEAD_MS = 60_000;
 
 /**
- * From the oldest window of a kind to the newest, reading only the days at each end. Windows that are dated in the
- * future count only if there are no others.
+ * Gives the span from a kind's oldest window to its newest, and reads only the days at each end. Windows that are dated in
+ * the future count only if there are no others.
  */
 export async function storedSpan(flameDir: string, kind: KindName, nowMs = Date.now()): Promise<Span | undefined> {
   return (await spanUntil(flameDir, kind, nowMs + MAX_AHEAD_MS)) ?? spanUntil(flameDir, kind, Infinity);

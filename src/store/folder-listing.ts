@@ -4,7 +4,10 @@ import { join } from 'node:path';
 import { codeOf } from '../base/errors.js';
 import { DATE_NAME } from './layout.js';
 
-/** Nothing where there is no file to be reached. Unlike `existsSync`, it cannot stall the service on a disk that hangs. */
+/**
+ * Gives nothing where there is no file to be reached. Unlike `existsSync`, it cannot stall the service on a disk that
+ * hangs.
+ */
 export function statIfThere(path: string): Promise<Stats | undefined> {
   return stat(path).catch(() => undefined);
 }

@@ -38,7 +38,7 @@ export function endOfPeriod(period: string): number {
 export const windowsFolder = (flameDir: string, kind: KindName): string => join(flameDir, kind);
 export const rollUpsFolder = (flameDir: string, kind: KindName): string => join(flameDir, 'rollups', kind);
 
-/** Without an ending. */
+/** Gives the path without an ending. */
 export function windowPath(flameDir: string, kind: KindName, id: string): string {
   return join(windowsFolder(flameDir, kind), dayOf(id), id);
 }

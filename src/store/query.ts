@@ -15,11 +15,11 @@ import type { WindowSpan } from './roll-up-file.js';
 
 /** A tree of this many frames takes about 50 MB. */
 const QUERY_LIMITS: SizeLimits = { frames: 2_000_000, processes: 50_000 };
-/** Of the table that pieces share while they are read one by one. */
+/** The table that pieces share while they are read one by one is replaced once it has this many frames. */
 const MAX_SHARED_FRAMES = 100_000;
 const WAKERS_AHEAD_MS = 10 * 60_000;
 
-/** Of the windows whose times or wakers are read without being asked for. */
+/** Times and wakers that were not asked for are read only from windows that cover no more than this. */
 const MAX_OPTIONAL_MS = 2 * 3600_000;
 
 /** Names frames from debug files. */
@@ -142,7 +142,7 @@ async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: De
   return { slices, slicedIds: new Set(slices.map(({ id }) => id)), hasCoarseEdges };
 }
 
-/** For a level: of each window that reaches out of the range, the snapshots that are in it. */
+/** For a level, this gives the snapshots that are in the range, from each window that reaches out of it. */
 async function snapshotsAtEdges(catalog: Catalog, range: Span, detail: Detail): ReturnType<typeof edgesOf> {
   const spans: WindowSpan[] = [];
   const slicedIds = new Set<string>();

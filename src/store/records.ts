@@ -69,7 +69,7 @@ const events = v.object({
   ),
 });
 
-/** All of a profile but its tree. */
+/** These fields are all of a profile but its tree. */
 const facts = {
   kind: v.picklist(KIND_NAMES),
   host: v.string(),
@@ -110,7 +110,7 @@ export const PART = v.object({
   trailer: v.string(),
   /** The number of waits of each line, for the kinds that count them. */
   waits: v.optional(amounts),
-  /** See stored-charges.ts. */
+  /** stored-charges.ts has the form of these. */
   charges: v.optional(v.string()),
 });
 export type PartRecord = v.InferOutput<typeof PART>;

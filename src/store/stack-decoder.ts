@@ -13,7 +13,7 @@ import { Wakes } from '../profile/wakes.js';
 import { COLUMNS, type Columns, NODE, REFERENCE, STEP } from './stack-columns.js';
 
 const MAX_ROWS = 32e6;
-/** The year 9999. */
+/** No later time than the end of the year 9999 is accepted. */
 const MAX_TIME_MS = 253402300799999;
 const MAX_BODY_BYTES = 256 << 20;
 
@@ -212,7 +212,7 @@ class DecodedTree {
     return this.table.internDetail(details.view, details.skip(length), length);
   }
 
-  /** Gives its number. */
+  /** Reads a new function, and gives its number in the file. */
   private readFunction(from: Columns<ByteCursor>, callerOrigin: DecodedOrigin): number {
     const { table, origins } = this;
     const reference = from.origins.uleb();
@@ -251,7 +251,7 @@ class DecodedTree {
   }
 }
 
-/** With where its last function's text is. */
+/** An origin's id, and where the text of its last function is. */
 interface DecodedOrigin {
   id: number;
   textStart: number;

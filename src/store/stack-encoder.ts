@@ -21,18 +21,18 @@ function writeSplit(lows: ByteWriter, highs: ByteWriter, number: number, firstHi
 export class StackEncoder {
   private readonly out = Object.fromEntries(COLUMNS.map((name) => [name, new ByteWriter()])) as Columns<ByteWriter>;
   private writtenNodes = 1;
-  /** By the ids in the tree's table: each frame's number in the file, and each function's. */
+  /** These hold each frame's number in the file, and each function's, by the ids in the tree's table. */
   private frameNumbers = new Int32Array(0);
   private functionNumbers = new Int32Array(0);
-  /** By a frame's number: how many callees it has had, and the function of the last. */
+  /** These hold how many callees a frame has had, and the function of the last, by the frame's number. */
   private readonly calleeCounts = new IntList();
   private readonly lastCallees = new IntList();
-  /** By a function's number: its last line, and its last address. */
+  /** These hold a function's last line and its last address, by its number. */
   private readonly lastLines = [0];
   private readonly lastAddresses = [0];
-  /** From a frame's number and a callee's id to the callee's rank. */
+  /** This maps a frame's number and a callee's id to the callee's rank. */
   private readonly callees = new KeyTable(2, 3);
-  /** From an origin's id to the text of its last function. A row's id is the origin's number. */
+  /** This maps an origin's id to the text of its last function. A row's id is the origin's number. */
   private readonly origins = new KeyTable(1, 2);
   private readonly referredNodes = new KeyTable(1);
   private readonly threads = new KeyTable(1);
@@ -193,7 +193,7 @@ export class StackEncoder {
     }
   }
 
-  /** Their times are kept to the microsecond. */
+  /** Writes the long waits, with their times to the microsecond. */
   private writeWaits(wakes: Wakes): void {
     const { out } = this;
     for (let row = 0, lastUs = 0; row < wakes.count; row++) {

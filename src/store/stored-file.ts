@@ -3,7 +3,7 @@ import { gunzipSync } from 'node:zlib';
 import { FormatError } from '../base/errors.js';
 import { withFile } from '../base/spawn-gate.js';
 
-/** For one file, and for what `gunzipStored` makes of it. */
+/** This limits one file, and also what `gunzipStored` makes of it. */
 const MAX_STORED_BYTES = 256 * 2 ** 20;
 /** Links are not followed, and a FIFO is not waited for. */
 const FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
@@ -16,8 +16,8 @@ function bufferFor(stats: Stats, offset: number, length = stats.size): Buffer {
 }
 
 /**
- * All of a regular file, or the part of it that exists within a range. A query reads hundreds, and would spend longer
- * on waking other threads than on reading, so this blocks.
+ * Reads all of a regular file, or the part of it that exists within a range. A query reads hundreds, and would spend
+ * longer on waking other threads than on reading, so this blocks.
  */
 export function readStored(path: string, offset = 0, length?: number): Buffer {
   const fd = openSync(path, FLAGS);
@@ -29,7 +29,7 @@ export function readStored(path: string, offset = 0, length?: number): Buffer {
   }
 }
 
-/** All of a regular file, or its start, for the service, which must not wait for the disk. */
+/** Reads all of a regular file, or its start. This is for the service, which must not wait for the disk. */
 export function readStoredAsync(path: string, length?: number): Promise<Buffer> {
   return withFile(path, FLAGS, async (file) => {
     const { buffer, bytesRead } = await file.read(bufferFor(await file.stat(), 0, length));

@@ -7,12 +7,12 @@ import { HOUR_MS } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
 import { Catalog } from './catalog.js';
 
-/** Up to here, windows' own totals are read, which have a point for each aggregation. */
+/** A range of up to this length is drawn from windows' own totals, which have a point for each aggregation. */
 const MAX_DETAILED_MS = 6 * HOUR_MS;
 
 const MAX_SAVED_POINTS = 700;
 
-/** For a saved page of a level, which holds only its last snapshot: the totals of those before, under the same filter. */
+/** A saved page of a level holds only its last snapshot. This gives it the totals of those before, under the same filter. */
 export async function levelsOf(
   flameDir: string,
   { profile, before }: Subject,

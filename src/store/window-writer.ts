@@ -61,7 +61,7 @@ export class WindowWriter {
     }
   }
 
-  /** All that was added, with one frame for each text. No more may be added once this has been asked for. */
+  /** Gives all that was added, with one frame for each text. No more may be added once this has been asked for. */
   get profile(): CapturedProfile {
     if (!this.flat) {
       this.encoder = undefined;
@@ -79,7 +79,7 @@ export class WindowWriter {
     this.pieces.push(encodeRecord(aggregation, totals, this.encoder));
   }
 
-  /** For an aggregation that is in the log already. Such a window is only to be closed. */
+  /** Adds an aggregation that is in the log already. Such a window is only to be closed. */
   addStored(aggregation: Aggregation, totals: Totals): void {
     this.aggregations.push(aggregation);
     this.totals.add(totals);
@@ -136,7 +136,7 @@ export class WindowWriter {
     return aggregations.every(isKnown) ? encodeCharges(CHARGER.chargesIn(aggregations)) : undefined;
   }
 
-  /** Follows `writeFolded`. The description is what marks a window as closed. */
+  /** This must follow `writeFolded`. The description is what marks a window as closed. */
   async close(): Promise<void> {
     await writeAtomically(this.path + DESCRIPTION, `${JSON.stringify(this.description)}\n`);
   }

@@ -2,7 +2,7 @@
 
 /** Until a process of the service's is this old, the probes announce each piece of its runtime's code at once. */
 export const YOUNG_SECONDS = 20;
-/** After that, new code is found when the ring of samples is read. */
+/** In an older process, new code is found when the ring of samples is read, and waits for a time within these bounds. */
 const WAIT_MS = { least: 500, most: 5000 };
 /** New code waits for no more than this share of its process's age. */
 const MAX_WAIT_SHARE = 1 / 40;

@@ -41,7 +41,7 @@ export class CodeCache {
     return this.keepMade(key, check, from.bytesAt(offset), (code) => code.copy(from, offset));
   }
 
-  /** The same for a function that has no lines. */
+  /** Keeps a function that has no lines. Returns false if the budget has no room. */
   keepRow(key: number, check: number, row: FunctionRow): boolean {
     return this.keepMade(key, check, 256, (code) => code.add(oneFrame(row)));
   }

@@ -24,11 +24,11 @@ export class CodeFile {
   /** Changes whenever what was known of its names no longer holds. No two files have the same. */
   version = nextVersion();
   traits?: FileTraits;
-  /** Not a program or library at all, but where a JIT compiler keeps its code. */
+  /** The file is no program or library at all, but where a JIT compiler keeps its code. */
   isGenerated = false;
   symbols?: FileSymbols;
   hasDebugFile = false;
-  /** Until it is known to have none. */
+  /** This is true until the file is known to have no lines. */
   mayHaveLines = true;
   /** Where it was last found. A recording keeps hold of it, since its program may delete it. */
   origin?: { facts: FileFacts; path: string; rights?: Rights; kept?: CaughtFile };
@@ -36,7 +36,10 @@ export class CodeFile {
   label: string;
   /** Why it has no `symbols`. */
   cause: UnnamedCause = 'not_read_yet';
-  /** Set while it is being read: until its traits are known, and until all is. */
+  /**
+   * This is set while the file is being read. The first part is over once its traits are known, and the second once all
+   * is.
+   */
   reading?: { identified: Pending; pending: Pending };
   /** Reads that have failed in a row, and when the last did. */
   failures = 0;
@@ -60,7 +63,7 @@ export class CodeFile {
     return this.usedInDrain < this.clock.drain - 1 && !this.reading;
   }
 
-  /** For its table or its symbols. */
+  /** Gives a holding by which the file's table or its symbols are charged to the budget. */
   holding(evict: () => void): Holding {
     const file = this;
     return {

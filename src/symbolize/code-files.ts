@@ -107,7 +107,7 @@ export class CodeFiles {
     }
   }
 
-  /** Nothing if the file has been let go, or if several that differ have this path and build id. */
+  /** Gives nothing if the file has been let go, or if several that differ have this path and build id. */
   htlHashOf(path: string, buildId?: string): string | undefined {
     const hashes = new Set<string>();
     for (const { origin, traits } of this.all.keys())
@@ -122,7 +122,7 @@ export class CodeFiles {
     else this.tables.withdrawId(id);
   }
 
-  /** Called after each drain, which has noted the files that it used. `swaps` is how many there have been by now. */
+  /** This is called after each drain, which has noted the files that it used. `swaps` is how many there have been by now. */
   sweep(drain: number, swaps: number): void {
     for (const [file, lastDrain] of this.retiring) if (lastDrain <= drain) this.forget(file);
     this.clock.drain = drain + 1;

@@ -12,7 +12,7 @@ import type { MappedFile } from './mapped-files.js';
 
 const MAX_RANGES_PER_REQUEST = 1024;
 const MAX_PROCESSES_TRIED = 3;
-/** After these, another way to the file may do better. */
+/** After these failures, another way to the file may do better. */
 const PASSING: UnnamedCause[] = ['process_gone', 'file_changed', 'open_files', 'no_access', 'not_read_yet'];
 
 /** Finds a file again, by way of processes that have run it. */
@@ -20,7 +20,7 @@ export type Finder = (file: CodeFile, processes: Process[]) => AsyncIterable<Map
 
 /** Reads the lines and inlined functions of those functions of one file that a drain has met without them. */
 export class LineRequests {
-  /** By the function's start. */
+  /** The functions whose lines are wanted, by their start. */
   private wanted = new Map<number, NamedRange>();
   private readonly processes = new Set<Process>();
   private underWay?: Promise<void>;
@@ -42,7 +42,7 @@ export class LineRequests {
   }
 
   /**
-   * Never rejects, and calls `onStall` if it may never end. While an earlier drain's read is under way, it leaves the
+   * This never rejects, and calls `onStall` if it may never end. While an earlier drain's read is under way, it leaves the
    * functions to a later drain, unless they will not be met again.
    */
   async readWanted(find: Finder, onStall: () => void, isLastChance: boolean): Promise<void> {
@@ -103,7 +103,7 @@ const MAX_PROVISIONAL_MS = 300_000;
 export class LineSchedule {
   private allReadAtMs = -Infinity;
 
-  /** Takes the share of the weight that lacks each file's lines. Nothing if they can all wait. */
+  /** Takes the share of the weight that lacks each file's lines. Gives nothing if they can all wait. */
   choose<File>(nowMs: number, shares: Map<File, number>): ((file: File) => boolean) | undefined {
     if (nowMs - this.allReadAtMs > MAX_PROVISIONAL_MS) {
       this.allReadAtMs = nowMs;

@@ -52,7 +52,7 @@ export class FileReading {
     return this.whole?.traits ?? this.access.readers.ask('traits', file, this.asker);
   }
 
-  /** Nothing if its unwind data is missing or unusable. */
+  /** Gives nothing if the file's unwind data is missing or unusable. */
   async table(traits: FileTraits): Promise<EncodedTable | undefined> {
     if (this.whole?.table) return this.whole.table;
     return this.cached('table', traits).catch((error: unknown) => {

@@ -12,7 +12,7 @@ interface Entry {
   state: number;
   holding: Holding;
   table?: PlacedTable;
-  /** For a table that found no space. */
+  /** This is set for a table that found no space. */
   wantedBlocks?: number;
 }
 
@@ -76,7 +76,10 @@ export class FileTables {
     return table !== undefined;
   }
 
-  /** Under each of its ids. `wantsNotice` has the walker announce it again, without losing the table meanwhile. */
+  /**
+   * Tells the walker of a file, under each of its ids. `wantsNotice` has the walker announce it again, without losing the
+   * table meanwhile.
+   */
   publish(file: CodeFile, { wantsNotice = false } = {}): void {
     const { table, state = FILE_STATE.pending } = this.entries.get(file) ?? {};
     const record = Buffer.alloc(CODE_FILE.bytes);

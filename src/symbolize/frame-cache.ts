@@ -10,9 +10,9 @@ import type { Process } from '../targets/process-table.js';
 // Maps the frames that the walker records to the ids of the frames that they stand for.
 
 /**
- * The columns. The first four are a `struct frame`. `scope` is the process for a frame that means nothing in another.
- * `run` is a frame's id, or less than 0 for a list of them. `version` is that of a file's names when they were looked up.
- * `lastSampler` stands for the side and the process whose sample last had the frame.
+ * These are the columns of an entry. The first four are a `struct frame`. `scope` is the process for a frame that means
+ * nothing in another. `run` is a frame's id, or less than 0 for a list of them. `version` is that of a file's names when
+ * they were looked up. `lastSampler` stands for the side and the process whose sample last had the frame.
  */
 export const RAW = {
   whereLow: 0,

@@ -56,7 +56,7 @@ function forEachLine(path: string, visit: (block: Buffer, start: number, end: nu
   }
 }
 
-/** At most seven digits, so that the value stays a small integer. */
+/** Reads at most seven digits, so that the value stays a small integer. */
 function hexAt(block: Buffer, start: number, digits: number): number {
   let value = 0;
   for (let at = start; at < start + digits; at++) value = (value << 4) | ((block[at] & 15) + (block[at] >> 6) * 9);

@@ -17,7 +17,7 @@ export interface MappedFile {
   name: string;
   account: Account;
   debugDirs: string[];
-  /** Those of the process that runs it, by which the files that it names are opened. */
+  /** The rights of the process that runs the file. The files that it names are opened with them. */
   rights?: Rights;
   /** Its contents, where it is no file. */
   bytes?: Uint8Array;
@@ -26,7 +26,7 @@ export interface MappedFile {
   isBorrowed?: boolean;
 }
 
-/** For what is no target's. */
+/** This account holds what is no target's. */
 export const OURSELVES: Account & Owner = { id: 0, uid: 0 };
 
 export function fileThatRan({ facts, bytes, rights }: MappedFile, caught: CaughtFile | undefined): FileThatRan {
@@ -51,7 +51,7 @@ export function mappedFileInProcess(
   };
 }
 
-/** For the files of a command that the user has asked us to run. */
+/** Gives a file of a command that the user has asked us to run. */
 export function mappedFileAtPath(
   handles: Handles,
   kernel: SharedMaps,

@@ -1,4 +1,4 @@
-/** Something held for a target, that can be let go of and read again. */
+/** A holding is memory that is kept for a target, and that can be let go of and read again. */
 export interface Holding {
   readonly uid: number;
   /** The process that it is charged to. For a file, that is the first to run it. */
@@ -6,7 +6,7 @@ export interface Holding {
   /** It was not needed for the last drain, nor since. */
   readonly isIdle: boolean;
   readonly usedAtMs: number;
-  /** Called once its bytes no longer count. */
+  /** This is called once the holding's bytes no longer count. */
   evict(): void;
 }
 

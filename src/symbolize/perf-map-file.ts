@@ -24,7 +24,7 @@ export class PerfMapFile {
   /** That of the lookup under way, which may wait long for a reader while `file` is replaced. */
   private lent?: Handle;
   private isOnTmpfs = false;
-  /** For the drain under way. */
+  /** These hold only for the drain under way. */
   private frames = new Map<number, FunctionRow | UnnamedCause>();
   private mayExist?: boolean;
   private readonly lookups = new Batches<number, number>((addresses, onStall) => this.lookUp(addresses, onStall));

@@ -13,7 +13,7 @@ import type { ProcessCode } from './process-code.js';
 
 /** Reads files before any sample has been in them, so that the first is whole. */
 export class Preloader {
-  /** For a program that is not a process yet. */
+  /** These folders serve a program that is not a process yet. */
   debugDirs: string[] = [];
 
   constructor(
@@ -46,7 +46,7 @@ export class Preloader {
     await pending.over;
   }
 
-  /** With a thread that is alive. */
+  /** Gives a process's mappings and files, along with a thread of it that is alive. */
   async mappedFilesIn(
     process: Process,
     onStall?: () => void,

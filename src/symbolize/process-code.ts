@@ -27,7 +27,7 @@ const LIKELY_RUNTIME = /\/lib(jvm|coreclr)\.so$|\/(lib)?(python|node|ruby|php)[^
 const ANNOUNCING_SECONDS = 1800;
 
 interface Inspected {
-  /** Set while it is being inspected. */
+  /** This is set while the process is being inspected. */
   pending?: Pending;
   perfMap?: PerfMapFile;
   code?: RuntimeCode;
@@ -64,13 +64,13 @@ export class ProcessCode {
     this.layouts = kernel.map('runtimes');
   }
 
-  /** Nothing for a mapping that is no file's, or is gone. */
+  /** Gives nothing for a mapping that is no file's, or is gone. */
   mappedFileOf(process: Process, tid: number, { start, end, path }: Mapping): MappedFile | undefined {
     const facts = path.startsWith('/') ? this.kernel.factsAt(process.hostPid, start) : undefined;
     return facts && mappedFileInProcess(this.access.handles, process, facts, basename(path), { tid, start, end });
   }
 
-  /** For a process that runs generated code, or a runtime's file. Resolves when that is done, or has stalled. */
+  /** Inspects a process that runs generated code, or a runtime's file. Resolves when that is done, or has stalled. */
   inspect(process: Process, tid: number = process.pid): Promise<void> {
     const state = this.inspected.get(process) ?? { cause: 'generated_code' };
     if (state.pending || process.isExcluded) return state.pending?.over ?? Promise.resolve();

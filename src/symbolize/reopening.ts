@@ -6,7 +6,10 @@ import type { Process, ProcessTable } from '../targets/process-table.js';
 import type { Finder } from './file-lines.js';
 import type { ProcessCode } from './process-code.js';
 
-/** By a mapping, and then by the path that it had. What is opened is checked to be the same file. */
+/**
+ * Gives a function that finds a file again by a mapping, and then by the path that it had. What is opened is checked to be
+ * the same file.
+ */
 export function mappedFileFinder(
   handles: Handles,
   processes: ProcessTable,

@@ -82,7 +82,7 @@ export class Symbolizer {
     if (!isValid) this.resolve([entry, process], false);
   }
 
-  /** For an entry of a stack that was taken in an earlier drain, which is looked up again only if it may gain by that. */
+  /** Takes an entry of a stack from an earlier drain, and looks it up again only if it may gain by that. */
   needAgain(entry: number, process: Process | undefined): void {
     const state = this.cache.stateOf(entry);
     if (!(state & STATE.mayChange)) return;
@@ -130,8 +130,8 @@ export class Symbolizer {
   }
 
   /**
-   * Called between windows. It lets go of what the last two have not met, by copying the rest to a new cache and a new
-   * table of frames. `renumber` is then to copy every entry that is still held elsewhere.
+   * This is called between windows. It lets go of what the last two have not met, by copying the rest to a new cache and a
+   * new table of frames. `renumber` is then to copy every entry that is still held elsewhere.
    */
   sweep(renumber: (copy: (entry: number) => number) => void): void {
     const old = this.cache;

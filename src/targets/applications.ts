@@ -13,7 +13,7 @@ export interface Verdict {
   service?: string;
 }
 
-/** The `application` list. An entry matches when all its matchers do. */
+/** Holds the `application` list. An entry matches when all its matchers do. */
 export class Applications {
   readonly needsCmdline: boolean;
   private readonly entries;

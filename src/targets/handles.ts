@@ -29,7 +29,7 @@ type Pace = 'bulk';
 /** The process on whose behalf something is done. */
 export interface Owner {
   readonly uid: number;
-  /** Made on first use. */
+  /** This is made on first use. */
   calls?: LimitFunction;
 }
 
@@ -41,7 +41,7 @@ export class Handle {
     private readonly onClose?: () => void,
   ) {}
 
-  /** In its process's root. */
+  /** Gives the file's path in its process's root. */
   get path(): string {
     return readlinkSync(`/proc/self/fd/${this.fd}`).replace(/ \(deleted\)$/, '');
   }
@@ -125,7 +125,7 @@ export class Handles {
     return () => add(-count);
   }
 
-  /** For any other call that takes a target's locks. */
+  /** Runs any other call that takes a target's locks. */
   async call<T>(owner: Owner, work: () => Promise<T>, onStall?: () => void, pace?: Pace): Promise<T> {
     const user = this.userOf(owner.uid);
     user.waiting++;

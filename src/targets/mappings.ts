@@ -26,7 +26,10 @@ export function codeMappingsIn(maps: string): Mapping[] {
   }));
 }
 
-/** With a thread that still has the process's memory: the main one may have exited before the others. */
+/**
+ * Reads the mappings through a thread that still has the process's memory, since the main one may have exited before the
+ * others.
+ */
 export async function readMappings(
   handles: Handles,
   process: Owner & { pid: number },

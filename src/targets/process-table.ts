@@ -48,7 +48,7 @@ let processesMet = 0;
 export class Process implements SampledProcess, Owner {
   /** Tells it from other processes in 30 bits, and is never 0. */
   readonly serial = (processesMet++ % 2 ** 30) + 1;
-  /** In the outermost PID namespace; 0 if its notice never came. */
+  /** The pid in the outermost PID namespace. It is 0 if the process's notice never came. */
   hostPid = 0;
   uid = 0;
   comm = UNKNOWN_COMM;
@@ -56,7 +56,7 @@ export class Process implements SampledProcess, Owner {
   place: Place = {};
   /** Its command line, where its service's name or the settings need that. */
   words?: string[];
-  /** Set while the command line is being read, until when the verdict may be wrong. */
+  /** This is set while the command line is being read. Until then the verdict may be wrong. */
   describing?: Promise<void>;
   verdict = UNJUDGED;
   isReplacedByExec = false;
@@ -78,7 +78,7 @@ export class Process implements SampledProcess, Owner {
     return this.key.readUInt32LE(PROCESS_KEY.pid);
   }
 
-  /** Since the boot. */
+  /** Gives the process's start, counted from the boot. */
   get startedNs(): number {
     return readU64(this.key, PROCESS_KEY.start_ns);
   }
@@ -113,7 +113,7 @@ export class ProcessTable {
   private readonly byId = new Map<number, Process>();
   private readonly byHostPid = new Map<number, Process>();
   private readonly describing = new Set<Promise<void>>();
-  /** Those that the probes have been told to pass over. */
+  /** The probes have been told to pass these processes over. */
   private readonly passedOver = new Set<Process>();
   private readonly records: BpfMap;
   private readonly excluded: BpfMap;
@@ -206,7 +206,7 @@ export class ProcessTable {
   }
 
   private add(bytes: Buffer, at: number): Process {
-    // Not from the shared pool, of which one long-lived process would pin a whole slab.
+    // The key is not taken from the shared pool, of which one long-lived process would pin a whole slab.
     const process = new Process(
       idAt(bytes, at),
       Buffer.alloc(PROCESS_KEY.bytes, bytes.subarray(at, at + PROCESS_KEY.bytes)),

@@ -32,7 +32,10 @@ function subjectsOf(program: string, words: string[]): string[] {
   return unit ? [unit] : sources.map(shortPath);
 }
 
-/** Such as `rustc serde`, `cc1 src/cart.c` or `ld`. It is empty where the program has rewritten its command line. */
+/**
+ * Shortens a command line to such as `rustc serde`, `cc1 src/cart.c` or `ld`. It is empty where the program has rewritten
+ * its command line.
+ */
 export function shortCommand([program = '', ...words]: string[]): string {
   if (/\s/.test(program)) return '';
   const subjects = subjectsOf(program, words.filter(Boolean));

@@ -19,7 +19,7 @@ import { type Answers, DEFAULT_LAST } from './api.js';
 import type { Query } from './query.js';
 import { fineTotalsOf, stepFor, timelineOf } from './timeline.js';
 
-/** Up to here the timeline comes from the samples' own times, which takes reading their stacks. */
+/** A timeline of up to this length comes from the samples' own times, which takes reading their stacks. */
 const MAX_FINE_MS = 20 * 60_000;
 
 /** Its methods put their warnings in the query. */
@@ -28,9 +28,9 @@ export interface Source {
   fixed?: Pick<Subject, 'before' | 'byShare'>;
   kinds(): Promise<TypeName[]>;
   spanOf(kind: TypeName): Promise<Span | undefined>;
-  /** Nothing if there are only the profiles themselves. */
+  /** Gives nothing if there are only the profiles themselves. */
   totalsIn(kind: TypeName, range: Span): Promise<Totals | undefined>;
-  /** With their times, where those are kept and the range is short enough. */
+  /** Gives the profiles with their times, where those are kept and the range is short enough. */
   piecesIn(kind: TypeName, range: Span): AsyncIterable<Profile>;
   read(kind: TypeName, range: Span | undefined, filter: Filter, detail: Detail): Promise<Profile>;
 }

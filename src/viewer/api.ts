@@ -25,12 +25,12 @@ export type Parameter =
   | ('inverted' | 'format' | 'zone' | 'search' | 'function');
 
 export const DEFAULT_LAST = '1h';
-/** Of a timeline whose search is drawn from windows rather than roll-ups, and whose findings are looked for. */
+/** On a timeline of up to this length, a search is drawn from windows rather than roll-ups, and findings are looked for. */
 export const MAX_DETAILED_MS = 3 * 3600_000;
-/** Of each list about one function. An answer has one more where there were more. */
+/** Each list about one function shows this many rows. An answer has one more where there were more. */
 export const MAX_FUNCTION_ROWS = 50;
 
-/** The weight in each step of time. Null was not measured. */
+/** The weight in each step of time. A step that was not measured is null. */
 export interface HeatMap {
   fromMs: number;
   stepMs: number;
@@ -48,7 +48,7 @@ export interface Answers {
   timeline: {
     kinds: TypeName[];
     kind: TypeName;
-    /** Absent when nothing of the kind is stored. */
+    /** These are absent when nothing of the kind is stored. */
     ranges?: { shown: Span; selected: Span; baseline?: Span; atMs: number };
     timeline: Timeline;
     /** Whether it comes from the samples' own times, and so heeds a pid. */

@@ -84,7 +84,7 @@ async function wakersOf(
   };
 }
 
-/** All that a page says of one chosen function. */
+/** Gives all that a page says of one chosen function. */
 export async function functionAnswer(source: Source, query: Query): Promise<Answers['function']> {
   const [kind, shape, name = ''] = [query.kind(), query.shape(), query.get('function')];
   const { countsWaits } = KINDS[kind];

@@ -10,7 +10,7 @@ export class QueryQueue {
   private readonly process = new SideProcess<QueryRequest, QueryResponse>('dist/jobs/queries.js', {
     timeoutMs: TIMEOUT_MS,
     niceness: 5,
-    // Else the names that a query keeps set off a full collection while it runs.
+    // Without this, the names that a query keeps set off a full collection while it runs.
     nodeFlags: ['--initial-old-space-size=128'],
   });
   private readonly inTurn = pLimit(1);

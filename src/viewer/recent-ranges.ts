@@ -16,7 +16,7 @@ export class RecentRanges {
     sizeCalculation: ({ tree }) => tree.size,
   });
 
-  /** For a selection that wants neither times nor wakers, nor the lines of only some functions. */
+  /** Takes a selection that wants neither times nor wakers, nor the lines of only some functions. */
   async query(flameDir: string, selection: Selection): Promise<Answer> {
     const { kind, range, filter, detail, names } = selection;
     const key = JSON.stringify([flameDir, kind, range, detail?.places === true, names?.wantsAllLines]);

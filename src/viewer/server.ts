@@ -27,7 +27,7 @@ const HEADERS = {
   'Cache-Control': 'no-store',
 };
 
-/** All that is ever served: no part of a request becomes the path of a file. */
+/** These are all the files that are ever served. No part of a request becomes the path of a file. */
 const ASSETS = new Map<string, [type: string, read: () => string]>([
   ['/', ['text/html', () => fillTemplate('viewer/viewer.html.template', pageParts())]],
   ['/viewer.js', ['text/javascript', () => packageText('dist/pages/viewer.js')]],

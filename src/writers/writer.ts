@@ -8,14 +8,14 @@ import type { Commit } from './commit.js';
 export interface Writer {
   /** Its label in the metrics. A reload replaces it with the new writer of the same name. */
   readonly name: string;
-  /** Completes "cannot …". */
+  /** These words complete the message "cannot …". */
   readonly job: string;
   /** No other instance may write to these. */
   readonly folders: string[];
   /** Where its output goes, for the service's status. */
   readonly destination?: string;
 
-  /** Called at a reload, before `previous` is closed and this is opened. */
+  /** This is called at a reload, before `previous` is closed and this writer is opened. */
   succeed?(previous: Writer): void;
   /** Takes up what an earlier run left. */
   open?(): Promise<void>;

@@ -24,7 +24,7 @@ const input = (id: string) => byId<HTMLInputElement>(id);
 const inputTime = (timeMs: number) =>
   `${localDate(timeMs)}T${localClock(timeMs)}${timeMs % 1000 >= 100 ? `.${Math.floor((timeMs % 1000) / 100)}` : ''}`;
 
-/** Nothing unless one of its two fields has been typed in. */
+/** Gives nothing unless one of the range's two fields has been typed in. */
 function typedRange(prefix: '' | 'base-'): Span | undefined {
   const fields = ['from', 'until'].map((end) => input(prefix + end));
   const [a, b] = fields.map(({ value }) => new Date(value).getTime());

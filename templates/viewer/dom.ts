@@ -28,12 +28,12 @@ export function refill(parent: HTMLElement, children: Node[]): void {
   [...parent.querySelectorAll('button')].find(({ value }) => value === focused)?.focus({ preventScroll: true });
 }
 
-/** One of a row of buttons, of which one is on. */
+/** Makes one of a row of buttons, of which one is on. */
 export function choice(value: string, isOn: boolean, onclick: () => void, title = ''): HTMLElement {
   return element('button', { type: 'button', value, ariaPressed: String(isOn), title, onclick }, value);
 }
 
-/** For each field: the value that it was last given, and what it made of that. */
+/** For each field, this holds the value that it was last given, and what it made of that. */
 const given = new WeakMap<HTMLInputElement, { value: string; shown: string }>();
 
 export const isEdited = (field: HTMLInputElement): boolean => field.value !== (given.get(field)?.shown ?? '');
@@ -57,7 +57,7 @@ export function showValue(field: HTMLInputElement, value: string): void {
 interface DragListener {
   move(start: PointerEvent, now: PointerEvent): void;
   drop(start: PointerEvent, end: PointerEvent): void;
-  /** After a drop too. */
+  /** This is called after a drop too. */
   leave(): void;
 }
 

@@ -17,7 +17,7 @@ import { nameParts } from './tables.js';
 
 /** The width of a numbered mark, with the gap after it. */
 const MARK_PIXELS = 22;
-/** All that opening a finding sets, or that could hide what it shows. */
+/** These keys are all that opening a finding sets, or that could hide what it shows. */
 const VIEW_KEYS: Key[] = [
   ...([
     'finding',

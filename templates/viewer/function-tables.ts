@@ -42,7 +42,10 @@ function weightsTable(
   return table('functions', head, rows, 'No function matches.', sorted.length > MAX_ROWS);
 }
 
-/** Those that only hold a change, and do not explain it, are listed for a search or by total. What may be chance is last. */
+/**
+ * Functions that only hold a change, and do not explain it, are listed for a search or by total. What may be chance is
+ * last.
+ */
 function changeTables({ graph }: ProfileView, changes: FunctionChange[], state: UrlState): HTMLElement[] {
   const isByTotal = state.get('sort') === 'total';
   const leads = changes

@@ -26,7 +26,7 @@ interface Frame {
 interface Shown {
   graph: FlameGraph;
   kind?: TypeName;
-  /** By name id. */
+  /** This says, by name id, which names match the search. */
   matches: boolean[];
   zoom: string;
 }

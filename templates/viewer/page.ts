@@ -99,7 +99,7 @@ export class Page {
     const { kind, ranges } = timeline;
     const entry = this.asked.get('timeline');
     if (ranges && entry && this.backend.part === 'search' && !state.get('at')) {
-      // So that the link shows the same when it is opened later.
+      // With this, the link shows the same when it is opened later.
       state.write({ at: new Date(ranges.atMs).toISOString() }, 'replaceState');
       entry.query = new URLSearchParams(timelineParameters()).toString();
     }

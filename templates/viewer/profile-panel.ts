@@ -20,7 +20,7 @@ const FRAME_TITLES = {
   user: "Without the kernel's and the runtime's own",
   own: 'Each stack ends in your own code',
 };
-/** Of the total. */
+/** A comparison has too few samples if chance may move a function by more than this share of the total. */
 const USEFUL_RESOLUTION = 0.1;
 
 /** The header, graph and tables of one profile. */

@@ -14,7 +14,10 @@ type Side = Profile & { span: Span };
 export class SavedProfiles {
   private readonly after: Profile;
   private readonly before?: Profile;
-  /** Those on the timeline. There are none if a side has no times, or if the two are not one host's at different times. */
+  /**
+   * The sides that are on the timeline. There are none if a side has no times, or if the two are not one host's at
+   * different times.
+   */
   private readonly sides: Side[];
 
   constructor(private readonly saved: SavedPage) {

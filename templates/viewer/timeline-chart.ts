@@ -33,7 +33,7 @@ function tickLabel(timeMs: number, stepMs: number): string {
     : clock.slice(0, stepMs < 60_000 ? 8 : 5);
 }
 
-/** Without trailing zeros. */
+/** Writes a rate without trailing zeros. */
 function rateLabel(kind: TypeName, rate: number): string {
   return formatRate(kind, rate)
     .replace(/^[\d.]+/, (digits) => String(Number(digits)))

@@ -1,4 +1,4 @@
-// From what each service did over time, to the few things that were unusual for it.
+// Finds, in what each service did over time, the few things that were unusual for it.
 import type { ServiceEvent } from '../../profile/events.js';
 import { KINDS, type KindName } from '../../profile/kinds.js';
 import { sharedMs } from '../../profile/profile.js';

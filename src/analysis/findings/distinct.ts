@@ -11,7 +11,7 @@ const BEFORE_DEATH_MS = 10_000;
 const SAME_MOMENT_MS = 2000;
 const HAS_GLOBAL_LOCK = /_\[(p|rb)\]$/;
 
-/** In seconds of a thread, with memory counted at a rate that makes the two comparable. */
+/** Gives a finding's importance in seconds of a thread. Memory counts at a rate that makes it comparable with time. */
 export function importanceOf(candidate: Candidate): number {
   const { kind, pattern, weight, count = 1 } = candidate;
   if (isDeath(candidate)) return 1e9 + count;
@@ -104,7 +104,7 @@ const callsOutweighTheirCpuTime = inFavourOf(
 const EFFECTS_FIRST = ['mem', 'io', 'offcpu', 'alloc', 'tasks', 'oncpu'];
 const kindsHaveAnOrder = inFavourOf((a, b) => EFFECTS_FIRST.indexOf(a.kind) > EFFECTS_FIRST.indexOf(b.kind));
 
-/** Of two that wait for a database, the one that is kept from a lock suffers, and the other may well hold it. */
+/** When two services wait for a database, the one that is kept from a lock suffers, and the other may well hold that lock. */
 const theLockedOutSuffer = inFavourOf(
   ({ wakerWaitedForLock, waker, service }) => wakerWaitedForLock === true && waker?.service !== service,
 );

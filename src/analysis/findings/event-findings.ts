@@ -14,7 +14,10 @@ import { quantile, type Rise, risesIn } from './rises.js';
 const CRASH_LOOP_GAP_MS = 10 * 60_000;
 /** Throttling counts from this share of a second, goes on across such a gap, and matters from such a total. */
 const THROTTLING = { share: 0.1, gapMs: 30_000, totalMs: 2000, meanShare: 0.15 };
-/** In milliseconds of waiting for each second, apart from `excess`. */
+/**
+ * The thresholds for a starved service. `excess` is in milliseconds of waiting, and the others are in those for each
+ * second.
+ */
 const STARVING = { burst: 250, step: 200, excess: 2000 };
 const MIN_STARVED_MS = 4000;
 const LASTING_MS = 20_000;

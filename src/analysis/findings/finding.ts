@@ -28,15 +28,15 @@ export interface Finding extends Span {
   /** It had not ended when the range did. */
   isOngoing: boolean;
   service: string;
-  /** The function's frame. It is empty where none applies. */
+  /** The text of the function's frame. It is empty where none applies. */
   name: string;
-  /** Beyond the usual, in the kind's unit. */
+  /** The weight beyond the usual, in the kind's unit. */
   weight: number;
   /** What would have been usual in that time. */
   usual: number;
   file?: string;
   line?: number;
-  /** For a cause such as `[timer]`, both are that. */
+  /** Who ended the waits. For a cause such as `[timer]`, the service and the name are both that. */
   waker?: { service: string; name: string };
   /** The waker spent most of the stall waiting for a lock, as a database does for a row that another has locked. */
   wakerWaitedForLock?: boolean;

@@ -17,7 +17,7 @@ import { chargesOf, noStalls } from './charges.js';
 import type { Candidate } from './detect.js';
 import type { Site } from './finding.js';
 
-/** Of the time stalled, for a waker to be named. */
+/** A waker is named only if it ended this share of the stalled time. */
 const MIN_WAKER_SHARE = 0.3;
 
 /** In a convoy most waiters are woken by the one ahead of them, and only the first by the cause. */

@@ -3,12 +3,12 @@
 import { valueAtRank } from '../../base/typed-arrays.js';
 
 export interface Rise {
-  /** Bins. */
+  /** The start and the end count bins. */
   start: number;
   end: number;
-  /** For each bin. */
+  /** The usual weight in one bin. */
   usual: number;
-  /** In all, beyond that. */
+  /** The whole rise's weight beyond the usual. */
   excess: number;
 }
 
@@ -32,7 +32,7 @@ const MIN_STEP_RATIO = 1.5;
 const MAX_BLOCKS = 120;
 /** Work that was held up is made up for afterwards, which is no burst. */
 const CATCH_UP_BINS = 10;
-/** So many bursts of one size are a habit. */
+/** This many bursts of one size are a habit. */
 const HABIT = 4;
 /** A burst that is this many times as large as the others is no part of their habit. */
 export const OUTSTANDING_RATIO = 2.5;
@@ -146,7 +146,7 @@ function burstsIn(values: Float64Array, from: number, until: number, limits: Lim
   return rises;
 }
 
-/** In the order of time. Bursts that keep coming are a habit, and are left out. */
+/** Lists the rises in the order of time. Bursts that keep coming are a habit, and are left out. */
 export function risesIn(values: Float64Array, limits: Limits): Rise[] {
   const step = stepIn(values, limits);
   const edges = step ? [0, step.start, step.end, values.length] : [0, values.length];

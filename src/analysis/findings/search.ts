@@ -92,7 +92,7 @@ export class RiseSearch {
   private parts: { stretch: Stretch; own: Span }[] = [];
   private nextPartMs: number;
   private readonly found: Candidate[] = [];
-  /** Those that were still under way at the end of their part. */
+  /** The candidates that were still under way at the end of their part. */
   private readonly cut = new Set<Candidate>();
 
   constructor(

@@ -40,14 +40,14 @@ export class ServiceActivity {
     }
   }
 
-  /** By bin, of all its functions. */
+  /** Gives the weight of all the service's functions in each bin. */
   weights(): Float64Array {
     const sums = new Float64Array(this.bins);
     for (const series of this.functions.values()) addTo(sums, series);
     return sums;
   }
 
-  /** By function, from one bin up to another. */
+  /** Gives each function's weight, from one bin up to another. */
   totals(start: number, end: number): Float64Array {
     const sums = new Float64Array(this.names.length);
     for (const [name, { bins, weights }] of this.functions) {

@@ -20,7 +20,7 @@ export interface Exit {
 
 export class CodeFlow {
   readonly steps = new Map<number, Step>();
-  /** By address: the instructions that can come right before it. */
+  /** For each address, this holds the instructions that can come right before it. */
   readonly predecessors = new Map<number, Set<number>>();
   /** Code in which a table of jumps may lead anywhere, so that `predecessors` is incomplete. */
   readonly tabled = new Set<number>();
@@ -71,7 +71,7 @@ export class CodeFlow {
     return step;
   }
 
-  /** Nothing for a jump to another file, which can only be to an allocator with probes of its own. */
+  /** Gives nothing for a jump to another file, which can only lead to an allocator with probes of its own. */
   private targetOf({ target, slot = this.slots.get(target ?? -1) }: Step): number | 'argument' | undefined {
     if (slot === undefined) return this.copiers.has(target ?? -1) ? 'argument' : target;
     const relocation = relocationsAt(this.elf, new Set([slot])).get(slot);

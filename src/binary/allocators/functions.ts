@@ -15,7 +15,7 @@ export type Role =
   | 'mmap'
   | 'mremap';
 
-/** Those whose result does not matter, so that only their entry is probed. */
+/** The result of these functions does not matter, so only their entry is probed. */
 export const ENTRY_ONLY: Role[] = ['free', 'munmap', 'throw'];
 
 /** The names of C, POSIX, jemalloc, Redis's jemalloc, tcmalloc and mimalloc, after their prefix. */

@@ -3,11 +3,11 @@ import type { ElfFile } from '../elf/elf-file.js';
 import { decode, type Instruction, RIP } from '../unwind/x64-instruction.js';
 
 export interface Step extends Flow {
-  /** For a jump through a pointer at a fixed address. */
+  /** The fixed address of the pointer that a jump goes through. */
   slot?: number;
-  /** On x86-64. */
+  /** Only a step on x86-64 has this. */
   instruction?: Instruction;
-  /** For a conditional jump on x86-64: the low four bits of its opcode. */
+  /** The low four bits of the opcode, if this is a conditional jump on x86-64. */
   condition?: number;
 }
 
@@ -31,7 +31,7 @@ function x64Step(code: Buffer, address: number): Step | undefined {
   return { ...step, kind: [0xcc, 0xf4, 0x10b].includes(opcode) ? 'trap' : 'next' };
 }
 
-/** Nothing where the file has no code that we can decode. */
+/** Gives nothing where the file has no code that we can decode. */
 export function stepAt(elf: ElfFile, address: number): Step | undefined {
   const isCode = elf.codeSegments.some(
     (segment) => address >= segment.address && address < segment.address + segment.fileSize,

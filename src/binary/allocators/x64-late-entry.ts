@@ -21,7 +21,7 @@ interface Whereabouts {
 }
 
 interface State {
-  /** Of the stack, in bytes; NaN if it is not known. */
+  /** The depth of the stack in bytes, or NaN if it is not known. */
   depth: number;
   size: Whereabouts;
   fp: Whereabouts;
@@ -31,7 +31,7 @@ interface State {
 /** A place that stands for the entry, and how to tell there what the entry saw. */
 export interface LateEntry {
   address: number;
-  /** From the function's start. */
+  /** The distance from the function's start. */
   distance: number;
   depth: number;
   sizeRegister: number;

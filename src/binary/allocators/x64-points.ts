@@ -39,7 +39,7 @@ export function x64EntryPoint(elf: ElfFile, entry: number): number {
   return entry;
 }
 
-/** The same value, in terms of the registers before the instruction. */
+/** Gives the same value in terms of the registers before the instruction. */
 function before(sum: Sum, instruction: Instruction): Sum | undefined {
   const { register, addend } = sum;
   if (instruction.opcode === LEAVE) {

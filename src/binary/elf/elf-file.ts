@@ -123,13 +123,13 @@ export class ElfFile {
     return this.is32Bit ? bytes.readUInt32LE(at) : readU64(bytes, at);
   }
 
-  /** Empty when the section headers are stripped or damaged: a program runs without them. */
+  /** The list is empty when the section headers are stripped or damaged, since a program runs without them. */
   get sections(): Section[] {
     this.knownSections ??= unlessMalformed(() => this.readSections()) ?? [];
     return this.knownSections;
   }
 
-  /** In hexadecimal. */
+  /** Gives the build id in hexadecimal. */
   get buildId(): string | undefined {
     const inSegments = this.segments.filter(({ type }) => type === PT_NOTE).slice(0, MAX_NOTES);
     for (const { offset, fileSize, alignment } of inSegments) {

@@ -2,7 +2,7 @@ import type { ElfFile } from './elf-file.js';
 
 const MAX_ENTRY_BYTES = 128;
 
-/** After an optional `endbr64`. glibc's loader: `mov %rsp,%rdi; call`, up to `jmp *%r12`. */
+/** The entry of glibc's loader: an optional `endbr64`, then `mov %rsp,%rdi; call`, and on up to `jmp *%r12`. */
 const X64_LOADER = /^(f30f1efa)?4889e7e8(..)*?41ffe4/;
 /** Any C library's `_start`: `xor %ebp,%ebp`, then the stack is aligned, up to the first call. */
 const X64_START = /^(f30f1efa)?(48)?31ed(..)*?4883e4f0(..)*?(e8|ff15).{8}/;

@@ -19,7 +19,7 @@ export interface AddressExpression {
   indexRegister: number;
   deref: boolean;
   addend: number;
-  /** In a lazy PLT entry: the sum is 8 higher once `pc & 15` reaches this. Otherwise 0. */
+  /** In a lazy PLT entry, the sum is 8 higher once `pc & 15` reaches this. Elsewhere it is 0. */
   pltThreshold: number;
 }
 

@@ -158,7 +158,7 @@ export class GoFunctions {
         const nameAt = index < 0 ? -1 : wordAt(filesAt + 4 * index);
         return nameAt < 0 ? undefined : elf.stringAtOffset(offset + readU64(header, HEADER.files) + nameAt);
       },
-      /** With an address whose line is that of the call. */
+      /** Gives an inlined function, with an address whose line is that of its call. */
       callAt: (index: number): { name: string; startLine: number; address: number } => {
         this.dataAddress ??= pointerAt(elf, this.findModule() + format.data);
         const call = elf.offsetOfAddress(this.dataAddress + callsAt + index * format.callBytes) ?? -Infinity;
@@ -201,7 +201,10 @@ export class GoFunctions {
     }
   }
 
-  /** Before Go 1.26 it has no section of its own. It holds the length of the table of functions twice. */
+  /**
+   * Finds the module's record, which has no section of its own before Go 1.26. It holds the length of the table of
+   * functions twice.
+   */
   private findModule(): number {
     const { elf } = this;
     const [own, data] = [elf.section('.go.module'), elf.section('.noptrdata')];

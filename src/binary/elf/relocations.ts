@@ -1,7 +1,7 @@
 import { readU64 } from '../../base/byte-cursor.js';
 import type { ElfFile } from './elf-file.js';
 
-// From <elf.h>.
+// These are from <elf.h>.
 const RELOCATION_BYTES = 24;
 const DT_PLTRELSZ = 2;
 const DT_RELA = 7;

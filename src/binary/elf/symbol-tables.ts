@@ -15,7 +15,7 @@ export interface SymbolTable {
   namesBytes: number;
 }
 
-// From <elf.h>.
+// These are from <elf.h>.
 const SYMBOL_64 = { bytes: 24, info: 4, section: 6, address: 8, size: 16 };
 const SYMBOL_32 = { bytes: 16, info: 12, section: 14, address: 4, size: 8 };
 const SHT_SYMTAB = 2;

@@ -2,9 +2,9 @@ import type { ElfFile } from './elf-file.js';
 import { FrameSection } from './frame-section.js';
 import { findSymbols } from './symbol-tables.js';
 
-/** `v8::V8::GetVersion()` */
+/** This is the symbol of `v8::V8::GetVersion()`. */
 const EXPORTED_BY_V8 = '_ZN2v82V810GetVersionEv';
-/** In V8 10.2 the second is only a pointer. */
+/** The symbols of V8's built-in code. In V8 10.2 the second is only a pointer. */
 const BUILTINS = ['v8_Default_embedded_blob_code_data_', 'v8_Default_embedded_blob_code_'];
 const BUILTINS_SIZE = 'v8_Default_embedded_blob_code_size_';
 const MIN_BUILTINS_BYTES = 512 << 10;

@@ -51,7 +51,10 @@ export const hasDwarf = (elf: ElfFile): boolean => ['.debug_info', '.debug_line'
 export const pathForBuildId = (debugDir: string, buildId: string): string =>
   `${debugDir}/.build-id/${buildId.slice(0, 2)}/${buildId.slice(2)}.debug`;
 
-/** The first result of `use`, over the files at these paths. A target chose them, so our rights open only those in a debug folder. */
+/**
+ * Gives the first result of `use`, over the files at these paths. A target chose them, so our rights open only those in a
+ * debug folder.
+ */
 export function useFirst<T>(
   { openAsTarget, openAsOperator, debugDirs }: DebugPlaces,
   paths: string[],

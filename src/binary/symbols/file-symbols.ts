@@ -24,7 +24,7 @@ export interface SymbolDigest {
 }
 
 export type FunctionName =
-  /** To be demangled. A stub only jumps to it. */
+  /** This symbol is yet to be demangled. A stub only jumps to it. */
   | { symbol: string; isStub: boolean }
   | { plain: string }
   /** Where the function starts. */
@@ -58,7 +58,7 @@ export class FileSymbols {
     return lastAtOrBelow(this.digest.starts, offset);
   }
 
-  /** Nothing between functions. */
+  /** Gives nothing for a run between functions. */
   nameOf(run: number): FunctionName | undefined {
     const text = run < 0 ? '' : this.textOf(run);
     const name = text.slice(1);
@@ -71,7 +71,7 @@ export class FileSymbols {
     return addressAt(this.digest.code, offset) ?? offset;
   }
 
-  /** For a run that has a name. */
+  /** Gives the addresses of a run that has a name. */
   rangeOf(run: number): CodeRange {
     const { starts } = this.digest;
     const start = this.addressOf(starts[run]);

@@ -10,7 +10,7 @@ const CODE_TYPES = new Set([0, 2, 10]);
 const [STT_FUNC, STB_WEAK] = [2, 2];
 /** It is set in the offset of a name if its symbol is weak or no plain function's, as an alias usually is. */
 const MAY_BE_ALIAS = 2 ** 31;
-/** Of the symbols at one address, and of those that enclose one another. */
+/** At most this many symbols count at one address, and at most this many may enclose one another. */
 const MAX_NEIGHBOURS = 32;
 /** arm64's `$x` and `$d` mark code and data, and `.L` labels are the assembler's own. */
 const NOT_A_FUNCTION = /^(\$[xd](\.|$)|\.L)/;

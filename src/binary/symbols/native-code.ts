@@ -16,7 +16,7 @@ export interface NamedRange {
 
 export const MAX_RANGE_BYTES = 4 << 20;
 
-/** For each range: its lines, null if it has none, or undefined if it was not got to. */
+/** Each range has its lines, or null if it has none, or undefined if the reading did not get to it. */
 export type LinesFound = (CodeMap | null | undefined)[];
 
 /** Builds the `CodeMap` of native code. The function's own rows have no name, which its symbol is to give them. */

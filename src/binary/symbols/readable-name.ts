@@ -1,11 +1,11 @@
 import { cxaDemangle } from '../../linux/demangle.js';
 import { demangleInSandbox } from './sandboxed-demangler.js';
 
-/** Between the symbols of functions that have one body. It is a character that no symbol has. */
+/** This stands between the symbols of functions that have one body. It is a character that no symbol has. */
 const FOLDED_SEPARATOR = '\x01';
 const MAX_FOLDED_NAMES = 3;
 const FOLDED_JOINT = ' or ';
-/** Of the names in one call that need the sandbox. Those left over stay mangled. */
+/** The names of one call may take this long in the sandbox. Those left over stay mangled. */
 const MAX_DEMANGLING_MICROSECONDS = 2e6;
 const MICROSECONDS_PER_NAME = 500;
 const MANGLED = /^_(Z|R[A-Z])/;
@@ -88,7 +88,7 @@ export function readableNames(symbols: string[]): string[] {
 /** A library's own names for a function, and those that it keeps for old programs. */
 const INTERNAL_ALIAS = /^(__GI_|__ia32_|(cfree|r?index|bcmp)(@|$))|\.localalias/;
 
-/** Of the names for one address, the one that callers most likely wrote: `read` rather than `__libc_read`. */
+/** Picks, among the names for one address, the one that callers most likely wrote: `read` rather than `__libc_read`. */
 export function preferredAlias(names: string[]): string | undefined {
   const cost = (name: string) =>
     (INTERNAL_ALIAS.test(name) ? 1e6 : 0) + name.search(/[^_]|$/) * 1e4 + name.replace(DECORATION, '').length;

@@ -29,7 +29,7 @@ let compiled: object | undefined;
 let instance: Exports | undefined;
 let timed: { script: Script; context: { run?: () => string | undefined } } | undefined;
 
-/** For a process that is about to lose the right to read our own files. */
+/** Reads the sandbox's code. A process calls this before it loses the right to read our own files. */
 export function loadSandbox(): Buffer {
   code ??= readFileSync(createRequire(import.meta.url).resolve(MODULE_FILE));
   return code;

@@ -51,7 +51,7 @@ class Ranges {
 }
 
 const MAX_MINI_DEBUG_BYTES = 32 << 20;
-/** Of all the names together, before they are compressed. */
+/** All of a file's names together may take this much, before they are compressed. */
 const MAX_TEXT_BYTES = 512 << 20;
 /** A range's number is its source's, above its own index there. */
 const INDEX_BITS = 26;
@@ -82,7 +82,7 @@ function tablesOf(elf: ElfFile, debugElf: ElfFile | undefined, code: Segment[]):
   return [whole, read(elf, dynamicSymbolTable), read(mini, fullSymbolTable)].filter((table) => table !== undefined);
 }
 
-/** For a source that goes by addresses. */
+/** Adapts a visitor of offsets to a source that gives addresses. */
 function atAddresses(elf: ElfFile, visit: Parameters<Source['forEach']>[0]): typeof visit {
   return (start, end, index) => {
     const offset = elf.offsetOfAddress(start);
@@ -129,7 +129,7 @@ function boundsSources(elf: ElfFile, tables: FunctionSymbols[]): Source[] {
   return [unwound, entry];
 }
 
-/** The most trusted first. */
+/** Lists the sources of names, the most trusted first. */
 function sourcesOf(elf: ElfFile, debugElf: ElfFile | undefined, code: Segment[]): Source[] {
   const tables = tablesOf(elf, debugElf, code);
   const sized = (table: FunctionSymbols): Source => ({

@@ -14,7 +14,7 @@ import { forEachCodeRule } from './x64-code-rules.js';
 
 export type { UnwindRule };
 
-/** The rest may be padding between functions. */
+/** A file whose unwind data covers this share of its code lacks none. The rest may be padding between functions. */
 const MIN_STATED_SHARE = 0.85;
 
 const EXPORTED_BY_GREENLET = 'PyInit__greenlet';
@@ -67,7 +67,7 @@ function addRange(elf: ElfFile, rows: Rows, start: number, end: number, ruleInde
   return rows;
 }
 
-/** For a source of a few ranges in any order. */
+/** Collects the rows of a source that gives a few ranges in any order. */
 function scatteredRows(elf: ElfFile, source: (elf: ElfFile, visit: RuleVisitor) => void, rules: RuleSet): Rows {
   let rows = new Rows();
   unlessMalformed(() =>

@@ -3,11 +3,11 @@ import { type Instruction, RBP, RSP } from './x64-instruction.js';
 
 /** A function's frame before one of its instructions. Each field is a distance below the CFA, or 0 if there is none. */
 export interface FrameShape {
-  /** Of the stack pointer; 0 once that has moved by an amount known only at run time. */
+  /** The height of the stack pointer. It is 0 once that has moved by an amount known only at run time. */
   height: number;
-  /** Of what rbp points to, in a function that needs a frame pointer. */
+  /** The height of what rbp points to, in a function that needs a frame pointer. */
   base: number;
-  /** Of the caller's rbp. */
+  /** The height at which the caller's rbp is saved. */
   savedRbp: number;
 }
 

@@ -20,7 +20,7 @@ const VECTOR_PREFIX_BYTES: Record<number, number | undefined> = { 197: 1, 196: 2
 const MAX_BYTES = 15;
 const IMMEDIATE_BYTES: Record<string, number | undefined> = { b: 1, B: 1, w: 2, d: 4, a: 8, e: 3 };
 
-/** As the instruction encodes them, which is not DWARF's order. */
+/** These are registers' numbers as instructions encode them, which is not DWARF's order. */
 export const RSP = 4;
 export const RBP = 5;
 export const RIP = -1;

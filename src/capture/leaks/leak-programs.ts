@@ -6,12 +6,15 @@ import { attachMany, attachOne, BPF_TRACE_UPROBE_MULTI, type Link, takesManyUpro
 import { threadCapacity } from '../map-sizes.js';
 import type { ProbeContext } from '../probes/probe.js';
 
-/** As in bpf/memleak.bpf.c. */
+/** This must match bpf/memleak.bpf.c. */
 const WALKS_PER_CPU = 4;
 export const MAPPING_CHANGES_BYTES = 4 << 20;
 const MAPS = ['calls', 'allocations', 'mapping_changes', 'walks'];
 const EXITS: ProbePoint['role'][] = ['exit', 'tail_exit'];
-/** In the order to attach: no free may be missed, and a call seen to begin but not to end would hide those it makes. */
+/**
+ * Probes are attached in this order. No free may be missed, and a call seen to begin but not to end would hide those it
+ * makes.
+ */
 const ROLES: ProbePoint['role'][] = [
   ...ENTRY_ONLY,
   ...EXITS,

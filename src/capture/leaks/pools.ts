@@ -18,7 +18,10 @@ const GO_POOLS = {
 /** `mmap` and its nearest callers, not counting those that were inlined. */
 const TELLING_FRAMES = 4;
 
-/** For the samples of one stack's mappings. `runtimeId` is that of the file which called `mmap`, if it has one. */
+/**
+ * Gives a listener for the samples of one stack's mappings, which sets a runtime's pools apart. `runtimeId` is that of the
+ * file which called `mmap`, if it has one.
+ */
 export function withPoolsApart(
   { onSample, frames }: SideReader,
   hasHeap: (process: SampledProcess) => boolean,

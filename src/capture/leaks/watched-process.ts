@@ -37,7 +37,7 @@ export class WatchedProcess {
   readonly life: Life;
   /** Whether any of its files had a function that allocates, apart from mappings. */
   hasAllocator = false;
-  /** By file id. */
+  /** The links to its probes, by file id. */
   private readonly links = new Map<number, Link[]>();
   /** The thread that some of the probes end with. */
   private anchor?: number;
@@ -51,7 +51,7 @@ export class WatchedProcess {
     this.life = new Life(process.pid);
   }
 
-  /** If it has, some frees have been missed since. */
+  /** Tells whether the probes are gone, in which case some frees have been missed since. */
   get hasLostItsProbes(): boolean {
     if (this.anchor === undefined) return false;
     const [state = 'Z'] = statusField(readProc(`${this.process.pid}/task/${this.anchor}/status`), 'State');

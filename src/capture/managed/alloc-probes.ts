@@ -10,7 +10,7 @@ import { FileReading } from '../../symbolize/file-reading.js';
 import type { ProbeContext } from '../probes/probe.js';
 import type { ManagedProcess } from './managed-processes.js';
 
-/** As in bpf/alloc.bpf.c. */
+/** This must match bpf/alloc.bpf.c. */
 const WALKS_PER_CPU = 4;
 const MAX_GATES = 1024;
 /** The hits are counted over this long, and a process that is spared has its probes in for this long at a time. */

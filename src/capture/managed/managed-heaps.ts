@@ -10,7 +10,7 @@ const TIMEOUT_MS = 3000;
 
 interface Heap {
   buckets: HeapPart[];
-  /** By bucket, the samples that have been handed over, or were there before. */
+  /** For each bucket, this counts the samples that have been handed over, or were there before. */
   counted: Map<number, number>;
   reading?: Promise<void>;
 }

@@ -96,7 +96,7 @@ export interface Interest {
 /** Finds the processes that run certain runtimes, and follows each until it ends. */
 export class ManagedProcesses {
   private readonly found = new Map<Process, ManagedProcess>();
-  /** With the ticks since each was announced. */
+  /** Each candidate has the number of ticks since it was announced. */
   private readonly candidates = new Map<Process, number>();
   private readonly looking = new Set<Process>();
   private readonly files = new LRUCache<number, Promise<ManagedFile>>({ max: MAX_KNOWN_FILES });

@@ -22,7 +22,7 @@ const MIN_LOOK_GAP_MS = 20;
 const MAX_LOOKING_SHARE = 0.02;
 /** A busy thread's shorter waits are sampled. A recording is brief, so it needs more samples. */
 const SHORT_WAIT_MS = { service: 40, recording: 1 };
-/** As in bpf/offcpu.bpf.c and bpf/blocked.bpf.c. */
+/** This must match bpf/offcpu.bpf.c and bpf/blocked.bpf.c. */
 const WALKS_PER_CPU = 2;
 const OUTSIDE_WALKS = 8;
 /** The kernel's function that a thread first runs when it gets a CPU. */

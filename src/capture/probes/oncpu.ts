@@ -40,7 +40,7 @@ export function* samplingStretches(meanPeriodNs: number, random = Math.random): 
   }
 }
 
-/** As in bpf/exits.bpf.c. */
+/** This must match bpf/exits.bpf.c. */
 const EXIT_WALKS = 4;
 
 /** Returns the way to stop. Sampling goes on without it. */

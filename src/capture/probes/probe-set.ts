@@ -21,7 +21,7 @@ const TASKS: ProbeType = {
   load: async (context) => (await import('./tasks.js')).loadTaskProbe(context),
 };
 
-/** In the order that they begin: the slowest to attach first. */
+/** Probes begin in this order, with the slowest to attach first. */
 export const PROBE_TYPES: ProbeType[] = [LEAKS, ALLOCATIONS, TASKS, MEMORY, WAITS, ON_CPU];
 
 const kindsOf = (type: ProbeType, { flame_name }: Settings): KindName[] =>

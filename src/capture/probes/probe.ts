@@ -48,7 +48,7 @@ export interface Probe {
   processAnnounced?(process: Process): void;
   /** A table or a runtime has become ready, so a walk that was cut may now get further. */
   walkerImproved?(): void;
-  /** Called before each aggregation's last swap. */
+  /** This is called before each aggregation's last swap. */
   beforeSwap?(): void | Promise<void>;
   /** Likewise, so that each stack that it refers to is in a side that will have been drained. */
   snapshot?(): Snapshot;

@@ -11,7 +11,7 @@ import type { Probe, ProbeContext, Snapshot } from './probe.js';
  */
 const IN_SERVICE = { periodMs: 1000, most: TASKS_PER_LOOK, restMsPerLink: 0.3 };
 const IN_RECORDING = { periodMs: 50, most: 256, restMsPerLink: 0.005 };
-/** In one aggregation. Further stacks keep their process and their reason. */
+/** One aggregation keeps at most this many stacks. Further stacks keep their process and their reason. */
 const MAX_STACKS = 50_000;
 
 /** Samples the suspended tasks of each process that has any, through a reader and with no probe. */

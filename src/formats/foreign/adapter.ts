@@ -20,11 +20,11 @@ export interface Source {
   name: string;
   /** What the user says that it holds. */
   wanted?: TypeName;
-  /** For a format that can hold a comparison: gives the side of it to read. */
+  /** A format that can hold a comparison calls this, and is told which side to read. */
   sideOf(isComparison: boolean): 'before' | 'after' | undefined;
 }
 
-/** For formats that give time, and do not say of what. */
+/** Gives the kind for a format that holds time, and does not say of what. */
 export const timeKindOf = ({ wanted }: Source): TypeName =>
   wanted && KINDS[wanted].unit === 'microseconds' ? wanted : 'oncpu';
 

@@ -29,8 +29,8 @@ interface Entry {
 }
 
 /**
- * By stringify_sym in bpftrace's src/usyms.cpp. `ustack(perf)` adds the address before, and the file after. From 0.24,
- * the usual form has the source after, and marks what is inlined.
+ * Parses a frame as `stringify_sym` in bpftrace's src/usyms.cpp writes it. `ustack(perf)` adds the address before, and the
+ * file after. From 0.24, the usual form has the source after, and marks what is inlined.
  */
 function frameIn(text: string): Frame {
   const isInlined = text.startsWith(INLINED) || text.endsWith(' (inlined)');
@@ -46,7 +46,7 @@ function frameIn(text: string): Frame {
   return { row: { kind: 'native', name, isInlined, file: plain.slice(fileAt + 1, line.index) }, line: Number(line[1]) };
 }
 
-/** Outermost first. */
+/** Gives an entry's frames, outermost first. */
 function framesOf({ words, stacks }: Entry): Frame[] {
   const isKernel = (stack: Frame[]) => KERNEL_ENTRY.test(stack.at(-1)?.row.name ?? '');
   const inKernel = ({ row, line }: Frame): Frame => ({

@@ -66,7 +66,7 @@ function rowOf({ functionName, url, lineNumber, columnNumber }: v.InferOutput<ty
   return file ? { kind: 'javascript', name, file } : { kind: 'native', name };
 }
 
-/** Each id's node. Those that no root leads to have none. */
+/** Gives each id's node. Those that no root leads to have none. */
 function placesOf({ nodes }: Input, tree: CallTree): Map<number, number> {
   const parents = new Map(nodes.flatMap(({ id, children }) => children.map((child) => [child, id] as const)));
   const children = new Map<number | undefined, Input['nodes']>();

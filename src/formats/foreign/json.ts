@@ -8,7 +8,7 @@ import { readSpeedscope, Speedscope } from './speedscope.js';
 const BY_SPEEDSCOPE = 'open it in speedscope, and give what that exports';
 const CHROME_TRACE = `a Chrome trace; ${BY_SPEEDSCOPE}`;
 
-/** By a key at the top. */
+/** Other tools' JSON is known by a key at its top. */
 const OTHERS: Record<string, string> = {
   traceEvents: CHROME_TRACE,
   head: 'a V8 heap profile, which is not read',
@@ -16,7 +16,7 @@ const OTHERS: Record<string, string> = {
   threads: `a Firefox Profiler's profile; ${BY_SPEEDSCOPE}`,
   functions: 'the JSON of "stackprobe top" or "diff", which has no stacks',
 };
-/** By how they begin, since they need not be one whole value. */
+/** These formats are known by how they begin, since they need not be one whole value. */
 const STREAMS: [RegExp, string][] = [
   [/^\s*\[.*"ph"\s*:/s, CHROME_TRACE],
   [/^\s*\{"type": ?"(attached_probes|map)"/, 'bpftrace\'s JSON; run it without "-f json"'],

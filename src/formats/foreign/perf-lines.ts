@@ -1,7 +1,7 @@
 // The lines of `perf script`, by perf_sample__fprintf_start in Linux's tools/perf/builtin-script.c. Any field may be left
 // out, and a thread's name may look like any of them. So they are told apart by the widths that perf pads them to.
 
-/** With the space before each. */
+/** Each width includes the space before the field. */
 const WIDTH = { thread: 6, period: 11, address: 17 };
 /** All that comes before an event's own fields fits in this. */
 const MAX_START_LENGTH = 256;

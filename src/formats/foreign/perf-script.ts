@@ -29,11 +29,11 @@ const OTHER_RECORD = /(^|\s)PERF_RECORD_[A-Z]/;
 interface Sample {
   start?: SampleLine;
   lineNumber: number;
-  /** Innermost first. */
+  /** These are innermost first. */
   callers: FrameLine[];
 }
 
-/** From `symbol+0x1c (file)`. A symbol may hold brackets too, and the file may end in ` (deleted)`. */
+/** Parses `symbol+0x1c (file)`. A symbol may hold brackets too, and the file may end in ` (deleted)`. */
 function rowOf({ address, text: whole }: FrameLine): FunctionRow {
   // Other fields, such as registers, may follow.
   const end = / \([/[]/.test(whole) ? whole.lastIndexOf(')') + 1 : whole.search(/ (ilen|insn|ABI):|$/);

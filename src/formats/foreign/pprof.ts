@@ -10,7 +10,7 @@ import type { Profile } from '../../profile/profile.js';
 import { BASE_LABEL, INFERRED_WEIGHTS, OURS, PROFILE_FIELD, SAMPLE_TYPES, weightComment } from '../pprof-types.js';
 import { addToNode, childOf, MICROSECONDS, profileOf, type Source } from './adapter.js';
 
-/** The year 9999. */
+/** No later time than the end of the year 9999 is accepted. */
 const MAX_TIME_MS = 253402300799999;
 /** The field's number, and the wire type of a message. */
 const SAMPLE_TAG = (PROFILE_FIELD.sample << 3) | 2;
@@ -145,7 +145,7 @@ function locationsOf(
 /** Puts samples' stacks in a tree. The callers that a stack shares with the one before are not looked up again. */
 class StackInserter {
   private last: (number | bigint)[] = [];
-  /** By the number of locations from the root, for the last stack. */
+  /** The nodes of the last stack, by their number of locations from the root. */
   private readonly nodes = [ROOT];
 
   constructor(

@@ -9,7 +9,7 @@ import { callerIn, isComment, isSurelySample, sampleIn, unpaddedFrameIn } from '
 
 const TEXT_BYTES = 16 << 10;
 
-/** By their first bytes as Latin-1. */
+/** These formats are known by their first bytes, read as Latin-1. */
 const NOT_READ: [RegExp, string][] = [
   [/^PERFILE2/, 'perf\'s own data; give the text of "perf script" instead'],
   [/^.ELF/s, 'a program or a core file'],

@@ -1,4 +1,4 @@
-// By src/lib/file-format-spec.ts in speedscope. py-spy, rbspy and dotnet-trace write it.
+// Reads the format of src/lib/file-format-spec.ts in speedscope. py-spy, rbspy and dotnet-trace write it.
 import { extname } from 'node:path';
 import * as v from 'valibot';
 import { FormatError } from '../../base/errors.js';

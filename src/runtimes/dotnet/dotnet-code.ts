@@ -16,17 +16,20 @@ const UNREAD = 0xffffffff;
 const MAX_METADATA_BYTES = 64 << 20;
 
 export interface DotnetState {
-  /** In a module: its name, its allocator, and for one that is emitted a copy of its metadata, or 0. */
+  /**
+   * These are offsets in a module: of its name, of its allocator, and of the copy of its metadata if it is emitted, or
+   * else 0.
+   */
   name: number;
   allocator: number;
   emitted: number;
-  /** In an allocator. */
+  /** This is an offset in an allocator. */
   serial: number;
   /** Tells this process from any other. */
   token: string;
 }
 
-/** By process and address. They last as long as the reader does. */
+/** The key is a process and an address. The entries last as long as the reader does. */
 const ROOTS = new LRUCache<string, number>({ max: 4096 });
 const ENTRIES = new LRUCache<string, Entries>({ maxSize: 8 << 20, sizeCalculation: (all) => 64 + 4 * all.length });
 
@@ -36,7 +39,7 @@ function remembered<T extends object | number>(cache: LRUCache<string, T>, key: 
   return value;
 }
 
-/** The same as `dotnet_name_check` in the walker. */
+/** This must match `dotnet_name_check` in the walker. */
 function checkOfName(bytes: Buffer): number {
   const hashed = Buffer.from(bytes.subarray(0, HASHED_NAME_BYTES));
   if (hashed.includes(0)) hashed.fill(0, hashed.indexOf(0));

@@ -12,7 +12,7 @@ import { type DotnetState, readDotnetCode } from './dotnet-code.js';
 const [GLOBALS, DESCRIPTOR] = ['g_dacTable', 'DotNetRuntimeContractDescriptor'];
 const VERSION_PREFIX = '@(#)Version ';
 const MAX_DESCRIPTOR_BYTES = 1 << 16;
-/** As in bpf/runtimes/dotnet/. */
+/** These must match bpf/runtimes/dotnet/. */
 const RANGE = { levels: 5, ofFragment: 24, module: 32, heap: 40, heapStart: 16 };
 const METHOD = { ofHeader: 24, chunkIndex: 2, chunkBytes: 24, moduleOfType: 24 };
 const MAX_RANGE_MAPS = 4096;
@@ -53,7 +53,7 @@ const WalkerStructures = v.pipe(
   }),
 );
 
-/** For builds that do not describe themselves: all of version 8, and the single-file hosts of later ones. */
+/** These serve the builds that do not describe themselves: all of version 8, and the single-file hosts of later ones. */
 const KNOWN_OFFSETS: Record<string, Offsets | undefined> = {
   '8 x64': { name: 264, allocator: 248, emitted: 0, dynamicName: 24 },
   '8 arm64': { name: 272, allocator: 256, emitted: 0, dynamicName: 24 },
@@ -130,7 +130,7 @@ function findSerialOffset(memory: ByteSource, allocator: number): number | undef
 
 function attach(binary: DotnetBinary, target: RuntimeTarget): Attachment<DotnetState> | undefined {
   const { dynamicName, allocator, ...module } = offsetsOf(binary, target);
-  // By src/coreclr/inc/dacvars.h, the first of the debugger's globals.
+  // This is the first of the debugger's globals in src/coreclr/inc/dacvars.h.
   const rangeMap = readU64(target.memory.read(target.loadBias + binary.globals, 8));
   const memory = new PagedSource(target.memory);
   for (const loaded of rangeMap ? loadedModules(memory, rangeMap) : []) {

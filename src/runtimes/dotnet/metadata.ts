@@ -83,12 +83,12 @@ export class Metadata {
     return { types: this.type(TABLE.type, type), method: this.text(TABLE.method, row, 3) };
   }
 
-  /** Of a method in another assembly. */
+  /** Gives the name of a method in another assembly. */
   memberName(row: number): string {
     return this.text(TABLE.member, row, 1);
   }
 
-  /** For a definition or a reference. */
+  /** Gives the name of a type from its definition or from a reference to it. */
   type(table: number, row: number, depth = 0): string[] {
     if (depth > MAX_NESTING) throw new FormatError(`a type is nested over ${MAX_NESTING} deep`);
     const [name, outer] = [this.text(table, row, 1), this.outerOf(table, row)];

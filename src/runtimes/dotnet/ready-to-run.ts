@@ -22,7 +22,7 @@ export interface Image {
   section(type: number): Buffer;
 }
 
-/** By function: a method's row, or less than 0 for the place of an instantiation's signature. A funclet has 0. */
+/** Each function has its method's row, or less than 0 for the place of an instantiation's signature. A funclet has 0. */
 export type Entries = Int32Array;
 
 export function imageAt(memory: ByteSource, base: number): Image {
@@ -59,7 +59,7 @@ function nativeNumber(cursor: ByteCursor, isSigned = false): number {
   return Math.floor(cursor.bytes[isSigned ? 'readIntLE' : 'readUIntLE'](at, more + 1) / 2 ** (more + 1));
 }
 
-/** As signatures have them, by ECMA-335, II.23.2. */
+/** Reads a compressed number, as signatures have them by ECMA-335, II.23.2. */
 function compressed(cursor: ByteCursor): number {
   const first = cursor.u8();
   if (first < 0x80) return first;
@@ -160,7 +160,7 @@ export function entriesOf(image: Image): Entries {
   return Int32Array.from(found, (value) => value ?? 0);
 }
 
-/** Nothing where its name is in another assembly's tables. */
+/** Gives nothing where the method's name is in another assembly's tables. */
 export function methodOfFunction(image: Image, entries: Entries, index: number): MethodName | undefined {
   const coldParts = image.section(SECTION.coldParts);
   if (coldParts.length >= 4 && index >= coldParts.readUInt32LE()) return undefined;

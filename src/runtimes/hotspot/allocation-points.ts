@@ -1,7 +1,7 @@
 import type { ElfFile } from '../../binary/elf/elf-file.js';
 import { findSymbols } from '../../binary/elf/symbol-tables.js';
 
-/** Their parameters' types have been renamed twice since JDK 11. */
+/** These functions' parameters have had their types renamed twice since JDK 11. */
 const SIGNATURES = [
   ['P8HeapWord', 'P6Thread'],
   ['PP12HeapWordImpl', 'P6Thread'],

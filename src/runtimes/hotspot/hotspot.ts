@@ -11,7 +11,7 @@ const SYMBOLS = [...VM_STRUCTS_SYMBOLS, ...VIRTUAL_THREAD_SYMBOLS, DESCRIBES_ALL
 
 export type JvmLibrary = Map<string, ElfSymbol>;
 
-/** What the JVM says of itself, and where its other variables are. Nothing early in its start. */
+/** Gives what the JVM says of itself, and where its other variables are. Early in its start, this gives nothing. */
 export function structsOf(symbols: JvmLibrary, { memory, loadBias }: RuntimeTarget): VmStructs | undefined {
   const structs = readVmStructs(memory, (name) => {
     const symbol = symbols.get(name);

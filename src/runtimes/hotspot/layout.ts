@@ -24,7 +24,7 @@ export class UnknownLayout extends Error {}
 
 export type Layout = ReturnType<typeof layoutOf>;
 
-/** The first of these names that the JVM has. */
+/** Looks up the first of these names that the JVM has. */
 export function lookUp(structs: VmStructs, ...names: string[]): number {
   for (const name of names) {
     const value = structs.get(name);

@@ -84,7 +84,7 @@ interface JavaClass extends Pick<Method, 'inlinedAt'> {
   check: number;
 }
 
-/** By the memory of one batch, and then by a class's constant pool. */
+/** The classes that have been read, by the memory of one batch and then by a class's constant pool. */
 const knownClasses = new WeakMap<PagedSource, Map<number, JavaClass>>();
 
 /** Reads the symbol whose index in the pool is at this address. */

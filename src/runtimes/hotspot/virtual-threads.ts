@@ -16,7 +16,7 @@ const VARIABLES = {
   bottom: chunkField('bottom'),
   isCompressed: 'UseCompressedOops',
 };
-/** Only JDK 21 to 23 have the second, as only they also have a ZGC without generations. */
+/** These are flags of the JVM. Only JDK 21 to 23 have the second, as only they also have a ZGC without generations. */
 const [USES_ZGC, IS_GENERATIONAL] = ['UseZGC', 'ZGenerational'];
 export const VIRTUAL_THREAD_SYMBOLS = [...Object.values(VARIABLES), USES_ZGC, IS_GENERATIONAL];
 

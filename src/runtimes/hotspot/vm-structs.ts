@@ -35,10 +35,10 @@ function readTable(memory: ByteSource, [table, ...shape]: number[]): number[][] 
   throw new FormatError(`its table of structures has over ${MAX_ENTRIES} entries`);
 }
 
-/** By `Type::field`, a field's offset or a static field's address. By `Type`, its size. */
+/** `Type::field` gives a field's offset or a static field's address, and `Type` gives the type's size. */
 export type VmStructs = Map<string, number>;
 
-/** `addressOf` gives where each of `VM_STRUCTS_SYMBOLS` is in the process. Undefined early in start-up. */
+/** `addressOf` gives where each of `VM_STRUCTS_SYMBOLS` is in the process. Early in the JVM's start, this gives nothing. */
 export function readVmStructs(source: ByteSource, addressOf: (symbol: string) => number): VmStructs | undefined {
   // The tables and their texts are thousands of short reads from a few dozen pages.
   const memory = new PagedSource(source, SMALLEST_PAGE_BYTES);

@@ -15,7 +15,10 @@ import { findInData } from '../target-data.js';
 
 const [LOOP, GLOBALS, THREAD_SAFE] = ['execute_ex', 'executor_globals', 'executor_globals_offset'];
 const VERSION_PREFIX = 'X-Powered-By: PHP/';
-/** From Zend/zend_globals.h and zend_compile.h: `current_execute_data` in the globals, and `filename` in a function. */
+/**
+ * The offsets of `current_execute_data` in the globals (Zend/zend_globals.h), and of `filename` in a function
+ * (zend_compile.h).
+ */
 const OFFSETS: Record<string, { frame: number; file: number }> = {
   '7.4': { frame: 488, file: 136 },
   '8.0': { frame: 488, file: 144 },
@@ -25,10 +28,10 @@ const OFFSETS: Record<string, { frame: number; file: number }> = {
   '8.4': { frame: 488, file: 168 },
   '8.5': { frame: 512, file: 168 },
 };
-/** From Zend/zend_generators.h: `execute_data` and `node.parent`. Before PHP 8, one more word comes first. */
+/** The offsets of `execute_data` and `node.parent` in Zend/zend_generators.h. Before PHP 8, one more word comes first. */
 const generatorFields = (version: string) =>
   version === '7.4' ? { generatorFrame: 64, generatorParent: 160 } : { generatorFrame: 56, generatorParent: 152 };
-/** As in bpf/runtimes/php.h. */
+/** These must match bpf/runtimes/php.h. */
 const NAMES = { name: 0, owner: 96, file: 256, firstLine: 508 };
 
 interface PhpBinary {

@@ -48,7 +48,7 @@ export type Layout = typeof PYTHON_3_9;
 
 const PYTHON_3_10: Layout = { ...PYTHON_3_9, threadCframe: 48, cframePrevious: 8, framePosition: 96 };
 
-/** From here on, `codeName` is the qualified name. */
+/** From this version on, `codeName` is the qualified name. */
 const PYTHON_3_11: Layout = {
   ...PYTHON_3_9,
   style: STYLE.flaggedEntry,
@@ -87,7 +87,7 @@ const PYTHON_3_12: Layout = {
   compactData: 56,
 };
 
-/** By `offsetof`, on each version's headers. */
+/** These were taken by `offsetof` from each version's headers. */
 const FIXED_LAYOUTS: Record<number, Layout | undefined> = {
   9: PYTHON_3_9,
   10: PYTHON_3_10,

@@ -7,7 +7,7 @@ import { CHECK_MASK, type RuntimeFrame } from '../runtime.js';
 import type { Layout } from './layout.js';
 import { forEachLine } from './line-table.js';
 
-// As in bpf/runtimes/python.h.
+// These must match bpf/runtimes/python.h.
 const HASHED_BYTES = 64;
 
 const MAX_TEXT_CHARACTERS = 4096;
@@ -19,7 +19,7 @@ interface Text {
   hash: number;
 }
 
-/** The same as `hash_string` in bpf/runtimes/python.h. */
+/** This must match `hash_string` in bpf/runtimes/python.h. */
 export function hashOfText(bytes: Buffer): number {
   const tail = Buffer.alloc(HASHED_BYTES);
   bytes.copy(tail, 0, Math.max(0, bytes.length - HASHED_BYTES));

@@ -19,7 +19,7 @@ const SYMBOLS = [LOOP, ONLY_WITH_TRACE_REFS, '_PyRuntime', 'Py_Version', ...Obje
 export interface PythonBinary {
   symbols: Map<string, ElfSymbol>;
   minor?: number;
-  /** Only 3.9 needs their sizes. */
+  /** Where the interpreter's loop is. Only 3.9 needs the sizes of its parts. */
   loop: Loop;
 }
 

@@ -16,7 +16,7 @@ const WRAPPER = /^(coroutine_wrapper|async_generator_a(send|throw)|anext_awaitab
 const FRAME = { stackTop: 64, locals: 72 };
 /** A generator's `frame_state` lies this far before its frame. */
 const STATE_BEFORE_FRAME = 5;
-/** By version, the states of a generator that is suspended. From 3.13, the first of them awaits nothing. */
+/** The states of a generator that is suspended, by version. From 3.13, the first of them awaits nothing. */
 const SUSPENDED: Record<number, number[]> = { 11: [-1], 12: [-1], 13: [-2, -1], 14: [-2, -1], 15: [1, 2, 3] };
 /** Before that, the `RESUME` that follows an `await` or a `yield from` has at least this argument. */
 const RESUMES_AWAIT = 2;

@@ -4,11 +4,11 @@ import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 
 export const TYPE = { mask: 0x1f, class: 2, module: 3, string: 5, array: 7, internal: 0x1a };
-/** For a string it means that the contents are elsewhere, and for an array that they are not. */
+/** This flag means that a string's contents are elsewhere, and that an array's are not. */
 const EMBEDDING_FLAG = 1 << 13;
 const [CONTENTS, STRING_DATA, ARRAY_DATA] = [16, 24, 32];
 const MAX_TEXT_BYTES = 4096;
-/** `ids` in `rb_symbols_t`. It holds arrays, each of this many pairs of a string and its symbol. */
+/** The offset of `ids` in `rb_symbols_t`. It holds arrays, each of this many pairs of a string and its symbol. */
 const [SYMBOL_IDS, IDS_PER_ARRAY] = [16, 512];
 const MAX_OPERATOR_ID = 255;
 

@@ -8,12 +8,12 @@ import { mixCheck, type RuntimeFrame } from '../runtime.js';
 import { Objects, TYPE } from './objects.js';
 
 const FRAME_C_FUNCTION = FRAME_TYPE.first_runtime + 2;
-/** From vm_core.h and method.h. */
+/** These offsets are from vm_core.h and method.h. */
 const SEQUENCE_BODY = 16;
 const BODY = { size: 4, path: 64, baseLabel: 72, label: 80, firstLine: 88 };
 const METHOD = { definition: 16, owner: 32 };
 const DEFINITION = { typeMask: 15, ofSequence: 0, sequence: 8, id: 32, serial: 40 };
-/** From iseq.c. A table of ranks gives the first positions directly, and the rest as a bit each, in blocks. */
+/** This layout is from iseq.c. A table of ranks gives the first positions directly, and the rest as a bit each, in blocks. */
 const LINES = { count: 16, ranks: 24, entryBytes: 12, direct: 54, firstBlock: 48, blockBytes: 80, blockBits: 16 };
 const MAX_POSITIONS = 2 ** 16;
 

@@ -1,7 +1,7 @@
 import { type ByteSource, PagedSource } from '../../base/byte-source.js';
 import { FormatError } from '../../base/errors.js';
 
-// From src/objects/map.h, fixed-array.h, string.h and instance-type.h, the same in every version.
+// These are from src/objects/map.h, fixed-array.h, string.h and instance-type.h, and are the same in every version.
 const MAP_TYPE = 12;
 const ARRAY = { length: 8, data: 16 };
 const STRING = { length: 12, first: 16, second: 24 };
@@ -12,7 +12,7 @@ const [IS_ONE_BYTE, IS_UNCACHED] = [8, 16];
 const MAX_STRING_PARTS = 4096;
 const MAX_ARRAY_BYTES = 4 << 20;
 
-/** The same as `v8_check` in bpf/runtimes/v8/objects.h. */
+/** This must match `v8_check` in bpf/runtimes/v8/objects.h. */
 export const checkOf = (one: number, other: number): number =>
   (Math.imul(one, 0x9e3779b1) + Math.imul(other, 0x85ebca6b)) >>> 4;
 
@@ -35,7 +35,7 @@ export class Heap {
     return this.int32(address + 4);
   }
 
-  /** For a field that some versions keep as a small integer, and others as a plain one. */
+  /** Reads a field that some versions keep as a small integer, and others as a plain one. */
   count(address: number): number {
     return this.int32(address) || this.smi(address);
   }
@@ -58,7 +58,7 @@ export class Heap {
     return this.object(array + ARRAY.data + 8 * index);
   }
 
-  /** Nothing for `undefined` and its like, whose first field is no length. */
+  /** Gives no bytes for `undefined` and its like, whose first field is no length. */
   bytes(array: number, dataOffset = ARRAY.data): Buffer {
     const length = array ? this.count(array + ARRAY.length) : 0;
     return length > 0 && length <= MAX_ARRAY_BYTES ? this.memory.read(array + dataOffset, length) : Buffer.alloc(0);
@@ -76,7 +76,7 @@ export class Heap {
     return type < FIRST_NON_STRING_TYPE && (type & (SHAPE.mask | IS_UNCACHED)) === (SHAPE.external | IS_UNCACHED);
   }
 
-  /** Empty for anything but a string. */
+  /** Gives an empty text for anything but a string. */
   text(string: number, maxLength: number, start = 0): string {
     const pending = [{ object: string, from: start, length: Math.min(this.lengthOfText(string) - start, maxLength) }];
     let text = '';

@@ -6,10 +6,10 @@ import { UnsupportedRuntime } from '../runtime.js';
 import { findInData } from '../target-data.js';
 import { MAGLEV_FORMATS } from './maglev.js';
 
-/** `v8::internal::Version::major_` and `minor_` */
+/** These are the symbols of `v8::internal::Version::major_` and `minor_`. */
 const VERSION_SYMBOLS = ['major', 'minor'].map((part) => `_ZN2v88internal7Version6${part}_E`);
 const PREFIX = 'v8dbg_';
-/** Those of Node 18 and 26, as 100 times the major version plus the minor. A later one is read by its symbols. */
+/** The V8 versions of Node 18 and 26, as 100 times the major version plus the minor. A later one is read by its symbols. */
 const [OLDEST, NEWEST_TESTED] = [1002, 1406];
 const FULL_POINTER_SMI_SHIFT = 31;
 const ARRAY_DATA = 16;
@@ -22,7 +22,7 @@ const MAX_SIZES_BYTES = 3 * 256;
 export interface V8Binary {
   version: number;
   isArm64: boolean;
-  /** By each symbol's name, without the prefix, and for a field without its type. */
+  /** The key is a symbol's name without the prefix, and for a field without its type. */
   constants: Record<string, number>;
   builtins?: { start: number; end: number; areNamed: boolean };
   bytecodeSizes: Uint8Array;
@@ -55,7 +55,7 @@ export function recognizeV8(elf: ElfFile): V8Binary | undefined {
   };
 }
 
-/** From src/objects/code.h, in the versions whose symbols leave some of these out. */
+/** Gives the fields of src/objects/code.h, since some versions' symbols leave some of them out. */
 function codeFieldsOf(version: number, of: (name: string) => number) {
   const stated = () => ({ codeSize: of('class_Code__instruction_size'), codeFlags: of('class_Code__flags') });
   const start = () => of('class_Code__instruction_start');

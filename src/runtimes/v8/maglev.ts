@@ -7,8 +7,9 @@ import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import { arm64Flow } from '../../binary/elf/control-flow.js';
 
 /**
- * By V8's version. `operands` has a digit for each opcode of src/deoptimizer/translation-opcode.h, and `begin` is the first
- * of the two that begin a translation. The others are offsets in the header of src/codegen/maglev-safepoint-table.h.
+ * The formats, by V8's version. `operands` has a digit for each opcode of src/deoptimizer/translation-opcode.h, and
+ * `begin` is the first of the two that begin a translation. The others are offsets in the header of
+ * src/codegen/maglev-safepoint-table.h.
  */
 export const MAGLEV_FORMATS: Record<number, MaglevFormat | undefined> = {
   1204: { operands: '5333213432103311111111111111111101111121', begin: 12, length: 0, entries: 16 },
@@ -30,7 +31,7 @@ export interface MaglevFormat {
 export interface InterpretedFrame {
   /** The index of its function among the code's literals. */
   literal: number;
-  /** In its bytecode, or -1 at its entry. */
+  /** The offset in the function's bytecode, or -1 at its entry. */
   offset: number;
 }
 
@@ -77,7 +78,7 @@ export function translationsIn(bytes: Buffer, { operands, begin }: MaglevFormat)
   return new Map([...all].map(([at, operations]) => [at, operations.filter((frame) => frame !== undefined)]));
 }
 
-/** From the table of safepoints, which follows the instructions. `read` reads from its start. */
+/** Reads the calls from the table of safepoints, which follows the instructions. `read` reads from its start. */
 export function callsIn(read: (at: number, length: number) => Buffer, format: MaglevFormat, codeSize: number): Point[] {
   const header = new ByteCursor(read(0, format.entries), format.length);
   const [count, sizes] = [header.u32(), header.u32()];

@@ -5,7 +5,7 @@ import { FormatError } from '../../base/errors.js';
 const PREFIX_SCALES = [1, 2, 1, 2];
 const MAX_NUMBER_BYTES = 7;
 
-/** `SourcePosition` in src/codegen/source-position.h. Each is -1 if there is none. */
+/** This stands for `SourcePosition` in src/codegen/source-position.h. Each is -1 if there is none. */
 export interface SourcePosition {
   offset: number;
   inlining: number;
@@ -44,7 +44,10 @@ export function positionsIn(table: Buffer, hasFlags: boolean): { from: number; p
   return positions;
 }
 
-/** For baseline code: where each bytecode's instructions begin, by its offset. By src/baseline/bytecode-offset-iterator.h. */
+/**
+ * Gives where each bytecode's instructions begin in baseline code, by its offset, as
+ * src/baseline/bytecode-offset-iterator.h does.
+ */
 export function instructionStarts(table: Buffer, bytecode: Buffer, sizes: Uint8Array): Map<number, number> {
   const starts = new Map<number, number>();
   let [start, offset] = [0, 0];

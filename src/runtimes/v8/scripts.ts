@@ -7,7 +7,7 @@ import { FunctionNames, type Source } from './function-names.js';
 import type { Heap } from './heap.js';
 import { MAX_SOURCE_MAP_BYTES, type Place, pathOfUrl, type SourceMap, sourceMapAt } from './source-maps.js';
 
-/** From src/objects/script.tq. The URL of its source map follows that of its source. */
+/** These offsets are from src/objects/script.tq. The URL of a script's source map follows that of its source. */
 export const SCRIPT = { source: 8, name: 16, lineOffset: 24, columnOffset: 32, id: 64 };
 const MAX_PATH_CHARACTERS = 4096;
 const MAX_SOURCE_CHARACTERS = 24 << 20;
@@ -17,11 +17,11 @@ const LINE_END = /\r\n|[\n\r\u2028\u2029]/g;
 
 export class Script {
   readonly file: string;
-  /** Roughly the memory that it takes. */
+  /** This is roughly the memory that the script takes. */
   readonly bytes: number;
   private readonly length: number;
   private readonly naming: FunctionNames;
-  /** By where the function starts, and V8's name for it. */
+  /** The names that have been worked out, by where the function starts and V8's name for it. */
   private readonly names = new Map<string, string>();
   private readonly lineStarts: Uint32Array;
   private readonly origin: { line: number; column: number };
@@ -84,7 +84,7 @@ export class Script {
   }
 }
 
-/** By process, address and id. It lasts as long as the reader does. */
+/** The key is a process, an address and an id. The entries last as long as the reader does. */
 export const SCRIPTS = new LRUCache<string, Script>({
   maxSize: 48 << 20,
   sizeCalculation: ({ bytes }) => Math.min(bytes, 32 << 20),

@@ -49,7 +49,7 @@ export interface ScriptText {
   lineStarts: Uint32Array;
 }
 
-/** Both take an offset in the script. */
+/** Both methods take an offset in the script. */
 export interface SourceMap {
   placeAt(offset: number): Place | undefined;
   /** Gives what the source calls the identifier that begins there. */

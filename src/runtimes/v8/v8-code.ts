@@ -31,11 +31,17 @@ const LABELS: FunctionRow[] = [
 
 const FIRST_FIELD = 8;
 const DEBUG_INFO_SCRIPT = 24;
-/** From src/objects/scope-info.tq, in words after its map. From V8 12.9 its start comes before its variables. */
+/**
+ * These fields of src/objects/scope-info.tq count in words after the map. From V8 12.9, the start comes before the
+ * variables.
+ */
 const SCOPE = { flags: 0, locals: 2, earlyStart: 3, maxInlinedNames: 75, namedFlags: 3 << 12 };
 const INLINING_BYTES = 16;
 const MAX_INLINING_DEPTH = 64;
-/** From src/objects/deoptimization-data.h, in bytes: the fields that follow the inlining positions, and those of an exit. */
+/**
+ * These byte offsets are from src/objects/deoptimization-data.h: the fields that follow the inlining positions, and then
+ * an exit's.
+ */
 const EXITS = { eager: 16, lazy: 24, first: 32 };
 const EXIT = { translation: 8, offset: 16, bytes: 24 };
 const MAX_CODE_BYTES = 4 << 20;
@@ -188,7 +194,10 @@ class HeapReader {
     return heap.typeOf(script) === scriptType ? script : 0;
   }
 
-  /** As `SharedFunctionInfo::DebugName`: its own name, or else the one that V8 inferred from an assignment. */
+  /**
+   * As `SharedFunctionInfo::DebugName` does, this gives a function's own name, or else the one that V8 inferred from an
+   * assignment.
+   */
   private nameAndStartOf(shared: number): { name: string; start: number } {
     const { heap, layout } = this;
     const scope = heap.object(shared + layout.sharedScopeInfo);

@@ -25,9 +25,9 @@ const invalid = (node: number) => new FormatError(`node ${node} of its tree is i
 
 export class PackedNodes {
   readonly parents: Int32Array;
-  /** Of each node's function. */
+  /** The index of each node's function. */
   readonly indexes: Int32Array;
-  /** In threes: a node, its weight and its events. */
+  /** These come in runs of three: a node, its weight and its events. */
   readonly amounts: number[] = [];
 
   private constructor(size: number) {
@@ -35,7 +35,7 @@ export class PackedNodes {
     this.indexes = new Int32Array(size);
   }
 
-  /** Of version 1, where each node's fields are together. */
+  /** Reads the nodes of version 1, where each node's fields are together. */
   static inRows(cursor: ByteCursor, size: number, functions: number): PackedNodes {
     const nodes = new PackedNodes(size);
     for (let node = ROOT + 1; node < size; node++) {
@@ -47,7 +47,10 @@ export class PackedNodes {
     return nodes.endingAt(cursor);
   }
 
-  /** Of version 2. A run is a chain of nodes, each the child of the one before, of which only the last has amounts. */
+  /**
+   * Reads the nodes of version 2. A run is a chain of nodes, each the child of the one before, of which only the last has
+   * amounts.
+   */
   static inColumns([runs, distances, amounts, indexBytes]: ByteCursor[], size: number, functions: number): PackedNodes {
     const nodes = new PackedNodes(size);
     for (let first = ROOT + 1; first < size; ) {

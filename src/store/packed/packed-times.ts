@@ -9,7 +9,7 @@ import type { Wakes } from '../../profile/wakes.js';
 import type { PackedTree } from './packed-tree.js';
 
 const MAX_ROWS = 32e6;
-/** The year 9999. */
+/** No later time than the end of the year 9999 is accepted. */
 const MAX_TIME_MS = 253402300799999;
 
 function threadReader(cursor: ByteCursor): () => number {
@@ -17,7 +17,7 @@ function threadReader(cursor: ByteCursor): () => number {
   return () => threads[cursor.uleb() || threads.push(cursor.uleb()) - 1] ?? 0;
 }
 
-/** With the packed tree's own nodes. Each stack's weight is shared out by its amounts, exactly. */
+/** Gives the times by the packed tree's own nodes. Each stack's weight is shared out by its amounts, exactly. */
 export function unpackTimes(bytes: Buffer, tree: PackedTree): Times {
   const [heads, slots, threadColumn, amounts] = columnsOf(bytes, 4);
   const times = new Times(heads.uleb());

@@ -19,7 +19,7 @@ export interface Unpacking {
   places?: PlaceChoice;
   /** Asked for only if it is needed. */
   packedPlaces?(): Buffer | undefined;
-  /** For a tree that has no events of its own: their total, to be shared out by weight. */
+  /** A tree that has no events of its own gets this total, shared out by weight. */
   events?: number;
 }
 

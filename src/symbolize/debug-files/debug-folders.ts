@@ -9,7 +9,7 @@ import { OpenFile } from '../../linux/target-files.js';
 
 const MAX_ENTRIES = 200_000;
 
-/** Nothing for a file that cannot be read, or is no ELF file. */
+/** Gives nothing for a file that cannot be read, or is no ELF file. */
 export function withElfAt<T>(path: string, read: (elf: ElfFile) => T): T | undefined {
   const file = OpenFile.open(path);
   try {

@@ -10,13 +10,13 @@ const NEVER_MS = 2 ** 31 - 1;
 
 export interface ClientVariables {
   maxBytes?: number;
-  /** For each 100 KiB of an answer. */
+  /** Each 100 KiB of an answer must come within this time. */
   timeoutMs?: number;
   maxTimeMs?: number;
   headersFile?: string;
 }
 
-/** Zero or less means that there is no limit. */
+/** Reads elfutils' variables. A limit of zero or less means that there is none. */
 export function clientVariablesOf(environment: NodeJS.ProcessEnv): ClientVariables {
   const limit = (name: string, scale: number, none: number): number | undefined => {
     const text = environment[name]?.trim();

@@ -74,7 +74,7 @@ export class Debuginfod {
     return !stats || stats.size > 0 || Date.now() - stats.mtimeMs > MISS_MS;
   }
 
-  /** The path of the debug file, from the cache or else from the first server that has it. Never rejects. */
+  /** Gives the path of the debug file, from the cache or else from the first server that has it. It never rejects. */
   async find(buildId: string): Promise<string | undefined> {
     const path = this.pathOf(buildId);
     try {

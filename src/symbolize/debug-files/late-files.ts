@@ -24,7 +24,7 @@ export class LateFiles {
     return this.folders?.find(buildId) !== undefined || this.debuginfod.isWorthAsking(buildId);
   }
 
-  /** With the file that dwz has made for it, if it needs one. */
+  /** Finds a debug file, along with the file that dwz has made for it if it needs one. */
   async find(buildId: string, mayAsk = true): Promise<{ path: string; sharedPath?: string } | undefined> {
     const find = async (id: string) => this.folders?.find(id) ?? (mayAsk ? this.fetch(id) : undefined);
     const path = await find(buildId);

@@ -10,9 +10,9 @@ import { Handle } from '../../targets/handles.js';
 import { LateFiles } from './late-files.js';
 import type { NameSources } from './sources.js';
 
-/** Of one profile's files, heaviest first. */
+/** debuginfod is asked for at most this many of one profile's files, heaviest first. */
 const MAX_ASKED = 64;
-/** Of the weight, for a file whose functions have names and lack only their lines and inlined functions. */
+/** A file that lacks only its lines and inlined functions matters once it has this share of the weight. */
 const MIN_LINE_SHARE = 0.01;
 
 /** What debug files have said of addresses, so that a viewer's next query need not start a reader for the same again. */

@@ -14,7 +14,7 @@ interface Mount {
   point: string;
 }
 
-/** See proc_pid_mountinfo(5). */
+/** Parses the text that proc_pid_mountinfo(5) describes. */
 function mountsIn(mountinfo = ''): Mount[] {
   const unescaped = (path = '') =>
     path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));

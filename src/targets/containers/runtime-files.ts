@@ -11,7 +11,7 @@ export interface ContainerNames {
 export interface ContainerSought {
   id: string;
   podUid?: string;
-  /** One of its processes, whose clues are then followed. That may never end. */
+  /** One of the container's processes, whose clues are then followed. That may never end. */
   pid?: number;
 }
 
@@ -19,7 +19,7 @@ const MAX_FILE_BYTES = 8 << 20;
 const MAX_NAME_LENGTH = 253;
 /** What the kubelet and CRI-O call the container that only holds a Pod's namespaces. */
 export const SANDBOX_NAME = 'POD';
-/** The same container under Podman and ECS. */
+/** Podman and ECS have these names for a Pod's pause container. */
 const OTHER_SANDBOXES = /^([0-9a-f]{12}-infra|~internal~ecs~pause)$/;
 const STABLE_NAME_LABELS = [
   'com.amazonaws.ecs.container-name',
@@ -40,7 +40,7 @@ function nameOf(value: unknown): string | undefined {
   return typeof value === 'string' && value !== '' ? value.slice(0, MAX_NAME_LENGTH) : undefined;
 }
 
-/** From annotations or labels, under containerd's keys or the kubelet's. */
+/** Takes the names from annotations or labels, under containerd's keys or the kubelet's. */
 function kubernetesNames(labels: unknown): ContainerNames | undefined {
   const get = (key: string) => nameOf(field(labels, `io.kubernetes.${key}`));
   const pod = get('cri.sandbox-name') ?? get('pod.name');
@@ -57,7 +57,7 @@ function plainName(value: unknown, labels?: unknown): ContainerNames | undefined
   return container ? { container } : undefined;
 }
 
-/** From what Docker and iSulad keep of a container. */
+/** Takes the names from what Docker and iSulad keep of a container. */
 function configuredNames(config: unknown): ContainerNames | undefined {
   const labels = field(config, 'Config', 'Labels');
   return kubernetesNames(labels) ?? plainName(field(config, 'Name'), labels);

@@ -15,7 +15,7 @@ const SLACK_SHARE = 0.05;
 const LASTING_MS = HOUR_MS;
 
 export interface Volume {
-  /** One of our folders on it. */
+  /** One of our folders on the volume. */
   folder: string;
   device: number;
   totalBytes: number;
@@ -35,7 +35,7 @@ export interface SpaceLimit {
 
 /** What the service has learned over time, and a single run of retention cannot see. */
 export interface SpaceHistory {
-  /** By device, the least that others have held in the last hour. */
+  /** The least that others have held in the last hour, by device. */
   lastingOthersBytes: Record<number, number>;
   /** What was written for the last window. */
   windowBytes: number;
@@ -110,7 +110,7 @@ export function headroomWithin(limits: SpaceLimit[], windowBytes: number): numbe
 
 /** Tells the service when retention has to run, without a look at any file. */
 export class SpaceWatch {
-  /** Until it is over, nothing is known of the room. */
+  /** Until the first measurement is over, nothing is known of the room. */
   readonly firstMeasure = new Pending();
   private volumes: Volume[] = [];
   /** What `storedBytes` may reach, and what it was when the last window closed. */

@@ -119,7 +119,7 @@ export class DiskWriter implements Writer {
     await this.writeIndex();
   }
 
-  /** True if there were any. */
+  /** Returns whether there were any to close. */
   private async closeUnclosed(): Promise<boolean> {
     this.hasUnclosedWindows = false;
     let closed = 0;

@@ -14,14 +14,14 @@ const Finding = v.object({
   service: v.string(),
   name: v.string(),
   summary: v.string(),
-  /** Of the window that shows it best, from the index's folder. */
+  /** The SVG of the window that shows the finding best, as a path from the index's folder. */
   svg: v.pipe(v.string(), v.regex(/^\w+\/[\d-]+\/[\d_-]+\.svg$/)),
 });
 /** The newest is first. All up to `untilMs` has been looked at. */
 const Findings = v.object({ untilMs: v.number(), findings: v.array(Finding) });
 export type IndexFindings = v.InferOutput<typeof Findings>;
 
-/** Without those whose SVG is gone. A file that is missing or damaged gives nothing, and is made again. */
+/** Reads the findings, without those whose SVG is gone. A file that is missing or damaged gives nothing, and is made again. */
 export async function readIndexFindings(svgDir: string): Promise<IndexFindings | undefined> {
   const bytes = await readStoredAsync(join(svgDir, FINDINGS_NAME), MAX_BYTES).catch(() => '');
   const { success, output } = v.safeParse(v.pipe(v.string(), v.parseJson(), Findings), String(bytes));

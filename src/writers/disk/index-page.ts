@@ -25,7 +25,7 @@ const RATE_SCALE = 1000;
 
 interface Day {
   version: number;
-  /** Absent if it has no SVG. */
+  /** It is absent if the day has no SVG. */
   span?: Span;
   /** Its bars, which close the `svg` element, and its hours. */
   markup: [bars: Buffer, hours: Buffer];

@@ -21,7 +21,7 @@ export interface MaintenanceRequest {
   nowMs: number;
   task: 'retention' | 'roll-ups';
   space?: SpaceHistory;
-  /** Nothing older is rolled up. */
+  /** Nothing older than this is rolled up. */
   oldestMs?: number;
 }
 

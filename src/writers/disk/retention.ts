@@ -41,7 +41,7 @@ import {
 
 const STATISTICS_NAME = /^stats-(\d{4}-\d\d-\d\d)\.log$/;
 
-/** Among the files of one moment, these go in this order: first what can be made again from the rest. */
+/** The files of one moment go in this order, beginning with what can be made again from the rest. */
 const RANK = { drawing: 0, window: 1, rollUp: 2, log: 3 };
 /** A longer break between stored profiles may be a jump of the clock. */
 const MIN_JUMP_MS = 2 * HOUR_MS;
@@ -72,7 +72,7 @@ export interface RetentionResult {
   headroomBytes: number;
   /** The SVGs that may link to one that has gone. */
   edgeSvgs: string[];
-  /** As they are afterwards. */
+  /** The volumes as they are afterwards. */
   volumes: Volume[];
 }
 

@@ -21,7 +21,10 @@ export async function writeSvg(path: string, svg: string | Buffer): Promise<void
   await writeAtomically(path, svg, { durable: false });
 }
 
-/** A window's SVG is named by its start in local time. Nothing if one that was found on disk was drawn before the crash. */
+/**
+ * A window's SVG is named by its start in local time. Gives nothing if a window that was found on disk was drawn before
+ * the crash.
+ */
 export async function windowSvgPath(
   svgDir: string,
   { kind, span }: CapturedProfile,
@@ -37,7 +40,7 @@ export async function windowSvgPath(
 }
 
 export interface WindowSvgOptions {
-  /** Of the window's SVG in each kind. */
+  /** The path of the window's SVG in each kind. */
   paths: Map<KindName, string | undefined>;
   folders: SvgFolders;
   perProcess: boolean;
@@ -70,7 +73,10 @@ export async function writeWindowSvgs(
   await linkBack(path, neighbours);
 }
 
-/** By their times. A change of zone may have put them in the folder of the day before or after. */
+/**
+ * Finds the windows before and after this one by their times. A change of zone may have put them in the folder of the day
+ * before or after.
+ */
 async function neighbouringWindows(folders: SvgFolders, path: string, fromMs: number): Promise<Neighbours> {
   const [day, kindFolder] = [dirname(path), dirname(dirname(path))];
   const { previous, next } = neighboursIn(
@@ -93,7 +99,7 @@ async function neighbouringWindows(folders: SvgFolders, path: string, fromMs: nu
 const processSvgOf = (window: string, name: string): string =>
   join(dirname(window), PROCESSES_FOLDER, `${basename(window, '.svg')}-${name}.svg`);
 
-/** The same process in a neighbouring window, if it is there. */
+/** Finds the same process's SVG in a neighbouring window, if it is there. */
 async function existingProcessSvg(window: string | undefined, name: string): Promise<string | undefined> {
   return window && (await statIfThere(processSvgOf(window, name))) && processSvgOf(window, name);
 }

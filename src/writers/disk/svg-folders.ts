@@ -3,7 +3,7 @@ import type { SvgFacts } from '../../render/svg.js';
 import { namesIn, statIfThere } from '../../store/folder-listing.js';
 import { readSvgFacts, WINDOW_SVG_NAME } from './svg-names.js';
 
-/** The newest of a day. More would be thinner than a pixel in the index. */
+/** The index shows this many of a day's newest windows. More would be thinner than a pixel in the index. */
 const MAX_WINDOWS = 1500;
 /** A folder's time is coarse, so one that changed more lately than this may change again unseen. */
 const SETTLED_MS = 2000;
@@ -22,7 +22,7 @@ export async function versionOf(folder: string): Promise<number> {
 export class SvgFolders {
   private readonly known = new Map<string, { version: number; windows: WindowSvg[]; isInUse: boolean }>();
 
-  /** In the order of time, which is not that of their names once local time has gone back. */
+  /** Lists the windows in the order of time, which is not that of their names once local time has gone back. */
   async windowsIn(folder: string): Promise<WindowSvg[]> {
     const [known, version] = [this.known.get(folder), await versionOf(folder)];
     const windows = known?.version === version ? known.windows : await this.read(folder, known?.windows ?? []);

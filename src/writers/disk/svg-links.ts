@@ -32,7 +32,7 @@ export function linksOf(
   return all.map(({ to, ...link }) => ({ ...link, href: hrefOf(path, to) }));
 }
 
-/** Among paths that sort by time. */
+/** Takes paths that sort by time. */
 export function neighboursIn(paths: string[], path: string): Neighbours {
   return { previous: paths.findLast((other) => other < path), next: paths.find((other) => other > path) };
 }

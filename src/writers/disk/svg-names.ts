@@ -13,7 +13,7 @@ export const PROCESSES_FOLDER = 'processes';
 
 export const dailyFolder = (svgDir: string, kind: KindName): string => join(svgDir, 'daily', kind);
 
-/** Nothing for a file that is missing, or that stackprobe did not write: gala-gopher gives its own the same names. */
+/** Gives nothing for a file that is missing, or that stackprobe did not write. gala-gopher gives its own the same names. */
 export async function readSvgFacts(path: string): Promise<SvgFacts | undefined> {
   const head = await readStoredAsync(path, SVG_HEAD_BYTES).catch(() => undefined);
   return head && svgFacts(head.toString('latin1'));

@@ -19,7 +19,7 @@ const FRAME_TYPES: Partial<Record<FrameKind, string>> = {
   dotnet: 'dotnet',
 };
 
-/** An `AnyValue`. */
+/** Encodes an `AnyValue`. */
 export const anyValue =
   (value: string | number): Write =>
   (out) =>

@@ -15,8 +15,9 @@ import { TIME } from '../../profile/times.js';
 import { anyValue, Dictionary, numbers } from './dictionary.js';
 
 /**
- * Before compression. A Collector takes 20 MiB, and gRPC behind it 4. Pyroscope never takes a profile of over 2 MB as
- * pprof, which holds the names from the request, and for each sample its whole stack and its mappings.
+ * A request may be this large before compression. A Collector takes 20 MiB, and gRPC behind it 4. Pyroscope never takes a
+ * profile of over 2 MB as pprof, which holds the names from the request, and for each sample its whole stack and its
+ * mappings.
  */
 const MAX_REQUEST_BYTES = 1 << 20;
 const PPROF_BYTES = { ofSamples: 800_000, perSample: 100, perLocation: 3 };
@@ -45,7 +46,7 @@ interface Measure {
 const nanoseconds = (timeMs: number): Buffer =>
   Buffer.from(BigUint64Array.of(BigInt(Math.round(timeMs)) * 1_000_000n).buffer);
 
-/** By the semantic conventions. What belongs to no process is of the service `other`. */
+/** These follow the semantic conventions. What belongs to no process is of the service `other`. */
 function attributesOf(process: ProcessLabels | undefined): Attributes {
   const { service = 'other', pid, comm, namespace, pod, container } = process ?? {};
   return {
@@ -58,7 +59,7 @@ function attributesOf(process: ProcessLabels | undefined): Attributes {
   };
 }
 
-/** Their values are weights, in the profile's unit. */
+/** The samples' values are weights, in the profile's unit. */
 function samplesByProcess(profile: CapturedProfile): Map<ProcessLabels | undefined, Sample[]> {
   const { tree, times, span } = profile;
   const slots = new Map<number, Map<number, number>>();

@@ -108,7 +108,10 @@ function shortenLongStacks(tree: CallTree): boolean {
 class PartFiller {
   private part?: Part;
   private stacks = 0;
-  /** By depth, for the stack under way: its node in the source, its node in the part, and the length of its line so far. */
+  /**
+   * For each depth of the stack under way, these hold its node in the source, its node in the part, and the line's length
+   * so far.
+   */
   private readonly path: number[] = [];
   private readonly places = [ROOT];
   private readonly lineBytes = [0];

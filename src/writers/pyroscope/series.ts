@@ -28,7 +28,7 @@ export const MAX_SERIES = 100;
 const SERIES_IDLE_MS = 10 * 60_000;
 /** Takes the services beyond the cap, and weight that belongs to no process. */
 const OTHER_SERVICE = 'other';
-/** At three bytes a character, under the server's 2,048 bytes. */
+/** At three bytes a character, this stays under the server's 2,048 bytes. */
 const MAX_LABEL_LENGTH = 512;
 
 type Labels = Record<string, string | undefined>;

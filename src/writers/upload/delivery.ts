@@ -12,7 +12,7 @@ export class UploadHistory {
   failedAttempts = 0;
   readonly dropped = { refused: 0, spool_full: 0, unreadable: 0 };
   lastSuccessMs = 0;
-  /** The one in use, while uploads are on. */
+  /** The spool that is in use, while uploads are on. */
   spool?: { readonly length: number; readonly bytes: number };
 }
 

@@ -14,14 +14,14 @@ const MAX_ANSWER_BYTES = 64 << 10;
 const ANSWER_TIMEOUT_MS = 2000;
 const MAX_QUOTED_LENGTH = 200;
 const MAX_REDIRECTS = 3;
-/** Long enough for one aggregation's uploads to share a connection, and under most servers' own limit. */
+/** This is long enough for one aggregation's uploads to share a connection, and is under most servers' own limit. */
 const IDLE_CONNECTION_MS = 4000;
 
 /** The keys that every uploader's group of settings has. */
 type ServerSettings = Pick<Settings['pyroscope'], 'tenant' | 'user' | 'password_file' | 'token_file' | 'ca_file'>;
 
 export interface Request {
-  /** From the server's URL, with the query. */
+  /** The path follows the server's URL, and includes the query. */
   path: string;
   /** Without one, it is a GET. */
   body?: Buffer;
@@ -58,7 +58,7 @@ function readSetting(key: string, file: string): string {
   return text;
 }
 
-/** As much of a body as comes soon. Reading it to its end lets the connection be used again. */
+/** Gives as much of a body as comes soon. Reading it to its end lets the connection be used again. */
 async function startOf(body: Readable): Promise<Buffer> {
   const pieces: Buffer[] = [];
   const timeout = setTimeout(() => body.destroy(), ANSWER_TIMEOUT_MS);

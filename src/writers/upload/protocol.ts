@@ -42,7 +42,7 @@ export interface Protocol {
   uploadsOf(aggregation: Aggregation): AsyncIterable<Upload>;
   /** Uploads of one series are sent in order. */
   seriesOf(upload: Upload): string;
-  /** Never rejects. */
+  /** This never rejects. */
   send(upload: Upload, signal: AbortSignal): Promise<Outcome>;
   close(): void;
 }

@@ -14,7 +14,7 @@ import { SpoolFolder } from './spool-folder.js';
 export interface SpoolEntry {
   file: string;
   readonly createdMs: number;
-  /** Rounded up to whole disk blocks. */
+  /** The file's size, rounded up to whole disk blocks. */
   readonly bytes: number;
   /** The file's contents, while the disk has not taken them. */
   held?: Buffer;
@@ -41,7 +41,7 @@ const MAX_BODY_BYTES = 4 << 20;
 const MAX_VOLUME_SHARE = 1 / 4;
 /** Each costs about 200 bytes of memory. */
 const MAX_ENTRIES = 50_000;
-/** Of uploads kept in memory because the disk is full, read-only or hung. */
+/** While the disk is full, read-only or hung, uploads of this size in all are kept in memory. */
 const MAX_HELD_BYTES = 8 << 20;
 
 /** Small uploads cost more in waiting for the disk and the server than in work, so this many are handled together. */
@@ -51,7 +51,7 @@ export const SMALL_BYTES = 64 << 10;
 /** Uploads that wait for the server, one file each. When it is full, the oldest make room. */
 export class Spool {
   bytes = 0;
-  /** On their way to the server, so they must not make room: they would count as both dropped and accepted. */
+  /** These are on their way to the server, so they must not make room: they would count as both dropped and accepted. */
   sending: SpoolEntry[] = [];
   /** These were made for another tenant. They are not sent, and stay until the settings return or room is needed. */
   readonly setAside = new Set<SpoolEntry>();
@@ -175,7 +175,7 @@ export class Spool {
     return isKept ? committed : file;
   }
 
-  /** Undefined if neither the disk nor memory has room. */
+  /** Gives nothing if neither the disk nor memory has room. */
   private async entryFor(
     { query, body }: Upload,
     ending: string,

@@ -33,7 +33,7 @@ export class UploadWriter implements Writer {
   private delivery: Delivery;
   private isHandedOver = false;
   private readonly periodMs: number;
-  /** Drawn once, so that hosts that were started together still post at different times. */
+  /** This is drawn once, so that hosts that were started together still post at different times. */
   private readonly spreadMs: number;
 
   constructor(

@@ -12,7 +12,7 @@ import { imageOf } from './image.js';
 import { type LineSections, LineTable, LOWEST_ADDRESS } from './line-table.js';
 import { findSplitUnit } from './split-units.js';
 
-// From <dwarf.h>.
+// These are from <dwarf.h>.
 export const TAG = { lexicalBlock: 0x0b, inlined: 0x1d, module: 0x1e, subprogram: 0x2e, namespace: 0x39 };
 export const ATTRIBUTE = {
   name: 0x03,
@@ -51,7 +51,7 @@ function lineSectionsOf(image: Mapped): LineSections {
 
 /** One file's DWARF, through libdw. A damaged file may crash the process, which must be a reader. */
 export class DwarfFile {
-  /** Of the memory that split units hold. */
+  /** The memory that split units hold. */
   splitBytes = 0;
   private readonly images: Mapped[] = [];
   private readonly closers: (() => void)[] = [];
@@ -139,7 +139,7 @@ export class DwarfFile {
     }
   }
 
-  /** Its own, or that of the declaration that it stands for. */
+  /** Gives an entry's own text, or that of the declaration that it stands for. */
   text(die: Buffer, attribute: number): string | undefined {
     return this.dw.inheritedAttribute(die, attribute, this.scratch)
       ? (this.dw.text(this.scratch) ?? undefined)

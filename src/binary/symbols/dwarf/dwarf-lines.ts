@@ -10,7 +10,7 @@ const MAX_NESTING = 256;
 /** A function, or a call in one that was inlined. */
 interface Scope {
   caller?: Scope;
-  /** As the linker would have it, where that is known. Empty for the function itself. */
+  /** The function's name as the linker would have it, where that is known. It is empty for the outermost function. */
   symbol: string;
   callFile?: string;
   callLine: number;

@@ -10,10 +10,10 @@ import type { CodeRange } from '../native-code.js';
 /** The linker gives the code that it has discarded one of the lowest addresses. */
 export const LOWEST_ADDRESS = 16;
 const MAX_FILES = 1 << 20;
-/** Of the rows that are kept for one range. */
+/** At most this many rows are kept for one range. */
 const MAX_ROWS = 1 << 22;
 
-// From <dwarf.h>.
+// These are from <dwarf.h>.
 const OPCODE = { extended: 0, copy: 1, advancePc: 2, advanceLine: 3, setFile: 4, constAddPc: 8, fixedAdvancePc: 9 };
 const EXTENDED = { endSequence: 1, setAddress: 2 };
 const CONTENT = { path: 1, folder: 2 };
@@ -94,7 +94,7 @@ export class LineTable {
   private readonly instructionBytes: number;
   private readonly lineBase: number;
   private readonly lineRange: number;
-  /** By standard opcode. The opcodes above these are the special ones. */
+  /** The number of operands of each standard opcode. The opcodes above these are the special ones. */
   private readonly operandCounts: number[];
   private readonly folders: (Entry | undefined)[];
   private readonly files: (Entry | undefined)[];

@@ -48,11 +48,11 @@ function sharesOf(elf: ElfFile, id: Buffer): Section[] | undefined {
 export interface SplitUnit {
   name: string;
   compiledIn: string;
-  /** Its eight bytes. */
+  /** The unit's id has eight bytes. */
   id: Buffer;
 }
 
-/** As an ELF file of its own. libdw checks its id. */
+/** Finds a split unit, as an ELF file of its own. */
 export function findSplitUnit(
   { name, compiledIn, id }: SplitUnit,
   places: DebugPlaces,
