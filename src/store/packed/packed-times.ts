@@ -1,4 +1,4 @@
-// When each stack of a packed tree occurred, and its long waits. docs/store.md has the layouts.
+// When each stack of a packed tree occurred, and its long waits. docs/store-format.md has the layouts.
 
 import type { ByteCursor } from '../../base/byte-cursor.js';
 import { columnsOf } from '../../base/columns.js';
