@@ -24,7 +24,7 @@ struct gate {
 	u64 percent;
 };
 
-// By the pid in the outermost namespace.
+// The key is the pid in the outermost namespace.
 MAP(gates, BPF_MAP_TYPE_HASH, u32, struct gate, SIZED_AT_LOAD);
 
 static __always_inline u64 weight_of(u64 bytes)

@@ -12,23 +12,23 @@
 
 // The outermost allocator call that a thread is in. What it calls in turn is the same allocation.
 struct call {
-	// At the entry; 0 between calls.
+	// The stack pointer at the call's entry. It is 0 between calls.
 	u64 sp;
 	u64 function;
 	u64 entered_ns;
 	// The caller's registers that a walk needs: the frame pointer, and rbx or the link register.
 	u64 fp;
 	u64 other_register;
-	// 0 if the allocation is not sampled.
+	// This is 0 if the allocation is not sampled.
 	u64 weight;
 	// Where posix_memalign puts its result.
 	u64 result_address;
 	// The block that a failed realloc leaves as it was, or the mapping that mremap moves.
 	u64 old_address;
 	u64 old_bytes;
-	// 0 unless it makes a mapping.
+	// This is 0 unless the call makes a mapping.
 	u64 mapped_bytes;
-	// As in `struct mapping_change`.
+	// This means the same as in `struct mapping_change`.
 	u64 runtime_file;
 	struct allocation old;
 	// The thread's place in the present interval of bytes, and the one byte of it that is sampled.
@@ -101,7 +101,7 @@ static __always_inline bool holds_condition(u64 flags, u32 code)
 }
 #endif
 
-// All zero for a probe without one.
+// A probe that has no cookie gets one that is all zero.
 static __always_inline struct exit_cookie cookie_of(struct pt_regs *ctx)
 {
 	union {
@@ -134,7 +134,7 @@ static __always_inline u64 entry_sp(struct pt_regs *ctx, const struct exit_cooki
 	return sp;
 }
 
-// For a call that began at a probe past its entry.
+// Recovers the registers of a call that began at a probe past its entry.
 static __always_inline void recover_callers_registers(struct call *call, const struct exit_cookie *cookie)
 {
 	if (cookie->slots & 15)

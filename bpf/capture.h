@@ -61,7 +61,7 @@ static __always_inline void release_walk(struct walk *walk)
 	atomic_add(&walk->users, -1);
 }
 
-// Of the current task, or of `task` for OWN_WALKER. They are at the top of its kernel stack; see `task_pt_regs` in each
+// These are the current task's, or `task`'s for OWN_WALKER, from the top of its kernel stack; see `task_pt_regs` in each
 // architecture's <asm/processor.h>.
 static __always_inline const struct user_registers *user_registers_of(struct task_struct *task, enum unwinder unwinder)
 {
@@ -82,7 +82,7 @@ static long run_step(u64 index, struct walker *walker)
 	return !goes_on(walker, step(walker));
 }
 
-// The same with no runtime. Its code is short and in one piece, which counts when it is cold.
+// Takes a step in a process that has no runtime. Its code is short and in one piece, which counts when it is cold.
 static long run_native_step(u64 index, struct walker *walker)
 {
 	return !goes_on(walker, native_step(walker));

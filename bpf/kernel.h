@@ -17,14 +17,14 @@ typedef _Bool bool;
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_core_read.h>
 
-// From <linux/bpf.h>.
+// These are from <linux/bpf.h>.
 enum { BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_ARRAY = 2, BPF_MAP_TYPE_PERCPU_ARRAY = 6, BPF_MAP_TYPE_LRU_HASH = 9 };
 enum { BPF_MAP_TYPE_ARRAY_OF_MAPS = 12, BPF_MAP_TYPE_RINGBUF = 27 };
 enum { BPF_ANY = 0, BPF_NOEXIST = 1 };
 enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_AVAIL_DATA = 0, BPF_RB_RING_SIZE = 1 };
 enum { BPF_F_NO_PREALLOC = 1, BPF_F_USER_STACK = 1 << 8 };
 
-// From <linux/sched.h>, <linux/mm.h> and <errno.h>.
+// These are from <linux/sched.h>, <linux/mm.h> and <errno.h>.
 enum { TASK_RUNNING = 0, TASK_DEAD = 0x80, TASK_WAKING = 0x200, PF_KTHREAD = 0x00200000, MAX_PID_NS_LEVEL = 32 };
 enum { VM_EXEC = 4, VM_SHARED = 8, VM_HUGETLB = 0x400000 };
 enum { EEXIST = 17, SIGSTOP = 19 };
@@ -153,7 +153,7 @@ struct bpf_iter__task {
 		BPF_CORE_READ(from, __VA_ARGS__);      \
 	})
 
-// Without a result, which kernels before 5.12 cannot return and newer compilers would ask for.
+// This gives no result, which kernels before 5.12 cannot return and newer compilers would ask for.
 static __always_inline void atomic_add(u64 *counter, s64 amount)
 {
 	asm volatile("lock *(u64 *)(%0 + 0) += %1" : : "r"(counter), "r"(amount) : "memory");

@@ -4,7 +4,7 @@
 
 #define MAX_ARGUMENT_BYTES 16384
 
-// As src/capture/lineage.ts reads it. A fork has no arguments.
+// src/capture/lineage.ts reads this. A fork has no arguments.
 struct birth {
 	u32 pid, parent;
 	u64 comm[2];

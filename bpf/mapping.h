@@ -8,10 +8,10 @@
 #include "process.h"
 #include "walk.h"
 
-// From <linux/maple_tree.h>: a pointer to a node carries the node's type in its low byte.
+// As <linux/maple_tree.h> has it, a pointer to a node carries the node's type in its low byte.
 enum { MAPLE_NODE_MASK = 255, MAPLE_TYPE_SHIFT = 3, MAPLE_TYPE_MASK = 15, MAPLE_LEAF_64 = 1, MAPLE_ARANGE_64 = 3 };
 enum { MAPLE_ARANGE_PIVOTS = 9 };
-// Enough for millions of mappings; the default limit is 65,530.
+// These are enough for millions of mappings; the default limit is 65,530.
 enum { MAX_MAPLE_HEIGHT = 8, MAX_RED_BLACK_HEIGHT = 40 };
 
 static __always_inline bool descend_maple_tree(struct tree_search *search, u64 address)

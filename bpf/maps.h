@@ -40,9 +40,9 @@ RING(times_b);
 RING(samples);
 // How many counts each CPU has made.
 MAP(serials, BPF_MAP_TYPE_PERCPU_ARRAY, u32, u32, 1);
-// By side: the entries put into its two maps.
+// This counts, for each side, the entries put into its two maps.
 MAP(entries, BPF_MAP_TYPE_ARRAY, u32, u64, 2);
-// By side and measure: everything measured. What the counts lack of it is the weight lost.
+// This sums everything measured, by side and measure. What the counts lack of it is the weight lost.
 MAP(measured, BPF_MAP_TYPE_PERCPU_ARRAY, u32, struct total, 2 * MEASURES);
 MAP(drops, BPF_MAP_TYPE_ARRAY, u32, u64, DROPS);
 // The nanoseconds that the probes have taken, for the CPU budget.
@@ -53,10 +53,10 @@ MAP(named_pids, BPF_MAP_TYPE_HASH, u32, u32, SIZED_AT_LOAD);
 MAP(excluded, BPF_MAP_TYPE_HASH, struct process_key, u32, SIZED_AT_LOAD);
 MAP(runtimes, BPF_MAP_TYPE_HASH, struct process_key, struct runtime, SIZED_AT_LOAD);
 MAP(announced_code, BPF_MAP_TYPE_LRU_HASH, struct code_key, u32, SIZED_AT_LOAD);
-// By task: where a runtime's walker last found its own record of that thread.
+// This holds, for each task, where a runtime's walker last found its own record of that thread.
 MAP(thread_states, BPF_MAP_TYPE_LRU_HASH, u64, u64, SIZED_AT_LOAD);
 
-// By a hash of an address in generated code: where the header of that code was last found. Each use checks it.
+// This remembers where the header of generated code was last found, by a hash of an address in it. Each use checks it.
 #define CODE_HEADERS 16384
 MAP(code_headers, BPF_MAP_TYPE_ARRAY, u32, u64, CODE_HEADERS);
 

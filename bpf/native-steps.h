@@ -12,7 +12,7 @@
 #define KNOWN_AFTER_FRAME_POINTER (REGISTER_BIT(REG_FP) | REGISTER_BIT(REG_SP))
 // mov $__NR_rt_sigreturn, %rax; and the first byte of syscall
 #define SIGRETURN_CODE 0x0f0000000fc0c748ull
-// From the stack pointer at the trampoline to `uc_mcontext`, by <asm/ucontext.h>.
+// This leads from the stack pointer at the trampoline to `uc_mcontext`, by <asm/ucontext.h>.
 #define SIGNAL_REGISTERS_OFFSET 40
 
 struct signal_registers {
@@ -38,7 +38,7 @@ struct signal_registers {
 #define KNOWN_AFTER_FRAME_POINTER REGISTER_BIT(REG_FP)
 // mov x8, #__NR_rt_sigreturn; svc #0
 #define SIGRETURN_CODE 0xd4000001d2801168ull
-// Past `siginfo` (128), the head of `ucontext` (176) and `fault_address` (8), by <asm/ucontext.h>.
+// This leads past `siginfo` (128), the head of `ucontext` (176) and `fault_address` (8), by <asm/ucontext.h>.
 #define SIGNAL_REGISTERS_OFFSET 312
 
 struct signal_registers {
@@ -98,7 +98,7 @@ static __always_inline int find_cfa(const struct walker *walker, const struct ru
 	u64 index;
 
 	if (!read_register(walk, rule->cfa_register, cfa)) {
-		// After a step by frame pointer on arm64: that pointer is the address of this frame's own record.
+		// After a step by frame pointer on arm64, that pointer is the address of this frame's own record.
 		if (rule->cfa_register != REG_SP || !(rule->flags & RULE_FP_AT_CFA))
 			return END_UNSUPPORTED_RULE;
 		*cfa = walk->regs[REG_FP] - rule->fp_offset;

@@ -3,7 +3,7 @@
 #pragma once
 #include "rare-steps.h"
 
-// In uprobe-page.h.
+// This is defined in uprobe-page.h.
 int leave_uprobe_page(u32 slot, u64 mapping_start);
 
 static __always_inline int end_without_rule(const struct mapping *mapping)

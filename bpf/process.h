@@ -181,7 +181,7 @@ static __always_inline struct process_key key_of_process(u64 task)
 				     READ_KERNEL(task_struct, task, self_exec_id) };
 }
 
-// The same in one lookup, for a target that has not changed since it was judged; else NULL. `task` is a pointer
+// Finds, in one lookup, a target that has not changed since it was judged, or gives NULL. `task` is a pointer
 // that the verifier tracks, whose fields are read without a call.
 static __always_inline struct process *unchanged_target(struct task_struct *task, const struct control *settings)
 {

@@ -3,7 +3,7 @@
 #pragma once
 #include "native-steps.h"
 
-// From `type g`, `type m` and `type gobuf` in Go's src/runtime/runtime2.go. src/binary/unwind/go-rules.ts checks them.
+// These are from `g`, `m` and `gobuf` in Go's src/runtime/runtime2.go. src/binary/unwind/go-rules.ts checks them.
 enum { GO_STACK_LOW = 0, GO_STACK_HIGH = 8, GO_THREAD = 48, GO_SAVED_SP = 56, GO_SAVED_PC = 64, GO_OWN_GOROUTINE = 0 };
 
 #if defined(__TARGET_ARCH_x86)
@@ -13,11 +13,11 @@ enum { GO_STACK_LOW = 0, GO_STACK_HIGH = 8, GO_THREAD = 48, GO_SAVED_SP = 56, GO
 #define IS_FIBER_EXIT(code) ((u32)(code) == 0xe8ff3148 || (code) == 0xe8ff3148fa1e0ff3)
 #else
 #define REG_GOROUTINE 28
-// The same in make_arm64_aapcs_elf_gas.S: mov x0, #0; bl _exit
+// In make_arm64_aapcs_elf_gas.S, a fiber ends in: mov x0, #0; bl _exit
 #define IS_FIBER_EXIT(code) (((code) & 0xfc000000ffffffff) == 0x94000000d2800000)
 #endif
 
-// From `morestack`, on the thread's own stack, back to the goroutine that needed room. The rule's `cfa_offset` is that
+// Steps from `morestack`, on the thread's own stack, back to the goroutine that needed room. The rule's `cfa_offset` is that
 // of the thread's current goroutine, and its `ra_offset` that of a goroutine's saved link register.
 static __always_inline int step_to_goroutine(const struct walker *walker, const struct rule *rule)
 {
@@ -89,9 +89,9 @@ static __always_inline int bytes_above_return_address(const struct walker *walke
 	return is_frameless ? 0 : -1;
 }
 
-// For a file that has no unwind data, and whose functions were seen to keep frame pointers. Each record must lie just
+// Steps in a file that has no unwind data, and whose functions were seen to keep frame pointers. Each record must lie just
 // above the last, and lead to the end of a call. A saved stack comes without the code to check that by, but its walk
-// counts only if every record leads into code and the last one to a root.
+// counts only if every record leads into code, and it reaches a root or the depth limit.
 static __always_inline int step_checked_frame_pointer(const struct walker *walker)
 {
 	struct walk *walk = walker->walk;

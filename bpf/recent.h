@@ -15,7 +15,7 @@ struct mapping {
 	u64 end;
 	// An address minus this is an offset in the file.
 	u64 file_base;
-	// 0 for generated code.
+	// This is 0 for generated code.
 	u64 file_id;
 	struct code_file file;
 };

@@ -51,7 +51,7 @@ struct control {
 	u64 unlisted_until_ns;
 	u64 fault_sample_bytes;
 	u64 allocation_sample_bytes;
-	// By side: a whole second of the wall clock, from which its times count.
+	// Each side's times count from this whole second of the wall clock.
 	u64 origin_a_ns;
 	u64 origin_b_ns;
 	// A busy thread's waits are sampled if they are shorter than this. It is 0 where no probe runs as a thread resumes,
@@ -71,7 +71,7 @@ enum control_flag {
 	WANT_KERNEL_THREAD_WAITS = 8,
 	WANT_RUNTIME_C_FRAMES = 16,
 	WANT_FOLLOWED_ONLY = 32,
-	// Set only while stackprobe forks the command that it is to follow.
+	// This is set only while stackprobe forks the command that it is to follow.
 	WANT_OWN_CHILDREN = 64,
 	WANT_EVERY_START = 128,
 	// The command's own process is stopped at each exec, until stackprobe has its uprobes in.
@@ -114,7 +114,7 @@ struct process {
 enum frame_type {
 	// `where` is a file id, and `offset` is in that file.
 	FRAME_FILE = 0,
-	// The same, in the file that holds a language's runtime.
+	// This is a FRAME_FILE in the file that holds a language's runtime.
 	FRAME_RUNTIME_FILE = 1,
 	// `where` is an address in no file: generated code.
 	FRAME_ADDRESS = 2,
@@ -139,7 +139,7 @@ enum segment_flag {
 // A stack is a chain of segments from the root down, each stored under the hash of itself and its callers.
 struct segment {
 	u64 callers;
-	// All zero in a kernel stack.
+	// This is all zero in a kernel stack.
 	struct process_key process;
 	u32 length;
 	u32 flags;
@@ -199,12 +199,12 @@ struct sample_record {
 	char thread[NAME_BYTES];
 	u64 weight;
 	u32 events;
-	// In the outermost namespace.
+	// The thread's id in the outermost namespace.
 	u32 thread_id;
 	u32 epoch;
 	u32 slot;
 	u32 end;
-	// Of `enum segment_flag` and `enum sample_flag`.
+	// These are flags of `enum segment_flag` and `enum sample_flag`.
 	u32 flags;
 	u32 user_frames;
 	u32 kernel_frames;
@@ -266,10 +266,10 @@ struct total {
 };
 
 struct count {
-	// Of what fell within single slots of time. Each later slot than the first begins with a TIME_SLOT in the log.
+	// The weight that fell within single slots of time. Each later slot than the first begins with a TIME_SLOT in the log.
 	u64 weight;
 	u64 events;
-	// Of the waits that are in the log as a TIME_STRETCH.
+	// The weight of the waits that are in the log as a TIME_STRETCH.
 	u64 stretched_weight;
 	u32 id;
 	u16 first_slot;
@@ -321,9 +321,9 @@ struct exit_cookie {
 	// The result's register, as a word of `struct pt_regs`, or NO_REGISTER.
 	u8 result_word;
 	s16 sp_addend;
-	// With a condition code in the low four bits.
+	// The low four bits hold a condition code.
 	u8 flags;
-	// For a probe that stands for malloc's entry too: how many words down the stack the caller's rbp was pushed, and
+	// If the probe stands for malloc's entry too, this is how many words down the stack the caller's rbp was pushed, and
 	// in the high four bits its rbx. 0 for one that is unchanged.
 	u8 slots;
 	// The size's register, as a word plus one, in the low four bits, and above them the distance from the entry.
@@ -402,7 +402,7 @@ struct rule {
 	u8 cfa_register;
 	u8 cfa_index_register;
 	u8 ra_register;
-	// Only in a copy that a CPU keeps: which rule of which table it is.
+	// Only a copy that a CPU keeps has this. It says which rule of which table that is.
 	u64 origin;
 };
 
@@ -441,9 +441,9 @@ struct program {
 };
 
 struct ending {
-	// Since the boot.
+	// The time is counted from the boot.
 	u64 time_ns;
-	// As `wait` gives it.
+	// The status as `wait` gives it.
 	u32 status;
 	u32 is_out_of_memory;
 };

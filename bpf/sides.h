@@ -236,7 +236,7 @@ __noinline int store_frames(u32 slot, u32 segments)
 	return true;
 }
 
-// NULL if the side has no room for it.
+// Gives NULL if the side has no room for it.
 static __always_inline struct count *count_or_new(const struct control *settings, u32 epoch, const struct count_key *key, s32 slot)
 {
 	struct count *count = count_for(epoch, key);

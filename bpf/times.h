@@ -14,7 +14,7 @@ static __always_inline bool is_log_crowded(u32 epoch)
 	return 2 * bpf_ringbuf_query(log, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(log, BPF_RB_RING_SIZE);
 }
 
-// For a notice that says nothing but its type.
+// Sends a notice that says nothing but its type.
 static __always_inline void notify(enum notice_type type)
 {
 	struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
@@ -38,7 +38,7 @@ static __always_inline s64 since_origin(const struct control *settings, u32 epoc
 	return time_ns - (epoch & 1 ? settings->origin_b_ns : settings->origin_a_ns);
 }
 
-// On-CPU time has a slot for each tick, and all else for each second. Negative before the side's origin.
+// On-CPU time has a slot for each tick, and all else for each second. A slot before the origin is negative.
 static __always_inline s32 slot_at(s64 time_ns, u32 measure)
 {
 	if (time_ns < 0)

@@ -3,7 +3,7 @@
 #pragma once
 #include "capture.h"
 
-// Set in `since_ns` while the thread is on a CPU.
+// This bit is set in `since_ns` while the thread is on a CPU.
 #define IS_RUNNING 1
 // Values of `walked_at`, beside those of `control.improvements`.
 #define NOT_WALKED 0
@@ -52,7 +52,7 @@ struct thread {
 	struct pool pools[WAIT_MEASURES];
 };
 
-// By the address of the task, which unlike its id survives an exec.
+// The key is the address of the task, which unlike its id survives an exec.
 MAP(threads, BPF_MAP_TYPE_HASH, u64, struct thread, SIZED_AT_LOAD);
 MAP(blank_thread, BPF_MAP_TYPE_ARRAY, u32, struct thread, 1);
 

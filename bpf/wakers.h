@@ -3,7 +3,7 @@
 #pragma once
 #include "waits.h"
 
-// From the tracepoint out to the function that runs timers.
+// This many frames reach from the tracepoint out to the function that runs timers.
 #define TIMER_SEARCH_FRAMES 12
 
 // Most long waits end by a timer, and knowing that here spares walking and naming the bystander.

@@ -46,7 +46,7 @@ struct walk {
 	u64 pc;
 	// The registers that hold the current frame's values. All do in an interrupted frame.
 	u32 known;
-	// False if `pc` is a return address, which belongs to the instruction before it.
+	// This is false if `pc` is a return address, which belongs to the instruction before it.
 	u32 is_interrupted;
 	u32 depth;
 	u32 max_depth;
@@ -73,7 +73,7 @@ struct walk {
 	struct frame frames[MAX_USER_FRAMES + MAX_KERNEL_FRAMES];
 	// Zeroed before each walk, for the runtime's walker to use as it likes.
 	u64 runtime_state[RUNTIME_STATE_WORDS];
-	// For a runtime's structures, which are too large for the BPF stack. A word can be read at any offset.
+	// This holds a runtime's structures, which are too large for the BPF stack. A word can be read at any offset.
 	u8 scratch[SCRATCH_BYTES + sizeof(u64)];
 	struct tree_search search;
 	struct file_facts facts;
@@ -88,7 +88,7 @@ MAP(walks, BPF_MAP_TYPE_ARRAY, u32, struct walk, SIZED_AT_LOAD);
 struct walker {
 	struct walk *walk;
 	struct task_struct *task;
-	// NULL unless user space has recognized the process's runtime.
+	// This is NULL unless user space has recognized the process's runtime.
 	struct runtime *runtime;
 	u32 slot;
 };
@@ -153,7 +153,7 @@ static __always_inline bool push_runtime_frame(struct walk *walk, u32 type, u64 
 	return push_frame(walk, where, offset, type | check << FRAME_TYPE_BITS);
 }
 
-// For a frame's check value. The same as `mixCheck` in src/runtimes/runtime.ts.
+// Mixes a word into a frame's check value. This must match `mixCheck` in src/runtimes/runtime.ts.
 static __always_inline u32 mix_check(u32 check, u64 word)
 {
 	check = (check ^ (u32)word) * 0x9e3779b1;
@@ -187,7 +187,7 @@ static __always_inline bool goes_on(const struct walker *walker, int end)
 	return end == WALK_ON;
 }
 
-// For a runtime whose code may be gone before user space can read it. If the frame that was pushed last is new, the walker
+// Some runtimes' code may be gone before user space can read it. If the frame that was pushed last is new, the walker
 // puts its names in `scratch` and sends them. In sides.h.
 int wants_names(u32 slot);
 int send_names(u32 slot);

@@ -10,7 +10,7 @@ struct counted_calls {
 	// 1 to join the two innermost runs of frames, -1 to pass over the innermost loop.
 	s32 skew;
 	u32 is_second_try, has_spare_loop;
-	// As the walk began.
+	// These are as they were when the walk began.
 	u32 known, is_interrupted, depth;
 	u64 pc, regs[REGISTERS];
 };

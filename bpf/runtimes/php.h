@@ -4,7 +4,7 @@
 #pragma once
 #include "counted-calls.h"
 
-// In words, the same in every version: zend_execute_data, zend_function, zend_class_entry and zend_string.
+// These count words, and are the same in every version: zend_execute_data, zend_function, zend_class_entry and zend_string.
 enum { PHP_OPLINE = 0, PHP_FUNCTION = 3, PHP_THIS, PHP_CALL_INFO, PHP_PREVIOUS, PHP_FRAME_WORDS };
 enum { PHP_TYPE, PHP_NAME, PHP_SCOPE, PHP_FUNCTION_WORDS = 32 };
 enum { PHP_CLASS_NAME = 8, PHP_STRING_HASH = 8, PHP_STRING_LENGTH = 16, PHP_STRING_TEXT = 24, PHP_OPLINE_LINE = 24 };
@@ -21,12 +21,12 @@ enum { REG_PHP_FRAME = 14, REG_PHP_OPLINE };
 enum { REG_PHP_FRAME = 27, REG_PHP_OPLINE };
 #endif
 
-// In the order that src/runtimes/php/php.ts writes them.
+// The fields are in the order that src/runtimes/php/php.ts writes them.
 struct php_layout {
 	u64 current_frame_address;
-	// In a function: its file, which its first and last lines follow, and how much of it to read.
+	// These say where a function has its file, which its first and last lines follow, and how much of the function to read.
 	u64 file_word, function_bytes;
-	// In a zend_generator: its frame, and the generator that it delegates to.
+	// These say where a zend_generator has its frame, and the generator that it delegates to.
 	u64 generator_frame, generator_parent;
 	// `execute_ex`
 	struct loop_code loop;
@@ -76,7 +76,7 @@ static __always_inline u64 hash_php_string(const struct walker *walker, int inde
 	return state->hashes[index] = string ? hash : 0;
 }
 
-// For the function in `scratch`. Returns false at the depth limit.
+// Pushes a frame for the function in `scratch`. Returns false at the depth limit.
 static __always_inline bool push_php_frame(const struct walker *walker, const struct php_layout *layout, bool is_internal)
 {
 	struct walk *walk = walker->walk;

@@ -11,7 +11,7 @@ enum python_style {
 	PYTHON_ONE_FRAME,
 	// 3.11: its outermost frame is flagged.
 	PYTHON_FLAGGED_ENTRY,
-	// From 3.12: it puts a frame of its own, on the C stack, above them.
+	// From 3.12, the loop puts a frame of its own, on the C stack, above them.
 	PYTHON_ENTRY_FRAME,
 };
 
@@ -38,10 +38,10 @@ struct python_layout {
 	u64 first_thread;
 	u64 next_thread;
 	u64 thread_id;
-	// 0 where a thread has no chain of C frames.
+	// This is 0 where a thread has no chain of C frames.
 	u64 thread_cframe;
 	u64 cframe_previous;
-	// In the C frame if `is_frame_in_cframe`, else in the thread.
+	// This is an offset in the C frame if `is_frame_in_cframe`, and else in the thread.
 	u64 current_frame;
 	u64 is_frame_in_cframe;
 	u64 frame_previous;
@@ -121,7 +121,7 @@ static __always_inline int await_next_call(struct walk *walk, const struct pytho
 	return WALK_ON;
 }
 
-// By the interpreter's list rather than by thread-local storage, whose layout is the C library's secret.
+// This goes by the interpreter's list rather than by thread-local storage, whose layout is the C library's secret.
 static __always_inline int find_thread(const struct walker *walker, const struct python_layout *layout)
 {
 	struct walk *walk = walker->walk;
@@ -177,7 +177,7 @@ static __always_inline int find_entry_frame(const struct walker *walker, const s
 	return await_next_call(walker->walk, layout);
 }
 
-// Of what a string says rather than where it is, since Python reuses addresses at once. See `hashOfText`.
+// Hashes what a string says rather than where it is, since Python reuses addresses at once. See `hashOfText`.
 static __always_inline u32 hash_string(const struct walker *walker, const struct python_layout *layout, u64 string)
 {
 	struct python_state *state = python_state_of(walker->walk);
@@ -213,7 +213,7 @@ static __always_inline u64 python_position(const struct python_state *state, con
 	return position + 1 < 1 << (64 - FRAME_ADDRESS_BITS) ? position + 1 : 0;
 }
 
-// For the frame in the buffer. Returns false at the depth limit.
+// Pushes the frame that is in the buffer. Returns false at the depth limit.
 static __always_inline bool push_python_frame(const struct walker *walker, const struct python_layout *layout, u64 code)
 {
 	struct python_state *state = python_state_of(walker->walk);
@@ -263,7 +263,7 @@ static __always_inline int leave_trampoline(const struct walker *walker)
 	struct walk *walk = walker->walk;
 	u64 sp = walk->regs[REG_SP];
 #if defined(__TARGET_ARCH_x86)
-	// After the call, `add $8, %rsp; ret` or `pop %rbp; ret`.
+	// The call is followed by `add $8, %rsp; ret` or `pop %rbp; ret`.
 	if ((u8)python_state_of(walk)->words[0] == 0x5d)
 		walk->regs[REG_FP] = word_or_zero(walker, sp);
 #else
@@ -277,7 +277,7 @@ static __always_inline bool is_in_trampoline(const struct walker *walker)
 	struct walk *walk = walker->walk;
 	u64 code = python_state_of(walk)->words[0] = word_or_zero(walker, walk->pc);
 #if defined(__TARGET_ARCH_x86)
-	// Or at the call itself, `call *%rcx`.
+	// The sample may also be at the call itself, `call *%rcx`.
 	u64 after_call = (u16)code == 0xd1ff ? code >> 16 : code;
 	return (after_call & 0xffffffffff) == 0xc308c48348 || (u16)after_call == 0xc35d;
 #else

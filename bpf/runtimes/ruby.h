@@ -32,7 +32,7 @@ enum { FRAME_RUBY_C_FUNCTION = FRAME_GAP + 1 };
 #define JUMP_BUFFER_BYTES 312
 #endif
 
-// In the order that src/runtimes/ruby/ruby.ts writes them.
+// The fields are in the order that src/runtimes/ruby/ruby.ts writes them.
 struct ruby_layout {
 	u64 frame_bytes;
 	u64 nil;

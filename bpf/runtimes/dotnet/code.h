@@ -4,7 +4,7 @@
 #pragma once
 #include "../../native.h"
 
-// In words: RangeSectionFragment, RangeSection and HeapList.
+// These count words in RangeSectionFragment, RangeSection and HeapList.
 enum { FRAGMENT_NEXT, FRAGMENT_START, FRAGMENT_END, FRAGMENT_RANGE, FRAGMENT_WORDS };
 enum { RANGE_START, RANGE_END, RANGE_FLAGS, RANGE_HEAP = 5, RANGE_WORDS };
 enum { HEAP_MAP_BASE = 4, HEAP_NIBBLES, HEAP_WORDS };
@@ -13,7 +13,7 @@ enum { RANGE_IS_COLLECTIBLE = 1, RANGE_IS_HEAP = 2, RANGE_IS_STUBS = 4 };
 enum { RANGE_LEVELS = 5, RANGE_CHUNK_BITS = 17 };
 // A word of the nibble map stands for 256 bytes of code. From .NET 10 it may instead point to the start of its method.
 enum { NIBBLE_WORD_BYTES = 256, NIBBLE_BYTES = 32, NIBBLE_MOST = 8 };
-// From the start of a PE file: where its header is, and in that its table of functions.
+// These say where a PE file's header is, and where in that its table of functions is.
 enum { PE_HEADER_OFFSET = 0x3c, PE_FUNCTIONS = 160 };
 
 #define MAX_RANGE_FRAGMENTS 8
@@ -37,7 +37,7 @@ struct dotnet_code {
 	// The functions that may hold the address, and what their offsets count from.
 	u64 base, functions, count, low;
 	struct dotnet_function function;
-	// Not 0 if the search met a page that the process has not touched, which a probe cannot read.
+	// This is set if the search met a page that the process has not touched, which a probe cannot read.
 	u64 unread;
 };
 
@@ -88,7 +88,7 @@ static __always_inline u64 find_method_start(const struct walker *walker, struct
 	return base + index * NIBBLE_WORD_BYTES + (28 - shift) / 4 * NIBBLE_BYTES + 4 * ((word >> shift & 15) - 1);
 }
 
-// For a range that is a ReadyToRun image.
+// Takes a range that is a ReadyToRun image.
 static __always_inline void find_functions_of_image(const struct walker *walker, struct dotnet_code *code)
 {
 	u64 base = code->base = code->range[RANGE_START];

@@ -13,15 +13,15 @@ enum { METHOD_ROW_BITS = 12, METHOD_KIND_SHIFT = 48, METHOD_KIND_MASK = 7, METHO
 enum { CHUNK_TYPE, CHUNK_ROWS = 2, CHUNK_WORDS, TYPE_MODULE = 24 };
 
 #define DOTNET_HASHED_NAME_WORDS 8
-// In place of a function's index. Such a frame has user space read the image's tables, which brings their pages in.
+// This replaces a function's index. Such a frame has user space read the image's tables, which brings their pages in.
 #define DOTNET_UNREAD 0xffffffff
 // The pages may be taken away again, so it is a new frame every 17 seconds.
 #define DOTNET_UNREAD_EPOCH_BITS 34
 
-// In the order that src/runtimes/dotnet/dotnet.ts writes them.
+// The fields are in the order that src/runtimes/dotnet/dotnet.ts writes them.
 struct dotnet_layout {
 	u64 range_map;
-	// In a DynamicMethodDesc, in a Module, and in the LoaderAllocator that this points to.
+	// These are offsets in a DynamicMethodDesc, in a Module, and in the LoaderAllocator that this points to.
 	u64 dynamic_name, allocator, allocator_serial;
 };
 
@@ -36,7 +36,7 @@ static __always_inline struct dotnet_state *dotnet_state_of(struct walk *walk)
 	return (void *)walk->runtime_state;
 }
 
-// The same as `checkOfName` in src/runtimes/dotnet/dotnet-code.ts.
+// This must match `checkOfName` in src/runtimes/dotnet/dotnet-code.ts.
 static __always_inline u32 dotnet_name_check(const struct walker *walker, u64 name)
 {
 	u64 *words = (u64 *)walker->walk->scratch, kept = -1;

@@ -8,7 +8,7 @@
 // A hop goes back at most 254 segments of 64 or 128 bytes, and less where freed blocks have been joined.
 #define MAX_SEGMENT_HOPS 32
 #define FREE_SEGMENT 0xff
-// Past the largest `nmethod` header, and short enough for the smallest blob at the very end of a heap.
+// This reaches past the largest `nmethod` header, and is short enough for the smallest blob at the very end of a heap.
 #define BLOB_HEADER_BYTES 384
 #define SHORT_BLOB_HEADER_BYTES 112
 
@@ -56,7 +56,7 @@ struct hotspot_layout {
 	u64 pool_holder;
 	u64 pool_entries;
 	u64 class_name;
-	// For virtual threads, and all 0 if they cannot be read.
+	// These fields serve virtual threads, and are all 0 if those cannot be read.
 	u64 return_barrier;
 	// The JVM sets this variable only when it starts its first virtual thread.
 	u64 entry_return_variable;
@@ -89,9 +89,9 @@ struct hotspot_blob {
 
 // How much of a frame is on the stack.
 struct frame_extent {
-	// From the stack pointer to the caller's.
+	// The distance from the stack pointer to the caller's.
 	u64 bytes;
-	// False if the frame pointer register, and on arm64 the link register, still hold the caller's values.
+	// This is false if the frame pointer register, and on arm64 the link register, still hold the caller's values.
 	u64 has_record;
 };
 
@@ -107,7 +107,7 @@ struct hotspot_state {
 	// The frame before this one was a Java method's, rather than a stub's or native code's.
 	u64 is_after_java;
 	struct frame_extent extent;
-	// Set while the walk is among a virtual thread's frames in the heap: where on the stack it goes on after them.
+	// While the walk is among a virtual thread's frames in the heap, this is where on the stack it goes on after them.
 	u64 entry;
 	u64 entry_return;
 	// The next chunk of those frames, and what is left of the present one.

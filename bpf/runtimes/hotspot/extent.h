@@ -50,7 +50,7 @@ __noinline int run_prologue_instruction(u32 slot, u64 code)
 	return 0;
 }
 
-// The same for an epilogue, where the extent is what is still to be removed. Returns -1 for the return itself.
+// Runs an instruction of an epilogue, where the extent is what is still to be removed. Returns -1 for the return itself.
 __noinline int run_epilogue_instruction(u32 slot, u64 code)
 {
 	struct walk *walk = element(&walks, slot);
@@ -148,7 +148,7 @@ __noinline int run_prologue_instruction(u32 slot, u64 word)
 	return INSTRUCTION_BYTES;
 }
 
-// The same for an epilogue, where the extent is what is still to be removed. Returns -1 for the return itself,
+// Runs an instruction of an epilogue, where the extent is what is still to be removed. Returns -1 for the return itself,
 // and 0 for an instruction that is no part of an epilogue.
 __noinline int run_epilogue_instruction(u32 slot, u64 word)
 {

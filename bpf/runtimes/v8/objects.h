@@ -36,16 +36,16 @@ struct v8_state {
 	u64 candidate;
 	// Where the search for a header goes on, or 0 before it has begun.
 	u64 cursor;
-	// Of the last function and script that were read. Addresses have their tags.
+	// These are of the last function and script that were read. Addresses have their tags.
 	u64 function, shared, function_data, script, script_map;
 	u32 script_id, literal_id;
-	// Of the code that was found.
+	// These are of the code that was found.
 	u64 code, deoptimization;
 	u32 kind, size, offset;
 };
 _Static_assert(sizeof(struct v8_state) <= sizeof(((struct walk *)0)->runtime_state), "the state must fit");
 
-// The same in every version: Map::kInstanceTypeOffset, Script::kIdOffset, DebugInfo::kScriptOffset, and the first field.
+// These are the same in every version: Map::kInstanceTypeOffset, Script::kIdOffset, DebugInfo::kScriptOffset, the first field.
 enum { V8_MAP_TYPE = 12, V8_SCRIPT_ID = 64, V8_DEBUG_INFO_SCRIPT = 24, V8_FIRST_FIELD = 8 };
 enum { V8_TAG = 1, V8_SMI_SHIFT = 32, V8_KIND_MASK = 15 };
 #define V8_OBJECT_BYTES 64
@@ -77,7 +77,7 @@ static __always_inline u32 v8_number(const struct walk *walk, u64 offset)
 	return ((u32 *)walk->scratch)[bounded(offset / sizeof(u32), SCRATCH_BYTES / sizeof(u32))];
 }
 
-// The same as `checkOf` in src/runtimes/v8/heap.ts.
+// This must match `checkOf` in src/runtimes/v8/heap.ts.
 static __always_inline u32 v8_check(u32 one, u32 other)
 {
 	return (one * 0x9e3779b1 + other * 0x85ebca6b) >> FRAME_TYPE_BITS;
@@ -156,7 +156,7 @@ static __always_inline enum v8_header read_v8_code(const struct walker *walker, 
 	return address - start < state->size ? V8_THIS_CODE : V8_OTHER_CODE;
 }
 
-// With the block around `cursor` in `scratch`: takes the nearest place at or below it that begins with two objects.
+// Takes the nearest place at or below `cursor` that begins with two objects. The block around it must be in `scratch`.
 __noinline int pick_v8_candidate(u32 slot)
 {
 	struct walk *walk = element(&walks, slot);

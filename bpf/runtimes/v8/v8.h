@@ -22,7 +22,7 @@ enum { REG_V8_BYTECODE = 12, REG_V8_BYTECODE_OFFSET = 9, V8_PUSHED_BYTES = 48 };
 enum { REG_V8_BYTECODE = 20, REG_V8_BYTECODE_OFFSET = 19, V8_PUSHED_BYTES = 0 };
 #endif
 
-// 0 if an interrupted function has not yet pushed that much.
+// Gives 0 if an interrupted function has not yet pushed that much.
 static __always_inline u64 v8_slot(const struct walker *walker, u64 below)
 {
 	const struct walk *walk = walker->walk;
@@ -43,7 +43,7 @@ static __always_inline bool push_v8_label(struct walk *walk, enum v8_label label
 	return push_runtime_frame(walk, FRAME_V8_LABEL, label * sizeof(u64), 0, 0);
 }
 
-// For code that is no JavaScript function's. Generated code that has no position is not V8's.
+// Pushes a frame for code that is no JavaScript function's. Generated code that has no position is not V8's.
 static __always_inline bool push_v8_code(const struct walker *walker)
 {
 	struct walk *walk = walker->walk;
@@ -66,7 +66,7 @@ static __always_inline int await_v8_function(struct v8_state *state, enum v8_fra
 	return V8_NEXT_PHASE;
 }
 
-// For interrupted code that has no frame of its own, so that the frame pointer is its caller's.
+// Leaves interrupted code that has no frame of its own, so that the frame pointer is its caller's.
 static __always_inline int leave_frameless(const struct walker *walker)
 {
 	struct walk *walk = walker->walk;
