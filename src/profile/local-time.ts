@@ -2,6 +2,8 @@ import type { Span } from './profile.js';
 
 export const HOUR_MS = 3600_000;
 export const DAY_MS = 24 * HOUR_MS;
+/** No time after the year 9999 is accepted, as its date would not fit a file's name. */
+export const MAX_TIME_MS = 253402300799999;
 
 const twoDigits = (value: number): string => String(value).padStart(2, '0');
 

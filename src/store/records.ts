@@ -5,6 +5,7 @@ import type { Facts } from '../profile/aggregation.js';
 import { EVENT_NAMES } from '../profile/events.js';
 import { FRAME_KINDS } from '../profile/frames.js';
 import { KIND_NAMES } from '../profile/kinds.js';
+import { MAX_TIME_MS } from '../profile/local-time.js';
 import { measuredMs } from '../profile/profile.js';
 
 /** Raised when a field changes its meaning or goes. A reader ignores fields that it does not know. */
@@ -14,8 +15,7 @@ export const STORE_VERSION = 3;
 export class NewerFormatError extends FormatError {}
 
 const amount = v.pipe(v.number(), v.finite(), v.minValue(0));
-/** The year 9999, after which a date no longer fits a file's name. */
-const time = v.pipe(amount, v.maxValue(253402300799999));
+const time = v.pipe(amount, v.maxValue(MAX_TIME_MS));
 const amounts = v.custom<number[]>(
   (values) => Array.isArray(values) && values.every((value) => Number.isFinite(value) && value >= 0),
 );

@@ -9,12 +9,11 @@ import { type Aggregation, Samples } from '../profile/aggregation.js';
 import { CallTree, ROOT } from '../profile/call-tree.js';
 import { type PlaceChoice, wantsPlaces } from '../profile/detail.js';
 import type { FrameTable } from '../profile/frame-table.js';
+import { MAX_TIME_MS } from '../profile/local-time.js';
 import { Wakes } from '../profile/wakes.js';
 import { COLUMNS, type Columns, NODE, REFERENCE, STEP } from './stack-columns.js';
 
 const MAX_ROWS = 32e6;
-/** No later time than the end of the year 9999 is accepted. */
-const MAX_TIME_MS = 253402300799999;
 const MAX_BODY_BYTES = 256 << 20;
 
 function checked(number: number | undefined, limit: number, what: string): number {

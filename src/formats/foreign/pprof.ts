@@ -5,13 +5,12 @@ import { FormatError } from '../../base/errors.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
 import { type FunctionRow, rowOfText, shortPath, UNKNOWN, unnamedName } from '../../profile/frames.js';
 import { TYPE_NAMES, type TypeName } from '../../profile/kinds.js';
+import { MAX_TIME_MS } from '../../profile/local-time.js';
 import { ownersOf } from '../../profile/process-roots.js';
 import type { Profile } from '../../profile/profile.js';
 import { BASE_LABEL, INFERRED_WEIGHTS, OURS, PROFILE_FIELD, SAMPLE_TYPES, weightComment } from '../pprof-types.js';
 import { addToNode, childOf, MICROSECONDS, profileOf, type Source } from './adapter.js';
 
-/** No later time than the end of the year 9999 is accepted. */
-const MAX_TIME_MS = 253402300799999;
 /** The field's number, and the wire type of a message. */
 const SAMPLE_TAG = (PROFILE_FIELD.sample << 3) | 2;
 const NOT_PPROF = 'it is binary data, and neither folded text nor a whole pprof profile';

@@ -4,13 +4,12 @@ import type { ByteCursor } from '../../base/byte-cursor.js';
 import { columnsOf } from '../../base/columns.js';
 import { FormatError } from '../../base/errors.js';
 import type { Places } from '../../profile/copy-tree.js';
+import { MAX_TIME_MS } from '../../profile/local-time.js';
 import { TIME, Times } from '../../profile/times.js';
 import type { Wakes } from '../../profile/wakes.js';
 import type { PackedTree } from './packed-tree.js';
 
 const MAX_ROWS = 32e6;
-/** No later time than the end of the year 9999 is accepted. */
-const MAX_TIME_MS = 253402300799999;
 
 function threadReader(cursor: ByteCursor): () => number {
   const threads = [0];
