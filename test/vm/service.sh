@@ -12,10 +12,16 @@ property() { systemctl show --value --property "$1" stackprobe; }
 logged() { journalctl -u stackprobe --no-pager "$@" | grep -q .; }
 restarted() { [ "$(property NRestarts)" -gt 0 ] && [ "$(property SubState)" = running ]; }
 watchdog_fed() { [ "$(property WatchdogTimestampMonotonic)" -gt "$ready_at" ]; }
+aggregations() { cat $svgs/logs/stats-*.log | wc -l; }
+aggregated() { [ "$(aggregations)" -ge "$1" ]; }
+window_is_open() {
+  for tree in /var/log/gala-gopher/flamegraph/oncpu/*/*.tree; do [ -e "${tree%.tree}.folded.gz" ] || return 0; done
+  return 1
+}
 settings() {
   cat >$conf <<END
 general = {
-  aggregation_period = 5; period = 5; sample_period = ${3:-50}; $1
+  aggregation_period = 5; period = ${4:-5}; sample_period = ${3:-50}; $1
   svg_dir = "$svgs"; log_dir = "$svgs/logs"; flame_dir = "/var/log/gala-gopher/flamegraph";
   pyroscope_server = "localhost:4040";
   # Emulation would take it over any budget, and leave too few samples to find one in the kernel.
@@ -77,6 +83,10 @@ rm $svgs/oncpu/latest.svg
 eventually grep -q serve_requests $svgs/oncpu/latest.svg
 
 : it comes back after kill -9, and closes the windows that were open
+settings '' '' 50 600
+systemctl reload stackprobe
+eventually aggregated $(($(aggregations) + 4))
+eventually window_is_open
 kill -9 "$pid"
 eventually restarted
 eventually logged --quiet --grep 'left open'
