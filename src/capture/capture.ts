@@ -81,7 +81,7 @@ export class Capture {
   ) {
     const { target_memory_mb } = settings.general;
     const kernel = new Kernel(settings);
-    const [handles, readers] = [new Handles(handleLimit(kernel.cpus)), new Readers()];
+    const [handles, readers] = [new Handles(handleLimit(kernel)), new Readers()];
     const access = { handles, readers, budget: new MemoryBudget(target_memory_mb * 2 ** 20), cache: new DiskCache() };
     const fileFrames = new FileFrames(access);
     kernel.configure({ young_seconds: targets.isRecording ? 2 ** 32 - 1 : YOUNG_SECONDS });

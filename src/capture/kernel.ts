@@ -81,6 +81,10 @@ export class Kernel implements SharedMaps {
     return [...this.objects].flatMap(({ maps }) => [...maps.values()]).reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
+  get descriptors(): number {
+    return [...this.objects].reduce((sum, { descriptors }) => sum + descriptors, 0);
+  }
+
   /** The time that the probes have taken so far, by their own measure. */
   get cpuMs(): number {
     const perCpu = this.map('spent').get(u32(0), this.cpus);

@@ -86,6 +86,8 @@ function* handlesOf(object: Handle, next: (object: Handle, after: Handle | null)
 /** One of the objects in bpf/objects/, loaded into the kernel. It owns its programs and maps, but not their links. */
 export class BpfObject {
   readonly maps = new Map<string, BpfMap>();
+  /** libbpf holds a descriptor for the object's types, for each loaded program, and for each map, even a shared one. */
+  readonly descriptors: number;
   private readonly programs = new Map<string, BpfProgram>();
   private readonly handle: Handle;
 
@@ -108,6 +110,7 @@ export class BpfObject {
         if (!existing && growing.includes(mapName)) bpf.setMapFlags(map, BPF_F_NO_PREALLOC);
       }
       const mapNames = [...handlesOf(this.handle, bpf.nextMap)].map((map) => [map, bpf.mapName(map)] as const);
+      this.descriptors = 1 + programs.length + mapNames.length;
       checked(bpf.loadObject(this.handle), 'the kernel answered');
       for (const [map, mapName] of mapNames) {
         if (shared.has(mapName)) continue;

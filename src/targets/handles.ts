@@ -18,8 +18,8 @@ const STALL_MS = 2000;
 /** The kernel gives `maps` a page at a time, and a command line is seldom longer. */
 const BYTES_PER_READ = 4096;
 const MAX_HANDLES = 16_384;
-/** Descriptors left for the store, the servers, the readers and the probes, beside a few for each CPU. */
-const RESERVED_FILES = 160;
+/** Descriptors are left for the store, the servers, the readers, the probes' links and one more probe, with a few for each CPU. */
+const RESERVED_FILES = 128;
 const RESERVED_FILES_PER_CPU = 6;
 const MIN_HANDLES = 16;
 
@@ -53,10 +53,11 @@ export class Handle {
   }
 }
 
-/** How many descriptors `RLIMIT_NOFILE` leaves for targets. */
-export function handleLimit(cpus: number): number {
+/** Gives a function that tells how many descriptors `RLIMIT_NOFILE` leaves for targets, beside the probes that are loaded by then. */
+export function handleLimit(probes: { cpus: number; descriptors: number }): () => number {
   const allowed = Number(/^Max open files +(\d+)/m.exec(readProc('self/limits') ?? '')?.[1] ?? Infinity);
-  return Math.max(MIN_HANDLES, Math.min(MAX_HANDLES, allowed - RESERVED_FILES - RESERVED_FILES_PER_CPU * cpus));
+  const unreserved = allowed - RESERVED_FILES - RESERVED_FILES_PER_CPU * probes.cpus;
+  return () => Math.max(MIN_HANDLES, Math.min(MAX_HANDLES, unreserved - probes.descriptors));
 }
 
 /** Opens and reads targets' entries in /proc. Each method rejects with `Unreadable`, and calls `onStall` if it is slow. */
@@ -68,7 +69,7 @@ export class Handles {
     { calls: LimitFunction; bulk: LimitFunction; waiting: number; held: number }
   >();
 
-  constructor(private readonly limit: number) {}
+  constructor(private readonly limit: () => number) {}
 
   async open(owner: Owner, path: string, onStall?: () => void, flags = O_PATH): Promise<Handle> {
     const release = this.reserve(owner.uid);
@@ -112,7 +113,7 @@ export class Handles {
   /** Returns the way to give it back. No user gets more than three quarters of what the others leave. */
   reserve(uid: number, count = 1): () => void {
     const user = this.userOf(uid);
-    if (user.held + count > 0.75 * (this.limit - this.held + user.held)) {
+    if (user.held + count > 0.75 * (this.limit() - this.held + user.held)) {
       this.tidy(uid);
       throw new Unreadable('open_files', 'there are too many open files; raise LimitNOFILE');
     }

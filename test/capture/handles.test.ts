@@ -6,7 +6,7 @@ import { Handles } from '../../src/targets/handles.js';
 import { REPO } from '../support/cli.js';
 
 test("a new program's file is caught before the command lines of thousands of earlier processes are read", async () => {
-  const [handles, hog] = [new Handles(64), { uid: 1000 }];
+  const [handles, hog] = [new Handles(() => 64), { uid: 1000 }];
   let commandLines = 0;
   const readCommandLine = (owner) =>
     handles.call(owner, () => setImmediate().then(() => commandLines++), undefined, 'bulk');
@@ -17,7 +17,7 @@ test("a new program's file is caught before the command lines of thousands of ea
 });
 
 test('a file of many pages is read whole, or up to the limit', async () => {
-  const [handles, path] = [new Handles(64), `${REPO}/package-lock.json`];
+  const [handles, path] = [new Handles(() => 64), `${REPO}/package-lock.json`];
   assert.equal(await handles.read({ uid: 0 }, path, 1 << 24), readFileSync(path, 'utf8'));
   assert.equal(await handles.read({ uid: 0 }, path, 5000), readFileSync(path).toString('utf8', 0, 5000));
 });

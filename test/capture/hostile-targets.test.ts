@@ -137,18 +137,25 @@ test('a file that no process maps is let go, and so is its mount', KERNEL, async
   new Stacks(service.stored()).only(/\]job;/).assertShare(/;brief(;|$)/, 90);
 });
 
-test('with few descriptors, names may suffer and the store does not', KERNEL, async (t) => {
-  const [setUp, go] = later(
-    withOwnTmp('for i in $(seq 150); do cp /mnt/generated-code /mnt/$i; /mnt/$i 15 0 stay & done; sleep 6'),
-  );
-  const service = await startService(t, EACH_SECOND, { setUp: `${setUp}\nulimit -n 220` });
-  await go();
-  await service.aggregations(2);
-  const { status, stderr } = await service.stop();
-  assert.equal(status, 0, stderr);
-  assert.doesNotMatch(stderr, /error:/);
-  assert.equal(service.storeTotal(), service.measuredTotal());
-});
+// Each kind's probe holds dozens of descriptors of its own.
+for (const [limit, kinds] of [
+  [220, ''],
+  [340, 'offcpu = true; io = true; mem = true'],
+]) {
+  test(`with ${limit} descriptors, names may suffer and the store does not`, KERNEL, async (t) => {
+    const [setUp, go] = later(
+      withOwnTmp('for i in $(seq 150); do cp /mnt/generated-code /mnt/$i; /mnt/$i 15 0 stay & done; sleep 6'),
+    );
+    const config = `${EACH_SECOND} flame_name = { ${kinds} };`;
+    const service = await startService(t, config, { setUp: `${setUp}\nulimit -n ${limit}` });
+    await go();
+    await service.aggregations(2);
+    const { status, stderr } = await service.stop();
+    assert.equal(status, 0, stderr);
+    assert.doesNotMatch(stderr, /error:/);
+    assert.equal(service.storeTotal(), service.measuredTotal());
+  });
+}
 
 for (const [what, count] of [
   ['threads', 12_000],

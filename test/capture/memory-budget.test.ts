@@ -43,7 +43,7 @@ test('what is idle goes first, and the total is never passed', () => {
 });
 
 test("one user's open files leave room for another's", () => {
-  const handles = new Handles(100);
+  const handles = new Handles(() => 100);
   handles.reserve(1, 75);
   assert.throws(() => handles.reserve(1), /too many open files/);
   handles.reserve(2, 18);
@@ -51,7 +51,7 @@ test("one user's open files leave room for another's", () => {
 
 test('a target is not taken to have stalled when it is we who were busy', async () => {
   let stalls = 0;
-  const reading = new Handles(100).read({ uid: 0 }, '/proc/self/maps', 1 << 20, () => stalls++);
+  const reading = new Handles(() => 100).read({ uid: 0 }, '/proc/self/maps', 1 << 20, () => stalls++);
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);
   assert.match(await reading, /\[stack\]/);
   assert.equal(stalls, 0);

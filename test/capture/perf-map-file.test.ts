@@ -25,7 +25,7 @@ async function mapNaming(access, id, name) {
 }
 
 test('a perf map that is looked for again while it waits for a reader keeps its names', async (t) => {
-  const access = { handles: new Handles(100), readers: new Readers() };
+  const access = { handles: new Handles(() => 100), readers: new Readers() };
   t.after(() => access.readers.close());
   const [ahead, { map, write }] = [await mapNaming(access, 1, 'ahead'), await mapNaming(access, 2, 'first')];
   const run = new FrameRun(new FrameTable());

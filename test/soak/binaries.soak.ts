@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, readdirSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { mkdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { test } from 'node:test';
 import { startService } from '../agent/running-service.js';
@@ -18,14 +19,32 @@ test(
     const setUp = `(until [ -e ${folder}/go ]; do sleep 0.1; done; ${build('many-programs.c')} 5000 ${folder}) &`;
     const service = await startService(t, config, { setUp });
     mkdirSync(`${folder}/go`);
-    const [levels, openFiles] = [[], () => readdirSync(`/proc/${service.pid}/fd`).length];
+    const count = (...condition) =>
+      execFileSync('find', [
+        `/proc/${service.pid}/fd`,
+        '-ignore_readdir_race',
+        '-type',
+        'l',
+        ...condition,
+        '-printf',
+        '.',
+      ]).length;
+    // The probes hold some hundreds of descriptors from the start, so those are counted apart.
+    const [openFiles, probeFiles] = [
+      () => count('!', '-lname', 'anon_inode:b*'),
+      () => count('-lname', 'anon_inode:b*'),
+    ];
+    const levels = [];
     for (let ran = 500; ran <= 5000; ran += 500) {
       await service.logged(new RegExp(`^ran ${ran}$`, 'm'));
       const megabytes = Math.round((service.statistics().at(-1)?.rss_bytes ?? 0) / 2 ** 20);
-      levels.push({ files: openFiles(), megabytes });
+      levels.push({ files: openFiles(), probeFiles: probeFiles(), megabytes });
     }
     // How many are held meanwhile depends on how far the readers are behind, and so on the machine's load.
-    await until('the files to be let go', () => openFiles() < 200 + 8 * availableParallelism());
+    await until(
+      'the files to be let go',
+      () => count('-lname', '*/program-*') === 0 && openFiles() < 50 + 8 * availableParallelism(),
+    );
     await service.stop();
     t.diagnostic(levels.map(({ files, megabytes }) => `${files} files, ${megabytes} MB`).join('; '));
     const named = new Set(
@@ -33,7 +52,8 @@ test(
     );
     assert.ok(named.size > 2000, `${named.size} programs were opened in time`);
     const peak = (part, key) => Math.max(...part.map((level) => level[key]));
-    assert.ok(Math.min(...levels.slice(5).map(({ files }) => files)) < 300 + 8 * availableParallelism());
+    assert.ok(Math.min(...levels.slice(5).map(({ files }) => files)) < 150 + 8 * availableParallelism());
+    assert.ok(peak(levels.slice(5), 'probeFiles') <= peak(levels.slice(0, 5), 'probeFiles') + 10);
     assert.ok(peak(levels.slice(7), 'megabytes') <= peak(levels.slice(0, 7), 'megabytes') + 10);
   },
 );
