@@ -161,9 +161,9 @@ test("stackprobe's own profile has its own functions, and only those are own cod
   const [input, output] = ['in.folded', 'out.folded'].map((name) => join(scratch(), name));
   writeFileSync(input, Array.from({ length: 200_000 }, (_, n) => `a${n % 7};b${n % 1009};c${n} 1\n`).join(''));
   const stacks = await record(['--frequency', 1000, '--', ...STACKPROBE, 'render', '-o', `${output}.svg`, input]);
-  assert.ok(stacks.percent(/;CallTree\.\w+ \(cli\/main\.js\)_\[js\]/) > 1, stacks.text.slice(0, 3000));
-  writeFileSync(output, stacks.only(/cli\/main\.js/).text);
+  assert.ok(stacks.percent(/;CallTree\.\w+ \(cli\/render\.js\)_\[js\]/) > 1, stacks.text.slice(0, 3000));
+  writeFileSync(output, stacks.only(/cli\/render\.js/).text);
   const { stdout } = await stackprobe(['render', '--frames', 'own', '-o', '-', output]);
-  assert.match(stdout, /\(cli\/main\.js\)_\[js\] \d+$/m);
+  assert.match(stdout, /\(cli\/render\.js\)_\[js\] \d+$/m);
   assert.doesNotMatch(stdout, /(\(node:[^;]*|Builtins_\w+) \d+$/m);
 });
