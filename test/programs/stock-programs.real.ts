@@ -17,20 +17,23 @@ const HEAVY_PERCENT = 5;
 const ROOT = /^\[\d+\][^;]*;(_start|clone3?|[^;]+;__libc_start_main|libc\.so\.6\+0x[0-9a-f]+)(;|$)/;
 /**
  * With `-p`, perf's timer belongs to the task, and is stopped and started again inside each context switch. Ours belongs
- * to the CPU. So the two see different amounts of the switch itself, and those samples are left out of the comparison.
+ * to the CPU, so the two see different amounts of the switch itself. And perf loses the callers of the vDSO, where the
+ * clock is read. Both kinds of sample are left out of the comparison.
  */
-const OUTSIDE_SWITCH = /^(?!.*__schedule)/s;
+const COMPARABLE = /^(?!.*(__schedule|\[vdso\]|gettimeofday|clock_gettime))/s;
 const succeeds = async (command) => (await start(command).done).status === 0;
 
 /** perf's user stacks, as folded text. */
 function foldPerf(data) {
   const options = { encoding: 'utf8', maxBuffer: 1 << 29, stdio: 'pipe' };
-  const samples = execFileSync('perf', ['script', '-i', data, '-F', 'ip,sym', '--no-inline'], options).split('\n\n');
+  const samples = execFileSync('perf', ['script', '-i', data, '-F', 'ip,sym,dso', '--no-inline'], options).split(
+    '\n\n',
+  );
   const namesOf = (sample) =>
-    [...sample.matchAll(/^\s*([0-9a-f]+) (.*)$/gm)].filter(([, ip]) => ip.length < 16).map(([, , name]) => name);
+    [...sample.matchAll(/^\s*([0-9a-f]+) (.*) \(.*\)$/gm)].filter(([, ip]) => ip.length < 16).map(([, , name]) => name);
   return new Stacks(
     samples
-      .filter((sample) => OUTSIDE_SWITCH.test(sample))
+      .filter((sample) => COMPARABLE.test(sample))
       .map((sample) => `${namesOf(sample).reverse().join(';')} 1\n`)
       .join(''),
   );
@@ -50,11 +53,13 @@ function pathShares(stacks, other) {
   return shares;
 }
 
+/** A server needs enough load that it seldom sleeps. Each sleep restarts perf's timer, and perf's shares then swing by 5 points. */
 async function compare(t, pid) {
   const data = join(scratch(), 'perf.data');
-  const recording = startRecord(['--frequency', 1000, '--pid', pid]);
+  // The two rates differ, so that one timer does not keep firing inside the other's interrupt.
+  const recording = startRecord(['--frequency', 971, '--pid', pid]);
   await recording.started();
-  const perf = 'perf record -q -N -e cpu-clock -F 1000 --call-graph dwarf,32768 -m 4096'.split(' ');
+  const perf = 'perf record -q -N -e cpu-clock -F 911 --call-graph dwarf,32768 -m 4096'.split(' ');
   const isRecorded = await succeeds([
     ...perf,
     '-o',
@@ -73,7 +78,7 @@ async function compare(t, pid) {
   assert.ok(whole >= 99, JSON.stringify(ours.accounting));
 
   const theirs = foldPerf(data);
-  const compared = ours.only(OUTSIDE_SWITCH);
+  const compared = ours.only(COMPARABLE);
   const [ourShares, theirShares] = [pathShares(compared, theirs), pathShares(theirs, compared)];
   const heavy = [
     ...new Set([...ourShares, ...theirShares].filter(([, share]) => share >= HEAVY_PERCENT).map(([path]) => path)),
@@ -98,7 +103,7 @@ test('redis-server', needsKernel('perf', 'redis-server', 'redis-benchmark'), asy
   await until('redis', () => succeeds(['redis-cli', '-p', port, 'ping']));
   background(
     t,
-    `redis-benchmark -q -p ${port} -n 100000000 -P 8 -r 10000 zadd scores __rand_int__ __rand_int__`.split(' '),
+    `redis-benchmark -q -p ${port} -n 100000000 -c 200 -P 32 -r 10000 zadd scores __rand_int__ __rand_int__`.split(' '),
   );
   await compare(t, pid);
 });
@@ -123,7 +128,7 @@ async function startNginx(t, scheme) {
   );
   const { pid } = background(t, ['nginx', '-e', 'stderr', '-c', join(folder, 'nginx.conf')]);
   await until('a worker', () => withDescendants([pid]).length > 1);
-  background(t, ['wrk', '-t1', '-c8', '-d60', `${scheme}://127.0.0.1:${port}/`]);
+  background(t, ['wrk', '-t1', '-c200', '-d60', `${scheme}://127.0.0.1:${port}/`]);
   return pid;
 }
 
