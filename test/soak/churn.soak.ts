@@ -9,7 +9,12 @@ import { needsKernel } from '../support/requirements.js';
 import { assertNoneMisnamed, assertNoPythonMisnamed, listed } from '../support/shop.js';
 import { leastPrivateMb, levelAfterCollections } from './memory.js';
 
-const MINUTES = 10;
+/**
+ * Names are let go only between windows, and first after the third. From then on memory rises and falls with each
+ * window of three minutes, so the levels of two later pairs of windows are compared.
+ */
+const MINUTES = 21;
+const READINGS_PER_WINDOW = 18;
 const [DOTNET] = listed('STACKPROBE_TEST_DOTNETS');
 
 test(
@@ -41,7 +46,8 @@ test(
       t.diagnostic(`${suffix}: ${functions} functions; ${named.toFixed(1)}% named`);
       assert.ok(functions > 500, suffix);
     }
-    const [third, last] = [privateMb.slice(30, 45), privateMb.slice(45)].map(levelAfterCollections);
-    assert.ok(last <= third + 3, String(privateMb));
+    const pairFrom = (window) => privateMb.slice(window * READINGS_PER_WINDOW, (window + 2) * READINGS_PER_WINDOW);
+    const [earlier, last] = [pairFrom(3), pairFrom(5)].map(levelAfterCollections);
+    assert.ok(last <= earlier + 3, String(privateMb));
   },
 );
