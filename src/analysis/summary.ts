@@ -4,13 +4,17 @@ import { formatSpan } from '../profile/local-time.js';
 import { type Flaws, measuredMs, type Profile, type Span } from '../profile/profile.js';
 import { formatShare, formatValue, unitOf } from '../profile/units.js';
 
-/** What the header of every output says. Weights are in the profile's unit. */
-export interface Summary extends Flaws {
+/** What was measured, where, when and how much. */
+export interface Scope {
   kind?: TypeName;
   host?: string;
   span?: Span;
   measuredMs: number;
   total: number;
+}
+
+/** What the header of every output says. Weights are in the profile's unit. */
+export interface Summary extends Scope, Flaws {
   grafted: number;
   resampled: number;
   withoutLines: number;
@@ -41,23 +45,15 @@ export function flawsOf({ tree, flaws }: Profile): Flaws {
   return { lost, truncated, unnamed };
 }
 
+export function scopeOf(profile: Profile): Scope {
+  const { kind, host, span, tree } = profile;
+  return { kind, host, span, measuredMs: measuredMs(profile), total: tree.total };
+}
+
 export function summarize(profile: Profile): Summary {
-  const { kind, host, span, tree, accounting } = profile;
-  const { grafted, resampled = 0, withoutLines = 0 } = accounting;
+  const { grafted, resampled = 0, withoutLines = 0 } = profile.accounting;
   const { lost, truncated, unnamed } = flawsOf(profile);
-  return {
-    kind,
-    host,
-    span,
-    measuredMs: measuredMs(profile),
-    total: tree.total,
-    lost,
-    truncated,
-    grafted,
-    unnamed,
-    resampled,
-    withoutLines,
-  };
+  return { ...scopeOf(profile), lost, truncated, grafted, unnamed, resampled, withoutLines };
 }
 
 export function titleOf(kind: TypeName | undefined): string {
@@ -65,7 +61,7 @@ export function titleOf(kind: TypeName | undefined): string {
 }
 
 /** The host, kind, time and total, as far as they are known. */
-export function describeScope({ kind, host, span, total }: Summary): string[] {
+export function describeScope({ kind, host, span, total }: Scope): string[] {
   const amount = formatValue(total, unitOf(kind));
   const parts = [
     host,

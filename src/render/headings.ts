@@ -1,5 +1,5 @@
 // The words above a graph, for someone who has not read the manual.
-import { describeScope, type Summary } from '../analysis/summary.js';
+import { describeScope, type Scope, type Summary } from '../analysis/summary.js';
 import { KINDS } from '../profile/kinds.js';
 import { formatRate, rateOf } from '../profile/units.js';
 
@@ -14,11 +14,11 @@ const FLAWS = {
 const MIN_NOTED_SHARE = 0.01;
 
 /** Gives the header's line on scope. It has a rate, by which a short range can be compared with a long one. */
-export function scopeLineOf(summary: Summary): string {
-  const { kind, total, measuredMs } = summary;
+export function scopeLineOf(scope: Scope): string {
+  const { kind, total, measuredMs } = scope;
   const hasRate = kind && !KINDS[kind].isLevel && measuredMs > 0;
   return (
-    describeScope(summary).join(' · ') + (hasRate ? `, or ${formatRate(kind, rateOf(kind, total, measuredMs))}` : '')
+    describeScope(scope).join(' · ') + (hasRate ? `, or ${formatRate(kind, rateOf(kind, total, measuredMs))}` : '')
   );
 }
 

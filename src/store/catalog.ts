@@ -36,6 +36,7 @@ export interface Piece {
   events(): Promise<Events | undefined>;
   /** Gives nothing if it has no charges stored. */
   charged(): Promise<ChargedProfile | undefined>;
+  hasOutline(): Promise<boolean>;
   load(into: CallTree, detail?: Detail): Promise<CapturedProfile>;
 }
 
@@ -173,7 +174,8 @@ export class Catalog {
           totals: async () => this.ofOurKind(file.facts()) && file.totals(),
           events: async () => file.facts().events,
           charged: async () => undefined,
-          load: async (into, detail) => file.profile(into, detail?.places),
+          hasOutline: async () => file.facts().outline !== undefined,
+          load: async (into, detail) => file.profile(into, detail),
         });
       } catch (error) {
         this.skip(path, error);
@@ -204,6 +206,7 @@ export class Catalog {
           totals: async () => read().totals,
           events: async () => read().events,
           charged: async () => read().charged?.(),
+          hasOutline: async () => read().hasOutline === true,
           load: async (into, detail = {}) => read().load(into, detail),
         });
       } catch (error) {

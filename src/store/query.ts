@@ -22,10 +22,15 @@ const WAKERS_AHEAD_MS = 10 * 60_000;
 /** Times and wakers that were not asked for are read only from windows that cover no more than this. */
 const MAX_OPTIONAL_MS = 2 * 3600_000;
 
+/** A range's two edges are read whole in any case, so the outlines of fewer windows than this save too little. */
+const MIN_OUTLINED_WINDOWS = 4;
+
 /** Names frames from debug files. */
 export interface Names {
   readonly wantsAllLines: boolean;
   wantsAddresses(row: FunctionRow): boolean;
+  /** Whether `name` would look for a debug file. */
+  mayRename(profile: Profile): boolean;
   name(profile: Profile, warn: (message: string) => void): Promise<Profile>;
 }
 
@@ -71,6 +76,30 @@ export async function queryStore(flameDir: string, selection: Selection): Promis
     profile: running.profile.span ? wallTimeOf([running.profile, waits.profile]) : emptyProfile(kind),
     warnings,
   };
+}
+
+/**
+ * Gives the range's heavier frames, from its outlines. It gives nothing if that would not be far quicker than the whole
+ * query, or if debug files may give the whole other names.
+ */
+export async function queryOutline(
+  flameDir: string,
+  { kind, range, names, logs }: Pick<Selection, 'range' | 'names' | 'logs'> & { kind: KindName },
+): Promise<Profile | undefined> {
+  const catalog = await Catalog.read(flameDir, kind, range, logs);
+  const isInside = ({ fromMs, untilMs }: Span) => fromMs >= range.fromMs && untilMs <= range.untilMs;
+  const pieces = catalog.cover([...catalog.windows.values()].filter(isInside));
+  let outlinedWindows = 0;
+  for (const piece of pieces) if (await piece.hasOutline().catch(() => false)) outlinedWindows += piece.windows.length;
+  if (outlinedWindows < Math.max(MIN_OUTLINED_WINDOWS, catalog.windowsIn(range).length / 2)) return undefined;
+  const { profile, warnings } = await queryKind(flameDir, {
+    kind,
+    range,
+    filter: {},
+    detail: { isOutline: true },
+    logs,
+  });
+  return warnings.length > 0 || names?.mayRename(profile) ? undefined : profile;
 }
 
 async function queryKind(flameDir: string, selection: Selection & { kind: KindName }): Promise<Answer> {
@@ -135,7 +164,12 @@ async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: De
     // A wait's waker is stored where the wait ends, which may be after the range.
     const during = detail.wakes ? undefined : range;
     // If it is damaged and wanted, the merge says so.
-    const whole = await loadWindow(catalog, id, new CallTree(frames), { ...detail, during, times: true });
+    const whole = await loadWindow(catalog, id, new CallTree(frames), {
+      ...detail,
+      during,
+      times: true,
+      isOutline: false,
+    });
     if (whole?.times) slices.push({ id, profile: sliced(whole, range, detail.times) });
     else hasCoarseEdges = true;
   }

@@ -93,6 +93,10 @@ const facts = {
   events: v.optional(events),
 };
 
+/** outlines.ts says what this is. Its `stacks` are as in a log's first record, in base64. */
+const outline = v.object({ total: amount, stacks: v.string() });
+export type StoredOutline = v.InferOutput<typeof outline>;
+
 const version = v.picklist([1, 2, STORE_VERSION]);
 
 /** Describes one aggregation in a window's log. `wakers` are the processes that ended its long waits. */
@@ -112,6 +116,7 @@ export const PART = v.object({
   waits: v.optional(amounts),
   /** stored-charges.ts has the form of these. */
   charges: v.optional(v.string()),
+  outline: v.optional(outline),
 });
 export type PartRecord = v.InferOutput<typeof PART>;
 
@@ -120,7 +125,7 @@ export const ROLL_UP_INDEX = v.object({
   windows: v.pipe(v.array(v.object({ id: v.string(), ...span })), v.nonEmpty()),
 });
 export const ROLL_UP_TOTALS = totals;
-export const ROLL_UP_PROFILE = v.object(facts);
+export const ROLL_UP_PROFILE = v.object({ ...facts, outline: v.optional(outline) });
 
 export function factsOf(profile: Facts): PartRecord['profile'] {
   const { kind, host, span, processes, accounting, buildIds, events } = profile;

@@ -3,11 +3,20 @@ import type { Totals } from '../analysis/totals.js';
 import { FormatError } from '../base/errors.js';
 import { aggregationOf, profileOf } from '../profile/aggregation.js';
 import { CallTree } from '../profile/call-tree.js';
-import type { PlaceChoice } from '../profile/detail.js';
+import type { Detail } from '../profile/detail.js';
 import { coarseEvents } from '../profile/events.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
+import { addOutline, outlineOf } from './outlines.js';
 import { PackedTree } from './packed/packed-tree.js';
-import { factsOf, parseRecord, ROLL_UP_INDEX, ROLL_UP_PROFILE, ROLL_UP_TOTALS, STORE_VERSION } from './records.js';
+import {
+  factsOf,
+  parseRecord,
+  ROLL_UP_INDEX,
+  ROLL_UP_PROFILE,
+  ROLL_UP_TOTALS,
+  STORE_VERSION,
+  type StoredOutline,
+} from './records.js';
 import { StackDecoder } from './stack-decoder.js';
 import { StackEncoder } from './stack-encoder.js';
 import { gunzipStored, readStored } from './stored-file.js';
@@ -26,10 +35,11 @@ export function encodeRollUp(profile: CapturedProfile, windows: WindowSpan[], to
   const stacks = new StackEncoder(profile.tree).encode(
     aggregationOf({ ...profile, times: undefined, wakes: undefined }),
   );
+  const facts = factsOf({ ...profile, events: profile.events && coarseEvents(profile.events) });
   const sections = [
     JSON.stringify({ version: STORE_VERSION, windows }),
     JSON.stringify(totals),
-    JSON.stringify(factsOf({ ...profile, events: profile.events && coarseEvents(profile.events) })),
+    JSON.stringify({ ...facts, outline: outlineOf(profile) }),
     stacks,
   ].map((section) => gzipSync(section, { level: 3 }));
   const header = Buffer.alloc(HEADER_BYTES, MAGIC);
@@ -55,13 +65,14 @@ export class RollUpFile {
     return parseRecord(ROLL_UP_TOTALS, this.section('totals').toString());
   }
 
-  facts(): Omit<CapturedProfile, 'tree'> {
+  facts(): Omit<CapturedProfile, 'tree'> & { outline?: StoredOutline } {
     return parseRecord(ROLL_UP_PROFILE, this.section('profile').toString());
   }
 
   /** Adds the stacks to this tree, or to a new one. */
-  profile(tree = new CallTree(), places?: PlaceChoice): CapturedProfile {
-    const facts = this.facts();
+  profile(tree = new CallTree(), { places, isOutline }: Detail = {}): CapturedProfile {
+    const { outline, ...facts } = this.facts();
+    if (isOutline && outline) return addOutline(outline, facts, tree);
     if (this.version > 2) {
       const stacks = new StackDecoder(tree.frames, places).decode(this.section('tree'));
       return profileOf({ ...facts, ...stacks, stacks: 0, owners: new Map() }, {}, tree);

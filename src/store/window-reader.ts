@@ -12,6 +12,7 @@ import type { KindName } from '../profile/kinds.js';
 import type { CapturedProfile, Span } from '../profile/profile.js';
 import type { DecodedLogs } from './decoded-logs.js';
 import { DESCRIPTION, JOURNAL, STACKS, TREE } from './layout.js';
+import { addOutline } from './outlines.js';
 import { partsInJournal, readFirstTreeFile, readTreePart } from './packed/tree-file.js';
 import { describes, PART, type PartRecord, parseRecord } from './records.js';
 import { decodeCharges } from './stored-charges.js';
@@ -24,6 +25,7 @@ export interface StoredWindow {
   span: Span;
   totals: Totals;
   events?: Events;
+  hasOutline?: boolean;
   /** Gives nothing if the description has no charges, or damaged ones. */
   charged?(): ChargedProfile | undefined;
   /** Adds the stacks to this tree. A failure may leave some of them in it. */
@@ -43,7 +45,11 @@ export function readWindow(path: string, logs?: DecodedLogs): StoredWindow {
       totals: record.totals,
       events: record.profile.events,
       charged: () => chargedProfileOf(record),
-      load: (into, detail) => loadPart(path, record, into, detail, logs),
+      hasOutline: record.outline !== undefined,
+      load: async (into, detail) =>
+        detail.isOutline && record.outline
+          ? addOutline(record.outline, record.profile, into)
+          : loadPart(path, record, into, detail, logs),
     };
   }
   const file = readUnlessMissing(path + TREE);

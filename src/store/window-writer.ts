@@ -16,6 +16,7 @@ import type { CapturedProfile } from '../profile/profile.js';
 import { appendWhole, makeFolder, writeAtomically } from './atomic-file.js';
 import { statIfThere } from './folder-listing.js';
 import { DESCRIPTION, STACKS, TREE, windowId, windowPath } from './layout.js';
+import { outlineOf } from './outlines.js';
 import { factsOf, type PartRecord, STORE_VERSION, trailerOf } from './records.js';
 import { StackEncoder } from './stack-encoder.js';
 import { encodeCharges } from './stored-charges.js';
@@ -125,6 +126,7 @@ export class WindowWriter {
       trailer,
       waits,
       charges: this.charges(),
+      outline: outlineOf(profile),
     };
   }
 

@@ -3,24 +3,29 @@
 import { adviceOnNames } from '../analysis/advice.js';
 import { overlapOf, type Subject, shapedSubject } from '../analysis/comparison.js';
 import { describeFilter, type Filter, filtered, picksProcesses } from '../analysis/filter.js';
+import { flattened } from '../analysis/flatten.js';
 import { framesOfFunction, stacksHolding, withoutLine } from '../analysis/neighbours.js';
 import { describeShape, type Shape } from '../analysis/shape.js';
+import { scopeOf } from '../analysis/summary.js';
 import type { Totals } from '../analysis/totals.js';
 import { UsageError } from '../base/errors.js';
+import { ROOT } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import { KINDS, type TypeName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { parseDuration } from '../profile/time-text.js';
 import { rateOf } from '../profile/units.js';
-import { nameMatcher } from '../render/flame-graph.js';
+import { flameGraphOf, nameMatcher } from '../render/flame-graph.js';
 import { TimeBins } from '../render/time-bins.js';
 import { type ProfileView, viewOf } from '../render/view.js';
-import { type Answers, DEFAULT_LAST } from './api.js';
+import { type Answers, DEFAULT_LAST, UNOUTLINED_PARAMETERS } from './api.js';
 import type { Query } from './query.js';
 import { fineTotalsOf, stepFor, timelineOf } from './timeline.js';
 
 /** A timeline of up to this length comes from the samples' own times, which takes reading their stacks. */
 const MAX_FINE_MS = 20 * 60_000;
+/** The page draws 2,000 frames at most, and an outline cannot be zoomed into. */
+const MAX_OUTLINE_FRAMES = 4000;
 
 /** Its methods put their warnings in the query. */
 export interface Source {
@@ -33,6 +38,8 @@ export interface Source {
   /** Gives the profiles with their times, where those are kept and the range is short enough. */
   piecesIn(kind: TypeName, range: Span): AsyncIterable<Profile>;
   read(kind: TypeName, range: Span | undefined, filter: Filter, detail: Detail): Promise<Profile>;
+  /** Gives the range's heavier frames, if that is far quicker than `read`. */
+  outlineOf?(kind: TypeName, range: Span): Promise<Profile | undefined>;
 }
 
 function rangesOf(query: Query, stored: Span, slotMs: number): NonNullable<Answers['timeline']['ranges']> {
@@ -113,16 +120,33 @@ export async function profile(source: Source, query: Query): Promise<Answers['pr
   if (advice) query.warnings.push(advice);
   if (shape.wakers && subject.profile.wakes?.count === 0)
     query.warnings.push('no wait as long as offcpu.long_wait_ms ended here, so there are no wakers');
-  return { view, notes: [...describeFilter(query.filter()), ...describeShape(shape)] };
+  return { view, notes: [...describeFilter(query.filter()), ...describeShape(shape)], advice };
 }
 
-/** Works out the graph that a page which opens with this query will ask for, if it is one that the source keeps. */
-export async function opening(source: Source, query: Query): Promise<Answers['newest']> {
+export async function outline(source: Source, query: Query): Promise<Answers['outline']> {
+  const range = query.range('');
+  const isPlain = !UNOUTLINED_PARAMETERS.some((name) => query.get(name));
+  const heavy = range && isPlain ? await source.outlineOf?.(query.kind(), range) : undefined;
+  if (!heavy) return {};
+  const { tree } = flattened(heavy);
+  // The weight of the processes that were left out is the root's own, which no copy takes along.
+  tree.add(ROOT, heavy.tree.total - tree.total);
+  return { outline: { scope: scopeOf(heavy), graph: flameGraphOf(tree, heavy.kind, MAX_OUTLINE_FRAMES) } };
+}
+
+/**
+ * Works out the graph that a page which opens with this query will ask for first, if it is one that the source keeps. With
+ * `hasTime`, that is never the outline.
+ */
+export async function opening(source: Source, query: Query, hasTime: boolean): Promise<Answers['newest']> {
   const kind = query.kind((await source.kinds())[0]);
   const stored = await source.spanOf(kind);
   const ranges = stored && rangesOf(query, stored, KINDS[kind].slotMs || 1);
   const isKept = !query.get('wakers') && !picksProcesses(query.filter()) && !query.filter().hideIdle;
-  if (ranges && !ranges.baseline && isKept) await profile(source, query.selecting(kind, ranges.selected));
+  if (ranges && !ranges.baseline && isKept) {
+    const selected = query.selecting(kind, ranges.selected);
+    if (hasTime || !(await outline(source, selected)).outline) await profile(source, selected);
+  }
   return { untilMs: stored?.untilMs };
 }
 

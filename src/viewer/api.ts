@@ -1,8 +1,10 @@
 import type { Finding } from '../analysis/findings/finding.js';
 import type { LineWeights, Neighbours, Share } from '../analysis/neighbours.js';
+import type { Scope } from '../analysis/summary.js';
 import type { ServiceEvent } from '../profile/events.js';
 import type { TypeName } from '../profile/kinds.js';
 import type { Span } from '../profile/profile.js';
+import type { FlameGraph } from '../render/flame-graph.js';
 import type { ProfileView, Timeline } from '../render/view.js';
 
 /** What the page and the server agree on. The page's own URL uses the same names, and adds those that only it needs. */
@@ -20,6 +22,12 @@ export const SHAPE_PARAMETERS = ['frames', 'own', 'lines', 'focus', 'wakers', 'g
 export const RANGE_PARAMETERS = ['from', 'until', 'base-from', 'base-until'] as const;
 /** `last` counts back from `at`, which is by default the newest profile. */
 export const TIMELINE_PARAMETERS = ['last', 'at', 'shown-from', 'shown-until'] as const;
+/** With any of these, a graph is not the one that outlines give. */
+export const UNOUTLINED_PARAMETERS = [
+  ...FILTER_PARAMETERS.filter((name) => name !== 'type'),
+  ...SHAPE_PARAMETERS.filter((name) => name !== 'own'),
+  ...(['base-from', 'base-until', 'inverted'] as const),
+];
 export type Parameter =
   | (typeof FILTER_PARAMETERS | typeof SHAPE_PARAMETERS | typeof RANGE_PARAMETERS | typeof TIMELINE_PARAMETERS)[number]
   | ('inverted' | 'format' | 'zone' | 'search' | 'function');
@@ -55,7 +63,10 @@ export interface Answers {
     isFine?: boolean;
     heatMap?: HeatMap;
   };
-  profile: { view: ProfileView; notes: string[] };
+  /** A first graph of a long range, in which a frame may lack a 2,000th of the total. It is absent if none is needed or kept. */
+  outline: { outline?: { scope: Scope; graph: FlameGraph } };
+  /** The `advice` is one of the warnings too. */
+  profile: { view: ProfileView; notes: string[]; advice?: string };
   /** When the functions that are searched for ran, as rates. */
   activity: HeatMap;
   /** `wholeTotal` is over all of the function's lines, which its lines and its wakers are shares of. */

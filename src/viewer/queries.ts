@@ -20,7 +20,7 @@ import { storedKinds, storedSpan } from '../store/extent.js';
 import { type Names, piecesIn, queryStore } from '../store/query.js';
 import { levelsOf, totalsIn } from '../store/timeline.js';
 import type { NameSources } from '../symbolize/debug-files/sources.js';
-import { activity, newest, opening, profile, type Source, subjectOf, timeline } from './answers.js';
+import { activity, newest, opening, outline, profile, type Source, subjectOf, timeline } from './answers.js';
 import { type Answers, MAX_DETAILED_MS, type Route } from './api.js';
 import { functionAnswer } from './function-answer.js';
 import { Query } from './query.js';
@@ -37,6 +37,7 @@ const CONTENT_TYPES: Record<Ending, string> = {
   '.html': 'text/html; charset=utf-8',
   '.pb.gz': 'application/octet-stream',
 };
+const GRAPH_ROUTES: QueryRequest['route'][] = ['outline', 'profile', 'opening', 'warming'];
 const OWN_ZONE = process.env.TZ;
 
 export interface ViewedStore {
@@ -45,8 +46,11 @@ export interface ViewedStore {
 }
 
 export interface QueryRequest extends ViewedStore {
-  /** `opening` works out the graph that a page with this query will ask for, so that it is ready. */
-  route: Route | 'download' | 'opening';
+  /**
+   * `opening` works out the first graph that a page with this query will ask for, so that it is ready. `warming` is for a
+   * page that is not yet being opened, and works out the whole graph.
+   */
+  route: Route | 'download' | 'opening' | 'warming';
   query: string;
 }
 
@@ -100,6 +104,8 @@ function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source 
       warnings.push(...answer.warnings);
       return answer.profile;
     },
+    outlineOf: async (kind, range) =>
+      kind === 'wall' ? undefined : recentRanges.outline(flameDir, { kind, range, filter: {}, names, logs }),
   };
 }
 
@@ -177,7 +183,7 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
   try {
     useZone(query.get('zone'));
     const wantsNames = sources && process.platform === 'linux' && !['timeline', 'activity', 'newest'].includes(route);
-    const wantsAllLines = !['profile', 'opening'].includes(route) || !!(query.get('lines') ?? query.get('focus'));
+    const wantsAllLines = !GRAPH_ROUTES.includes(route) || !!(query.get('lines') ?? query.get('focus'));
     const names = wantsNames
       ? new (await import('../symbolize/debug-files/late-names.js')).LateNames(
           sources,
@@ -187,9 +193,12 @@ answerParent(async ({ flameDir, names: sources, route, query: text }: QueryReque
       : undefined;
     const source = sourceOf(flameDir, query, names);
     if (route === 'download') return await download(flameDir, source, query);
-    const answer = await (route === 'findings'
-      ? findings(flameDir, query, names)
-      : { timeline, profile, opening, activity, newest, function: functionAnswer }[route](source, query));
+    const answer = await {
+      ...{ timeline, outline, profile, activity, newest, function: functionAnswer },
+      findings: () => findings(flameDir, query, names),
+      opening: () => opening(source, query, false),
+      warming: () => opening(source, query, true),
+    }[route](source, query);
     return await respond(200, { 'Content-Type': 'application/json' }, [
       JSON.stringify({ ...answer, warnings: query.warnings }),
     ]);

@@ -7,6 +7,8 @@ const TIMEOUT_MS = 60_000;
 
 /** Runs the viewer's queries one at a time, away from the process that captures. */
 export class QueryQueue {
+  /** The route of the query that was added last. */
+  lastRoute?: QueryRequest['route'];
   private readonly process = new SideProcess<QueryRequest, QueryResponse>('dist/jobs/queries.js', {
     timeoutMs: TIMEOUT_MS,
     niceness: 5,
@@ -32,6 +34,7 @@ export class QueryQueue {
   /** Gives nothing if the query was no longer wanted when its turn came. */
   run(request: QueryRequest, isWanted: () => boolean): Promise<QueryResponse | undefined> {
     this.waiting++;
+    this.lastRoute = request.route;
     clearTimeout(this.idleTimer);
     return this.inTurn(() => (isWanted() && !this.isClosed ? this.process.ask(request) : undefined)).finally(() => {
       if (--this.waiting === 0) this.idleTimer = setTimeout(() => this.process.stop(), this.idleMs).unref();

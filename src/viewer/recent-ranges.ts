@@ -1,11 +1,17 @@
 import { LRUCache } from 'lru-cache';
 import { filtered, picksProcesses } from '../analysis/filter.js';
+import type { KindName } from '../profile/kinds.js';
 import type { Profile } from '../profile/profile.js';
-import { type Answer, queryStore, type Selection } from '../store/query.js';
+import { type Answer, queryOutline, queryStore, type Selection } from '../store/query.js';
 
 /** A debug file that has arrived shows after this long. */
 const MAX_AGE_MS = 60_000;
 const MAX_NODES = 2_000_000;
+/** An outline is kept only from the request for a page until that page asks for it. */
+const MAX_OUTLINE_AGE_MS = 5000;
+
+const keyOf = (flameDir: string, { kind, range, detail, names }: Selection): string =>
+  JSON.stringify([flameDir, kind, range, detail?.places === true, names?.wantsAllLines]);
 
 /** Keeps the ranges that were merged last, so that another filter or view of one does not read its windows again. */
 export class RecentRanges {
@@ -15,11 +21,21 @@ export class RecentRanges {
     maxSize: MAX_NODES,
     sizeCalculation: ({ tree }) => tree.size,
   });
+  private readonly outlines = new LRUCache<string, Profile>({ max: 1, ttl: MAX_OUTLINE_AGE_MS });
+
+  /** Gives nothing where the whole range is at hand, or is about as quick to read. */
+  async outline(flameDir: string, selection: Selection & { kind: KindName }): Promise<Profile | undefined> {
+    const key = keyOf(flameDir, selection);
+    if (this.profiles.has(key)) return undefined;
+    const outline = this.outlines.get(key) ?? (await queryOutline(flameDir, selection));
+    this.outlines.set(key, outline);
+    return outline;
+  }
 
   /** Takes a selection that wants neither times nor wakers, nor the lines of only some functions. */
   async query(flameDir: string, selection: Selection): Promise<Answer> {
-    const { kind, range, filter, detail, names } = selection;
-    const key = JSON.stringify([flameDir, kind, range, detail?.places === true, names?.wantsAllLines]);
+    const { range, filter } = selection;
+    const key = keyOf(flameDir, selection);
     const known = this.profiles.get(key);
     if (known) return { profile: filtered(known, filter), warnings: [] };
     const isWhole = !picksProcesses(filter) && !filter.hideIdle;

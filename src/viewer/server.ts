@@ -33,17 +33,9 @@ const ASSETS = new Map<string, [type: string, read: () => string]>([
   ['/viewer.js', ['text/javascript', () => packageText('dist/pages/viewer.js')]],
   ['/viewer.css', ['text/css', () => packageText('dist/pages/viewer.css')]],
 ]);
-const ROUTES: QueryRequest['route'][] = [
-  'timeline',
-  'profile',
-  'download',
-  'activity',
-  'function',
-  'findings',
-  'newest',
-];
 /** These only add to a view, which must not wait for them. */
-const SIDE_ROUTES = ROUTES.slice(3);
+const SIDE_ROUTES: QueryRequest['route'][] = ['activity', 'function', 'findings', 'newest'];
+const ROUTES: QueryRequest['route'][] = ['timeline', 'outline', 'profile', 'download', ...SIDE_ROUTES];
 
 const REFUSAL =
   'the viewer needs its token: open the URL that `stackprobe serve` printed, or send the one in http.token_file as ' +
@@ -75,10 +67,15 @@ function send(response: ServerResponse, status: number, body: string, type = 'te
   response.writeHead(status, { ...HEADERS, 'Content-Type': `${type}; charset=utf-8`, Allow: 'GET, HEAD' }).end(body);
 }
 
-/** A page's first queries come only once its script has loaded. By then their processes have started, and its graph is under way. */
-function prepareForPage([main, side]: QueryQueue[], store: ViewedStore, query: string): void {
-  if (!main.isBusy) main.run({ ...store, route: 'opening', query }, () => true).catch(() => {});
-  if (!side.isBusy) side.run({ ...store, route: 'newest', query: '' }, () => true).catch(() => {});
+/** A page's first queries come only once its script has loaded. By then their process has started, and its graph is under way. */
+function prepare(queue: QueryQueue, request: QueryRequest): void {
+  if (!queue.isBusy) queue.run(request, () => true).catch(() => {});
+}
+
+/** A timeline does not wait for a graph, unless that is its own page's first: starting a second process would delay both. */
+function queueFor(route: QueryRequest['route'], [main, side]: QueryQueue[]): QueryQueue {
+  const mayOvertake = route === 'timeline' && main.isBusy && main.lastRoute !== 'opening' && !side.isBusy;
+  return mayOvertake || SIDE_ROUTES.includes(route) ? side : main;
 }
 
 async function answer(
@@ -108,12 +105,11 @@ async function answer(
   const route = ROUTES.find((name) => path === `/api/${name}`);
   if (request.method !== 'GET' && request.method !== 'HEAD') return send(response, 405, 'the viewer is read-only\n');
   const isBrowser = request.headers.accept?.includes('text/html');
-  if (path === '/' && isBrowser && !isFromOtherSite) prepareForPage(queues, store, query);
+  if (path === '/' && isBrowser && !isFromOtherSite) prepare(queues[0], { ...store, route: 'opening', query });
   if (asset) return send(response, 200, asset[1](), asset[0]);
   if (!route) return send(response, 404, 'there is no such page\n');
   if (isFromOtherSite) return send(response, 403, 'other sites may not query the viewer\n');
-  const queries =
-    queues[Number(SIDE_ROUTES.includes(route) || (route === 'timeline' && queues[0].isBusy && !queues[1].isBusy))];
+  const queries = queueFor(route, queues);
   if (queries.isFull) return send(response, 503, 'too many queries are waiting; try again in a moment\n');
 
   const result = await queries.run({ ...store, route, query }, () => !request.socket.destroyed);
@@ -155,7 +151,10 @@ export async function startViewer(listen: string, options: ViewerOptions): Promi
     });
   });
 
-  if (options.isStandalone) prepareForPage(queues, options.store(), '');
+  if (options.isStandalone) {
+    prepare(queues[0], { ...options.store(), route: 'warming', query: '' });
+    prepare(queues[1], { ...options.store(), route: 'newest', query: '' });
+  }
   const bound = server.address() as AddressInfo;
   const url = `http://${bound.address.includes(':') ? `[${bound.address}]` : bound.address}:${bound.port}/`;
   if (!/^(127\.|::1$)/.test(bound.address))

@@ -29,7 +29,12 @@ interface Shown {
   /** This says, by name id, which names match the search. */
   matches: boolean[];
   zoom: string;
+  /** An outline's frames are within a pixel of their widths, but their figures are not exact, and so are not shown. */
+  isOutline?: boolean;
 }
+
+const describe = ({ graph, isOutline }: Shown, frame: number): string =>
+  isOutline ? graph.names[graph.nameIds[frame]] : describeFrame(graph, frame);
 
 function fillOf({ graph, kind, matches }: Shown): (frame: { data: Frame }) => string {
   const colourOf = colouring(graph, kind);
@@ -110,7 +115,8 @@ export class GraphView {
       byId('frame-details').replaceChildren();
       return;
     }
-    const { graph, zoom } = this.shown;
+    const { shown } = this;
+    const { graph, zoom } = shown;
     const zoomed = frameOfZoom(this.keys, zoom);
     const indexes = wideFrames(graph, zoomed, width);
     const rows = 1 + indexes.reduce((most, index) => Math.max(most, graph.depths[index]), 0);
@@ -124,9 +130,9 @@ export class GraphView {
       .cellHeight(ROW_HEIGHT)
       .inverted(true)
       .transitionDuration(0)
-      .label(({ data }) => describeFrame(graph, data.index))
-      .color(fillOf(this.shown))
-      .onHover(({ data }) => byId('frame-details').replaceChildren(describeFrame(graph, data.index)));
+      .label(({ data }) => describe(shown, data.index))
+      .color(fillOf(shown))
+      .onHover(({ data }) => byId('frame-details').replaceChildren(describe(shown, data.index)));
     this.box.replaceChildren();
     chart(select(this.box).datum(frames[0]));
     this.frames().classed('caller', ({ data }) => data.index < zoomed);
@@ -156,7 +162,7 @@ export class GraphView {
     if (!frame || !this.shown) return;
     this.cursor = frame;
     this.frames().classed('cursor', ({ data }) => data === frame);
-    byId('frame-details').textContent = describeFrame(this.shown.graph, frame.index);
+    byId('frame-details').textContent = describe(this.shown, frame.index);
   }
 
   private onKey(event: KeyboardEvent): void {

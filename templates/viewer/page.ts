@@ -1,4 +1,7 @@
 // What the served page and a saved one share: it asks for what the URL describes, and shows it.
+import type { Scope } from '../../src/analysis/summary.js';
+import type { TypeName } from '../../src/profile/kinds.js';
+import { lengthOf, type Span, sharedMs } from '../../src/profile/profile.js';
 import {
   type Answer,
   FILTER_PARAMETERS,
@@ -7,6 +10,7 @@ import {
   SHAPE_PARAMETERS,
   TIMELINE_PARAMETERS,
   type TimelineAnswer,
+  UNOUTLINED_PARAMETERS,
 } from '../../src/viewer/api.js';
 import { UrlState } from '../url-state.js';
 import { ChosenPanel } from './chosen-panel.js';
@@ -21,6 +25,7 @@ import './viewer.css';
 const MAX_WARNINGS = 5;
 /** A search is drawn once the typing has paused for this long. */
 const TYPING_MS = 300;
+const SAME_TIME_SHARE = 0.9;
 
 export type Pairs = [name: string, value: string][];
 
@@ -29,7 +34,7 @@ export interface Backend {
   ask<Name extends Route>(route: Name, query: string, signal: AbortSignal): Promise<Answer<Name>>;
   onTimeline?(answer: TimelineAnswer): void;
   /** `selection` asks for the same again. */
-  onProfile?(answer: Answer<'profile'>, selection: Pairs): void;
+  onGraph?(scope: Scope, selection: Pairs): void;
 }
 
 export class Page {
@@ -43,6 +48,8 @@ export class Page {
   /** Each route's last answer is kept, so that a search or a zoom asks for nothing. */
   private readonly asked = new Map<Route, { query: string; answer: Promise<unknown>; controller: AbortController }>();
   private shownTimeline?: TimelineAnswer;
+  /** What the last whole graph was of. */
+  private graphed?: { kind: TypeName; range: Span };
   private updates = 0;
 
   constructor(private readonly backend: Backend) {
@@ -117,8 +124,20 @@ export class Page {
       ...(ranges?.baseline ? Object.entries(rangeParameters('base-', ranges.baseline)) : []),
       ...state.pick(['inverted']),
     ];
-    const asked = this.ask('profile', selection);
+    const outlined = this.wantsOutline(timeline) ? this.ask('outline', selection) : undefined;
+    if (!outlined) this.ask('profile', selection).catch(() => {});
     this.showTimeline(timeline);
+    // A page does without an outline that has failed, and the request for the profile says what is wrong.
+    const outline = (await outlined?.catch(() => undefined))?.outline;
+    if (!isCurrent()) return;
+    const asked = this.ask('profile', selection);
+    if (outline) {
+      byId('profile').hidden = false;
+      this.panel.showOutline(outline);
+      this.graphed = undefined;
+      this.showWarnings(timeline.warnings);
+      this.backend.onGraph?.(outline.scope, selection);
+    }
     if (this.backend.part === 'search') void this.loadFindings(timeline, zone, isCurrent);
     const answer = await asked;
     if (!isCurrent()) return;
@@ -132,12 +151,23 @@ export class Page {
       state.get('pid') && ranges && !timeline.isFine
         ? ['the pid filter applies to the graph, not to the timeline']
         : [];
-    this.showWarnings([...timeline.warnings, ...answer.warnings, ...pidNote]);
-    this.backend.onProfile?.(answer, selection);
+    const warnings = answer.warnings.filter((warning) => warning !== answer.advice);
+    this.showWarnings([...timeline.warnings, ...warnings, ...pidNote]);
+    this.backend.onGraph?.(summary, selection);
+    this.graphed = ranges && { kind, range: ranges.selected };
 
     const shown = ranges ? [...filters, ...Object.entries(rangeParameters('shown-', ranges.shown))] : undefined;
     this.chosen.begin(name);
     void this.loadExtras(isCurrent, name, view, shown);
+  }
+
+  /** A graph of much the same time, as on a live page, is better to look at meanwhile than an outline. */
+  private wantsOutline({ kind, ranges }: TimelineAnswer): boolean {
+    const { graphed, state, backend } = this;
+    if (!ranges || backend.part !== 'search' || state.pick([...UNOUTLINED_PARAMETERS, 'zoom']).length > 0) return false;
+    if (graphed?.kind !== kind) return true;
+    const longerMs = Math.max(lengthOf(graphed.range), lengthOf(ranges.selected));
+    return sharedMs(graphed.range, ranges.selected) < SAME_TIME_SHARE * longerMs;
   }
 
   /** What only adds to the view. */

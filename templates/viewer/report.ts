@@ -1,7 +1,7 @@
 // The script of a saved page, `-o x.html`.
 
 import type { SavedPage } from '../../src/render/portable.js';
-import { activity, newest, profile, type Source, timeline } from '../../src/viewer/answers.js';
+import { activity, newest, outline, profile, type Source, timeline } from '../../src/viewer/answers.js';
 import type { Answers, Route } from '../../src/viewer/api.js';
 import { functionAnswer } from '../../src/viewer/function-answer.js';
 import { Query } from '../../src/viewer/query.js';
@@ -14,6 +14,7 @@ void inflatedJson<SavedPage>(byId('report').textContent).then((saved) => {
   const profiles = new SavedProfiles(saved);
   const routes: { [Name in Route]: (source: Source, query: Query) => Promise<Answers[Name]> } = {
     timeline,
+    outline,
     profile,
     activity,
     newest,

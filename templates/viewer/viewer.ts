@@ -53,7 +53,7 @@ const page: Page = new Page({
   part: 'search',
   ask,
   onTimeline: showHeader,
-  onProfile({ view: { summary } }, selection) {
+  onGraph({ kind, host, total }, selection) {
     const links = Object.entries(DOWNLOADS).map(([label, format]) =>
       element(
         'a',
@@ -61,9 +61,9 @@ const page: Page = new Page({
         label,
       ),
     );
-    byId('downloads').replaceChildren(...(summary.total > 0 ? ['Download', ...links] : []));
-    if (summary.host) byId('host').textContent = summary.host;
-    document.title = summary.host ? `${summary.kind} on ${summary.host} · stackprobe` : 'stackprobe';
+    byId('downloads').replaceChildren(...(total > 0 ? ['Download', ...links] : []));
+    if (host) byId('host').textContent = host;
+    document.title = host ? `${kind} on ${host} · stackprobe` : 'stackprobe';
   },
 });
 

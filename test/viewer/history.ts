@@ -1,6 +1,7 @@
+import fc from 'fast-check';
 import { DiskWriter } from '../../src/writers/disk/disk-writer.js';
 import { STACKPROBE, start, until } from '../support/cli.js';
-import { aggregation, DB, scratchSettings, WEB } from '../support/profiles.js';
+import { aggregation, captured, DB, scratchSettings, stackOf, WEB } from '../support/profiles.js';
 
 export const START = Date.parse('2026-03-01T03:00:00Z');
 export const MARKUP = '<img src=x onerror=alert(1)>';
@@ -45,4 +46,26 @@ export async function serve(dir, ...options) {
   const server = start([...STACKPROBE, 'serve', '--output-dir', dir, '--listen', '127.0.0.1:0', ...options]);
   const [, url, token] = await until('the viewer', () => /(http:\S+)\?token=(\S+)/.exec(server.output.stderr));
   return { url, token, stop: () => server.child.kill() && server.done };
+}
+
+/**
+ * Windows of three minutes that each have tens of thousands of frames, most of them far too light to see. Half of the weight
+ * ends in a library without symbols, and a hundred processes have one sample each.
+ */
+export async function writeLargeWindows(count) {
+  const settings = scratchSettings();
+  const writer = new DiskWriter(settings);
+  const steps = fc.array(fc.nat(15), { minLength: 16, maxLength: 16 });
+  for (let index = 0; index < count; index++) {
+    const fromMs = START + index * 180_000;
+    const samples = fc.sample(steps, { seed: index, numRuns: 4000, unbiased: true }).map((numbers, sample) => {
+      const process = sample < 100 ? { ...DB, pid: 100 + sample } : sample % 3 ? WEB : DB;
+      const frames = numbers.map((number, depth) => `f${depth}_${depth < 8 ? Math.clz32(number) : number}`);
+      const user = stackOf(...frames, ...(sample % 2 ? ['libx.so+0x10'] : []));
+      return { process, user, weight: 10_000, moments: [fromMs + 45 * sample, 1] };
+    });
+    const profile = captured('oncpu', fromMs, 180_000, samples);
+    await writer.write([{ ...profile, buildIds: { 'libx.so': 'abcd' } }]);
+  }
+  return settings;
 }

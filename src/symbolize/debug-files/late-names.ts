@@ -41,10 +41,12 @@ export class LateNames {
   /** Whether a function's addresses are worth reading from the store. */
   readonly wantsAddresses = (row: FunctionRow): boolean => mayGainLines(row) && this.mayHave(row.buildId ?? '');
 
+  mayRename(profile: Profile): boolean {
+    return this.lacksWorthReading(profile).length > 0;
+  }
+
   async name<P extends Profile>(profile: P, warn: (message: string) => void): Promise<P> {
-    const matters = ({ hasUnnamed, weight }: Lack) =>
-      this.wantsAllLines || hasUnnamed || weight >= MIN_LINE_SHARE * profile.tree.total;
-    const lacks = lacksOf(profile).filter((lack) => lack.buildId && matters(lack) && this.mayHave(lack.buildId));
+    const lacks = this.lacksWorthReading(profile);
     if (lacks.length === 0) return profile;
     const chains = new Map<string, Map<number, Chain | undefined>>();
     // Most queries do without a reader.
@@ -81,6 +83,12 @@ export class LateNames {
     };
     await Promise.all(lacks.map(read)).finally(() => readers.close());
     return chains.size > 0 ? renamed(profile, chains) : profile;
+  }
+
+  private lacksWorthReading(profile: Profile): Lack[] {
+    const matters = ({ hasUnnamed, weight }: Lack) =>
+      this.wantsAllLines || hasUnnamed || weight >= MIN_LINE_SHARE * profile.tree.total;
+    return lacksOf(profile).filter((lack) => lack.buildId && matters(lack) && this.mayHave(lack.buildId));
   }
 
   private mayHave(buildId: string): boolean {
