@@ -1,3 +1,4 @@
+import { ascendingOrder } from '../base/ascending-order.js';
 import { readU64 } from '../base/byte-cursor.js';
 import { joinHalves } from '../base/typed-arrays.js';
 import { COUNT, COUNT_KEY, MEASURES, NAME_BYTES, readText, SAMPLE_FLAG, TICK_NS, WALK_ENDS } from '../linux/records.js';
@@ -42,6 +43,16 @@ const weightAt = (counts: Buffer, at: number) =>
 const weightOfTick = (ticks: Int32Array, at: number) =>
   joinHalves(ticks[at + TICK.weightLow], ticks[at + TICK.weightHigh]);
 
+/**
+ * A thread's stacks have much in common, so they are folded more quickly, and stored in fewer bytes, one after another. Each
+ * thread's stay in the order of time.
+ */
+function ticksByThread({ ticks }: SideSamples): Uint32Array {
+  const threadIds = new Uint32Array(ticks.length / TICK.words);
+  for (let at = 0; at < ticks.length; at += TICK.words) threadIds[at / TICK.words] = ticks.values[at + TICK.threadId];
+  return ascendingOrder(threadIds);
+}
+
 /** Turns a side's on-CPU ticks and its counts into samples, once their frames have names. */
 export class SideReader {
   /** A waker's kernel stack is taken whatever the settings say. */
@@ -74,9 +85,11 @@ export class SideReader {
   /** Hands over a side's samples, and as lost whatever they lack of what was measured. */
   readSide(side: Side, samples: SideSamples): void {
     const left = side.measured.map((totals) => ({ ...totals }));
-    for (let at = 0, { values, length } = samples.ticks; at < length; at += TICK.words) {
-      left[CPU].weight -= weightOfTick(values, at);
-      left[CPU].events -= values[at + TICK.events];
+    const [ticks, order] = [samples.ticks.values, ticksByThread(samples)];
+    for (let index = 0, { length } = order; index < length; index++) {
+      const at = TICK.words * order[index];
+      left[CPU].weight -= weightOfTick(ticks, at);
+      left[CPU].events -= ticks[at + TICK.events];
       this.readTick(samples, at, side.originMs);
     }
     const times = new TimeLog(side.times, side.originMs);

@@ -10,7 +10,8 @@ const NEWLINE = 0x0a;
 const MAX_COUNT_BYTES = 64;
 
 export interface FoldedOptions {
-  order?: SiblingOrder;
+  /** `preorder` says that the nodes were made in the order of their lines, so that they need no sorting. */
+  order?: SiblingOrder | 'preorder';
   /** This is told the node of each line, in order. */
   onLine?: (node: number) => void;
   /** Each piece that fits is written here, over the one before, for a caller that is done with that by then. */
@@ -24,8 +25,8 @@ export interface FoldedOptions {
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
   const { order = 'name', onLine, into, before, lastLine } = options;
-  const nodes = preorder(tree, order);
-  const count = nodes.length - 1;
+  const nodes = order === 'preorder' ? undefined : preorder(tree, order);
+  const count = tree.size - 1;
   const pathNodes = [ROOT];
   const pathEnds = [0];
   const { frames } = tree;
@@ -34,7 +35,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
   // The line under way starts here, and already holds the path that it shares with the line before.
   let line = 0;
   for (let i = 1, depth = 0; i <= count; i++) {
-    const node = nodes[i];
+    const node = nodes ? nodes[i] : i;
     while (pathNodes[depth] !== tree.parentOf(node)) depth--;
     const text = frames.textIdOf(tree.nameIdOf(node));
     const start = pathEnds[depth];

@@ -55,6 +55,16 @@ interface Anchor {
   isAmbiguous?: boolean;
 }
 
+/** Gives the nodes of whole stacks whose texts are marked. This loop is apart, so that it alone has to be optimized. */
+function nodesWithTexts({ tree, rootNumbers }: WholeStacks, isMarked: Uint8Array): number[] {
+  const { frames } = tree;
+  const [nodes, isMarkedFrame]: [number[], Uint8Array] = [[], new Uint8Array(frames.size)];
+  for (let id = 1; id < frames.size; id++) isMarkedFrame[id] = isMarked[frames.textIdOf(id)];
+  for (let node = 1, end = Math.min(tree.size, rootNumbers.length); node < end; node++)
+    if (isMarkedFrame[tree.nameIdOf(node)] === 1 && rootNumbers[node] !== 0) nodes.push(node);
+  return nodes;
+}
+
 /** Looks for every anchor in one pass over a window. `callers` gets the texts of the matches' callers. */
 function findMatches(whole: WholeStacks, anchors: Anchor[], callers: CallTree): void {
   const { tree, rootNumbers, roots } = whole;
@@ -83,11 +93,8 @@ function findMatches(whole: WholeStacks, anchors: Anchor[], callers: CallTree): 
       else anchor.shared = callers.parentOf(anchor.shared);
     }
   };
-  for (let node = 1, end = Math.min(tree.size, rootNumbers.length); node < end; node++) {
-    const root = rootNumbers[node];
-    const inner = root === 0 ? 0 : frames.textIdOf(tree.nameIdOf(node));
-    if (!isInner[inner]) continue;
-    const parent = tree.parentOf(node);
+  for (const node of nodesWithTexts(whole, isInner)) {
+    const [root, inner, parent] = [rootNumbers[node], frames.textIdOf(tree.nameIdOf(node)), tree.parentOf(node)];
     match(byId[wanted.find(root, 0, inner)], parent, roots[root].node);
     if (parent === roots[root].node) continue;
     const pair = wanted.find(root, frames.textIdOf(tree.nameIdOf(parent)), inner);

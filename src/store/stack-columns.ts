@@ -24,7 +24,26 @@ export const COLUMNS = [
   'waits',
   'startLines',
 ] as const;
-export type Columns<T> = Record<(typeof COLUMNS)[number], T>;
+export type ColumnName = (typeof COLUMNS)[number];
+export type Columns<T> = Record<ColumnName, T>;
+
+/** This is the size of deflate's window. */
+const DICTIONARY_BYTES = 32 << 10;
+
+/** The columns of names are deflated with the end of the same column of the tree's earlier records as their dictionary. */
+export class Dictionaries {
+  private readonly ends: Partial<Columns<Buffer>> = {};
+
+  of(name: ColumnName): Buffer | undefined {
+    return this.ends[name];
+  }
+
+  add(name: ColumnName, column: Buffer): void {
+    if ((name !== 'texts' && name !== 'details') || column.length === 0) return;
+    const pieces = [this.ends[name] ?? [], column.subarray(-DICTIONARY_BYTES)].flat();
+    this.ends[name] = Buffer.concat(pieces).subarray(-DICTIONARY_BYTES);
+  }
+}
 
 /** What a step down a run of new nodes is. Past these come the ranks of the parent frame's known callees. */
 export const STEP = { end: 0, knownFrame: 1, newFrame: 2, firstRank: 3 };

@@ -11,7 +11,7 @@ import { type PlaceChoice, wantsPlaces } from '../profile/detail.js';
 import type { FrameTable } from '../profile/frame-table.js';
 import { MAX_TIME_MS } from '../profile/local-time.js';
 import { Wakes } from '../profile/wakes.js';
-import { COLUMNS, type Columns, NODE, REFERENCE, STEP } from './stack-columns.js';
+import { COLUMNS, type Columns, Dictionaries, NODE, REFERENCE, STEP } from './stack-columns.js';
 
 const MAX_ROWS = 32e6;
 const MAX_BODY_BYTES = 256 << 20;
@@ -21,16 +21,16 @@ function checked(number: number | undefined, limit: number, what: string): numbe
   throw new FormatError(`it has an invalid ${what}`);
 }
 
-function inflated(body: Buffer): Columns<ByteCursor> {
+function inflated(body: Buffer, dictionaries: Dictionaries): Columns<ByteCursor> {
   let room = MAX_BODY_BYTES;
   const columns = columnsOf(body, COLUMNS.length).map(({ bytes, position, end }, index) => {
+    const name = COLUMNS[index];
     try {
-      const column =
-        end === position
-          ? Buffer.alloc(0)
-          : inflateRawSync(bytes.subarray(position, end), { maxOutputLength: room || 1 });
+      const options = { maxOutputLength: room || 1, dictionary: dictionaries.of(name) };
+      const column = end === position ? Buffer.alloc(0) : inflateRawSync(bytes.subarray(position, end), options);
       room -= column.length;
-      return [COLUMNS[index], new ByteCursor(column)];
+      dictionaries.add(name, column);
+      return [name, new ByteCursor(column)];
     } catch (error) {
       throw new FormatError(`its stacks are damaged: ${messageOf(error)}`);
     }
@@ -57,7 +57,7 @@ export class StackDecoder {
     if (firstNode === 1) this.state = new DecodedTree(this.frames, this.places);
     const { state } = this;
     if (firstNode !== state.tree.size) throw new FormatError('one of its records is missing');
-    const from = inflated(body.subarray(head.position));
+    const from = inflated(body.subarray(head.position), state.dictionaries);
     const runEnds = state.readNodes(from, checked(size, FOLDED_LIMITS.frames, 'number of frames'));
     const samples = new Samples(slotMs, checked(rows, Math.min(MAX_ROWS, from.weights.end + 1), 'number of samples'));
     for (let row = 0, nextRun = 0, slot = 0, node = ROOT; row < rows; row++) {
@@ -97,6 +97,7 @@ const FRAME = { id: 0, function: 1, lastCallee: 2, callees: 3, calleeCount: 4, c
 /** Mirrors what the encoder remembers of one tree. Its arrays go by the numbers in the file. */
 class DecodedTree {
   readonly tree: CallTree;
+  readonly dictionaries = new Dictionaries();
   private readonly frames = new IntList();
   private readonly calleeLists = new IntList();
   private readonly functions: DecodedFunction[];

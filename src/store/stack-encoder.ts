@@ -1,4 +1,4 @@
-import { deflateRawSync } from 'node:zlib';
+import { constants, deflateRawSync } from 'node:zlib';
 import { ByteWriter } from '../base/byte-writer.js';
 import { joinedColumns } from '../base/columns.js';
 import { commonPrefix, KeyTable, type StringTable } from '../base/hash-tables.js';
@@ -6,10 +6,12 @@ import { grown, IntList, lastAtOrBelow, lowHalf } from '../base/typed-arrays.js'
 import { type Aggregation, SAMPLE, type Samples } from '../profile/aggregation.js';
 import type { CallTree } from '../profile/call-tree.js';
 import { WAKE, type Wakes } from '../profile/wakes.js';
-import { COLUMNS, type Columns, NODE, REFERENCE, STEP } from './stack-columns.js';
+import { COLUMNS, type ColumnName, type Columns, Dictionaries, NODE, REFERENCE, STEP } from './stack-columns.js';
 
 /** A larger column is compressed less thoroughly, since nothing else runs meanwhile. */
 const LARGE_COLUMN_BYTES = 256 << 10;
+/** Only in these is a search for repeated strings worth its time. The others come out smaller without one. */
+const REPEATING_COLUMNS: ColumnName[] = ['steps', 'texts', 'details', 'weights', 'events', 'waits', 'firstAddresses'];
 
 /** A number's lowest byte is close to random and its others are not, so each compresses better by itself. */
 function writeSplit(lows: ByteWriter, highs: ByteWriter, number: number, firstHigh = 0): void {
@@ -20,6 +22,7 @@ function writeSplit(lows: ByteWriter, highs: ByteWriter, number: number, firstHi
 /** Writes the aggregations of one tree, each on top of those before. */
 export class StackEncoder {
   private readonly out = Object.fromEntries(COLUMNS.map((name) => [name, new ByteWriter()])) as Columns<ByteWriter>;
+  private readonly dictionaries = new Dictionaries();
   private writtenNodes = 1;
   /** These hold each frame's number in the file, and each function's, by the ids in the tree's table. */
   private frameNumbers = new Int32Array(0);
@@ -54,13 +57,16 @@ export class StackEncoder {
       head.uleb(number);
     this.writeSamples(samples, this.writeNodes(lastNode + 1));
     if (wakes) this.writeWaits(wakes);
-    const deflated = COLUMNS.map((name) => {
-      const { bytes } = out[name];
-      return {
-        bytes: bytes.length === 0 ? bytes : deflateRawSync(bytes, { level: bytes.length < LARGE_COLUMN_BYTES ? 6 : 1 }),
-      };
-    });
+    const deflated = COLUMNS.map((name) => ({ bytes: this.deflated(name) }));
     return Buffer.concat([head.bytes, joinedColumns(deflated)]);
+  }
+
+  private deflated(name: ColumnName): Buffer {
+    const [{ bytes }, dictionary] = [this.out[name], this.dictionaries.of(name)];
+    if (bytes.length === 0) return bytes;
+    this.dictionaries.add(name, bytes);
+    const strategy = REPEATING_COLUMNS.includes(name) ? constants.Z_DEFAULT_STRATEGY : constants.Z_RLE;
+    return deflateRawSync(bytes, { level: bytes.length < LARGE_COLUMN_BYTES ? 6 : 1, strategy, dictionary });
   }
 
   /** A run is a chain of nodes, each the child of the one before. Returns the last node of each. */

@@ -3,12 +3,12 @@
 import { gzipSync } from 'node:zlib';
 import * as v from 'valibot';
 import { CHARGE, CHARGE_COLUMNS, type Charges } from '../analysis/findings/charges.js';
+import { ascendingOrder } from '../base/ascending-order.js';
 import type { ByteCursor } from '../base/byte-cursor.js';
 import { ByteWriter } from '../base/byte-writer.js';
 import { columnsOf, joinedColumns } from '../base/columns.js';
 import { FormatError } from '../base/errors.js';
 import { NumberRows } from '../base/number-rows.js';
-import { ascendingOrder } from '../binary/elf/ascending-order.js';
 import { PROCESSES, parseRecord } from './records.js';
 import { gunzipStored } from './stored-file.js';
 

@@ -114,7 +114,10 @@ function damaged(body, column, edits) {
     bytes: bytes.subarray(position, end),
   }));
   const isInColumn = columns[column].bytes.length > 0;
-  if (isInColumn) columns[column].bytes = deflateRawSync(edited(inflateRawSync(columns[column].bytes), edits));
+  // The names that a record takes from earlier ones are damaged too, as this is not their dictionary.
+  const dictionary = Buffer.alloc(32 << 10, 'x;');
+  if (isInColumn)
+    columns[column].bytes = deflateRawSync(edited(inflateRawSync(columns[column].bytes, { dictionary }), edits));
   return Buffer.concat([edited(body.subarray(0, head.position), isInColumn ? [] : edits), joinedColumns(columns)]);
 }
 

@@ -1,7 +1,7 @@
+import { ascendingOrder, reordered } from '../../base/ascending-order.js';
 import { ByteCursor, readI32 } from '../../base/byte-cursor.js';
 import { FormatError } from '../../base/errors.js';
 import { grown } from '../../base/typed-arrays.js';
-import { ascendingOrder, reordered } from './ascending-order.js';
 import { type ElfFile, MAX_SECTION_BYTES } from './elf-file.js';
 
 // The format is in the Linux Standard Base, "Exception Frames", and in DWARF 5, section 6.4.

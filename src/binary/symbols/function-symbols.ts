@@ -1,6 +1,6 @@
+import { ascendingOrder, reordered } from '../../base/ascending-order.js';
 import { checkRange } from '../../base/byte-source.js';
 import { grown, lastAtOrBelow } from '../../base/typed-arrays.js';
-import { ascendingOrder, reordered } from '../elf/ascending-order.js';
 import { type ElfFile, MAX_SECTION_BYTES, MAX_STRING_BYTES, type Segment } from '../elf/elf-file.js';
 import { forEachSymbol, type SymbolTable } from '../elf/symbol-tables.js';
 import { foldedSymbol, preferredAlias } from './readable-name.js';

@@ -26,7 +26,7 @@ export interface Part {
   series: string;
   /** It counts the parts of the series from 0. */
   index: number;
-  /** Its frames are in the window's table, and no two of them have one text. */
+  /** Its frames are in the window's table, and no two of them have one text. Its nodes are in preorder. */
   tree: CallTree;
   /** The most that it counts for toward the server's limit. Folded text takes no more than that. */
   bytes: number;
@@ -50,6 +50,7 @@ function bySeries(aggregation: Aggregation, naming: Naming, scale: number): Seri
   const { kind, host, window, samples, owners } = aggregation;
   const { frames } = window;
   const tree = new CallTree(frames);
+  tree.reserve(window.size);
   const [tops, roots] = [new Map<string, number>(), new Map<number, () => number>()];
   for (const node of rankedOwners(aggregation)) {
     const { series, rootFrames } = naming.destinationOf(kind, host, owners.get(node));
@@ -136,6 +137,7 @@ class PartFiller {
     if (series !== undefined) [this.path[0], this.depth] = [nodes[from], 0];
     const index = series === undefined ? (this.part?.index ?? 0) + 1 : 0;
     const part = { series: series ?? this.part?.series ?? '', index, tree: new CallTree(tree.frames), bytes: 0 };
+    part.tree.reserve(nodes.length - from + this.depth + 1);
     [this.part, this.stacks, this.placedDepth] = [part, 0, 0];
     this.parts++;
     let next = series === undefined ? from : from + 1;

@@ -98,7 +98,7 @@ export class Pyroscope implements Protocol {
 
   /** The writer wants room for two more lines than it writes, and then gives all in one piece. */
   private folded({ tree, bytes }: Part): Buffer {
-    const [body] = foldedChunks(tree, { order: 'creation', into: this.bodies.take(bytes + 3 * MAX_LINE_BYTES) });
+    const [body] = foldedChunks(tree, { order: 'preorder', into: this.bodies.take(bytes + 3 * MAX_LINE_BYTES) });
     return body;
   }
 
