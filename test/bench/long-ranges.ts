@@ -24,6 +24,7 @@ export async function benchmarkRanges({ store, node = process.execPath, runs = 5
     newest: '',
     timeline: '',
     findings: shown,
+    outline: hour,
     profile: hour,
     activity: `${shown}&search=parse`,
     function: `${hour}&function=main`,

@@ -10,12 +10,14 @@ import { scratchSettings } from '../support/profiles.js';
 /** The page is opened this long after the viewer's start. `serve` merges the last hour meanwhile, which is not timed. */
 const OPENING_MS = 3000;
 const SETTLING_MS = 2000;
-/** Notes when the first frame of the graph has been painted. */
-const WATCH_GRAPH = `new MutationObserver((_, observer) => {
-  if (!document.querySelector('#graph rect')) return;
-  observer.disconnect();
-  requestAnimationFrame(() => setTimeout(() => (window.paintedMs = performance.now())));
-}).observe(document, { childList: true, subtree: true })`;
+/** Notes when the first frame of the graph has been painted, and then the table of functions, which has exact figures. */
+const WATCH_PAGE = `window.paintedMs = {};
+for (const [part, selector] of [['graph', '#graph rect'], ['figures', '#functions']])
+  new MutationObserver((_, observer) => {
+    if (!document.querySelector(selector)) return;
+    observer.disconnect();
+    requestAnimationFrame(() => setTimeout(() => (paintedMs[part] = performance.now())));
+  }).observe(document, { childList: true, subtree: true })`;
 
 /** Starts a viewer for one measurement. Unless it is standalone, it is the service's, and has read nothing yet. */
 async function withViewer(folder, isStandalone, measure) {
@@ -48,7 +50,7 @@ async function timeAction(page, action) {
   })()`);
 }
 
-/** Opens the last hour in Chromium, zooms into its widest process and out again, searches, and opens the page once more. */
+/** Opens the last hour in Chromium, zooms into its widest process and out again, searches, and opens two other ranges. */
 export async function measurePage(folder, isStandalone) {
   const browser = await chromium.launch({
     executablePath: '/usr/bin/chromium',
@@ -56,13 +58,15 @@ export async function measurePage(folder, isStandalone) {
   });
   return withViewer(folder, isStandalone, async (url) => {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, bypassCSP: true });
-    await page.addInitScript(WATCH_GRAPH);
+    await page.addInitScript(WATCH_PAGE);
     const open = async (query) => {
       await page.goto(url + query);
-      return (await (await page.waitForFunction('window.paintedMs', null, { polling: 500 })).jsonValue()) / 1000;
+      await page.waitForFunction('paintedMs.figures', null, { polling: 500 });
+      const { graph, figures } = await page.evaluate('paintedMs');
+      return [graph / 1000, figures / 1000];
     };
     await sleep(OPENING_MS);
-    const graphSeconds = await open('');
+    const [graphSeconds, figuresSeconds] = await open('');
     const zoomSeconds = await timeAction(
       page,
       `[...document.querySelectorAll('#graph g')].filter(({ __data__ }) => __data__.depth === 1)
@@ -72,6 +76,11 @@ export async function measurePage(folder, isStandalone) {
     await timeAction(page, `document.getElementById('reset').click()`);
     const searchSeconds = await timeAction(page, `search.value = 'parse'; search.dispatchEvent(new Event('input'))`);
     await sleep(SETTLING_MS);
-    return { graphSeconds, zoomSeconds, searchSeconds, otherRangeSeconds: await open('?last=59m') };
+    const [otherGraphSeconds, otherFiguresSeconds] = await open('?last=59m');
+    const [dayGraphSeconds, dayFiguresSeconds] = await open('?last=24h');
+    return {
+      ...{ graphSeconds, figuresSeconds, zoomSeconds, searchSeconds },
+      ...{ otherGraphSeconds, otherFiguresSeconds, dayGraphSeconds, dayFiguresSeconds },
+    };
   }).finally(() => browser.close());
 }

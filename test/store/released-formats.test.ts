@@ -1,7 +1,7 @@
 // Each `version-N/` is a store as that version of the formats wrote it: a closed window with its tree and roll-ups, and
 // a window that a kill left open. Hosts hold files like these, so never write one again; a new version gets its own.
 import assert from 'node:assert/strict';
-import { cpSync, rmSync } from 'node:fs';
+import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { detailFor, shaped } from '../../src/analysis/shape.js';
@@ -119,6 +119,19 @@ test('a store of version 3 opens whole, with its lines, times and wakers, before
     }
   }
   assert.equal(filesUnder(settings.dir, '.folded.gz').length, 2);
+});
+
+test("a window of version 3 gives its outline, and the names that a record takes from the first one's", async () => {
+  const { flame_dir } = withVersion('3-outline').general;
+  const linesOf = async (detail) => {
+    const { profile } = await queryStore(flame_dir, { kind: 'oncpu', range: ALL_TIME, filter: {}, detail });
+    return encodeFolded(profile.tree).toString().trim().split('\n');
+  };
+  const heavy = ['read', 'write'].map((verb) => `[20]postgres;main;${verb}_the_ahead_log 1000000`);
+  assert.deepEqual(await linesOf({ isOutline: true }), ['[20]postgres;main 240', ...heavy]);
+  // The folded text would stand in for a log that cannot be read.
+  writeFileSync(filesUnder(flame_dir, '.folded.gz')[0], '');
+  assert.deepEqual((await linesOf({})).slice(24), heavy);
 });
 
 test('versions 1, 2 and 3 add up in one range, and version 1 says that it has no seconds', async () => {
