@@ -4,10 +4,12 @@ import type { Aggregation } from '../profile/aggregation.js';
 import type { FrameMapping } from '../profile/copy-tree.js';
 import type { PlaceChoice } from '../profile/detail.js';
 import { FrameTable } from '../profile/frame-table.js';
+import { PART, type PartRecord, parseRecord } from './records.js';
 import { aggregationsOf, type LogRecord } from './window-log.js';
 
 /** This holds an hour and a half of two busy cores. */
 const MAX_BYTES = 96 << 20;
+const MAX_DESCRIPTION_BYTES = 4 << 20;
 const MAX_FRAMES = 1_000_000;
 const BYTES_PER_NODE = 12;
 const BYTES_PER_ROW = 48;
@@ -30,8 +32,20 @@ const bytesOf = ({ aggregations }: DecodedLog): number =>
 export class DecodedLogs {
   private frames = new FrameTable();
   private readonly logs = new LRUCache<string, DecodedLog>({ maxSize: MAX_BYTES, sizeCalculation: bytesOf });
+  private readonly descriptions = new LRUCache<string, { bytes: Buffer; record: PartRecord }>({
+    maxSize: MAX_DESCRIPTION_BYTES,
+    sizeCalculation: ({ bytes }) => bytes.length,
+  });
   /** For each table that a query has summed into, this holds its id of each of our functions. */
   private adopted = new WeakMap<FrameTable, Int32Array>();
+
+  /** A page's first queries each list the same windows, and checking a description takes far longer than reading it. */
+  descriptionOf(path: string, bytes: Buffer): PartRecord {
+    const known = this.descriptions.get(path);
+    const record = known?.bytes.equals(bytes) ? known.record : parseRecord(PART, bytes.toString());
+    this.descriptions.set(path, { bytes, record });
+    return record;
+  }
 
   /** Takes all the records of a log. One that has grown or changed since is decoded again. */
   aggregationsOf(records: LogRecord[]): Aggregation[] {

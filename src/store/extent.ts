@@ -3,6 +3,7 @@ import { KIND_NAMES, type KindName } from '../profile/kinds.js';
 import { DAY_MS } from '../profile/local-time.js';
 import type { Span } from '../profile/profile.js';
 import { Catalog, unreadableStore } from './catalog.js';
+import type { DecodedLogs } from './decoded-logs.js';
 import { datesIn } from './folder-listing.js';
 import { rollUpsFolder, startOf, windowsFolder } from './layout.js';
 
@@ -24,19 +25,27 @@ export const MAX_AHEAD_MS = 60_000;
  * Gives the span from a kind's oldest window to its newest, and reads only the days at each end. Windows that are dated in
  * the future count only if there are no others.
  */
-export async function storedSpan(flameDir: string, kind: KindName, nowMs = Date.now()): Promise<Span | undefined> {
-  return (await spanUntil(flameDir, kind, nowMs + MAX_AHEAD_MS)) ?? spanUntil(flameDir, kind, Infinity);
+export async function storedSpan(
+  flameDir: string,
+  kind: KindName,
+  nowMs = Date.now(),
+  logs?: DecodedLogs,
+): Promise<Span | undefined> {
+  return (await spanUntil(flameDir, kind, nowMs + MAX_AHEAD_MS, logs)) ?? spanUntil(flameDir, kind, Infinity, logs);
 }
 
-async function spanUntil(flameDir: string, kind: KindName, latestMs: number): Promise<Span | undefined> {
+async function spanUntil(
+  flameDir: string,
+  kind: KindName,
+  latestMs: number,
+  logs?: DecodedLogs,
+): Promise<Span | undefined> {
   const dates = (await storedDates(flameDir, kind)).filter((date) => startOf(date) <= latestMs);
   const ends: Span[] = [];
   for (const order of [dates, dates.toReversed()]) {
     for (const date of order) {
-      const { windows } = await Catalog.read(flameDir, kind, {
-        fromMs: startOf(date),
-        untilMs: startOf(date) + DAY_MS - 1,
-      });
+      const day = { fromMs: startOf(date), untilMs: startOf(date) + DAY_MS - 1 };
+      const { windows } = await Catalog.read(flameDir, kind, day, logs);
       const past = [...windows.values()].filter(({ fromMs }) => fromMs <= latestMs);
       if (past.length === 0) continue;
       ends.push(spanOf(past));

@@ -13,7 +13,7 @@ import { StackDecoder } from './stack-decoder.js';
 import { StackEncoder } from './stack-encoder.js';
 
 /** A lighter frame is left out. In a sum of outlines, no frame then lacks more than this share of the whole. */
-export const OUTLINE_SHARE = 1 / 2000;
+export const OUTLINE_SHARE = 1 / 1250;
 /** A smaller tree is read quickly enough as it is. */
 const MIN_NODES = 20_000;
 /** An outline that keeps more than this share of a tree's nodes would save too little. */

@@ -36,7 +36,7 @@ export interface StoredWindow {
 export function readWindow(path: string, logs?: DecodedLogs): StoredWindow {
   const description = readUnlessMissing(path + DESCRIPTION);
   if (description) {
-    const record = parseRecord(PART, description.toString());
+    const record = logs?.descriptionOf(path, description) ?? parseRecord(PART, description.toString());
     const { kind, span } = record.profile;
     return {
       isClosed: true,

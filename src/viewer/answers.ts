@@ -15,7 +15,7 @@ import { KINDS, type TypeName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { parseDuration } from '../profile/time-text.js';
 import { rateOf } from '../profile/units.js';
-import { flameGraphOf, nameMatcher } from '../render/flame-graph.js';
+import { type FlameGraph, flameGraphOf, nameMatcher } from '../render/flame-graph.js';
 import { TimeBins } from '../render/time-bins.js';
 import { type ProfileView, viewOf } from '../render/view.js';
 import { type Answers, DEFAULT_LAST, UNOUTLINED_PARAMETERS } from './api.js';
@@ -123,15 +123,23 @@ export async function profile(source: Source, query: Query): Promise<Answers['pr
   return { view, notes: [...describeFilter(query.filter()), ...describeShape(shape)], advice };
 }
 
+/** The graph of each outline that is still kept. */
+const outlineGraphs = new WeakMap<Profile, FlameGraph>();
+
+function graphOfOutline(heavy: Profile): FlameGraph {
+  const { tree } = flattened(heavy);
+  // The weight of the processes that were left out is the root's own, which no copy takes along.
+  tree.add(ROOT, heavy.tree.total - tree.total);
+  return flameGraphOf(tree, heavy.kind, MAX_OUTLINE_FRAMES);
+}
+
 export async function outline(source: Source, query: Query): Promise<Answers['outline']> {
   const range = query.range('');
   const isPlain = !UNOUTLINED_PARAMETERS.some((name) => query.get(name));
   const heavy = range && isPlain ? await source.outlineOf?.(query.kind(), range) : undefined;
-  if (!heavy) return {};
-  const { tree } = flattened(heavy);
-  // The weight of the processes that were left out is the root's own, which no copy takes along.
-  tree.add(ROOT, heavy.tree.total - tree.total);
-  return { outline: { scope: scopeOf(heavy), graph: flameGraphOf(tree, heavy.kind, MAX_OUTLINE_FRAMES) } };
+  if (heavy && !outlineGraphs.has(heavy)) outlineGraphs.set(heavy, graphOfOutline(heavy));
+  const graph = heavy && outlineGraphs.get(heavy);
+  return graph ? { outline: { scope: scopeOf(heavy), graph } } : {};
 }
 
 /**

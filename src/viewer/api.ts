@@ -63,7 +63,7 @@ export interface Answers {
     isFine?: boolean;
     heatMap?: HeatMap;
   };
-  /** A first graph of a long range, in which a frame may lack a 2,000th of the total. It is absent if none is needed or kept. */
+  /** A first graph of a long range, in which a frame may lack a 1,250th of the total. It is absent if none is needed or kept. */
   outline: { outline?: { scope: Scope; graph: FlameGraph } };
   /** The `advice` is one of the warnings too. */
   profile: { view: ProfileView; notes: string[]; advice?: string };

@@ -75,7 +75,7 @@ function sourceOf(flameDir: string, { warnings }: Query, names?: Names): Source 
       const stored = await storedKinds(flameDir);
       return TYPE_NAMES.filter((type) => kindsOf(type).every((kind) => stored.includes(kind)));
     },
-    spanOf: (type) => storedSpan(flameDir, type === 'wall' ? 'offcpu' : type),
+    spanOf: (type) => storedSpan(flameDir, type === 'wall' ? 'offcpu' : type, Date.now(), logs),
     async totalsIn(type, range) {
       const parts: Totals[] = [];
       for (const kind of kindsOf(type)) {
