@@ -52,6 +52,12 @@ export interface Work extends Share {
   leaf: string;
 }
 
+/** A first graph of a long range, in which a frame may lack a 1,250th of the total. */
+export interface Outline {
+  scope: Scope;
+  graph: FlameGraph;
+}
+
 export interface Answers {
   timeline: {
     kinds: TypeName[];
@@ -63,8 +69,8 @@ export interface Answers {
     isFine?: boolean;
     heatMap?: HeatMap;
   };
-  /** A first graph of a long range, in which a frame may lack a 1,250th of the total. It is absent if none is needed or kept. */
-  outline: { outline?: { scope: Scope; graph: FlameGraph } };
+  /** It is absent if none is needed or kept. */
+  outline: { outline?: Outline };
   /** The `advice` is one of the warnings too. */
   profile: { view: ProfileView; notes: string[]; advice?: string };
   /** When the functions that are searched for ran, as rates. */

@@ -5,6 +5,7 @@ import { lengthOf, type Span, sharedMs } from '../../src/profile/profile.js';
 import {
   type Answer,
   FILTER_PARAMETERS,
+  type Outline,
   RANGE_PARAMETERS,
   type Route,
   SHAPE_PARAMETERS,
@@ -131,13 +132,7 @@ export class Page {
     const outline = (await outlined?.catch(() => undefined))?.outline;
     if (!isCurrent()) return;
     const asked = this.ask('profile', selection);
-    if (outline) {
-      byId('profile').hidden = false;
-      this.panel.showOutline(outline);
-      this.graphed = undefined;
-      this.showWarnings(timeline.warnings);
-      this.backend.onGraph?.(outline.scope, selection);
-    }
+    if (outline) this.showOutline(outline, selection, timeline.warnings);
     if (this.backend.part === 'search') void this.loadFindings(timeline, zone, isCurrent);
     const answer = await asked;
     if (!isCurrent()) return;
@@ -168,6 +163,15 @@ export class Page {
     if (graphed?.kind !== kind) return true;
     const longerMs = Math.max(lengthOf(graphed.range), lengthOf(ranges.selected));
     return sharedMs(graphed.range, ranges.selected) < SAME_TIME_SHARE * longerMs;
+  }
+
+  private showOutline(outline: Outline, selection: Pairs, warnings: string[]): void {
+    this.graphed = undefined;
+    byId('profile').hidden = false;
+    this.panel.showOutline(outline);
+    this.chosen.begin('');
+    this.showWarnings(warnings);
+    this.backend.onGraph?.(outline.scope, selection);
   }
 
   /** What only adds to the view. */

@@ -8,7 +8,7 @@ import { legendOf } from '../../src/render/colours.js';
 import { describeMatches, type FlameGraph, nameMatcher } from '../../src/render/flame-graph.js';
 import { scopeLineOf, trustLineOf } from '../../src/render/headings.js';
 import type { ProfileView } from '../../src/render/view.js';
-import type { Answers } from '../../src/viewer/api.js';
+import type { Answers, Outline } from '../../src/viewer/api.js';
 import type { UrlState } from '../url-state.js';
 import { byId, choice, element, refill, showValue, swatch } from './dom.js';
 import { showFunctionTables } from './function-tables.js';
@@ -58,7 +58,7 @@ export class ProfilePanel {
   }
 
   /** Shows a first graph, and nothing that would need exact figures. */
-  showOutline({ scope, graph }: NonNullable<Answers['outline']['outline']>): void {
+  showOutline({ scope, graph }: Outline): void {
     this.showSurroundings(scope, graph);
     for (const id of ['notes', 'trust', 'earlier-trust', 'baseline', 'empty', 'matched', 'advice', 'tables'])
       byId(id).replaceChildren();

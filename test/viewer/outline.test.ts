@@ -66,6 +66,18 @@ test('a click on a frame of an outline zooms into it, once the figures have come
   assert.equal(await page.textContent('#chosen-name'), '[20]postgres');
 });
 
+test("no figure of the last range stays beside another's outline", BROWSER, async (t) => {
+  const page = await openPage(t, `${server.url}?from=${at(0)}&until=${at(6)}&function=f0_28`);
+  await page.waitForSelector('#callees tbody button');
+  const held = new Promise((resolve) => page.route(/api\/profile/, resolve, { times: 1 }));
+  await page.evaluate(`history.pushState(null, '', '?from=${at(5)}&until=${at(26)}&function=f0_28');
+    dispatchEvent(new PopStateEvent('popstate'))`);
+  await page.waitForSelector('#trust-brief:has-text("Adding up")');
+  assert.doesNotMatch(await page.innerText('#results'), /%/);
+  await (await held).continue();
+  await page.waitForSelector('#callees tbody button');
+});
+
 test('a filtered graph has no outline, which would be of everything', BROWSER, async (t) => {
   const query = `from=${at(4)}&until=${at(26)}`;
   const { page, held } = await openHeld(t, `?${query}&service=postgresql`);
