@@ -17,7 +17,7 @@ const CAUSES: [RegExp, string][] = [
   [/^(_*hrtimer_(run|interrupt|wakeup)|run_timer_softirq|call_timer_fn|__run_timers)/, TIMER],
 ];
 /** What is called from here on is the tracepoint, and our own program. */
-const OURS = /^(bpf_(prog_|trace_run)|__bpf_trace_|__traceiter_|trace_sched_waking)/;
+const OURS = /^(bpf_(prog_[0-9a-f]{16}|trace_run)|__bpf_trace_|__traceiter_|trace_sched_waking)/;
 
 const [ANOTHER_PROCESS, INTERRUPT] = ['[another process]', '[interrupt]'];
 export const [NETWORK] = CAUSES.map(([, name]) => name);
@@ -27,7 +27,9 @@ export function wakerOf(running: Stack, table: FrameTable, keepsKernelStack: boo
   const userDepth = running.frames.findLastIndex((id) => table.kindOf(id) !== 'kernel') + 1;
   if (userDepth === running.frames.length) return LOST;
   const all = Array.from(running.frames.subarray(userDepth), (id) => table.rowOf(id).name);
-  const ours = all.findIndex((name) => OURS.test(name));
+  // The interrupt may itself have come in a BPF program.
+  const interrupt = all.findLastIndex((name) => HARD_INTERRUPT.test(name) || SOFT_INTERRUPT.test(name));
+  const ours = all.findIndex((name, depth) => depth > interrupt && OURS.test(name));
   const names = ours < 0 ? all : all.slice(0, ours);
   if (names.every((name) => name === UNKNOWN)) return UNKNOWN;
 
