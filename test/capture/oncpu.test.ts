@@ -5,6 +5,11 @@ import { needsKernel, slowTest, variants } from '../support/requirements.js';
 
 const KERNEL = needsKernel('gcc');
 const FRAME_POINTERS = ['-fno-omit-frame-pointer'];
+/**
+ * Totals are held to the program's own CPU clock. When a thread is preempted, that clock gives the time of the switch to the
+ * other thread, and samples do not, so a neighbour that wakes often would set the two apart.
+ */
+const SELDOM_PREEMPTED = ['nice', '-n', '-20'];
 
 for (const [frequency, seconds] of variants(
   [
@@ -14,7 +19,7 @@ for (const [frequency, seconds] of variants(
   ([frequency]) => frequency > 1000,
 )) {
   test(`shares and the total are right at ${frequency} Hz`, KERNEL, async (t) => {
-    const stacks = await record(['--frequency', frequency, '--', build('shares.c'), seconds]);
+    const stacks = await record(['--frequency', frequency, '--', ...SELDOM_PREEMPTED, build('shares.c'), seconds]);
     const shares = ['sixty', 'thirty', 'ten'].map((name) => stacks.percent(new RegExp(`;main;${name}\\b`)));
     t.diagnostic(`shares ${shares.map((share) => share.toFixed(1))}; ${stacks.total} µs of ${stacks.stdout.trim()}`);
     assert.ok(stacks.accounting.samples >= 1500);
@@ -65,7 +70,7 @@ slowTest('kernel frames follow user frames, with no doubled top, and either half
 });
 
 slowTest('16,000 distinct stacks all appear', KERNEL, async (t) => {
-  const stacks = await record(['--frequency', 5000, '--', build('many-stacks.c'), 16000, 0.62]);
+  const stacks = await record(['--frequency', 5000, '--', ...SELDOM_PREEMPTED, build('many-stacks.c'), 16000, 0.62]);
   const paths = new Set(stacks.all.flatMap(({ stack }) => /;main(;left|;right){14};leaf/.exec(stack)?.[0] ?? []));
   t.diagnostic(`${paths.size} stacks; ${stacks.total} µs of ${stacks.stdout.trim()}`);
   assert.deepEqual(stacks.accounting.lost, {});
@@ -76,7 +81,9 @@ slowTest('16,000 distinct stacks all appear', KERNEL, async (t) => {
 
 test('with tiny maps the excess is [lost], and the total holds', KERNEL, async (t) => {
   const config = 'general = { max_stacks = 16 }';
-  const stacks = await record(['--frequency', 2000, '--', build('recursion.c'), 900, 1000], { config });
+  const stacks = await record(['--frequency', 2000, '--', ...SELDOM_PREEMPTED, build('recursion.c'), 900, 1000], {
+    config,
+  });
   t.diagnostic(`${JSON.stringify(stacks.accounting.lost)}; ${stacks.total} µs`);
   stacks.assertShare(/\[lost\]$/, 50);
   const { stacks_full = 0, counts_full = 0 } = stacks.accounting.lost;
