@@ -44,8 +44,8 @@ const weightOfTick = (ticks: Int32Array, at: number) =>
   joinHalves(ticks[at + TICK.weightLow], ticks[at + TICK.weightHigh]);
 
 /**
- * A thread's stacks have much in common, so they are folded more quickly, and stored in fewer bytes, one after another. Each
- * thread's stay in the order of time.
+ * A thread's stacks have much in common, so they are stored in fewer bytes one after another. Each thread's ticks stay in
+ * the order of time.
  */
 function ticksByThread({ ticks }: SideSamples): Uint32Array {
   const threadIds = new Uint32Array(ticks.length / TICK.words);

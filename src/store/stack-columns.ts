@@ -40,7 +40,7 @@ export class Dictionaries {
 
   add(name: ColumnName, column: Buffer): void {
     if ((name !== 'texts' && name !== 'details') || column.length === 0) return;
-    const pieces = [this.ends[name] ?? [], column.subarray(-DICTIONARY_BYTES)].flat();
+    const pieces = [this.ends[name] ?? Buffer.alloc(0), column.subarray(-DICTIONARY_BYTES)];
     this.ends[name] = Buffer.concat(pieces).subarray(-DICTIONARY_BYTES);
   }
 }

@@ -10,7 +10,7 @@ import { COLUMNS, type ColumnName, type Columns, Dictionaries, NODE, REFERENCE, 
 
 /** A larger column is compressed less thoroughly, since nothing else runs meanwhile. */
 const LARGE_COLUMN_BYTES = 256 << 10;
-/** Only in these is a search for repeated strings worth its time. The others come out smaller without one. */
+/** Only in these is a search for repeated strings worth its time. The others come out about as small without one. */
 const REPEATING_COLUMNS: ColumnName[] = ['steps', 'texts', 'details', 'weights', 'events', 'waits', 'firstAddresses'];
 
 /** A number's lowest byte is close to random and its others are not, so each compresses better by itself. */

@@ -144,16 +144,16 @@ export async function outline(source: Source, query: Query): Promise<Answers['ou
 
 /**
  * Works out the graph that a page which opens with this query will ask for first, if it is one that the source keeps. With
- * `hasTime`, that is never the outline.
+ * `skipsOutline`, it works out the whole graph at once.
  */
-export async function opening(source: Source, query: Query, hasTime: boolean): Promise<Answers['newest']> {
+export async function opening(source: Source, query: Query, skipsOutline: boolean): Promise<Answers['newest']> {
   const kind = query.kind((await source.kinds())[0]);
   const stored = await source.spanOf(kind);
   const ranges = stored && rangesOf(query, stored, KINDS[kind].slotMs || 1);
   const isKept = !query.get('wakers') && !picksProcesses(query.filter()) && !query.filter().hideIdle;
   if (ranges && !ranges.baseline && isKept) {
     const selected = query.selecting(kind, ranges.selected);
-    if (hasTime || !(await outline(source, selected)).outline) await profile(source, selected);
+    if (skipsOutline || !(await outline(source, selected)).outline) await profile(source, selected);
   }
   return { untilMs: stored?.untilMs };
 }

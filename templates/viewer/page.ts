@@ -26,6 +26,7 @@ import './viewer.css';
 const MAX_WARNINGS = 5;
 /** A search is drawn once the typing has paused for this long. */
 const TYPING_MS = 300;
+/** Two ranges are of much the same time if they have this share of the longer one in common. */
 const SAME_TIME_SHARE = 0.9;
 
 export type Pairs = [name: string, value: string][];
@@ -126,6 +127,7 @@ export class Page {
       ...state.pick(['inverted']),
     ];
     const outlined = this.wantsOutline(timeline) ? this.ask('outline', selection) : undefined;
+    // The server then works while the timeline is drawn. The same request is awaited below.
     if (!outlined) this.ask('profile', selection).catch(() => {});
     this.showTimeline(timeline);
     // A page does without an outline that has failed, and the request for the profile says what is wrong.

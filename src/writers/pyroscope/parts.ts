@@ -137,7 +137,6 @@ class PartFiller {
     if (series !== undefined) [this.path[0], this.depth] = [nodes[from], 0];
     const index = series === undefined ? (this.part?.index ?? 0) + 1 : 0;
     const part = { series: series ?? this.part?.series ?? '', index, tree: new CallTree(tree.frames), bytes: 0 };
-    part.tree.reserve(nodes.length - from + this.depth + 1);
     [this.part, this.stacks, this.placedDepth] = [part, 0, 0];
     this.parts++;
     let next = series === undefined ? from : from + 1;
