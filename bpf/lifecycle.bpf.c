@@ -115,3 +115,17 @@ int identify_file(u64 *args)
 		read_facts(facts, file);
 	return 0;
 }
+
+MAP(asked_address, BPF_MAP_TYPE_ARRAY, u32, u64, 1);
+
+// Run by user space, to have the kernel name an address in its own code. Before Linux 5.13, only an iterator can print.
+SEC("iter/task")
+int describe_address(struct bpf_iter__task *ctx)
+{
+	// This format is for return addresses, and names the byte before the one that it is given.
+	volatile char format[4];
+	format[0] = '%', format[1] = 'p', format[2] = 'B', format[3] = 0;
+	u64 *address = element(&asked_address, 0), after = address ? *address + 1 : 0;
+	bpf_seq_printf(ctx->meta->seq, (const char *)format, sizeof(format), &after, sizeof(after));
+	return 0;
+}

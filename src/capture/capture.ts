@@ -65,7 +65,7 @@ export class Capture {
   private readonly drains: Drains;
   private readonly notices: Notices;
   private readonly probes = new ProbeSet();
-  private readonly kernelSymbols = new KernelSymbols();
+  private readonly kernelSymbols: KernelSymbols;
   private readonly swapper: Swapper;
   /** Aggregations, reloads and the close take their turns. */
   private readonly inTurn = pLimit(1);
@@ -91,7 +91,7 @@ export class Capture {
       this.improved = new Pending();
       for (const probe of this.probes) probe.walkerImproved?.();
     };
-    [this.kernel, this.access] = [kernel, access];
+    [this.kernel, this.access, this.kernelSymbols] = [kernel, access, new KernelSymbols(kernel)];
     this.containers = new Containers('/', () => this.processes.rejudge());
     this.processes = new ProcessTable(kernel, handles, this.containers, new Applications(settings));
     this.tables = new FileTables(kernel, access.budget);

@@ -3,7 +3,7 @@ import { readU64 } from '../base/byte-cursor.js';
 import { messageOf } from '../base/errors.js';
 import { log } from '../base/log.js';
 import type { Settings } from '../config/settings.js';
-import { nextOutput } from '../linux/bpf-iterator.js';
+import { firstOutput, nextOutput } from '../linux/bpf-iterator.js';
 import type { BpfMap } from '../linux/bpf-map.js';
 import { type BpfLink, BpfObject } from '../linux/bpf-object.js';
 import { libbpf } from '../linux/libbpf.js';
@@ -19,8 +19,10 @@ import { COUNTING_MAPS, GROWING_MAPS, type MapSizes, mapSizesFor } from './map-s
 type ControlField = Exclude<keyof typeof CONTROL, 'bytes' | 'revision'>;
 
 const LIFECYCLE_HOOKS = ['on_fork', 'on_exec', 'on_free'];
+/** The programs that run only when user space asks. */
+const ON_REQUEST = ['announce_targets', 'identify_file', 'describe_address'];
 /** Every object has its own of these. */
-const PRIVATE_MAPS = ['walks', 'answer'];
+const PRIVATE_MAPS = ['walks', 'answer', 'asked_address'];
 /** The probes remember what they find in these, until the revision changes. */
 const REMEMBERED_MAPS = ['files', 'runtimes', 'named_pids', 'excluded'];
 /** These objects store no stacks and count nothing. */
@@ -50,11 +52,11 @@ export class Kernel implements SharedMaps {
   private isClosed = false;
   private readonly control = Buffer.alloc(CONTROL.bytes);
   private revision = 0;
-  private announcer?: BpfLink;
+  private readonly iterators = new Map<string, BpfLink>();
 
   constructor(settings: Settings) {
     this.sizes = mapSizesFor(settings);
-    this.lifecycle = this.load('lifecycle', [...LIFECYCLE_HOOKS, 'announce_targets', 'identify_file'], {
+    this.lifecycle = this.load('lifecycle', [...LIFECYCLE_HOOKS, ...ON_REQUEST], {
       ...Object.fromEntries(Object.entries(this.sizes).filter(([name]) => !COUNTING_MAPS.includes(name))),
       walks: 1 + this.cpus,
     });
@@ -100,16 +102,13 @@ export class Kernel implements SharedMaps {
 
   /** Has a notice sent for each target that has not had one, as far as there is room for notices. */
   announceTargets(): void {
-    if (!this.announcer) {
-      this.announcer = this.lifecycle.program('announce_targets').attach();
-      this.links.push(this.announcer);
-    }
-    const fd = this.announcer.startIterator();
-    try {
-      nextOutput(fd);
-    } finally {
-      closeSync(fd);
-    }
+    this.iterate('announce_targets', nextOutput);
+  }
+
+  describeAddress(address: bigint): string {
+    if (this.isClosed) return '';
+    this.map('asked_address').set(u32(0), u64(address));
+    return this.iterate('describe_address', firstOutput);
   }
 
   map(name: string): BpfMap {
@@ -182,6 +181,17 @@ export class Kernel implements SharedMaps {
     }
   }
 
+  private iterate<T>(program: string, read: (fd: number) => T): T {
+    const link = this.iterators.get(program) ?? this.lifecycle.program(program).attach();
+    this.iterators.set(program, link);
+    const fd = link.startIterator();
+    try {
+      return read(fd);
+    } finally {
+      closeSync(fd);
+    }
+  }
+
   private makeCountingMaps(): void {
     const shared = new Map([...this.shared].filter(([name]) => !COUNTING_MAPS.includes(name)));
     const holder = new BpfObject('lifecycle', { programs: [], shared, sizes: this.sizes, growing: [] });
@@ -192,7 +202,7 @@ export class Kernel implements SharedMaps {
 
   async close(): Promise<void> {
     this.isClosed = true;
-    await Promise.all(this.links.map((link) => link.close()));
+    await Promise.all([...this.links, ...this.iterators.values()].map((link) => link.close()));
     for (const object of this.objects) this.unload(object);
   }
 }

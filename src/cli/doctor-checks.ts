@@ -84,9 +84,9 @@ function hostFindings(): Finding[] {
     either('system calls', blockages().length === 0, 'none that is needed is blocked', blockages().join(' ')),
     either(
       'kernel names',
-      /^0*[1-9a-f]/m.test(readProc('kallsyms') ?? ''),
-      '/proc/kallsyms shows addresses',
-      '/proc/kallsyms hides addresses. Grant CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1.',
+      Boolean(readProc('kallsyms')),
+      'the kernel knows the names of its functions',
+      'kernel frames have no names, as /proc/kallsyms is missing or empty. The kernel needs CONFIG_KALLSYMS.',
     ),
     either(
       'user names',

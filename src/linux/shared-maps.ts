@@ -20,7 +20,7 @@ export function fileFactsAt(bytes: Buffer, at: number): FileFacts {
   };
 }
 
-/** The maps that all probes share, and what the probes can say about files. */
+/** The maps that all probes share, and what the probes can say about files and about the kernel's code. */
 export interface SharedMaps {
   /** `tables` is the most chunks of unwind tables that the kernel may hold. */
   readonly sizes: { tables: number };
@@ -29,4 +29,6 @@ export interface SharedMaps {
   factsAt(hostPid: number, address: number): FileFacts | undefined;
   /** The file is mapped for a moment, and never touched. */
   factsOfOpenFile(file: OpenFile): FileFacts | undefined;
+  /** Gives `function+offset/size [module]` for an address in the kernel's code, and the bare number for any other. */
+  describeAddress(address: bigint): string;
 }

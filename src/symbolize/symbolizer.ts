@@ -223,12 +223,12 @@ export class Symbolizer {
   }
 
   private addKernelFrame(entry: number): undefined {
-    const { run, kernelSymbols } = this;
-    const [high, low] = [this.cache.table.get(entry, RAW.whereHigh), this.cache.table.get(entry, RAW.whereLow)];
-    const name = kernelSymbols.nameAt(high, low);
+    const { run } = this;
+    const half = (column: number) => BigInt(this.cache.table.get(entry, column) >>> 0);
+    const { name, isCore } = this.kernelSymbols.nameAt((half(RAW.whereHigh) << 32n) | half(RAW.whereLow)) ?? {};
     run.addRow({ kind: 'kernel', name: name ?? UNKNOWN });
     if (!name) run.setCause('kernel_symbols');
-    if (!kernelSymbols.isCore(high, low)) run.state |= STATE.mayChange;
+    if (!isCore) run.state |= STATE.mayChange;
     // What the scheduler calls from here on is its tracepoint, and our own program.
     if (name === '__schedule' || name === 'schedule_tail') run.state |= STATE.endsWait;
   }

@@ -8,6 +8,7 @@ import type { Settings } from '../../config/settings.js';
 import { nextOutput } from '../../linux/bpf-iterator.js';
 import type { BpfLink, BpfObject } from '../../linux/bpf-object.js';
 import { LOOK } from '../../linux/records.js';
+import type { KernelFunction } from '../../symbolize/kernel-symbols.js';
 import { Handle } from '../../targets/handles.js';
 import { threadCapacity } from '../map-sizes.js';
 import type { Probe, ProbeContext, ProbeType } from './probe.js';
@@ -25,8 +26,9 @@ const SHORT_WAIT_MS = { service: 40, recording: 1 };
 /** This must match bpf/offcpu.bpf.c and bpf/blocked.bpf.c. */
 const WALKS_PER_CPU = 2;
 const OUTSIDE_WALKS = 8;
-/** The kernel's function that a thread first runs when it gets a CPU. */
-const RESUMING = 'finish_task_switch';
+/** The kernel's function that a thread first runs when it gets a CPU, and the tracepoint that follows it from Linux 6.16. */
+const [RESUMING, RESUMED] = ['finish_task_switch', '__traceiter_sched_exit_tp'];
+const RUNNING_TIMERS = '__hrtimer_run_queues';
 const ITERATORS = ['charge_walked', 'charge_all', 'walk_blocked'] as const;
 
 class WaitProbe implements Probe {
@@ -41,9 +43,15 @@ class WaitProbe implements Probe {
   private lookTookMs = 0;
   private secondLook?: NodeJS.Timeout;
   private walksAtResume = false;
+  private readonly timers?: KernelFunction;
+  /** It is set only where the kernel has no tracepoint for a thread that resumes. */
+  private readonly kprobeAt?: string;
 
   constructor(private readonly context: ProbeContext) {
-    const { kernel, settings, withWalker } = context;
+    const { kernel, settings, withWalker, kernelSymbols } = context;
+    const [timers, resuming, resumed] = kernelSymbols.functionsNamed([RUNNING_TIMERS, RESUMING, RESUMED]);
+    this.timers = timers;
+    this.kprobeAt = resumed ? undefined : (resuming?.name ?? RESUMING);
     this.scheduler = kernel.load('offcpu', ['switched', 'woken', this.resumeProgram].map(withWalker), {
       threads: threadCapacity(settings),
       walks: WALKS_PER_CPU * kernel.cpus,
@@ -57,12 +65,12 @@ class WaitProbe implements Probe {
   }
 
   private get resumeProgram(): string {
-    return this.context.kernelSymbols.compiledNameOf('__traceiter_sched_exit_tp') ? 'resumed' : 'resumed_by_kprobe';
+    return this.kprobeAt ? 'resumed_by_kprobe' : 'resumed';
   }
 
   async prepare(): Promise<void> {
-    const { kernel, withWalker, settle, kernelSymbols } = this.context;
-    const [timer_code_start, timer_code_end] = kernelSymbols.rangeOf('__hrtimer_run_queues');
+    const { kernel, withWalker, settle } = this.context;
+    const { start: timer_code_start = 0, end: timer_code_end = 0 } = this.timers ?? {};
     kernel.configure({ waits_from_ns: 0, short_wait_ns: 0, timer_code_start, timer_code_end });
     this.attachAtResume();
     for (const name of ['woken', 'switched'].map(withWalker)) this.links.push(this.scheduler.program(name).attach());
@@ -122,11 +130,9 @@ class WaitProbe implements Probe {
   }
 
   private attachAtResume(): void {
-    const { kernelSymbols, withWalker } = this.context;
-    const program = this.scheduler.program(withWalker(this.resumeProgram));
+    const program = this.scheduler.program(this.context.withWalker(this.resumeProgram));
     try {
-      const name = kernelSymbols.compiledNameOf(RESUMING) ?? RESUMING;
-      this.links.push(this.resumeProgram === 'resumed' ? program.attach() : program.attachToKernelFunction(name));
+      this.links.push(this.kprobeAt ? program.attachToKernelFunction(this.kprobeAt) : program.attach());
       this.walksAtResume = true;
     } catch (error) {
       log.warn(`every wait's stack is walked, which is dear for threads that switch often: ${messageOf(error)}`);

@@ -18,7 +18,7 @@ export interface ProbeContext {
   usesOwnWalker: boolean;
   /** Makes every target there is now known to `processes`. */
   announceTargets(): Promise<void>;
-  kernelSymbols: Pick<KernelSymbols, 'rangeOf' | 'compiledNameOf'>;
+  kernelSymbols: Pick<KernelSymbols, 'functionsNamed'>;
   /** Swaps a side that is filling up. */
   relieve(): Promise<void>;
   /** The name of a program's build for the walker in use. */
