@@ -16,14 +16,14 @@ export function speller(source: FrameTable, target: FrameTable, showsLines = fal
       known[functionId] = target.adoptFunction(source, id);
       return known[functionId];
     }
-    const row = source.rowOf(id);
-    if (line > 0) return target.intern(spell(row, line), row);
+    if (line > 0) return target.intern(spell(source.rowOf(id), line), source.rowOf(id));
     // Two programs may have had one name at different times.
-    const start = row.kind === 'unnamed' && row.buildId ? startOfUnnamed(row.name) : undefined;
-    if (start && row.buildId && !buildIds.has(start.label)) buildIds.set(start.label, row.buildId);
+    const { kind, buildId } = source.originRowOf(id);
+    const start = kind === 'unnamed' && buildId ? startOfUnnamed(source.rowOf(id).name) : undefined;
+    if (start && buildId && !buildIds.has(start.label)) buildIds.set(start.label, buildId);
     known[functionId] =
-      start && buildIds.get(start.label) !== row.buildId
-        ? target.intern(unnamedName(`${start.label}@${row.buildId?.slice(0, 8)}`, start.address), row)
+      start && buildIds.get(start.label) !== buildId
+        ? target.intern(unnamedName(`${start.label}@${buildId?.slice(0, 8)}`, start.address), source.rowOf(id))
         : target.adoptText(source, id);
     return known[functionId];
   };

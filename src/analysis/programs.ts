@@ -43,8 +43,8 @@ export function programsIn(frames: FrameTable): (row: FunctionRow) => Program | 
   const { size = 1, programs = new Map<string, Program>() } = known.get(frames) ?? {};
   const keyOf = ({ buildId, module = '' }: FunctionRow) => buildId ?? module;
   for (let id = size; id < frames.size; id++) {
-    const row = frames.functionOf(id) === id ? frames.rowOf(id) : undefined;
-    if (row?.kind !== 'native') continue;
+    if (frames.functionOf(id) !== id || frames.kindOf(id) !== 'native') continue;
+    const row = frames.rowOf(id);
     const program = programs.get(keyOf(row)) ?? {};
     programs.set(keyOf(row), program);
     learn(program, row);

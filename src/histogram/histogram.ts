@@ -223,7 +223,9 @@ export class WindowTree {
 
   /** Starts a new tree, whose frames are in this table. No aggregation may be under way. */
   beginWindow(frames: FrameTable): void {
-    this.history.unshift({ whole: new WholeStacks(new CallTree(frames)), aggregations: 0 });
+    const tree = new CallTree(frames);
+    if (this.history.length > 0) tree.reserveFor(this.history[0].whole.tree);
+    this.history.unshift({ whole: new WholeStacks(tree), aggregations: 0 });
   }
 
   add(sample: Sample): void {

@@ -46,6 +46,15 @@ function internSafely(table: StringTable, from: DataView, start: number, length:
   return table.internBytes(from, start, length);
 }
 
+const emptyCache = () => ({
+  texts: [''],
+  names: [''],
+  rows: [] as FunctionRow[],
+  origins: [] as OriginRow[],
+  /** For a function that is only its text, this may hold the origin that it had in another table. */
+  formerOrigins: [] as OriginRow[],
+});
+
 export interface FrameData {
   texts: StringData;
   details: StringData;
@@ -66,7 +75,7 @@ export class FrameTable {
   /** Its strings have come from another process, and have not been checked. */
   private readonly isForeign: boolean;
   private readonly table: KeyTable;
-  private cache = { texts: [''], rows: [] as FunctionRow[], origins: [] as FunctionRow[], names: [''] };
+  private cache = emptyCache();
 
   /** A table that is made from another's `data` serves only to adopt functions from. */
   constructor(data?: FrameData) {
@@ -104,20 +113,24 @@ export class FrameTable {
 
   /** Lets go of the strings and rows that have been asked for. */
   forgetStrings(): void {
-    this.cache = { texts: [''], rows: [], origins: [], names: [''] };
+    this.cache = emptyCache();
   }
 
   /** Gives the function that is only this text. `row` may say more of it than the text does. */
   intern(text: string, row?: FunctionRow): number {
     const id = this.functionWith(this.texts.intern(text), 0, 0);
-    if (row) this.cache.rows[id] ??= row;
+    if (row && !this.hasRow(id)) this.cache.rows[id] = row;
     return id;
   }
 
   /** Gives the function that is only the text of another table's function, and takes over that one's row. */
   adoptText(other: FrameTable, otherId: number): number {
     const id = this.functionWith(this.adoptString(other, 'texts', other.textIdOf(otherId)), 0, 0);
-    this.cache.rows[id] ??= other.rowOf(otherId);
+    if (this.hasRow(id)) return id;
+    // A row is made only when it is asked for, unless its text and its origin leave something out.
+    const isImplied = other.originIdOf(otherId) !== 0 && other.ownNameIdOf(otherId) + other.startLineOf(otherId) === 0;
+    if (isImplied) this.cache.formerOrigins[id] = other.originRowOf(otherId);
+    else this.cache.rows[id] = other.rowOf(otherId);
     return id;
   }
 
@@ -171,7 +184,9 @@ export class FrameTable {
       this.adoptString(other, 'details', other.ownNameIdOf(functionId)),
       other.startLineOf(functionId),
     );
-    if (origin === 0 && other.cache.rows[functionId]) this.cache.rows[adopted] ??= other.cache.rows[functionId];
+    if (origin !== 0 || !other.hasRow(functionId) || this.hasRow(adopted)) return adopted;
+    if (other.cache.rows[functionId]) this.cache.rows[adopted] = other.cache.rows[functionId];
+    else this.cache.formerOrigins[adopted] = other.cache.formerOrigins[functionId];
     return adopted;
   }
 
@@ -232,9 +247,13 @@ export class FrameTable {
   /** This is far quicker to get than a whole row. */
   originRowOf(id: number): OriginRow {
     const origin = this.originIdOf(id);
-    if (origin === 0) return this.rowOf(id);
+    if (origin === 0) return this.cache.formerOrigins[this.functionOf(id)] ?? this.rowOf(id);
     this.cache.origins[origin] ??= rowOfOrigin(this.details.textOf(origin));
     return this.cache.origins[origin];
+  }
+
+  private hasRow(id: number): boolean {
+    return this.cache.rows[id] !== undefined || this.cache.formerOrigins[id] !== undefined;
   }
 
   private adoptString(other: FrameTable, which: 'texts' | 'details', id: number): number {
@@ -247,7 +266,7 @@ export class FrameTable {
 
   private decodeRow(id: number): FunctionRow {
     const [origin, name] = [this.originIdOf(id), this.ownNameIdOf(id)];
-    if (origin === 0) return rowOfText(this.textOf(id));
+    if (origin === 0 && !this.cache.formerOrigins[id]) return rowOfText(this.textOf(id));
     const shared = this.originRowOf(id);
     const row: FunctionRow = {
       ...shared,

@@ -56,7 +56,7 @@ export function flameGraphOf(
     const node = nodes[i];
     while (path[path.length - 1] !== tree.parentOf(node)) path.pop();
     listedIds[tree.nameIdOf(node)] ||= graph.names.push(tree.nameOf(node)) - 1;
-    graph.kinds[listedIds[tree.nameIdOf(node)]] ??= FRAME_KINDS.indexOf(tree.rowOf(node).kind);
+    graph.kinds[listedIds[tree.nameIdOf(node)]] ??= FRAME_KINDS.indexOf(tree.frames.kindOf(tree.nameIdOf(node)));
     graph.nameIds.push(listedIds[tree.nameIdOf(node)]);
     graph.depths.push(path.push(node) - 1);
     graph.totals.push(totals[node]);

@@ -32,12 +32,13 @@ const CHARGER = new Charger();
 
 /** The build ids of the files whose frames are only a name and an address, which is all that folded text keeps of them. */
 function buildIdsIn(frames: FrameTable): Record<string, string> {
-  const rows = Array.from({ length: frames.size - 1 }, (_, index) => frames.rowOf(index + 1));
-  return Object.fromEntries(
-    rows.flatMap(({ kind, name, buildId }) =>
-      kind === 'unnamed' && buildId ? [[startOfUnnamed(name)?.label, buildId]] : [],
-    ),
-  );
+  const labels = new Map<string, string>();
+  for (let id = 1; id < frames.size; id++) {
+    const { kind, buildId } = frames.originRowOf(id);
+    const label = kind === 'unnamed' && buildId && startOfUnnamed(frames.rowOf(id).name)?.label;
+    if (label) labels.set(label, buildId);
+  }
+  return Object.fromEntries(labels);
 }
 
 /** Writes one window of one kind. Its log gets a record for each aggregation, and its other files are made at the close. */
@@ -67,6 +68,7 @@ export class WindowWriter {
     if (!this.flat) {
       this.encoder = undefined;
       const tree = new CallTree();
+      tree.reserveFor(this.aggregations[0].window);
       const sum = sumOfAggregations(this.aggregations, {}, tree, (frames) => speller(frames, tree.frames));
       this.flat = { ...sum, buildIds: { ...sum.buildIds, ...buildIdsIn(tree.frames) } };
     }

@@ -2,8 +2,11 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
 import { filtered } from '../../src/analysis/filter.js';
+import { flattened } from '../../src/analysis/flatten.js';
 import { linesOf, neighboursOf } from '../../src/analysis/neighbours.js';
 import { FRAME_CHOICES, shaped } from '../../src/analysis/shape.js';
+import { CallTree } from '../../src/profile/call-tree.js';
+import { moveAmounts } from '../../src/profile/copy-tree.js';
 import { encodeFolded } from '../support/folded.js';
 import { propertyRuns } from '../support/fuzz.js';
 import { aggregation, captured, DB, stackOf, WEB } from '../support/profiles.js';
@@ -175,4 +178,30 @@ test('no view changes a total, except by its focus', () => {
     );
   });
   fc.assert(property, propertyRuns());
+});
+
+test('a flattened frame keeps all that was known of its function, also in a further copy', () => {
+  const rows = [
+    { kind: 'python', name: 'handle (fast)', file: '/srv/shop/cart.py' },
+    { kind: 'native', name: 'parse', file: 'parse.go', module: '/bin/shop', buildId: 'ab12', startLine: 7 },
+    { kind: 'native', name: 'a;b', module: '/bin/shop', isInlined: true },
+    { kind: 'java', name: 'shop.Cart.add' },
+  ];
+  const source = new CallTree();
+  const ids = rows.map((row) => source.frames.internRow(row));
+  const leaf = ids.reduce((node, id) => source.childById(node, source.frames.placeIn(id, 3, 0)), 0);
+  source.add(leaf, 1);
+  const { tree } = flattened({ tree: source });
+  const copy = new CallTree();
+  moveAmounts(tree, copy);
+  for (const each of [copy, tree]) {
+    assert.deepEqual(
+      ids.map((_, index) => each.frames.kindOf(each.nameIdOf(index + 1))),
+      ['python', 'native', 'native', 'java'],
+    );
+    assert.deepEqual(
+      ids.map((_, index) => each.rowOf(index + 1)),
+      ids.map((id) => source.frames.rowOf(id)),
+    );
+  }
 });
