@@ -1,6 +1,7 @@
 import { readSync } from 'node:fs';
 import { readU64 } from './byte-cursor.js';
 import { FormatError, messageOf } from './errors.js';
+import type { Allocator } from './reused-buffer.js';
 
 /** Bytes that are read a piece at a time, such as an open file. */
 export interface ByteSource {
@@ -79,7 +80,7 @@ export class PagedSource implements ByteSource {
   }
 }
 
-export function descriptorSource(fd: number, size: number): ByteSource {
+export function descriptorSource(fd: number, size: number, allocate: Allocator = Buffer.allocUnsafe): ByteSource {
   const readInto = (bytes: Buffer, start: number, position: number): number => {
     try {
       return readSync(fd, bytes, start, bytes.length - start, position);
@@ -91,7 +92,7 @@ export function descriptorSource(fd: number, size: number): ByteSource {
     size,
     read(offset, length) {
       checkRange(size, offset, length);
-      const bytes = Buffer.allocUnsafe(length);
+      const bytes = allocate(length);
       for (let filled = 0; filled < length; ) {
         const count = readInto(bytes, filled, offset + filled);
         if (count === 0) throw new FormatError(`the bytes at offset ${offset + filled} are gone`);

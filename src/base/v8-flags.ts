@@ -37,6 +37,13 @@ export function flagsForBursts(): string[] {
   return nodeVersion <= 26 ? [...flags, ...flagsForOptimizing('late')] : [];
 }
 
+/**
+ * Has V8 free short-lived buffers once they add up to 4 MB. By default, going through one large file would leave tens of
+ * megabytes of them, as that makes too few objects to cause a collection.
+ */
+export const flagsForReadingFiles = (): string[] =>
+  nodeVersion >= 24 && nodeVersion <= 26 ? ['--scavenger-max-new-space-capacity-mb=1'] : [];
+
 const keptInstances: object[] = [];
 
 /**

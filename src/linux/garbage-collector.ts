@@ -8,7 +8,7 @@ const MIN_GROWTH_BYTES = 4 << 20;
 const URGENT_GROWTH_BYTES = 16 << 20;
 /** Most garbage is buffers, which a plain collection frees. V8's own heap is compacted once it has grown by this much. */
 const MIN_HEAP_GROWTH_BYTES = 4 << 20;
-const MIN_BUFFER_BYTES = 16 << 20;
+const MIN_BUFFER_BYTES = 12 << 20;
 /** Node 20 takes any options of `gc()` to mean a minor collection. */
 const HAS_LAST_RESORT = Number.parseInt(process.versions.node, 10) >= 24;
 
@@ -19,7 +19,7 @@ const heapBytes = (): number => getHeapStatistics().total_physical_size;
  * that one's would come on top. This collects in between, when the least is alive.
  */
 export class GarbageCollector {
-  private readonly collect: (options?: { type: 'major'; flavor: 'last-resort' }) => void;
+  private readonly collect: (options?: { type: 'minor' } | { type: 'major'; flavor: 'last-resort' }) => void;
   private collectedAtMs = -Infinity;
   /** The least resident memory since the last collection. */
   private leastBytes = 0;
@@ -47,7 +47,7 @@ export class GarbageCollector {
         if (heapBytes() - this.compactedBytes >= MIN_HEAP_GROWTH_BYTES) this.compact();
         else this.collect();
         [this.collectedAtMs, this.leastBytes] = [performance.now(), Infinity];
-      }
+      } else this.collect({ type: 'minor' });
       returnFreedMemory();
       this.leastBytes = Math.min(this.leastBytes, process.memoryUsage.rss());
     });

@@ -1,6 +1,7 @@
 import { constants, fstatSync } from 'node:fs';
 import { descriptorSource } from '../base/byte-source.js';
 import { unlessMalformed } from '../base/errors.js';
+import { type Allocator, ReusedBuffer } from '../base/reused-buffer.js';
 import { perfMapFrames } from '../binary/symbols/perf-map.js';
 import { nextOutput } from '../linux/bpf-iterator.js';
 import type { Rights } from '../linux/rights.js';
@@ -11,7 +12,11 @@ import { type Attachment, orUnsupported, type RuntimeFrame, type TargetFiles } f
 import { openIfThere } from './opening.js';
 
 /** `/proc/PID/mem` stays with the program that ran when it was opened: after an exit or an exec, reads fail. */
-export const memoryOf = (fd: number) => descriptorSource(fd, Number.MAX_SAFE_INTEGER);
+export const memoryOf = (fd: number, allocate?: Allocator) => descriptorSource(fd, Number.MAX_SAFE_INTEGER, allocate);
+
+/** A batch of code reads thousands of pages, and holds them long enough that only a full collection would free them. */
+const BATCH_PAGES = new ReusedBuffer();
+const BATCH_BYTES = 4 << 20;
 
 function filesBelow(root: number, rights: Rights | undefined): TargetFiles {
   return (path, maxBytes) => {
@@ -45,7 +50,7 @@ export const PROCESS_REQUESTS = {
     [memory, root]: number[],
   ): CodeBatch {
     const files = root === undefined ? undefined : filesBelow(root, rights);
-    const read = runtimeWithId(id).codeReader?.(state, memoryOf(memory), files);
+    const read = runtimeWithId(id).codeReader?.(state, memoryOf(memory, BATCH_PAGES.takeInParts(BATCH_BYTES)), files);
     return batchOf(frames.map((frame) => unlessMalformed(() => read?.(frame))));
   },
 

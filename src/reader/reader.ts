@@ -5,7 +5,7 @@ import { closeSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { FormatError, messageOf } from '../base/errors.js';
 import { giveWay, ignoreGroupSignals } from '../base/side-process.js';
-import { flagsForBursts, flagsForOptimizing } from '../base/v8-flags.js';
+import { flagsForBursts, flagsForOptimizing, flagsForReadingFiles } from '../base/v8-flags.js';
 import { loadSandbox } from '../binary/symbols/sandboxed-demangler.js';
 import { keepOneCHeap, returnFreedMemory } from '../linux/c-heap.js';
 import { receiveDescriptors } from '../linux/descriptor-channel.js';
@@ -46,7 +46,7 @@ function answer({ name, argument }: Request) {
 }
 
 // On the command line, these flags would make Node's own cache of compiled code useless.
-for (const flag of flagsForBursts()) setFlagsFromString(flag);
+for (const flag of [...flagsForBursts(), ...flagsForReadingFiles()]) setFlagsFromString(flag);
 loadSandbox();
 keepOneCHeap();
 giveWay(0);

@@ -50,7 +50,10 @@ export interface Runtime<Binary = unknown, State = unknown> {
    * Throws `UnsupportedRuntime` for a layout that it will never read.
    */
   attach(binary: Binary, target: RuntimeTarget): Attachment<State> | undefined;
-  /** Gives the reader for one batch of frames, all of which were sampled before this call. It may keep what it reads. */
+  /**
+   * Gives the reader for one batch of frames, all of which were sampled before this call. It may keep the bytes that it
+   * reads until the batch is over, when they are overwritten.
+   */
   codeReader?(state: State, memory: ByteSource, files?: TargetFiles): CodeReader;
   /** Instead, for a walker that sends a frame's names itself. Called in the service, with a record of a fixed size. */
   codeOfNames?(names: Buffer): CodeMap;
