@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { withDeadline } from '../../base/deadline.js';
 import { messageOf } from '../../base/errors.js';
 import { log } from '../../base/log.js';
+import { Pending } from '../../base/pending.js';
 import { SideProcess } from '../../base/side-process.js';
 import type { Settings } from '../../config/settings.js';
 import { storedBytes } from '../../store/atomic-file.js';
@@ -14,6 +15,7 @@ const TIMEOUT_MS = 30 * 60_000;
 const CHECK_EVERY_MS = 60_000;
 /** This holds if the job could not say when it is next due. */
 const RETRY_MS = 3600_000;
+const MAX_FIRST_DELAY_MS = 15_000;
 /** A closed window waits this long for the first run to tell how much room there is. */
 const FIRST_MEASURE_TIMEOUT_MS = 5000;
 
@@ -68,12 +70,15 @@ export interface Maintenance {
   stop(): Promise<void>;
 }
 
-/** Maintains the store now, and then on its schedule. */
+/** Maintains the store before the first aggregation is due, and then on its schedule. */
 export function scheduleMaintenance(settings: Settings, onFailure: () => void): Maintenance {
   const stopping = new AbortController();
   const common = { signal: stopping.signal, onFailure, space: new SpaceWatch() };
   const pause = (ms: number) => sleep(ms, undefined, { signal: stopping.signal }).catch(() => {});
+  const needed = new Pending();
   const runOnSchedule = async () => {
+    // The first run would otherwise add its memory to that of the readers, which are at their largest after a start.
+    await Promise.race([pause(Math.min(MAX_FIRST_DELAY_MS, 500 * settings.general.aggregation_period)), needed.over]);
     while (!stopping.signal.aborted) {
       const dueMs = (await maintain(settings, common)) ?? Date.now() + RETRY_MS;
       // A clock that has gone back would put the next run off by as much.
@@ -87,6 +92,7 @@ export function scheduleMaintenance(settings: Settings, onFailure: () => void): 
   const running = runOnSchedule();
   return {
     async keepRoom(hasClosedWindow) {
+      needed.end();
       if (hasClosedWindow) {
         common.space.windowClosed();
         await withDeadline(common.space.firstMeasure.over, FIRST_MEASURE_TIMEOUT_MS);
