@@ -27,9 +27,8 @@ export class RecentRanges {
   async outline(flameDir: string, selection: Selection & { kind: KindName }): Promise<Profile | undefined> {
     const key = keyOf(flameDir, selection);
     if (this.profiles.has(key)) return undefined;
-    const outline = this.outlines.get(key) ?? (await queryOutline(flameDir, selection));
-    this.outlines.set(key, outline);
-    return outline;
+    if (!this.outlines.has(key)) this.outlines.set(key, await queryOutline(flameDir, selection));
+    return this.outlines.get(key);
   }
 
   /** Takes a selection that wants neither times nor wakers, nor the lines of only some functions. */
