@@ -29,6 +29,6 @@ export interface SharedMaps {
   factsAt(hostPid: number, address: number): FileFacts | undefined;
   /** The file is mapped for a moment, and never touched. */
   factsOfOpenFile(file: OpenFile): FileFacts | undefined;
-  /** Gives `function+offset/size [module]` for an address in the kernel's code, and the bare number for any other. */
+  /** Gives `function+offset/size [module]` for an address in the kernel's code, and else a bare number. The offset is one too high. */
   describeAddress(address: bigint): string;
 }

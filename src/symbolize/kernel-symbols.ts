@@ -1,17 +1,18 @@
-// The kernel names its own code, that of its modules and that of BPF programs, one address at a time. A table of all its
+// The kernel names its own code, that of its modules and that of BPF programs, one function at a time. A table of all its
 // symbols would take megabytes, and each reading of it a tenth of a second.
 
+import { joinHalves, lastAtOrBelow } from '../base/typed-arrays.js';
 import { readProc } from '../linux/procfs.js';
 import type { SharedMaps } from '../linux/shared-maps.js';
 
-const DESCRIPTION = /^(\S+)\+0x\w+\/(0x\w+)( \[)?/;
+const DESCRIPTION = /^(\S+)\+(0x\w+)\/(0x\w+)( \[)?/;
 const MADE_AT_RUN_TIME = /^bpf_(prog_[0-9a-f]{16}|trampoline_|dispatcher_)/;
 /** On x86-64, a system call with no arguments has one function for all callers, which the kernel may call by any of its names. */
 const SHARED_CALL =
   /^__(?:ia32|do)_sys_(?=(v?fork|get(e?[gu]id|p?pid|tid|pgrp)|setsid|sync|pause|sched_yield|munlockall|vhangup|inotify_init|rt_sigreturn|u(ret)?probe|(ni|restart)_syscall)$)/;
 
-/** The kernel searches a module's symbols one by one, so an answer is kept for this long, though modules come and go. */
-const LOADED_CODE_MS = 600_000;
+/** Each question takes five system calls, so answers are kept for this long, though modules come and go. */
+const KEPT_MS = 600_000;
 const MAX_SYMBOLS_BYTES = 64 << 20;
 
 export interface KernelName {
@@ -29,7 +30,9 @@ export interface KernelFunction {
 }
 
 export class KernelSymbols {
-  private readonly loaded = new Map<bigint, KernelName>();
+  /** These hold the functions that have been asked about, in the order of their starts. */
+  private starts: number[] = [];
+  private functions: (KernelName & { bytes: number })[] = [];
   private forgottenAtMs = 0;
 
   constructor(
@@ -37,17 +40,26 @@ export class KernelSymbols {
     private readonly nowMs = () => performance.now(),
   ) {}
 
-  nameAt(address: bigint): KernelName | undefined {
-    if (this.nowMs() - this.forgottenAtMs >= LOADED_CODE_MS) {
-      this.loaded.clear();
-      this.forgottenAtMs = this.nowMs();
-    }
-    const known = this.loaded.get(address);
-    if (known) return known;
-    const [, name, , module] = DESCRIPTION.exec(this.kernel.describeAddress(address)) ?? [];
+  /** Takes the halves of an address. */
+  nameAt(high: number, low: number): KernelName | undefined {
+    if (this.nowMs() - this.forgottenAtMs >= KEPT_MS)
+      [this.starts, this.functions, this.forgottenAtMs] = [[], [], this.nowMs()];
+    const { starts, functions } = this;
+    // A number holds the low 52 bits exactly, and the rest are ones in every kernel address.
+    const key = joinHalves(low, high & 0xfffff);
+    const before = lastAtOrBelow(starts, key);
+    if (before >= 0 && key - starts[before] < functions[before].bytes) return functions[before];
+
+    const description = this.kernel.describeAddress((BigInt(high >>> 0) << 32n) | BigInt(low >>> 0));
+    const [, name, next, bytes, module] = DESCRIPTION.exec(description) ?? [];
     if (!name) return undefined;
-    const found = { name: name.replace(SHARED_CALL, '__x64_sys_'), isCore: !module && !MADE_AT_RUN_TIME.test(name) };
-    if (!found.isCore) this.loaded.set(address, found);
+    const isCore = !module && !MADE_AT_RUN_TIME.test(name);
+    const found = { name: name.replace(SHARED_CALL, '__x64_sys_'), isCore, bytes: Number(bytes) };
+    const start = key + 1 - Number(next);
+    // What was known to start within it has been unloaded.
+    const [from, until] = [start, start + found.bytes].map((edge) => lastAtOrBelow(starts, edge - 1) + 1);
+    starts.splice(from, until - from, start);
+    functions.splice(from, until - from, found);
     return found;
   }
 
@@ -59,7 +71,7 @@ export class KernelSymbols {
       const [, address, name] = line.exec(symbols) ?? [];
       if (!name) return undefined;
       const start = BigInt(`0x${address}`);
-      return { name, start, end: start + BigInt(DESCRIPTION.exec(this.kernel.describeAddress(start))?.[2] ?? 0) };
+      return { name, start, end: start + BigInt(DESCRIPTION.exec(this.kernel.describeAddress(start))?.[3] ?? 0) };
     });
   }
 }

@@ -224,8 +224,8 @@ export class Symbolizer {
 
   private addKernelFrame(entry: number): undefined {
     const { run } = this;
-    const half = (column: number) => BigInt(this.cache.table.get(entry, column) >>> 0);
-    const { name, isCore } = this.kernelSymbols.nameAt((half(RAW.whereHigh) << 32n) | half(RAW.whereLow)) ?? {};
+    const [high, low] = [this.cache.table.get(entry, RAW.whereHigh), this.cache.table.get(entry, RAW.whereLow)];
+    const { name, isCore } = this.kernelSymbols.nameAt(high, low) ?? {};
     run.addRow({ kind: 'kernel', name: name ?? UNKNOWN });
     if (!name) run.setCause('kernel_symbols');
     if (!isCore) run.state |= STATE.mayChange;

@@ -7,7 +7,10 @@ import { KernelSymbols } from '../../src/symbolize/kernel-symbols.js';
 import { configFile } from '../support/recording.js';
 import { needsKernel } from '../support/requirements.js';
 
-const nameFor = (description) => new KernelSymbols({ describeAddress: () => description }).nameAt(1n);
+function nameFor(description) {
+  const found = new KernelSymbols({ describeAddress: () => description }).nameAt(-1, 0x1000);
+  return found && { name: found.name, isCore: found.isCore };
+}
 
 test('tells the code that never moves from that of modules and BPF programs', () => {
   assert.deepEqual(
@@ -44,25 +47,37 @@ test('a call with no arguments does not pass for one of a 32-bit program', () =>
 test('code that is loaded later is named at once, and one that replaces it within ten minutes', () => {
   const kernel = { nowMs: 0, text: '0xffffffffc0400011', describeAddress: () => kernel.text };
   const symbols = new KernelSymbols(kernel, () => kernel.nowMs);
-  assert.equal(symbols.nameAt(1n), undefined);
+  assert.equal(symbols.nameAt(-1, 0x1000), undefined);
   kernel.text = 'xfs_read+0x11/0x80 [xfs]';
-  assert.equal(symbols.nameAt(1n).name, 'xfs_read');
+  assert.equal(symbols.nameAt(-1, 0x1000).name, 'xfs_read');
   kernel.text = 'ext4_read+0x11/0x80 [ext4]';
-  assert.equal(symbols.nameAt(1n).name, 'xfs_read');
+  assert.equal(symbols.nameAt(-1, 0x1000).name, 'xfs_read');
   kernel.nowMs += 600_000;
-  assert.equal(symbols.nameAt(1n).name, 'ext4_read');
+  assert.equal(symbols.nameAt(-1, 0x1000).name, 'ext4_read');
+});
+
+test('the kernel is asked once for each function, and new code displaces what it overlaps', () => {
+  const answers = ['b+0x5/0x10', 'a+0x10/0x10', 'c+0x1/0x10', 'wide+0x31/0x40'];
+  const symbols = new KernelSymbols({ describeAddress: () => answers.shift() });
+  assert.deepEqual(
+    [0x114, 0x110, 0x11f, 0x10f, 0x100, 0x120, 0x112, 0x130, 0x112].map((low) => symbols.nameAt(-1, low).name),
+    ['b', 'b', 'b', 'a', 'a', 'c', 'b', 'wide', 'wide'],
+  );
 });
 
 test('the running kernel names a function from its first byte to its last', needsKernel(), (t) => {
   const kernel = new Kernel(loadSettings(configFile('')));
   t.after(() => kernel.close());
   const symbols = new KernelSymbols(kernel);
+  const nameAt = (address) => symbols.nameAt(Number(address >> 32n), Number(address & 0xffffffffn));
   const [found, missing] = symbols.functionsNamed(['vfs_read', 'vfs_rea']);
   const [, listed] = /^(\w+) T vfs_read$/m.exec(readFileSync('/proc/kallsyms', 'latin1'));
   assert.deepEqual([found.start, missing], [BigInt(`0x${listed}`), undefined]);
   assert.deepEqual(
-    [found.start - 1n, found.start, found.end - 1n, found.end].map((at) => symbols.nameAt(at)?.name === 'vfs_read'),
-    [false, true, true, false],
+    [found.start + 9n, found.start - 1n, found.start, found.end - 1n, found.end].map(
+      (at) => nameAt(at)?.name === 'vfs_read',
+    ),
+    [true, false, true, true, false],
   );
-  assert.equal(symbols.nameAt(0x1000n), undefined);
+  assert.equal(nameAt(0x1000n), undefined);
 });
