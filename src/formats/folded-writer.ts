@@ -9,16 +9,9 @@ const NEWLINE = 0x0a;
 /** Two numbers as JavaScript prints them, their spaces and a newline. */
 const MAX_COUNT_BYTES = 64;
 
-/** Some of the nodes below `top`, which follow each other in a preorder. */
-export interface NodeRun {
-  top: number;
-  nodes: Int32Array;
-}
-
 export interface FoldedOptions {
-  order?: SiblingOrder;
-  /** Only these nodes get lines, which begin below its `top`. */
-  run?: NodeRun;
+  /** `preorder` says that the nodes were made in the order of their lines, so that they need no sorting. */
+  order?: SiblingOrder | 'preorder';
   /** This is told the node of each line, in order. */
   onLine?: (node: number) => void;
   /** Each piece that fits is written here, over the one before, for a caller that is done with that by then. */
@@ -32,21 +25,17 @@ export interface FoldedOptions {
 /** Folded text, in pieces that end at the end of a line. No string is built for a stack. */
 export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Generator<Buffer> {
   const { order = 'name', onLine, into, before, lastLine } = options;
-  const { top, nodes } = options.run ?? { top: ROOT, nodes: preorder(tree, order).subarray(1) };
-  const count = nodes.length;
-  // The callers of the first node, innermost first, come before it and get no lines.
-  const callers: number[] = [];
-  for (let node = count > 0 ? tree.parentOf(nodes[0]) : top; node !== top; node = tree.parentOf(node))
-    callers.push(node);
-  const pathNodes = [top];
+  const nodes = order === 'preorder' ? undefined : preorder(tree, order);
+  const count = tree.size - 1;
+  const pathNodes = [ROOT];
   const pathEnds = [0];
   const { frames } = tree;
   let chunk = into ?? Buffer.allocUnsafe(PIECE_BYTES);
   let [view, room] = [dataViewOf(chunk), chunk.length];
   // The line under way starts here, and already holds the path that it shares with the line before.
   let line = 0;
-  for (let i = 0 - callers.length, depth = 0; i < count; i++) {
-    const node = i < 0 ? callers[-1 - i] : nodes[i];
+  for (let i = 1, depth = 0; i <= count; i++) {
+    const node = nodes ? nodes[i] : i;
     while (pathNodes[depth] !== tree.parentOf(node)) depth--;
     const text = frames.textIdOf(tree.nameIdOf(node));
     const start = pathEnds[depth];
@@ -63,7 +52,7 @@ export function* foldedChunks(tree: CallTree, options: FoldedOptions = {}): Gene
     chunk[frames.texts.copy(text, view, line + start)] = SEMICOLON;
     pathNodes[++depth] = node;
     pathEnds[depth] = end;
-    if (i < 0 || (tree.selfOf(node) === 0 && tree.eventsOf(node) === 0 && !before?.[node])) continue;
+    if (tree.selfOf(node) === 0 && tree.eventsOf(node) === 0 && !before?.[node]) continue;
 
     let used = line + end;
     if (before) used = writeAscii(chunk, used, `${Number(before[node].toFixed(3))} `);

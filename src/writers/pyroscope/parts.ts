@@ -1,4 +1,4 @@
-import type { NodeRun } from '../../formats/folded-writer.js';
+import { keepCompiledCodeOf } from '../../base/v8-flags.js';
 import { type Aggregation, SAMPLE, weightsByOwner } from '../../profile/aggregation.js';
 import { CallTree, ROOT } from '../../profile/call-tree.js';
 import { copyStacks } from '../../profile/copy-tree.js';
@@ -26,18 +26,10 @@ export interface Part {
   series: string;
   /** It counts the parts of the series from 0. */
   index: number;
-  /** All parts share it. Its frames are in the window's table, and no two of them have one text. */
+  /** Its frames are in the window's table, and no two of them have one text. Its nodes are in preorder. */
   tree: CallTree;
-  stacks: NodeRun;
   /** The most that it counts for toward the server's limit. Folded text takes no more than that. */
   bytes: number;
-}
-
-interface Form {
-  /** Folded text has no counts of events, which pprof has. */
-  isText: boolean;
-  /** Weights are multiplied by this. */
-  scale: number;
 }
 
 /** An aggregation's stacks as they are uploaded. Each child of the root stands for a series, and is no frame. */
@@ -54,7 +46,7 @@ function rankedOwners(aggregation: Aggregation): number[] {
   return sampled.sort(([, one], [, other]) => other.weight - one.weight).map(([node]) => node);
 }
 
-function bySeries(aggregation: Aggregation, naming: Naming, { isText, scale }: Form): SeriesTree {
+function bySeries(aggregation: Aggregation, naming: Naming, scale: number): SeriesTree {
   const { kind, host, window, samples, owners } = aggregation;
   const { frames } = window;
   const tree = new CallTree(frames);
@@ -71,8 +63,7 @@ function bySeries(aggregation: Aggregation, naming: Naming, { isText, scale }: F
   const placeOf = copyStacks(window, tree, (id) => (firstWithText[frames.textIdOf(id)] ||= id), roots);
   for (let row = 0; row < samples.count; row++) {
     const weight = samples.get(row, SAMPLE.weight);
-    const events = isText ? 0 : samples.get(row, SAMPLE.events);
-    if (weight > 0) tree.add(placeOf(samples.get(row, SAMPLE.node)), weight * scale, events);
+    if (weight > 0) tree.add(placeOf(samples.get(row, SAMPLE.node)), weight * scale, samples.get(row, SAMPLE.events));
   }
   return { tree, seriesAt: new Map([...tops].map(([series, top]) => [top, series])) };
 }
@@ -114,54 +105,91 @@ function shortenLongStacks(tree: CallTree): boolean {
   return isAnyLong;
 }
 
-/** Divides nodes that are in preorder into runs within the server's limits, none of which has two series. */
-function* partsOf({ tree, seriesAt }: SeriesTree, nodes: Int32Array, isText: boolean): Generator<Part> {
-  const { frames } = tree;
-  // For each depth of the stack under way, these hold its node and the line's length so far.
-  const [path, lineBytes] = [[ROOT], [0]];
-  // A name counts once in a part. This holds where the last part that had each frame began.
-  const lastParts = new Int32Array(frames.size);
-  let [depth, index] = [0, 0];
+/** Takes a series' stacks in preorder, so that each line shares most of its frames with the one before. */
+class PartFiller {
+  private part?: Part;
+  private stacks = 0;
+  /**
+   * For each depth of the stack under way, these hold its node in the source, its node in the part, and the line's length
+   * so far.
+   */
+  private readonly path: number[] = [];
+  private readonly places = [ROOT];
+  private readonly lineBytes = [0];
+  private depth = 0;
+  /** The part has the stack's frames down to this depth. */
+  private placedDepth = 0;
+  /** A name counts once in a part. This holds the number of the last part that had each frame. */
+  private readonly lastParts: Int32Array;
+  private parts = 0;
 
-  /** Returns the index at which the part is full, and its size. */
-  const fill = (from: number): [until: number, bytes: number] => {
-    let [at, bytes, stacks, countedDepth] = [from, 0, 0, 0];
-    for (; at < nodes.length && tree.parentOf(nodes[at]) !== ROOT; at++) {
-      const node = nodes[at];
-      while (path[depth] !== tree.parentOf(node)) depth--;
-      countedDepth = Math.min(countedDepth, depth);
-      path[++depth] = node;
-      lineBytes[depth] = lineBytes[depth - 1] + bytesOf(frames, tree.nameIdOf(node));
-      if (tree.selfOf(node) === 0) continue;
-      const stackBytes = BYTES_PER_STACK + Math.max(isText ? lineBytes[depth] : 0, depth * BYTES_PER_FRAME);
-      const mostBytes = bytes + stackBytes + lineBytes[depth] + depth * BYTES_PER_NAME;
-      if (stacks++ === MAX_STACKS || mostBytes > MAX_PART_BYTES) break;
-      for (bytes += stackBytes; countedDepth < depth; ) {
-        const id = tree.nameIdOf(path[++countedDepth]);
-        if (lastParts[id] !== from) bytes += bytesOf(frames, id) + BYTES_PER_NAME;
-        lastParts[id] = from;
-      }
+  constructor(
+    private readonly source: SeriesTree,
+    private readonly isText: boolean,
+  ) {
+    this.lastParts = new Int32Array(source.tree.frames.size);
+  }
+
+  /** Takes nodes from this index on, until a part is full or its series ends. Returns the part, and the next index. */
+  fill(nodes: Int32Array, from: number): [Part, number] {
+    const { tree, seriesAt } = this.source;
+    const series = seriesAt.get(nodes[from]);
+    if (series !== undefined) [this.path[0], this.depth] = [nodes[from], 0];
+    const index = series === undefined ? (this.part?.index ?? 0) + 1 : 0;
+    const part = { series: series ?? this.part?.series ?? '', index, tree: new CallTree(tree.frames), bytes: 0 };
+    [this.part, this.stacks, this.placedDepth] = [part, 0, 0];
+    this.parts++;
+    let next = series === undefined ? from : from + 1;
+    while (next < nodes.length && tree.parentOf(nodes[next]) !== ROOT && this.add(part, nodes[next])) next++;
+    return [part, next];
+  }
+
+  /** Returns false if the part has no room for the stack that ends at this node. */
+  private add(part: Part, node: number): boolean {
+    const { path, places, lineBytes, lastParts } = this;
+    const { tree } = this.source;
+    while (path[this.depth] !== tree.parentOf(node)) this.depth--;
+    this.placedDepth = Math.min(this.placedDepth, this.depth);
+    const depth = ++this.depth;
+    path[depth] = node;
+    lineBytes[depth] = lineBytes[depth - 1] + bytesOf(tree.frames, tree.nameIdOf(node));
+    if (tree.selfOf(node) === 0) return true;
+
+    const bytes = part.bytes + BYTES_PER_STACK + Math.max(this.isText ? lineBytes[depth] : 0, depth * BYTES_PER_FRAME);
+    if (this.stacks === MAX_STACKS || bytes + lineBytes[depth] + depth * BYTES_PER_NAME > MAX_PART_BYTES) return false;
+    part.bytes = bytes;
+    for (let at = this.placedDepth + 1; at <= depth; at++) {
+      const id = tree.nameIdOf(path[at]);
+      places[at] = part.tree.append(places[at - 1], id);
+      if (lastParts[id] !== this.parts) part.bytes += lineBytes[at] - lineBytes[at - 1] + BYTES_PER_NAME;
+      lastParts[id] = this.parts;
     }
-    return [at, bytes];
-  };
-
-  for (let from = 1; from < nodes.length; index++) {
-    if (tree.parentOf(nodes[from]) === ROOT) [path[0], depth, index] = [nodes[from++], 0, 0];
-    const [until, bytes] = fill(from);
-    const stacks = { top: path[0], nodes: nodes.subarray(from, until) };
-    yield { series: seriesAt.get(path[0]) ?? '', index, tree, stacks, bytes };
-    from = until;
+    this.placedDepth = depth;
+    this.stacks++;
+    part.tree.add(places[depth], tree.selfOf(node), tree.eventsOf(node));
+    return true;
   }
 }
 
-/** Divides an aggregation by series, and each series into parts within the server's limits. */
-export function splitAggregation(aggregation: Aggregation, naming: Naming, form: Form): Iterable<Part> {
-  const source = bySeries(aggregation, naming, form);
+keepCompiledCodeOf(new PartFiller({ tree: new CallTree(), seriesAt: new Map() }, true));
+
+/** Divides an aggregation by series, and each series into parts within the server's limits. Weights are times `scale`. */
+export function* splitAggregation(
+  aggregation: Aggregation,
+  naming: Naming,
+  { isText, scale }: { isText: boolean; scale: number },
+): Generator<Part> {
+  const source = bySeries(aggregation, naming, scale);
   const { tree } = source;
   const nodes = preorder(
     tree,
     'creation',
     shortenLongStacks(tree) ? heaviestNodes(tree.totals(), Infinity) : undefined,
   );
-  return partsOf(source, nodes, form.isText);
+  const filler = new PartFiller(source, isText);
+  for (let next = 1; next < nodes.length; ) {
+    const [part, end] = filler.fill(nodes, next);
+    yield part;
+    next = end;
+  }
 }

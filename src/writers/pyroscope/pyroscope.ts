@@ -2,8 +2,8 @@ import { ReusedBuffer } from '../../base/reused-buffer.js';
 import type { Settings } from '../../config/settings.js';
 import { foldedChunks } from '../../formats/folded-writer.js';
 import type { Aggregation } from '../../profile/aggregation.js';
-import { CallTree, ROOT } from '../../profile/call-tree.js';
-import { copyStacks } from '../../profile/copy-tree.js';
+import { CallTree } from '../../profile/call-tree.js';
+import { copyStacks, moveAmounts } from '../../profile/copy-tree.js';
 import { KINDS } from '../../profile/kinds.js';
 import { emptyProfile } from '../../profile/profile.js';
 import { HttpClient } from '../upload/http-client.js';
@@ -17,13 +17,13 @@ const INGEST = '/ingest';
 /** A server may be upgraded while we run. */
 const ASK_GENERATION_EVERY_MS = 10 * 60_000;
 
-/** Gives a part as a tree of its own, whose frames are only their texts. */
-function treeOf({ tree: source, stacks }: Part): CallTree {
+function withTextsAlone(source: CallTree): CallTree {
   const tree = new CallTree();
-  const moved = new Map([[stacks.top, () => ROOT]]);
-  const placeOf = copyStacks(source, tree, (id) => tree.intern(source.frames.textOf(id)), moved);
-  for (const node of stacks.nodes)
-    if (source.selfOf(node) !== 0) tree.add(placeOf(node), source.selfOf(node), source.eventsOf(node));
+  moveAmounts(
+    source,
+    tree,
+    copyStacks(source, tree, (id) => tree.intern(source.frames.textOf(id))),
+  );
   return tree;
 }
 
@@ -72,7 +72,7 @@ export class Pyroscope implements Protocol {
         aggregationType: KINDS[kind].isLevel ? 'average' : 'sum',
       };
       const body = pprof
-        ? pprof.encodePprof({ ...emptyProfile(kind), host, span, tree: treeOf(part) }, { isBare: true })
+        ? pprof.encodePprof({ ...emptyProfile(kind), host, span, tree: withTextsAlone(part.tree) }, { isBare: true })
         : this.folded(part);
       yield { query: new URLSearchParams(parameters).toString(), body };
     }
@@ -97,8 +97,8 @@ export class Pyroscope implements Protocol {
   }
 
   /** The writer wants room for two more lines than it writes, and then gives all in one piece. */
-  private folded({ tree, stacks, bytes }: Part): Buffer {
-    const [body] = foldedChunks(tree, { run: stacks, into: this.bodies.take(bytes + 3 * MAX_LINE_BYTES) });
+  private folded({ tree, bytes }: Part): Buffer {
+    const [body] = foldedChunks(tree, { order: 'preorder', into: this.bodies.take(bytes + 3 * MAX_LINE_BYTES) });
     return body;
   }
 
