@@ -107,8 +107,14 @@ export class Kernel implements SharedMaps {
 
   describeAddress(address: bigint): string {
     if (this.isClosed) return '';
-    this.map('asked_address').set(u32(0), u64(address));
-    return this.iterate('describe_address', firstOutput);
+    try {
+      this.map('asked_address').set(u32(0), u64(address));
+      return this.iterate('describe_address', firstOutput);
+    } catch (error) {
+      // A shortage of descriptors must cost a name, and not the drain.
+      log.warn(`some kernel frames have no names: ${messageOf(error)}`, 'kernel names');
+      return '';
+    }
   }
 
   map(name: string): BpfMap {

@@ -65,6 +65,28 @@ test('the kernel is asked once for each function, and new code displaces what it
   );
 });
 
+test('a BPF program does not lend its name to the one that takes its place', () => {
+  const kernel = { nowMs: 0, text: 'bpf_prog_0123456789abcdef_old+0x1/0x20', describeAddress: () => kernel.text };
+  const symbols = new KernelSymbols(kernel, () => kernel.nowMs);
+  assert.match(symbols.nameAt(-1, 0x1000).name, /old$/);
+  Object.assign(kernel, { nowMs: 1000, text: 'bpf_prog_fedcba9876543210_new+0x1/0x20' });
+  assert.match(symbols.nameAt(-1, 0x1000).name, /new$/);
+});
+
+test('the function at the start of the code has its own name, or none if addresses are hidden', () => {
+  const list = `ffff800008010000 T _stext
+ffff800008010000 T __irqentry_text_end
+ffff800008010000 T __do_softirq
+ffff800008010400 T __softirqentry_text_end
+`;
+  const nameWith = (text) =>
+    new KernelSymbols({ describeAddress: () => '_stext+0x11d/0x400' }, undefined, () => text).nameAt(
+      0xffff8000,
+      0x0801011c,
+    )?.name;
+  assert.deepEqual([nameWith(list), nameWith(list.replace(/^\w+/gm, '0'.repeat(16)))], ['__do_softirq', undefined]);
+});
+
 test('the running kernel names a function from its first byte to its last', needsKernel(), (t) => {
   const kernel = new Kernel(loadSettings(configFile('')));
   t.after(() => kernel.close());
