@@ -363,14 +363,21 @@ static __always_inline u32 options_for_event(const struct bpf_perf_event_data *c
 // No run is this long, unless it was preempted.
 #define MAX_RUN_NS 1000000
 
+// The runs are drawn by a linear congruential generator, since a call of the kernel's own costs as much as the clock.
 static __always_inline u64 begin_timing(void)
 {
-	return RUNS_PER_TIMING == 1 || bpf_get_prandom_u32() % RUNS_PER_TIMING == 0 ? bpf_ktime_get_ns() : 0;
+	if (RUNS_PER_TIMING == 1)
+		return bpf_ktime_get_ns();
+	u64 *state = element(&spent, SPENT_DRAW);
+	if (!state)
+		return 0;
+	*state = *state * 6364136223846793005ull + 1;
+	return (*state >> 48) % RUNS_PER_TIMING == 0 ? bpf_ktime_get_ns() : 0;
 }
 
 __noinline int end_timing(u64 began_ns)
 {
-	u64 *spent_ns = element(&spent, 0), run_ns = bpf_ktime_get_ns() - began_ns;
+	u64 *spent_ns = element(&spent, SPENT_NS), run_ns = bpf_ktime_get_ns() - began_ns;
 	if (spent_ns && run_ns < MAX_RUN_NS)
 		*spent_ns += run_ns * RUNS_PER_TIMING;
 	return 0;

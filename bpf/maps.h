@@ -45,8 +45,9 @@ MAP(entries, BPF_MAP_TYPE_ARRAY, u32, u64, 2);
 // This sums everything measured, by side and measure. What the counts lack of it is the weight lost.
 MAP(measured, BPF_MAP_TYPE_PERCPU_ARRAY, u32, struct total, 2 * MEASURES);
 MAP(drops, BPF_MAP_TYPE_ARRAY, u32, u64, DROPS);
-// The nanoseconds that the probes have taken, for the CPU budget.
-MAP(spent, BPF_MAP_TYPE_PERCPU_ARRAY, u32, u64, 1);
+// This holds the nanoseconds that the probes have taken, for the CPU budget, and the number that picks the runs to time.
+enum { SPENT_NS, SPENT_DRAW };
+MAP(spent, BPF_MAP_TYPE_PERCPU_ARRAY, u32, u64, 2);
 
 MAP(processes, BPF_MAP_TYPE_HASH, u32, struct process, SIZED_AT_LOAD);
 MAP(named_pids, BPF_MAP_TYPE_HASH, u32, u32, SIZED_AT_LOAD);

@@ -213,10 +213,10 @@ static __always_inline int on_resume(void *ctx, enum unwinder unwinder)
 WITH_EACH_UNWINDER("raw_tp/sched_exit_tp", resumed, void *, on_resume)
 WITH_EACH_UNWINDER("kprobe", resumed_by_kprobe, void *, on_resume)
 
-// This runs in the waker, or in whatever an interrupt found running.
+// This runs in the waker, or in whatever an interrupt found running. A raw tracepoint gives the task as a plain number.
 static __always_inline int on_waking(u64 *ctx, enum unwinder unwinder)
 {
-	u64 address = address_of((void *)ctx[0]);
+	u64 address = ctx[0];
 	struct thread *thread = bpf_map_lookup_elem(&threads, &address);
 	struct control *settings = element(&control, 0);
 	if (!thread || !settings || thread->ready_ns || (thread->since_ns & IS_RUNNING))
@@ -233,4 +233,4 @@ static __always_inline int on_waking(u64 *ctx, enum unwinder unwinder)
 	return thread->key.end == END_NOT_WALKED ? 0 : log_long_wait(address);
 }
 
-WITH_EACH_UNWINDER("tp_btf/sched_waking", woken, u64 *, on_waking)
+WITH_EACH_UNWINDER("raw_tp/sched_waking", woken, u64 *, on_waking)

@@ -72,7 +72,7 @@ static __always_inline enum measure measure_of(struct task_struct *task, bool is
 {
 	if (is_ready)
 		return MEASURE_RUNQUEUE;
-	return BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? MEASURE_IO : MEASURE_SLEEP;
+	return BPF_CORE_READ_BITFIELD(task, in_iowait) ? MEASURE_IO : MEASURE_SLEEP;
 }
 
 static __always_inline bool wants_waits_of(struct task_struct *task, const struct control *settings)

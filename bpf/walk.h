@@ -20,7 +20,7 @@ enum { REG_FP = 29, REG_LR = 30, REG_SP = 31 };
 #define MAX_SEGMENTS (MAX_USER_FRAMES / SEGMENT_FRAMES + 1)
 // The next power of two.
 #define SEGMENT_HASHES 256
-#define RUNTIME_STATE_WORDS 64
+#define RUNTIME_STATE_WORDS 112
 #define SCRATCH_BYTES 512
 // What a step returns, instead of an `enum walk_end`, when there is a caller.
 #define WALK_ON (-1)
@@ -135,6 +135,12 @@ static __always_inline bool read_stack(const struct walker *walker, u64 address,
 	}
 	*word = walk->block[bounded(address / sizeof(u64), STACK_BLOCK_BYTES / sizeof(u64))];
 	return true;
+}
+
+static __always_inline u64 stack_word_or_zero(const struct walker *walker, u64 address)
+{
+	u64 word;
+	return read_stack(walker, address, &word) ? word : 0;
 }
 
 // Adds the next frame outwards. Returns false at the depth limit.

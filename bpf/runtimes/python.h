@@ -21,6 +21,7 @@ enum python_style {
 #define PYTHON_BUFFER_BYTES 256
 // Of a name, its length and this many of its last bytes make up the check value.
 #define PYTHON_HASHED_BYTES 64
+#define PYTHON_HASHED_STRINGS 32
 
 #if defined(__TARGET_ARCH_x86)
 // A pthread_t is the thread pointer itself.
@@ -67,6 +68,12 @@ struct python_layout {
 
 enum python_phase { PYTHON_START, PYTHON_FIND_THREAD = PHASE_FIRST_OWN, PYTHON_FIND_ENTRY };
 
+// A string that this walk has hashed. It cannot change meanwhile, as a frame of the stack holds it.
+struct hashed_string {
+	u64 address;
+	u64 hash;
+};
+
 struct python_state {
 	struct interleaving chain;
 	// With sub-interpreters, a thread has a state in each that it has entered. The newest comes first.
@@ -75,10 +82,10 @@ struct python_state {
 	u64 interpreter;
 	// The thread or the frame that a search looks at next.
 	u64 candidate;
-	// A recursion is hashed once, and so is the file of several frames in a row.
+	// A recursion is hashed once.
 	u64 last_code;
-	u64 last_filename;
 	u32 hashes[2];
+	struct hashed_string strings[PYTHON_HASHED_STRINGS];
 	union {
 		u8 bytes[PYTHON_BUFFER_BYTES];
 		u32 quarters[PYTHON_BUFFER_BYTES / sizeof(u32)];
@@ -181,6 +188,9 @@ static __always_inline int find_entry_frame(const struct walker *walker, const s
 static __always_inline u32 hash_string(const struct walker *walker, const struct python_layout *layout, u64 string)
 {
 	struct python_state *state = python_state_of(walker->walk);
+	struct hashed_string *known = &state->strings[bounded(hash_in(0, string) >> 32, PYTHON_HASHED_STRINGS)];
+	if (known->address == string)
+		return known->hash;
 
 	// `length`, `hash` and `state`, whose bits are the bytes of a character (3), "compact" and "ascii".
 	read_user(walker, state->words, 3 * sizeof(u64), string + layout->string_length);
@@ -197,6 +207,7 @@ static __always_inline u32 hash_string(const struct walker *walker, const struct
 		hash = (hash ^ state->quarters[i]) * 0x9e3779b1;
 		hash ^= hash >> 15;
 	}
+	*known = (struct hashed_string){ string, hash };
 	return hash;
 }
 
@@ -227,9 +238,7 @@ static __always_inline bool push_python_frame(const struct walker *walker, const
 			return true;
 		state->last_code = code;
 		state->hashes[0] = hash_string(walker, layout, name) + first_line;
-		if (filename != state->last_filename)
-			state->hashes[1] = hash_string(walker, layout, filename);
-		state->last_filename = filename;
+		state->hashes[1] = hash_string(walker, layout, filename);
 	}
 	return push_runtime_frame(walker->walk, FRAME_OF_INTERPRETER, where, state->hashes[0], state->hashes[0] ^ state->hashes[1]);
 }
@@ -253,7 +262,7 @@ static __always_inline int next_python_frame(const struct walker *walker, const 
 	if (end != CALL_IS_OVER)
 		return end;
 	if (layout->cframe_previous)
-		state->chain.record = word_or_zero(walker, state->chain.record + layout->cframe_previous);
+		state->chain.record = stack_word_or_zero(walker, state->chain.record + layout->cframe_previous);
 	return await_next_call(walk, layout);
 }
 

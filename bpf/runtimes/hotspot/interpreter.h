@@ -41,12 +41,6 @@ enum { SENDER_SP_SLOT = 8, LAST_SP_SLOT = 16, METHOD_SLOT = 24 };
 #endif
 #define SP_AND_FP (REGISTER_BIT(REG_SP) | REGISTER_BIT(REG_FP))
 
-static __always_inline u64 stack_word_or_zero(const struct walker *walker, u64 address)
-{
-	u64 word;
-	return read_stack(walker, address, &word) ? word : 0;
-}
-
 static __always_inline bool is_just_above(u64 address, u64 base, u64 reach)
 {
 	return address - base <= reach;
