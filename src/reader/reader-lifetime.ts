@@ -3,9 +3,9 @@ import type { Reply } from './requests.js';
 // When an idle reader ends. A start costs as much as the rest of an aggregation, and only its end frees what it has read.
 
 const IDLE_MS = 10_000;
-/** A busy runtime has a few new functions in every aggregation, so a reader that is needed again this soon waits as long. */
+/** A busy runtime has new functions in every aggregation. Once a reader is needed again this soon, the last one waits as long. */
 export const LINGER_MS = 100_000;
-/** A new reader has about 10 MB of private memory, and one that holds a large application's scripts has up to 45 MB. */
+/** A new reader has about 14 MB of private memory, and one that holds a large application's scripts has up to 45 MB. */
 const LARGE_BYTES = 56 << 20;
 /** A request that uses less CPU than this does not keep a large reader alive, or a trickle of them would do so for ever. */
 const MIN_BUSY_CPU_MS = 20;
@@ -20,10 +20,7 @@ export class ReaderLifetime {
   private openings = 0;
   private openedAtMs = -Infinity;
 
-  constructor(
-    nowMs: number,
-    readonly lingers: boolean,
-  ) {
+  constructor(nowMs: number) {
     [this.answeredAtMs, this.busyAtMs] = [nowMs, nowMs];
   }
 
@@ -39,9 +36,12 @@ export class ReaderLifetime {
     return this.answeredAtMs - this.openedAtMs < IDLE_MS;
   }
 
-  /** Gives the time at which the reader exits if no more requests come. One with an opener is two processes, and goes sooner. */
-  idleDeadlineMs(hasOpener: boolean): number {
-    if (this.privateBytes > LARGE_BYTES) return this.busyAtMs + IDLE_MS;
-    return this.answeredAtMs + (this.lingers && !hasOpener ? LINGER_MS : IDLE_MS);
+  get isLarge(): boolean {
+    return this.privateBytes > LARGE_BYTES;
+  }
+
+  /** Gives the time at which the reader exits if no more requests come. */
+  idleDeadlineMs(lingers: boolean): number {
+    return this.isLarge ? this.busyAtMs + IDLE_MS : this.answeredAtMs + (lingers ? LINGER_MS : IDLE_MS);
   }
 }

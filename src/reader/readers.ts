@@ -56,8 +56,6 @@ interface Reader extends Candidate {
 const slownessOf = ({ pace, name }: Job): string | undefined =>
   pace === 'long' ? 'large file' : name === 'debugFile' ? 'file of any size' : undefined;
 
-const idleDeadlineOf = ({ lifetime, process }: Reader): number => lifetime.idleDeadlineMs(process.hasOpener);
-
 /** Hands requests to reader processes, which it starts when they are needed and ends when they are idle. */
 export class Readers {
   private readonly readers = new Set<Reader>();
@@ -69,6 +67,8 @@ export class Readers {
   private lastUid = -1;
   private checkedAtMs = 0;
   private retiredAtMs = -Infinity;
+  /** A reader was started soon after another had ended for want of work, and there has been one ever since. */
+  private isWorthLingering = false;
 
   /** Gives the CPU time of all readers so far, and the memory of those there are now. */
   get cost(): { cpuMs: number; residentBytes: number } {
@@ -171,11 +171,10 @@ export class Readers {
         onExit: (how) => this.exited(reader, how),
       });
       const nowMs = performance.now();
-      const lingers =
-        nowMs - this.retiredAtMs < LINGER_MS && ![...this.readers].some(({ lifetime }) => lifetime.lingers);
+      this.isWorthLingering = nowMs - this.retiredAtMs < LINGER_MS || (this.isWorthLingering && this.readers.size > 0);
       const reader: Reader = {
         process,
-        lifetime: new ReaderLifetime(nowMs, lingers),
+        lifetime: new ReaderLifetime(nowMs),
         state: 'ready',
         sinceMs: 0,
         activeAtMs: 0,
@@ -235,6 +234,13 @@ export class Readers {
     reader.process.stop();
   }
 
+  /** A reader does not linger beside another that could, nor with an opener, which is a second process. */
+  private idleDeadlineOf(reader: Reader): number {
+    const couldLinger = (other: Reader) => other !== reader && other.state === 'ready' && !other.lifetime.isLarge;
+    const lingers = this.isWorthLingering && !reader.process.hasOpener && ![...this.readers].some(couldLinger);
+    return reader.lifetime.idleDeadlineMs(lingers);
+  }
+
   /** The timer is also what keeps this process alive while it waits for an answer. */
   private watch(): void {
     clearTimeout(this.timer);
@@ -247,7 +253,7 @@ export class Readers {
       const fromMs = Math.max(this.checkedAtMs, this.queue.length > 0 ? 0 : Math.min(...busySinceMs));
       this.timer = setTimeout(checkAfterReplies, Math.max(0, fromMs + CHECK_EVERY_MS - performance.now()));
     } else if (living.length > 0) {
-      const dueMs = Math.min(...living.map(idleDeadlineOf));
+      const dueMs = Math.min(...living.map((reader) => this.idleDeadlineOf(reader)));
       this.timer = setTimeout(() => this.check(), Math.max(0, dueMs + 1 - performance.now())).unref();
     }
   }
@@ -266,7 +272,7 @@ export class Readers {
         if (cpuMs > 0 || isRunnable) reader.activeAtMs = nowMs;
       }
       const quietMs = nowMs - reader.activeAtMs;
-      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs >= idleDeadlineOf(reader)) {
+      if (job ? quietMs >= HUNG_MS || job.spentMs >= MAX_REQUEST_MS : nowMs >= this.idleDeadlineOf(reader)) {
         if (!job) this.retiredAtMs = nowMs;
         this.abandon(reader);
       } else if (job && quietMs >= STALL_MS) {
