@@ -97,7 +97,8 @@ export class Sides {
   private reportDrops(): void {
     for (const [index, cause] of DROPS.entries()) {
       const count = readU64(this.kernel.map('drops').get(u32(index)) ?? u64(0));
-      if (count > this.dropsSeen[index]) log.warn(`${count - this.dropsSeen[index]} ${DROP_MESSAGES[cause]}`, cause);
+      if (count > this.dropsSeen[index])
+        log.warn(`${DROP_MESSAGES[cause]} (count: ${count - this.dropsSeen[index]})`, cause);
       this.dropsSeen[index] = count;
     }
   }

@@ -20,7 +20,7 @@ export interface Detail {
   during?: Span;
   /** Times and wakers are then left out of a long range, and not missed where they are gone. */
   isOptional?: boolean;
-  /** A file's outline, which has only its heavier frames, stands in for its stacks where it has one. */
+  /** A file's outline, which has only its heavier frames, stands in for its stacks unless times are wanted. */
   isOutline?: boolean;
 }
 

@@ -164,12 +164,7 @@ async function edgesOf(catalog: Catalog, range: Span, slotMs: number, detail: De
     // A wait's waker is stored where the wait ends, which may be after the range.
     const during = detail.wakes ? undefined : range;
     // If it is damaged and wanted, the merge says so.
-    const whole = await loadWindow(catalog, id, new CallTree(frames), {
-      ...detail,
-      during,
-      times: true,
-      isOutline: false,
-    });
+    const whole = await loadWindow(catalog, id, new CallTree(frames), { ...detail, during, times: true });
     if (whole?.times) slices.push({ id, profile: sliced(whole, range, detail.times) });
     else hasCoarseEdges = true;
   }

@@ -47,7 +47,7 @@ export function readWindow(path: string, logs?: DecodedLogs): StoredWindow {
       charged: () => chargedProfileOf(record),
       hasOutline: record.outline !== undefined,
       load: async (into, detail) =>
-        detail.isOutline && record.outline
+        detail.isOutline && !detail.times && record.outline
           ? addOutline(record.outline, record.profile, into)
           : loadPart(path, record, into, detail, logs),
     };

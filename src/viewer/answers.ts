@@ -3,19 +3,16 @@
 import { adviceOnNames } from '../analysis/advice.js';
 import { overlapOf, type Subject, shapedSubject } from '../analysis/comparison.js';
 import { describeFilter, type Filter, filtered, picksProcesses } from '../analysis/filter.js';
-import { flattened } from '../analysis/flatten.js';
 import { framesOfFunction, stacksHolding, withoutLine } from '../analysis/neighbours.js';
 import { describeShape, type Shape } from '../analysis/shape.js';
-import { scopeOf } from '../analysis/summary.js';
 import type { Totals } from '../analysis/totals.js';
 import { UsageError } from '../base/errors.js';
-import { ROOT } from '../profile/call-tree.js';
 import type { Detail } from '../profile/detail.js';
 import { KINDS, type TypeName } from '../profile/kinds.js';
 import type { Profile, Span } from '../profile/profile.js';
 import { parseDuration } from '../profile/time-text.js';
 import { rateOf } from '../profile/units.js';
-import { type FlameGraph, flameGraphOf, nameMatcher } from '../render/flame-graph.js';
+import { nameMatcher } from '../render/flame-graph.js';
 import { TimeBins } from '../render/time-bins.js';
 import { type ProfileView, viewOf } from '../render/view.js';
 import { type Answers, DEFAULT_LAST, UNOUTLINED_PARAMETERS } from './api.js';
@@ -24,8 +21,6 @@ import { fineTotalsOf, stepFor, timelineOf } from './timeline.js';
 
 /** A timeline of up to this length comes from the samples' own times, which takes reading their stacks. */
 const MAX_FINE_MS = 20 * 60_000;
-/** The page draws 2,000 frames at most, and an outline cannot be zoomed into. */
-const MAX_OUTLINE_FRAMES = 4000;
 
 /** Its methods put their warnings in the query. */
 export interface Source {
@@ -38,8 +33,8 @@ export interface Source {
   /** Gives the profiles with their times, where those are kept and the range is short enough. */
   piecesIn(kind: TypeName, range: Span): AsyncIterable<Profile>;
   read(kind: TypeName, range: Span | undefined, filter: Filter, detail: Detail): Promise<Profile>;
-  /** Gives the range's heavier frames, if that is far quicker than `read`. */
-  outlineOf?(kind: TypeName, range: Span): Promise<Profile | undefined>;
+  /** Gives the graph of the range's heavier frames, if that is far quicker than `read`. */
+  outlineOf?(kind: TypeName, range: Span): Promise<Answers['outline']['outline']>;
 }
 
 function rangesOf(query: Query, stored: Span, slotMs: number): NonNullable<Answers['timeline']['ranges']> {
@@ -123,23 +118,10 @@ export async function profile(source: Source, query: Query): Promise<Answers['pr
   return { view, notes: [...describeFilter(query.filter()), ...describeShape(shape)], advice };
 }
 
-/** The graph of each outline that is still kept. */
-const outlineGraphs = new WeakMap<Profile, FlameGraph>();
-
-function graphOfOutline(heavy: Profile): FlameGraph {
-  const { tree } = flattened(heavy);
-  // The weight of the processes that were left out is the root's own, which no copy takes along.
-  tree.add(ROOT, heavy.tree.total - tree.total);
-  return flameGraphOf(tree, heavy.kind, MAX_OUTLINE_FRAMES);
-}
-
 export async function outline(source: Source, query: Query): Promise<Answers['outline']> {
   const range = query.range('');
   const isPlain = !UNOUTLINED_PARAMETERS.some((name) => query.get(name));
-  const heavy = range && isPlain ? await source.outlineOf?.(query.kind(), range) : undefined;
-  if (heavy && !outlineGraphs.has(heavy)) outlineGraphs.set(heavy, graphOfOutline(heavy));
-  const graph = heavy && outlineGraphs.get(heavy);
-  return graph ? { outline: { scope: scopeOf(heavy), graph } } : {};
+  return { outline: range && isPlain ? await source.outlineOf?.(query.kind(), range) : undefined };
 }
 
 /**

@@ -1,14 +1,30 @@
 import { LRUCache } from 'lru-cache';
 import { filtered, picksProcesses } from '../analysis/filter.js';
+import { flattened } from '../analysis/flatten.js';
+import { scopeOf } from '../analysis/summary.js';
+import { ROOT } from '../profile/call-tree.js';
 import type { KindName } from '../profile/kinds.js';
 import type { Profile } from '../profile/profile.js';
+import { flameGraphOf } from '../render/flame-graph.js';
 import { type Answer, queryOutline, queryStore, type Selection } from '../store/query.js';
+import type { Answers } from './api.js';
 
 /** A debug file that has arrived shows after this long. */
 const MAX_AGE_MS = 60_000;
 const MAX_NODES = 2_000_000;
 /** An outline is kept only from the request for a page until that page asks for it. */
 const MAX_OUTLINE_AGE_MS = 5000;
+/** The page draws 2,000 frames at most, and an outline cannot be zoomed into. */
+const MAX_OUTLINE_FRAMES = 4000;
+
+type Outline = NonNullable<Answers['outline']['outline']>;
+
+function drawnOutline(heavy: Profile): Outline {
+  const { tree } = flattened(heavy);
+  // The weight of the processes that were left out is the root's own, which no copy takes along.
+  tree.add(ROOT, heavy.tree.total - tree.total);
+  return { scope: scopeOf(heavy), graph: flameGraphOf(tree, heavy.kind, MAX_OUTLINE_FRAMES) };
+}
 
 const keyOf = (flameDir: string, { kind, range, detail, names }: Selection): string =>
   JSON.stringify([flameDir, kind, range, detail?.places === true, names?.wantsAllLines]);
@@ -21,14 +37,18 @@ export class RecentRanges {
     maxSize: MAX_NODES,
     sizeCalculation: ({ tree }) => tree.size,
   });
-  private readonly outlines = new LRUCache<string, Profile>({ max: 1, ttl: MAX_OUTLINE_AGE_MS });
+  private readonly outlines = new LRUCache<string, Outline>({ max: 1, ttl: MAX_OUTLINE_AGE_MS });
 
   /** Gives nothing where the whole range is at hand, or is about as quick to read. */
-  async outline(flameDir: string, selection: Selection & { kind: KindName }): Promise<Profile | undefined> {
+  async outline(flameDir: string, selection: Selection & { kind: KindName }): Promise<Outline | undefined> {
     const key = keyOf(flameDir, selection);
     if (this.profiles.has(key)) return undefined;
-    if (!this.outlines.has(key)) this.outlines.set(key, await queryOutline(flameDir, selection));
-    return this.outlines.get(key);
+    const known = this.outlines.get(key);
+    if (known) return known;
+    const heavy = await queryOutline(flameDir, selection);
+    const outline = heavy && drawnOutline(heavy);
+    this.outlines.set(key, outline);
+    return outline;
   }
 
   /** Takes a selection that wants neither times nor wakers, nor the lines of only some functions. */
