@@ -135,6 +135,9 @@ export class GraphView {
       .onHover(({ data }) => byId('frame-details').replaceChildren(describe(shown, data.index)));
     this.box.replaceChildren();
     chart(select(this.box).datum(frames[0]));
+    // d3-flame-graph grows each new frame from nothing for 250 ms, whatever duration it is given. Its group has the width.
+    for (const group of this.box.querySelectorAll('g'))
+      group.querySelector('rect')?.setAttribute('width', group.getAttribute('width') ?? '0');
     this.frames().classed('caller', ({ data }) => data.index < zoomed);
     // Most frames are too narrow for a label, and laying out their empty ones would be most of the work.
     this.frames()

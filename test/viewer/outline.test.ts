@@ -44,8 +44,16 @@ for (const [width, minute] of [
       assert.doesNotMatch(await page.textContent('#results'), /%/);
       assert.match(await page.textContent('#trust-brief'), /Adding up/);
 
+      await page.$eval('#graph', (box) => {
+        window.firstWidths = [];
+        const observer = new MutationObserver(() =>
+          firstWidths.push(box.querySelector('rect').getBoundingClientRect().width),
+        );
+        observer.observe(box, { childList: true });
+      });
       await held.continue();
       await settled(page);
+      assert.deepEqual(new Set(await page.evaluate('firstWidths')), new Set([early.all[2]]));
       assert.equal(await page.getAttribute('#scope', 'data-total'), total);
       assert.match(await page.textContent('#frame-details'), /^all \(.*100\.00%\)$/);
       assert.match(await page.textContent('#advice'), /much has no symbol in libx\.so/);
