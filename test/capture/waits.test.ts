@@ -27,7 +27,9 @@ test('sleeps, a contended lock and a pipe wait each show their time', KERNEL, as
 test('on-CPU and off-CPU time add up to wall time', KERNEL, async (t) => {
   const config = 'general = { aggregation_period = 1; thread_names = true }; flame_name = { offcpu = true }';
   const ready = join(scratch(), 'ready');
-  const setUp = `(until [ -e ${ready} ]; do sleep 0.1; done; ${build('waits.c')} mixed >&2) &`;
+  // One run has a hundred on-CPU samples. On a crowded machine, its sum has a standard deviation of over 2%.
+  const runs = `for run in 1 2 3 4 5; do ${build('waits.c')} mixed; done | awk '/^wall/ { sum += $2 } END { print "wall", sum }'`;
+  const setUp = `(until [ -e ${ready} ]; do sleep 0.1; done; ${runs} >&2) &`;
   const service = await startService(t, config, { setUp });
   mkdirSync(ready);
   const [, wall] = await service.logged(/^wall (\d+)/m);

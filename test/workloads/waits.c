@@ -48,6 +48,8 @@ NOINLINE void writes_pipe(int fd)
 
 static void *contender(void *unused)
 {
+	// A wait has the name that its thread had when it began, so this must come before the first.
+	pthread_setname_np(pthread_self(), "contender");
 	TIMED("takes_lock", takes_lock());
 	TIMED("reads_pipe", reads_pipe(there[0]));
 	return NULL;
@@ -88,7 +90,6 @@ int main(int argc, char **argv)
 	if (!strcmp(argv[1], "mixed")) {
 		pthread_mutex_lock(&lock);
 		pthread_create(&thread, NULL, contender, NULL);
-		pthread_setname_np(thread, "contender");
 		TIMED("sleeps", sleeps());
 		spin_ms(300);
 		pthread_mutex_unlock(&lock);
