@@ -184,6 +184,21 @@ static __always_inline int find_entry_frame(const struct walker *walker, const s
 	return await_next_call(walker->walk, layout);
 }
 
+// This is a function of its own, as its many values would enlarge the step's stack beyond what Linux 5.10 allows.
+__noinline u32 hash_buffered_text(u32 slot, u32 bytes)
+{
+	struct walk *walk = element(&walks, slot);
+	if (!walk)
+		return 0;
+	u32 hash = bytes;
+#pragma unroll
+	for (int i = 0; i < PYTHON_HASHED_BYTES / sizeof(u32); i++) {
+		hash = (hash ^ python_state_of(walk)->quarters[i]) * 0x9e3779b1;
+		hash ^= hash >> 15;
+	}
+	return hash;
+}
+
 // Hashes what a string says rather than where it is, since Python reuses addresses at once. See `hashOfText`.
 static __always_inline u32 hash_string(const struct walker *walker, const struct python_layout *layout, u64 string)
 {
@@ -191,6 +206,7 @@ static __always_inline u32 hash_string(const struct walker *walker, const struct
 	struct hashed_string *known = &state->strings[bounded(hash_in(0, string) >> 32, PYTHON_HASHED_STRINGS)];
 	if (known->address == string)
 		return known->hash;
+	known->address = string;
 
 	// `length`, `hash` and `state`, whose bits are the bytes of a character (3), "compact" and "ascii".
 	read_user(walker, state->words, 3 * sizeof(u64), string + layout->string_length);
@@ -201,14 +217,7 @@ static __always_inline u32 hash_string(const struct walker *walker, const struct
 
 	__builtin_memset(state->words, 0, PYTHON_HASHED_BYTES);
 	read_user(walker, state->words, bounded(hashed_bytes, PYTHON_BUFFER_BYTES), end - hashed_bytes);
-	u32 hash = bytes;
-#pragma unroll
-	for (int i = 0; i < PYTHON_HASHED_BYTES / sizeof(u32); i++) {
-		hash = (hash ^ state->quarters[i]) * 0x9e3779b1;
-		hash ^= hash >> 15;
-	}
-	*known = (struct hashed_string){ string, hash };
-	return hash;
+	return known->hash = hash_buffered_text(walker->slot, bytes);
 }
 
 // 1 for a code object's first two bytes of instructions, and so on; 0 if they are elsewhere, as in a free-threaded build.
