@@ -30,7 +30,7 @@ export function tuneForQueries(): void {
  */
 export function flagsForBursts(): string[] {
   const flags = ['--no-flush-bytecode', '--no-concurrent-marking', '--no-parallel-scavenge'];
-  // One pause costs half as much as marking in steps. This also keeps V8 from collecting an idle heap again and again.
+  // One pause costs less than marking in steps. This also keeps V8 from collecting an idle heap again and again.
   flags.push('--no-incremental-marking');
   // A collection between bursts finds no object of many shapes, and would throw away the code that was compiled for them.
   flags.push('--retain-maps-for-n-gc=1000');
