@@ -1,6 +1,7 @@
 // The kernel names its own code, that of its modules and that of BPF programs, one function at a time. A table of all its
 // symbols would take megabytes, and each reading of it a tenth of a second.
 
+import { copyOfText } from '../base/text.js';
 import { joinHalves, lastAtOrBelow } from '../base/typed-arrays.js';
 import { readProc } from '../linux/procfs.js';
 import type { SharedMaps } from '../linux/shared-maps.js';
@@ -84,7 +85,8 @@ export class KernelSymbols {
       const [, address, name] = line.exec(symbols) ?? [];
       if (!name) return undefined;
       const start = BigInt(`0x${address}`);
-      return { name, start, end: start + BigInt(DESCRIPTION.exec(this.kernel.describeAddress(start))?.[3] ?? 0) };
+      const bytes = BigInt(DESCRIPTION.exec(this.kernel.describeAddress(start))?.[3] ?? 0);
+      return { name: copyOfText(name), start, end: start + bytes };
     });
   }
 

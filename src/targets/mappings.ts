@@ -1,3 +1,4 @@
+import { copyOfText } from '../base/text.js';
 import { threadsOf } from '../linux/procfs.js';
 import type { FilePlace } from '../linux/target-files.js';
 import { reasonOf, Unreadable } from '../profile/unnamed-causes.js';
@@ -22,7 +23,7 @@ export function codeMappingsIn(maps: string): Mapping[] {
     start: Number.parseInt(start, 16),
     end: Number.parseInt(end, 16),
     fileOffset: Number.parseInt(offset, 16),
-    path: path.replace(/ \(deleted\)$/, ''),
+    path: copyOfText(path.replace(/ \(deleted\)$/, '')),
   }));
 }
 

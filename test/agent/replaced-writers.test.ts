@@ -1,11 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { Outputs } from '../../src/agent/outputs.js';
 import { parseSettings, withOutputDir } from '../../src/config/settings.js';
 import { scratch } from '../support/cli.js';
+import { collectGarbage } from '../support/garbage.js';
 import { startReceiver } from '../support/pyroscope-receiver.js';
 
 test('a writer that a reload replaced is freed, even while an earlier one is held', async (t) => {
@@ -23,8 +22,7 @@ test('a writer that a reload replaced is freed, even while an earlier one is hel
   const second = new WeakRef(await reload());
   for (let round = 0; round < 3; round++) await reload();
   await nextTurn();
-  setFlagsFromString('--expose-gc');
-  runInNewContext('gc')();
+  collectGarbage();
   assert.ok(second.deref() === undefined, 'the second writer is still reachable');
   assert.equal(first.destination, `uploads to ${url}`);
 });

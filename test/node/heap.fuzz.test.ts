@@ -1,7 +1,5 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { bufferSource } from '../../src/base/byte-source.js';
 import { FormatError, unlessMalformed } from '../../src/base/errors.js';
@@ -9,6 +7,7 @@ import { Heap } from '../../src/runtimes/v8/heap.js';
 import { instructionStarts, positionsIn } from '../../src/runtimes/v8/positions.js';
 import { SCRIPT, Script } from '../../src/runtimes/v8/scripts.js';
 import { propertyRuns } from '../support/fuzz.js';
+import { collectGarbage } from '../support/garbage.js';
 
 const TYPES = { oneByte: 40, twoByte: 32, cons: 33, sliced: 35, thin: 37 };
 
@@ -68,8 +67,7 @@ test("a script's text is let go, and is read again for a function that is new", 
   memory.writeUInt32LE(at + 1, address + SCRIPT.source);
   const script = new Script(new Heap(bufferSource(memory)), address, 96);
   const nameOf = (name) => script.nameOf(new Heap(bufferSource(memory)), name, text.indexOf(name) + name.length);
-  setFlagsFromString('--expose-gc');
-  const collect = () => new Promise(setImmediate).then(() => runInNewContext('gc')());
+  const collect = () => new Promise(setImmediate).then(collectGarbage);
   assert.equal(nameOf('add'), 'Cart.add');
   await collect();
   assert.equal(nameOf('sum'), 'Cart.sum');

@@ -1,5 +1,6 @@
 // V8 keeps a method's class only in its script's text, and only a source map has the names that a minifier replaced.
 import jsTokens from 'js-tokens';
+import { copyOfText } from '../../base/text.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import type { SourceMap } from './source-maps.js';
 
@@ -48,9 +49,6 @@ interface ClassOutline {
 }
 
 const NO_CLASS: ClassOutline = { members: [], isWhole: true };
-
-/** A part of a text keeps all of it alive, unlike a copy. */
-const detached = (part: string): string => Buffer.from(part).toString();
 
 /** Takes the text that follows the keyword at `start`, or the first part of it. A word `class` that begins no class has no members. */
 function outlineOf(text: string, start: number): ClassOutline {
@@ -102,7 +100,7 @@ export class FunctionNames {
     const written = own?.text === key ? own : identifierBefore(source, ASSIGNED_NAME, start);
     if (written?.text !== key) return name;
     const owner = written.isDeclared ? undefined : this.classOf(source, written.at);
-    return detached(`${owner ? `${owner}.` : ''}${accessor}${this.original(written)}`);
+    return copyOfText(`${owner ? `${owner}.` : ''}${accessor}${this.original(written)}`);
   }
 
   private original({ text, at }: Identifier): string {
@@ -137,7 +135,7 @@ export class FunctionNames {
       isAtTopLevel: matchAtEnd(AT_TOP_LEVEL, before) !== null,
       readUntil: isWhole ? Infinity : readUntil,
       members,
-      name: name && detached(name),
+      name: name && copyOfText(name),
     };
     this.candidates.set(keyword, candidate);
     return candidate;
