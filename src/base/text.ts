@@ -6,9 +6,6 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, '?');
 }
 
-/** In V8 a part of a string keeps the whole string in memory, and a copy does not. */
-export const copyOfText = (part: string): string => Buffer.from(part).toString();
-
 /** Gives the fewest characters that must be added, dropped or changed to turn one text into the other. */
 export function editDistance(from: string, to: string): number {
   let row = Array.from({ length: to.length + 1 }, (_, column) => column);

@@ -1,7 +1,7 @@
 // The kernel names its own code, that of its modules and that of BPF programs, one function at a time. A table of all its
 // symbols would take megabytes, and each reading of it a tenth of a second.
 
-import { copyOfText } from '../base/text.js';
+import { copyOfText } from '../base/copy-of-text.js';
 import { joinHalves, lastAtOrBelow } from '../base/typed-arrays.js';
 import { readProc } from '../linux/procfs.js';
 import type { SharedMaps } from '../linux/shared-maps.js';

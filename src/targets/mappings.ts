@@ -1,4 +1,4 @@
-import { copyOfText } from '../base/text.js';
+import { copyOfText } from '../base/copy-of-text.js';
 import { threadsOf } from '../linux/procfs.js';
 import type { FilePlace } from '../linux/target-files.js';
 import { reasonOf, Unreadable } from '../profile/unnamed-causes.js';

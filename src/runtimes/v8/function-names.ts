@@ -1,6 +1,6 @@
 // V8 keeps a method's class only in its script's text, and only a source map has the names that a minifier replaced.
 import jsTokens from 'js-tokens';
-import { copyOfText } from '../../base/text.js';
+import { copyOfText } from '../../base/copy-of-text.js';
 import { lastAtOrBelow } from '../../base/typed-arrays.js';
 import type { SourceMap } from './source-maps.js';
 
