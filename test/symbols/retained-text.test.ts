@@ -5,11 +5,8 @@ import { codeMappingsIn } from '../../src/targets/mappings.js';
 import { collectGarbage } from '../support/garbage.js';
 
 const TEXT_BYTES = 16 << 20;
-const afterManyLines = (line) =>
-  `${'x'
-    .repeat(63)
-    .concat('\n')
-    .repeat(TEXT_BYTES / 64)}${line}\n`;
+const FILLER_LINE = `${'x'.repeat(63)}\n`;
+const afterManyLines = (line) => `${FILLER_LINE.repeat(TEXT_BYTES / FILLER_LINE.length)}${line}\n`;
 
 function heapBytes() {
   // V8 holds the text that a regular expression matched last.

@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
+import { copyOfText } from '../../base/copy-of-text.js';
 import { withDeadline } from '../../base/deadline.js';
 import { SideProcess } from '../../base/side-process.js';
 import { parseCgroups } from './cgroup.js';
@@ -60,8 +61,8 @@ export class Containers {
     if (id === undefined) return unit ? { unit } : NOWHERE;
     let place = this.places.get(id);
     if (!place) {
-      // These outlive the process, and a part of a string keeps all of it alive, so they are copied.
-      const kept = structuredClone({ id, podUid });
+      // These outlive the process, and should not keep the whole text of its file.
+      const kept = { id: copyOfText(id), podUid: podUid && copyOfText(podUid) };
       place = { container: id.slice(0, SHORT_ID_LENGTH) };
       this.places.set(kept.id, place);
       this.lookUp(new RuntimeFiles(this.root), { ...kept, pid, place, rounds: 0 });
